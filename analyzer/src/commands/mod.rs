@@ -1,0 +1,37 @@
+//! The command line: a file for each command, holding its options and its `run`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Find out what happened in a run that tacho-record captured.
+#[derive(Parser)]
+#[command(name = "tacho", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Cli {
+    pub fn run(self) -> Result<Status> {
+        match self.command {}
+    }
+}
+
+/// The exit statuses that scripts rely on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Fine = 0,
+    /// Bad usage or unreadable input.
+    Error = 2,
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        ExitCode::from(status as u8)
+    }
+}

@@ -1,0 +1,86 @@
+//! Where results go: to stdout, or to a file that appears whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    buffered(io::stdout().lock(), write)
+}
+
+pub fn print(text: &str) -> Result<()> {
+    to_stdout(|out| Ok(out.write_all(text.as_bytes())?))
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    to_stdout(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        Ok(writeln!(out)?)
+    })
+}
+
+/// Writes `path`, making its folders. `-` is stdout. On failure, what was there stays.
+pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    if path == Path::new("-") {
+        return to_stdout(write);
+    }
+    let cannot_write = || format!("cannot write {}", path.display());
+    // Renaming over a device, a pipe or a link would replace it rather than write to it.
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        let device = File::options().write(true).open(path).with_context(cannot_write)?;
+        return buffered(device, write);
+    }
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder).with_context(cannot_write)?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(".tacho-")
+        .make_in(folder, |draft| File::create_new(draft))
+        .with_context(cannot_write)?;
+    buffered(Named { file: draft.as_file_mut(), path: &path }, write)?;
+    draft.persist(&path).map_err(|failure| failure.error).with_context(cannot_write)?;
+    Ok(())
+}
+
+pub fn write_text(path: &Path, text: &str) -> Result<()> {
+    to_file(path, |out| Ok(out.write_all(text.as_bytes())?))
+}
+
+/// Refuses an output path that is the input under any name.
+pub fn ensure_distinct(output: &Path, input: &Path) -> Result<()> {
+    match (fs::canonicalize(output), fs::canonicalize(input)) {
+        (Ok(a), Ok(b)) if a == b => {
+            bail!("{} is the input: choose another name for the output", output.display())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn buffered(sink: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, sink);
+    write(&mut out)?;
+    Ok(out.flush()?)
+}
+
+/// Puts the file's name into write errors, which surface far from where it is known.
+struct Named<'a> {
+    file: &'a mut File,
+    path: &'a Path,
+}
+
+impl Write for Named<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write {}: {error}", self.path.display()))
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}

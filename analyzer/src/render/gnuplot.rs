@@ -1,0 +1,63 @@
+//! Quoting for gnuplot scripts, and running them.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+use super::text::printable;
+use crate::messages;
+
+/// A string literal that shows `text` as it is, on a terminal set to `noenhanced`.
+///
+/// Backticks run commands and `@` expands macros. Octal escapes are decoded after both, so
+/// everything but a few harmless characters is written as one.
+pub fn quote(text: &str) -> String {
+    let mut literal = String::from('"');
+    for c in printable(text).chars() {
+        if !c.is_ascii() || c.is_ascii_alphanumeric() || " .,:/()%+-=_".contains(c) {
+            literal.push(c);
+        } else {
+            literal += &format!("\\{:03o}", c as u32);
+        }
+    }
+    literal + "\""
+}
+
+/// Runs each script in `folder`. Without gnuplot, says how to get the pictures and returns false.
+pub fn draw(folder: &Path, scripts: &[&str]) -> Result<bool> {
+    for script in scripts {
+        let run =
+            Command::new("gnuplot").arg(script).current_dir(folder).stdin(Stdio::null()).output();
+        match run {
+            Ok(run) if run.status.success() => {}
+            Ok(run) => bail!(
+                "gnuplot failed on {}: {}",
+                folder.join(script).display(),
+                String::from_utf8_lossy(&run.stderr).lines().last().unwrap_or_default().trim()
+            ),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                messages::warn(format_args!(
+                    "gnuplot is not installed, so there are data and scripts but no pictures. \
+                     Install it (Debian: apt install gnuplot-nox), then run `gnuplot {}` in {}",
+                    scripts.join(" "),
+                    folder.display()
+                ));
+                return Ok(false);
+            }
+            Err(error) => return Err(error).context("cannot run gnuplot"),
+        }
+    }
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_in_a_literal_is_special_to_gnuplot() {
+        assert_eq!(quote("a`id`\"@\n°"), r#""a\140id\140\042\100\134n°""#);
+    }
+}

@@ -1,0 +1,6 @@
+//! Results as text and files. Nothing here computes a figure.
+
+pub mod gnuplot;
+pub mod table;
+pub mod text;
+pub mod units;

@@ -1,0 +1,80 @@
+//! Tables for a terminal or for Markdown. Cells go in raw, and are escaped on the way out.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::text::{markdown, printable};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+pub struct Table {
+    aligns: Vec<Align>,
+    /// The headings, then the rows.
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Align)>) -> Self {
+        let (headings, aligns) =
+            columns.into_iter().map(|(heading, align)| (heading.to_owned(), align)).unzip();
+        Table { aligns, rows: vec![headings] }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(cells.into_iter().collect());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.len() == 1
+    }
+
+    /// Aligned columns, without a heading line if no column has a heading.
+    pub fn to_text(&self) -> String {
+        let rows: Vec<Vec<String>> = (self.rows.iter())
+            .filter(|row| row.iter().any(|cell| !cell.is_empty()))
+            .map(|row| row.iter().map(|cell| printable(cell)).collect())
+            .collect();
+        let widths: Vec<usize> = (0..self.aligns.len())
+            .map(|column| rows.iter().filter_map(move |row| row.get(column)))
+            .map(|cells| cells.map(|cell| cell.width()).max().unwrap_or(0))
+            .collect();
+        let mut text = String::new();
+        for row in &rows {
+            let cells = row.iter().zip(&widths).zip(&self.aligns).map(|((cell, width), align)| {
+                let padding = " ".repeat(width - cell.width());
+                match align {
+                    Align::Left => format!("{cell}{padding}"),
+                    Align::Right => format!("{padding}{cell}"),
+                }
+            });
+            text += cells.collect::<Vec<_>>().join("  ").trim_end();
+            text.push('\n');
+        }
+        text
+    }
+
+    pub fn to_markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let mut lines: Vec<String> =
+            self.rows.iter().map(|row| line(row.iter().map(|c| markdown(c)).collect())).collect();
+        let rule = |align: &Align| if *align == Align::Left { "---" } else { "---:" }.to_owned();
+        lines.insert(1, line(self.aligns.iter().map(rule).collect()));
+        lines.concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cells_line_up_and_stay_text() {
+        let mut table = Table::new([("Name", Align::Left), ("CPU", Align::Right)]);
+        table.row(["推论|\n".to_owned(), "5".to_owned()]);
+        assert_eq!(table.to_text(), "Name     CPU\n推论|\\n    5\n");
+        assert_eq!(table.to_markdown(), "| Name | CPU |\n| --- | ---: |\n| 推论\\|\\\\n | 5 |\n");
+    }
+}

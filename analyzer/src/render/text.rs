@@ -1,0 +1,82 @@
+//! Names are bytes. These functions keep them plain text wherever they are shown.
+
+use std::fmt::Write;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Decodes a name, spelling each byte that is not UTF-8 as `\xNN` so that none is lost.
+pub fn decode(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text
+}
+
+/// Spells out the characters that a terminal would act on, so that the text stays on one line.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || reorders {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// Text that Markdown, table cells included, shows as it is.
+pub fn markdown(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in printable(text).chars() {
+        if "\\`*_[]<>|&~#$!@".contains(c) {
+            shown.push('\\');
+        }
+        shown.push(c);
+    }
+    shown
+}
+
+/// Cuts text to at most `columns` of a terminal, with an ellipsis if anything went.
+pub fn shorten(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.to_owned();
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= columns
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_a_character_is_spelled_out() {
+        assert_eq!(decode(b"caf\xc3\xa9 \xc3"), "café \\xc3");
+    }
+
+    #[test]
+    fn a_terminal_gets_nothing_to_act_on() {
+        assert_eq!(printable("a\n\x1b[2J\u{9b}\u{202e}é"), r"a\n\u{1b}[2J\u{9b}\u{202e}é");
+    }
+
+    #[test]
+    fn markdown_gets_no_markup() {
+        assert_eq!(markdown("a|`b`<i>\n"), r"a\|\`b\`\<i\>\\n");
+    }
+
+    #[test]
+    fn shortening_counts_columns() {
+        assert_eq!(shorten("推论推论", 6), "推论…");
+        assert_eq!(shorten("abcdef", 6), "abcdef");
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests that drive the real binaries. They share one test binary, since each one links slowly.
+
+mod harness;
