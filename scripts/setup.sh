@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# Set-up that the scripts share. Source it from the top of the checkout.
+
+# Downloads and tools that outlive a checkout.
+cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/tachograph
+
+target_dir() {
+  realpath -m "${CARGO_TARGET_DIR:-target}"
+}
+
+# Installs whichever of these Debian packages are absent. Elsewhere it names them and goes on.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "No apt-get here. If the next step fails, install your system's equivalent of: $*" >&2
+    return
+  fi
+  local package absent=() sudo=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      absent+=("$package")
+  done
+  ((${#absent[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "Installing ${absent[*]}" >&2
+  "${sudo[@]}" apt-get -qq -o DPkg::Lock::Timeout=300 update
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
+    install -y --no-install-recommends "${absent[@]}" >/dev/null
+}
+
+# need_python NAME REQUIREMENT...: a virtual environment of that name, put first on PATH.
+need_python() {
+  local venv=$cache_dir/venv-$1
+  shift
+  if [[ $(cat "$venv/requirements" 2>/dev/null) != "$*" ]]; then
+    need_packages python3 python3-venv
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+    echo "$*" >"$venv/requirements"
+  fi
+  PATH=$venv/bin:$PATH
+}
