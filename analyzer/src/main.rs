@@ -4,6 +4,7 @@
 //! and `render` turns those into text or files. `commands` ties the three to the command line.
 
 mod commands;
+mod input;
 mod messages;
 mod output;
 mod render;
