@@ -1,0 +1,63 @@
+//! Reading the small text files of /proc and /sys. They are only ever opened for reading.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+/// No kernel file that is read whole comes near this. A stand-in for one might never end.
+const MAX_BYTES: usize = 1 << 20;
+
+/// Reads a held file from its start, which makes the kernel write it afresh.
+///
+/// For files that the kernel writes in one piece, so that a short read is the whole text and
+/// one system call is enough. `buffer` is reused, and grows to the longest text seen.
+pub fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+    loop {
+        let length = file.read_at(buffer, 0)?;
+        if length < buffer.len() {
+            return Ok(&buffer[..length]);
+        }
+        if buffer.len() >= MAX_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        buffer.resize((2 * buffer.len()).max(4096), 0);
+    }
+}
+
+/// A decimal integer, with any white space around it.
+pub fn integer(text: &[u8]) -> Option<i64> {
+    str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
+}
+
+/// The words of a text, apart by any white space.
+pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+/// The first word and the number after it, for each line such as `VmRSS:  1024 kB`.
+pub fn keyed_numbers(text: &[u8]) -> impl Iterator<Item = (&[u8], i64)> {
+    text.split(|&byte| byte == b'\n').filter_map(|line| {
+        let mut words = words(line);
+        Some((words.next()?, integer(words.next()?)?))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_text_longer_than_the_buffer_is_read_whole() {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&[b'7'; 8192]).unwrap();
+        assert_eq!(reread(&file, &mut Vec::new()).unwrap(), [b'7'; 8192]);
+    }
+
+    #[test]
+    fn lines_without_a_number_are_passed_over() {
+        let found: Vec<_> = keyed_numbers(b"Name:\tx\nVmRSS:\t  12 kB\r\n\nlow -5\n").collect();
+        assert_eq!(found, [(&b"VmRSS:"[..], 12), (&b"low"[..], -5)]);
+    }
+}

@@ -1,0 +1,32 @@
+//! Why a capture cannot be read or written. Damage that a reader can step over is no error.
+
+use std::io;
+
+use crate::wire::{MAX_CHUNK_BYTES, VERSION};
+
+/// A failure to read or write a capture. The caller knows the file's name, and adds it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The input has no bytes.
+    #[error("it is empty")]
+    Empty,
+    /// The input holds no chunk.
+    #[error("it is not a Tachograph capture")]
+    Foreign,
+    /// A later release wrote the capture, in a format that this one cannot read.
+    #[error("it is in format version {0}, and this release reads version {VERSION}: upgrade")]
+    NewerVersion(u16),
+    /// A later release wrote a record that cannot be skipped.
+    #[error("it holds a record of kind {0}, which this release cannot read: upgrade")]
+    UnknownRecord(u64),
+    /// A chunk has the right checksum but breaks the format's rules.
+    #[error("a chunk is malformed: {0}")]
+    Malformed(&'static str),
+    /// More was written between two flushes than a chunk may hold.
+    #[error("a chunk of {0} bytes is past the limit of {MAX_CHUNK_BYTES}")]
+    ChunkTooLarge(usize),
+    /// Reading, or the compressor, failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}

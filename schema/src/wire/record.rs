@@ -1,0 +1,143 @@
+//! The records inside a chunk. This is the only module that knows bincode.
+//!
+//! bincode writes fields in order and without names: these structs are the format itself.
+
+use bincode::config::{self, Config};
+use serde::{Deserialize, Serialize};
+
+use super::{MAX_CHUNK_BYTES, varint};
+use crate::{Attributes, Error};
+
+pub trait Record {
+    const KIND: u64;
+}
+
+/// A time and a value.
+pub type Reading = (i64, i64);
+
+#[derive(Serialize, Deserialize)]
+pub struct Opening {
+    pub start_us: i64,
+    pub metadata: Attributes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    pub interval_us: Option<i64>,
+    pub previous_us: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Entity {
+    pub id: u64,
+    pub kind: String,
+    pub parent: Option<u64>,
+    pub born_us: Option<i64>,
+    pub attributes: Attributes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Series<'a> {
+    pub group: u32,
+    pub entity: u64,
+    pub metric: &'a str,
+    pub unit: &'a str,
+    pub counter: bool,
+    pub baseline: Option<Reading>,
+    pub latest: Option<Reading>,
+    pub gap: Option<&'a str>,
+}
+
+/// One group's rows in one chunk. Like goes with like, which compresses best.
+#[derive(Serialize, Deserialize)]
+pub struct Samples<'a> {
+    pub group: u32,
+    #[serde(with = "serde_bytes")]
+    pub times: &'a [u8],
+    #[serde(with = "serde_bytes")]
+    pub columns: &'a [u8],
+    #[serde(with = "serde_bytes")]
+    pub steps: &'a [u8],
+    #[serde(with = "serde_bytes")]
+    pub values: &'a [u8],
+    pub reasons: Vec<&'a str>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Event<'a> {
+    pub time_us: i64,
+    pub kind: &'a str,
+    pub entity: Option<u64>,
+    pub attributes: Attributes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ended {
+    pub entity: u64,
+    pub time_us: i64,
+}
+
+impl Record for Opening {
+    const KIND: u64 = 1;
+}
+impl Record for Group {
+    const KIND: u64 = 2;
+}
+impl Record for Entity {
+    const KIND: u64 = 3;
+}
+impl Record for Series<'_> {
+    const KIND: u64 = 4;
+}
+impl Record for Samples<'_> {
+    const KIND: u64 = 5;
+}
+impl Record for Event<'_> {
+    const KIND: u64 = 6;
+}
+impl Record for Ended {
+    const KIND: u64 = 7;
+}
+
+/// Without a limit, one bad length aborts the process. It counts decoded size, and a
+/// one-byte integer decodes to eight.
+fn encoding() -> impl Config {
+    config::standard().with_limit::<{ 8 * MAX_CHUNK_BYTES }>()
+}
+
+/// Appends a record that every reader must understand.
+pub fn put<R: Record + Serialize>(out: &mut Vec<u8>, record: &R) {
+    varint::put(out, R::KIND << 1 | 1);
+    let start = out.len();
+    let length = bincode::serde::encode_into_std_write(record, out, encoding())
+        .expect("plain fields always encode into a Vec");
+    // The length is known only now, and belongs in front.
+    varint::put(out, length as u64);
+    let prefix = out.len() - start - length;
+    out[start..].rotate_right(prefix);
+}
+
+/// A record whose body has yet to be decoded.
+pub struct Framed<'a> {
+    pub kind: u64,
+    pub must_understand: bool,
+    body: &'a [u8],
+}
+
+impl<'a> Framed<'a> {
+    pub fn take(input: &mut &'a [u8]) -> Result<Self, Error> {
+        let tag = varint::take(input)?;
+        let length = usize::try_from(varint::take(input)?).ok();
+        let body = length.and_then(|length| input.split_off(..length));
+        let body = body.ok_or(Error::Malformed("a record runs past the end of its chunk"))?;
+        Ok(Framed { kind: tag >> 1, must_understand: tag & 1 == 1, body })
+    }
+
+    pub fn decode<R: Deserialize<'a>>(&self) -> Result<R, Error> {
+        match bincode::serde::borrow_decode_from_slice(self.body, encoding()) {
+            Ok((record, length)) if length == self.body.len() => Ok(record),
+            _ => Err(Error::Malformed("a record does not have the fields of its kind")),
+        }
+    }
+}

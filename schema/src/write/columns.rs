@@ -1,0 +1,107 @@
+//! One group's samples since the last chunk, and their encoding column by column.
+
+use crate::wire::record::{self, Samples};
+use crate::wire::{op, varint};
+
+/// A change in one series. `value` is absolute, or for a gap an index into the reasons.
+#[derive(Clone, Copy)]
+struct Cell {
+    column: u32,
+    row: u32,
+    op: u8,
+    value: i64,
+}
+
+#[derive(Default)]
+pub struct Rows {
+    times_us: Vec<i64>,
+    cells: Vec<Cell>,
+    reasons: Vec<String>,
+}
+
+/// Kept between chunks, so that encoding allocates nothing once it has found its size.
+#[derive(Default)]
+pub struct Scratch([Vec<u8>; 4]);
+
+impl Rows {
+    pub fn is_empty(&self) -> bool {
+        self.times_us.is_empty()
+    }
+
+    /// Near enough what the rows take in memory, which is more than they will take encoded.
+    pub fn bytes(&self) -> usize {
+        size_of_val(self.times_us.as_slice()) + size_of_val(self.cells.as_slice())
+    }
+
+    pub fn open_row(&mut self, time_us: i64) {
+        self.times_us.push(time_us);
+    }
+
+    /// Puts a change in the open row. `last` is the series' own note of where its last one went.
+    pub fn put(&mut self, column: u32, op: u64, value: i64, last: &mut usize) {
+        let cell = Cell { column, row: self.times_us.len() as u32 - 1, op: op as u8, value };
+        match self.cells.get_mut(*last) {
+            Some(earlier) if (earlier.column, earlier.row) == (column, cell.row) => {
+                // A value after a reset in the same row still does not follow from the row before.
+                let stays_reset = u64::from(earlier.op) == op::RESET && op == op::VALUE;
+                *earlier = Cell { op: if stays_reset { earlier.op } else { cell.op }, ..cell };
+            }
+            _ => {
+                *last = self.cells.len();
+                self.cells.push(cell);
+            }
+        }
+    }
+
+    pub fn reason_index(&mut self, reason: &str) -> i64 {
+        let index = self.reasons.iter().position(|known| known == reason).unwrap_or_else(|| {
+            self.reasons.push(reason.to_owned());
+            self.reasons.len() - 1
+        });
+        index as i64
+    }
+
+    /// Moves the rows into a record. `written` has each column's last value in this segment.
+    pub fn drain(
+        &mut self,
+        group: u32,
+        written: &mut [i64],
+        scratch: &mut Scratch,
+        out: &mut Vec<u8>,
+    ) {
+        scratch.0.iter_mut().for_each(Vec::clear);
+        let [times, columns, steps, values] = &mut scratch.0;
+
+        let (mut previous_us, mut previous_step) = (0, 0);
+        for (row, time_us) in self.times_us.drain(..).enumerate() {
+            let step = time_us.wrapping_sub(previous_us);
+            varint::put_signed(times, step.wrapping_sub(previous_step));
+            (previous_us, previous_step) = (time_us, if row == 0 { 0 } else { step });
+        }
+
+        self.cells.sort_unstable_by_key(|cell| u64::from(cell.column) << 32 | u64::from(cell.row));
+        let mut next_column = 0;
+        for cells in self.cells.chunk_by(|a, b| a.column == b.column) {
+            let column = cells[0].column;
+            varint::put(columns, (column - next_column).into());
+            varint::put(columns, cells.len() as u64);
+            next_column = column + 1;
+            let mut next_row = 0;
+            for cell in cells {
+                varint::put(steps, u64::from(cell.row - next_row) << op::BITS | u64::from(cell.op));
+                next_row = cell.row + 1;
+                if u64::from(cell.op) == op::GAP {
+                    varint::put(values, cell.value as u64);
+                } else {
+                    let previous = std::mem::replace(&mut written[column as usize], cell.value);
+                    varint::put_signed(values, cell.value.wrapping_sub(previous));
+                }
+            }
+        }
+
+        let reasons = self.reasons.iter().map(String::as_str).collect();
+        record::put(out, &Samples { group, times, columns, steps, values, reasons });
+        self.cells.clear();
+        self.reasons.clear();
+    }
+}

@@ -1,0 +1,311 @@
+//! Building a capture in memory, a chunk at a time. Storing the chunks is the caller's job.
+
+mod chunks;
+mod columns;
+mod series;
+
+use std::collections::BTreeMap;
+
+use self::chunks::Chunks;
+use self::columns::{Rows, Scratch};
+use self::series::LiveSeries;
+use crate::wire::{op, record};
+use crate::{Attributes, EntityId, Error};
+
+/// Past this much, a chunk should be sealed whatever the time.
+const FULL_BYTES: usize = 128 << 10;
+
+/// A group of series that are sampled together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GroupId(u32);
+
+/// A series. Once its entity has ended, whatever is written to it is ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SeriesId {
+    slot: u32,
+    serial: u64,
+}
+
+struct LiveGroup {
+    /// Its `previous_us` follows the latest row.
+    record: record::Group,
+    row_before_us: Option<i64>,
+    rows: Rows,
+}
+
+struct LiveEntity {
+    record: record::Entity,
+    series_slots: Vec<u32>,
+}
+
+/// Encodes one recording. Its memory follows what is alive, not what has been, and a
+/// steady sample allocates nothing.
+///
+/// Times are microseconds on one monotonic clock.
+pub struct Writer {
+    opening: record::Opening,
+    groups: Vec<LiveGroup>,
+    entities: BTreeMap<u64, LiveEntity>,
+    series: Vec<Option<LiveSeries>>,
+    free_slots: Vec<u32>,
+    last_entity: u64,
+    last_serial: u64,
+    /// The last value encoded for each column of the segment.
+    written: Vec<i64>,
+    scratch: Scratch,
+    chunks: Chunks,
+}
+
+impl Writer {
+    /// Starts a recording. `recording` is a random number that tells it from all others.
+    pub fn new(recording: u64, start_us: i64, metadata: Attributes) -> Result<Self, Error> {
+        Ok(Writer {
+            opening: record::Opening { start_us, metadata },
+            groups: Vec::new(),
+            entities: BTreeMap::new(),
+            series: Vec::new(),
+            free_slots: Vec::new(),
+            last_entity: 0,
+            last_serial: 0,
+            written: Vec::new(),
+            scratch: Scratch::default(),
+            chunks: Chunks::new(recording, start_us)?,
+        })
+    }
+
+    /// The group of that name, which is declared if it is new.
+    pub fn group(&mut self, name: &str, interval_us: Option<i64>) -> GroupId {
+        if let Some(known) = self.groups.iter().position(|group| group.record.name == name) {
+            return GroupId(known as u32);
+        }
+        let record = record::Group { name: name.to_owned(), interval_us, previous_us: None };
+        record::put(self.records(), &record);
+        self.groups.push(LiveGroup { record, row_before_us: None, rows: Rows::default() });
+        GroupId(self.groups.len() as u32 - 1)
+    }
+
+    /// Declares an entity. Give `born_us` only if it came to be during the recording: its
+    /// counters then count from zero at that time, and otherwise from their first reading.
+    pub fn entity(
+        &mut self,
+        kind: &str,
+        parent: Option<EntityId>,
+        born_us: Option<i64>,
+        attributes: Attributes,
+    ) -> EntityId {
+        self.last_entity += 1;
+        let (id, parent) = (self.last_entity, parent.map(|parent| parent.0));
+        let record = record::Entity { id, kind: kind.to_owned(), parent, born_us, attributes };
+        record::put(self.records(), &record);
+        self.entities.insert(id, LiveEntity { record, series_slots: Vec::new() });
+        EntityId(id)
+    }
+
+    /// Adds to or replaces attributes of a live entity. Nothing is written if none changes.
+    pub fn update(&mut self, entity: EntityId, changes: Attributes) {
+        self.open_chunk();
+        let Some(LiveEntity { record, .. }) = self.entities.get_mut(&entity.0) else { return };
+        let before = record.attributes.clone();
+        for (name, value) in changes.iter() {
+            record.attributes.set(name, value.clone());
+        }
+        if record.attributes != before {
+            record::put(&mut self.chunks.records, record);
+        }
+    }
+
+    /// Ends an entity and its series. Its children live on until they are ended too.
+    pub fn end(&mut self, entity: EntityId, time_us: i64) {
+        self.open_chunk();
+        let Some(ended) = self.entities.remove(&entity.0) else { return };
+        for slot in ended.series_slots {
+            self.series[slot as usize] = None;
+            self.free_slots.push(slot);
+        }
+        record::put(self.records(), &record::Ended { entity: entity.0, time_us });
+    }
+
+    /// Declares a level of a live entity. An entity has each metric once.
+    pub fn gauge(&mut self, group: GroupId, of: EntityId, metric: &str, unit: &str) -> SeriesId {
+        self.declare(group, of, metric, unit, false)
+    }
+
+    /// Declares a running total of a live entity. An entity has each metric once.
+    pub fn counter(&mut self, group: GroupId, of: EntityId, metric: &str, unit: &str) -> SeriesId {
+        self.declare(group, of, metric, unit, true)
+    }
+
+    /// Opens a row of a group. A series that is not written to stays as it was.
+    pub fn sample(&mut self, group: GroupId, time_us: i64) {
+        self.open_chunk();
+        let group = &mut self.groups[group.0 as usize];
+        let time_us = time_us.max(group.record.previous_us.unwrap_or(i64::MIN));
+        group.row_before_us = group.record.previous_us.replace(time_us);
+        group.rows.open_row(time_us);
+    }
+
+    /// Gives a series its value in the open row of its group.
+    pub fn set(&mut self, series: SeriesId, value: i64) {
+        if let Some((series, group, time_us)) = self.in_open_row(series)
+            && series.read(time_us, value)
+        {
+            group.rows.put(series.column, op::VALUE, value, &mut series.last_cell);
+        }
+    }
+
+    /// Says that a counter goes on from `value`, which does not follow from its last one.
+    pub fn reset(&mut self, series: SeriesId, value: i64) {
+        if let Some((series, group, time_us)) = self.in_open_row(series) {
+            series.restart(time_us, value);
+            group.rows.put(series.column, op::RESET, value, &mut series.last_cell);
+        }
+    }
+
+    /// Says that a series is not read, from the open row until it is next given a value.
+    pub fn gap(&mut self, series: SeriesId, reason: &str) {
+        if let Some((series, group, _)) = self.in_open_row(series)
+            && series.gap.as_deref() != Some(reason)
+        {
+            series.held_at(group.row_before_us);
+            series.gap = Some(reason.into());
+            let reason = group.rows.reason_index(reason);
+            group.rows.put(series.column, op::GAP, reason, &mut series.last_cell);
+        }
+    }
+
+    /// Notes something that happened, now or earlier.
+    pub fn event(&mut self, time_us: i64, kind: &str, of: Option<EntityId>, with: Attributes) {
+        let entity = of.map(|entity| entity.0);
+        record::put(self.records(), &record::Event { time_us, kind, entity, attributes: with });
+    }
+
+    /// Whether the chunk has grown so large that it should be sealed early.
+    pub fn is_full(&self) -> bool {
+        let rows: usize = self.groups.iter().map(|group| group.rows.bytes()).sum();
+        self.chunks.records.len() + rows >= FULL_BYTES
+    }
+
+    /// Whether the chunk that the next [`seal`](Self::seal) gives will start a segment.
+    /// A file may begin with such a chunk, and the caller's own state should be restated in it.
+    pub fn starts_segment(&self) -> bool {
+        self.chunks.opened.unwrap_or(self.chunks.segment_due)
+    }
+
+    /// Starts a segment as soon as possible: with this chunk if nothing has been written to it
+    /// yet, else with the next. Call it after losing a chunk, and before changing files.
+    pub fn end_segment(&mut self) {
+        self.chunks.segment_due = true;
+    }
+
+    /// Appends all that was written since the last chunk to `out`, as one chunk.
+    /// After an error that much is lost, and the writer goes on with a new segment.
+    pub fn seal(&mut self, now_us: i64, out: &mut Vec<u8>) -> Result<(), Error> {
+        self.encode_rows();
+        self.chunks.seal(now_us, false, out)
+    }
+
+    /// Like [`seal`](Self::seal), and marks the recording as having ended cleanly.
+    pub fn finish(&mut self, now_us: i64, out: &mut Vec<u8>) -> Result<(), Error> {
+        self.encode_rows();
+        self.chunks.seal(now_us, true, out)
+    }
+
+    fn declare(
+        &mut self,
+        group: GroupId,
+        entity: EntityId,
+        metric: &str,
+        unit: &str,
+        counter: bool,
+    ) -> SeriesId {
+        self.open_chunk();
+        self.last_serial += 1;
+        let serial = self.last_serial;
+        let Some(owner) = self.entities.get_mut(&entity.0) else {
+            return SeriesId { slot: u32::MAX, serial };
+        };
+        for &slot in &owner.series_slots {
+            if let Some(known) = &self.series[slot as usize]
+                && *known.metric == *metric
+            {
+                return SeriesId { slot, serial: known.serial };
+            }
+        }
+        let start = owner.record.born_us.filter(|_| counter).map(|born_us| (born_us, 0));
+        let mut series = LiveSeries {
+            serial,
+            group: group.0,
+            entity: entity.0,
+            metric: metric.into(),
+            unit: unit.into(),
+            counter,
+            baseline: start,
+            latest: start,
+            gap: Some("".into()),
+            column: 0,
+            last_cell: usize::MAX,
+        };
+        series.declare(&mut self.written, &mut self.chunks.records);
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.series.push(None);
+            self.series.len() as u32 - 1
+        });
+        self.series[slot as usize] = Some(series);
+        owner.series_slots.push(slot);
+        SeriesId { slot, serial }
+    }
+
+    /// A live series with its group, and the time of that group's open row. If a chunk was
+    /// sealed since the row was opened, the row is opened again at the same time.
+    fn in_open_row(&mut self, id: SeriesId) -> Option<(&mut LiveSeries, &mut LiveGroup, i64)> {
+        self.open_chunk();
+        let series = self.series.get_mut(id.slot as usize)?.as_mut();
+        let series = series.filter(|series| series.serial == id.serial)?;
+        let group = &mut self.groups[series.group as usize];
+        let time_us = *group.record.previous_us.get_or_insert(self.opening.start_us);
+        if group.rows.is_empty() {
+            group.rows.open_row(time_us);
+        }
+        Some((series, group, time_us))
+    }
+
+    fn records(&mut self) -> &mut Vec<u8> {
+        self.open_chunk();
+        &mut self.chunks.records
+    }
+
+    /// Comes before any change of state, so that a segment restates things as they were.
+    #[inline]
+    fn open_chunk(&mut self) {
+        if self.chunks.opened.is_none() {
+            let starts_segment = std::mem::take(&mut self.chunks.segment_due);
+            self.chunks.opened = Some(starts_segment);
+            if starts_segment {
+                self.restate();
+            }
+        }
+    }
+
+    #[cold]
+    fn restate(&mut self) {
+        let out = &mut self.chunks.records;
+        record::put(out, &self.opening);
+        self.groups.iter().for_each(|group| record::put(out, &group.record));
+        self.entities.values().for_each(|entity| record::put(out, &entity.record));
+        self.written.clear();
+        for series in self.series.iter_mut().flatten() {
+            series.held_at(self.groups[series.group as usize].record.previous_us);
+            series.declare(&mut self.written, out);
+        }
+    }
+
+    fn encode_rows(&mut self) {
+        self.open_chunk();
+        for (index, group) in self.groups.iter_mut().enumerate() {
+            if !group.rows.is_empty() {
+                let out = &mut self.chunks.records;
+                group.rows.drain(index as u32, &mut self.written, &mut self.scratch, out);
+            }
+        }
+    }
+}
