@@ -3,9 +3,11 @@
 //! Data flows one way: `load` reads captures, `analysis` turns them into plain result structs,
 //! and `render` turns those into text or files. `commands` ties the three to the command line.
 
+mod allocs;
 mod commands;
 mod input;
 mod messages;
+mod model;
 mod output;
 mod render;
 

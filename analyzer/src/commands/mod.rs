@@ -1,5 +1,8 @@
 //! The command line: a file for each command, holding its options and its `run`.
 
+mod allocs;
+mod model;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -14,11 +17,19 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Turn a CMSSW allocation profile into a Chrome trace, or rank its modules
+    Allocs(allocs::Args),
+    /// Show a model file's bytes by data type, from its headers alone
+    Model(model::Args),
+}
 
 impl Cli {
     pub fn run(self) -> Result<Status> {
-        match self.command {}
+        match self.command {
+            Command::Allocs(args) => args.run(),
+            Command::Model(args) => args.run(),
+        }
     }
 }
 

@@ -1,3 +1,5 @@
 //! Tests that drive the real binaries. They share one test binary, since each one links slowly.
 
+mod allocs;
 mod harness;
+mod model;
