@@ -75,7 +75,10 @@ impl Input {
     pub fn start_text(&mut self) -> Result<()> {
         match self.peek(4)?[..] {
             [0xef, 0xbb, 0xbf, ..] => self.read_exact(&mut [0; 3])?,
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1.., 0, 1.., 0] | [0, 1.., 0, 1..] => {
+            [0xff, 0xfe, ..]
+            | [0xfe, 0xff, ..]
+            | [1..=255, 0, 1..=255, 0]
+            | [0, 1..=255, 0, 1..=255] => {
                 bail!("it looks like UTF-16 text: save it as UTF-8")
             }
             _ => {}
