@@ -5,6 +5,7 @@
 
 mod allocs;
 mod commands;
+mod heap;
 mod input;
 mod messages;
 mod model;

@@ -1,6 +1,7 @@
 //! The command line: a file for each command, holding its options and its `run`.
 
 mod allocs;
+mod heap;
 mod model;
 
 use std::process::ExitCode;
@@ -20,6 +21,8 @@ pub struct Cli {
 enum Command {
     /// Turn a CMSSW allocation profile into a Chrome trace, or rank its modules
     Allocs(allocs::Args),
+    /// Show what a heap holds, from a PyPy dump or a heaptrack or massif file
+    Heap(heap::Args),
     /// Show a model file's bytes by data type, from its headers alone
     Model(model::Args),
 }
@@ -28,6 +31,7 @@ impl Cli {
     pub fn run(self) -> Result<Status> {
         match self.command {
             Command::Allocs(args) => args.run(),
+            Command::Heap(args) => args.run(),
             Command::Model(args) => args.run(),
         }
     }

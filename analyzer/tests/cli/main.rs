@@ -2,4 +2,5 @@
 
 mod allocs;
 mod harness;
+mod heap;
 mod model;

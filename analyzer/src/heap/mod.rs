@@ -1,0 +1,153 @@
+//! What a heap holds: by type from a PyPy dump, by allocation site from heaptrack and massif.
+//!
+//! Each reader makes one pass over its file and gives `Histogram`s, which `text` and `plot` show.
+
+mod growth;
+mod histogram;
+mod lines;
+mod native;
+pub mod plot;
+mod pypy;
+pub mod text;
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+
+use self::growth::{Growth, MatchBy};
+use self::native::{Profile, heaptrack, massif};
+use self::pypy::{Dump, TypeTable};
+use crate::input::{self, Input};
+use crate::messages;
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Heap {
+    Pypy(Dump),
+    Heaptrack(Profile),
+    Massif(Profile),
+}
+
+/// What to read, and what to work out beyond the histogram.
+pub struct Request<'a> {
+    pub dump: &'a Path,
+    pub type_table: Option<&'a Path>,
+    pub baseline: Option<&'a Path>,
+    pub retained: bool,
+}
+
+pub fn load(request: &Request) -> Result<Heap> {
+    let paths = [Some(request.dump), request.type_table, request.baseline];
+    let from_stdin = paths.into_iter().flatten().filter(|path| input::is_stdin(path)).count();
+    ensure!(from_stdin <= 1, "only one file can come from standard input");
+
+    let mut heap = read(request.dump, request.retained)?;
+    let baseline = request.baseline.map(|path| read(path, false)).transpose()?;
+    if let Some((baseline, path)) = baseline.as_ref().zip(request.baseline) {
+        ensure!(
+            baseline.kind() == heap.kind(),
+            "cannot compare {}, a {}, with {}, a {}",
+            input::name(request.dump),
+            heap.kind(),
+            input::name(path),
+            baseline.kind()
+        );
+    }
+    match (&mut heap, baseline) {
+        (Heap::Pypy(dump), Some(Heap::Pypy(baseline))) => compare_dumps(dump, baseline, request)?,
+        (Heap::Pypy(dump), _) => drop(name_types(dump, request)?),
+        _ if request.type_table.is_some() => bail!(
+            "{} is a {}, which has no type table. To compare two files, use --baseline",
+            input::name(request.dump),
+            heap.kind()
+        ),
+        (
+            Heap::Heaptrack(profile) | Heap::Massif(profile),
+            Some(Heap::Heaptrack(baseline) | Heap::Massif(baseline)),
+        ) => profile.compare(&baseline),
+        _ => {}
+    }
+    Ok(heap)
+}
+
+impl Heap {
+    fn kind(&self) -> &'static str {
+        match self {
+            Heap::Pypy(_) => "PyPy heap dump",
+            Heap::Heaptrack(_) => "heaptrack file",
+            Heap::Massif(_) => "massif file",
+        }
+    }
+}
+
+fn read(path: &Path, retained: bool) -> Result<Heap> {
+    input::read(path, |mut input: Input| {
+        let head = input.peek(256)?;
+        ensure!(!head.is_empty(), "it is empty");
+        if let Some(word) = pypy::word_size(&head) {
+            return Ok(Heap::Pypy(Dump::read(input, word, retained)?));
+        }
+        input.start_text()?;
+        let head = input.peek(256)?;
+        let head = head.trim_ascii_start();
+        let is_heaptrack = heaptrack::begins(head);
+        ensure!(
+            is_heaptrack || massif::begins(head),
+            "at byte 0, it begins like none of a PyPy heap dump, a heaptrack file and a massif file"
+        );
+        ensure!(
+            !retained,
+            "--retained needs a PyPy heap dump: heaptrack and massif do not record references"
+        );
+        Ok(if is_heaptrack {
+            Heap::Heaptrack(heaptrack::read(input)?)
+        } else {
+            Heap::Massif(massif::read(input)?)
+        })
+    })
+}
+
+fn name_types(dump: &mut Dump, request: &Request) -> Result<TypeTable> {
+    let Some(path) = request.type_table.map(Path::to_owned).or(TypeTable::beside(request.dump))
+    else {
+        messages::warn(format_args!(
+            "no typeids.txt beside {}, so types are shown by number. PyPy writes one with each \
+             dump: give its path after the dump's",
+            input::name(request.dump)
+        ));
+        dump.name_types(&TypeTable::default());
+        return Ok(TypeTable::default());
+    };
+    let table = input::read(&path, TypeTable::read)?;
+    dump.name_types(&table);
+    let indexes = dump.histogram.types.iter().filter_map(|row| row.index);
+    let unknown = indexes.filter(|&index| !table.describes(index)).count();
+    if unknown > 0 {
+        messages::warn(format_args!(
+            "{} does not describe {unknown} of the dump's types. If it is from another build of \
+             PyPy, the other names are wrong too",
+            input::name(&path)
+        ));
+    }
+    Ok(table)
+}
+
+/// Type numbers hold only within one build of PyPy, which two different tables give away.
+fn compare_dumps(dump: &mut Dump, mut baseline: Dump, request: &Request) -> Result<()> {
+    let table = name_types(dump, request)?;
+    let own_table = (request.baseline.and_then(TypeTable::beside))
+        .filter(|_| request.type_table.is_none() && !table.is_empty())
+        .map(|path| input::read(&path, TypeTable::read))
+        .transpose()?
+        .filter(|own_table| *own_table != table);
+    baseline.name_types(own_table.as_ref().unwrap_or(&table));
+    let match_by = if own_table.is_some() {
+        messages::warn("the two dumps have different type tables, so types are matched by name");
+        MatchBy::Name
+    } else {
+        MatchBy::Index
+    };
+    dump.histogram.growth = Some(Growth::between(&baseline.histogram, &dump.histogram, match_by));
+    Ok(())
+}

@@ -1,0 +1,297 @@
+//! massif's output: snapshots of the heap's size, some with a tree of the stacks that hold it.
+//!
+//! A line of a tree is `nCHILDREN: BYTES FRAME`. The root is the whole heap, its children are the
+//! frames that called an allocator, and each deeper level is their callers.
+
+use std::io::BufRead;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::Profile;
+use super::site::Frame;
+use crate::heap::histogram::{Histogram, MAX_HEAP_BYTES, largest_first};
+use crate::heap::lines::for_each_line;
+use crate::render::text::decode;
+
+/// Which snapshot a histogram shows.
+#[derive(Clone, Serialize)]
+pub struct Snapshot {
+    pub number: u64,
+    /// The allocator's headers and padding, which are not in the histogram.
+    pub overhead_bytes: u64,
+    /// Where the sites are from: this snapshot if it has a tree, or else the last one that had.
+    pub sites_from: Option<u64>,
+}
+
+pub fn begins(head: &[u8]) -> bool {
+    head.starts_with(b"desc:") || head.starts_with(b"cmd:")
+}
+
+pub fn read(input: impl BufRead) -> Result<Profile> {
+    let mut parser = Parser::default();
+    let last_line = for_each_line(input, |_, line| parser.line(&decode(line)))?;
+    if let Some(open) = parser.open {
+        bail!("it is cut short at line {last_line}, inside snapshot {}", open.number);
+    }
+    let (Some(last), Some(highest)) = (parser.last, parser.highest) else {
+        bail!("it is cut short at line {last_line}, before its first snapshot");
+    };
+    // massif marks a peak only when memory is freed, and only if it is 1% above the last mark.
+    let marked = parser.marked.filter(|marked| marked.bytes() * 101 >= highest.bytes() * 100);
+    Ok(Profile {
+        command: parser.command,
+        allocations: None,
+        peak: marked.unwrap_or(highest).histogram(),
+        at_exit: last.histogram(),
+    })
+}
+
+#[derive(Default)]
+struct Parser {
+    command: Option<String>,
+    open: Option<Reading>,
+    tree: Option<Tree>,
+    last: Option<Reading>,
+    highest: Option<Reading>,
+    marked: Option<Reading>,
+}
+
+#[derive(Clone, Default)]
+struct Reading {
+    number: u64,
+    heap_bytes: Option<u64>,
+    overhead_bytes: u64,
+    stack_bytes: u64,
+    is_marked_peak: bool,
+    /// The latest tree so far, and the number of its snapshot.
+    sites: Option<(u64, Rc<Sites>)>,
+}
+
+type Sites = IndexMap<Frame, u64>;
+
+impl Parser {
+    fn line(&mut self, line: &str) -> Result<()> {
+        if line.starts_with('#') {
+            return Ok(());
+        }
+        if let Some(tree) = &mut self.tree {
+            tree.node(line)?;
+            if tree.open.is_empty() {
+                self.close_snapshot();
+            }
+            return Ok(());
+        }
+        match (&mut self.open, line.split_once('=')) {
+            (None, Some(("snapshot", number))) => {
+                self.open = Some(Reading { number: parse_number(number)?, ..Reading::default() });
+            }
+            // The header. A command with a line break in it runs over several lines.
+            (None, _) if self.last.is_none() => {
+                if let Some(command) = line.strip_prefix("cmd:") {
+                    self.command = Some(command.trim().to_owned());
+                }
+            }
+            (Some(open), Some(("mem_heap_B", n))) => open.heap_bytes = Some(parse_number(n)?),
+            (Some(open), Some(("mem_heap_extra_B", n))) => open.overhead_bytes = parse_number(n)?,
+            (Some(open), Some(("mem_stacks_B", n))) => open.stack_bytes = parse_number(n)?,
+            (Some(_), Some(("time", _))) => {}
+            (Some(open), Some(("heap_tree", kind @ ("empty" | "detailed" | "peak")))) => {
+                let bytes = open.heap_bytes.context("this snapshot has no mem_heap_B")?;
+                open.is_marked_peak = kind == "peak";
+                if kind == "empty" {
+                    self.close_snapshot();
+                } else {
+                    self.tree = Some(Tree::new(bytes));
+                }
+            }
+            _ => bail!("a massif file has no such line here: it is cut short or damaged"),
+        }
+        Ok(())
+    }
+
+    fn close_snapshot(&mut self) {
+        let Some(mut reading) = self.open.take() else { return };
+        reading.sites = match self.tree.take() {
+            Some(tree) => Some((reading.number, Rc::new(tree.sites))),
+            None => self.last.take().and_then(|last| last.sites),
+        };
+        if reading.is_marked_peak {
+            self.marked = Some(reading.clone());
+        }
+        if self.highest.as_ref().is_none_or(|highest| reading.bytes() > highest.bytes()) {
+            self.highest = Some(reading.clone());
+        }
+        self.last = Some(reading);
+    }
+}
+
+impl Reading {
+    /// The size by which massif finds its peak.
+    fn bytes(&self) -> u64 {
+        self.heap_bytes.unwrap_or(0) + self.overhead_bytes + self.stack_bytes
+    }
+
+    fn histogram(self) -> Histogram {
+        let Reading { number, overhead_bytes, .. } = self;
+        let total_bytes = self.heap_bytes.unwrap_or(0);
+        // An empty heap needs no tree, and an earlier one would show leaks that are not there.
+        let sites = if total_bytes == 0 { Some((number, Rc::default())) } else { self.sites };
+        let rows = sites.iter().flat_map(|(_, sites)| sites.iter());
+        Histogram {
+            total_bytes,
+            types: largest_first(rows.map(|(site, &bytes)| site.row(None, bytes))),
+            snapshot: Some(Snapshot { number, overhead_bytes, sites_from: sites.map(|s| s.0) }),
+            ..Histogram::default()
+        }
+    }
+}
+
+/// A tree that is being read. Each byte goes to the first frame on its path that is a site.
+struct Tree {
+    sites: Sites,
+    /// The path to the latest node, below a node that stands for the snapshot.
+    open: Vec<OpenNode>,
+}
+
+struct OpenNode {
+    children_left: u64,
+    bytes_left: u64,
+    /// The best site so far for the bytes below, and whether a caller would be a better one.
+    site: Rc<Frame>,
+    for_caller: bool,
+}
+
+impl Tree {
+    /// Valgrind's stacks have at most 500 frames, to which inlined calls add.
+    const MAX_DEPTH: usize = 10_000;
+
+    fn new(bytes: u64) -> Self {
+        let site = Rc::new(Frame::placeholder("<no stack>"));
+        let snapshot = OpenNode { children_left: 1, bytes_left: bytes, site, for_caller: true };
+        Tree { sites: Sites::new(), open: vec![snapshot] }
+    }
+
+    fn node(&mut self, line: &str) -> Result<()> {
+        let (children, bytes, text) = (line.strip_prefix('n'))
+            .and_then(|rest| rest.split_once(": "))
+            .and_then(|(children, rest)| rest.split_once(' ').map(|(b, t)| (children, b, t)))
+            .context("the tree of this snapshot is cut short or damaged")?;
+        let (children_left, bytes) = (parse_number(children)?, parse_number(bytes)?);
+        let depth = self.open.len();
+        ensure!(depth < Self::MAX_DEPTH, "the tree is more than {} deep", Self::MAX_DEPTH);
+        let parent = self.open.last_mut().context("the tree has already ended")?;
+        parent.children_left -= 1;
+        parent.bytes_left = (parent.bytes_left.checked_sub(bytes))
+            .context("the parts of the tree are larger than the whole")?;
+        let is_root = depth == 1;
+        let (site, for_caller) = if parent.for_caller && !is_root {
+            let frame = parse_frame(text);
+            let for_caller = frame.allocates_for_its_caller();
+            (Rc::new(frame), for_caller)
+        } else {
+            (Rc::clone(&parent.site), parent.for_caller)
+        };
+        self.open.push(OpenNode { children_left, bytes_left: bytes, site, for_caller });
+        while let Some(done) = self.open.pop_if(|node| node.children_left == 0) {
+            if done.bytes_left > 0 {
+                *self.sites.entry(Rc::unwrap_or_clone(done.site)).or_default() += done.bytes_left;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `0x10A: load() (a.cpp:7)`, `0x10A: ??? (in /lib/libm.so)`, or `in 3 places, all below…`.
+fn parse_frame(text: &str) -> Frame {
+    if text.starts_with("in ") {
+        return Frame::placeholder("<below massif's threshold>");
+    }
+    let text = text.split_once(": ").map_or(text, |(_address, text)| text);
+    let place = text.strip_suffix(')').and_then(|text| {
+        let in_file = || text.rsplit_once(" (").filter(|(_, place)| place.contains(':'));
+        text.rsplit_once(" (in ").or_else(in_file)
+    });
+    match place.map_or((text, None), |(function, place)| (function, Some(place))) {
+        ("???", module) => Frame::unnamed(module),
+        (function, place) => Frame { function: function.into(), location: place.map(Into::into) },
+    }
+}
+
+fn parse_number(text: &str) -> Result<u64> {
+    let number = text.parse().ok().filter(|&number| number <= MAX_HEAP_BYTES);
+    number.context("a whole number no larger than 2^48 is expected")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TREE: &str = "\nn3: 1000 (heap allocation functions) malloc/new/new[]
+ n2: 700 0x1: allocate (new_allocator.h:137)
+  n1: 600 0x1: load(void (*)(int)) (a.cpp:7)
+   n0: 600 0x2: main (a.cpp:20)
+  n0: 100 in 2 places, all below massif's threshold (1.00%)
+ n0: 250 0x3: ??? (in /lib/libm.so)
+ n0: 50 in 1 place, below massif's threshold (1.00%)";
+
+    fn file(snapshots: &[(u64, &str, &str)]) -> String {
+        let snapshots = snapshots.iter().enumerate().map(|(number, (bytes, kind, tree))| {
+            format!(
+                "#---\nsnapshot={number}\n#---\ntime=9\nmem_heap_B={bytes}\nmem_heap_extra_B=8\n\
+                 mem_stacks_B=0\nheap_tree={kind}{tree}\n"
+            )
+        });
+        format!("desc: (none)\ncmd: ./app a=b\ntime_unit: i\n{}", snapshots.collect::<String>())
+    }
+
+    fn shown(histogram: &Histogram) -> (u64, u64, Option<u64>) {
+        let snapshot = histogram.snapshot.as_ref().unwrap();
+        (histogram.total_bytes, snapshot.number, snapshot.sites_from)
+    }
+
+    #[test]
+    fn every_byte_of_a_tree_has_one_site() {
+        let profile = read(file(&[(1000, "peak", TREE)]).as_bytes()).unwrap();
+        let rows = profile.peak.types.iter();
+        assert_eq!(
+            rows.map(|row| (&*row.name, row.location.as_deref(), row.bytes)).collect::<Vec<_>>(),
+            [
+                ("load(void (*)(int))", Some("a.cpp:7"), 600),
+                ("<unnamed in libm.so>", Some("/lib/libm.so"), 250),
+                ("<below massif's threshold>", None, 150),
+            ]
+        );
+        assert_eq!(profile.command.as_deref(), Some("./app a=b"));
+    }
+
+    #[test]
+    fn a_snapshot_without_a_tree_says_where_its_sites_are_from() {
+        for (last, peak, at_exit) in [
+            (1005, (1000, 0, Some(0)), (1005, 1, Some(0))),
+            (2000, (2000, 1, Some(0)), (2000, 1, Some(0))),
+            (0, (1000, 0, Some(0)), (0, 1, Some(1))),
+        ] {
+            let profile = read(file(&[(1000, "peak", TREE), (last, "empty", "")]).as_bytes());
+            let profile = profile.unwrap();
+            assert_eq!((shown(&profile.peak), shown(&profile.at_exit)), (peak, at_exit));
+            assert_eq!(profile.at_exit.types.is_empty(), last == 0);
+        }
+    }
+
+    #[test]
+    fn impossible_trees_are_named() {
+        for (from, to, words) in [
+            ("n3:", "n4000000000:", "cut short at line 18, inside snapshot 0"),
+            ("n0: 250", "n0: 350", "line 17: the parts of the tree are larger"),
+            ("n0: 250", "n0: -1", "line 17: a whole number"),
+            ("n3:", "n2:", "line 18: a massif file has no such line"),
+        ] {
+            let damaged = file(&[(1000, "peak", &TREE.replace(from, to))]);
+            let error = format!("{:#}", read(damaged.as_bytes()).err().unwrap());
+            assert!(error.contains(words), "{error}");
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The objects of a dump and the references between them, held in memory.
+
+use std::collections::VecDeque;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::records::{Object, Visitor};
+
+pub type Node = u32;
+/// Stands for the collector: it has no size, and refers to every root.
+pub const TOP: Node = 0;
+pub const NO_NODE: Node = Node::MAX;
+
+pub struct Graph {
+    pub objects: Vec<Object>,
+    pub references: Edges,
+}
+
+/// The edges of all nodes in one array: those of node `n` lie from `starts[n]` to `starts[n + 1]`.
+pub struct Edges {
+    starts: Vec<u32>,
+    targets: Vec<Node>,
+}
+
+impl Edges {
+    /// Goes through `pairs` twice, to count and then to fill.
+    pub fn from_pairs(nodes: usize, pairs: impl Iterator<Item = (Node, Node)> + Clone) -> Self {
+        let mut starts = vec![0; nodes + 1];
+        pairs.clone().for_each(|(from, _)| starts[from as usize] += 1);
+        for node in 0..nodes {
+            starts[node + 1] += starts[node];
+        }
+        let mut targets = vec![0; starts[nodes] as usize];
+        pairs.for_each(|(from, to)| {
+            starts[from as usize] -= 1;
+            targets[starts[from as usize] as usize] = to;
+        });
+        Edges { starts, targets }
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn of(&self, node: Node) -> &[Node] {
+        &self.targets[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
+    }
+
+    /// For each node, the one before it on a shortest path from `TOP`.
+    pub fn shortest_paths(&self) -> Vec<Node> {
+        let mut previous = vec![NO_NODE; self.nodes()];
+        let mut queue = VecDeque::from([TOP]);
+        while let Some(node) = queue.pop_front() {
+            for &target in self.of(node) {
+                if previous[target as usize] == NO_NODE {
+                    previous[target as usize] = node;
+                    queue.push_back(target);
+                }
+            }
+        }
+        previous
+    }
+}
+
+/// Holds references as addresses, since most come before the object they lead to.
+#[derive(Default)]
+pub struct GraphBuilder {
+    objects: Vec<Object>,
+    starts: Vec<u32>,
+    addresses: Vec<u64>,
+    roots: usize,
+}
+
+impl Visitor for GraphBuilder {
+    fn object(&mut self, object: Object) {
+        self.objects.push(object);
+        self.starts.push(self.addresses.len() as u32);
+    }
+
+    fn reference(&mut self, address: u64) {
+        self.addresses.push(address);
+    }
+
+    fn end_of_roots(&mut self) {
+        self.roots = self.objects.len();
+    }
+}
+
+impl GraphBuilder {
+    pub fn finish(self) -> Result<Graph> {
+        let GraphBuilder { mut objects, starts, addresses, roots } = self;
+        ensure!(
+            objects.len() + addresses.len() < NO_NODE as usize,
+            "--retained takes at most 4 billion objects and references"
+        );
+        let mut nodes = FxHashMap::with_capacity_and_hasher(objects.len(), FxBuildHasher);
+        for (node, object) in (TOP + 1..).zip(&objects) {
+            if nodes.insert(object.address, node).is_some() {
+                bail!("it is damaged: two objects have the address {:#x}", object.address);
+            }
+        }
+        let mut targets: Vec<Node> = (1..=roots as Node).collect();
+        for address in addresses {
+            let absent = || format!("it is cut short or damaged: it has no object at {address:#x}");
+            targets.push(*nodes.get(&address).with_context(absent)?);
+        }
+        objects.insert(TOP as usize, Object::default());
+        let starts = starts.into_iter().map(|start| start + roots as u32);
+        let starts = [0].into_iter().chain(starts).chain([targets.len() as u32]).collect();
+        Ok(Graph { objects, references: Edges { starts, targets } })
+    }
+}

@@ -1,0 +1,129 @@
+//! `typeids.txt`, which names the types that a dump gives by number.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rustc_hash::FxHashMap;
+
+use super::records::TYPE_LIMIT;
+use crate::heap::lines::for_each_line;
+use crate::input::{self, Input};
+use crate::render::text::decode;
+
+/// A real table is 0.4 MiB.
+const MAX_TABLE_BYTES: usize = 16 << 20;
+
+#[derive(Default, PartialEq)]
+pub struct TypeTable(FxHashMap<u32, String>);
+
+impl TypeTable {
+    /// The table that PyPy wrote next to a dump, packed or not.
+    pub fn beside(dump: &Path) -> Option<PathBuf> {
+        ["typeids.txt", "typeids.txt.zst", "typeids.txt.gz"]
+            .into_iter()
+            .map(|name| dump.with_file_name(name))
+            .find(|path| !input::is_stdin(dump) && path.is_file())
+    }
+
+    pub fn read(mut input: Input) -> Result<Self> {
+        input.start_text()?;
+        let mut names = FxHashMap::default();
+        let mut bytes = 0;
+        for_each_line(input, |number, line| {
+            ensure!(
+                !line.contains(&0),
+                "this is not text, so not a type table. To compare two dumps, use --baseline"
+            );
+            bytes += line.len();
+            ensure!(bytes <= MAX_TABLE_BYTES, "a type table cannot be larger than 16 MiB");
+            let (label, name) = parse_line(&decode(line));
+            // The label, unlike the line's number, survives blank lines that an editor adds.
+            let index = label.unwrap_or(number - 1);
+            let index = (u32::try_from(index).ok().filter(|&index| index < TYPE_LIMIT))
+                .with_context(|| format!("no type has an index of {index}"))?;
+            if !name.is_empty() {
+                ensure!(names.insert(index, name).is_none(), "type {index} is described twice");
+            }
+            Ok(())
+        })?;
+        Ok(TypeTable(names))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// PyPy writes `?` for the indexes that no object has.
+    pub fn describes(&self, index: u32) -> bool {
+        index == 0 || self.0.get(&index).is_some_and(|name| name != "?")
+    }
+
+    pub fn name(&self, index: u32) -> String {
+        match (index, self.0.get(&index)) {
+            (0, _) => "<GCROOT>".to_owned(),
+            (_, Some(name)) => name.clone(),
+            (_, None) => format!("<typenum {index}>"),
+        }
+    }
+}
+
+/// The N of a leading `memberN`, and the type's name.
+fn parse_line(line: &str) -> (Option<u64>, String) {
+    let mut words = line.split_whitespace().peekable();
+    let label = words.peek().and_then(|word| word.strip_prefix("member")?.parse().ok());
+    words.next_if(|_| label.is_some());
+    words.next_if_eq(&"GcStruct");
+    (label, words.collect::<Vec<_>>().join(" "))
+}
+
+/// A name that fits in a table: without module paths and lists of field names.
+pub fn short_name(name: &str) -> String {
+    let mut short = String::new();
+    let mut rest = name;
+    while let Some((before, after)) = rest.split_once(" {") {
+        short += before;
+        rest = match after.split_once('}') {
+            Some((fields, after)) if !fields.contains([':', '{']) => after,
+            _ => {
+                short += " {";
+                after
+            }
+        };
+    }
+    short += rest;
+    let words = short.split(' ').filter(|word| *word != "GcStruct");
+    words.map(|word| word.rsplit('.').next().unwrap_or(word)).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(text: &'static str) -> [String; 4] {
+        let table = TypeTable::read(Input::new(text.as_bytes()).unwrap()).unwrap();
+        [0, 1, 2, 3].map(|index| table.name(index))
+    }
+
+    #[test]
+    fn a_table_reads_the_same_however_it_was_saved() {
+        for text in [
+            "member0 ?\nmember1    GcStruct a  { b }\nmember2 GcArray of * GcStruct c\n",
+            "\u{feff}\r\nmember0 ?\r\n\r\nmember1 GcStruct a { b }\r\nmember2\tGcArray of * GcStruct c",
+            "\nGcStruct a { b }\nGcArray of * GcStruct c\nmember3\n",
+        ] {
+            assert_eq!(
+                names(text),
+                ["<GCROOT>", "a { b }", "GcArray of * GcStruct c", "<typenum 3>"]
+            );
+        }
+    }
+
+    #[test]
+    fn short_names_keep_what_tells_types_apart() {
+        assert_eq!(short_name("pypy.objspace.W_IntObject { super, inst_intval }"), "W_IntObject");
+        assert_eq!(
+            short_name("GcArray of entry { key: * GcStruct a.Text { hash }, value: Signed }"),
+            "GcArray of entry { key: * Text, value: Signed }"
+        );
+    }
+}

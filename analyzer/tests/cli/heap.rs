@@ -1,0 +1,59 @@
+//! `tacho heap`
+
+mod native;
+mod pypy;
+
+use serde_json::Value;
+
+use crate::harness::{Run, Scratch, fixture};
+
+fn sample(name: &str) -> String {
+    fixture("heap").join(name).to_str().unwrap().to_owned()
+}
+
+/// Runs one of the tools that scripts/test installs, and returns what it printed.
+#[track_caller]
+fn tool(scratch: &Scratch, command: &[&str]) -> String {
+    let output = scratch.command(command[0]).args(&command[1..]).output();
+    let output = output.unwrap_or_else(|error| panic!("cannot run {}: {error}", command[0]));
+    Run::from(output).exits(0).stdout
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is not a count"))
+}
+
+fn sum(rows: &Value, key: &str) -> u64 {
+    rows.as_array().unwrap().iter().map(|row| number(&row[key])).sum()
+}
+
+/// With a byte order mark, CRLF and a blank line before every line.
+fn as_windows_saves_it(text: &str) -> String {
+    format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n"))
+}
+
+fn assert_drawn(scratch: &Scratch, folder: &str) {
+    let picture = std::fs::read(scratch.path(folder).join("heap.png")).unwrap();
+    assert!(picture.starts_with(b"\x89PNG") && picture.len() > 5000);
+}
+
+#[test]
+fn foreign_files_are_refused_by_name() {
+    let scratch = Scratch::new();
+    let utf16: Vec<u8> =
+        "\u{feff}desc: (none)\ncmd: ./app\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let cases: [(&[u8], &str); 6] = [
+        (b"", "empty"),
+        (b"{\"objects\": 3, \"types\": []}", "at byte 0"),
+        (b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0\x01\0\0\0\0\0\0\0\0\0\0\0", "byte 0"),
+        (&[0; 4096], "byte 0"),
+        (&utf16, "UTF-16"),
+        (b"v 10400 9\n", "version is 9"),
+    ];
+    for (contents, cause) in cases {
+        scratch.write("foreign", contents);
+        scratch.tacho(&["heap", "foreign"]).fails_with(&["foreign", cause]);
+    }
+    scratch.tacho(&["heap", "absent"]).fails_with(&["absent"]);
+    scratch.tacho(&["heap", "-", "--baseline", "-"]).fails_with(&["only one file"]);
+}
