@@ -19,7 +19,9 @@ pub fn quote(text: &str) -> String {
         if !c.is_ascii() || c.is_ascii_alphanumeric() || " .,:/()%+-=_".contains(c) {
             literal.push(c);
         } else {
-            literal += &format!("\\{:03o}", c as u32);
+            // After a leading zero gnuplot takes three more digits, so `\043` would eat a `2`.
+            let digits = if c < '@' { 4 } else { 3 };
+            literal += &format!("\\{:0digits$o}", c as u32);
         }
     }
     literal + "\""
@@ -58,6 +60,14 @@ mod tests {
 
     #[test]
     fn nothing_in_a_literal_is_special_to_gnuplot() {
-        assert_eq!(quote("a`id`\"@\n°"), r#""a\140id\140\042\100\134n°""#);
+        assert_eq!(quote("a`id`\"@\n°"), r#""a\140id\140\0042\100\134n°""#);
+    }
+
+    #[test]
+    fn gnuplot_reads_back_every_character_before_a_digit() {
+        let text: String = (' '..='~').flat_map(|c| [c, '1']).collect();
+        let script = format!("set print '-'; print {}", quote(&text));
+        let run = Command::new("gnuplot").args(["-e", &script]).output().unwrap();
+        assert_eq!(String::from_utf8(run.stdout).unwrap(), text + "\n");
     }
 }
