@@ -2,7 +2,7 @@
 
 use super::Heap;
 use super::histogram::{Histogram, SizeClass};
-use super::text::{bytes, label, moments, size_class, total};
+use super::text::{amount, label, moments, size_class, total};
 use crate::render::gnuplot::quote;
 use crate::render::units::count;
 
@@ -23,8 +23,8 @@ struct Panel {
 
 struct Bar {
     label: String,
-    count: Option<u64>,
     bytes: u64,
+    caption: String,
 }
 
 pub fn script(heap: &Heap) -> String {
@@ -69,16 +69,19 @@ fn panels(
     noun: &str,
     group: &str,
 ) -> impl Iterator<Item = Panel> + use<> {
+    let bar = |label, bytes, count| {
+        let caption = if count == Some(0) { String::new() } else { amount(bytes, count, noun) };
+        Bar { label, bytes, caption }
+    };
     let (largest, rest) = histogram.types.split_at(histogram.types.len().min(BARS));
-    let mut bars: Vec<Bar> = (largest.iter())
-        .map(|row| Bar { label: label(row), count: row.count, bytes: row.bytes })
-        .collect();
+    let mut bars: Vec<Bar> =
+        (largest.iter()).map(|row| bar(label(row), row.bytes, row.count)).collect();
     if !rest.is_empty() {
-        bars.push(Bar {
-            label: format!("{} more", count(rest.len() as u64)),
-            count: rest.iter().map(|row| row.count).sum(),
-            bytes: rest.iter().map(|row| row.bytes).sum(),
-        });
+        bars.push(bar(
+            format!("{} more", count(rest.len() as u64)),
+            rest.iter().map(|row| row.bytes).sum(),
+            rest.iter().map(|row| row.count).sum(),
+        ));
     }
     let mut title = format!("{moment}, by {group}: {}", total(histogram, noun));
     if let Some(snapshot) = &histogram.snapshot
@@ -86,10 +89,8 @@ fn panels(
     {
         title += &format!(" (sites from snapshot {from}, not {})", snapshot.number);
     }
-    let class_bar = |class: &SizeClass| Bar {
-        label: format!("up to {}", size_class(class.up_to_bytes)),
-        count: Some(class.count),
-        bytes: class.bytes,
+    let class_bar = |class: &SizeClass| {
+        bar(format!("up to {}", size_class(class.up_to_bytes)), class.bytes, Some(class.count))
     };
     let by_size = histogram.sizes.as_ref().map(|classes| Panel {
         title: format!("{moment}, by {noun} size"),
@@ -105,25 +106,21 @@ impl Panel {
     }
 
     fn commands(&self) -> String {
-        let nothing = [Bar { label: "nothing to show".to_owned(), count: None, bytes: 0 }];
+        let nothing =
+            [Bar { label: "nothing to show".to_owned(), bytes: 0, caption: String::new() }];
         let bars = if self.bars.is_empty() { &nothing[..] } else { &self.bars };
         let (mut data, mut tics) = (String::new(), Vec::new());
         for (row, bar) in bars.iter().enumerate() {
-            let amount = match bar.count {
-                _ if self.bars.is_empty() => String::new(),
-                Some(objects) => format!("{} in {}", bytes(bar.bytes), count(objects)),
-                None => bytes(bar.bytes),
-            };
-            data += &format!("{row} {} \"{amount}\"\n", bar.bytes);
+            data += &format!("{row} {} \"{}\"\n", bar.bytes, bar.caption);
             // The label of a tic is a format string.
             tics.push(format!("{} {row}", quote(&bar.label.replace('%', "%%"))));
         }
         let longest = bars.iter().map(|bar| bar.bytes).max().unwrap_or(0).max(1);
         format!(
             "$bars << END\n{data}END\n\
-             set label 1 {title} at graph 0,1 offset 0,1 font \"sans bold,11\"\n\
+             set label 1 {title} at graph 0,1 offset 0,1 font \"sans:Bold,11\"\n\
              set ytics ({tics})\n\
-             set xrange [0:{longest}.0 * 1.35]\n\
+             set xrange [0:{longest}.0 * 1.45]\n\
              set yrange [{rows} - 0.5:-0.5]\n\
              plot $bars using 2:1:(0):2:($1 - 0.4):($1 + 0.4) with boxxyerror linecolor \"{colour}\", \\\n     \
              $bars using 2:1:3 with labels left offset 0.5,0\n",

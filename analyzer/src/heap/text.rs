@@ -93,8 +93,12 @@ pub(super) fn moments(profile: &Profile) -> [(&'static str, &Histogram); 2] {
 }
 
 pub(super) fn total(histogram: &Histogram, noun: &str) -> String {
-    let size = bytes(histogram.total_bytes);
-    match histogram.objects {
+    amount(histogram.total_bytes, histogram.objects, noun)
+}
+
+pub(super) fn amount(size: u64, objects: Option<u64>, noun: &str) -> String {
+    let size = bytes(size);
+    match objects {
         Some(1) => format!("{size} in 1 {noun}"),
         Some(objects) => format!("{size} in {} {noun}s", count(objects)),
         None => size,
@@ -239,7 +243,7 @@ fn left_out(rows: usize, top: usize) -> String {
     }
 }
 
-pub(super) fn bytes(bytes: u64) -> String {
+fn bytes(bytes: u64) -> String {
     units::bytes(bytes as f64)
 }
 

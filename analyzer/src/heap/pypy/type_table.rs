@@ -76,13 +76,14 @@ fn parse_line(line: &str) -> (Option<u64>, String) {
     (label, words.collect::<Vec<_>>().join(" "))
 }
 
-/// A name that fits in a table: without module paths and lists of field names.
+/// A name that fits in a table: without module paths, lists of field names and `{'hints'}`.
 pub fn short_name(name: &str) -> String {
     let mut short = String::new();
     let mut rest = name;
     while let Some((before, after)) = rest.split_once(" {") {
         short += before;
         rest = match after.split_once('}') {
+            Some((hints, after)) if hints.starts_with('\'') => after,
             Some((fields, after)) if !fields.contains([':', '{']) => after,
             _ => {
                 short += " {";
@@ -122,7 +123,9 @@ mod tests {
     fn short_names_keep_what_tells_types_apart() {
         assert_eq!(short_name("pypy.objspace.W_IntObject { super, inst_intval }"), "W_IntObject");
         assert_eq!(
-            short_name("GcArray of entry { key: * GcStruct a.Text { hash }, value: Signed }"),
+            short_name(
+                "GcArray of entry { key: * GcStruct a.Text { hash }, value: Signed } {'a': 1}"
+            ),
             "GcArray of entry { key: * Text, value: Signed }"
         );
     }
