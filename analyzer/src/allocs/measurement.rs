@@ -1,12 +1,9 @@
 //! One call of one module, and the six things measured of it.
 
-use std::borrow::Cow;
-use std::fmt;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::ValueEnum;
-use serde::Deserialize;
-use serde::de::{Deserializer, Error, Unexpected, Visitor};
+
+use super::json::Json;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 #[value(rename_all = "camelCase")]
@@ -36,10 +33,11 @@ impl Field {
     }
 }
 
-pub struct Measurement<'a> {
-    pub label: Cow<'a, str>,
-    pub activity: Cow<'a, str>,
-    pub transition: Cow<'a, str>,
+#[derive(Default)]
+pub struct Measurement {
+    pub label: String,
+    pub activity: String,
+    pub transition: String,
     pub start_us: i64,
     pub end_us: i64,
     /// Of the field that was asked for, which alone must be present.
@@ -49,90 +47,69 @@ pub struct Measurement<'a> {
     pub is_grouped: bool,
 }
 
-/// A measurement as the file has it.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "a measurement")]
-pub struct Entry<'a> {
-    #[serde(borrow)]
-    label: Option<Text<'a>>,
-    #[serde(borrow)]
-    activity: Text<'a>,
-    #[serde(borrow)]
-    transition: Text<'a>,
-    time_range: [Whole; 2],
-    alloc: Alloc,
-}
+impl Measurement {
+    /// Becomes the next entry of `json`. One is used for them all, to keep its strings' memory.
+    pub fn read(&mut self, json: &mut Json, group: Option<&str>, field: Field) -> Result<()> {
+        const KEYS: [&str; 3] = ["label", "activity", "transition"];
+        let texts = [&mut self.label, &mut self.activity, &mut self.transition];
+        let mut has_text = [group.is_some(), false, false];
+        let mut times = None;
+        self.values = [None; 6];
+        json.open(b'{')?;
+        while let Some(key) = json.next_key()? {
+            match (key, KEYS.iter().position(|each| each.as_bytes() == key)) {
+                (_, Some(index)) => {
+                    json.string()?.clone_into(texts[index]);
+                    has_text[index] = true;
+                }
+                (b"timeRange", _) => times = Some(read_times(json)?),
+                (b"alloc", _) => self.values = read_values(json)?,
+                _ => json.skip_value()?,
+            }
+        }
+        self.is_grouped = group.is_some();
+        if let Some(group) = group {
+            group.clone_into(&mut self.label);
+        }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an object of allocation counts")]
-struct Alloc {
-    added: Option<Whole>,
-    n_alloc: Option<Whole>,
-    n_dealloc: Option<Whole>,
-    max1_alloc: Option<Whole>,
-    min_temp: Option<Whole>,
-    max_temp: Option<Whole>,
-}
-
-impl<'a> Entry<'a> {
-    pub fn check(self, group: Option<&'a str>, field: Field) -> Result<Measurement<'a>> {
-        let [Whole(start_us), Whole(end_us)] = self.time_range;
-        ensure!(start_us >= 0, "it starts at {start_us}, before the program does");
-        ensure!(start_us <= end_us, "it ends at {end_us}, before its start at {start_us}");
-        let Alloc { added, n_alloc, n_dealloc, max1_alloc, min_temp, max_temp } = self.alloc;
-        let values = [added, n_alloc, n_dealloc, max1_alloc, min_temp, max_temp]
-            .map(|value| value.map(|Whole(value)| value));
-        let label = group.map(Cow::from).or(self.label.map(|label| label.0));
-        Ok(Measurement {
-            label: label.context("missing field `label`")?,
-            activity: self.activity.0,
-            transition: self.transition.0,
-            start_us,
-            end_us,
-            value: (values[field as usize])
-                .with_context(|| format!("missing field `{}` in `alloc`", field.key()))?,
-            values,
-            is_grouped: group.is_some(),
-        })
+        let missing = |key: &str| json.error(format_args!("it has no `{key}`"));
+        if let Some(index) = has_text.iter().position(|has| !has) {
+            return Err(missing(KEYS[index]));
+        }
+        (self.start_us, self.end_us) = times.ok_or_else(|| missing("timeRange"))?;
+        self.value = (self.values[field as usize])
+            .ok_or_else(|| missing(&format!("alloc.{}", field.key())))?;
+        Ok(())
     }
 }
 
-/// Borrowed unless it has escapes, which serde does for a `Cow` only if it is a field itself.
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// An integer, also when a tool that the file passed through has respelt it as `5.0` or `1e6`.
-struct Whole(i64);
-
-impl<'de> Deserialize<'de> for Whole {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_i64(WholeVisitor).map(Whole)
+fn read_times(json: &mut Json) -> Result<(i64, i64)> {
+    json.open(b'[')?;
+    let (mut times, mut count) = ([0; 2], 0);
+    while json.next_item()? {
+        times[count % 2] = json.whole_number()?;
+        count += 1;
     }
+    let problem = match (count, times) {
+        (2, [start, _]) if start < 0 => format!("it starts at {start}, before the program does"),
+        (2, [start, end]) if start <= end => return Ok((start, end)),
+        (2, [start, end]) => format!("it ends at {end}, before its start at {start}"),
+        _ => "`timeRange` is not a start and an end".to_owned(),
+    };
+    Err(json.error(problem))
 }
 
-struct WholeVisitor;
-
-impl Visitor<'_> for WholeVisitor {
-    type Value = i64;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a whole number that fits 64 bits with its sign")
-    }
-
-    fn visit_i64<E: Error>(self, value: i64) -> Result<i64, E> {
-        Ok(value)
-    }
-
-    fn visit_u64<E: Error>(self, value: u64) -> Result<i64, E> {
-        value.try_into().map_err(|_| E::invalid_value(Unexpected::Unsigned(value), &self))
-    }
-
-    fn visit_f64<E: Error>(self, value: f64) -> Result<i64, E> {
-        if value.fract() == 0.0 && value.abs() < i64::MAX as f64 {
-            Ok(value as i64)
-        } else {
-            Err(E::invalid_value(Unexpected::Float(value), &self))
+fn read_values(json: &mut Json) -> Result<[Option<i64>; 6]> {
+    let mut values = [None; 6];
+    json.open(b'{')?;
+    while let Some(key) = json.next_key()? {
+        match Field::ALL.into_iter().find(|field| field.key().as_bytes() == key) {
+            Some(field) if json.peek()? != Some(b'n') => {
+                values[field as usize] = Some(json.whole_number()?);
+            }
+            // Another key, or a `null`.
+            _ => json.skip_value()?,
         }
     }
+    Ok(values)
 }

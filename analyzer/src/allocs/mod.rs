@@ -6,6 +6,7 @@ mod measurement;
 mod modules;
 mod profile;
 mod trace;
+mod window;
 
 pub use self::measurement::Field;
 pub use self::modules::Ranking;

@@ -32,9 +32,9 @@ impl Ranking {
         while let Some(measurement) = profile.next()? {
             let values = measurement.values.map(|value| value.map(i128::from));
             let call = Totals { calls: 1, values };
-            match by_label.get_mut(&*measurement.label) {
+            match by_label.get_mut(&measurement.label) {
                 Some(totals) => *totals = totals.and(call),
-                None => _ = by_label.insert(measurement.label.into_owned(), call),
+                None => _ = by_label.insert(measurement.label.clone(), call),
             }
         }
         let mut modules = Vec::from_iter(by_label);

@@ -8,16 +8,18 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::json::Json;
-use super::measurement::{Entry, Field, Measurement};
+use super::measurement::{Field, Measurement};
 use crate::input::{self, Input};
+use crate::render::text::decode;
 
 const NOT_A_PROFILE: &str = "it is not the JSON that `edmModuleAllocMonitorAnalyze.py -j` writes";
 
 pub struct Profile {
-    json: Json<Input>,
+    json: Json,
     /// The context of every error.
     cannot_read: String,
     field: Field,
+    current: Measurement,
     in_modules: bool,
     list: Option<List>,
     has_measurements: bool,
@@ -40,6 +42,7 @@ impl Profile {
             json,
             cannot_read,
             field,
+            current: Measurement::default(),
             in_modules: false,
             list: None,
             has_measurements: false,
@@ -53,14 +56,14 @@ impl Profile {
     }
 
     /// The next measurement. After `None` the file is known to be whole, and is done with.
-    pub fn next(&mut self) -> Result<Option<Measurement<'_>>> {
+    pub fn next(&mut self) -> Result<Option<&Measurement>> {
         self.find_entry().with_context(|| self.cannot_read.clone())?;
         let Some(List { group, entries }) = &self.list else { return Ok(None) };
-        let measurement = self.json.value(|entry: Entry| entry.check(group.as_deref(), self.field));
-        measurement.map(Some).with_context(|| {
+        self.current.read(&mut self.json, group.as_deref(), self.field).with_context(|| {
             let of_group = group.as_ref().map(|label| format!(" of {label:?}")).unwrap_or_default();
             format!("{}: measurement {entries}{of_group}", self.cannot_read)
-        })
+        })?;
+        Ok(Some(&self.current))
     }
 
     /// Moves to the next entry, or leaves `list` empty at the end of the file.
@@ -73,7 +76,7 @@ impl Profile {
                 }
                 self.list = None;
             }
-            match self.json.next_key()? {
+            match self.json.next_key()?.map(decode) {
                 Some(label) if self.in_modules => self.open_list(Some(label))?,
                 Some(key) => self.enter(key)?,
                 None if self.in_modules => self.in_modules = false,
@@ -103,7 +106,7 @@ impl Profile {
             ("source" | "clearEvent" | "modules", _) => {
                 if self.bad_group.is_none() {
                     let message = format!("`{key}` does not hold measurements");
-                    self.bad_group = Some(self.json.error(&message));
+                    self.bad_group = Some(self.json.error(message));
                 }
                 self.json.skip_value()
             }
@@ -134,7 +137,7 @@ impl Profile {
     }
 }
 
-fn open_document(mut input: Input) -> Result<Json<Input>> {
+fn open_document(mut input: Input) -> Result<Json> {
     input.start_text()?;
     let mut json = Json::new(input);
     if json.peek()?.is_none() {

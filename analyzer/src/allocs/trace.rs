@@ -23,8 +23,8 @@ pub fn write_trace(mut profile: Profile, pack: bool, out: &mut dyn Write) -> Res
     let mut waiting = Vec::new();
     let mut waiting_names = IndexSet::new();
     while let Some(measurement) = profile.next()? {
-        names.set(&measurement)?;
-        let Measurement { start_us, end_us, value, .. } = measurement;
+        names.set(measurement)?;
+        let Measurement { start_us, end_us, value, .. } = *measurement;
         let call = Call { start_us, end_us, value };
         if pack || measurement.is_grouped {
             let known = waiting_names.get_index_of(&names);
@@ -86,12 +86,17 @@ impl<'a> Events<'a> {
         let from = text.len();
         text.extend(br#","cat":"#);
         text.extend(&names.category);
-        let (lane, duration) = (self.lanes.take(start_us, end_us), end_us - start_us);
-        write!(
-            text,
-            r#","ph":"X","pid":1,"tid":{lane},"ts":{start_us},"dur":{duration},"args":{{"{}":{value}}}}}"#,
-            self.field.key()
-        )?;
+        text.extend(br#","ph":"X","pid":1,"tid":"#);
+        serde_json::to_writer(&mut *text, &self.lanes.take(start_us, end_us))?;
+        text.extend(br#","ts":"#);
+        serde_json::to_writer(&mut *text, &start_us)?;
+        text.extend(br#","dur":"#);
+        serde_json::to_writer(&mut *text, &(end_us - start_us))?;
+        text.extend(br#","args":{""#);
+        text.extend(self.field.key().as_bytes());
+        text.extend(br#"":"#);
+        serde_json::to_writer(&mut *text, &value)?;
+        text.extend(b"}}");
         let rest = from..text.len();
 
         let digits = value.unsigned_abs().checked_ilog10().map_or(0, |power| power + 1);

@@ -149,20 +149,21 @@ fn text_ranks_the_modules() {
 fn bad_input_is_refused_by_place() {
     let (good, backwards) = (measurement("m", 1, 2, 3), measurement("m", 9, 8, 0));
     let one = profile(std::slice::from_ref(&good));
-    let cases: [(String, &[&str]); 14] = [
+    let cases: [(String, &[&str]); 15] = [
         (" \n".into(), &["empty"]),
         ("[1, 2]".into(), &["edmModuleAllocMonitorAnalyze", "line 1, column 1"]),
         (sample("expected.added"), &["neither `measurements` nor `modules`"]),
         (
             format!("{{\"measurements\": [\n{good},\n {backwards}]}}"),
-            &["measurement 2: line 3, column 2: it ends at 8, before its start at 9"],
+            &["measurement 2: line 3, column ", "it ends at 8, before its start at 9"],
         ),
         (json!({"modules": {"x": [backwards]}}).to_string(), &["measurement 1 of \"x\""]),
         (profile(&[measurement("m", -1, 2, 0)]), &["starts at -1"]),
-        (one.replace("added", "other"), &["missing field `added`"]),
-        (one.replace("label", "other"), &["missing field `label`"]),
+        (one.replace("added", "other"), &["has no `alloc.added`"]),
+        (one.replace("label", "other"), &["has no `label`"]),
         (one.replace(":3", ":1e30"), &["whole number"]),
         (one.replace(":3", ":1.5"), &["whole number"]),
+        (one.replace("[1,2]", "[1]"), &["not a start and an end"]),
         (one.repeat(2), &["more follows"]),
         (profile(&[measurement(&"m".repeat(1 << 20), 1, 2, 0)]), &["limit", "1 MiB"]),
         (json!({"source": [good], "modules": [good]}).to_string(), &["`modules` does not hold"]),
