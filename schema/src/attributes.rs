@@ -1,14 +1,12 @@
 //! Named integers and byte strings, which describe a recording, an entity or an event.
 
-use serde::{Deserialize, Serialize};
-
 /// The value of an attribute. Text is bytes, since the kernel's names need not be UTF-8.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     /// A number.
     Int(i64),
     /// Text, or anything else.
-    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+    Bytes(Vec<u8>),
 }
 
 impl From<i64> for Value {
@@ -30,8 +28,8 @@ impl From<&str> for Value {
 }
 
 /// Values by name, in the order they were first set.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Attributes(Vec<(String, Value)>);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Attributes(pub(crate) Vec<(String, Value)>);
 
 impl Attributes {
     /// No attributes.

@@ -23,6 +23,9 @@ pub enum Error {
     /// A chunk has the right checksum but breaks the format's rules.
     #[error("a chunk is malformed: {0}")]
     Malformed(&'static str),
+    /// A segment would take more memory to decode than the format's limits allow.
+    #[error("a segment holds more records and samples than the format allows")]
+    SegmentTooLarge,
     /// More was written between two flushes than a chunk may hold.
     #[error("a chunk of {0} bytes is past the limit of {MAX_CHUNK_BYTES}")]
     ChunkTooLarge(usize),

@@ -36,7 +36,7 @@ pub struct Entity {
     pub id: EntityId,
     /// Such as `process` or `thermal`.
     pub kind: String,
-    /// What it belongs to, which may have ended in an earlier segment.
+    /// What it belongs to, which has a lower id and may have ended in an earlier segment.
     pub parent: Option<EntityId>,
     /// When it came to be, if that was during the recording.
     pub born_us: Option<i64>,
@@ -56,7 +56,7 @@ pub struct Group {
     pub interval_us: Option<i64>,
     /// The time of the last sample before this segment.
     pub previous_us: Option<i64>,
-    /// The time of each sample, or *row*. They never fall.
+    /// The time of each sample, or *row*. They never fall, but may repeat.
     pub times_us: Vec<i64>,
 }
 

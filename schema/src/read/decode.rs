@@ -12,6 +12,11 @@ use crate::{
     Change, Entity, EntityId, Error, Event, Group, Point, Reading, Segment, Series, SeriesKind,
 };
 
+/// A few kilobytes can decompress to millions of things. Each has a weight that follows its
+/// size in memory: 1 for a row or a step, and more for a record, an attribute or a reason.
+const MAX_WEIGHT: usize = 1 << 23;
+const HEAVY: usize = 4;
+
 pub fn segment(chunks: &[Chunk]) -> Result<Segment, Error> {
     let mut decoder = Decoder::default();
     let mut decompressor = Decompressor::new()?;
@@ -20,19 +25,43 @@ pub fn segment(chunks: &[Chunk]) -> Result<Segment, Error> {
         let records = decompressor.decompress(&chunk.stored, length).ok();
         let records = records.filter(|records| records.len() == length);
         let records = records.ok_or(Error::Malformed("it does not decompress to its length"))?;
+        decoder.sealed_us = chunk.header.sealed_us;
         let mut rest = records.as_slice();
         while !rest.is_empty() {
             decoder.apply(&Framed::take(&mut rest)?)?;
         }
     }
     ensure(decoder.opened, "a segment has no opening record")?;
+    let Segment { groups, series, .. } = &decoder.segment;
+    ensure(distinct(groups.iter().map(|group| &group.name)), "two groups have one name")?;
+    let keys = series.iter().map(|series| (series.entity, &series.metric));
+    ensure(distinct(keys), "an entity has a metric twice")?;
     Ok(decoder.segment)
+}
+
+fn distinct<T: Ord>(keys: impl Iterator<Item = T>) -> bool {
+    let mut keys: Vec<T> = keys.collect();
+    keys.sort_unstable();
+    keys.is_sorted_by(|a, b| a < b)
+}
+
+#[derive(Default)]
+struct Weight(usize);
+
+impl Weight {
+    fn add(&mut self, weight: usize) -> Result<(), Error> {
+        self.0 = self.0.saturating_add(weight);
+        if self.0 <= MAX_WEIGHT { Ok(()) } else { Err(Error::SegmentTooLarge) }
+    }
 }
 
 #[derive(Default)]
 struct Decoder {
     segment: Segment,
     opened: bool,
+    /// Of the chunk that is being decoded.
+    sealed_us: i64,
+    weight: Weight,
     entity_index: HashMap<u64, usize>,
     /// The last value of each series, which its next delta is added to.
     values: Vec<i64>,
@@ -40,9 +69,12 @@ struct Decoder {
 
 impl Decoder {
     fn apply(&mut self, framed: &Framed) -> Result<(), Error> {
+        self.weight.add(HEAVY)?;
         match framed.kind {
             record::Opening::KIND => {
                 let record::Opening { start_us, metadata } = framed.decode()?;
+                ensure(!self.opened, "a segment has two opening records")?;
+                self.weight.add(HEAVY * metadata.0.len())?;
                 (self.segment.start_us, self.segment.metadata) = (time(start_us)?, metadata);
                 self.opened = true;
             }
@@ -60,6 +92,7 @@ impl Decoder {
             record::Samples::KIND => self.samples(framed.decode()?)?,
             record::Event::KIND => {
                 let record::Event { time_us, kind, entity, attributes } = framed.decode()?;
+                self.weight.add(HEAVY * attributes.0.len())?;
                 self.segment.events.push(Event {
                     time_us: time(time_us)?,
                     kind: kind.to_owned(),
@@ -70,7 +103,8 @@ impl Decoder {
             record::Ended::KIND => {
                 let record::Ended { entity, time_us } = framed.decode()?;
                 let index = self.declared(entity)?;
-                self.segment.entities[index].ended_us = Some(time(time_us)?);
+                let earlier = self.segment.entities[index].ended_us.replace(time(time_us)?);
+                ensure(earlier.is_none(), "an entity ends twice")?;
             }
             kind if framed.must_understand => return Err(Error::UnknownRecord(kind)),
             _ => self.segment.skipped_records += 1,
@@ -83,6 +117,9 @@ impl Decoder {
     }
 
     fn entity(&mut self, record: record::Entity) -> Result<(), Error> {
+        // So that nobody who follows parents can go round in a circle.
+        ensure(record.parent < Some(record.id), "an entity is older than its parent")?;
+        self.weight.add(HEAVY * record.attributes.0.len())?;
         let entities = &mut self.segment.entities;
         let index = *self.entity_index.entry(record.id).or_insert(entities.len());
         match entities.get_mut(index) {
@@ -125,7 +162,9 @@ impl Decoder {
         let group = self.segment.groups.get_mut(group_index);
         let group = group.ok_or(Error::Malformed("a group is not declared"))?;
         let first_row = group.times_us.len();
+        self.weight.add(varint::count(times) + varint::count(steps) + HEAVY * reasons.len())?;
         append_times(group, times)?;
+        ensure(group.times_us.last() <= Some(&self.sealed_us), "a sample is later than its chunk")?;
         let reasons: Vec<Arc<str>> = reasons.into_iter().map(Arc::from).collect();
 
         let mut next_column = 0;

@@ -23,26 +23,37 @@ pub struct Found {
 }
 
 pub struct Scanner<R> {
-    input: R,
+    /// `None` once it has ended.
+    input: Option<R>,
+    block: Box<[u8]>,
     buffer: Vec<u8>,
     /// Where the unread bytes start, in the buffer and in the input.
     start: usize,
     offset: u64,
     seen_header: bool,
+    /// Where the frames that failed their checksums claimed to end.
+    suspect_until: u64,
 }
 
 impl<R: Read> Scanner<R> {
     pub fn new(input: R) -> Self {
-        Scanner { input, buffer: Vec::new(), start: 0, offset: 0, seen_header: false }
+        Scanner {
+            input: Some(input),
+            block: vec![0; READ_BYTES].into(),
+            buffer: Vec::new(),
+            start: 0,
+            offset: 0,
+            seen_header: false,
+            suspect_until: 0,
+        }
     }
 
     pub fn next(&mut self) -> Result<Option<Found>, Error> {
         let start = self.offset;
-        let ahead = self.peek(header::MAX_LENGTH)?;
-        if ahead.is_empty() {
+        if self.peek(1)?.is_empty() {
             return if start == 0 { Err(Error::Empty) } else { Ok(None) };
         }
-        let fault = match Header::parse(ahead) {
+        let fault = match self.header()? {
             Parsed::Newer(version) => return Err(Error::NewerVersion(version)),
             Parsed::Invalid => Fault::Corrupt,
             Parsed::Cut => {
@@ -52,9 +63,15 @@ impl<R: Read> Scanner<R> {
             Parsed::Header(header) => {
                 self.seen_header = true;
                 let length = header::LENGTH + header.stored_bytes as usize;
+                let suspect = start < self.suspect_until;
                 match self.peek(length)?.get(header::LENGTH..length) {
                     None => Fault::Cut,
-                    Some(stored) if crc32fast::hash(stored) != header.stored_crc => Fault::Corrupt,
+                    // Summing frames that overlap one another would take quadratic time.
+                    Some(stored) if suspect && holds_header(stored) => Fault::Corrupt,
+                    Some(stored) if crc32fast::hash(stored) != header.stored_crc => {
+                        self.suspect_until = self.suspect_until.max(start + length as u64);
+                        Fault::Corrupt
+                    }
                     Some(stored) => {
                         let what = Ok(Chunk { header, stored: stored.to_vec() });
                         self.advance(length);
@@ -73,12 +90,20 @@ impl<R: Read> Scanner<R> {
         Ok(Some(Found { bytes: start..self.offset, what: Err(fault) }))
     }
 
+    /// Waits for no more input than it needs, since a pipe may have no more for a while.
+    fn header(&mut self) -> io::Result<Parsed> {
+        Ok(match Header::parse(self.peek(header::LENGTH)?) {
+            Parsed::Cut => Header::parse(self.peek(header::MAX_LENGTH)?),
+            parsed => parsed,
+        })
+    }
+
     /// Moves at least a byte on, to the next sound header. Says whether there is one.
     fn skip_to_header(&mut self) -> io::Result<bool> {
         self.advance(1);
         while self.seen_header || self.offset < FOREIGN_AFTER_BYTES {
             let ahead = self.peek(header::MAX_LENGTH)?;
-            if matches!(Header::parse(ahead), Parsed::Header(_) | Parsed::Newer(_)) {
+            if starts_with_header(ahead) {
                 return Ok(true);
             }
             let length = ahead.len();
@@ -97,12 +122,19 @@ impl<R: Read> Scanner<R> {
 
     /// The unread bytes: at least `wanted` of them, unless the input ends first.
     fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
-        let held = self.buffer.len() - self.start;
-        if held < wanted {
-            self.buffer.drain(..self.start);
-            self.start = 0;
-            let more = (wanted - held).max(READ_BYTES);
-            self.input.by_ref().take(more as u64).read_to_end(&mut self.buffer)?;
+        while self.buffer.len() - self.start < wanted
+            && let Some(input) = &mut self.input
+        {
+            // Moving the rest down is paid for by what was read before it.
+            if self.start >= self.buffer.len() / 2 {
+                self.buffer.drain(..std::mem::take(&mut self.start));
+            }
+            match input.read(&mut self.block) {
+                Ok(0) => self.input = None,
+                Ok(length) => self.buffer.extend_from_slice(&self.block[..length]),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
         }
         Ok(&self.buffer[self.start..])
     }
@@ -111,4 +143,15 @@ impl<R: Read> Scanner<R> {
         self.start += bytes;
         self.offset += bytes as u64;
     }
+}
+
+fn starts_with_header(bytes: &[u8]) -> bool {
+    matches!(Header::parse(bytes), Parsed::Header(_) | Parsed::Newer(_))
+}
+
+/// Whether a sound header lies wholly within these bytes.
+fn holds_header(bytes: &[u8]) -> bool {
+    let from_first_magic = bytes.get(header::MAGIC_AT..).unwrap_or_default();
+    memchr::memmem::find_iter(from_first_magic, header::MAGIC)
+        .any(|at| starts_with_header(&bytes[at..]))
 }

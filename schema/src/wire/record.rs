@@ -1,11 +1,11 @@
-//! The records inside a chunk. This is the only module that knows bincode.
+//! The records inside a chunk. This is the only module that calls bincode.
 //!
 //! bincode writes fields in order and without names: these structs are the format itself.
 
-use bincode::config::{self, Config};
+use bincode::config;
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_CHUNK_BYTES, varint};
+use super::{fields, varint};
 use crate::{Attributes, Error};
 
 pub trait Record {
@@ -18,11 +18,13 @@ pub type Reading = (i64, i64);
 #[derive(Serialize, Deserialize)]
 pub struct Opening {
     pub start_us: i64,
+    #[serde(with = "fields::attributes")]
     pub metadata: Attributes,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Group {
+    #[serde(deserialize_with = "fields::text")]
     pub name: String,
     pub interval_us: Option<i64>,
     pub previous_us: Option<i64>,
@@ -31,9 +33,11 @@ pub struct Group {
 #[derive(Serialize, Deserialize)]
 pub struct Entity {
     pub id: u64,
+    #[serde(deserialize_with = "fields::text")]
     pub kind: String,
     pub parent: Option<u64>,
     pub born_us: Option<i64>,
+    #[serde(with = "fields::attributes")]
     pub attributes: Attributes,
 }
 
@@ -61,6 +65,7 @@ pub struct Samples<'a> {
     pub steps: &'a [u8],
     #[serde(with = "serde_bytes")]
     pub values: &'a [u8],
+    #[serde(borrow, deserialize_with = "fields::list")]
     pub reasons: Vec<&'a str>,
 }
 
@@ -69,6 +74,7 @@ pub struct Event<'a> {
     pub time_us: i64,
     pub kind: &'a str,
     pub entity: Option<u64>,
+    #[serde(with = "fields::attributes")]
     pub attributes: Attributes,
 }
 
@@ -100,17 +106,11 @@ impl Record for Ended {
     const KIND: u64 = 7;
 }
 
-/// Without a limit, one bad length aborts the process. It counts decoded size, and a
-/// one-byte integer decodes to eight.
-fn encoding() -> impl Config {
-    config::standard().with_limit::<{ 8 * MAX_CHUNK_BYTES }>()
-}
-
 /// Appends a record that every reader must understand.
 pub fn put<R: Record + Serialize>(out: &mut Vec<u8>, record: &R) {
     varint::put(out, R::KIND << 1 | 1);
     let start = out.len();
-    let length = bincode::serde::encode_into_std_write(record, out, encoding())
+    let length = bincode::serde::encode_into_std_write(record, out, config::standard())
         .expect("plain fields always encode into a Vec");
     // The length is known only now, and belongs in front.
     varint::put(out, length as u64);
@@ -135,7 +135,7 @@ impl<'a> Framed<'a> {
     }
 
     pub fn decode<R: Deserialize<'a>>(&self) -> Result<R, Error> {
-        match bincode::serde::borrow_decode_from_slice(self.body, encoding()) {
+        match bincode::serde::borrow_decode_from_slice(self.body, config::standard()) {
             Ok((record, length)) if length == self.body.len() => Ok(record),
             _ => Err(Error::Malformed("a record does not have the fields of its kind")),
         }

@@ -19,7 +19,8 @@ pub fn take(input: &mut &[u8]) -> Result<u64, Error> {
     let mut value = 0;
     for (index, &byte) in input.iter().take(10).enumerate() {
         value |= u64::from(byte & 0x7f) << (7 * index);
-        if byte < 0x80 {
+        // The tenth byte has room for one bit.
+        if byte < 0x80 && (index < 9 || byte <= 1) {
             *input = &input[index + 1..];
             return Ok(value);
         }
@@ -30,6 +31,11 @@ pub fn take(input: &mut &[u8]) -> Result<u64, Error> {
 #[inline]
 pub fn take_signed(input: &mut &[u8]) -> Result<i64, Error> {
     take(input).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+}
+
+/// How many numbers there are.
+pub fn count(input: &[u8]) -> usize {
+    input.iter().filter(|&&byte| byte < 0x80).count()
 }
 
 #[cfg(test)]

@@ -9,6 +9,8 @@ use crate::wire::header::Header;
 const SEGMENT_US: i64 = 60_000_000;
 /// A segment holds this much beyond its first chunk, or as much again if that chunk is larger.
 const SEGMENT_BYTES: usize = 1 << 20;
+/// But no more than this, which keeps it well within what a reader will decode.
+const MOST_SEGMENT_BYTES: usize = 4 << 20;
 /// Higher levels gain little on columns of deltas, and their contexts take megabytes.
 const ZSTD_LEVEL: i32 = 1;
 
@@ -49,18 +51,20 @@ impl Chunks {
         let length = self.records.len();
         if starts_segment {
             self.segment_start_us = self.sealed_us;
-            self.segment_room = (length + length.max(SEGMENT_BYTES)).min(MAX_CHUNK_BYTES);
+            let beyond = length.clamp(SEGMENT_BYTES, MOST_SEGMENT_BYTES);
+            self.segment_room = (length + beyond).min(MAX_CHUNK_BYTES);
         }
         self.segment_room = self.segment_room.saturating_sub(length);
-        self.sealed_us = now_us;
+        self.sealed_us = now_us.max(self.sealed_us);
 
         let written = self.write(starts_segment, last, out);
         // The number is used up even by a chunk that failed: that is how a reader sees the loss.
         self.sequence += 1;
         self.records.clear();
         self.segment_due |= written.is_err()
+            || last
             || self.segment_room == 0
-            || now_us.saturating_sub(self.segment_start_us) >= SEGMENT_US;
+            || self.sealed_us - self.segment_start_us >= SEGMENT_US;
         written
     }
 

@@ -37,19 +37,22 @@ impl Rows {
         self.times_us.push(time_us);
     }
 
-    /// Puts a change in the open row. `last` is the series' own note of where its last one went.
+    /// The operation that a column already has in the open row, if any. `last` is the series'
+    /// own note of where its last change went.
+    pub fn op_in_open_row(&self, column: u32, last: usize) -> Option<u64> {
+        let cell = self.cells.get(last)?;
+        let in_open_row = cell.column == column && cell.row as usize + 1 == self.times_us.len();
+        in_open_row.then_some(cell.op.into())
+    }
+
+    /// Puts a change in the open row, in place of any that the column has there.
     pub fn put(&mut self, column: u32, op: u64, value: i64, last: &mut usize) {
         let cell = Cell { column, row: self.times_us.len() as u32 - 1, op: op as u8, value };
-        match self.cells.get_mut(*last) {
-            Some(earlier) if (earlier.column, earlier.row) == (column, cell.row) => {
-                // A value after a reset in the same row still does not follow from the row before.
-                let stays_reset = u64::from(earlier.op) == op::RESET && op == op::VALUE;
-                *earlier = Cell { op: if stays_reset { earlier.op } else { cell.op }, ..cell };
-            }
-            _ => {
-                *last = self.cells.len();
-                self.cells.push(cell);
-            }
+        if self.op_in_open_row(column, *last).is_some() {
+            self.cells[*last] = cell;
+        } else {
+            *last = self.cells.len();
+            self.cells.push(cell);
         }
     }
 

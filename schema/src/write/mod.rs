@@ -2,14 +2,16 @@
 
 mod chunks;
 mod columns;
+mod group;
 mod series;
 
 use std::collections::BTreeMap;
 
 use self::chunks::Chunks;
-use self::columns::{Rows, Scratch};
+use self::columns::Scratch;
+use self::group::LiveGroup;
 use self::series::LiveSeries;
-use crate::wire::{op, record};
+use crate::wire::{record, storable};
 use crate::{Attributes, EntityId, Error};
 
 /// Past this much, a chunk should be sealed whatever the time.
@@ -26,13 +28,6 @@ pub struct SeriesId {
     serial: u64,
 }
 
-struct LiveGroup {
-    /// Its `previous_us` follows the latest row.
-    record: record::Group,
-    row_before_us: Option<i64>,
-    rows: Rows,
-}
-
 struct LiveEntity {
     record: record::Entity,
     series_slots: Vec<u32>,
@@ -41,7 +36,7 @@ struct LiveEntity {
 /// Encodes one recording. Its memory follows what is alive, not what has been, and a
 /// steady sample allocates nothing.
 ///
-/// Times are microseconds on one monotonic clock.
+/// Times are microseconds on one monotonic clock. One beyond ±2⁵⁶ is stored as that limit.
 pub struct Writer {
     opening: record::Opening,
     groups: Vec<LiveGroup>,
@@ -59,6 +54,7 @@ pub struct Writer {
 impl Writer {
     /// Starts a recording. `recording` is a random number that tells it from all others.
     pub fn new(recording: u64, start_us: i64, metadata: Attributes) -> Result<Self, Error> {
+        let start_us = storable(start_us);
         Ok(Writer {
             opening: record::Opening { start_us, metadata },
             groups: Vec::new(),
@@ -78,9 +74,10 @@ impl Writer {
         if let Some(known) = self.groups.iter().position(|group| group.record.name == name) {
             return GroupId(known as u32);
         }
+        let interval_us = interval_us.map(storable);
         let record = record::Group { name: name.to_owned(), interval_us, previous_us: None };
         record::put(self.records(), &record);
-        self.groups.push(LiveGroup { record, row_before_us: None, rows: Rows::default() });
+        self.groups.push(LiveGroup::new(record));
         GroupId(self.groups.len() as u32 - 1)
     }
 
@@ -94,7 +91,8 @@ impl Writer {
         attributes: Attributes,
     ) -> EntityId {
         self.last_entity += 1;
-        let (id, parent) = (self.last_entity, parent.map(|parent| parent.0));
+        let (id, born_us) = (self.last_entity, born_us.map(storable));
+        let parent = parent.map(|parent| parent.0).filter(|&parent| parent < id);
         let record = record::Entity { id, kind: kind.to_owned(), parent, born_us, attributes };
         record::put(self.records(), &record);
         self.entities.insert(id, LiveEntity { record, series_slots: Vec::new() });
@@ -122,7 +120,10 @@ impl Writer {
             self.series[slot as usize] = None;
             self.free_slots.push(slot);
         }
-        record::put(self.records(), &record::Ended { entity: entity.0, time_us });
+        record::put(
+            self.records(),
+            &record::Ended { entity: entity.0, time_us: storable(time_us) },
+        );
     }
 
     /// Declares a level of a live entity. An entity has each metric once.
@@ -138,44 +139,36 @@ impl Writer {
     /// Opens a row of a group. A series that is not written to stays as it was.
     pub fn sample(&mut self, group: GroupId, time_us: i64) {
         self.open_chunk();
-        let group = &mut self.groups[group.0 as usize];
-        let time_us = time_us.max(group.record.previous_us.unwrap_or(i64::MIN));
-        group.row_before_us = group.record.previous_us.replace(time_us);
-        group.rows.open_row(time_us);
+        self.groups[group.0 as usize].open_row(storable(time_us));
     }
 
     /// Gives a series its value in the open row of its group.
+    ///
+    /// Within a row, a value replaces a value, and anything replaces a gap. Any other second
+    /// change to a series opens another row at the same time, so that neither is lost.
     pub fn set(&mut self, series: SeriesId, value: i64) {
-        if let Some((series, group, time_us)) = self.in_open_row(series)
-            && series.read(time_us, value)
-        {
-            group.rows.put(series.column, op::VALUE, value, &mut series.last_cell);
+        if let Some((series, group, time_us)) = self.in_open_row(series) {
+            group.set(series, time_us, value);
         }
     }
 
     /// Says that a counter goes on from `value`, which does not follow from its last one.
     pub fn reset(&mut self, series: SeriesId, value: i64) {
         if let Some((series, group, time_us)) = self.in_open_row(series) {
-            series.restart(time_us, value);
-            group.rows.put(series.column, op::RESET, value, &mut series.last_cell);
+            group.reset(series, time_us, value);
         }
     }
 
     /// Says that a series is not read, from the open row until it is next given a value.
     pub fn gap(&mut self, series: SeriesId, reason: &str) {
-        if let Some((series, group, _)) = self.in_open_row(series)
-            && series.gap.as_deref() != Some(reason)
-        {
-            series.held_at(group.row_before_us);
-            series.gap = Some(reason.into());
-            let reason = group.rows.reason_index(reason);
-            group.rows.put(series.column, op::GAP, reason, &mut series.last_cell);
+        if let Some((series, group, time_us)) = self.in_open_row(series) {
+            group.gap(series, time_us, reason);
         }
     }
 
     /// Notes something that happened, now or earlier.
     pub fn event(&mut self, time_us: i64, kind: &str, of: Option<EntityId>, with: Attributes) {
-        let entity = of.map(|entity| entity.0);
+        let (time_us, entity) = (storable(time_us), of.map(|entity| entity.0));
         record::put(self.records(), &record::Event { time_us, kind, entity, attributes: with });
     }
 
@@ -200,14 +193,12 @@ impl Writer {
     /// Appends all that was written since the last chunk to `out`, as one chunk.
     /// After an error that much is lost, and the writer goes on with a new segment.
     pub fn seal(&mut self, now_us: i64, out: &mut Vec<u8>) -> Result<(), Error> {
-        self.encode_rows();
-        self.chunks.seal(now_us, false, out)
+        self.close_chunk(now_us, false, out)
     }
 
     /// Like [`seal`](Self::seal), and marks the recording as having ended cleanly.
     pub fn finish(&mut self, now_us: i64, out: &mut Vec<u8>) -> Result<(), Error> {
-        self.encode_rows();
-        self.chunks.seal(now_us, true, out)
+        self.close_chunk(now_us, true, out)
     }
 
     fn declare(
@@ -240,6 +231,7 @@ impl Writer {
             unit: unit.into(),
             counter,
             baseline: start,
+            fresh_baseline: false,
             latest: start,
             gap: Some("".into()),
             column: 0,
@@ -262,9 +254,9 @@ impl Writer {
         let series = self.series.get_mut(id.slot as usize)?.as_mut();
         let series = series.filter(|series| series.serial == id.serial)?;
         let group = &mut self.groups[series.group as usize];
-        let time_us = *group.record.previous_us.get_or_insert(self.opening.start_us);
+        let time_us = group.record.previous_us.unwrap_or(self.opening.start_us);
         if group.rows.is_empty() {
-            group.rows.open_row(time_us);
+            group.open_row(time_us);
         }
         Some((series, group, time_us))
     }
@@ -299,13 +291,16 @@ impl Writer {
         }
     }
 
-    fn encode_rows(&mut self) {
+    fn close_chunk(&mut self, now_us: i64, last: bool, out: &mut Vec<u8>) -> Result<(), Error> {
         self.open_chunk();
         for (index, group) in self.groups.iter_mut().enumerate() {
             if !group.rows.is_empty() {
-                let out = &mut self.chunks.records;
-                group.rows.drain(index as u32, &mut self.written, &mut self.scratch, out);
+                let records = &mut self.chunks.records;
+                group.rows.drain(index as u32, &mut self.written, &mut self.scratch, records);
             }
         }
+        // The caller may have read its clock before the last sample was taken.
+        let last_rows = self.groups.iter().filter_map(|group| group.record.previous_us);
+        self.chunks.seal(last_rows.fold(storable(now_us), i64::max), last, out)
     }
 }

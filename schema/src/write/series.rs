@@ -11,6 +11,8 @@ pub struct LiveSeries {
     pub unit: Box<str>,
     pub counter: bool,
     pub baseline: Option<Reading>,
+    /// Whether its last reading gave it its baseline.
+    pub fresh_baseline: bool,
     pub latest: Option<Reading>,
     pub gap: Option<Box<str>>,
     /// Its number in the current segment.
@@ -20,17 +22,19 @@ pub struct LiveSeries {
 }
 
 impl LiveSeries {
-    /// Takes a reading, and says whether it is news.
-    pub fn read(&mut self, time_us: i64, value: i64) -> bool {
-        if self.gap.is_none() && self.latest.is_some_and(|(_, latest)| latest == value) {
-            return false;
-        }
+    pub fn holds(&self, value: i64) -> bool {
+        self.gap.is_none() && self.latest.is_some_and(|(_, latest)| latest == value)
+    }
+
+    /// Takes a reading. If it `replaces` the last one, no reader will see that one.
+    pub fn read(&mut self, time_us: i64, value: i64, replaces: bool) {
         self.gap = None;
         self.latest = Some((time_us, value));
-        if self.counter {
-            self.baseline.get_or_insert((time_us, value));
+        self.fresh_baseline =
+            self.counter && (self.baseline.is_none() || (replaces && self.fresh_baseline));
+        if self.fresh_baseline {
+            self.baseline = self.latest;
         }
-        true
     }
 
     /// Moves the baseline along with the value, which keeps what was counted so far.
@@ -38,7 +42,7 @@ impl LiveSeries {
         if let (Some((_, baseline)), Some((_, latest))) = (&mut self.baseline, self.latest) {
             *baseline = baseline.wrapping_add(value.wrapping_sub(latest));
         }
-        self.read(time_us, value);
+        self.read(time_us, value, false);
     }
 
     /// Notes that the value still held at a sample. Only changes are written, so this is
