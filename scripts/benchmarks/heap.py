@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .measure import MB, TACHO, Row, cost, need_packages
 
-# A row is four objects: a tuple, a string with its bytes, and the array of the tuple's items.
+# Each row makes four objects on the heap.
 PROGRAM = """
 import gc, sys
 rows = [(str(n), None, True) for n in range(int(sys.argv[2]) // 4)]

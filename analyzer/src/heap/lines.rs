@@ -24,6 +24,10 @@ pub fn for_each_line(
         number += 1;
         ensure!(line.len() <= MAX_LINE_BYTES, "line {number} is longer than 4 MiB");
         let text = line.trim_ascii();
+        ensure!(
+            number > 1 || !text.contains(&b'\r'),
+            "its lines end in a bare carriage return: save it with LF or CRLF"
+        );
         if !text.is_empty() {
             parse(number, text).with_context(|| format!("line {number}"))?;
         }
@@ -44,6 +48,12 @@ mod tests {
             Ok(())
         });
         assert_eq!((last.unwrap(), seen), (3, vec![(1, b"a".to_vec()), (3, b"b".to_vec())]));
+    }
+
+    #[test]
+    fn bare_carriage_returns_are_named() {
+        let error = for_each_line(&b"a\rb\r"[..], |_, _| Ok(())).unwrap_err();
+        assert!(error.to_string().contains("carriage return"));
     }
 
     #[test]

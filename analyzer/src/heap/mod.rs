@@ -94,7 +94,7 @@ fn read(path: &Path, retained: bool) -> Result<Heap> {
         let is_heaptrack = heaptrack::begins(head);
         ensure!(
             is_heaptrack || massif::begins(head),
-            "at byte 0, it begins like none of a PyPy heap dump, a heaptrack file and a massif file"
+            "what starts at byte 0 is not a PyPy heap dump, a heaptrack file or a massif file"
         );
         ensure!(
             !retained,

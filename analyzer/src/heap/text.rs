@@ -81,7 +81,9 @@ fn profile_text(profile: &Profile, options: &Options) -> String {
             None if histogram.types.is_empty() => {}
             None => sections.push(sites(histogram, top)),
         }
-        sections.extend(options.sizes.then(|| sizes(histogram)));
+        if options.sizes && histogram.objects != Some(0) {
+            sections.push(sizes(histogram));
+        }
     }
     sections.join("\n")
 }

@@ -44,8 +44,11 @@ fn foreign_files_are_refused_by_name() {
         "\u{feff}desc: (none)\ncmd: ./app\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let cases: [(&[u8], &str); 6] = [
         (b"", "empty"),
-        (b"{\"objects\": 3, \"types\": []}", "at byte 0"),
-        (b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0\x01\0\0\0\0\0\0\0\0\0\0\0", "byte 0"),
+        (b"{\"objects\": 3, \"types\": []}", "byte 0"),
+        (
+            b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0\x01\0\0\0\0\0\0\0\0\0\0\0",
+            "not a PyPy heap dump",
+        ),
         (&[0; 4096], "byte 0"),
         (&utf16, "UTF-16"),
         (b"v 10400 9\n", "version is 9"),

@@ -24,7 +24,7 @@ use crate::render::text::decode;
 const NEWEST_VERSION: u64 = 3;
 
 pub fn begins(head: &[u8]) -> bool {
-    let line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let line = head.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
     line.starts_with(b"v ") && numbers(&line[2..]).all(|number| number.is_ok())
 }
 
@@ -155,8 +155,15 @@ impl Replay {
     fn define_stack(&mut self, code: u64, caller: u64) -> Result<()> {
         let own = numbered(&self.code, code, "code address")?.copied();
         let caller = numbered(&self.stacks, caller, "stack")?.copied();
-        let blame = own.filter(|own| !own.for_caller).or(caller).or(own);
-        let blame = blame.unwrap_or_else(|| self.no_stack());
+        let blame = match (own, caller) {
+            (Some(own), Some(caller))
+                if own.for_caller
+                    || self.sites[own.site].gives_way_to(&self.sites[caller.site]) =>
+            {
+                caller
+            }
+            _ => own.or(caller).unwrap_or_else(|| self.no_stack()),
+        };
         self.stacks.push(blame);
         Ok(())
     }
@@ -257,6 +264,15 @@ mod tests {
         assert_eq!(rows(&profile.at_exit), [("load()", "a.cpp:12", 4, 64)]);
         assert_eq!((profile.peak.total_bytes, profile.allocations), (528, Some(8)));
         assert_eq!(profile.command.as_deref(), Some("./app -v"));
+    }
+
+    #[test]
+    fn an_unnamed_frame_gives_way_only_within_its_module() {
+        let in_app_and_lib = "s 3 lib, i 40 1, i 50 7, t 4 1, t 5 1, a 2 5, a 1 6, + 2, + 3";
+        assert_eq!(
+            rows(&replay(in_app_and_lib).unwrap().peak),
+            [("main", "app", 1, 2), ("<unnamed in lib>", "lib", 1, 1)]
+        );
     }
 
     #[test]

@@ -159,9 +159,10 @@ struct Tree {
 struct OpenNode {
     children_left: u64,
     bytes_left: u64,
-    /// The best site so far for the bytes below, and whether a caller would be a better one.
+    /// The best site so far for the bytes below.
     site: Rc<Frame>,
-    for_caller: bool,
+    /// No caller can be a better one.
+    settled: bool,
 }
 
 impl Tree {
@@ -170,7 +171,7 @@ impl Tree {
 
     fn new(bytes: u64) -> Self {
         let site = Rc::new(Frame::placeholder("<no stack>"));
-        let snapshot = OpenNode { children_left: 1, bytes_left: bytes, site, for_caller: true };
+        let snapshot = OpenNode { children_left: 1, bytes_left: bytes, site, settled: false };
         Tree { sites: Sites::new(), open: vec![snapshot] }
     }
 
@@ -186,15 +187,14 @@ impl Tree {
         parent.children_left -= 1;
         parent.bytes_left = (parent.bytes_left.checked_sub(bytes))
             .context("the parts of the tree are larger than the whole")?;
-        let is_root = depth == 1;
-        let (site, for_caller) = if parent.for_caller && !is_root {
-            let frame = parse_frame(text);
-            let for_caller = frame.allocates_for_its_caller();
-            (Rc::new(frame), for_caller)
-        } else {
-            (Rc::clone(&parent.site), parent.for_caller)
-        };
-        self.open.push(OpenNode { children_left, bytes_left: bytes, site, for_caller });
+        // The root has no frame, and each of its children is better than none.
+        let caller = (depth > 1 && !parent.settled).then(|| parse_frame(text));
+        let better = caller.filter(|caller| {
+            depth == 2 || parent.site.allocates_for_its_caller() || parent.site.gives_way_to(caller)
+        });
+        let settled = depth > 1 && better.is_none();
+        let site = better.map_or_else(|| Rc::clone(&parent.site), Rc::new);
+        self.open.push(OpenNode { children_left, bytes_left: bytes, site, settled });
         while let Some(done) = self.open.pop_if(|node| node.children_left == 0) {
             if done.bytes_left > 0 {
                 *self.sites.entry(Rc::unwrap_or_clone(done.site)).or_default() += done.bytes_left;
@@ -234,7 +234,9 @@ mod tests {
   n1: 600 0x1: load(void (*)(int)) (a.cpp:7)
    n0: 600 0x2: main (a.cpp:20)
   n0: 100 in 2 places, all below massif's threshold (1.00%)
- n0: 250 0x3: ??? (in /lib/libm.so)
+ n2: 250 0x3: ??? (in /lib/libm.so)
+  n0: 200 0x4: main (a.cpp:21)
+  n0: 50 0x5: sin (in /lib/libm.so)
  n0: 50 in 1 place, below massif's threshold (1.00%)";
 
     fn file(snapshots: &[(u64, &str, &str)]) -> String {
@@ -260,8 +262,9 @@ mod tests {
             rows.map(|row| (&*row.name, row.location.as_deref(), row.bytes)).collect::<Vec<_>>(),
             [
                 ("load(void (*)(int))", Some("a.cpp:7"), 600),
-                ("<unnamed in libm.so>", Some("/lib/libm.so"), 250),
+                ("<unnamed in libm.so>", Some("/lib/libm.so"), 200),
                 ("<below massif's threshold>", None, 150),
+                ("sin", Some("/lib/libm.so"), 50),
             ]
         );
         assert_eq!(profile.command.as_deref(), Some("./app a=b"));
@@ -284,10 +287,10 @@ mod tests {
     #[test]
     fn impossible_trees_are_named() {
         for (from, to, words) in [
-            ("n3:", "n4000000000:", "cut short at line 18, inside snapshot 0"),
-            ("n0: 250", "n0: 350", "line 17: the parts of the tree are larger"),
-            ("n0: 250", "n0: -1", "line 17: a whole number"),
-            ("n3:", "n2:", "line 18: a massif file has no such line"),
+            ("n3:", "n4000000000:", "cut short at line 20, inside snapshot 0"),
+            ("n2: 250", "n2: 350", "line 17: the parts of the tree are larger"),
+            ("n2: 250", "n2: -1", "line 17: a whole number"),
+            ("n3:", "n2:", "line 20: a massif file has no such line"),
         ] {
             let damaged = file(&[(1000, "peak", &TREE.replace(from, to))]);
             let error = format!("{:#}", read(damaged.as_bytes()).err().unwrap());

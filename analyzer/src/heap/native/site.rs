@@ -1,7 +1,8 @@
 //! Which frame of a stack to blame for an allocation.
 //!
 //! The innermost frames are the same for most of a program: `operator new`, called by a standard
-//! container. The site is the first frame beyond those.
+//! container. The site is the first frame beyond those. In a stripped library that frame often has
+//! no name, and gives way to the exported function that led to it.
 
 use crate::heap::histogram::Row;
 
@@ -74,6 +75,10 @@ impl Frame {
             None => "<unnamed>".to_owned(),
         };
         Frame { function, location: module.map(str::to_owned) }
+    }
+
+    pub fn gives_way_to(&self, caller: &Frame) -> bool {
+        self.function.starts_with("<unnamed in ") && self.location == caller.location
     }
 
     pub fn allocates_for_its_caller(&self) -> bool {

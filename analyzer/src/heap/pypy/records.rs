@@ -172,6 +172,7 @@ impl<V: Visitor, const WORD: usize> Parser<V, WORD> {
 
     fn finish(self, parsed: u64, end: u64) -> Result<V> {
         if let Some(start) = self.open_record.or((parsed < end).then_some(parsed)) {
+            ensure!(start > 0, "it is cut short at byte {end}, or not a PyPy heap dump at all");
             bail!("it is cut short at byte {end}, inside the record that starts at byte {start}");
         }
         ensure!(self.past_roots, "it is cut short at byte {end}, before the end of the roots");
