@@ -1,0 +1,77 @@
+//! All that the reader gives, as JSON in the layout of `scripts/read_capture.py`.
+
+use serde_json::{Value as Json, json};
+use tachograph_schema::{
+    Attributes, Change, Error, Item, Point, Reader, Reading, Series, SeriesKind, StoredSegment,
+    Value,
+};
+
+pub fn dump(capture: &[u8]) -> Result<Vec<Json>, Error> {
+    Reader::new(capture).map(|found| item(&found?)).collect()
+}
+
+pub fn item(item: &Item) -> Result<Json, Error> {
+    match item {
+        Item::Segment(stored) => segment(stored),
+        Item::Damage(damage) => Ok(json!({"damage": [damage.bytes.start, damage.bytes.end]})),
+        _ => unreachable!("an item that the tests do not know"),
+    }
+}
+
+pub fn bytes(bytes: &[u8]) -> Json {
+    str::from_utf8(bytes).map_or_else(|_| json!(bytes), |text| json!(text))
+}
+
+fn segment(stored: &StoredSegment) -> Result<Json, Error> {
+    let segment = stored.decode()?;
+    Ok(json!({
+        "bytes": [stored.bytes().start, stored.bytes().end],
+        "recording": stored.recording(),
+        "sequence": [stored.sequence().start(), stored.sequence().end()],
+        "sealed_us": stored.sealed_us(),
+        "ends_recording": stored.ends_recording(),
+        "start_us": segment.start_us,
+        "metadata": attributes(&segment.metadata),
+        "groups": Json::from_iter(segment.groups.iter().map(|group| json!({
+            "name": group.name, "interval_us": group.interval_us,
+            "previous_us": group.previous_us, "times_us": group.times_us,
+        }))),
+        "entities": Json::from_iter(segment.entities.iter().map(|entity| json!({
+            "id": entity.id.0, "kind": entity.kind, "parent": entity.parent.map(|id| id.0),
+            "born_us": entity.born_us, "ended_us": entity.ended_us,
+            "attributes": attributes(&entity.attributes),
+        }))),
+        "series": Json::from_iter(segment.series.iter().map(series)),
+        "events": Json::from_iter(segment.events.iter().map(|event| json!({
+            "time_us": event.time_us, "kind": event.kind, "entity": event.entity.map(|id| id.0),
+            "attributes": attributes(&event.attributes),
+        }))),
+        "skipped_records": segment.skipped_records,
+    }))
+}
+
+fn series(series: &Series) -> Json {
+    let pair = |reading: Reading| [reading.time_us, reading.value];
+    json!({
+        "group": series.group, "entity": series.entity.0, "metric": series.metric,
+        "unit": series.unit, "counter": series.kind == SeriesKind::Counter,
+        "baseline": series.baseline.map(pair), "latest": series.latest.map(pair),
+        "gap": series.gap.as_deref(), "points": Json::from_iter(series.points.iter().map(point)),
+    })
+}
+
+pub fn point(Point { row, change }: &Point) -> Json {
+    match change {
+        Change::Value(value) => json!([row, "value", value]),
+        Change::Reset(value) => json!([row, "reset", value]),
+        Change::Gap(reason) => json!([row, "gap", **reason]),
+    }
+}
+
+fn attributes(attributes: &Attributes) -> Json {
+    let pairs = attributes.iter().map(|(name, value)| match value {
+        Value::Int(number) => (name, json!(number)),
+        Value::Bytes(text) => (name, bytes(text)),
+    });
+    pairs.collect()
+}

@@ -1,0 +1,306 @@
+#!/usr/bin/env python3
+"""Print a capture as JSON lines: one for each segment, and one for each stretch of damage.
+
+A second reader of docs/format.md that shares no code with the first, so that a test can show
+the page to be enough. It needs only the zstd command. It holds the whole file in memory and
+checks little beyond the checksums: for real work, use tacho.
+"""
+
+import argparse
+import json
+import signal
+import struct
+import subprocess
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+SKIPPABLE_FRAME = struct.pack("<I", 0x184D2A54)
+HEADER_BYTES = 56
+STARTS_SEGMENT, ENDS_RECORDING = 1, 2
+
+
+class Unreadable(Exception):
+    """The capture cannot be read any further."""
+
+
+@dataclass
+class Chunk:
+    start: int
+    end: int
+    flags: int
+    recording: int
+    sequence: int
+    sealed_us: int
+    frame: bytes
+
+    def follows(self, last: "Chunk") -> bool:
+        expected = (last.end, last.recording, last.sequence + 1)
+        return (self.start, self.recording, self.sequence) == expected
+
+
+def chunk_at(data: bytes, start: int) -> Chunk | None:
+    if data[start : start + 4] != SKIPPABLE_FRAME:
+        return None
+    length = 8 + int.from_bytes(data[start + 4 : start + 8], "little")
+    header = data[start : start + min(length, 256)]
+    if len(header) != length or zlib.crc32(header[:-4]) != int.from_bytes(header[-4:], "little"):
+        return None
+    version = int.from_bytes(header[12:14], "little")
+    if version > 1:
+        raise Unreadable(f"it is in format version {version}, and this script reads version 1")
+    if version != 1 or length != HEADER_BYTES:
+        return None
+    flags, recording, sequence, sealed_us, stored, _, crc = struct.unpack("<HQQqIII", header[14:52])
+    end = start + length + stored
+    frame = data[start + length : end]
+    if len(frame) != stored or zlib.crc32(frame) != crc:
+        return None
+    return Chunk(start, end, flags, recording, sequence, sealed_us, frame)
+
+
+def segments(data: bytes) -> Iterator[list[Chunk]]:
+    segment: list[Chunk] = []
+    position = 0
+    while (magic := data.find(b"tach", position + 8)) >= 0:
+        chunk = chunk_at(data, magic - 8)
+        position = chunk.end if chunk else magic - 7
+        if chunk and chunk.flags & STARTS_SEGMENT:
+            if segment:
+                yield segment
+            segment = [chunk]
+        elif chunk and segment and chunk.follows(segment[-1]):
+            segment.append(chunk)
+    if segment:
+        yield segment
+
+
+def unzigzag(number: int) -> int:
+    return -(number + 1) // 2 if number % 2 else number // 2
+
+
+def wrap(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
+
+
+class Cursor:
+    """Takes LEB128 numbers and bincode fields off the front of some bytes."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data, self.position = data, 0
+
+    def __bool__(self) -> bool:
+        return self.position < len(self.data)
+
+    def take(self, length: int) -> bytes:
+        start, self.position = self.position, self.position + length
+        if self.position > len(self.data):
+            raise Unreadable("a record is cut short")
+        return self.data[start : self.position]
+
+    def leb128(self) -> int:
+        number = 0
+        for shift in range(0, 64, 7):
+            byte = self.take(1)[0]
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return number
+        raise Unreadable("a number is too long")
+
+    def uint(self) -> int:
+        first = self.take(1)[0]
+        if first < 251:
+            return first
+        return int.from_bytes(self.take({251: 2, 252: 4, 253: 8}[first]), "little")
+
+    def signed(self) -> int:
+        return unzigzag(self.uint())
+
+    def optional(self, field: Callable[[], T]) -> T | None:
+        return field() if self.uint() else None
+
+    def blob(self) -> bytes:
+        return self.take(self.uint())
+
+    def string(self) -> str:
+        return self.blob().decode()
+
+    def reading(self) -> list[int]:
+        return [self.signed(), self.signed()]
+
+    def value(self) -> int | str | list[int]:
+        """Bytes that are not UTF-8 come out as a list of numbers."""
+        if self.uint() == 0:
+            return self.signed()
+        blob = self.blob()
+        try:
+            return blob.decode()
+        except UnicodeDecodeError:
+            return list(blob)
+
+    def attributes(self) -> Json:
+        return {self.string(): self.value() for _ in range(self.uint())}
+
+
+class Segment:
+    def __init__(self) -> None:
+        self.opening: Json = {}
+        self.groups: list[Json] = []
+        self.entities: dict[int, Json] = {}
+        self.series: list[Json] = []
+        self.events: list[Json] = []
+        self.last_values: list[int] = []
+        self.skipped_records = 0
+
+    def apply(self, tag: int, body: Cursor) -> None:
+        match tag // 2:
+            case 1:
+                self.opening = {"start_us": body.signed(), "metadata": body.attributes()}
+            case 2:
+                self.group(body)
+            case 3:
+                self.entity(body)
+            case 4:
+                self.declare_series(body)
+            case 5:
+                self.samples(body)
+            case 6:
+                self.event(body)
+            case 7:
+                entity = self.entities[body.uint()]
+                entity["ended_us"] = body.signed()
+            case kind if tag % 2:
+                raise Unreadable(f"it holds a record of kind {kind}, which this script cannot read")
+            case _:
+                self.skipped_records += 1
+
+    def group(self, body: Cursor) -> None:
+        group: Json = {
+            "name": body.string(),
+            "interval_us": body.optional(body.signed),
+            "previous_us": body.optional(body.signed),
+            "times_us": [],
+        }
+        self.groups.append(group)
+
+    def entity(self, body: Cursor) -> None:
+        entity: Json = {
+            "id": body.uint(),
+            "kind": body.string(),
+            "parent": body.optional(body.uint),
+            "born_us": body.optional(body.signed),
+            "ended_us": None,
+        }
+        self.entities.setdefault(entity["id"], entity)["attributes"] = body.attributes()
+
+    def declare_series(self, body: Cursor) -> None:
+        series: Json = {
+            "group": body.uint(),
+            "entity": body.uint(),
+            "metric": body.string(),
+            "unit": body.string(),
+            "counter": bool(body.uint()),
+            "baseline": body.optional(body.reading),
+            "latest": body.optional(body.reading),
+            "gap": body.optional(body.string),
+            "points": [],
+        }
+        self.series.append(series)
+        self.last_values.append(series["latest"][1] if series["latest"] else 0)
+
+    def event(self, body: Cursor) -> None:
+        event = {
+            "time_us": body.signed(),
+            "kind": body.string(),
+            "entity": body.optional(body.uint),
+            "attributes": body.attributes(),
+        }
+        self.events.append(event)
+
+    def samples(self, body: Cursor) -> None:
+        rows = self.groups[body.uint()]["times_us"]
+        times, columns, steps, values = (Cursor(body.blob()) for _ in range(4))
+        reasons = [body.string() for _ in range(body.uint())]
+
+        first_row, distance = len(rows), 0
+        if times:
+            rows.append(unzigzag(times.leb128()))
+        while times:
+            distance += unzigzag(times.leb128())
+            rows.append(wrap(rows[-1] + distance))
+
+        number = -1
+        while columns:
+            number += 1 + columns.leb128()
+            points, row = self.series[number]["points"], first_row - 1
+            for _ in range(columns.leb128()):
+                skipped, operation = divmod(steps.leb128(), 4)
+                row += 1 + skipped
+                if operation == 2:
+                    points.append([row, "gap", reasons[values.leb128()]])
+                else:
+                    value = wrap(self.last_values[number] + unzigzag(values.leb128()))
+                    self.last_values[number] = value
+                    points.append([row, ("value", "reset")[operation], value])
+
+
+def decode(chunks: list[Chunk]) -> Json:
+    frames = b"".join(chunk.frame for chunk in chunks)
+    unpacked = subprocess.run(["zstd", "-dc"], input=frames, stdout=subprocess.PIPE, check=True)
+    records, segment = Cursor(unpacked.stdout), Segment()
+    while records:
+        segment.apply(records.leb128(), Cursor(records.take(records.leb128())))
+    first, last = chunks[0], chunks[-1]
+    return {
+        "bytes": [first.start, last.end],
+        "recording": first.recording,
+        "sequence": [first.sequence, last.sequence],
+        "sealed_us": last.sealed_us,
+        "ends_recording": bool(last.flags & ENDS_RECORDING),
+        **segment.opening,
+        "groups": segment.groups,
+        "entities": list(segment.entities.values()),
+        "series": segment.series,
+        "events": segment.events,
+        "skipped_records": segment.skipped_records,
+    }
+
+
+def items(data: bytes) -> Iterator[Json]:
+    position = 0
+    for chunks in segments(data):
+        if position < chunks[0].start:
+            yield {"damage": [position, chunks[0].start]}
+        yield decode(chunks)
+        position = chunks[-1].end
+    if position == 0:
+        raise Unreadable("it holds no segment of a Tachograph capture")
+    if position < len(data):
+        yield {"damage": [position, len(data)]}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("capture", help="a .tacho file, or - for stdin")
+    path = parser.parse_args().capture
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        for item in items(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()):
+            print(json.dumps(item))
+    except (Unreadable, OSError, subprocess.CalledProcessError) as error:
+        print(f"{path}: {error}", file=sys.stderr)
+        return 2
+    except (LookupError, UnicodeDecodeError):
+        print(f"{path}: a record is malformed", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
