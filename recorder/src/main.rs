@@ -1,7 +1,65 @@
 //! `tacho-record` samples a process tree, the system and the board into a capture.
+//!
+//! A `session` owns the target and the signals, and drives a `recording`. That samples each
+//! `source` on a `schedule` and hands chunks to the `sink`, which stores them on its own thread.
 
+mod clock;
+mod cost;
 mod kernel_file;
+mod launch;
 mod messages;
+mod metadata;
+mod options;
+mod recording;
+mod schedule;
+mod session;
+mod sink;
 mod source;
+mod sys;
+mod tasks;
 
-fn main() {}
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use crate::launch::CannotRun;
+use crate::options::{Mode, Options};
+
+/// How the recorder should end.
+enum Outcome {
+    Code(u8),
+    Signal(i32),
+    RecordingFailed,
+}
+
+impl From<ExitStatus> for Outcome {
+    fn from(status: ExitStatus) -> Self {
+        status.signal().map_or(Outcome::Code(status.code().unwrap_or(1) as u8), Outcome::Signal)
+    }
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let outcome = run(&options).unwrap_or_else(|error| {
+        messages::note(format_args!("{error:#}"));
+        let cannot_run = error.downcast_ref::<CannotRun>();
+        cannot_run.map_or(Outcome::RecordingFailed, |cause| Outcome::Code(cause.exit_code()))
+    });
+    messages::flush();
+    match outcome {
+        Outcome::Code(code) => code.into(),
+        Outcome::Signal(signal) => sys::signals::die_of(signal),
+        // As with `env` and `timeout`, this leaves the low statuses to the command.
+        Outcome::RecordingFailed if options.mode() == Mode::Launch => 125.into(),
+        Outcome::RecordingFailed => ExitCode::FAILURE,
+    }
+}
+
+fn run(options: &Options) -> Result<Outcome> {
+    for (option, folder) in [("--sysroot", &options.sysroot), ("--procfs", &options.procfs)] {
+        ensure!(folder.is_dir(), "{option} {} is not a folder", folder.display());
+    }
+    session::run(options)
+}

@@ -1,15 +1,70 @@
-//! What the recorder says on stderr.
+//! What the recorder says on stderr. A passing thread does the writing, since stderr may be a
+//! full pipe or a paused terminal.
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{mem, thread};
+
+use crate::sys::signals;
+
+/// While stderr is blocked, messages beyond this much are dropped.
+const MAX_WAITING_BYTES: usize = 64 << 10;
+const PATIENCE_AT_EXIT: Duration = Duration::from_secs(2);
+
+struct Outbox {
+    text: String,
+    being_written: bool,
+}
+
+static OUTBOX: Mutex<Outbox> = Mutex::new(Outbox { text: String::new(), being_written: false });
+static EMPTIED: Condvar = Condvar::new();
 
 /// Messages quote names and paths, so control characters are spelled out.
 pub fn note(message: impl Display) {
-    let mut line = String::from("tacho-record: ");
-    for c in message.to_string().chars() {
-        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+    let message = message.to_string();
+    let mut outbox = outbox();
+    if outbox.text.len() > MAX_WAITING_BYTES {
+        return;
     }
-    line.push('\n');
-    // With stderr closed there is nobody left to tell.
-    let _ = io::stderr().write_all(line.as_bytes());
+    outbox.text.push_str("tacho-record: ");
+    for c in message.chars() {
+        if c.is_control() { outbox.text.extend(c.escape_default()) } else { outbox.text.push(c) }
+    }
+    outbox.text.push('\n');
+    if !mem::replace(&mut outbox.being_written, true) {
+        drop(outbox);
+        if thread::Builder::new().spawn(deliver).is_err() {
+            write_out();
+        }
+    }
+}
+
+/// Gives the last messages a moment to get out.
+pub fn flush() {
+    drop(EMPTIED.wait_timeout_while(outbox(), PATIENCE_AT_EXIT, |outbox| outbox.being_written));
+}
+
+fn deliver() {
+    signals::block_all();
+    write_out();
+}
+
+fn write_out() {
+    loop {
+        let mut outbox = outbox();
+        let text = mem::take(&mut outbox.text);
+        if text.is_empty() {
+            outbox.being_written = false;
+            return EMPTIED.notify_all();
+        }
+        drop(outbox);
+        // With stderr closed there is nobody left to tell.
+        let _ = io::stderr().write_all(text.as_bytes());
+    }
+}
+
+fn outbox() -> MutexGuard<'static, Outbox> {
+    OUTBOX.lock().unwrap_or_else(PoisonError::into_inner)
 }

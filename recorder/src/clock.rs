@@ -1,0 +1,68 @@
+//! The monotonic clock that times every sample, and the anchors that tie it to the other two.
+
+use rustix::time::{ClockId, clock_gettime};
+use tachograph_schema::{Attributes, Writer};
+
+/// A clock has jumped if it has moved this far against the monotonic one.
+const JUMP_US: i64 = 10_000;
+
+/// The three clocks at one moment.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub now_us: i64,
+    /// Also counts time spent suspended.
+    pub boot_us: i64,
+    pub wall_us: i64,
+}
+
+pub trait Clock {
+    fn now_us(&self) -> i64;
+    fn moment(&self) -> Moment;
+}
+
+pub struct KernelClock;
+
+impl Clock for KernelClock {
+    fn now_us(&self) -> i64 {
+        now_us()
+    }
+
+    fn moment(&self) -> Moment {
+        let read = || Moment {
+            now_us: now_us(),
+            boot_us: read_us(ClockId::Boottime),
+            wall_us: read_us(ClockId::Realtime),
+        };
+        // Losing the core between the readings would look like a jump.
+        let first = read();
+        if now_us() - first.now_us < JUMP_US / 4 { first } else { read() }
+    }
+}
+
+pub fn now_us() -> i64 {
+    read_us(ClockId::Monotonic)
+}
+
+pub fn read_us(clock: ClockId) -> i64 {
+    let time = clock_gettime(clock);
+    time.tv_sec * 1_000_000 + time.tv_nsec / 1000
+}
+
+/// The last moment that was written to the capture.
+pub struct Anchor(Moment);
+
+impl Anchor {
+    pub fn write(capture: &mut Writer, at: Moment) -> Self {
+        let clocks = Attributes::new().with("boot_us", at.boot_us).with("wall_us", at.wall_us);
+        capture.event(at.now_us, "anchor", None, clocks);
+        Anchor(at)
+    }
+
+    /// Whether it still gives the right boot time and wall time.
+    pub fn holds(&self, at: Moment) -> bool {
+        let passed_us = at.now_us - self.0.now_us;
+        [at.boot_us - self.0.boot_us, at.wall_us - self.0.wall_us]
+            .iter()
+            .all(|moved_us| (moved_us - passed_us).abs() < JUMP_US)
+    }
+}

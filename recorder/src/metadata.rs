@@ -1,0 +1,70 @@
+//! What a capture says about where and how it was recorded.
+
+use std::ffi::OsStr;
+use std::hash::{BuildHasher, RandomState};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{env, fs};
+
+use crate::options::{Mode, Options};
+use tachograph_schema::Attributes;
+
+const PROC_MAGIC: u32 = 0x9fa0;
+const SYSFS_MAGIC: u32 = 0x6265_6572;
+
+/// The standard library seeds its hashers from the kernel, without blocking early in a boot.
+pub fn new_recording_id() -> u64 {
+    RandomState::new().hash_one((std::process::id(), crate::clock::now_us()))
+}
+
+pub fn gather(options: &Options) -> Attributes {
+    let uname = rustix::system::uname();
+    let own_options = env::args_os().skip(1).take_while(|argument| argument != "--");
+    let mode = match options.mode() {
+        Mode::Launch => "launch",
+        Mode::Attach => "attach",
+        Mode::System => "system",
+    };
+    let mut metadata = Attributes::new()
+        .with("host", uname.nodename().to_bytes())
+        .with("kernel", uname.release().to_bytes())
+        .with("arch", uname.machine().to_bytes())
+        .with("clock_ticks_hz", procfs::ticks_per_second() as i64)
+        .with("page_bytes", procfs::page_size() as i64)
+        .with("recorder_version", env!("CARGO_PKG_VERSION"))
+        .with("options", &*nul_terminated(own_options))
+        .with("mode", mode);
+    if let Ok(boot_id) = fs::read(options.procfs.join("sys/kernel/random/boot_id")) {
+        metadata.set("boot_id", boot_id.trim_ascii());
+    }
+    if options.mode() == Mode::Launch && !options.no_cmdline {
+        metadata.set("command", &*nul_terminated(&options.command));
+    }
+    if is_simulated(&options.sysroot, &options.procfs) {
+        metadata.set("simulated", 1);
+    }
+    for (key, value) in &options.tags {
+        metadata.set(&format!("tag.{key}"), value.as_str());
+    }
+    metadata
+}
+
+/// The host's own /proc and /sys, mounted elsewhere in a container, are not simulated.
+fn is_simulated(sysroot: &Path, procfs: &Path) -> bool {
+    let is_other_than = |magic, path: &Path| {
+        rustix::fs::statfs(path).is_ok_and(|system| system.f_type as u32 != magic)
+    };
+    let staged_board = is_other_than(SYSFS_MAGIC, &sysroot.join("sys"))
+        || is_other_than(PROC_MAGIC, &sysroot.join("proc"))
+        || !sysroot.join("sys").exists();
+    (sysroot != Path::new("/") && staged_board) || is_other_than(PROC_MAGIC, procfs)
+}
+
+fn nul_terminated(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for argument in arguments {
+        bytes.extend_from_slice(argument.as_ref().as_bytes());
+        bytes.push(0);
+    }
+    bytes
+}

@@ -1,0 +1,128 @@
+//! The command line.
+
+mod quantity;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Parser, value_parser};
+
+pub use self::quantity::Every;
+
+const EXAMPLES: &str = "\
+Times are seconds, or have a unit: 100ms, 2m, 1h.
+
+Examples:
+  tacho-record -o run.tacho -- ./infer model.rknn    launch a command and record its whole tree
+  tacho-record --pid 1234 -d 1m                      attach to a running process for a minute
+  tacho-record -o /var/log/tacho --keep 200MiB       watch the system, in bounded disk space
+
+Read a capture with `tacho summary FILE`.";
+
+/// Records a process tree, the system and the board into a capture.
+#[derive(Parser)]
+#[command(name = "tacho-record", version, after_help = EXAMPLES)]
+#[command(group = ArgGroup::new("target"))]
+pub struct Options {
+    /// The command to launch. With no target, the system and the board alone are recorded
+    #[arg(last = true, group = "target")]
+    pub command: Vec<OsString>,
+
+    /// Attach to this process and its descendants (repeatable)
+    #[arg(long = "pid", value_name = "PID", group = "target")]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    pub pids: Vec<i32>,
+
+    /// The capture; - for stdout; a folder for rotation or repeats [default: a timestamped name]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Replace an existing capture
+    #[arg(long)]
+    pub force: bool,
+
+    /// Time between samples of tasks. Halving it about doubles the cost [default: 0.1]
+    #[arg(short, long = "interval", value_name = "T", value_parser = quantity::time_us)]
+    interval_us: Option<i64>,
+
+    /// Time between samples of the system and the board [default: 1, or -i with no target]
+    #[arg(long = "system-interval", value_name = "T", value_parser = quantity::time_us)]
+    system_interval_us: Option<i64>,
+
+    /// Stop recording after this long. A launched command is still waited for
+    #[arg(short, long = "duration", value_name = "T", value_parser = quantity::time_us)]
+    pub duration_us: Option<i64>,
+
+    /// Take one full sample and stop
+    #[arg(long, conflicts_with_all = ["duration_us", "command", "rotate", "keep_bytes"])]
+    pub once: bool,
+
+    /// The most data that a crash or a power cut can cost. Each flush syncs the file
+    #[arg(long = "flush", value_name = "T", default_value = "2", value_parser = quantity::time_us)]
+    pub flush_us: i64,
+
+    /// Record each thread (the default)
+    #[arg(long, overrides_with = "no_threads")]
+    threads: bool,
+
+    /// Record processes only, which is cheaper
+    #[arg(long)]
+    pub no_threads: bool,
+
+    /// Leave out command lines, which may hold secrets
+    #[arg(long)]
+    pub no_cmdline: bool,
+
+    /// A label for comparing and grouping runs (repeatable)
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = quantity::tag)]
+    pub tags: Vec<(String, String)>,
+
+    /// Write numbered files, and start the next at this size (16MiB) or age (1h)
+    #[arg(long, value_name = "SIZE|T", value_parser = quantity::every)]
+    pub rotate: Option<Every>,
+
+    /// Write numbered files, and delete the oldest to stay within this size
+    #[arg(long = "keep", value_name = "SIZE", value_parser = quantity::size_bytes)]
+    pub keep_bytes: Option<u64>,
+
+    /// The root of the board's files: DIR/sys, DIR/proc/rknpu, DIR/proc/device-tree
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    pub sysroot: PathBuf,
+
+    /// Where tasks and system counters are read
+    #[arg(long, value_name = "DIR", default_value = "/proc")]
+    pub procfs: PathBuf,
+}
+
+/// What is recorded besides the system and the board.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Launch,
+    Attach,
+    System,
+}
+
+impl Options {
+    pub fn mode(&self) -> Mode {
+        if !self.command.is_empty() {
+            Mode::Launch
+        } else if !self.pids.is_empty() {
+            Mode::Attach
+        } else {
+            Mode::System
+        }
+    }
+
+    pub fn task_interval_us(&self) -> i64 {
+        self.interval_us.unwrap_or(100_000)
+    }
+
+    pub fn system_interval_us(&self) -> i64 {
+        let followed = self.interval_us.filter(|_| self.mode() == Mode::System);
+        self.system_interval_us.or(followed).unwrap_or(1_000_000)
+    }
+
+    pub fn rotates(&self) -> bool {
+        self.rotate.is_some() || self.keep_bytes.is_some()
+    }
+}

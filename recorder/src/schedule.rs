@@ -1,0 +1,58 @@
+//! When things are due.
+
+/// Deadlines at whole multiples of an interval after the start of the recording. Lateness
+/// therefore never adds up, and cadences whose intervals divide each other share wake-ups.
+pub struct Cadence {
+    start_us: i64,
+    due_us: i64,
+    /// Deadlines that passed while an earlier one was still waiting to be served.
+    pub missed: i64,
+}
+
+impl Cadence {
+    /// It is due at once.
+    pub fn new(start_us: i64) -> Self {
+        Cadence { start_us, due_us: start_us, missed: 0 }
+    }
+
+    pub fn due_us(&self) -> i64 {
+        self.due_us
+    }
+
+    /// Whether it is due. If so, it moves on to the first deadline after `now_us`.
+    pub fn take(&mut self, now_us: i64, interval_us: i64) -> bool {
+        if now_us < self.due_us {
+            return false;
+        }
+        // However long setting up took, the first sample is not late.
+        if self.due_us > self.start_us {
+            self.missed += (now_us - self.due_us) / interval_us;
+        }
+        self.due_us = now_us + interval_us - (now_us - self.start_us) % interval_us;
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lateness_does_not_add_up() {
+        let mut cadence = Cadence::new(5);
+        assert!(cadence.take(5, 100));
+        assert!(!cadence.take(104, 100));
+        assert!(cadence.take(190, 100));
+        assert_eq!((cadence.due_us(), cadence.missed), (205, 0));
+    }
+
+    #[test]
+    fn a_stall_is_counted_and_not_made_up_for() {
+        let mut cadence = Cadence::new(0);
+        assert!(cadence.take(250, 100));
+        // This sample stands for the deadline at 700. Those from 300 to 600 got none.
+        assert!(cadence.take(730, 100));
+        assert!(!cadence.take(731, 100));
+        assert_eq!((cadence.due_us(), cadence.missed), (800, 4));
+    }
+}

@@ -1,0 +1,243 @@
+//! One run of the recorder, from finding its target to the status that it exits with.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use tachograph_schema::Attributes;
+
+use crate::clock::{self, KernelClock};
+use crate::cost::OwnMemory;
+use crate::launch::{self, Launched};
+use crate::options::{Every, Mode, Options};
+use crate::recording::Recording;
+use crate::sink::{Rotation, Sink, Store};
+use crate::source::{Presence, Source};
+use crate::sys::signals::{self, Signal, Signals};
+use crate::sys::{children, inherited};
+use crate::tasks::{self, Exit, Tree};
+use crate::{Outcome, messages, metadata};
+
+pub fn run(options: &Options) -> Result<Outcome> {
+    // Opening a FIFO waits for its reader, and Ctrl-C must still work then.
+    let store = Store::open(options)?;
+    let signals = Signals::take_over().context("cannot take over signals")?;
+    let mut recording = start_recording(options, store)?;
+    let mut session = Session::start(options, signals, &mut recording)?;
+
+    let reason = if options.once { "once" } else { session.record(options, &mut recording) };
+    let sink = recording.finish(session.target(), reason);
+    session.tree = None;
+    let stored = sink.close(|| session.serve_signals()).inspect_err(|error| messages::note(error));
+    Ok(match session.wait_for_command() {
+        Some(status) if !status.success() => status.into(),
+        _ if stored.is_err() => Outcome::RecordingFailed,
+        _ => Outcome::Code(0),
+    })
+}
+
+fn start_recording(options: &Options, store: Store) -> Result<Recording<KernelClock>> {
+    let rotation = Rotation::new(options.rotate, options.keep_bytes, clock::now_us());
+    let flush_us = match options.rotate {
+        Some(Every::Micros(period_us)) => options.flush_us.min(period_us),
+        _ => options.flush_us,
+    };
+    let sink = Sink::start(store, rotation)?;
+    let mut recording = Recording::new(KernelClock, metadata::gather(options), sink, flush_us)?;
+    let sources: Vec<Box<dyn Source>> = Vec::new();
+    sources.into_iter().for_each(|source| recording.add(source));
+    Ok(recording)
+}
+
+struct Session {
+    signals: Signals,
+    tree: Option<Tree>,
+    /// The launched command, until it has ended.
+    command: Option<Launched>,
+    status: Option<ExitStatus>,
+    /// A child starts with our memory, so a peak up to this may be ours and not its own.
+    inherited_rss_kib: Option<i64>,
+}
+
+impl Session {
+    fn start(
+        options: &Options,
+        signals: Signals,
+        recording: &mut Recording<KernelClock>,
+    ) -> Result<Self> {
+        let mut session =
+            Session { signals, tree: None, command: None, status: None, inherited_rss_kib: None };
+        let target = match options.mode() {
+            Mode::System => return Ok(session),
+            Mode::Attach => tasks::Target::Pids(options.pids.clone()),
+            Mode::Launch => {
+                let born_us = clock::now_us();
+                let pid = session.launch(options)?;
+                tasks::Target::Launched { pid: pid as i32, born_us }
+            }
+        };
+        let config = tasks::Config {
+            procfs: options.procfs.clone(),
+            interval_us: options.task_interval_us(),
+            threads: !options.no_threads,
+            cmdline: !options.no_cmdline,
+            target,
+        };
+        match Tree::new(recording.capture(), config, clock::now_us()) {
+            Ok(tree) => session.tree = Some(tree),
+            // The command runs by now, and must be seen through.
+            Err(error) if session.command.is_some() => {
+                Presence::new("tasks").missing(
+                    recording.capture(),
+                    clock::now_us(),
+                    &format!("{error:#}"),
+                );
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(session)
+    }
+
+    fn launch(&mut self, options: &Options) -> Result<u32> {
+        if let Some(engine) = launch::container_client(&options.command) {
+            messages::note(format_args!(
+                "this records only the {engine} client, not the container. Start the container, then \
+                 attach with --pid \"$({engine} inspect -f '{{{{.State.Pid}}}}' NAME)\", or run \
+                 tacho-record inside it"
+            ));
+        }
+        if let Err(error) = rustix::process::set_child_subreaper(Some(rustix::process::getpid())) {
+            messages::note(format_args!("cannot adopt orphans, so some may be missed: {error}"));
+        }
+        let pid = self.command.insert(Launched::start(&options.command)?).pid;
+        self.inherited_rss_kib = OwnMemory::open().peak_rss_kib();
+        inherited::release_descriptors();
+        Ok(pid)
+    }
+
+    fn target(&mut self) -> Option<&mut dyn Source> {
+        self.tree.as_mut().map(|tree| tree as _)
+    }
+
+    /// Samples until there is a reason to stop, and returns it.
+    fn record(
+        &mut self,
+        options: &Options,
+        recording: &mut Recording<KernelClock>,
+    ) -> &'static str {
+        let end_us = options.duration_us.map_or(i64::MAX, |us| recording.start_us() + us);
+        loop {
+            let due_us = recording.tick(self.target());
+            if self.command.is_none() && self.tree.as_ref().is_some_and(Tree::is_over) {
+                return "exit";
+            }
+            if recording.cannot_be_stored() {
+                return "output";
+            }
+            if let Some(signal) = self.signals.wait(due_us.min(end_us) - clock::now_us()) {
+                if self.handle(signal, Some(recording)) {
+                    return "signal";
+                }
+                if self.status.is_some() {
+                    return "exit";
+                }
+            }
+            if clock::now_us() >= end_us {
+                return "duration";
+            }
+        }
+    }
+
+    /// Handles the signals that are waiting. False if one asks the recorder to stop.
+    fn serve_signals(&mut self) -> bool {
+        while let Some(signal) = self.signals.wait(0) {
+            if self.handle(signal, None) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn wait_for_command(&mut self) -> Option<ExitStatus> {
+        while self.command.is_some() {
+            if let Some(signal) = self.signals.wait(i64::MAX) {
+                self.handle(signal, None);
+            }
+        }
+        self.status
+    }
+
+    /// Says whether the signal asks the recorder itself to stop.
+    fn handle(
+        &mut self,
+        signal: Signal,
+        mut recording: Option<&mut Recording<KernelClock>>,
+    ) -> bool {
+        let Some(command) = &mut self.command else { return obey(signal) };
+        command.relay(signal);
+        while signal.number == SIGCHLD
+            && let Some(pid) = children::next_dead()
+        {
+            self.reap(pid, recording.as_deref_mut());
+        }
+        false
+    }
+
+    fn reap(&mut self, pid: u32, recording: Option<&mut Recording<KernelClock>>) {
+        let now_us = clock::now_us();
+        let mut capture = recording.map(Recording::capture);
+        if let (Some(tree), Some(capture)) = (&mut self.tree, &mut capture) {
+            tree.before_reap(capture, pid as i32, now_us);
+        }
+        let Some((status, usage)) = children::reap(pid) else { return };
+        let exit =
+            status.signal().map_or(Exit::Code(status.code().unwrap_or_default()), Exit::Signal);
+        if let (Some(tree), Some(capture)) = (&mut self.tree, &mut capture) {
+            let usage = usage_of(&usage, self.inherited_rss_kib);
+            tree.reaped(capture, tasks::Reaped { pid: pid as i32, exit, usage }, now_us);
+        }
+        if self.command.take_if(|command| command.pid == pid).is_some() {
+            self.status = Some(status);
+            let (how, number) = match exit {
+                Exit::Code(code) => ("code", code),
+                Exit::Signal(signal) => ("signal", signal),
+            };
+            if let Some(capture) = capture {
+                capture.event(now_us, "exit", None, Attributes::new().with(how, i64::from(number)));
+            }
+        }
+    }
+}
+
+/// Acts on a signal with no command to pass it to, and says whether it means "stop".
+pub fn obey(signal: Signal) -> bool {
+    match signal.number {
+        // Under nohup, the recording is meant to outlive the terminal.
+        SIGHUP => !inherited::was_ignored(SIGHUP),
+        SIGINT | SIGTERM | libc::SIGQUIT => true,
+        libc::SIGTSTP => {
+            signals::suffer(signal.number);
+            false
+        }
+        _ => false,
+    }
+}
+
+#[allow(clippy::useless_conversion, reason = "these fields are narrower on 32-bit targets")]
+fn usage_of(usage: &libc::rusage, inherited_rss_kib: Option<i64>) -> tasks::Usage {
+    const BLOCK_BYTES: i64 = 512;
+    let us = |time: libc::timeval| i64::from(time.tv_sec) * 1_000_000 + i64::from(time.tv_usec);
+    let peak_rss_kib = i64::from(usage.ru_maxrss);
+    tasks::Usage {
+        user_us: us(usage.ru_utime),
+        system_us: us(usage.ru_stime),
+        minor_faults: usage.ru_minflt.into(),
+        major_faults: usage.ru_majflt.into(),
+        read_bytes: i64::from(usage.ru_inblock) * BLOCK_BYTES,
+        write_bytes: i64::from(usage.ru_oublock) * BLOCK_BYTES,
+        peak_rss_kib: inherited_rss_kib
+            .is_some_and(|kib| peak_rss_kib > kib)
+            .then_some(peak_rss_kib),
+    }
+}

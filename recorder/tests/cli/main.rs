@@ -1,0 +1,3 @@
+//! Tests that drive the real recorder on real processes.
+
+mod harness;
