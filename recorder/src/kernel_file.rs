@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 /// No kernel file that is read whole comes near this. A stand-in for one might never end.
-const MAX_BYTES: usize = 1 << 20;
+pub const MAX_BYTES: usize = 1 << 20;
 
 /// Reads a held file from its start, which makes the kernel write it afresh.
 ///
@@ -27,6 +27,23 @@ pub fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> 
 /// A decimal integer, with any white space around it.
 pub fn integer(text: &[u8]) -> Option<i64> {
     str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
+}
+
+/// The lines of a text.
+pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| byte == b'\n')
+}
+
+/// A number with up to two decimals, such as `0.52`, in hundredths.
+pub fn hundredths(text: &[u8]) -> Option<i64> {
+    let mut parts = text.splitn(2, |&byte| byte == b'.');
+    let whole = integer(parts.next()?).filter(|_| !text.starts_with(b"-"))?;
+    let fraction = match *parts.next().unwrap_or(b"0") {
+        [tenths] => integer(&[tenths, b'0'])?,
+        [tenths @ b'0'..=b'9', last] => integer(&[tenths, last])?,
+        _ => return None,
+    };
+    whole.checked_mul(100)?.checked_add(fraction)
 }
 
 /// The words of a text, apart by any white space.

@@ -3,6 +3,7 @@
 //! A `session` owns the target and the signals, and drives a `recording`. That samples each
 //! `source` on a `schedule` and hands chunks to the `sink`, which stores them on its own thread.
 
+mod board;
 mod clock;
 mod cost;
 mod kernel_file;
@@ -10,12 +11,15 @@ mod launch;
 mod messages;
 mod metadata;
 mod options;
+mod probe;
 mod recording;
 mod schedule;
+mod sensor;
 mod session;
 mod sink;
 mod source;
 mod sys;
+mod system;
 mod tasks;
 
 use std::os::unix::process::ExitStatusExt;
@@ -25,7 +29,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::launch::CannotRun;
-use crate::options::{Mode, Options};
+use crate::options::{Action, Mode, Options};
 
 /// How the recorder should end.
 enum Outcome {
@@ -41,7 +45,7 @@ impl From<ExitStatus> for Outcome {
 }
 
 fn main() -> ExitCode {
-    let options = Options::parse();
+    let options = Options::parse().checked();
     let outcome = run(&options).unwrap_or_else(|error| {
         messages::note(format_args!("{error:#}"));
         let cannot_run = error.downcast_ref::<CannotRun>();
@@ -60,6 +64,9 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Result<Outcome> {
     for (option, folder) in [("--sysroot", &options.sysroot), ("--procfs", &options.procfs)] {
         ensure!(folder.is_dir(), "{option} {} is not a folder", folder.display());
+    }
+    if let Some(Action::Probe(probe)) = &options.action {
+        return probe.run(&options.procfs, options.board()).map(|()| Outcome::Code(0));
     }
     session::run(options)
 }

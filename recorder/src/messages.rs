@@ -21,17 +21,23 @@ struct Outbox {
 static OUTBOX: Mutex<Outbox> = Mutex::new(Outbox { text: String::new(), being_written: false });
 static EMPTIED: Condvar = Condvar::new();
 
-/// Messages quote names and paths, so control characters are spelled out.
+/// Names and paths can hold control characters, which a terminal would obey.
+pub fn spelled_out(text: &str) -> String {
+    let mut safe = String::new();
+    for c in text.chars() {
+        if c.is_control() { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe
+}
+
 pub fn note(message: impl Display) {
-    let message = message.to_string();
+    let message = spelled_out(&message.to_string());
     let mut outbox = outbox();
     if outbox.text.len() > MAX_WAITING_BYTES {
         return;
     }
     outbox.text.push_str("tacho-record: ");
-    for c in message.chars() {
-        if c.is_control() { outbox.text.extend(c.escape_default()) } else { outbox.text.push(c) }
-    }
+    outbox.text.push_str(&message);
     outbox.text.push('\n');
     if !mem::replace(&mut outbox.being_written, true) {
         drop(outbox);

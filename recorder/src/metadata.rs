@@ -40,6 +40,9 @@ pub fn gather(options: &Options) -> Attributes {
     if options.mode() == Mode::Launch && !options.no_cmdline {
         metadata.set("command", &*nul_terminated(&options.command));
     }
+    for (name, value) in crate::board::identity(&options.sysroot).iter() {
+        metadata.set(name, value.clone());
+    }
     if is_simulated(&options.sysroot, &options.procfs) {
         metadata.set("simulated", 1);
     }
@@ -50,7 +53,7 @@ pub fn gather(options: &Options) -> Attributes {
 }
 
 /// The host's own /proc and /sys, mounted elsewhere in a container, are not simulated.
-fn is_simulated(sysroot: &Path, procfs: &Path) -> bool {
+pub fn is_simulated(sysroot: &Path, procfs: &Path) -> bool {
     let is_other_than = |magic, path: &Path| {
         rustix::fs::statfs(path).is_ok_and(|system| system.f_type as u32 != magic)
     };

@@ -16,8 +16,9 @@ use crate::sink::{Rotation, Sink, Store};
 use crate::source::{Presence, Source};
 use crate::sys::signals::{self, Signal, Signals};
 use crate::sys::{children, inherited};
+use crate::system::System;
 use crate::tasks::{self, Exit, Tree};
-use crate::{Outcome, messages, metadata};
+use crate::{Outcome, board, messages, metadata};
 
 pub fn run(options: &Options) -> Result<Outcome> {
     // Opening a FIFO waits for its reader, and Ctrl-C must still work then.
@@ -45,8 +46,11 @@ fn start_recording(options: &Options, store: Store) -> Result<Recording<KernelCl
     };
     let sink = Sink::start(store, rotation)?;
     let mut recording = Recording::new(KernelClock, metadata::gather(options), sink, flush_us)?;
-    let sources: Vec<Box<dyn Source>> = Vec::new();
-    sources.into_iter().for_each(|source| recording.add(source));
+    let (interval_us, start_us) = (options.system_interval_us(), recording.start_us());
+    recording.add(Box::new(System::new(&options.procfs, &options.sysroot, interval_us, start_us)));
+    for source in board::sources(options.board(), start_us) {
+        recording.add(Box::new(source));
+    }
     Ok(recording)
 }
 

@@ -34,14 +34,19 @@ impl Presence {
 
     /// `reason` gives the cause and, if there is one, the remedy.
     pub fn missing(&mut self, capture: &mut Writer, now_us: i64, reason: &str) {
+        if self.missing_untold(capture, now_us, reason) {
+            messages::note(format_args!("not recording {}: {reason}", self.source));
+        }
+    }
+
+    /// Like [`missing`](Self::missing), but says whether the caller should tell the user.
+    pub fn missing_untold(&mut self, capture: &mut Writer, now_us: i64, reason: &str) -> bool {
         if self.absence.is_some() {
-            return;
+            return false;
         }
         let about = Attributes::new().with("source", &*self.source).with("reason", reason);
         self.absence = Some(capture.entity("missing", None, Some(now_us), about));
-        if !std::mem::replace(&mut self.told, true) {
-            messages::note(format_args!("not recording {}: {reason}", self.source));
-        }
+        !std::mem::replace(&mut self.told, true)
     }
 
     pub fn present(&mut self, capture: &mut Writer, now_us: i64) {

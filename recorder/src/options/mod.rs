@@ -8,6 +8,11 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Parser, value_parser};
 
 pub use self::quantity::Every;
+use crate::board::{self, CustomSensor};
+use crate::probe::Probe;
+
+const USAGE: &str = "tacho-record [OPTIONS] [-- COMMAND [ARGS]...]
+       tacho-record probe [OPTIONS]";
 
 const EXAMPLES: &str = "\
 Times are seconds, or have a unit: 100ms, 2m, 1h.
@@ -22,6 +27,7 @@ Read a capture with `tacho summary FILE`.";
 /// Records a process tree, the system and the board into a capture.
 #[derive(Parser)]
 #[command(name = "tacho-record", version, after_help = EXAMPLES)]
+#[command(disable_help_subcommand = true, override_usage = USAGE)]
 #[command(group = ArgGroup::new("target"))]
 pub struct Options {
     /// The command to launch. With no target, the system and the board alone are recorded
@@ -85,13 +91,30 @@ pub struct Options {
     #[arg(long = "keep", value_name = "SIZE", value_parser = quantity::size_bytes)]
     pub keep_bytes: Option<u64>,
 
+    /// Also sample a file that holds one integer (repeatable). NAME:UNIT gives it a unit
+    #[arg(long = "sensor", value_name = "NAME=PATH", global = true)]
+    pub sensors: Vec<CustomSensor>,
+
+    /// Also read the DDR's load, which nudges its governor
+    #[arg(long, global = true)]
+    ddr_load: bool,
+
     /// The root of the board's files: DIR/sys, DIR/proc/rknpu, DIR/proc/device-tree
-    #[arg(long, value_name = "DIR", default_value = "/")]
+    #[arg(long, value_name = "DIR", default_value = "/", global = true)]
     pub sysroot: PathBuf,
 
     /// Where tasks and system counters are read
-    #[arg(long, value_name = "DIR", default_value = "/proc")]
+    #[arg(long, value_name = "DIR", default_value = "/proc", global = true)]
     pub procfs: PathBuf,
+
+    #[command(subcommand)]
+    pub action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Show what can be read here, what cannot, and the remedy
+    Probe(Probe),
 }
 
 /// What is recorded besides the system and the board.
@@ -103,6 +126,18 @@ pub enum Mode {
 }
 
 impl Options {
+    /// Exits over the bad usage that clap cannot see for itself.
+    pub fn checked(self) -> Self {
+        for (index, sensor) in self.sensors.iter().enumerate() {
+            if self.sensors[..index].iter().any(|earlier| earlier.name == sensor.name) {
+                let name = crate::messages::spelled_out(&sensor.name);
+                let message = format!("--sensor {name} is given twice\n");
+                clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
+            }
+        }
+        self
+    }
+
     pub fn mode(&self) -> Mode {
         if !self.command.is_empty() {
             Mode::Launch
@@ -120,6 +155,15 @@ impl Options {
     pub fn system_interval_us(&self) -> i64 {
         let followed = self.interval_us.filter(|_| self.mode() == Mode::System);
         self.system_interval_us.or(followed).unwrap_or(1_000_000)
+    }
+
+    pub fn board(&self) -> board::Config {
+        board::Config {
+            sysroot: self.sysroot.clone(),
+            interval_us: self.system_interval_us(),
+            ddr_load: self.ddr_load,
+            custom: self.sensors.clone(),
+        }
     }
 
     pub fn rotates(&self) -> bool {

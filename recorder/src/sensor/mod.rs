@@ -1,0 +1,147 @@
+//! A sensor is one kernel file and a parser. All that sensors have in common is here: reading
+//! the file, backing off when that fails, and storing the values or the reason for their absence.
+
+mod file;
+mod health;
+mod ledger;
+mod readings;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tachograph_schema::Writer;
+
+pub use self::file::{SensorFile, number_in, text_in};
+pub use self::health::Health;
+pub use self::ledger::Ledger;
+pub use self::readings::{Metric, Readings, Subject};
+
+/// The error says why a text holds no values.
+pub type Parsed = Result<(), &'static str>;
+
+/// What a parser says of a text that it does not understand.
+pub const UNKNOWN_FORMAT: &str = "its text is not in a known format";
+
+type Parser = Box<dyn Fn(&[u8], &mut Readings) -> Parsed + Send>;
+
+pub struct Sensor {
+    pub file: SensorFile,
+    pub health: Health,
+    pub readings: Readings,
+    parse: Parser,
+    if_absent: Option<&'static str>,
+}
+
+impl Sensor {
+    /// A file that lists any number of values. `source` names it in messages.
+    pub fn new(
+        source: impl Into<String>,
+        path: PathBuf,
+        parse: impl Fn(&[u8], &mut Readings) -> Parsed + Send + 'static,
+    ) -> Self {
+        Sensor {
+            file: SensorFile::new(path),
+            health: Health::new(source.into()),
+            readings: Readings::default(),
+            parse: Box::new(parse),
+            if_absent: None,
+        }
+    }
+
+    /// A file with one value. Its subject is in the capture even if it can never be read.
+    pub fn single(
+        source: impl Into<String>,
+        path: PathBuf,
+        (subject, metric): (Subject, Metric),
+        parse: fn(&[u8]) -> Option<i64>,
+    ) -> Self {
+        let mut sensor = Sensor::new(source, path, move |text, readings| {
+            readings.put_only(parse(text).ok_or(UNKNOWN_FORMAT)?);
+            Ok(())
+        });
+        sensor.readings.expect(subject, metric);
+        sensor
+    }
+
+    /// Adds a path to try when the earlier ones cannot be opened.
+    pub fn or_at(mut self, path: PathBuf) -> Self {
+        self.file.add_path(path);
+        self
+    }
+
+    /// Gives the reason to report where the kernel does not offer the file.
+    pub fn if_absent(mut self, reason: &'static str) -> Self {
+        self.if_absent = Some(reason);
+        self
+    }
+
+    /// Takes in the outcome of reading its file.
+    pub fn accept(&mut self, text: io::Result<&[u8]>, now_us: i64) {
+        self.readings.clear();
+        let path = self.file.path();
+        let parsed = text.map(|text| match text.trim_ascii() {
+            b"" => Err("it is empty"),
+            text => {
+                (self.parse)(text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text), &mut self.readings)
+            }
+        });
+        match parsed {
+            Ok(Ok(())) => self.health.recover(),
+            Ok(Err(cause)) => self.health.fail(now_us, || format!("{}: {cause}", path.display())),
+            Err(error) => self.health.fail(now_us, || explain(&error, path, self.if_absent)),
+        }
+    }
+
+    /// Stores its values, or why there are none, in the ledger's open row.
+    pub fn record(&mut self, ledger: &mut Ledger, capture: &mut Writer) {
+        match self.health.reason() {
+            None => self.readings.record(ledger, capture),
+            Some(reason) => self.readings.record_gap(ledger, capture, reason),
+        }
+        self.health.record(ledger, capture);
+    }
+
+    pub fn status(&self) -> Status {
+        let values = self.health.reason().is_none().then(|| self.readings.values());
+        let path = Some(self.file.path().to_owned());
+        Status { path, values: values.unwrap_or_default(), ..self.health.status() }
+    }
+}
+
+/// How a source stands now.
+pub struct Status {
+    pub source: String,
+    pub path: Option<PathBuf>,
+    pub values: Vec<Value>,
+    /// Why it cannot be read, with the remedy if there is one.
+    pub missing: Option<String>,
+}
+
+/// The latest value of one series.
+pub struct Value {
+    pub name: String,
+    pub metric: Metric,
+    pub value: i64,
+}
+
+fn explain(error: &io::Error, path: &Path, if_absent: Option<&str>) -> String {
+    use io::ErrorKind::{NotFound, PermissionDenied, Unsupported};
+    let path = path.display();
+    match (error.kind(), if_absent) {
+        (NotFound | Unsupported, Some(reason)) => reason.to_owned(),
+        (NotFound, None) => format!("{path} does not exist"),
+        (PermissionDenied, _) => format!("reading {path} needs root: run with sudo"),
+        _ => format!("{path}: {error}"),
+    }
+}
+
+/// What a parser makes of a text, as `name.metric=value` for each value.
+#[cfg(test)]
+pub fn parsed(parse: impl Fn(&[u8], &mut Readings) -> Parsed, text: &str) -> String {
+    let mut readings = Readings::default();
+    if let Err(cause) = parse(text.as_bytes(), &mut readings) {
+        return cause.to_owned();
+    }
+    let show = |each: &Value| format!("{}.{}={}", each.name, each.metric.name, each.value);
+    readings.values().iter().map(show).collect::<Vec<_>>().join(" ")
+}

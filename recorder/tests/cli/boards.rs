@@ -1,0 +1,231 @@
+//! Each simulated board, from its files to a capture.
+
+use std::fs;
+
+use tachograph_schema::Attributes;
+
+use crate::harness::{Capture, Scratch, expect_exit, stderr};
+use crate::staged::{ROOTS, Staged, latest, missing, text};
+
+const PRESSURE: [&str; 3] = ["cpu pressure", "io pressure", "memory pressure"];
+
+fn about<'a>(capture: &'a Capture, kind: &str, name: &str) -> &'a Attributes {
+    &capture
+        .entities(kind)
+        .into_iter()
+        .find(|entity| text(entity, "name") == name)
+        .unwrap()
+        .attributes
+}
+
+#[test]
+fn rk3588() {
+    let board = Staged::new("rk3588");
+    let capture = board.once("--ddr-load");
+    let metadata = capture.metadata();
+    assert_eq!(metadata.bytes("board").unwrap(), b"Simulated RK3588 board");
+    assert_eq!(metadata.bytes("soc").unwrap(), b"rk3588");
+    assert_eq!(metadata.bytes("npu_driver").unwrap(), b"0.9.8");
+    assert_eq!(metadata.int("simulated"), Some(1));
+    assert_eq!((missing(&capture), board.messages()), (vec![], vec![]));
+
+    assert_eq!(
+        latest(&capture, "npu_core"),
+        ["npu0 load percent 72", "npu1 load percent 55", "npu2 load percent 8"]
+    );
+    assert_eq!(latest(&capture, "clock policy6"), ["cap khz 1608000", "frequency khz 1608000"]);
+    assert_eq!(latest(&capture, "clock dmc"), ["cap hz 2400000000", "frequency hz 2400000000"]);
+    assert_eq!(
+        latest(&capture, "clock fb000000.gpu"),
+        ["cap hz 1000000000", "frequency hz 300000000"]
+    );
+    assert_eq!(latest(&capture, "thermal npu-thermal"), ["temperature millicelsius 66538"]);
+    assert_eq!(latest(&capture, "cooling cpufreq-cpu6"), ["state count 3"]);
+    assert_eq!(
+        latest(&capture, "engine"),
+        [
+            "ddr load percent 41",
+            "fdbd0000.rkvenc-core load centipercent 6405",
+            "fdc38100.rkvdec-core load centipercent 0",
+            "gpu load percent 17",
+            "rga0 load percent 12",
+            "rga1 load percent 0",
+            "rga2 load percent 45",
+        ]
+    );
+    assert_eq!(
+        latest(&capture, "sensor"),
+        [
+            "cma-total value kib 131072",
+            "cma-used value kib 4096",
+            "dma-buf value kib 20480",
+            "ina226-power1 value microwatts 7250000",
+            "pwmfan-fan1 value rpm 3100",
+        ]
+    );
+    let counts =
+        ["cpu", "system", "clock", "thermal", "cooling"].map(|kind| capture.entities(kind).len());
+    assert_eq!(counts, [8, 1, 6, 7, 5]);
+}
+
+#[test]
+fn devices_are_described() {
+    let capture = Staged::new("rk3588").once("");
+    let named = |name: &str| Attributes::new().with("name", name);
+    let cluster =
+        named("policy6").with("class", "cpu").with("cpus", "6 7").with("governor", "schedutil");
+    assert_eq!(about(&capture, "clock", "policy6"), &cluster.with("top_hz", 2_256_000_000));
+    let npu = named("fdab0000.npu").with("class", "npu").with("governor", "rknpu_ondemand");
+    assert_eq!(about(&capture, "clock", "fdab0000.npu"), &npu.with("top_hz", 1_000_000_000));
+    let zone = about(&capture, "thermal", "soc-thermal");
+    assert_eq!(zone.int("trip.1.millicelsius"), Some(85_000));
+    assert_eq!(zone.bytes("trip.2.type").unwrap(), b"critical");
+    assert_eq!(about(&capture, "thermal", "npu-thermal").int("index"), Some(6));
+    assert_eq!(about(&capture, "cooling", "pwm-fan").int("max_state"), Some(4));
+    assert_eq!(
+        ["cpu3", "cpu4"].map(|core| about(&capture, "cpu", core).int("capacity")),
+        [Some(414), Some(1024)]
+    );
+}
+
+#[test]
+fn rk3576() {
+    let board = Staged::new("rk3576");
+    let capture = board.once("");
+    assert_eq!(latest(&capture, "npu_core"), ["npu0 load percent 93", "npu1 load percent 0"]);
+    assert_eq!(
+        latest(&capture, "clock 27700000.npu"),
+        ["cap hz 950000000", "frequency hz 300000000"]
+    );
+    assert_eq!(about(&capture, "thermal", "npu-thermal").int("index"), Some(4));
+    assert_eq!(
+        latest(&capture, "engine"),
+        ["gpu load percent gap", "rga0 load percent 5", "rga1 load percent 0"]
+    );
+    assert_eq!(
+        missing(&capture),
+        ["cpu pressure", "gpu load", "io pressure", "memory pressure", "video codec load"]
+    );
+    assert!(
+        board
+            .messages()
+            .iter()
+            .any(|line| line.ends_with("echo 1000 > /proc/mpp_service/load_interval"))
+    );
+}
+
+#[test]
+fn rk3566() {
+    let capture = Staged::new("rk3566").once("");
+    assert_eq!(capture.metadata().bytes("npu_driver").unwrap(), b"0.9.6");
+    assert_eq!(latest(&capture, "npu_core"), ["npu0 load percent 37"]);
+    assert_eq!(
+        latest(&capture, "clock fde40000.npu"),
+        ["cap hz 900000000", "frequency hz 900000000"]
+    );
+    assert_eq!(latest(&capture, "thermal gpu-thermal"), ["temperature millicelsius 52923"]);
+    assert_eq!(missing(&capture), PRESSURE);
+}
+
+#[test]
+fn rv1106() {
+    let board = Staged::new("rv1106");
+    let capture = board.once("");
+    assert_eq!(latest(&capture, "npu_core"), ["npu0 load percent 64"]);
+    assert_eq!(
+        latest(&capture, "clock"),
+        ["policy0 cap khz 1104000", "policy0 frequency khz 1104000"]
+    );
+    assert_eq!(latest(&capture, "thermal"), ["soc-thermal temperature millicelsius 43000"]);
+    assert_eq!(latest(&capture, "system total_memory"), ["kib 56000"]);
+    assert_eq!(missing(&capture), PRESSURE);
+    assert_eq!(board.messages().len(), 1, "three files, one reason");
+}
+
+#[test]
+fn mainline() {
+    let board = Staged::new("mainline");
+    let capture = board.once("");
+    assert_eq!(
+        latest(&capture, "engine"),
+        ["npu0-powered active ms 5200", "npu1-powered active ms 310", "npu2-powered active ms 0"]
+    );
+    assert_eq!(latest(&capture, "sensor cma-used"), ["value kib 5536"]);
+    assert!(capture.entities("npu_core").is_empty());
+    assert_eq!(missing(&capture), ["NPU load"]);
+    assert!(board.messages()[0].contains("rocket"));
+}
+
+#[test]
+fn a_machine_that_is_no_board_gets_few_words() {
+    let scratch = Scratch::new();
+    let output = expect_exit(&mut scratch.recorder("-o run.tacho --sysroot . -i 10ms -d 0.2"), 0);
+    let told = stderr(&output);
+    let told =
+        told.lines().filter(|line| line.contains("not recording") && !line.contains("pressure"));
+    assert_eq!(
+        told.collect::<Vec<_>>(),
+        [
+            "tacho-record: not recording NPU load: no RKNPU driver was found",
+            "tacho-record: not recording CPU clocks, temperatures: this machine's kernel offers none",
+        ]
+    );
+    assert!(!scratch.capture("run.tacho").entities("cpu").is_empty());
+}
+
+#[test]
+fn harmful_files_are_never_opened_and_nothing_is_written() {
+    for (name, traps) in
+        [("rk3588", 8), ("rk3576", 2), ("rk3566", 2), ("rv1106", 2), ("mainline", 0)]
+    {
+        let board = Staged::new(name);
+        let found =
+            board.0.command("grep").args(["-rl", "must never open", "root"]).output().unwrap();
+        let found = String::from_utf8(found.stdout).unwrap();
+        assert_eq!(found.lines().count(), traps);
+
+        let script = format!(
+            "$RECORDER probe {ROOTS} && $RECORDER -o a.tacho {ROOTS} -i 5ms -d 0.1 && \
+             $RECORDER -o b.tacho -- sleep 0.1"
+        );
+        let strace =
+            ["-f", "-o", "calls", "-e", "trace=/^(open|creat|truncate)", "sh", "-c", &script];
+        expect_exit(board.0.command("strace").args(strace), 0);
+        let calls = board.0.text("calls");
+        assert!(
+            calls.contains("root/sys/class/thermal/thermal_zone0/temp")
+                && calls.contains("\"/proc/stat")
+        );
+        // Without --ddr-load that file is one of them, and the NPU's always says 100.
+        for never in found.lines().chain(["dmc/load", ".npu/load"]) {
+            assert!(!calls.contains(&format!("{never}\"")), "{never} was opened");
+        }
+        for call in calls.lines().filter(|call| call.contains("proc/") || call.contains("sys/")) {
+            assert!(call.contains("O_RDONLY") && !call.contains("O_TRUNC"), "{call}");
+        }
+    }
+}
+
+#[test]
+fn a_sensor_of_the_users_is_sampled_with_its_unit() {
+    let board = Staged::new("rv1106");
+    fs::write(board.0.path("depth"), "\u{feff} -12\r\n\r\n").unwrap();
+    fs::write(board.0.path("rail"), "5100").unwrap();
+    fs::write(board.0.path("words"), "5.1 V").unwrap();
+    let capture =
+        board.once("--sensor x-depth=depth --sensor x-rail:millivolts=rail --sensor x-bad=words");
+    assert_eq!(
+        latest(&capture, "sensor x-"),
+        ["bad value count gap", "depth value count -12", "rail value millivolts 5100"]
+    );
+}
+
+#[test]
+fn a_harmful_or_repeated_sensor_is_refused() {
+    let board = Staged::new("rv1106");
+    std::os::unix::fs::symlink("root/proc/rknpu/volt", board.0.path("link")).unwrap();
+    let output = expect_exit(&mut board.0.recorder("--once --sensor v=link"), 2);
+    assert!(stderr(&output).contains("can crash the kernel"));
+    let output = expect_exit(&mut board.0.recorder("--once --sensor v=a --sensor v=b"), 2);
+    assert!(stderr(&output).contains("--sensor v is given twice"));
+}

@@ -1,0 +1,56 @@
+//! `tacho-record probe`.
+
+use serde_json::{Value, json};
+
+use crate::harness::expect_exit;
+use crate::staged::{ROOTS, Staged};
+
+fn probe(board: &Staged, options: &str) -> String {
+    let output = expect_exit(&mut board.0.recorder(&format!("probe {ROOTS} {options}")), 0);
+    assert_eq!(output.stderr, b"");
+    assert_eq!(board.0.list("."), ["root"], "nothing is recorded");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn text_gives_each_value_or_its_remedy() {
+    let board = Staged::new("rk3576");
+    board.replace("sys/class/thermal/thermal_zone1/type", "red\x1b[31m");
+    let report = probe(&board, "");
+    let lines: Vec<_> =
+        report.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    for expected in [
+        "board Simulated RK3576 board",
+        "NPU load npu0 93%, npu1 0%",
+        "27700000.npu cap 950 MHz",
+        "soc-thermal (zone 0) 48.0 °C",
+        "red\\u{1b}[31m (zone 1) 48.9 °C",
+        "cpu pressure MISSING: the kernel needs CONFIG_PSI, and perhaps psi=1 at boot",
+    ] {
+        assert!(lines.iter().any(|line| line == expected), "no {expected} in\n{report}");
+    }
+}
+
+#[test]
+fn json_names_each_file() {
+    let board = Staged::new("rv1106");
+    for option in ["--json", "--format json"] {
+        let report: Value = serde_json::from_str(&probe(&board, option)).unwrap();
+        assert_eq!(
+            (&report["host"]["soc"], &report["simulated"]),
+            (&json!("rv1106"), &json!(true))
+        );
+        let values = json!([{ "name": "npu0", "metric": "load", "value": 64, "unit": "percent" }]);
+        assert_eq!(
+            report["sources"][0],
+            json!({
+                "section": "board",
+                "source": "NPU load",
+                "path": "root/proc/rknpu/load",
+                "values": values,
+                "missing": null,
+            })
+        );
+        assert!(report["cost"]["system_sample_us"].as_i64().unwrap() > 0);
+    }
+}
