@@ -4,9 +4,11 @@
 //! and `render` turns those into text or files. `commands` ties the three to the command line.
 
 mod allocs;
+mod analysis;
 mod commands;
 mod heap;
 mod input;
+mod load;
 mod messages;
 mod model;
 mod output;

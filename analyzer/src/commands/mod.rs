@@ -3,6 +3,9 @@
 mod allocs;
 mod heap;
 mod model;
+mod selection;
+mod summary;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -19,6 +22,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show a run on one screen
+    Summary(summary::Args),
+    /// Say whether captures are whole, or what is lost
+    Verify(verify::Args),
     /// Turn a CMSSW allocation profile into a Chrome trace, or rank its modules
     Allocs(allocs::Args),
     /// Show what a heap holds, from a PyPy dump or a heaptrack or massif file
@@ -30,6 +37,8 @@ enum Command {
 impl Cli {
     pub fn run(self) -> Result<Status> {
         match self.command {
+            Command::Summary(args) => args.run(),
+            Command::Verify(args) => args.run(),
             Command::Allocs(args) => args.run(),
             Command::Heap(args) => args.run(),
             Command::Model(args) => args.run(),
@@ -41,6 +50,8 @@ impl Cli {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Fine = 0,
+    /// A file is damaged, or a limit is broken.
+    Failed = 1,
     /// Bad usage or unreadable input.
     Error = 2,
 }

@@ -55,6 +55,25 @@ pub fn shorten(text: &str, columns: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
+/// Lines of at most `columns`, where the words allow: the first after `label`, the rest under it.
+pub fn wrap(label: &str, text: &str, columns: usize) -> String {
+    let mut lines = printable(label);
+    let indent = lines.width();
+    let mut used = indent;
+    for word in printable(text).split(' ') {
+        if used > indent && used + 1 + word.width() > columns {
+            lines += &format!("\n{:indent$}", "");
+            used = indent;
+        } else if used > indent {
+            lines.push(' ');
+            used += 1;
+        }
+        lines += word;
+        used += word.width();
+    }
+    lines + "\n"
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -72,6 +91,11 @@ mod tests {
     #[test]
     fn markdown_gets_no_markup() {
         assert_eq!(markdown("a|`b`<i>\n"), r"a\|\`b\`\<i\>\\n");
+    }
+
+    #[test]
+    fn wrapped_lines_hang_under_their_label() {
+        assert_eq!(wrap("Note  ", "one two three\n", 13), "Note  one two\n      three\\n\n");
     }
 
     #[test]

@@ -1,7 +1,40 @@
 //! Quantities as people read them: three figures or so, and a unit.
 
+use crate::load::Unit;
+
 /// What stands in for a value that is not known.
 pub const UNKNOWN: &str = "-";
+
+pub fn quantity(value: f64, unit: &Unit) -> String {
+    match unit {
+        Unit::Seconds => seconds(value),
+        Unit::Bytes => bytes(value),
+        Unit::Hertz => hertz(value),
+        Unit::Celsius => celsius(value),
+        Unit::Percent => percent(value),
+        _ if value.fract() == 0.0 => format!("{value} {}", symbol(unit)).trim_end().to_owned(),
+        _ => format!("{} {}", figures(value), symbol(unit)).trim_end().to_owned(),
+    }
+}
+
+pub fn symbol(unit: &Unit) -> &str {
+    match unit {
+        Unit::Seconds => "s",
+        Unit::Bytes => "B",
+        Unit::Hertz => "Hz",
+        Unit::Celsius => "°C",
+        Unit::Percent => "%",
+        Unit::Watts => "W",
+        Unit::Volts => "V",
+        Unit::Amperes => "A",
+        Unit::Count => "",
+        Unit::Other(name) => name,
+    }
+}
+
+pub fn celsius(degrees: f64) -> String {
+    format!("{degrees:.1} °C")
+}
 
 pub fn bytes(bytes: f64) -> String {
     scaled(bytes, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"])
@@ -51,6 +84,21 @@ pub fn figures(value: f64) -> String {
         size if size < 99.95 => format!("{value:.1}"),
         _ => format!("{value:.0}"),
     }
+}
+
+/// A signal by its name on Linux, where captures are made.
+pub fn signal(number: i64) -> String {
+    const NAMES: [&str; 15] = [
+        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
+        "PIPE", "ALRM", "TERM",
+    ];
+    let name = usize::try_from(number).ok().and_then(|number| NAMES.get(number.checked_sub(1)?));
+    name.map_or_else(|| format!("signal {number}"), |name| format!("SIG{name}"))
+}
+
+/// "1 sample", "2 samples".
+pub fn counted(number: usize, one: &str, many: &str) -> String {
+    format!("{} {}", count(number as u64), if number == 1 { one } else { many })
 }
 
 /// Shows a value that may be missing.

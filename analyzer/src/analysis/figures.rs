@@ -1,0 +1,57 @@
+//! Figures that several results share, and the precision that results are given to.
+
+use crate::load::{Entity, Recording, Stats, Track};
+
+/// Six decimals, which is all that a capture knows. Sums of floats have noise beyond that.
+pub fn tidy(value: f64) -> f64 {
+    // Adding zero turns -0.0 into 0.0.
+    (value * 1e6).round() / 1e6 + 0.0
+}
+
+pub fn whole(value: f64) -> i64 {
+    value.round() as i64
+}
+
+/// A way to take the statistics of a track: over all of it, a span, or a phase.
+pub trait Over: Fn(&Track) -> Option<Stats> + Copy {}
+
+impl<F: Fn(&Track) -> Option<Stats> + Copy> Over for F {}
+
+/// How busy a core was, in percent of the time that the kernel accounted for.
+pub fn core_load(cpu: &Entity, over: impl Over) -> Option<f64> {
+    let time = |metric| Some(over(cpu.track(metric)?)?.area);
+    let busy = time("busy")?;
+    let all = busy + ["idle", "iowait", "steal"].into_iter().filter_map(time).sum::<f64>();
+    (all > 0.0).then(|| 100.0 * busy / all)
+}
+
+/// An engine's load in percent. For one that only counts the time it is powered, that share.
+pub fn engine_load(engine: &Entity, over: impl Over) -> Option<Stats> {
+    if let Some(load) = engine.track("load") {
+        return over(load);
+    }
+    let active = over(engine.track("active")?).filter(|active| active.covered > 0)?.scaled(100.0);
+    Some(Stats { min: active.min.min(100.0), max: active.max.min(100.0), ..active })
+}
+
+/// The share of a task's CPU time that was spent in its own code. As in the kernel, time that
+/// no tick has told apart is the user's.
+pub fn user_share(task: &Entity, over: impl Over) -> f64 {
+    let share = |over: &dyn Fn(&Track) -> Option<Stats>| {
+        let time = |metric| task.track(metric).and_then(over).map_or(0.0, |stats| stats.area);
+        let (user, system) = (time("user"), time("system"));
+        (user + system > 0.0).then(|| user / (user + system))
+    };
+    share(&over).or_else(|| share(&Track::stats)).unwrap_or(1.0)
+}
+
+/// The larger of a process's or a tree's sampled RSS and the high-water marks that it set.
+pub fn peak_rss(entity: &Entity) -> Option<f64> {
+    let marks = entity.rss_marks.iter().map(|&(_, bytes)| bytes);
+    marks.chain(entity.stats("rss").map(|rss| rss.max)).reduce(f64::max)
+}
+
+/// A tree has no high-water mark of its own, but those of its processes catch a spike.
+pub fn tree_peak_rss(recording: &Recording) -> Option<f64> {
+    recording.all("tree").chain(recording.all("process")).filter_map(peak_rss).reduce(f64::max)
+}

@@ -1,0 +1,8 @@
+//! From loaded recordings to plain result structs. Nothing here reads a file or formats one.
+
+pub mod figures;
+pub mod names;
+pub mod sampling;
+pub mod summary;
+pub mod timeline;
+pub mod trend;

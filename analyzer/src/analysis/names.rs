@@ -1,0 +1,65 @@
+//! Keys and labels for entities, whose own names may repeat.
+
+use indexmap::IndexMap;
+
+use crate::load::{Entity, Recording};
+
+/// The entities of a kind by name. A second `acpitz` is `acpitz-2`.
+pub fn named<'a>(recording: &'a Recording, kind: &'a str) -> IndexMap<String, &'a Entity> {
+    let mut named = IndexMap::new();
+    let mut repeats = IndexMap::<String, usize>::new();
+    for entity in recording.all(kind) {
+        let name = entity.name();
+        let repeat = repeats.entry(name.clone()).or_insert(1);
+        let mut key = name.clone();
+        while named.contains_key(&key) {
+            *repeat += 1;
+            key = format!("{name}-{repeat}");
+        }
+        named.insert(key, entity);
+    }
+    named
+}
+
+/// The entities of a kind, each at the place that its `index` gives, so that `cpu3` stays fourth
+/// even if `cpu2` was never seen.
+pub fn by_index<'a>(recording: &'a Recording, kind: &'a str) -> Vec<Option<&'a Entity>> {
+    /// The most cores that Linux supports.
+    const MAX_INDEX: i64 = 8192;
+    let mut places = Vec::new();
+    for entity in recording.all(kind) {
+        let index = entity.attributes.int("index").filter(|index| (0..MAX_INDEX).contains(index));
+        let index = index.map_or(places.len(), |index| index as usize);
+        places.resize(places.len().max(index + 1), None);
+        places[index] = Some(entity);
+    }
+    places
+}
+
+/// What people call a clock: `cpu4-5` for `policy4`, and `npu` for `fdab0000.npu`.
+pub fn clock_label(name: &str, clock: &Entity) -> String {
+    let cpus = cpus_of(clock);
+    match (clock.attributes.bytes("class"), cpus.as_slice()) {
+        (_, [only]) => format!("cpu{only}"),
+        (_, [first, .., last]) => format!("cpu{first}-{last}"),
+        (Some(b"npu"), _) => "npu".to_owned(),
+        (Some(b"gpu"), _) => "gpu".to_owned(),
+        (Some(b"ddr"), _) => "ddr".to_owned(),
+        _ => name.to_owned(),
+    }
+}
+
+/// The cores that a clock drives.
+pub fn cpus_of(clock: &Entity) -> Vec<i64> {
+    let cpus = str::from_utf8(clock.attributes.bytes("cpus").unwrap_or_default());
+    cpus.unwrap_or_default().split_whitespace().filter_map(|cpu| cpu.parse().ok()).collect()
+}
+
+/// A result for each entity of a kind, by name.
+pub fn each<T>(
+    recording: &Recording,
+    kind: &str,
+    of: impl Fn(&Entity) -> T,
+) -> IndexMap<String, T> {
+    named(recording, kind).into_iter().map(|(name, entity)| (name, of(entity))).collect()
+}

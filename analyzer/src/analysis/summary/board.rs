@@ -1,0 +1,149 @@
+//! The board: its NPU, heat, clocks, other engines and sensors.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::analysis::figures::{Over, engine_load, tidy, whole};
+use crate::analysis::names::{by_index, each};
+use crate::load::{Entity, Recording, Stats, Track, Unit};
+
+#[derive(Debug, Serialize)]
+pub struct Board {
+    pub npu: Option<Npu>,
+    pub thermal: IndexMap<String, Heat>,
+    pub clocks: IndexMap<String, Clock>,
+    pub cooling: IndexMap<String, Cooling>,
+    pub engines: IndexMap<String, Load>,
+    pub sensors: IndexMap<String, Sensor>,
+}
+
+impl Board {
+    pub fn new(recording: &Recording) -> Self {
+        Board {
+            npu: Npu::new(recording, Track::stats),
+            thermal: each(recording, "thermal", |zone| Heat::new(zone, Track::stats)),
+            clocks: each(recording, "clock", |clock| Clock::new(clock, Track::stats)),
+            cooling: each(recording, "cooling", Cooling::new),
+            engines: each(recording, "engine", |it| Load::new(engine_load(it, Track::stats))),
+            sensors: each(recording, "sensor", Sensor::new),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Load {
+    pub mean_pct: Option<f64>,
+    pub peak_pct: Option<f64>,
+}
+
+impl Load {
+    fn new(load: Option<Stats>) -> Self {
+        Load {
+            mean_pct: load.map(|load| tidy(load.mean())),
+            peak_pct: load.map(|load| tidy(load.max)),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Npu {
+    pub cores: Vec<Load>,
+    pub idle_fraction: Option<f64>,
+    pub invalid_samples: i64,
+}
+
+impl Npu {
+    /// `None` without a reading, valid or not.
+    pub fn new(recording: &Recording, over: impl Over) -> Option<Self> {
+        let load =
+            |core: Option<&Entity>| Load::new(core.and_then(|core| over(core.track("load")?)));
+        let derived = |metric| over(recording.derived(metric)?);
+        let npu = Npu {
+            cores: by_index(recording, "npu_core").into_iter().map(load).collect(),
+            idle_fraction: derived("npu_idle").map(|idle| tidy(idle.mean())),
+            invalid_samples: derived("npu_invalid").map_or(0, |invalid| whole(invalid.area)),
+        };
+        let was_read = npu.cores.iter().any(|core| core.mean_pct.is_some());
+        (was_read || npu.invalid_samples > 0).then_some(npu)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Heat {
+    pub start_c: Option<f64>,
+    pub mean_c: Option<f64>,
+    pub peak_c: Option<f64>,
+}
+
+impl Heat {
+    pub fn new(zone: &Entity, over: impl Over) -> Self {
+        let track = zone.track("temperature");
+        let heat = track.and_then(over);
+        let first = track.and_then(|track| track.pieces().first());
+        Heat {
+            start_c: first.map(|first| tidy(first.stats.mean())),
+            mean_c: heat.map(|heat| tidy(heat.mean())),
+            peak_c: heat.map(|heat| heat.max),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Clock {
+    pub min_hz: Option<i64>,
+    pub mean_hz: Option<i64>,
+    pub max_hz: Option<i64>,
+    pub min_cap_hz: Option<i64>,
+    pub top_hz: Option<i64>,
+}
+
+impl Clock {
+    pub fn new(clock: &Entity, over: impl Over) -> Self {
+        let frequency = clock.track("frequency").and_then(over);
+        Clock {
+            min_hz: frequency.map(|hz| whole(hz.min)),
+            mean_hz: frequency.map(|hz| whole(hz.mean())),
+            max_hz: frequency.map(|hz| whole(hz.max)),
+            min_cap_hz: clock.track("cap").and_then(over).map(|cap| whole(cap.min)),
+            top_hz: clock.attributes.int("top_hz"),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Cooling {
+    pub mean_state: Option<f64>,
+    pub peak_state: Option<i64>,
+    pub max_state: Option<i64>,
+}
+
+impl Cooling {
+    fn new(device: &Entity) -> Self {
+        let state = device.stats("state");
+        Cooling {
+            mean_state: state.map(|state| tidy(state.mean())),
+            peak_state: state.map(|state| whole(state.max)),
+            max_state: device.attributes.int("max_state"),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Sensor {
+    pub min: Option<f64>,
+    pub mean: Option<f64>,
+    pub max: Option<f64>,
+    pub unit: Option<Unit>,
+}
+
+impl Sensor {
+    fn new(sensor: &Entity) -> Self {
+        let value = sensor.stats("value");
+        Sensor {
+            min: value.map(|value| value.min),
+            mean: value.map(|value| tidy(value.mean())),
+            max: value.map(|value| value.max),
+            unit: sensor.track("value").map(|track| track.unit.clone()),
+        }
+    }
+}

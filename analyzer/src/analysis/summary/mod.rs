@@ -1,0 +1,48 @@
+//! The figures of a run. These structs are `summary --format json`: their fields are a contract.
+
+pub mod board;
+pub mod run;
+pub mod system;
+pub mod tasks;
+
+use serde::Serialize;
+
+use crate::load::{Capture, Recording};
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub capture: run::Capture,
+    pub host: run::Host,
+    pub exit: Option<run::Exit>,
+    pub cpu: tasks::Cpu,
+    pub memory: tasks::Memory,
+    pub io: tasks::Io,
+    /// Busiest first.
+    pub processes: Vec<tasks::Process>,
+    pub system: system::System,
+    pub cgroup: Option<system::Cgroup>,
+    #[serde(flatten)]
+    pub board: board::Board,
+    pub missing: Vec<run::Missing>,
+    pub recorder: run::Recorder,
+}
+
+impl Summary {
+    pub fn new(capture: &Capture, recording: &Recording) -> Self {
+        let processes = tasks::processes(recording);
+        Summary {
+            capture: run::Capture::new(capture, recording),
+            host: run::Host::new(recording),
+            exit: run::Exit::new(capture),
+            cpu: tasks::Cpu::new(recording, &processes),
+            memory: tasks::Memory::new(recording),
+            io: tasks::Io::new(recording),
+            processes,
+            system: system::System::new(recording),
+            cgroup: recording.the("cgroup").map(system::Cgroup::new),
+            board: board::Board::new(recording),
+            missing: run::missing(recording),
+            recorder: run::Recorder::new(recording),
+        }
+    }
+}

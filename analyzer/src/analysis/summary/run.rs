@@ -1,0 +1,145 @@
+//! What was recorded, where, and how well.
+
+use std::collections::BTreeMap;
+
+use indexmap::{IndexMap, IndexSet};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::analysis::figures::{tidy, whole};
+use crate::analysis::names::named;
+use crate::load::{self, Anchor, Described, Recording, seconds};
+
+#[derive(Debug, Serialize)]
+pub struct Capture {
+    pub name: String,
+    pub recording_id: String,
+    pub mode: Option<String>,
+    pub command: Option<Vec<String>>,
+    /// The date and time of `from_s`, in UTC.
+    pub started_at: Option<String>,
+    pub from_s: f64,
+    pub to_s: f64,
+    pub duration_s: f64,
+    pub interval_s: Option<f64>,
+    pub samples: u64,
+    pub missed_samples: Option<i64>,
+    pub suspended_s: f64,
+    pub complete: bool,
+    pub losses: Vec<String>,
+    pub simulated: bool,
+    pub tags: BTreeMap<String, String>,
+}
+
+impl Capture {
+    pub fn new(capture: &load::Capture, recording: &Recording) -> Self {
+        let (metadata, window) = (&recording.metadata, &recording.window);
+        let anchors = Anchor::all(recording);
+        let started = Anchor::wall_time(&anchors, window.hull().from);
+        let suspends = Anchor::suspends(&anchors).filter(|&(woke, _)| window.contains(woke));
+        let tag = |key: &str| Some((key.strip_prefix("tag.")?.to_owned(), metadata.text(key)?));
+        let root_command = || recording.root()?.attributes.list("cmdline");
+        let recorder = recording.the("recorder");
+        Capture {
+            name: capture.name.clone(),
+            recording_id: format!("{:016x}", capture.id),
+            mode: metadata.text("mode"),
+            command: metadata.list("command").or_else(root_command),
+            started_at: started.and_then(date),
+            from_s: seconds(window.hull().from),
+            to_s: seconds(window.hull().to),
+            duration_s: seconds(window.length()),
+            interval_s: (recording.interval > 0).then(|| seconds(recording.interval)),
+            samples: recording.samples,
+            missed_samples: recorder.and_then(|own| own.total("missed_samples")).map(whole),
+            suspended_s: tidy(suspends.map(|(_, slept)| seconds(slept)).sum()),
+            complete: capture.is_complete(),
+            losses: capture.losses.iter().map(ToString::to_string).collect(),
+            simulated: recording.is_simulated(),
+            tags: metadata.iter().filter_map(|(key, _)| tag(key)).collect(),
+        }
+    }
+}
+
+/// Unix microseconds as a date and time in UTC, to the second.
+pub fn date(wall_us: i64) -> Option<String> {
+    Some(Timestamp::from_second(wall_us.div_euclid(1_000_000)).ok()?.to_string())
+}
+
+#[derive(Debug, Serialize)]
+pub struct Host {
+    pub name: Option<String>,
+    pub board: Option<String>,
+    pub soc: Option<String>,
+    pub kernel: Option<String>,
+    pub arch: Option<String>,
+    pub npu_driver: Option<String>,
+    pub governors: IndexMap<String, String>,
+}
+
+impl Host {
+    pub fn new(recording: &Recording) -> Self {
+        let text = |name| recording.metadata.text(name);
+        let clocks = named(recording, "clock").into_iter();
+        Host {
+            name: text("host"),
+            board: text("board"),
+            soc: text("soc"),
+            kernel: text("kernel"),
+            arch: text("arch"),
+            npu_driver: text("npu_driver"),
+            governors: clocks
+                .filter_map(|(name, clock)| Some((name, clock.attributes.text("governor")?)))
+                .collect(),
+        }
+    }
+}
+
+/// Both are unknown if the recording ended before the command did.
+#[derive(Debug, Serialize)]
+pub struct Exit {
+    pub code: Option<i64>,
+    pub signal: Option<i64>,
+}
+
+impl Exit {
+    pub fn new(capture: &load::Capture) -> Option<Self> {
+        let exit = capture.last_events.iter().find(|event| event.kind == "exit");
+        let number = |name| exit?.attributes.int(name);
+        let launched = capture.metadata.bytes("mode") == Some(b"launch");
+        launched.then(|| Exit { code: number("code"), signal: number("signal") })
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Missing {
+    pub source: String,
+    pub reason: String,
+}
+
+/// Each source that could not be read at some time in the window, once for each reason.
+pub fn missing(recording: &Recording) -> Vec<Missing> {
+    let absences = recording.all("missing").map(|absence| {
+        let text = |name| absence.attributes.text(name).unwrap_or_default();
+        Missing { source: text("source"), reason: text("reason") }
+    });
+    absences.collect::<IndexSet<_>>().into_iter().collect()
+}
+
+#[derive(Debug, Serialize)]
+pub struct Recorder {
+    pub version: Option<String>,
+    pub cpu_s: Option<f64>,
+    pub peak_rss_bytes: Option<i64>,
+}
+
+impl Recorder {
+    pub fn new(recording: &Recording) -> Self {
+        let own = recording.the("recorder");
+        Recorder {
+            version: recording.metadata.text("recorder_version"),
+            cpu_s: own.and_then(|own| own.total("cpu")).map(tidy),
+            peak_rss_bytes: own.and_then(|own| own.stats("peak_rss")).map(|rss| whole(rss.max)),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The machine around the process tree.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::analysis::figures::{core_load, tidy, whole};
+use crate::analysis::names::{by_index, each};
+use crate::load::{Entity, Recording, Track};
+
+#[derive(Debug, Serialize)]
+pub struct System {
+    pub mean_pct: Option<f64>,
+    pub cores: Vec<Mean>,
+    pub total_bytes: Option<i64>,
+    pub min_available_bytes: Option<i64>,
+    pub peak_swap_bytes: Option<i64>,
+    pub mean_load_average: Option<f64>,
+    pub oom_kills: Option<i64>,
+    pub pressure: Pressure,
+    pub disks: IndexMap<String, Disk>,
+    pub networks: IndexMap<String, Network>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Mean {
+    pub mean_pct: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Pressure {
+    pub cpu: Mean,
+    pub memory: Mean,
+    pub io: Mean,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Disk {
+    pub read_bytes: Option<i64>,
+    pub write_bytes: Option<i64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Network {
+    pub received_bytes: Option<i64>,
+    pub sent_bytes: Option<i64>,
+}
+
+impl System {
+    pub fn new(recording: &Recording) -> Self {
+        let system = recording.the("system");
+        let stats = |metric| system?.stats(metric);
+        let stalled = |metric| Mean {
+            mean_pct: stats(metric).filter(|s| s.covered > 0).map(|s| tidy(100.0 * s.mean())),
+        };
+        let load = |cpu: Option<&Entity>| core_load(cpu?, Track::stats).map(tidy);
+        let loads: Vec<Option<f64>> = by_index(recording, "cpu").into_iter().map(load).collect();
+        let known = loads.iter().flatten().count();
+        let total = |device: &Entity, metric| device.total(metric).map(whole);
+        System {
+            mean_pct: (known > 0).then(|| tidy(loads.iter().flatten().sum::<f64>() / known as f64)),
+            cores: loads.into_iter().map(|mean_pct| Mean { mean_pct }).collect(),
+            total_bytes: stats("total_memory").map(|total| whole(total.max)),
+            min_available_bytes: stats("available_memory").map(|available| whole(available.min)),
+            peak_swap_bytes: (stats("total_swap").zip(stats("free_swap")))
+                .map(|(total, free)| whole(total.max - free.min)),
+            mean_load_average: stats("load_average").map(|load| tidy(load.mean())),
+            oom_kills: stats("oom_kills").map(|kills| whole(kills.area)),
+            pressure: Pressure {
+                cpu: stalled("cpu_pressure"),
+                memory: stalled("memory_pressure"),
+                io: stalled("io_pressure"),
+            },
+            disks: each(recording, "disk", |disk| Disk {
+                read_bytes: total(disk, "read"),
+                write_bytes: total(disk, "write"),
+            }),
+            networks: each(recording, "network", |network| Network {
+                received_bytes: total(network, "received"),
+                sent_bytes: total(network, "sent"),
+            }),
+        }
+    }
+}
+
+/// A limit is unknown where there is none.
+#[derive(Debug, Serialize)]
+pub struct Cgroup {
+    pub name: String,
+    pub cpu_s: Option<f64>,
+    pub cpu_limit_pct: Option<f64>,
+    pub throttled_s: Option<f64>,
+    pub periods: Option<i64>,
+    pub throttled_periods: Option<i64>,
+    pub peak_memory_bytes: Option<i64>,
+    pub memory_limit_bytes: Option<i64>,
+    pub oom_kills: Option<i64>,
+}
+
+impl Cgroup {
+    pub fn new(cgroup: &Entity) -> Self {
+        Cgroup {
+            name: cgroup.name(),
+            cpu_s: cgroup.total("cpu").map(tidy),
+            cpu_limit_pct: cgroup.last("cpu_limit"),
+            throttled_s: cgroup.total("throttled").map(tidy),
+            periods: cgroup.total("periods").map(whole),
+            throttled_periods: cgroup.total("throttled_periods").map(whole),
+            peak_memory_bytes: cgroup.stats("memory").map(|memory| whole(memory.max)),
+            memory_limit_bytes: cgroup.last("memory_limit").map(whole),
+            oom_kills: cgroup.total("oom_kills").map(whole),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The process tree: its totals, and each process and thread.
+
+use serde::Serialize;
+
+use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, user_share, whole};
+use crate::analysis::trend;
+use crate::load::{Described, Entity, Recording, Track, seconds};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Cpu {
+    pub total_s: Option<f64>,
+    pub user_s: Option<f64>,
+    pub system_s: Option<f64>,
+    pub mean_pct: Option<f64>,
+    pub wait_s: Option<f64>,
+    pub unseen_s: Option<f64>,
+    pub lower_bound: bool,
+    pub lower_bound_reason: Option<String>,
+}
+
+impl Cpu {
+    pub fn new(recording: &Recording, processes: &[Process]) -> Self {
+        let Some(tree) = recording.the("tree") else { return Cpu::default() };
+        let seen: f64 = processes.iter().filter_map(|process| process.cpu_s).sum();
+        // Where a window cuts between samples, each share is an estimate of its own.
+        let total = tree.total("cpu").map(|total| tidy(total.max(seen)));
+        let user = total.map(|total| tidy(total * user_share(tree, Track::stats)));
+        let duration = seconds(recording.window.length());
+        let lower_bound_reason = tree.attributes.text("lower_bound");
+        Cpu {
+            total_s: total,
+            user_s: user,
+            system_s: total.zip(user).map(|(total, user)| tidy(total - user)),
+            mean_pct: total.filter(|_| duration > 0.0).map(|total| tidy(100.0 * total / duration)),
+            wait_s: tree.total("wait").map(tidy),
+            unseen_s: total.map(|total| tidy(total - seen)),
+            lower_bound: lower_bound_reason.is_some(),
+            lower_bound_reason,
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Memory {
+    pub peak_rss_bytes: Option<i64>,
+    pub peak_swap_bytes: Option<i64>,
+    pub growth_bytes_per_s: Option<i64>,
+    pub minor_faults: Option<i64>,
+    pub major_faults: Option<i64>,
+}
+
+impl Memory {
+    pub fn new(recording: &Recording) -> Self {
+        let Some(tree) = recording.the("tree") else { return Memory::default() };
+        Memory {
+            peak_rss_bytes: tree_peak_rss(recording).map(whole),
+            peak_swap_bytes: tree.stats("swap").map(|swap| whole(swap.max)),
+            growth_bytes_per_s: tree.track("rss").and_then(trend::growth).map(whole),
+            minor_faults: tree.total("minor_faults").map(whole),
+            major_faults: tree.total("major_faults").map(whole),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Io {
+    pub read_bytes: Option<i64>,
+    pub write_bytes: Option<i64>,
+}
+
+impl Io {
+    pub fn new(recording: &Recording) -> Self {
+        let total = |metric| recording.the("tree")?.total(metric).map(whole);
+        Io { read_bytes: total("read"), write_bytes: total("write") }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Process {
+    pub pid: Option<i64>,
+    pub name: String,
+    pub command: Option<Vec<String>>,
+    pub root: bool,
+    pub from_s: f64,
+    pub to_s: f64,
+    /// Whether it was still there when the window ended.
+    pub running: bool,
+    pub cpu_s: Option<f64>,
+    pub user_s: Option<f64>,
+    pub system_s: Option<f64>,
+    pub peak_rss_bytes: Option<i64>,
+    pub minor_faults: Option<i64>,
+    pub major_faults: Option<i64>,
+    pub read_bytes: Option<i64>,
+    pub write_bytes: Option<i64>,
+    /// What threads used after their last sample, or without ever being sampled.
+    pub exited_threads_cpu_s: Option<f64>,
+    /// Busiest first.
+    pub threads: Vec<Thread>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Thread {
+    pub tid: Option<i64>,
+    pub name: String,
+    pub from_s: f64,
+    pub to_s: f64,
+    pub cpu_s: Option<f64>,
+    pub wait_s: Option<f64>,
+}
+
+pub fn processes(recording: &Recording) -> Vec<Process> {
+    let threads = recording.children("thread");
+    let end = recording.window.hull().to;
+    let process = |process: &Entity| {
+        let own_threads = threads.get(&process.id).into_iter().flatten();
+        let mut threads: Vec<Thread> = own_threads.map(|thread| Thread::new(thread)).collect();
+        busiest_first(&mut threads, |thread| thread.cpu_s);
+        let in_threads: f64 = threads.iter().filter_map(|thread| thread.cpu_s).sum();
+        let cpu = process.total("cpu").map(tidy);
+        let user = cpu.map(|cpu| tidy(cpu * user_share(process, Track::stats)));
+        let count = |metric| process.total(metric).map(whole);
+        Process {
+            pid: process.attributes.int("pid"),
+            name: process.name(),
+            command: process.attributes.list("cmdline"),
+            root: process.attributes.int("root") == Some(1),
+            from_s: seconds(process.life.from),
+            to_s: seconds(process.life.to),
+            running: !process.ended && process.life.to == end,
+            cpu_s: cpu,
+            user_s: user,
+            system_s: cpu.zip(user).map(|(cpu, user)| tidy(cpu - user)),
+            peak_rss_bytes: peak_rss(process).map(whole),
+            minor_faults: count("minor_faults"),
+            major_faults: count("major_faults"),
+            read_bytes: count("read"),
+            write_bytes: count("write"),
+            exited_threads_cpu_s: (cpu.filter(|_| !threads.is_empty()))
+                .map(|cpu| tidy((cpu - in_threads).max(0.0))),
+            threads,
+        }
+    };
+    let mut processes: Vec<Process> = recording.all("process").map(process).collect();
+    busiest_first(&mut processes, |process| process.cpu_s);
+    processes
+}
+
+impl Thread {
+    fn new(thread: &Entity) -> Self {
+        Thread {
+            tid: thread.attributes.int("tid"),
+            name: thread.name(),
+            from_s: seconds(thread.life.from),
+            to_s: seconds(thread.life.to),
+            cpu_s: thread.total("cpu").map(tidy),
+            wait_s: thread.total("wait").map(tidy),
+        }
+    }
+}
+
+pub fn busiest_first<T>(tasks: &mut [T], cpu_s: impl Fn(&T) -> Option<f64>) {
+    tasks.sort_by(|a, b| cpu_s(b).unwrap_or(-1.0).total_cmp(&cpu_s(a).unwrap_or(-1.0)));
+}

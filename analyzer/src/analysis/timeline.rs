@@ -1,0 +1,250 @@
+//! A run's curves on one time axis, in equal steps: what sparklines, plots and reports draw.
+
+use super::figures::{core_load, engine_load};
+use super::names::{clock_label, named};
+use crate::load::{Entity, Recording, Span, Stats, Track, Unit};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Cpu,
+    Memory,
+    Npu,
+    Clocks,
+    Heat,
+    /// The mean of all cores.
+    System,
+    Cores,
+    Available,
+    Cooling,
+    Engines,
+    Sensors,
+    Disks,
+    Networks,
+}
+
+#[derive(Debug)]
+pub struct Timeline {
+    pub steps: Vec<Span>,
+    /// Only those that have something to show.
+    pub panels: Vec<Panel>,
+}
+
+/// Lines that share a unit and belong on one chart.
+#[derive(Debug)]
+pub struct Panel {
+    pub topic: Topic,
+    pub title: &'static str,
+    pub unit: Unit,
+    /// Whether values are that unit a second.
+    pub per_second: bool,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Debug)]
+pub struct Line {
+    /// For an entity of the board, its name in the summary.
+    pub key: String,
+    pub label: String,
+    /// Whether it is a bound on the line of the same key, such as a clock's cap.
+    pub is_limit: bool,
+    /// For each step. Extremes survive however long a step is.
+    pub values: Vec<Option<Stats>>,
+}
+
+impl Timeline {
+    /// With at most `most` steps, and none shorter than the time between samples.
+    pub fn new(recording: &Recording, most: usize) -> Self {
+        let hull = recording.window.hull();
+        let samples = hull.length() / recording.interval.max(recording.resolution).max(1);
+        Self::with_steps(recording, hull.split((samples as usize).clamp(1, most)))
+    }
+
+    pub fn with_steps(recording: &Recording, steps: Vec<Span>) -> Self {
+        let mut drawing = Drawing { recording, steps: &steps, panels: Vec::new() };
+        drawing.tree();
+        drawing.board();
+        drawing.system();
+        Timeline { panels: drawing.panels, steps }
+    }
+
+    pub fn lines(&self, topic: Topic) -> impl Iterator<Item = &Line> {
+        let panels = self.panels.iter().filter(move |panel| panel.topic == topic);
+        panels.flat_map(|panel| &panel.lines)
+    }
+
+    pub fn line(&self, topic: Topic, key: &str) -> Option<&Line> {
+        self.lines(topic).find(|line| line.key == key && !line.is_limit)
+    }
+}
+
+impl Line {
+    pub fn stats(&self) -> Option<Stats> {
+        self.values.iter().flatten().copied().sum()
+    }
+
+    fn labelled(self, label: impl Into<String>) -> Self {
+        Line { label: label.into(), ..self }
+    }
+
+    fn scaled(mut self, by: f64) -> Self {
+        self.values.iter_mut().flatten().for_each(|value| *value = value.scaled(by));
+        self
+    }
+
+    fn is_ever_above_zero(&self) -> bool {
+        self.stats().is_some_and(|stats| stats.max > 0.0)
+    }
+}
+
+struct Drawing<'a> {
+    recording: &'a Recording,
+    steps: &'a [Span],
+    panels: Vec<Panel>,
+}
+
+impl Drawing<'_> {
+    fn tree(&mut self) {
+        let Some(tree) = self.recording.the("tree") else { return };
+        let cgroup = self.recording.the("cgroup");
+        let limit = |key, metric| {
+            let line = self.track(key, cgroup?.track(metric)?);
+            Some(Line { is_limit: true, ..line.labelled("cgroup limit") })
+        };
+        let share = |key, metric| Some(self.track(key, tree.track(metric)?).scaled(100.0));
+        let wait = share("waiting for a core", "wait").filter(Line::is_ever_above_zero);
+        let cpu = [share("running", "cpu"), wait, limit("running", "cpu_limit")];
+
+        let level = |key, metric| Some(self.track(key, tree.track(metric)?));
+        let rss = level("RSS", "rss").map(|rss| self.with_rss_marks(rss));
+        let swap = level("swap", "swap").filter(Line::is_ever_above_zero);
+        let memory = [rss, swap, limit("RSS", "memory_limit")];
+
+        self.add(Topic::Cpu, "CPU", Unit::Percent, cpu.into_iter().flatten());
+        self.add(Topic::Memory, "Memory", Unit::Bytes, memory.into_iter().flatten());
+    }
+
+    /// A spike between samples shows only in a high-water mark.
+    fn with_rss_marks(&self, mut rss: Line) -> Line {
+        let owners = self.recording.all("process").chain(self.recording.all("tree"));
+        for &(time, bytes) in owners.flat_map(|owner| &owner.rss_marks) {
+            let step = self.steps.partition_point(|step| step.to < time);
+            if let Some(Some(value)) = rss.values.get_mut(step) {
+                value.max = value.max.max(bytes);
+            }
+        }
+        rss
+    }
+
+    fn board(&mut self) {
+        self.add(Topic::Npu, "NPU load", Unit::Percent, self.each("npu_core", "load"));
+
+        let mut clocks = Vec::new();
+        for (name, clock) in named(self.recording, "clock") {
+            let label = clock_label(&name, clock);
+            let line = |metric| Some(self.track(&name, clock.track(metric)?));
+            let top = clock.attributes.int("top_hz").map(|top| top as f64);
+            let was_lowered =
+                |cap: &Line| cap.stats().is_some_and(|hz| hz.min < top.unwrap_or(hz.max));
+            clocks.extend(line("frequency").map(|line| line.labelled(&label)));
+            clocks.extend(
+                line("cap")
+                    .filter(was_lowered)
+                    .map(|cap| Line { is_limit: true, ..cap.labelled(format!("{label} cap")) }),
+            );
+        }
+        self.add(Topic::Clocks, "Clocks", Unit::Hertz, clocks);
+
+        let zones = self.each("thermal", "temperature").into_iter().map(|zone| {
+            let label = zone.key.strip_suffix("-thermal").unwrap_or(&zone.key).to_owned();
+            zone.labelled(label)
+        });
+        self.add(Topic::Heat, "Temperature", Unit::Celsius, zones);
+        let cooling = self.each("cooling", "state").into_iter().filter(Line::is_ever_above_zero);
+        self.add(Topic::Cooling, "Cooling state", Unit::Count, cooling);
+
+        let engines = named(self.recording, "engine").into_iter().map(|(name, engine)| {
+            self.line(&name, |step| engine_load(engine, |track: &Track| read_during(track, step)))
+        });
+        self.add(Topic::Engines, "Other engines", Unit::Percent, engines.collect::<Vec<_>>());
+
+        for (name, sensor) in named(self.recording, "sensor") {
+            let Some(value) = sensor.track("value") else { continue };
+            let title = match value.unit {
+                Unit::Watts => "Power",
+                Unit::Bytes => "Device memory",
+                _ => "Sensors",
+            };
+            self.add(Topic::Sensors, title, value.unit.clone(), [self.track(&name, value)]);
+        }
+    }
+
+    fn system(&mut self) {
+        let core = |(name, cpu): (String, &Entity)| {
+            self.line(&name, |step| {
+                let load = core_load(cpu, |track: &Track| read_during(track, step))?;
+                Some(Stats::level(load, step.length()))
+            })
+        };
+        let cores: Vec<Line> = named(self.recording, "cpu").into_iter().map(core).collect();
+        let mean = |step: usize| {
+            let all: Option<Stats> = cores.iter().filter_map(|core| core.values[step]).sum();
+            Some(Stats::level(all?.mean(), self.steps[step].length()))
+        };
+        let values = (0..self.steps.len()).map(mean).collect();
+        let all = Line { values, ..self.line("all cores", |_| None) };
+        self.add(Topic::System, "Whole system", Unit::Percent, [all]);
+        self.add(Topic::Cores, "Cores", Unit::Percent, cores);
+
+        let available = self.recording.the("system").and_then(|it| it.track("available_memory"));
+        let available = available.map(|track| self.track("available", track));
+        self.add(Topic::Available, "Available memory", Unit::Bytes, available);
+
+        for (topic, title, kind, metrics) in [
+            (Topic::Disks, "Disks", "disk", ["read", "write"]),
+            (Topic::Networks, "Network", "network", ["received", "sent"]),
+        ] {
+            for metric in metrics {
+                let busy = self.each(kind, metric).into_iter().filter(Line::is_ever_above_zero);
+                let lines =
+                    busy.map(|line| Line { label: format!("{} {metric}", line.key), ..line });
+                self.add(topic, title, Unit::Bytes, lines);
+            }
+        }
+    }
+
+    fn each(&self, kind: &str, metric: &str) -> Vec<Line> {
+        let entities = named(self.recording, kind).into_iter();
+        entities.filter_map(|(name, it)| Some(self.track(&name, it.track(metric)?))).collect()
+    }
+
+    fn track(&self, key: &str, track: &Track) -> Line {
+        self.line(key, |step| read_during(track, step))
+    }
+
+    fn line(&self, key: &str, value: impl Fn(Span) -> Option<Stats>) -> Line {
+        let values = self.steps.iter().copied().map(value).collect();
+        Line { key: key.to_owned(), label: key.to_owned(), is_limit: false, values }
+    }
+
+    /// Adds the lines that have any value to the panel of this topic and unit.
+    fn add(
+        &mut self,
+        topic: Topic,
+        title: &'static str,
+        unit: Unit,
+        lines: impl IntoIterator<Item = Line>,
+    ) {
+        let lines: Vec<Line> = lines.into_iter().filter(|line| line.stats().is_some()).collect();
+        let per_second = matches!(topic, Topic::Disks | Topic::Networks);
+        match self.panels.iter_mut().find(|panel| panel.topic == topic && panel.unit == unit) {
+            Some(panel) => panel.lines.extend(lines),
+            None if lines.is_empty() => {}
+            None => self.panels.push(Panel { topic, title, unit, per_second, lines }),
+        }
+    }
+}
+
+/// Like [`Track::during`], but nothing where a counter only bridges a gap.
+pub fn read_during(track: &Track, step: Span) -> Option<Stats> {
+    track.during(step).filter(|_| !track.is_unread(step))
+}

@@ -1,0 +1,173 @@
+//! Which recording, and which part of it, a command is about.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, civil};
+
+use crate::load::{self, Anchor, Capture, Micros, Span, Window, micros, seconds};
+use crate::messages;
+
+/// A time as the user gives it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Moment {
+    SinceStart(Micros),
+    Date(Timestamp),
+}
+
+impl Moment {
+    pub fn parse(text: &str) -> Result<Moment, String> {
+        let text = text.trim();
+        let bare = text.parse::<f64>().ok().filter(|seconds| seconds.is_finite());
+        let with_unit =
+            || text.to_lowercase().parse::<SignedDuration>().ok().map(|d| d.as_secs_f64());
+        let local = || text.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
+        match bare.or_else(with_unit) {
+            Some(seconds) if seconds < 0.0 => Err("times count up from the start".to_owned()),
+            Some(seconds) => Ok(Moment::SinceStart(micros(seconds))),
+            None => (text.parse().ok().or_else(|| local().map(|date| date.timestamp())))
+                .map(Moment::Date)
+                .ok_or_else(|| "give seconds (90, 1.5m) or a date (2026-03-01T14:30)".to_owned()),
+        }
+    }
+
+    /// As time since the start of this recording.
+    pub fn resolve(self, capture: &Capture) -> Result<Micros> {
+        match self {
+            Moment::SinceStart(time) => Ok(time),
+            Moment::Date(date) => Anchor::time_of(&capture.anchors()?, date.as_microsecond())
+                .with_context(|| format!("{} has no dates: give seconds instead", capture.name)),
+        }
+    }
+}
+
+/// The options that narrow any command to a part of a recording.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Narrowing")]
+pub struct Narrowing {
+    /// Leave out what is earlier: seconds from the start, or a date and time
+    #[arg(long, value_name = "T", value_parser = Moment::parse)]
+    from: Option<Moment>,
+
+    /// Leave out what is later
+    #[arg(long, value_name = "T", value_parser = Moment::parse)]
+    to: Option<Moment>,
+}
+
+impl Narrowing {
+    /// Catches a mistake that no capture is needed to see.
+    pub fn validate(&self) -> Result<()> {
+        let is_backwards = match (self.from, self.to) {
+            (Some(Moment::SinceStart(from)), Some(Moment::SinceStart(to))) => from > to,
+            (Some(Moment::Date(from)), Some(Moment::Date(to))) => from > to,
+            _ => false,
+        };
+        ensure!(!is_backwards, "--from is later than --to");
+        Ok(())
+    }
+
+    /// The part of a recording that was asked for. `None` if it has no such part.
+    pub fn window(&self, capture: &Capture) -> Result<Option<Window>> {
+        self.validate()?;
+        let resolve = |moment: Option<Moment>| moment.map(|at| at.resolve(capture)).transpose();
+        let (from, to) = (resolve(self.from)?, resolve(self.to)?);
+        let asked = Span { from: from.unwrap_or(Micros::MIN), to: to.unwrap_or(Micros::MAX) };
+        Ok(capture.span.intersect(asked).map(Window::from))
+    }
+
+    /// The recordings at a path that have a part that was asked for, each with that part.
+    /// Never none.
+    pub fn open_all(&self, path: &Path) -> Result<Vec<Selected>> {
+        let mut selected = Vec::new();
+        let mut passed_over = None;
+        for capture in load::open(path)? {
+            match self.window(&capture)? {
+                Some(window) => selected.push(Selected { capture, window }),
+                None => passed_over = Some(capture),
+            }
+        }
+        if let Some(Capture { name, span, .. }) = passed_over.filter(|_| selected.is_empty()) {
+            let (from, to) = (seconds(span.from), seconds(span.to));
+            bail!(
+                "{name} has nothing in the time asked for: it runs from {from:.2} s to {to:.2} s"
+            );
+        }
+        Ok(selected)
+    }
+}
+
+/// A recording, and the part of it that was asked for.
+pub struct Selected {
+    pub capture: Capture,
+    pub window: Window,
+}
+
+impl Selected {
+    pub fn load(&self) -> Result<load::Recording> {
+        self.capture.load(&self.window)
+    }
+
+    pub fn warn_of_losses(&self) {
+        const SHOWN: usize = 5;
+        let Capture { name, losses, .. } = &self.capture;
+        losses.iter().take(SHOWN).for_each(|loss| messages::warn(format_args!("{name}: {loss}")));
+        if losses.len() > SHOWN {
+            messages::warn(format_args!(
+                "{name}: `tacho verify` lists {} more",
+                losses.len() - SHOWN
+            ));
+        }
+    }
+
+    /// Refuses to write over one of the recording's own files.
+    pub fn protect_from(&self, output: &Path) -> Result<()> {
+        let mut files = self.capture.files().into_iter();
+        files.try_for_each(|file| crate::output::ensure_distinct(output, file))
+    }
+}
+
+/// The arguments of a command that reads one recording.
+#[derive(Debug, clap::Args)]
+pub struct Selection {
+    /// A capture, a folder of rotated captures, or - for stdin
+    pub capture: PathBuf,
+
+    #[command(flatten)]
+    pub narrowing: Narrowing,
+}
+
+impl Selection {
+    /// Of several recordings this takes the last, and says so. It warns of any damage.
+    pub fn open(&self) -> Result<Selected> {
+        let mut all = self.narrowing.open_all(&self.capture)?;
+        let count = all.len();
+        let selected = all.swap_remove(count - 1);
+        if count > 1 {
+            messages::warn(format_args!(
+                "{} holds {count} recordings, and this is the last. To pick another, name its \
+                 file or give dates with --from and --to; `tacho verify` lists them",
+                self.capture.display()
+            ));
+        }
+        selected.warn_of_losses();
+        Ok(selected)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_seconds_or_have_a_unit_or_are_dates() {
+        for (text, us) in [("1.5", 1_500_000), ("100ms", 100_000), ("1.5M", 90_000_000)] {
+            assert_eq!(Moment::parse(text), Ok(Moment::SinceStart(us)), "{text}");
+        }
+        let date = Timestamp::from_second(86_400 - 3_600).unwrap();
+        assert_eq!(Moment::parse("1970-01-02 00:00+01:00"), Ok(Moment::Date(date)));
+        for text in ["-1", "nan", "soon", ""] {
+            assert!(Moment::parse(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! `tacho summary`
+
+use std::io;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::Status;
+use super::selection::{Selected, Selection};
+use crate::analysis::sampling;
+use crate::analysis::summary::Summary;
+use crate::analysis::timeline::Timeline;
+use crate::output;
+use crate::render::summary::{Page, curve_steps};
+
+/// The width of a summary that is not going to a terminal.
+const COLUMNS: usize = 96;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
+    format: Format,
+
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// One screen, with sparklines
+    Text,
+    /// Every figure, with units in the keys
+    Json,
+    /// The text's content, for a pull request or a job summary
+    Markdown,
+    /// The layout of the NPU sampling script
+    SampleJson,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Status> {
+        show(&self.selection.open()?, self.format)?;
+        Ok(Status::Fine)
+    }
+}
+
+fn show(selected: &Selected, format: Format) -> Result<()> {
+    let recording = selected.load()?;
+    let summary = || Summary::new(&selected.capture, &recording);
+    let page = |columns| {
+        let steps = recording.window.hull().split(curve_steps(columns));
+        Page::new(&summary(), &Timeline::with_steps(&recording, steps))
+    };
+    match format {
+        Format::Text => {
+            let terminal = terminal_size::terminal_size_of(io::stdout());
+            let columns = terminal.map_or(COLUMNS, |(width, _)| usize::from(width.0));
+            output::print(&page(columns).to_text(columns))
+        }
+        Format::Json => output::print_json(&summary()),
+        Format::Markdown => output::print(&page(COLUMNS).to_markdown()),
+        Format::SampleJson => output::to_stdout(|out| {
+            let totals = serde_json::to_string_pretty(&sampling::Totals::new(&recording))?;
+            write!(out, "{{\n  \"summary\": {},\n  \"samples\": [", totals.replace('\n', "\n  "))?;
+            let mut separator = "";
+            let samples = |slice| sampling::samples(&slice, &recording);
+            selected.capture.slices(&selected.window, samples, |samples| {
+                for sample in samples {
+                    write!(out, "{}\n    ", std::mem::replace(&mut separator, ","))?;
+                    serde_json::to_writer(&mut *out, &sample)?;
+                }
+                Ok(())
+            })?;
+            Ok(writeln!(out, "\n  ]\n}}")?)
+        }),
+    }
+}

@@ -1,0 +1,77 @@
+//! Ties between the recording's own clock and the boot and wall clocks, both of which can jump.
+
+use tachograph_schema::Event;
+
+use super::{Micros, Recording};
+
+/// The clocks differ by less than this unless the machine slept.
+const SUSPEND: Micros = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Anchor {
+    pub time: Micros,
+    boot_us: i64,
+    wall_us: i64,
+}
+
+impl Anchor {
+    /// `start_us` is what to take from the event's time, to have it since the start.
+    pub(super) fn from_event(event: &Event, start_us: i64) -> Option<Anchor> {
+        let clock = |name| event.attributes.int(name).map(|us| us.clamp(-(1 << 60), 1 << 60));
+        let (boot_us, wall_us) = (clock("boot_us")?, clock("wall_us")?);
+        (event.kind == "anchor").then_some(Anchor {
+            time: event.time_us - start_us,
+            boot_us,
+            wall_us,
+        })
+    }
+
+    pub fn all(recording: &Recording) -> Vec<Anchor> {
+        recording.events.iter().filter_map(|event| Anchor::from_event(event, 0)).collect()
+    }
+
+    /// Unix time in microseconds, as the machine's clock showed it then.
+    pub fn wall_time(anchors: &[Anchor], time: Micros) -> Option<i64> {
+        let after = anchors.partition_point(|anchor| anchor.time <= time);
+        anchors.get(after.saturating_sub(1)).map(|anchor| anchor.wall_us + (time - anchor.time))
+    }
+
+    /// When the wall clock showed this. Boards boot with a wrong date and step it later, so the
+    /// latest anchors are trusted most, and earlier times are counted back from them.
+    pub fn time_of(anchors: &[Anchor], wall_us: i64) -> Option<Micros> {
+        let last = anchors.last()?;
+        let boot_us = wall_us - (last.wall_us - last.boot_us);
+        let after = anchors.partition_point(|anchor| anchor.boot_us <= boot_us);
+        let anchor = anchors[after.saturating_sub(1)];
+        let time = anchor.time + (boot_us - anchor.boot_us);
+        // A date in the middle of a suspend is the moment of waking.
+        Some(anchors.get(after).map_or(time, |next| time.min(next.time)))
+    }
+
+    /// When the machine woke, and how long it had slept. The recording's clock stood still.
+    pub fn suspends(anchors: &[Anchor]) -> impl Iterator<Item = (Micros, Micros)> {
+        anchors.array_windows().filter_map(|[before, after]| {
+            let slept = (after.boot_us - before.boot_us) - (after.time - before.time);
+            (slept >= SUSPEND).then_some((after.time, slept))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const S: i64 = 1_000_000;
+
+    fn anchor(time: i64, boot: i64, wall: i64) -> Anchor {
+        Anchor { time: time * S, boot_us: boot * S, wall_us: wall * S }
+    }
+
+    #[test]
+    fn a_date_is_found_before_the_clock_was_set_and_after_a_suspend() {
+        let anchors = [anchor(0, 5, 5), anchor(10, 15, 9000), anchor(21, 626, 9611)];
+        let time_of = |wall| Anchor::time_of(&anchors, wall * S).unwrap() / S;
+        assert_eq!([8993, 9005, 9300, 9620].map(time_of), [3, 15, 21, 30]);
+        assert_eq!(Anchor::suspends(&anchors).collect::<Vec<_>>(), [(21 * S, 600 * S)]);
+    }
+}

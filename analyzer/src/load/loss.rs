@@ -1,0 +1,60 @@
+//! What a capture should hold and doesn't.
+
+use std::fmt;
+use std::ops::Range;
+
+use tachograph_schema::Fault;
+
+use super::{Micros, Span, seconds};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Loss {
+    /// Bytes of a file that give no samples.
+    Bytes { file: String, bytes: Range<u64>, fault: Fault },
+    /// A file in a folder that is of no use at all.
+    File { file: String, cause: String },
+    /// Chunks between two that were read: damaged, or dropped by the recorder.
+    Chunks { count: u64, span: Span },
+    /// The recording did not end cleanly, or is still going on.
+    End { after: Micros },
+}
+
+impl Loss {
+    /// The time that is missing, where that is known.
+    pub fn span(&self) -> Option<Span> {
+        match *self {
+            Loss::Chunks { span, .. } => Some(span),
+            Loss::End { after } => Some(Span::new(after, after)),
+            Loss::Bytes { .. } | Loss::File { .. } => None,
+        }
+    }
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Loss::Bytes { file, bytes, fault } => {
+                let what = match fault {
+                    Fault::Cut => "are a chunk that was cut short",
+                    Fault::Orphaned => "cannot be read without an earlier chunk, which is missing",
+                    _ => "are damaged",
+                };
+                write!(f, "bytes {} to {} of {file} {what}", bytes.start, bytes.end)
+            }
+            Loss::File { file, cause } => write!(f, "{file} cannot be read: {cause}"),
+            Loss::Chunks { count, span } => write!(
+                f,
+                "samples from {:.2} s to {:.2} s are lost ({count} {})",
+                seconds(span.from),
+                seconds(span.to),
+                if *count == 1 { "chunk" } else { "chunks" }
+            ),
+            Loss::End { after } => write!(
+                f,
+                "nothing after {:.2} s: the recorder was killed or is still running, \
+                 or the file was cut",
+                seconds(*after)
+            ),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! From capture files to sparse tables of what was measured.
+//!
+//! A [`Capture`] is an index of one recording's segments. It decodes them in parallel, a batch
+//! at a time, to stream them at full resolution or to fold them into one [`Recording`].
+
+mod anchors;
+mod capture;
+mod catalog;
+mod derive;
+mod entity;
+mod loss;
+mod pieces;
+mod recording;
+mod slice;
+mod track;
+mod unit;
+mod window;
+
+pub use anchors::Anchor;
+pub use capture::Capture;
+pub use catalog::{capture_files, open, open_files};
+pub use entity::{Described, Entity};
+pub use loss::Loss;
+pub use recording::Recording;
+pub use track::{Gap, Piece, Stats, Track};
+pub use unit::Unit;
+pub use window::{Micros, Span, Window, micros, seconds};

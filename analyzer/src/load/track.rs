@@ -1,0 +1,291 @@
+//! One series over time, as a sparse run of pieces, and the statistics of any part of it.
+
+use std::iter::Sum;
+use std::sync::Arc;
+
+use tachograph_schema::SeriesKind;
+
+use super::{Micros, Span, Unit, Window, seconds};
+
+/// What a series did over some time. A counter is seen as its rate, so that the `area` is what
+/// it counted and the mean is that much a second.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stats {
+    /// For how long the value was known.
+    pub covered: Micros,
+    /// The value's integral over seconds.
+    pub area: f64,
+    pub min: f64,
+    pub max: f64,
+}
+
+impl Stats {
+    /// A gauge that stood at `value`.
+    pub fn level(value: f64, covered: Micros) -> Self {
+        Stats { covered, area: value * seconds(covered), min: value, max: value }
+    }
+
+    /// A counter that rose by `increase`.
+    pub fn rise(increase: f64, covered: Micros) -> Self {
+        let rate = if covered > 0 { increase / seconds(covered) } else { 0.0 };
+        Stats { covered, area: increase, min: rate, max: rate }
+    }
+
+    /// Weighted by time. A lone reading is its own mean.
+    pub fn mean(self) -> f64 {
+        if self.covered > 0 && self.min != self.max {
+            self.area / seconds(self.covered)
+        } else {
+            self.min.midpoint(self.max)
+        }
+    }
+
+    /// In a unit that is smaller by a positive factor.
+    pub fn scaled(self, by: f64) -> Stats {
+        Stats { area: self.area * by, min: self.min * by, max: self.max * by, ..self }
+    }
+
+    pub fn merge(self, other: Stats) -> Stats {
+        Stats {
+            covered: self.covered + other.covered,
+            area: self.area + other.area,
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+        }
+    }
+}
+
+impl Sum<Stats> for Option<Stats> {
+    fn sum<I: Iterator<Item = Stats>>(stats: I) -> Self {
+        stats.reduce(Stats::merge)
+    }
+}
+
+/// At full resolution: a gauge's value from one change to the next, or a counter's rise from one
+/// sample to the next. In a thinned track, several of those together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Piece {
+    pub span: Span,
+    pub stats: Stats,
+}
+
+impl Piece {
+    /// Its share of a window, taking it to be even throughout.
+    #[inline]
+    pub fn within(self, window: &Window) -> Option<Piece> {
+        let part = self.part(window.overlap(self.span), || window.contains(self.span.from))?;
+        Some(Piece { span: self.span.intersect(window.hull())?, stats: part })
+    }
+
+    #[inline]
+    fn part(self, overlap: Micros, holds_instant: impl FnOnce() -> bool) -> Option<Stats> {
+        match self.span.length() {
+            0 => holds_instant().then_some(self.stats),
+            length if overlap == length => Some(self.stats),
+            _ if overlap == 0 => None,
+            length => {
+                let share = overlap as f64 / length as f64;
+                let covered = (self.stats.covered as f64 * share).round() as Micros;
+                Some(Stats { covered, area: self.stats.area * share, ..self.stats })
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gap {
+    pub span: Span,
+    pub reason: Arc<str>,
+}
+
+/// A series, in the units of [`Unit`]. Time that no piece covers is missing, not zero.
+#[derive(Clone, Debug)]
+pub struct Track {
+    pub metric: Box<str>,
+    pub unit: Unit,
+    pub kind: SeriesKind,
+    /// When it was not read, in order. A counter still has a piece across a gap that ended.
+    pub gaps: Vec<Gap>,
+    pieces: Vec<Piece>,
+}
+
+impl Track {
+    pub fn new(metric: &str, unit: Unit, kind: SeriesKind) -> Self {
+        Track { metric: metric.into(), unit, kind, gaps: Vec::new(), pieces: Vec::new() }
+    }
+
+    /// In order of time, and never overlapping.
+    pub fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    /// Over all of it. `None` if it was never read.
+    pub fn stats(&self) -> Option<Stats> {
+        self.pieces.iter().map(|piece| piece.stats).sum()
+    }
+
+    pub fn during(&self, span: Span) -> Option<Stats> {
+        let part =
+            |piece: &Piece| piece.part(piece.span.intersect(span).map_or(0, Span::length), || true);
+        self.touching(span).iter().filter_map(part).sum()
+    }
+
+    pub fn within(&self, window: &Window) -> Option<Stats> {
+        let pieces = self.touching(window.hull()).iter();
+        pieces.filter_map(|piece| Some(piece.within(window)?.stats)).sum()
+    }
+
+    /// What a counter counted.
+    pub fn total(&self) -> Option<f64> {
+        self.stats().map(|stats| stats.area)
+    }
+
+    /// A gauge's last reading, which thinning leaves exact.
+    pub fn last(&self) -> Option<f64> {
+        self.pieces.last().map(|piece| piece.stats.mean())
+    }
+
+    /// The value, or the rate, at a time.
+    pub fn at(&self, time: Micros) -> Option<f64> {
+        self.touching(Span::new(time, time)).last().map(|piece| piece.stats.mean())
+    }
+
+    /// Whether the middle of a span is in a gap, so that a chart should show nothing there.
+    pub fn is_unread(&self, span: Span) -> bool {
+        let middle = span.from.midpoint(span.to);
+        let next = self.gaps.partition_point(|gap| gap.span.to <= middle);
+        self.gaps.get(next).is_some_and(|gap| gap.span.from < middle)
+    }
+
+    /// A gauge worked out from others at full resolution, wherever `of` gives a value for theirs.
+    pub fn combine(
+        metric: &str,
+        unit: Unit,
+        tracks: &[&Track],
+        of: impl Fn(&[Option<f64>]) -> Option<f64>,
+    ) -> Track {
+        let pieces = tracks.iter().flat_map(|track| &track.pieces);
+        let mut edges: Vec<Micros> = pieces.flat_map(|p| [p.span.from, p.span.to]).collect();
+        edges.sort_unstable();
+        edges.dedup();
+        let mut combined = Track::new(metric, unit, SeriesKind::Gauge);
+        let mut values = Vec::new();
+        for (index, &from) in edges.iter().enumerate() {
+            // The last edge stands for the final readings, which last no time.
+            let span = Span::new(from, *edges.get(index + 1).unwrap_or(&from));
+            let covers = |piece: &&Piece| piece.span.from <= from && piece.span.to >= span.to;
+            values.clear();
+            values.extend(tracks.iter().map(|track| {
+                track.touching(span).iter().rfind(covers).map(|piece| piece.stats.mean())
+            }));
+            if let Some(value) = of(&values) {
+                combined.push(Piece { span, stats: Stats::level(value, span.length()) }, 0);
+            }
+        }
+        combined
+    }
+
+    /// Adds a later piece. It joins the one before if nothing is lost by that. Pieces that lie
+    /// in one step of `resolution` are joined too, except for the very last.
+    #[inline]
+    pub(super) fn push(&mut self, mut piece: Piece, resolution: Micros) {
+        if let Some(last) = self.pieces.last_mut() {
+            piece.span = Span::new(piece.span.from.max(last.span.to), piece.span.to);
+            let (a, b) = (last.stats, piece.stats);
+            let steady = a.min == a.max && (b.min, b.max) == (a.min, a.max);
+            let is_instant_rise = |p: &Piece| p.span.length() == 0 && p.stats.area != 0.0;
+            if steady
+                && last.span.to == piece.span.from
+                && !is_instant_rise(last)
+                && !is_instant_rise(&piece)
+            {
+                *last = Piece { span: Span::new(last.span.from, piece.span.to), stats: a.merge(b) };
+                return;
+            }
+        }
+        if resolution > 0
+            && let [.., earlier, last] = self.pieces.as_mut_slice()
+            && earlier.span.from / resolution == last.span.to / resolution
+        {
+            earlier.span.to = last.span.to;
+            earlier.stats = earlier.stats.merge(last.stats);
+            *last = piece;
+        } else {
+            self.pieces.push(piece);
+        }
+    }
+
+    /// Adds the next stretch of the same series.
+    pub(super) fn append(&mut self, later: Track, resolution: Micros) {
+        later.pieces.into_iter().for_each(|piece| self.push(piece, resolution));
+        for gap in later.gaps {
+            match self.gaps.last_mut() {
+                Some(last) if last.span.to >= gap.span.from && last.reason == gap.reason => {
+                    last.span.to = gap.span.to;
+                }
+                _ => self.gaps.push(gap),
+            }
+        }
+    }
+
+    /// Totals, means, extremes and the last value stay exact. Only their times get coarser.
+    pub(super) fn thin(&mut self, resolution: Micros) {
+        std::mem::take(&mut self.pieces).into_iter().for_each(|piece| self.push(piece, resolution));
+    }
+
+    /// Most tasks of a build live for a sample or two, and there may be millions of them.
+    pub(super) fn release_spare_room(&mut self) {
+        self.pieces.shrink_to_fit();
+    }
+
+    fn touching(&self, span: Span) -> &[Piece] {
+        let first = self.pieces.partition_point(|piece| piece.span.to < span.from);
+        let end = self.pieces.partition_point(|piece| piece.span.from <= span.to);
+        &self.pieces[first..end.max(first)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const S: Micros = 1_000_000;
+
+    /// A gauge with one value for each second, from 0.
+    fn gauge(values: &[Option<f64>]) -> Track {
+        let mut track = Track::new("level", Unit::Count, SeriesKind::Gauge);
+        for (second, value) in (0..).zip(values) {
+            if let Some(value) = *value {
+                let span = Span::new(second * S, (second + 1) * S);
+                track.push(Piece { span, stats: Stats::level(value, S) }, 0);
+            }
+        }
+        track
+    }
+
+    #[test]
+    fn means_are_weighted_by_time_and_leave_gaps_out() {
+        let track = gauge(&[Some(10.0), Some(10.0), None, Some(40.0)]);
+        assert_eq!(track.stats().unwrap().mean(), 20.0);
+        assert_eq!(track.during(Span::new(3 * S / 2, 4 * S)).unwrap().mean(), 30.0);
+        assert_eq!(track.during(Span::new(2 * S, 3 * S)), None);
+    }
+
+    #[test]
+    fn thinning_keeps_the_spike_the_mean_and_the_last_value() {
+        let value = |n: i32| Some(if n == 500 { 1000.0 } else { f64::from(n % 2) });
+        let mut track = gauge(&(0..1000).map(value).collect::<Vec<_>>());
+        track.thin(100 * S);
+        assert!(track.pieces().len() <= 21);
+        let stats = track.stats().unwrap();
+        assert_eq!((stats.max, stats.mean(), track.last()), (1000.0, 1.5, Some(1.0)));
+    }
+
+    #[test]
+    fn a_sum_is_missing_where_a_part_is() {
+        let (a, b) =
+            (gauge(&[Some(1.0), Some(2.0), Some(3.0)]), gauge(&[Some(5.0), None, Some(5.0)]));
+        let sum = Track::combine("sum", Unit::Count, &[&a, &b], |v| v.iter().copied().sum());
+        assert_eq!([S / 2, 3 * S / 2, 5 * S / 2].map(|t| sum.at(t)), [Some(6.0), None, Some(8.0)]);
+    }
+}

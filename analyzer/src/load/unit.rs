@@ -1,0 +1,83 @@
+//! Captures keep the kernel's units. Everything after loading sees one unit for each quantity.
+
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Seconds,
+    Bytes,
+    Hertz,
+    Celsius,
+    Percent,
+    Watts,
+    Volts,
+    Amperes,
+    Count,
+    /// One that this release doesn't know. Its values are left as they are.
+    Other(Arc<str>),
+}
+
+/// Turns stored values into values of a [`Unit`].
+#[derive(Clone, Copy)]
+pub struct Scale {
+    times: f64,
+    // Dividing gives 44.384 °C where multiplying by 0.001 would give 44.384000000000004.
+    over: f64,
+}
+
+impl Scale {
+    #[inline]
+    pub fn apply(self, stored: i64) -> f64 {
+        stored as f64 * self.times / self.over
+    }
+}
+
+impl Serialize for Unit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.key())
+    }
+}
+
+impl Unit {
+    /// `ticks_hz` is the capture's `clock_ticks_hz`.
+    pub fn of(stored: &str, ticks_hz: Option<i64>) -> (Unit, Scale) {
+        let (unit, times, over) = match stored {
+            "us" => (Unit::Seconds, 1.0, 1e6),
+            "ms" => (Unit::Seconds, 1.0, 1e3),
+            // Linux has given programs 100 ticks a second on every current architecture.
+            "ticks" => (Unit::Seconds, 1.0, ticks_hz.filter(|&hz| hz > 0).unwrap_or(100) as f64),
+            "bytes" => (Unit::Bytes, 1.0, 1.0),
+            "kib" => (Unit::Bytes, 1024.0, 1.0),
+            "hz" => (Unit::Hertz, 1.0, 1.0),
+            "khz" => (Unit::Hertz, 1e3, 1.0),
+            "millicelsius" => (Unit::Celsius, 1.0, 1e3),
+            "percent" => (Unit::Percent, 1.0, 1.0),
+            "centipercent" => (Unit::Percent, 1.0, 100.0),
+            "microwatts" => (Unit::Watts, 1.0, 1e6),
+            "millivolts" => (Unit::Volts, 1.0, 1e3),
+            "milliamps" => (Unit::Amperes, 1.0, 1e3),
+            "count" | "" => (Unit::Count, 1.0, 1.0),
+            "hundredths" => (Unit::Count, 1.0, 100.0),
+            other => (Unit::Other(other.into()), 1.0, 1.0),
+        };
+        (unit, Scale { times, over })
+    }
+
+    /// As it stands in a JSON value or the name of a column.
+    pub fn key(&self) -> &str {
+        match self {
+            Unit::Seconds => "s",
+            Unit::Bytes => "bytes",
+            Unit::Hertz => "hz",
+            Unit::Celsius => "c",
+            Unit::Percent => "pct",
+            Unit::Watts => "w",
+            Unit::Volts => "v",
+            Unit::Amperes => "a",
+            Unit::Count => "count",
+            Unit::Other(name) => name,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Stretches of a recording's time.
+
+/// Microseconds. As a time, since the recording started.
+pub type Micros = i64;
+
+pub fn seconds(time: Micros) -> f64 {
+    time as f64 / 1e6
+}
+
+/// Saturates well inside the range of the type, so that times can be added without care.
+pub fn micros(seconds: f64) -> Micros {
+    ((seconds * 1e6).round() as Micros).clamp(-(1 << 58), 1 << 58)
+}
+
+/// From one time to another, which may be the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub from: Micros,
+    pub to: Micros,
+}
+
+impl Span {
+    pub fn new(from: Micros, to: Micros) -> Self {
+        Span { from, to: to.max(from) }
+    }
+
+    pub fn length(self) -> Micros {
+        self.to - self.from
+    }
+
+    pub fn contains(self, time: Micros) -> bool {
+        (self.from..=self.to).contains(&time)
+    }
+
+    /// What both share, even if that is one instant.
+    pub fn intersect(self, other: Span) -> Option<Span> {
+        let (from, to) = (self.from.max(other.from), self.to.min(other.to));
+        (from <= to).then_some(Span { from, to })
+    }
+
+    /// This many equal parts.
+    pub fn split(self, parts: usize) -> Vec<Span> {
+        let edge = |part| self.from + (self.length() as i128 * part as i128 / parts as i128) as i64;
+        (0..parts).map(|part| Span::new(edge(part), edge(part + 1))).collect()
+    }
+}
+
+/// The time that a command was asked about: one span, or each repeat of a phase.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Window {
+    /// In order, and apart.
+    spans: Vec<Span>,
+    /// The length of all spans before each.
+    before: Vec<Micros>,
+}
+
+impl From<Span> for Window {
+    fn from(span: Span) -> Self {
+        Window::new([span])
+    }
+}
+
+impl Window {
+    /// The union of spans, in any order.
+    pub fn new(spans: impl IntoIterator<Item = Span>) -> Self {
+        let mut spans: Vec<Span> = spans.into_iter().collect();
+        spans.sort_unstable_by_key(|span| span.from);
+        spans.dedup_by(|next, kept| {
+            let joins = next.from <= kept.to;
+            if joins {
+                kept.to = kept.to.max(next.to);
+            }
+            joins
+        });
+        let running =
+            |sum: &mut Micros, span: &Span| Some(std::mem::replace(sum, *sum + span.length()));
+        let before = spans.iter().scan(0, running).collect();
+        Window { spans, before }
+    }
+
+    pub fn spans(&self) -> &[Span] {
+        &self.spans
+    }
+
+    /// From its first instant to its last.
+    pub fn hull(&self) -> Span {
+        match (self.spans.first(), self.spans.last()) {
+            (Some(first), Some(last)) => Span::new(first.from, last.to),
+            _ => Span::default(),
+        }
+    }
+
+    /// The time inside it.
+    pub fn length(&self) -> Micros {
+        self.length_until(Micros::MAX)
+    }
+
+    /// How much of a span is inside it.
+    pub fn overlap(&self, span: Span) -> Micros {
+        self.length_until(span.to) - self.length_until(span.from)
+    }
+
+    pub fn contains(&self, time: Micros) -> bool {
+        self.touches(Span::new(time, time))
+    }
+
+    pub fn touches(&self, span: Span) -> bool {
+        !self.touching(span).is_empty()
+    }
+
+    /// The part of it that is inside a span.
+    pub fn within(&self, span: Span) -> Window {
+        Window::new(self.touching(span).iter().filter_map(|own| own.intersect(span)))
+    }
+
+    fn touching(&self, span: Span) -> &[Span] {
+        let first = self.spans.partition_point(|own| own.to < span.from);
+        let end = self.spans.partition_point(|own| own.from <= span.to);
+        &self.spans[first..end.max(first)]
+    }
+
+    fn length_until(&self, time: Micros) -> Micros {
+        let Some(last) = self.spans.partition_point(|span| span.from <= time).checked_sub(1) else {
+            return 0;
+        };
+        self.before[last] + time.min(self.spans[last].to) - self.spans[last].from
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_in_overlapping_spans_counts_once() {
+        let window = Window::new([Span::new(50, 60), Span::new(0, 10), Span::new(5, 20)]);
+        assert_eq!(window.spans(), [Span::new(0, 20), Span::new(50, 60)]);
+        assert_eq!(window.length(), 30);
+        assert_eq!(window.overlap(Span::new(15, 52)), 7);
+        assert!(window.contains(20) && !window.contains(21));
+        assert_eq!(
+            window.within(Span::new(18, 55)).spans(),
+            [Span::new(18, 20), Span::new(50, 55)]
+        );
+    }
+}

@@ -1,0 +1,185 @@
+//! The rows with sparklines. Whatever stood still is left to the notes.
+
+use crate::analysis::summary::Summary;
+use crate::analysis::summary::board::Load;
+use crate::analysis::timeline::{Line, Timeline, Topic};
+use crate::load::{Stats, Unit};
+use crate::render::sparkline;
+use crate::render::table::{Align, Table};
+use crate::render::text::shorten;
+use crate::render::units::{self, bytes, celsius, hertz, known, percent, seconds};
+
+const LABEL_COLUMNS: usize = 18;
+/// A curve of temperature spans at least this, so that a degree of noise looks like noise.
+const HEAT_RANGE_C: f64 = 20.0;
+
+pub fn table(summary: &Summary, timeline: &Timeline) -> Table {
+    let mut rows = Rows { timeline, table: Table::new([("", Align::Left); 3]) };
+    rows.tree(summary);
+    rows.system(summary);
+    rows.npu(summary);
+    rows.heat(summary);
+    rows.clocks(summary);
+    rows.others(summary);
+    rows.table
+}
+
+/// Whether a line of the board moved enough to have a row, rather than a word in the notes.
+pub fn has_row(topic: Topic, line: &Line, timeline: &Timeline) -> bool {
+    let Some(stats) = line.stats() else { return false };
+    match topic {
+        Topic::Heat => {
+            let peak = |line: &Line| line.stats().map_or(f64::MIN, |stats| stats.max);
+            let hottest =
+                timeline.lines(topic).reduce(|a, b| if peak(b) > peak(a) { b } else { a });
+            hottest.is_some_and(|hottest| hottest.key == line.key)
+        }
+        Topic::Clocks => {
+            // A workstation has a clock for each of dozens of cores.
+            let is_cpu = |line: &&Line| line.key.starts_with("policy") && !line.is_limit;
+            let mut cpus_shown = timeline.lines(topic).filter(is_cpu).take(4);
+            let moved = !is_cpu(&line) && stats.max > stats.min;
+            moved || line.label == "npu" || cpus_shown.any(|cpu| cpu.key == line.key)
+        }
+        Topic::Engines => stats.max > 0.0,
+        _ => stats.max > stats.min,
+    }
+}
+
+struct Rows<'a> {
+    timeline: &'a Timeline,
+    table: Table,
+}
+
+impl<'a> Rows<'a> {
+    fn tree(&mut self, summary: &Summary) {
+        let cpu = &summary.cpu;
+        if let Some(total) = cpu.total_s {
+            let curve = self.curve(Topic::Cpu, "running", Stats::mean, |all| (0.0, all.max(100.0)));
+            let figures = format!(
+                "{} mean · {}{}, {} of it system",
+                known(cpu.mean_pct, percent),
+                if cpu.lower_bound { "at least " } else { "" },
+                seconds(total),
+                known(cpu.system_s, seconds),
+            );
+            self.add("CPU", curve, figures);
+        }
+        if let Some(peak) = summary.memory.peak_rss_bytes {
+            let curve = self.curve(Topic::Memory, "RSS", |rss| rss.max, |all| (0.0, all));
+            let mut figures = format!("{} peak", bytes(peak as f64));
+            if let Some(swap) = summary.memory.peak_swap_bytes.filter(|&swap| swap > 0) {
+                figures += &format!(" · {} swapped", bytes(swap as f64));
+            }
+            self.add("Memory", curve, figures);
+        }
+    }
+
+    fn system(&mut self, summary: &Summary) {
+        let system = &summary.system;
+        if let Some(mean) = system.mean_pct {
+            let curve = self.curve(Topic::System, "all cores", Stats::mean, |_| (0.0, 100.0));
+            let cores = units::counted(system.cores.len(), "core", "cores");
+            self.add("Whole system", curve, format!("{} of {cores}", percent(mean)));
+        }
+        if let (None, Some(least)) = (summary.memory.peak_rss_bytes, system.min_available_bytes) {
+            let total = system.total_bytes.map_or(0.0, |total| total as f64);
+            let curve =
+                self.curve(Topic::Available, "available", |it| it.min, |all| (0.0, all.max(total)));
+            self.add("Available", curve, format!("{} at least", bytes(least as f64)));
+        }
+    }
+
+    fn npu(&mut self, summary: &Summary) {
+        for (index, core) in summary.board.npu.iter().flat_map(|npu| &npu.cores).enumerate() {
+            let curve =
+                self.curve(Topic::Npu, &format!("npu{index}"), Stats::mean, |_| (0.0, 100.0));
+            self.add(&format!("NPU core {index}"), curve, load(core));
+        }
+    }
+
+    fn heat(&mut self, summary: &Summary) {
+        for line in self.lines(Topic::Heat) {
+            let (Some(zone), Some(all)) = (summary.board.thermal.get(&line.key), line.stats())
+            else {
+                continue;
+            };
+            let range = |high: f64| (all.min, high.max(all.min + HEAT_RANGE_C));
+            let curve = self.curve(Topic::Heat, &line.key, |heat| heat.max, range);
+            let figures = format!(
+                "{} mean · {} peak",
+                known(zone.mean_c, celsius),
+                known(zone.peak_c, celsius)
+            );
+            self.add(&format!("Heat {}", line.label), curve, figures);
+        }
+    }
+
+    fn clocks(&mut self, summary: &Summary) {
+        for line in self.lines(Topic::Clocks) {
+            let Some(clock) = summary.board.clocks.get(&line.key) else { continue };
+            let top = clock.top_hz.unwrap_or(0) as f64;
+            let curve =
+                self.curve(Topic::Clocks, &line.key, Stats::mean, |all| (0.0, all.max(top)));
+            let hz = |value: Option<i64>| known(value, |value| hertz(value as f64));
+            let mut figures = format!("{} mean", hz(clock.mean_hz));
+            if clock.min_cap_hz.is_some_and(|cap| Some(cap) < clock.top_hz.max(clock.max_hz)) {
+                figures += &format!(" · capped to {}", hz(clock.min_cap_hz));
+            } else if clock.min_hz < clock.max_hz {
+                figures += &format!(" · {} to {}", hz(clock.min_hz), hz(clock.max_hz));
+            }
+            self.add(&format!("Clock {}", line.label), curve, figures);
+        }
+    }
+
+    fn others(&mut self, summary: &Summary) {
+        for line in self.lines(Topic::Engines) {
+            let curve = self.curve(Topic::Engines, &line.key, Stats::mean, |_| (0.0, 100.0));
+            self.add(&line.label, curve, known(summary.board.engines.get(&line.key), load));
+        }
+        for line in self.lines(Topic::Sensors) {
+            let Some(sensor) = summary.board.sensors.get(&line.key) else { continue };
+            let low = sensor.min.unwrap_or(0.0).min(0.0);
+            let curve = self.curve(Topic::Sensors, &line.key, Stats::mean, |all| (low, all));
+            let unit = sensor.unit.as_ref().unwrap_or(&Unit::Count);
+            let show = |value| known(value, |value| units::quantity(value, unit));
+            self.add(
+                &line.label,
+                curve,
+                format!("{} mean · {} peak", show(sensor.mean), show(sensor.max)),
+            );
+        }
+    }
+
+    fn add(&mut self, label: &str, curve: String, figures: String) {
+        self.table.row([shorten(label, LABEL_COLUMNS), curve, figures]);
+    }
+
+    /// `range` is given the highest value, and says what the lowest and highest bars stand for.
+    fn curve(
+        &self,
+        topic: Topic,
+        key: &str,
+        of_step: impl Fn(Stats) -> f64,
+        range: impl Fn(f64) -> (f64, f64),
+    ) -> String {
+        let values: Vec<Option<f64>> = match self.timeline.line(topic, key) {
+            Some(line) => line.values.iter().map(|value| value.map(&of_step)).collect(),
+            None => vec![None; self.timeline.steps.len()],
+        };
+        let (low, high) = range(values.iter().flatten().copied().fold(f64::MIN, f64::max));
+        sparkline::draw(values, low, high)
+    }
+
+    fn lines(&self, topic: Topic) -> Vec<&'a Line> {
+        let timeline = self.timeline;
+        timeline
+            .lines(topic)
+            .filter(|line| !line.is_limit && has_row(topic, line, timeline))
+            .collect()
+    }
+}
+
+fn load(load: &Load) -> String {
+    format!("{} mean · {} peak", known(load.mean_pct, percent), known(load.peak_pct, percent))
+}
