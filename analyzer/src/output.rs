@@ -32,8 +32,8 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) ->
     let cannot_write = || format!("cannot write {}", path.display());
     // Renaming over a device, a pipe or a link would replace it rather than write to it.
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        let device = File::options().write(true).open(path).with_context(cannot_write)?;
-        return buffered(device, write);
+        let mut device = File::options().write(true).open(path).with_context(cannot_write)?;
+        return buffered(Named { file: &mut device, path }, write);
     }
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));

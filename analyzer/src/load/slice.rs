@@ -76,8 +76,9 @@ pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> R
 
     let main = main_group(&segment);
     let times = main.map_or(&[][..], |main| &rows[main].times);
-    let sample_times: Vec<_> =
+    let mut sample_times: Vec<_> =
         times.iter().copied().filter(|&time| window.contains(time)).collect();
+    sample_times.dedup();
     let mut slice = Recording {
         samples: sample_times.len() as u64,
         interval: main.and_then(|main| segment.groups[main].interval_us).unwrap_or(0).max(0),

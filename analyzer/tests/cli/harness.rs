@@ -12,6 +12,23 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(name)
 }
 
+/// `tacho-record` belongs to another package, so cargo builds it only for `--workspace`.
+pub fn recorder() -> PathBuf {
+    let recorder = Path::new(env!("CARGO_BIN_EXE_tacho")).with_file_name("tacho-record");
+    assert!(recorder.exists(), "tacho-record is not built: run `cargo test --workspace`");
+    recorder
+}
+
+/// `tolerance` is a share of `expected`.
+#[track_caller]
+pub fn assert_near(actual: &Value, expected: f64, tolerance: f64) {
+    let is_near = |actual: f64| (actual - expected).abs() <= tolerance * expected.abs();
+    assert!(
+        actual.as_f64().is_some_and(is_near),
+        "{actual} is not within {tolerance} of {expected}"
+    );
+}
+
 pub struct Scratch(TempDir);
 
 impl Scratch {
@@ -42,6 +59,15 @@ impl Scratch {
 
     pub fn tacho(&self, args: &[&str]) -> Run {
         self.command(env!("CARGO_BIN_EXE_tacho")).args(args).output().unwrap().into()
+    }
+
+    pub fn record(&self, args: &[&str]) -> Run {
+        self.command(recorder()).args(args).output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn summary(&self, capture: &str, options: &[&str]) -> Value {
+        self.tacho(&[&["summary", capture, "--format", "json"], options].concat()).json()
     }
 }
 

@@ -1,6 +1,9 @@
 //! Tests that drive the real binaries. They share one test binary, since each one links slowly.
 
 mod allocs;
+mod damage;
 mod harness;
 mod heap;
 mod model;
+mod scripted;
+mod summary;

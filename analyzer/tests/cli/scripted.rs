@@ -1,0 +1,187 @@
+//! Captures whose every value is a function of time, so that tests can work out the answers.
+
+use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
+
+/// Recordings do not start at zero on the recorder's clock.
+pub const START_US: i64 = 5_000_000_000;
+/// When a scripted recording starts: 2026-01-01T00:00:00Z.
+pub const START_UNIX_S: i64 = 1_767_225_600;
+/// The reason for each gap.
+pub const UNREADABLE: &str = "scripted to be unreadable";
+
+/// `about!(pid = 7, name = "init")`
+macro_rules! about {
+    ($($name:ident = $value:expr),* $(,)?) => {
+        tachograph_schema::Attributes::new()$(.with(stringify!($name), $value))*
+    };
+}
+pub(crate) use about;
+
+/// A series' metric, unit, whether it is a counter, and its value at a time in seconds.
+type Curve = (&'static str, &'static str, bool, Box<dyn Fn(f64) -> Option<f64>>);
+
+pub struct Actor {
+    index: usize,
+    kind: &'static str,
+    about: Attributes,
+    parent: Option<usize>,
+    born_s: Option<f64>,
+    ends_s: Option<f64>,
+    curves: Vec<Curve>,
+    live: Option<(EntityId, Vec<SeriesId>)>,
+}
+
+impl Actor {
+    pub fn id(&self) -> usize {
+        self.index
+    }
+
+    pub fn child_of(&mut self, parent: usize) -> &mut Self {
+        self.parent = Some(parent);
+        self
+    }
+
+    pub fn lives(&mut self, from_s: f64, to_s: f64) -> &mut Self {
+        (self.born_s, self.ends_s) = (Some(from_s), Some(to_s));
+        self
+    }
+
+    /// The value is an `f64`, or an `Option` of one where `None` is a gap.
+    pub fn gauge<V: Into<Option<f64>>>(
+        &mut self,
+        metric: &'static str,
+        unit: &'static str,
+        value: impl Fn(f64) -> V + 'static,
+    ) -> &mut Self {
+        self.curves.push((metric, unit, false, Box::new(move |t| value(t).into())));
+        self
+    }
+
+    pub fn counter<V: Into<Option<f64>>>(
+        &mut self,
+        metric: &'static str,
+        unit: &'static str,
+        value: impl Fn(f64) -> V + 'static,
+    ) -> &mut Self {
+        self.curves.push((metric, unit, true, Box::new(move |t| value(t).into())));
+        self
+    }
+
+    fn group(&self) -> usize {
+        match self.kind {
+            "tree" | "process" | "thread" => 0,
+            "cpu" | "system" | "recorder" | "cgroup" => 1,
+            "npu_core" => 3,
+            _ => 2,
+        }
+    }
+}
+
+/// A recording with the recorder's default cadences, and a chunk every two seconds.
+pub struct Script {
+    pub id: u64,
+    pub metadata: Attributes,
+    /// The boot clock's and the wall clock's lead over their usual selves, in seconds.
+    pub clock_jumps: fn(f64) -> (f64, f64),
+    duration_s: f64,
+    actors: Vec<Actor>,
+    events: Vec<(f64, &'static str, Attributes)>,
+}
+
+const GROUPS: [(&str, i64); 4] =
+    [("tasks", 100_000), ("system", 1_000_000), ("board", 1_000_000), ("npu", 500_000)];
+
+fn us(seconds: f64) -> i64 {
+    (seconds * 1e6).round() as i64
+}
+
+impl Script {
+    pub fn new(duration_s: f64) -> Self {
+        let metadata = about!(mode = "attach", host = "scripted", simulated = 1);
+        let clock_jumps = |_| (0.0, 0.0);
+        Script { id: 1, metadata, clock_jumps, duration_s, actors: Vec::new(), events: Vec::new() }
+    }
+
+    pub fn add(&mut self, kind: &'static str, about: Attributes) -> &mut Actor {
+        let (index, curves) = (self.actors.len(), Vec::new());
+        let (parent, born_s, ends_s, live) = (None, None, None, None);
+        self.actors.push(Actor { index, kind, about, parent, born_s, ends_s, curves, live });
+        &mut self.actors[index]
+    }
+
+    pub fn event(&mut self, at_s: f64, kind: &'static str, about: Attributes) {
+        self.events.push((at_s, kind, about));
+    }
+
+    pub fn bytes(self) -> Vec<u8> {
+        self.chunks().concat()
+    }
+
+    /// Chunk N holds the samples after 2N seconds, up to and with the one at 2N + 2.
+    pub fn chunks(mut self) -> Vec<Vec<u8>> {
+        let mut writer = Writer::new(self.id, START_US, self.metadata.clone()).unwrap();
+        let groups = GROUPS.map(|(name, interval_us)| writer.group(name, Some(interval_us)));
+        let (mut chunks, mut jumps) = (Vec::new(), None);
+        let end_us = us(self.duration_s);
+        for now_us in (0..=end_us).step_by(100_000) {
+            let (t, last) = (now_us as f64 / 1e6, now_us + 100_000 > end_us);
+            let (boot, wall) = (self.clock_jumps)(t);
+            if jumps.replace((boot, wall)) != Some((boot, wall)) {
+                let (boot_us, wall_us) = (us(t + boot), us(t + wall) + START_UNIX_S * 1_000_000);
+                writer.event(
+                    START_US + now_us,
+                    "anchor",
+                    None,
+                    about!(boot_us = boot_us, wall_us = wall_us),
+                );
+            }
+            for (index, &group) in groups.iter().enumerate() {
+                if last || now_us % GROUPS[index].1 == 0 {
+                    self.sample(&mut writer, index, group, now_us);
+                }
+            }
+            for (at_s, kind, about) in self.events.extract_if(.., |event| last || event.0 <= t) {
+                writer.event(START_US + us(at_s), kind, None, about);
+            }
+            if last || (now_us > 0 && now_us % 2_000_000 == 0) {
+                let mut chunk = Vec::new();
+                let seal = if last { Writer::finish } else { Writer::seal };
+                seal(&mut writer, START_US + now_us, &mut chunk).unwrap();
+                chunks.push(chunk);
+                jumps = jumps.filter(|_| !writer.starts_segment());
+            }
+        }
+        chunks
+    }
+
+    fn sample(&mut self, writer: &mut Writer, index: usize, group: GroupId, now_us: i64) {
+        writer.sample(group, START_US + now_us);
+        for at in 0..self.actors.len() {
+            let parent =
+                self.actors[at].parent.and_then(|it| Some(self.actors[it].live.as_ref()?.0));
+            let actor = &mut self.actors[at];
+            if actor.group() != index || actor.born_s.map(us) > Some(now_us) {
+                continue;
+            }
+            let (id, series) = actor.live.get_or_insert_with(|| {
+                let born_us = actor.born_s.map(|born_s| START_US + us(born_s));
+                let id = writer.entity(actor.kind, parent, born_us, actor.about.clone());
+                let declare = |&(metric, unit, is_counter, _): &Curve| {
+                    let declare = if is_counter { Writer::counter } else { Writer::gauge };
+                    declare(writer, group, id, metric, unit)
+                };
+                (id, actor.curves.iter().map(declare).collect())
+            });
+            let until_us = actor.ends_s.map_or(now_us, |ends_s| us(ends_s).min(now_us));
+            for (&series, (.., value)) in series.iter().zip(&actor.curves) {
+                match value(until_us as f64 / 1e6) {
+                    Some(value) => writer.set(series, value.round() as i64),
+                    None => writer.gap(series, UNREADABLE),
+                }
+            }
+            if actor.ends_s.is_some_and(|ends_s| us(ends_s) <= now_us) {
+                writer.end(*id, START_US + until_us);
+            }
+        }
+    }
+}

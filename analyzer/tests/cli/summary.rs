@@ -1,0 +1,221 @@
+//! `tacho summary` on scripted captures, where the right figures follow from arithmetic.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Scratch, assert_near};
+use crate::scripted::{START_UNIX_S, Script, about};
+
+fn summarise(script: Script, options: &[&str]) -> Value {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", script.bytes());
+    scratch.summary("run.tacho", options)
+}
+
+/// A server that is older than the capture uses half a core throughout. Its child, from 2 s to
+/// 6 s, uses a whole one. Children that were never seen use a tenth.
+pub fn server(duration_s: f64) -> Script {
+    let child_us = |t: f64| (t - 2.0).clamp(0.0, 4.0) * 1e6;
+    let mut script = Script::new(duration_s);
+    script
+        .add("tree", about!())
+        .counter("cpu", "us", move |t| 0.6e6 * t + child_us(t))
+        .counter("user", "us", |t| 3e4 * t)
+        .counter("system", "us", |t| 1e4 * t)
+        .counter("write", "bytes", |t| (t < 3.0).then_some(1048576.0 * t.floor().powi(2)))
+        .gauge("rss", "kib", |t| 1000.0 + 100.0 * t);
+    let root = script
+        .add("process", about!(pid = 50, name = "server", root = 1))
+        .counter("cpu", "us", |t| 90e6 + 0.5e6 * t)
+        .gauge("rss", "kib", |_| 900.0)
+        .gauge("peak_rss", "kib", |t| if t < 8.0 { 500_000.0 } else { 600_000.0 })
+        .id();
+    script.add("thread", about!(tid = 51, name = "worker")).child_of(root).counter(
+        "cpu",
+        "us",
+        |t| 0.4e6 * t,
+    );
+    script
+        .add("process", about!(pid = 60, name = "child"))
+        .child_of(root)
+        .lives(2.0, 6.0)
+        .counter("cpu", "us", child_us);
+    script
+}
+
+#[test]
+fn processes_and_unseen_time_add_up() {
+    let summary = summarise(server(10.0), &[]);
+    let cpu = &summary["cpu"];
+    assert_eq!([&cpu["total_s"], &cpu["user_s"], &cpu["system_s"]], [10.0, 7.5, 2.5]);
+    assert_eq!([&cpu["mean_pct"], &cpu["unseen_s"]], [100.0, 1.0]);
+    let [server, child] = [0, 1].map(|index| &summary["processes"][index]);
+    assert_eq!(
+        [&server["cpu_s"], &server["exited_threads_cpu_s"], &child["cpu_s"]],
+        [5.0, 1.0, 4.0]
+    );
+    assert_eq!(server["threads"][0]["name"], "worker");
+    assert_eq!(summary["capture"]["samples"], 101);
+    assert_eq!(summary["capture"]["complete"], true);
+    assert_eq!(summary["memory"]["peak_rss_bytes"], 600_000 * 1024);
+    assert_near(&summary["memory"]["growth_bytes_per_s"], 102_400.0, 0.01);
+}
+
+#[test]
+fn what_was_never_read_is_null_and_what_was_is_kept() {
+    let summary = summarise(server(10.0), &[]);
+    assert_eq!(summary["io"], json!({"read_bytes": null, "write_bytes": 4 << 20}));
+    for unknown in [&summary["npu"], &summary["exit"], &summary["cpu"]["wait_s"]] {
+        assert!(unknown.is_null());
+    }
+}
+
+#[test]
+fn a_window_has_its_own_totals_and_only_the_marks_that_rose_in_it() {
+    let summary = summarise(server(10.0), &["--from", "5", "--to", "7500ms"]);
+    assert_eq!([&summary["capture"]["duration_s"], &summary["cpu"]["total_s"]], [2.5, 2.5]);
+    assert_eq!(summary["memory"]["peak_rss_bytes"], 1740 * 1024);
+    let later = summarise(server(10.0), &["--from", "2026-01-01T00:00:07Z"]);
+    assert_eq!(later["capture"]["from_s"], 7.0);
+    assert_eq!(later["processes"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_window_that_holds_nothing_is_an_error() {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", server(10.0).bytes());
+    scratch.tacho(&["summary", "run.tacho", "--from", "11"]).fails_with(&["run.tacho", "10.00 s"]);
+    scratch.tacho(&["summary", "run.tacho", "--from=3", "--to=2"]).fails_with(&["--from is later"]);
+}
+
+#[test]
+fn windows_across_segments_add_up_to_the_whole() {
+    let total = |options| summarise(server(200.0), options)["cpu"]["total_s"].as_f64().unwrap();
+    let parts = [&["--to=59.95"][..], &["--from=59.95", "--to=120"], &["--from=120"]].map(total);
+    assert_eq!(parts, [39.97, 36.03, 48.0]);
+}
+
+#[test]
+fn jumps_of_the_wall_clock_change_no_figure() {
+    let mut script = server(10.0);
+    script.clock_jumps = |t| (0.0, [0.0, 1.6e9, 1.6e9 - 3600.0][(t as usize / 4).min(2)]);
+    let summary = summarise(script, &[]);
+    assert_eq!([&summary["capture"]["duration_s"], &summary["cpu"]["mean_pct"]], [10.0, 100.0]);
+    assert_eq!(summary["capture"]["suspended_s"], 0.0);
+}
+
+#[test]
+fn a_suspend_is_named_and_has_no_samples() {
+    let mut script = server(10.0);
+    script.clock_jumps = |t| if t < 5.0 { (0.0, 0.0) } else { (600.0, 600.0) };
+    let capture = &summarise(script, &[])["capture"];
+    assert_eq!([&capture["suspended_s"], &capture["duration_s"]], [600.0, 10.0]);
+    assert_eq!(capture["samples"], 101);
+}
+
+#[test]
+fn a_core_keeps_its_number_and_no_rate_is_negative() {
+    let mut script = Script::new(10.0);
+    let online = |t: f64| t.min(3.0) + (t - 6.0).max(0.0);
+    let unless_offline = |t: f64, ticks: f64| (t <= 3.0 || t >= 7.0).then_some(ticks);
+    script
+        .add("cpu", about!(index = 2))
+        .counter("busy", "ticks", move |t| unless_offline(t, 25.0 * online(t)))
+        .counter("idle", "ticks", move |t| unless_offline(t, 75.0 * online(t)));
+    script
+        .add("cpu", about!(index = 3))
+        .counter("busy", "ticks", |t| 50.0 * t)
+        .counter("idle", "ticks", |t| 50.0 * t)
+        .counter("iowait", "ticks", |t| if t < 5.0 { 8.0 } else { 7.0 });
+    let means = [None, None, Some(25.0), Some(50.0)].map(|mean| json!({"mean_pct": mean}));
+    assert_eq!(summarise(script, &[])["system"]["cores"], json!(means));
+}
+
+pub fn board() -> Script {
+    let mut script = server(10.0);
+    script.add("npu_core", about!(index = 0, name = "npu0")).gauge(
+        "load",
+        "percent",
+        |t| match t {
+            ..2.0 => 0.0,
+            ..8.0 => 80.0,
+            ..9.0 => 429_496.0,
+            _ => 60.0,
+        },
+    );
+    script.add("npu_core", about!(index = 1, name = "npu1")).gauge("load", "percent", |_| 0.0);
+    for (index, (name, heat)) in
+        (0..).zip([("soc", Some(45e3)), ("npu", None), ("soc", Some(-5e3))])
+    {
+        let zone = script.add("thermal", about!(index = index, name = name));
+        zone.gauge("temperature", "millicelsius", move |_| heat);
+    }
+    script
+        .add("clock", about!(name = "policy4", class = "cpu", cpus = "4 5", governor = "ondemand"))
+        .gauge("frequency", "khz", |t| if t < 1.0 { 408_000.0 } else { 2_256_000.0 });
+    script.add("clock", about!(name = "fdab0000.npu", class = "npu")).gauge(
+        "frequency",
+        "hz",
+        |_| 1e9,
+    );
+    script
+}
+
+#[test]
+fn the_board_has_means_weighted_by_time_without_impossible_loads() {
+    let summary = summarise(board(), &[]);
+    assert_eq!(summary["npu"]["cores"][0], json!({"mean_pct": 60.0, "peak_pct": 80.0}));
+    assert_eq!(summary["npu"]["invalid_samples"], 2);
+    assert_near(&summary["npu"]["idle_fraction"], 2.0 / 9.0, 1e-5);
+    let peaks = ["soc", "npu", "soc-2"].map(|zone| summary["thermal"][zone]["peak_c"].as_f64());
+    assert_eq!(peaks, [Some(45.0), None, Some(-5.0)]);
+    assert_eq!(summary["clocks"]["policy4"]["mean_hz"], 2_071_200_000_i64);
+    assert_eq!(summary["host"]["governors"], json!({"policy4": "ondemand"}));
+}
+
+#[test]
+fn sample_json_has_the_old_layout() {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", board().bytes());
+    let old = scratch.tacho(&["summary", "run.tacho", "--format", "sample-json"]).json();
+    let summary = &old["summary"];
+    assert_eq!([&summary["elapsed_s"], &summary["process_cpu_pct"]], [10.0, 50.0]);
+    assert_eq!(summary["threads"], json!([{"tid": 51, "name": "worker", "cpu_pct": 40.0}]));
+    assert_eq!(summary["npu_peak_pct"], json!([80, 0]));
+    assert_eq!(summary["frequencies_khz"], json!({"cpu4": "2256000"}));
+    assert_eq!(summary["npu_frequency_hz"], "1000000000");
+    assert_eq!(summary["cpu_temperature_millic"], "45000");
+    let timestamp = START_UNIX_S as f64 + 2.3;
+    let expected = json!({"elapsed_s": 2.3, "timestamp": timestamp, "npu_load_pct": [80, 0]});
+    assert_eq!(old["samples"][23], expected);
+    assert_eq!(old["samples"].as_array().unwrap().len(), 101);
+}
+
+#[test]
+fn the_text_fits_a_screen_and_says_that_it_is_simulated() {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", board().bytes());
+    let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
+    assert!(text.lines().count() <= 40 && text.lines().all(|line| line.chars().count() <= 96));
+    for part in ["SIMULATED", "NPU core 0", "60% mean · 80% peak", "(too brief to sample)"] {
+        assert!(text.contains(part), "no {part:?} in\n{text}");
+    }
+}
+
+#[test]
+fn a_recording_too_long_to_keep_whole_has_exact_figures() {
+    const THREADS: i64 = 100;
+    let mut script = Script::new(2400.0);
+    // A rate that differs from sample to sample, and averages a hundredth of a core.
+    let uneven = |t: f64| 1e4 * t + ((t * 10.0).round() % 2.0) * 300.0;
+    let spike = |t: f64| if (t - 777.7).abs() < 0.01 { 9000.0 } else { (t * 10.0).round() % 7.0 };
+    let tree = script.add("tree", about!());
+    tree.counter("cpu", "us", move |t| THREADS as f64 * uneven(t)).gauge("rss", "kib", spike);
+    let process = script.add("process", about!(pid = 1)).id();
+    for tid in 0..THREADS {
+        script.add("thread", about!(tid = tid)).child_of(process).counter("cpu", "us", uneven);
+    }
+    let summary = summarise(script, &[]);
+    assert_eq!(summary["cpu"]["total_s"], 2400.0);
+    assert_eq!(summary["processes"][0]["threads"][57]["cpu_s"], 24.0);
+    assert_eq!(summary["memory"]["peak_rss_bytes"], 9000 * 1024);
+}
