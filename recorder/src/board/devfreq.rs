@@ -1,6 +1,6 @@
-//! The clocks and caps of the NPU, GPU, memory and codecs, and the load of the GPU and memory.
+//! The clocks and caps of the NPU, GPU, memory and codecs.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use tachograph_schema::Attributes;
 
@@ -11,23 +11,22 @@ use crate::sensor::{Metric, Sensor, Subject, text_in};
 
 pub const FAMILY: Family = Family::optional("device clocks", find);
 
-fn find(config: &Config) -> Found {
-    let mut sensors = Vec::new();
-    for (name, folder) in entries(&config.sysroot.join("sys/class/devfreq")) {
-        let class = class_of(&name);
-        sensors.extend(clock(&name, class, &folder));
-        // Only vendor kernels have this file. Reading the memory's moves its governor's baseline.
-        let load = folder.join("load");
-        if (class == "gpu" && load.exists()) || (class == "ddr" && config.ddr_load) {
-            let series =
-                (Subject::named("engine", class.as_bytes()), Metric::gauge("load", "percent"));
-            sensors.push(Sensor::single(format!("{class} load"), load, series, parse_load));
-        }
-    }
-    Ok(sensors)
+pub struct Device {
+    name: String,
+    pub class: &'static str,
+    pub folder: PathBuf,
 }
 
-fn clock(name: &str, class: &str, folder: &Path) -> [Sensor; 2] {
+pub fn devices(config: &Config) -> impl Iterator<Item = Device> {
+    let listed = entries(&config.sysroot.join("sys/class/devfreq")).into_iter();
+    listed.map(|(name, folder)| Device { class: class_of(&name), name, folder })
+}
+
+fn find(config: &Config) -> Found {
+    Ok(devices(config).flat_map(sensors).collect())
+}
+
+fn sensors(Device { name, class, folder }: Device) -> [Sensor; 2] {
     let mut about = Attributes::new().with("class", class);
     if let Some(governor) = text_in(folder.join("governor")) {
         about.set("governor", &*governor);
@@ -53,11 +52,6 @@ fn class_of(name: &str) -> &'static str {
     }
 }
 
-/// `22@300000000Hz`.
-fn parse_load(text: &[u8]) -> Option<i64> {
-    integer(&text[..memchr::memchr(b'@', text)?])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -67,11 +61,5 @@ mod tests {
         let names =
             ["27700000.npu", "fb000000.gpu", "fb000000.gpu-panthor", "dmc", "fdbd0000.rkvenc-core"];
         assert_eq!(names.map(class_of), ["npu", "gpu", "gpu", "ddr", "other"]);
-    }
-
-    #[test]
-    fn the_load_comes_before_the_clock() {
-        assert_eq!(parse_load(b"31@2112000000Hz"), Some(31));
-        assert_eq!(parse_load(b"2112000000"), None);
     }
 }

@@ -8,10 +8,12 @@ mod cpufreq;
 mod custom;
 mod devfreq;
 mod dma_buf;
+mod engine_load;
 mod family;
 mod hwmon;
 mod identity;
 mod job;
+mod members;
 mod npu;
 mod readers;
 mod rga;
@@ -40,6 +42,8 @@ const FAMILIES: &[Family] = &[
     devfreq::FAMILY,
     thermal::FAMILY,
     cooling::FAMILY,
+    engine_load::GPU,
+    engine_load::DDR,
     rga::FAMILY,
     video::FAMILY,
     dma_buf::FAMILY,
@@ -70,6 +74,9 @@ pub struct Board {
     readers: Arc<Readers>,
     group: Group,
     ledger: Ledger,
+    /// A group without sensors should cause no wake-ups of its own.
+    has_sensors: bool,
+    idle_interval_us: i64,
 }
 
 /// Finds the sensors and waits briefly for their first values. Samples are expected at whole
@@ -81,8 +88,15 @@ pub fn sources(config: Config, start_us: i64) -> [Board; 2] {
     let custom =
         config.custom.iter().map(|each| Job::read(FAMILIES.len(), Group::Board, each.sensor()));
     let jobs = searches.chain(custom).collect();
+    let idle_interval_us = config.interval_us;
     let readers = Readers::start(config, jobs, start_us);
-    ledgers.map(|(group, ledger)| Board { readers: readers.clone(), group, ledger })
+    ledgers.map(|(group, ledger)| {
+        let mut has_sensors = false;
+        readers.with_jobs(|jobs| {
+            has_sensors = jobs.iter().any(|job| job.group == group && job.is_sensor())
+        });
+        Board { readers: readers.clone(), group, ledger, has_sensors, idle_interval_us }
+    })
 }
 
 impl Board {
@@ -109,7 +123,7 @@ impl Board {
     }
 
     fn record(&mut self, capture: &mut Writer, now_us: i64, is_last: bool) {
-        let Board { readers, group, ledger } = self;
+        let Board { readers, group, ledger, has_sensors, .. } = self;
         ledger.advance(now_us);
         readers.with_jobs(|jobs| {
             let mut ours = jobs.iter().filter(|job| job.group == *group);
@@ -117,7 +131,8 @@ impl Board {
             if !is_last && ours.clone().any(|job| job.is_awaited(ledger)) {
                 return;
             }
-            if ours.any(Job::is_sensor) {
+            *has_sensors = ours.any(Job::is_sensor);
+            if *has_sensors {
                 ledger.open_row(capture);
             }
             for job in jobs.iter_mut().filter(|job| job.group == *group) {
@@ -129,7 +144,7 @@ impl Board {
 
 impl Source for Board {
     fn interval_us(&self) -> i64 {
-        self.ledger.interval_us()
+        if self.has_sensors { self.ledger.interval_us() } else { self.idle_interval_us }
     }
 
     fn sample(&mut self, capture: &mut Writer, now_us: i64) {

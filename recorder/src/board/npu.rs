@@ -4,8 +4,8 @@
 
 use std::io::ErrorKind::PermissionDenied;
 
-use super::family::{Family, Found, Group, entries};
-use super::{Config, identity, rocket};
+use super::family::{Family, Found, Group};
+use super::{Config, devfreq, identity, rocket};
 use crate::kernel_file::integer;
 use crate::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
 
@@ -14,7 +14,8 @@ pub const FAMILY: Family = Family { group: Group::Npu, ..Family::expected("NPU l
 const NO_FILE: &str = "the driver's load file is absent. It needs RKNPU 0.7.2 or later, \
                        and debugfs: mount -t debugfs none /sys/kernel/debug";
 
-fn find(Config { sysroot, .. }: &Config) -> Found {
+fn find(config: &Config) -> Found {
+    let sysroot = &config.sysroot;
     let for_anyone = sysroot.join("proc/rknpu/load");
     let for_root = sysroot.join("sys/kernel/debug/rknpu/load");
     if !for_anyone.exists() && !sysroot.join("sys/module/rknpu").exists() {
@@ -27,9 +28,7 @@ fn find(Config { sysroot, .. }: &Config) -> Found {
         let may_be_hidden = || {
             identity::soc(sysroot)
                 .is_some_and(|soc| soc.starts_with(b"rk") || soc.starts_with(b"rv"))
-                || entries(&sysroot.join("sys/class/devfreq"))
-                    .iter()
-                    .any(|(name, _)| name.ends_with(".npu"))
+                || devfreq::devices(config).any(|device| device.class == "npu")
         };
         match for_root.metadata() {
             Ok(_) => {}

@@ -10,8 +10,9 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 use super::Config;
-use super::family::{Found, Group, NONE_HERE};
+use super::family::Group;
 use super::job::{Job, Work};
+use super::members::adopt;
 use crate::clock::now_us;
 
 /// How long before a sample the reading starts.
@@ -21,7 +22,7 @@ const PATIENCE_US: i64 = 10_000;
 /// At the start and the end, how long to wait for one job, and for all.
 const WAIT_FOR_ONE_US: i64 = 100_000;
 const WAIT_FOR_ALL_US: i64 = 1_000_000;
-/// How many of the board's samples pass between searches for sensors that nobody misses.
+/// The most samples of the board that pass between two searches for a family.
 const SEARCH_INTERVALS: i64 = 60;
 
 const STACK_BYTES: usize = 256 << 10;
@@ -156,16 +157,28 @@ impl Readers {
                 state = self.lock();
                 let Work::Read(sensor) = &mut state.jobs[index].work else { return state };
                 sensor.file = file;
+                let had_failed = sensor.health.reason().is_some();
                 sensor.accept(text, started_us);
-                sensor.health.retry_us()
+                let retry_us = sensor.health.retry_us();
+                // What answers at its path now may be another device.
+                if had_failed && sensor.health.reason().is_none() {
+                    let rank = state.jobs[index].rank;
+                    let search =
+                        state.jobs.iter_mut().find(|job| job.rank == rank && !job.is_sensor());
+                    search.into_iter().for_each(|search| search.due_us = started_us);
+                }
+                retry_us
             }
             &mut Work::Search(family, _) => {
                 drop(state);
                 let found = (family.find)(&self.config);
                 state = self.lock();
-                let as_a_rule_us = self.config.interval_us.saturating_mul(SEARCH_INTERVALS);
-                adopt(&mut state.jobs, index, found, started_us)
-                    .unwrap_or(started_us.saturating_add(as_a_rule_us))
+                let mut pause_us = self.config.interval_us.saturating_mul(SEARCH_INTERVALS);
+                if adopt(&mut state.jobs, index, found, started_us) {
+                    // A recorder that starts at boot can be just ahead of the drivers.
+                    pause_us = pause_us.min(started_us - self.start_us);
+                }
+                started_us.saturating_add(pause_us)
             }
         };
         let (job, now_us) = (&mut state.jobs[index], now_us());
@@ -180,29 +193,6 @@ impl Readers {
     fn lock(&self) -> Locked<'_> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// Makes a job of each sensor that the search at `index` found for the first time.
-/// If the family is sorely missed, says when to search again.
-fn adopt(jobs: &mut Vec<Job>, index: usize, found: Found, now_us: i64) -> Option<i64> {
-    let (rank, group) = (jobs[index].rank, jobs[index].group);
-    let is_member = |job: &&Job| job.rank == rank && job.is_sensor();
-    let reason = found.as_ref().err().copied().unwrap_or(NONE_HERE);
-    for sensor in found.unwrap_or_default() {
-        let mut known = jobs.iter().filter(is_member).filter_map(Job::sensor);
-        if !known.any(|known| known.health.source() == sensor.health.source()) {
-            jobs.push(Job::read(rank, group, sensor));
-        }
-    }
-    // A sensor that has vanished speaks for itself.
-    let has_members = jobs.iter().any(|job| is_member(&job));
-    let Work::Search(family, health) = &mut jobs[index].work else { return None };
-    if has_members {
-        health.recover();
-        return None;
-    }
-    health.fail(now_us, || reason.to_owned());
-    family.expected.then(|| health.retry_us())
 }
 
 /// The first time after `after_us` that is a whole number of intervals from `origin_us`.

@@ -23,5 +23,6 @@ fn find(config: &Config) -> Found {
         let series = (Subject::named("engine", name.as_bytes()), Metric::counter("active", "ms"));
         Sensor::single(&*name, device.join("power/runtime_active_time"), series, integer)
     };
-    Ok(cores(&config.sysroot).into_iter().enumerate().map(sensor).collect())
+    let sensors: Vec<_> = cores(&config.sysroot).into_iter().enumerate().map(sensor).collect();
+    if sensors.is_empty() { Err("only mainline's rocket driver offers it") } else { Ok(sensors) }
 }

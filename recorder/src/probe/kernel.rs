@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::sensor::Status;
+use crate::sensor::{Status, text_in};
 
 pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
     // Whichever process is there will do, and a stand-in for /proc has no `self`.
@@ -35,5 +35,11 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
         path: Some(path),
         values: Vec::new(),
     };
-    features.into_iter().map(status).collect()
+    let mut statuses: Vec<_> = features.into_iter().map(status).collect();
+    if let Some(first) = statuses.first_mut()
+        && first.path.as_ref().and_then(text_in).is_some_and(|text| text == b"0 0 0")
+    {
+        first.missing = Some("the kernel keeps no figures: boot with delayacct".to_owned());
+    }
+    statuses
 }

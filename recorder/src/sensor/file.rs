@@ -40,6 +40,10 @@ impl SensorFile {
         self.paths.get(self.chosen).map_or(Path::new(""), PathBuf::as_path)
     }
 
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.paths == other.paths
+    }
+
     /// Reads the whole text into `buffer`, which is reused. `flags` are for opening it.
     pub fn read<'a>(&mut self, flags: OFlags, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
         // A held file that fails is let go: its device may come back as a new one.

@@ -104,7 +104,7 @@ fn rk3576() {
     );
     assert_eq!(
         missing(&capture),
-        ["cpu pressure", "gpu load", "io pressure", "memory pressure", "video codec load"]
+        ["GPU load", "cpu pressure", "io pressure", "memory pressure", "video codec load"]
     );
     assert!(
         board

@@ -146,3 +146,20 @@ fn more_kernel_files_than_descriptors_are_all_read() {
     let values = latest(&board.0.capture("run.tacho"), "sensor x");
     assert_eq!(values.iter().filter(|value| value.ends_with(expected.trim())).count(), 100);
 }
+
+#[test]
+fn a_chip_that_returns_under_another_number_keeps_its_series() {
+    let (meter, other) =
+        ("sensor ina226-power1 value microwatts", "sensor ina219-power1 value microwatts");
+    let board = Staged::new("rk3588");
+    let running = board.start("");
+    fs::rename(board.path("sys/class/hwmon/hwmon0"), board.path("unplugged")).unwrap();
+    board.wait_for_change(meter, "gap");
+    board.replace("sys/class/hwmon/hwmon0/name", "ina219\n");
+    board.replace("sys/class/hwmon/hwmon0/power1_input", "5\n");
+    board.wait_for_change(other, "5");
+    board.wait_for_change(meter, "gap");
+    fs::rename(board.path("unplugged"), board.path("sys/class/hwmon/hwmon9")).unwrap();
+    board.wait_for_change(meter, "7250000");
+    assert_eq!(history(&board.stop(running), other), ["5"]);
+}
