@@ -100,6 +100,22 @@ impl Launched {
     }
 }
 
+pub fn asks_to_end(signal: Signal) -> bool {
+    match signal.number {
+        // Under nohup, the recording is meant to outlive the terminal.
+        SIGHUP => !inherited::was_ignored(SIGHUP),
+        number => matches!(number, SIGINT | SIGQUIT | libc::SIGTERM),
+    }
+}
+
+/// Acts on a signal that there is no command to relay to, and says whether it asks us to end.
+pub fn obey(signal: Signal) -> bool {
+    if signal.number == SIGTSTP {
+        signals::suffer(SIGTSTP);
+    }
+    asks_to_end(signal)
+}
+
 /// The engine's name, if the command only asks a container engine to do the work.
 pub fn container_client(command: &[OsString]) -> Option<&str> {
     let mut words =

@@ -13,6 +13,7 @@ mod metadata;
 mod options;
 mod probe;
 mod recording;
+mod repeat;
 mod schedule;
 mod sensor;
 mod session;
@@ -68,5 +69,8 @@ fn run(options: &Options) -> Result<Outcome> {
     if let Some(Action::Probe(probe)) = &options.action {
         return probe.run(&options.procfs, options.board()).map(|()| Outcome::Code(0));
     }
-    session::run(options)
+    match (options.repeat, options.run) {
+        (Some(runs), None) => repeat::run(options, runs),
+        _ => session::run(options),
+    }
 }

@@ -6,8 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{env, fs};
 
-use crate::options::{Mode, Options};
 use tachograph_schema::Attributes;
+
+use crate::options::{Mode, Options};
 
 const PROC_MAGIC: u32 = 0x9fa0;
 const SYSFS_MAGIC: u32 = 0x6265_6572;
@@ -19,7 +20,10 @@ pub fn new_recording_id() -> u64 {
 
 pub fn gather(options: &Options) -> Attributes {
     let uname = rustix::system::uname();
-    let own_options = env::args_os().skip(1).take_while(|argument| argument != "--");
+    let own_options = env::args_os()
+        .skip(1)
+        .skip_while(|argument| argument.as_bytes().starts_with(b"--run"))
+        .take_while(|argument| argument != "--");
     let mode = match options.mode() {
         Mode::Launch => "launch",
         Mode::Attach => "attach",
@@ -45,6 +49,10 @@ pub fn gather(options: &Options) -> Attributes {
     }
     if is_simulated(&options.sysroot, &options.procfs) {
         metadata.set("simulated", 1);
+    }
+    if let (Some(run), Some(runs)) = (options.run, options.repeat) {
+        metadata.set("run", i64::from(run));
+        metadata.set("runs", i64::from(runs));
     }
     for (key, value) in &options.tags {
         metadata.set(&format!("tag.{key}"), value.as_str());

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use libc::SIGCHLD;
 use tachograph_schema::Attributes;
 
 use crate::clock::{self, KernelClock};
@@ -14,17 +14,22 @@ use crate::options::{Every, Mode, Options};
 use crate::recording::Recording;
 use crate::sink::{Rotation, Sink, Store};
 use crate::source::{Presence, Source};
-use crate::sys::signals::{self, Signal, Signals};
+use crate::sys::signals::{Signal, Signals};
 use crate::sys::{children, inherited};
 use crate::system::System;
 use crate::tasks::{self, Exit, Tree};
-use crate::{Outcome, board, messages, metadata};
+use crate::{Outcome, board, messages, metadata, repeat};
 
 pub fn run(options: &Options) -> Result<Outcome> {
-    // Opening a FIFO waits for its reader, and Ctrl-C must still work then.
+    let mut metadata = metadata::gather(options);
+    // Cooling and opening a FIFO both wait. Ctrl-C must work then, so signals are taken over after.
+    if let Some(target) = options.cool_to_millicelsius {
+        let cooled = repeat::wait_to_cool(&options.sysroot, target, options.cool_timeout_us);
+        metadata.set("cooled", i64::from(cooled));
+    }
     let store = Store::open(options)?;
     let signals = Signals::take_over().context("cannot take over signals")?;
-    let mut recording = start_recording(options, store)?;
+    let mut recording = start_recording(options, metadata, store)?;
     let mut session = Session::start(options, signals, &mut recording)?;
 
     let reason = if options.once { "once" } else { session.record(options, &mut recording) };
@@ -38,14 +43,18 @@ pub fn run(options: &Options) -> Result<Outcome> {
     })
 }
 
-fn start_recording(options: &Options, store: Store) -> Result<Recording<KernelClock>> {
+fn start_recording(
+    options: &Options,
+    metadata: Attributes,
+    store: Store,
+) -> Result<Recording<KernelClock>> {
     let rotation = Rotation::new(options.rotate, options.keep_bytes, clock::now_us());
     let flush_us = match options.rotate {
         Some(Every::Micros(period_us)) => options.flush_us.min(period_us),
         _ => options.flush_us,
     };
     let sink = Sink::start(store, rotation)?;
-    let mut recording = Recording::new(KernelClock, metadata::gather(options), sink, flush_us)?;
+    let mut recording = Recording::new(KernelClock, metadata, sink, flush_us)?;
     let (interval_us, start_us) = (options.system_interval_us(), recording.start_us());
     recording.add(Box::new(System::new(&options.procfs, &options.sysroot, interval_us, start_us)));
     for source in board::sources(options.board(), start_us) {
@@ -178,7 +187,7 @@ impl Session {
         signal: Signal,
         mut recording: Option<&mut Recording<KernelClock>>,
     ) -> bool {
-        let Some(command) = &mut self.command else { return obey(signal) };
+        let Some(command) = &mut self.command else { return launch::obey(signal) };
         command.relay(signal);
         while signal.number == SIGCHLD
             && let Some(pid) = children::next_dead()
@@ -211,20 +220,6 @@ impl Session {
                 capture.event(now_us, "exit", None, Attributes::new().with(how, i64::from(number)));
             }
         }
-    }
-}
-
-/// Acts on a signal with no command to pass it to, and says whether it means "stop".
-pub fn obey(signal: Signal) -> bool {
-    match signal.number {
-        // Under nohup, the recording is meant to outlive the terminal.
-        SIGHUP => !inherited::was_ignored(SIGHUP),
-        SIGINT | SIGTERM | libc::SIGQUIT => true,
-        libc::SIGTSTP => {
-            signals::suffer(signal.number);
-            false
-        }
-        _ => false,
     }
 }
 

@@ -99,6 +99,31 @@ pub struct Options {
     #[arg(long, global = true)]
     ddr_load: bool,
 
+    /// Run the command N times, with a numbered capture for each
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(requires = "command", conflicts_with_all = ["pids", "rotate", "keep_bytes"])]
+    pub repeat: Option<u32>,
+
+    /// First run it N times unrecorded
+    #[arg(long, value_name = "N", requires = "repeat")]
+    pub warmup: Option<u32>,
+
+    /// Before each recording, wait until the hottest thermal zone is down to C degrees
+    #[arg(long = "cool-to", value_name = "C", value_parser = quantity::millicelsius)]
+    pub cool_to_millicelsius: Option<i64>,
+
+    /// Go ahead, with a warning, if the board has not cooled after this long
+    #[arg(long = "cool-timeout", value_name = "T", value_parser = quantity::time_us)]
+    #[arg(default_value = "5m", requires = "cool_to_millicelsius")]
+    pub cool_timeout_us: i64,
+
+    /// With `run_output`, how `--repeat` tells the recorder of one run which it is.
+    #[arg(long, hide = true)]
+    pub run: Option<u32>,
+
+    #[arg(long, hide = true)]
+    pub run_output: Option<PathBuf>,
+
     /// The root of the board's files: DIR/sys, DIR/proc/rknpu, DIR/proc/device-tree
     #[arg(long, value_name = "DIR", default_value = "/", global = true)]
     pub sysroot: PathBuf,

@@ -17,7 +17,7 @@ use tachograph_schema::{Attributes, Writer};
 pub use self::numbered::NumberedFiles;
 use self::queue::{Label, Queue};
 pub use self::rotation::Rotation;
-pub use self::store::Store;
+pub use self::store::{Store, new_name};
 
 /// At the end, how long the store may take over one chunk before it is given up on.
 const PATIENCE: Duration = Duration::from_secs(20);

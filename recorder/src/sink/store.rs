@@ -23,6 +23,9 @@ enum Place {
 
 impl Store {
     pub fn open(options: &Options) -> Result<Self> {
+        if let Some(path) = &options.run_output {
+            return Self::file(path, options.force);
+        }
         let suffix = if options.rotates() { "" } else { ".tacho" };
         let path = options.output.clone().unwrap_or_else(|| new_name(suffix));
         if path == Path::new("-") {

@@ -1,0 +1,199 @@
+//! Whatever happens to the output or the recorder, the target is unharmed and any loss is stated.
+
+use std::fs::{self, File};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+
+use crate::harness::{Capture, RECORDER, Running, Scratch, expect_exit, stderr, wait_until};
+
+/// Runs until the file `on` is removed.
+const TARGET: &str = "touch on; while [ -e on ]; do sleep 0.05; done; touch finished";
+
+/// Lets the target finish, and returns the recorder's exit status.
+fn finish(scratch: &Scratch, mut recorder: Running) -> Option<i32> {
+    scratch.wait_for_file("on");
+    fs::remove_file(scratch.path("on")).unwrap();
+    let code = recorder.wait().code();
+    assert!(scratch.path("finished").exists());
+    code
+}
+
+fn log(scratch: &Scratch) -> File {
+    File::create(scratch.path("log")).unwrap()
+}
+
+/// A pipe on which the next write blocks, and how many bytes it was filled with.
+fn full_pipe() -> (PipeReader, PipeWriter, usize) {
+    let (reader, mut writer) = io::pipe().unwrap();
+    let size = rustix::pipe::fcntl_getpipe_size(&writer).unwrap();
+    writer.write_all(&vec![0; size]).unwrap();
+    (reader, writer, size)
+}
+
+fn drain(mut reader: PipeReader, filling: usize) -> std::thread::JoinHandle<Capture> {
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes).unwrap();
+        Capture::parse(&bytes[filling..])
+    })
+}
+
+/// The capture's own account of what was dropped must match the holes in its numbering.
+fn assert_losses_are_stated(capture: &Capture, cause: &str, said: &str) {
+    let holes = (capture.chunks.last().unwrap() + 1) as i64 - capture.chunks.len() as i64;
+    let dropped = capture.events("dropped");
+    assert!(holes > 0 && capture.ended && capture.damage.is_empty());
+    assert_eq!(
+        dropped.iter().map(|event| event.attributes.int("chunks").unwrap()).sum::<i64>(),
+        holes
+    );
+    assert!(
+        String::from_utf8_lossy(dropped[0].attributes.bytes("reason").unwrap()).contains(cause)
+    );
+    assert_eq!(said.matches(cause).count(), 1, "{said}");
+    assert!(said.contains(&format!("incomplete: {holes} chunk")), "{said}");
+}
+
+#[test]
+fn a_disk_that_is_full_from_the_start_fails_the_recording_only() {
+    let scratch = Scratch::new();
+    let output =
+        expect_exit(&mut scratch.launcher("-o /dev/full", "sleep 0.3; touch finished"), 125);
+    assert!(stderr(&output).contains("cannot write to /dev/full: No space left"));
+    assert!(scratch.path("finished").exists());
+    expect_exit(&mut scratch.launcher("-o /dev/full", "exit 3"), 3);
+    expect_exit(&mut scratch.recorder("-o /dev/full"), 1);
+}
+
+/// A limit on file size fills the disk for one process, and needs no privileges.
+#[test]
+fn recording_resumes_when_a_full_disk_has_room_again() {
+    let scratch = Scratch::new();
+    let mut command = scratch.launcher("-o run.tacho -i 20ms --flush 20ms", TARGET);
+    let recorder = Running::start(command.stderr(log(&scratch)));
+    let limit = |current| {
+        prlimit(
+            Some(Pid::from_child(&recorder.0)),
+            Resource::Fsize,
+            Rlimit { current, maximum: None },
+        )
+        .unwrap()
+    };
+    scratch.wait_for_chunks("run.tacho", 3);
+    limit(Some(fs::metadata(scratch.path("run.tacho")).unwrap().len() + 4000));
+    wait_until("the disk to fill", || scratch.text("log").contains("cannot write"));
+    sleep(Duration::from_millis(200));
+    limit(None);
+    wait_until("recording to resume", || {
+        !scratch.capture("run.tacho").events("dropped").is_empty()
+    });
+
+    assert_eq!(finish(&scratch, recorder), Some(125));
+    assert_losses_are_stated(&scratch.capture("run.tacho"), "File too large", &scratch.text("log"));
+}
+
+#[test]
+fn a_stall_of_ten_seconds_loses_nothing() {
+    let scratch = Scratch::new();
+    let (reader, writer, filling) = full_pipe();
+    let recorder = Running::start(scratch.launcher("-o -", TARGET).stdout(writer));
+    scratch.wait_for_file("on");
+    sleep(Duration::from_secs(10));
+    let capture = drain(reader, filling);
+    assert_eq!(finish(&scratch, recorder), Some(0));
+
+    let capture = capture.join().unwrap();
+    assert!(capture.is_complete());
+    assert!(capture.times_us("tasks").len() > 50, "sampling waited for the output");
+}
+
+#[test]
+fn a_stall_that_outlasts_the_queue_drops_chunks() {
+    let scratch = Scratch::new();
+    let (reader, writer, filling) = full_pipe();
+    let mut command = scratch.launcher("-o - -i 1ms --flush 1ms", TARGET);
+    let recorder = Running::start(command.stdout(writer).stderr(log(&scratch)));
+    drop(command);
+    wait_until("the queue to fill", || scratch.text("log").contains("cannot write"));
+    let capture = drain(reader, filling);
+    assert_eq!(finish(&scratch, recorder), Some(125));
+    assert_losses_are_stated(&capture.join().unwrap(), "stalled", &scratch.text("log"));
+}
+
+#[test]
+fn a_closed_pipe_ends_the_recording_and_not_the_command() {
+    let scratch = Scratch::new();
+    let (mut reader, writer) = io::pipe().unwrap();
+    let mut command = scratch.launcher("-o - --flush 0.1", TARGET);
+    let recorder = Running::start(command.stdout(writer).stderr(log(&scratch)));
+    reader.read_exact(&mut [0; 100]).unwrap();
+    drop(reader);
+    wait_until("the loss to be stated", || {
+        scratch.text("log").contains("the capture is incomplete")
+    });
+    assert!(scratch.text("log").contains("cannot write to stdout: Broken pipe"));
+    assert_eq!(finish(&scratch, recorder), Some(125));
+
+    expect_exit(&mut scratch.bash("set -o pipefail; $RECORDER -o - -i 0.1 --flush 0.1 | true"), 1);
+}
+
+#[test]
+fn a_streamed_capture_is_kept_apart_from_the_commands_output() {
+    let output = expect_exit(&mut Scratch::new().launcher("-o -", "echo printed"), 0);
+    assert!(Capture::parse(&output.stdout).is_complete());
+    assert!(stderr(&output).contains("printed\n"));
+}
+
+#[test]
+fn a_blocked_stderr_holds_up_neither_sampling_nor_the_exit() {
+    let scratch = Scratch::new();
+    let (_reader, writer, _) = full_pipe();
+    // With no -o, it has the name of the capture to announce.
+    let recorder = Running::start(scratch.launcher("--flush 0.1", TARGET).stderr(writer));
+    scratch.wait_for_file("on");
+    scratch.wait_for_chunks(scratch.list(".").last().unwrap(), 5);
+    assert_eq!(finish(&scratch, recorder), Some(0));
+}
+
+#[test]
+fn a_stopped_recorder_counts_the_samples_that_it_missed() {
+    let scratch = Scratch::new();
+    let recorder =
+        Running::start(&mut scratch.launcher("-o run.tacho -i 50ms --flush 0.1", TARGET));
+    scratch.wait_for_chunks("run.tacho", 2);
+    recorder.signal(Signal::STOP);
+    sleep(Duration::from_millis(1200));
+    let chunks = scratch.capture("run.tacho").chunks.len();
+    recorder.signal(Signal::CONT);
+    scratch.wait_for_chunks("run.tacho", chunks + 3);
+    assert_eq!(finish(&scratch, recorder), Some(0));
+
+    let capture = scratch.capture("run.tacho");
+    let missed = *capture.values(capture.entities("recorder")[0], "missed_samples").last().unwrap();
+    let times_us = capture.times_us("tasks");
+    let deadlines = (times_us.last().unwrap() - capture.segments[0].start_us) / 50_000 + 1;
+    assert!(capture.is_complete() && missed >= 15, "{missed}");
+    assert!(times_us.len() as i64 + missed <= deadlines + 1, "samples were made up");
+}
+
+#[test]
+fn without_root_a_command_is_recorded_and_a_forbidden_file_is_named() {
+    let scratch = Scratch::new();
+    fs::set_permissions(scratch.path("."), fs::Permissions::from_mode(0o777)).unwrap();
+    let as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+    let prefix = if rustix::process::geteuid().is_root() { as_nobody } else { "" };
+    // The build folder may be closed to other users.
+    expect_exit(scratch.command("cp").args([RECORDER, "recorder"]), 0);
+    expect_exit(&mut scratch.bash(&format!("{prefix} ./recorder -o run.tacho -- sleep 0.3")), 0);
+    let capture = scratch.capture("run.tacho");
+    assert!(capture.is_complete());
+    assert_eq!(capture.entities("process")[0].attributes.bytes("name"), Some(&b"sleep"[..]));
+
+    let script = format!("mkdir -m 555 closed; {prefix} ./recorder -o closed/run.tacho -- true");
+    let output = expect_exit(&mut scratch.bash(&script), 125);
+    assert!(stderr(&output).contains("cannot write to closed/run.tacho: Permission denied"));
+}
