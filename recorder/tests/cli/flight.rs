@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use crate::harness::{Capture, Running, Scratch, expect_exit, stderr, wait_until};
+use crate::harness::{Capture, RECORDER, Running, Scratch, expect_exit, stderr, wait_until};
 
 fn numbers(scratch: &Scratch) -> Vec<u32> {
     let number = |name: &String| name.strip_prefix("flight-")?.strip_suffix(".tacho")?.parse().ok();
@@ -112,4 +112,32 @@ fn a_folder_takes_one_recorder_at_a_time() {
     let _first = record_up_to(&scratch, "--rotate 1h", 1);
     let output = expect_exit(&mut scratch.recorder("-o log --rotate 1h -d 1"), 1);
     assert!(stderr(&output).contains("another tacho-record is writing to log"));
+}
+
+#[test]
+fn the_init_script_starts_and_stops_one_recorder() {
+    let scratch = Scratch::new();
+    let init = |action: &str, code| {
+        let mut busybox = scratch.command("busybox");
+        busybox.args([
+            "sh",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/S90tacho-record"),
+            action,
+        ]);
+        busybox.envs([
+            ("DAEMON", RECORDER),
+            ("FOLDER", "log"),
+            ("PIDFILE", "pid"),
+            ("LOG", "said"),
+        ]);
+        expect_exit(&mut busybox, code);
+    };
+    init("start", 0);
+    init("start", 0);
+    scratch.wait_for_file(&file(1));
+    init("status", 0);
+    init("stop", 0);
+    init("status", 3);
+    assert_eq!(numbers(&scratch), [1]);
+    assert!(scratch.capture(&file(1)).is_complete());
 }
