@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
-use crate::{clock, kernel_file, messages};
+use crate::{board, clock, kernel_file, messages};
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -39,8 +39,9 @@ pub fn wait_to_cool(sysroot: &Path, target_millicelsius: i64, timeout_us: i64) -
 }
 
 fn hottest_millicelsius(zones: &Path) -> Option<i64> {
-    let folders = fs::read_dir(zones).ok()?.flatten().map(|entry| entry.path());
-    folders
+    board::numbered_entries(zones, "thermal_zone")
+        .into_iter()
+        .map(|(_, zone)| zone)
         // Asking a drive for its temperature keeps it awake.
         .filter(|zone| !fs::read(zone.join("type")).is_ok_and(|name| name.starts_with(b"nvme")))
         .filter_map(|zone| kernel_file::integer(&fs::read(zone.join("temp")).ok()?))

@@ -21,6 +21,8 @@ pub use self::store::{Store, new_name};
 
 /// At the end, how long the store may take over one chunk before it is given up on.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// The same once the user asks to stop. `timeout` signals twice, and that must cost nothing.
+const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Sink {
     name: String,
@@ -63,15 +65,18 @@ impl Sink {
         self.seal(capture, now_us, true);
     }
 
-    /// Waits until all is stored, or `keep_waiting` says no. Any loss is an error.
+    /// Waits until all is stored, but not for long once `keep_waiting` says no. Any loss is an error.
     pub fn close(self, mut keep_waiting: impl FnMut() -> bool) -> Result<()> {
-        let (mut stored_chunks, mut since) = (0, Instant::now());
+        let (mut stored_chunks, mut since, mut patience) = (0, Instant::now(), PATIENCE);
         while !self.queue.close(Duration::from_millis(50)) {
             let latest = self.queue.state().stored_chunks;
             if mem::replace(&mut stored_chunks, latest) != latest {
                 since = Instant::now();
             }
-            if !keep_waiting() || since.elapsed() > PATIENCE {
+            if !keep_waiting() {
+                patience = SHORT_PATIENCE;
+            }
+            if since.elapsed() > patience {
                 bail!("the capture is incomplete: gave up waiting for {}", self.name);
             }
         }

@@ -115,7 +115,7 @@ fn a_stall_of_ten_seconds_loses_nothing() {
 fn a_stall_that_outlasts_the_queue_drops_chunks() {
     let scratch = Scratch::new();
     let (reader, writer, filling) = full_pipe();
-    let mut command = scratch.launcher("-o - -i 1ms --flush 1ms", TARGET);
+    let mut command = scratch.launcher("-o - -i 1ms --system-interval 1ms --flush 1ms", TARGET);
     let recorder = Running::start(command.stdout(writer).stderr(log(&scratch)));
     drop(command);
     wait_until("the queue to fill", || scratch.text("log").contains("cannot write"));
