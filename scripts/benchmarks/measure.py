@@ -1,5 +1,6 @@
 """What the topics share. Each has `run(scratch: Path) -> Iterator[Row]`."""
 
+import functools
 import os
 import subprocess
 import tempfile
@@ -35,6 +36,22 @@ class Cost:
 def need_packages(*packages: str) -> None:
     script = 'source scripts/setup.sh && need_packages "$@"'
     subprocess.run(["bash", "-c", script, "bash", *packages], cwd=ROOT, check=True)
+
+
+@functools.cache
+def simulator() -> Path:
+    build = ["cargo", "build", "--quiet", "--release", "--locked", "-p", "tachograph-schema"]
+    subprocess.run([*build, "--example", "simulate"], cwd=ROOT, check=True)
+    return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release/examples/simulate"
+
+
+def simulate(output: Path, duration: str, *options: str) -> Path:
+    """Writes a synthetic capture of `60s` to `24h` at 10 Hz, or with `--count N` a folder of them.
+
+    The other options are `--seed N`, `--tag KEY=VALUE` and `--scenario steady|throttling`.
+    """
+    subprocess.run([simulator(), "-o", output, "-d", duration, *options], check=True)
+    return output
 
 
 def cost(*command: str | Path, runs: int = 3, env: Mapping[str, str] | None = None) -> Cost:

@@ -1,0 +1,144 @@
+//! Writes captures of an inference server on an RK3588 that does not exist, for the demo and the
+//! benchmarks. The same options give the same bytes. The figures are plausible, not measured.
+//!
+//!     cargo run --example simulate -- -o hot.tacho -d 3m --scenario throttling
+
+mod simulate {
+    pub mod board;
+    pub mod noise;
+    pub mod server;
+    pub mod sheet;
+    pub mod system;
+    pub mod world;
+}
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::hash::{Hash, Hasher};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+use tachograph_schema::Writer;
+
+use crate::simulate::noise::Noise;
+use crate::simulate::server::Server;
+use crate::simulate::sheet::{Sheet, about};
+use crate::simulate::world::{START_US, Scenario, TICK_US, World};
+use crate::simulate::{board, system};
+
+/// 2026-01-01T12:00:00Z.
+const START_UNIX_US: i64 = 1_767_268_800_000_000;
+
+/// Write synthetic captures of a simulated RK3588
+#[derive(Parser)]
+struct Options {
+    /// The capture to create, or with --count the folder for them
+    #[arg(short, long)]
+    output: PathBuf,
+    /// From 60s to 24h
+    #[arg(short, long, default_value = "60s", value_parser = seconds)]
+    duration: i64,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Write this many runs, each with its own noise
+    #[arg(long)]
+    count: Option<u32>,
+    #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
+    tag: Vec<(String, String)>,
+    #[arg(long, value_enum, default_value = "steady")]
+    scenario: Scenario,
+}
+
+fn seconds(text: &str) -> Result<i64, &'static str> {
+    let (number, unit) = [("h", 3600), ("m", 60), ("s", 1)]
+        .into_iter()
+        .find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
+        .unwrap_or((text, 1));
+    let seconds = number.parse::<u32>().ok().map(|number| i64::from(number) * unit);
+    seconds.filter(|it| (60..=86_400).contains(it)).ok_or("give a whole number from 60s to 24h")
+}
+
+fn tag(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("give KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let paths = match options.count {
+        None => vec![options.output.clone()],
+        Some(count) => {
+            (1..=count).map(|run| options.output.join(format!("run-{run:04}.tacho"))).collect()
+        }
+    };
+    for (run, path) in paths.iter().enumerate() {
+        if let Err(error) = write(&options, run as u64, path) {
+            eprintln!("simulate: {}: {error}", path.display());
+            return ExitCode::FAILURE;
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    let mut out = BufWriter::new(File::create_new(path)?);
+
+    // Captures that differ in any option are different recordings, even in one folder.
+    let mut noise = Noise::default();
+    (options.seed, run, options.duration, options.scenario, &options.tag).hash(&mut noise);
+    let mut metadata = about!(
+        host = "simulated",
+        board = "Simulated RK3588",
+        soc = "rk3588",
+        arch = "aarch64",
+        npu_driver = "0.9.8",
+        clock_ticks_hz = 100,
+        page_bytes = 4096,
+        mode = "launch",
+        command = simulate::server::COMMAND,
+        simulated = 1,
+    );
+    for (key, value) in &options.tag {
+        metadata.set(&format!("tag.{key}"), value.as_str());
+    }
+    let mut writer = Writer::new(noise.finish(), START_US, metadata)?;
+    let mut world = World::new(options.scenario, options.duration, noise);
+    let mut server = Server::new(&mut writer);
+    let mut system = Sheet::new(&mut writer, "system", 1_000_000);
+    let mut board = Sheet::new(&mut writer, "board", 1_000_000);
+    let mut npu = Sheet::new(&mut writer, "npu", 500_000);
+
+    let last_tick = options.duration * 1_000_000 / TICK_US;
+    let mut chunk = Vec::new();
+    for tick in 0..=last_tick {
+        let now_us = START_US + tick * TICK_US;
+        if tick > 0 {
+            world.step();
+        }
+        if tick == 0 || (tick % 20 == 1 && tick > 1 && writer.starts_segment()) {
+            let clocks = about!(boot_us = now_us, wall_us = START_UNIX_US + now_us - START_US);
+            writer.event(now_us, "anchor", None, clocks);
+        }
+        server.sample(&mut writer, &world);
+        if tick % 5 == 0 {
+            board::sample_npu(&mut npu.row(&mut writer, world.now_us), &world);
+        }
+        if tick % 10 == 0 {
+            system::sample(&mut system.row(&mut writer, world.now_us), &world);
+            board::sample(&mut board.row(&mut writer, world.now_us), &world);
+        }
+        if tick == last_tick {
+            server.exit(&mut writer, &world);
+            writer.event(world.now_us, "end", None, about!(reason = "exited"));
+            writer.finish(world.now_us, &mut chunk)?;
+        } else if tick > 0 && tick % 20 == 0 {
+            writer.seal(world.now_us, &mut chunk)?;
+        }
+        out.write_all(&chunk)?;
+        chunk.clear();
+    }
+    Ok(out.flush()?)
+}

@@ -1,0 +1,97 @@
+//! The simulated server: one process with 64 threads, of which four work.
+
+use tachograph_schema::{EntityId, Writer};
+
+use super::sheet::{Row, Sheet, about};
+use super::world::{MIB, START_US, TICK_US, Thread, World};
+
+pub const COMMAND: &str = "infer-server\0--model\0detector.rknn\0";
+const PID: i64 = 2410;
+const THREADS: i64 = 64;
+const LIBRARY_BYTES: f64 = 22.0 * MIB;
+const STACK_BYTES: f64 = 0.125 * MIB;
+
+pub fn resident_bytes(world: &World) -> f64 {
+    LIBRARY_BYTES + STACK_BYTES + world.model_bytes + world.device_bytes + world.heap_bytes
+}
+
+pub struct Server {
+    tasks: Sheet,
+    /// The process, then its threads.
+    born: Vec<EntityId>,
+    peak_bytes: f64,
+}
+
+impl Server {
+    pub fn new(writer: &mut Writer) -> Self {
+        Server { tasks: Sheet::new(writer, "tasks", TICK_US), born: Vec::new(), peak_bytes: 0.0 }
+    }
+
+    pub fn sample(&mut self, writer: &mut Writer, world: &World) {
+        let first = self.born.is_empty();
+        let rss = resident_bytes(world);
+        self.peak_bytes = self.peak_bytes.max(rss);
+        let row = &mut self.tasks.row(writer, world.now_us);
+        let totals = |row: &mut Row| {
+            cpu_time(row, world.cpu_s())
+                .counter("minor_faults", "count", world.minor_faults)
+                .counter("major_faults", "count", 0.0)
+                .counter("read", "bytes", world.model_bytes)
+                .counter("write", "bytes", 0.0)
+                .gauge("rss", "kib", rss / 1024.0)
+                .gauge("swap", "kib", 0.0);
+        };
+
+        totals(row.entity("tree", || about!(cpu_clock = "exact")));
+        row.counter("wait", "us", world.threads.iter().map(|it| it.wait_s * 1e6).sum());
+
+        totals(row.declared(|writer| {
+            let about = about!(pid = PID, name = "infer-server", cmdline = COMMAND, root = 1);
+            writer.entity("process", None, Some(START_US), about)
+        }));
+        row.gauge("peak_rss", "kib", self.peak_bytes / 1024.0);
+        row.gauge("threads", "count", THREADS as f64);
+        let process = row.id();
+        if first {
+            self.born.push(process);
+        }
+
+        // Those that sleep need only their first row.
+        for index in 0..if first { THREADS } else { world.threads.len() as i64 } {
+            row.declared(|writer| {
+                let about = about!(tid = PID + index, name = &*thread_name(index));
+                let thread = writer.entity("thread", Some(process), Some(START_US), about);
+                self.born.push(thread);
+                thread
+            });
+            let asleep = Thread { core: index as usize % 8, ..Thread::default() };
+            let thread = world.threads.get(index as usize).unwrap_or(&asleep);
+            cpu_time(row, thread.cpu_s).counter("wait", "us", thread.wait_s * 1e6);
+            row.gauge("core", "count", thread.core as f64);
+        }
+    }
+
+    pub fn exit(&mut self, writer: &mut Writer, world: &World) {
+        writer.update(self.born[0], about!(exit_code = 0));
+        for &task in self.born.iter().rev() {
+            writer.end(task, world.now_us);
+        }
+        writer.event(world.now_us, "exit", None, about!(code = 0));
+    }
+}
+
+fn thread_name(index: i64) -> String {
+    match index {
+        0 => "infer-server".to_owned(),
+        1..=3 => format!("npu-worker-{}", index - 1),
+        _ => format!("http-pool-{}", index - 4),
+    }
+}
+
+fn cpu_time<'r, 'a>(row: &'r mut Row<'a>, cpu_s: f64) -> &'r mut Row<'a> {
+    row.counter("cpu", "us", cpu_s * 1e6).counter("user", "ticks", cpu_s * 84.0).counter(
+        "system",
+        "ticks",
+        cpu_s * 16.0,
+    )
+}

@@ -1,0 +1,77 @@
+//! A group whose rows all give the same entities and series in the same order, so that the first
+//! row can declare them and each is named in one place.
+
+use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
+
+/// `about!(pid = 7, name = "init")`
+macro_rules! about {
+    ($($name:ident = $value:expr),* $(,)?) => {
+        tachograph_schema::Attributes::new()$(.with(stringify!($name), $value))*
+    };
+}
+pub(crate) use about;
+
+pub struct Sheet {
+    group: GroupId,
+    entities: Vec<(EntityId, Vec<SeriesId>)>,
+}
+
+impl Sheet {
+    pub fn new(writer: &mut Writer, name: &str, interval_us: i64) -> Self {
+        Sheet { group: writer.group(name, Some(interval_us)), entities: Vec::new() }
+    }
+
+    pub fn row<'a>(&'a mut self, writer: &'a mut Writer, time_us: i64) -> Row<'a> {
+        writer.sample(self.group, time_us);
+        Row { sheet: self, writer, entities: 0, series: 0 }
+    }
+}
+
+pub struct Row<'a> {
+    sheet: &'a mut Sheet,
+    writer: &'a mut Writer,
+    entities: usize,
+    series: usize,
+}
+
+impl Row<'_> {
+    /// Goes on to the next entity, which was there before the recording.
+    pub fn entity(&mut self, kind: &str, about: impl FnOnce() -> Attributes) -> &mut Self {
+        self.declared(|writer| writer.entity(kind, None, None, about()))
+    }
+
+    /// Goes on to the next entity, which `declare` makes if this is its first row.
+    pub fn declared(&mut self, declare: impl FnOnce(&mut Writer) -> EntityId) -> &mut Self {
+        if self.entities == self.sheet.entities.len() {
+            self.sheet.entities.push((declare(self.writer), Vec::new()));
+        }
+        (self.entities, self.series) = (self.entities + 1, 0);
+        self
+    }
+
+    pub fn id(&self) -> EntityId {
+        self.sheet.entities[self.entities - 1].0
+    }
+
+    pub fn gauge(&mut self, metric: &str, unit: &str, value: f64) -> &mut Self {
+        self.set(value, |writer, group, of| writer.gauge(group, of, metric, unit))
+    }
+
+    pub fn counter(&mut self, metric: &str, unit: &str, value: f64) -> &mut Self {
+        self.set(value, |writer, group, of| writer.counter(group, of, metric, unit))
+    }
+
+    fn set(
+        &mut self,
+        value: f64,
+        declare: impl FnOnce(&mut Writer, GroupId, EntityId) -> SeriesId,
+    ) -> &mut Self {
+        let (entity, series) = &mut self.sheet.entities[self.entities - 1];
+        if self.series == series.len() {
+            series.push(declare(self.writer, self.sheet.group, *entity));
+        }
+        self.writer.set(series[self.series], value as i64);
+        self.series += 1;
+        self
+    }
+}
