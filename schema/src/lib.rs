@@ -31,6 +31,7 @@
 
 mod attributes;
 mod error;
+mod markers;
 mod read;
 mod segment;
 mod wire;
@@ -38,6 +39,7 @@ mod write;
 
 pub use attributes::{Attributes, Value};
 pub use error::Error;
+pub use markers::{Marker, MarkerBatch, Stamp, Verb};
 pub use read::{Damage, Fault, Item, Reader, StoredSegment};
 pub use segment::{
     Change, Entity, EntityId, Event, Group, Point, Reading, Segment, Series, SeriesKind,

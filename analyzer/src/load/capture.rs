@@ -12,8 +12,9 @@ use rayon::prelude::*;
 use tachograph_schema::{Attributes, Event, Item, Reader, Segment, StoredSegment};
 
 use super::catalog::Store;
+use super::markers::{Pairing, holds_markers};
 use super::slice::{self, Before};
-use super::{Anchor, Loss, Micros, Recording, Span, Window};
+use super::{Anchor, Loss, Markers, Micros, Recording, Span, Window, by_phase};
 
 /// How many segments are decoded at once. It is fixed so that results are the same on any machine.
 const BATCH: usize = 16;
@@ -78,6 +79,7 @@ pub struct Capture {
     pub losses: Vec<Loss>,
     /// The events of its last segment, which say how it ended. Times are since the start.
     pub last_events: Vec<Event>,
+    has_markers: bool,
     /// In order, and never empty.
     parts: Vec<Part>,
 }
@@ -114,6 +116,8 @@ impl Capture {
             losses.push(Loss::End { after: time });
         }
         let mut last_events = last.events;
+        // Once there has been a marker, each later segment says so.
+        let has_markers = last_events.extract_if(.., |event| holds_markers(event)).count() > 0;
         last_events.iter_mut().for_each(|event| event.time_us -= start_us);
         Ok(Capture {
             id,
@@ -123,6 +127,7 @@ impl Capture {
             span: Span::new(if parts[0].follows_loss { 0 } else { parts[0].span.from }, time),
             losses,
             last_events,
+            has_markers,
             parts,
         })
     }
@@ -159,11 +164,13 @@ impl Capture {
     /// All that was measured in a window. A long one is thinned to fit in bounded memory.
     pub fn load(&self, window: &Window) -> Result<Recording> {
         let length = window.hull().length();
+        let markers = self.markers(window)?;
         let mut recording = Recording { window: window.clone(), ..Recording::default() };
         for batch in self.batches(window.hull()) {
             let resolution = recording.resolution;
             let slices = batch.into_par_iter().map(|index| {
                 let mut slice = self.slice(index, window)?;
+                by_phase::measure(&mut slice, &markers);
                 slice.thin(resolution);
                 Ok(slice)
             });
@@ -176,7 +183,29 @@ impl Capture {
                 recording.thin((2 * recording.resolution).max(length / STEPS.end).max(1));
             }
         }
-        Ok(recording)
+        Ok(Recording { markers, ..recording })
+    }
+
+    /// The phases, instants and counts in a window. This reads the whole capture if it has any,
+    /// since a program may write them long after their time.
+    pub fn markers(&self, window: &Window) -> Result<Markers> {
+        if !self.has_markers {
+            return Ok(Markers::default());
+        }
+        let mut pairing = Pairing::new(window, self.start_us, self.span.to);
+        let read = |index: usize| {
+            let events = self.parts[index].decode()?.events;
+            Ok((index, events.into_iter().filter(holds_markers).collect::<Vec<_>>()))
+        };
+        self.stream(self.span, read, |(index, events)| {
+            if index > 0 && self.parts[index].follows_loss {
+                pairing.break_off(self.parts[index - 1].span.to);
+            }
+            pairing
+                .add(&events)
+                .with_context(|| format!("cannot read the markers of {}", self.name))
+        })?;
+        Ok(pairing.finish())
     }
 
     /// Streams a window at full resolution: `map` sees slices in parallel, and `fold` its

@@ -4,11 +4,13 @@
 //! at a time, to stream them at full resolution or to fold them into one [`Recording`].
 
 mod anchors;
+mod by_phase;
 mod capture;
 mod catalog;
 mod derive;
 mod entity;
 mod loss;
+mod markers;
 mod pieces;
 mod recording;
 mod slice;
@@ -21,6 +23,7 @@ pub use capture::Capture;
 pub use catalog::{capture_files, open, open_files};
 pub use entity::{Described, Entity};
 pub use loss::Loss;
+pub use markers::{Count, Faults, Markers, Phase, Run};
 pub use recording::Recording;
 pub use track::{Gap, Piece, Stats, Track};
 pub use unit::Unit;

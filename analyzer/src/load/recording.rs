@@ -6,7 +6,7 @@ use std::collections::btree_map::Entry;
 use tachograph_schema::{Attributes, EntityId, Event};
 
 use super::entity::append_tracks;
-use super::{Entity, Micros, Track, Window};
+use super::{Entity, Markers, Micros, Track, Window};
 
 /// A recording, or a slice of one. Its tracks hold only what lies in its window.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,8 @@ pub struct Recording {
     pub derived: Vec<Track>,
     /// With times since the start. They are not narrowed: some before and after the window are here.
     pub events: Vec<Event>,
+    /// Phases, instants and counts. A slice has none: ask the capture.
+    pub markers: Markers,
     /// How many times the tasks were sampled, or else the system.
     pub samples: u64,
     /// When. Only a slice has these: a whole recording may have too many.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
 
+use super::markers::holds_markers;
 use super::pieces::{self, Count, Rows};
 use super::unit::Scale;
 use super::{Entity, Gap, Micros, Piece, Recording, Span, Stats, Track, Unit, Window, derive};
@@ -90,6 +91,7 @@ pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> R
         skipped_records: segment.skipped_records,
         ..Recording::default()
     };
+    slice.events.retain(|event| !holds_markers(event));
     slice.events.iter_mut().for_each(|event| event.time_us -= start_us);
     let mut invalid = Track::new("npu_invalid", Unit::Count, SeriesKind::Counter);
     invalid.push(Piece { span, stats: Stats::rise(invalid_loads as f64, span.length()) }, 0);

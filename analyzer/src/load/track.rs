@@ -107,11 +107,14 @@ pub struct Track {
     /// When it was not read, in order. A counter still has a piece across a gap that ended.
     pub gaps: Vec<Gap>,
     pieces: Vec<Piece>,
+    /// By the place of a phase in the recording's markers, in order.
+    pub(super) by_phase: Vec<(usize, Stats)>,
 }
 
 impl Track {
     pub fn new(metric: &str, unit: Unit, kind: SeriesKind) -> Self {
-        Track { metric: metric.into(), unit, kind, gaps: Vec::new(), pieces: Vec::new() }
+        let (gaps, pieces, by_phase) = Default::default();
+        Track { metric: metric.into(), unit, kind, gaps, pieces, by_phase }
     }
 
     /// In order of time, and never overlapping.
@@ -133,6 +136,13 @@ impl Track {
     pub fn within(&self, window: &Window) -> Option<Stats> {
         let pieces = self.touching(window.hull()).iter();
         pieces.filter_map(|piece| Some(piece.within(window)?.stats)).sum()
+    }
+
+    /// During the phase at this place in the recording's markers. Thinning leaves it exact, but
+    /// only some tracks have it: see `by_phase`.
+    pub fn in_phase(&self, phase: usize) -> Option<Stats> {
+        let found = self.by_phase.binary_search_by_key(&phase, |&(known, _)| known);
+        found.ok().map(|at| self.by_phase[at].1)
     }
 
     /// What a counter counted.
@@ -218,6 +228,12 @@ impl Track {
     /// Adds the next stretch of the same series.
     pub(super) fn append(&mut self, later: Track, resolution: Micros) {
         later.pieces.into_iter().for_each(|piece| self.push(piece, resolution));
+        for (phase, stats) in later.by_phase {
+            match self.by_phase.binary_search_by_key(&phase, |&(known, _)| known) {
+                Ok(at) => self.by_phase[at].1 = self.by_phase[at].1.merge(stats),
+                Err(at) => self.by_phase.insert(at, (phase, stats)),
+            }
+        }
         for gap in later.gaps {
             match self.gaps.last_mut() {
                 Some(last) if last.span.to >= gap.span.from && last.reason == gap.reason => {
@@ -238,7 +254,7 @@ impl Track {
         self.pieces.shrink_to_fit();
     }
 
-    fn touching(&self, span: Span) -> &[Piece] {
+    pub(super) fn touching(&self, span: Span) -> &[Piece] {
         let first = self.pieces.partition_point(|piece| piece.span.to < span.from);
         let end = self.pieces.partition_point(|piece| piece.span.from <= span.to);
         &self.pieces[first..end.max(first)]

@@ -113,7 +113,17 @@ impl Window {
         Window::new(self.touching(span).iter().filter_map(|own| own.intersect(span)))
     }
 
-    fn touching(&self, span: Span) -> &[Span] {
+    /// The time that is in both.
+    pub fn intersect(self, other: &Window) -> Window {
+        if other.overlap(self.hull()) == self.hull().length() && other.touches(self.hull()) {
+            return self;
+        }
+        let parts =
+            |&span: &Span| other.touching(span).iter().filter_map(move |it| it.intersect(span));
+        Window::new(self.spans.iter().flat_map(parts))
+    }
+
+    pub(super) fn touching(&self, span: Span) -> &[Span] {
         let first = self.spans.partition_point(|own| own.to < span.from);
         let end = self.spans.partition_point(|own| own.from <= span.to);
         &self.spans[first..end.max(first)]
