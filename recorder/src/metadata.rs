@@ -9,6 +9,7 @@ use std::{env, fs};
 use tachograph_schema::Attributes;
 
 use crate::options::{Mode, Options};
+use crate::tasks;
 
 const PROC_MAGIC: u32 = 0x9fa0;
 const SYSFS_MAGIC: u32 = 0x6265_6572;
@@ -27,6 +28,9 @@ pub fn gather(options: &Options) -> Attributes {
     let mode = match options.mode() {
         Mode::Launch => "launch",
         Mode::Attach => "attach",
+        Mode::Follow => "follow",
+        Mode::Cgroup => "cgroup",
+        Mode::All => "all",
         Mode::System => "system",
     };
     let mut metadata = Attributes::new()
@@ -47,7 +51,9 @@ pub fn gather(options: &Options) -> Attributes {
     for (name, value) in crate::board::identity(&options.sysroot).iter() {
         metadata.set(name, value.clone());
     }
-    if is_simulated(&options.sysroot, &options.procfs) {
+    if is_simulated(&options.sysroot, &options.procfs)
+        || options.cgroup.as_deref().is_some_and(tasks::is_staged_cgroup)
+    {
         metadata.set("simulated", 1);
     }
     if let (Some(run), Some(runs)) = (options.run, options.repeat) {

@@ -1,5 +1,6 @@
 //! One run of the recorder, from finding its target to the status that it exits with.
 
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -84,6 +85,12 @@ impl Session {
         let target = match options.mode() {
             Mode::System => return Ok(session),
             Mode::Attach => tasks::Target::Pids(options.pids.clone()),
+            Mode::Follow => match (&options.name, &options.text) {
+                (Some(name), _) => tasks::Target::Named(name.as_bytes().into()),
+                (_, text) => tasks::Target::Matching(text.clone().unwrap_or_default().into_vec()),
+            },
+            Mode::Cgroup => tasks::Target::Cgroup(options.cgroup.clone().unwrap_or_default()),
+            Mode::All => tasks::Target::All,
             Mode::Launch => {
                 let born_us = clock::now_us();
                 let pid = session.launch(options)?;

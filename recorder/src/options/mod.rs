@@ -5,6 +5,7 @@ mod quantity;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgGroup, Parser, value_parser};
 
 pub use self::quantity::Every;
@@ -38,6 +39,22 @@ pub struct Options {
     #[arg(long = "pid", value_name = "PID", group = "target")]
     #[arg(value_parser = value_parser!(i32).range(1..))]
     pub pids: Vec<i32>,
+
+    /// Follow every process of this name, and its descendants, across restarts
+    #[arg(long, group = "target", value_parser = some_text())]
+    pub name: Option<OsString>,
+
+    /// The same, for every process with this text in its command line
+    #[arg(long = "match", value_name = "TEXT", group = "target", value_parser = some_text())]
+    pub text: Option<OsString>,
+
+    /// Record the processes of a service or a container, and its limits (cgroup v2)
+    #[arg(long, value_name = "PATH", group = "target")]
+    pub cgroup: Option<PathBuf>,
+
+    /// Record every process. Idle ones cost little
+    #[arg(long, group = "target")]
+    pub all: bool,
 
     /// The capture; - for stdout; a folder for rotation or repeats [default: a timestamped name]
     #[arg(short, long, value_name = "FILE")]
@@ -142,11 +159,19 @@ pub enum Action {
     Probe(Probe),
 }
 
+fn some_text() -> impl TypedValueParser<Value = OsString> {
+    OsStringValueParser::new()
+        .try_map(|text| if text.is_empty() { Err("it is empty") } else { Ok(text) })
+}
+
 /// What is recorded besides the system and the board.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Launch,
     Attach,
+    Follow,
+    Cgroup,
+    All,
     System,
 }
 
@@ -168,6 +193,12 @@ impl Options {
             Mode::Launch
         } else if !self.pids.is_empty() {
             Mode::Attach
+        } else if self.name.is_some() || self.text.is_some() {
+            Mode::Follow
+        } else if self.cgroup.is_some() {
+            Mode::Cgroup
+        } else if self.all {
+            Mode::All
         } else {
             Mode::System
         }

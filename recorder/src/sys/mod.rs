@@ -17,3 +17,16 @@ pub fn timestamp() -> String {
     let (year, month, day) = (time.tm_year + 1900, time.tm_mon + 1, time.tm_mday);
     format!("{year}{month:02}{day:02}-{:02}{:02}{:02}", time.tm_hour, time.tm_min, time.tm_sec)
 }
+
+/// The CPU time of any process, dead threads included. It takes no privilege and no descriptor.
+#[allow(clippy::useless_conversion, reason = "these fields are narrower on 32-bit targets")]
+pub fn process_cpu_ns(pid: i32) -> Option<i64> {
+    // The id that `clock_getcpuclockid` gives, without the system call that it makes to check it.
+    let clock = (1..1 << 28).contains(&pid).then_some(!pid << 3 | 2)?;
+    // SAFETY: zeros are a valid `timespec`, and the pointer is to a local that outlives the call.
+    let (status, time) = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        (libc::clock_gettime(clock, &mut time), time)
+    };
+    (status == 0).then(|| i64::from(time.tv_sec) * 1_000_000_000 + i64::from(time.tv_nsec))
+}

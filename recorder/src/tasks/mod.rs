@@ -1,10 +1,31 @@
-//! The interface of the process tree, which the session already drives. It reads nothing yet.
+//! A tree of processes and their threads, at a cost that follows their activity.
+//! `docs/accounting.md` gives the method and its limits.
+//!
+//! The `census` finds who belongs, each `process` reads itself from the `kernel`, and the `tree`
+//! keeps the books, so that time which passes from a child to its parent is counted once.
 
-#![allow(dead_code)]
+mod census;
+mod cgroup;
+mod cmdline;
+mod kernel;
+mod ledger;
+mod process;
+mod round;
+mod table;
+#[cfg(test)]
+mod tests;
+mod totals;
+mod tree;
 
 use std::path::PathBuf;
 
-use tachograph_schema::Writer;
+use tachograph_schema::EntityId;
+
+pub use self::cgroup::is_staged as is_staged_cgroup;
+pub use self::tree::Tree;
+
+/// The id of a process or a thread.
+pub type Pid = i32;
 
 pub struct Config {
     pub procfs: PathBuf,
@@ -14,23 +35,39 @@ pub struct Config {
     pub target: Target,
 }
 
+/// Which processes to record. Their descendants come with them.
+#[derive(Clone, Debug)]
 pub enum Target {
-    Launched { pid: i32, born_us: i64 },
-    Pids(Vec<i32>),
+    /// The recorder's children: this one, and the orphans that it adopts.
+    Launched {
+        pid: Pid,
+        born_us: i64,
+    },
+    Pids(Vec<Pid>),
+    /// Every process of this name, whenever it starts.
+    Named(Vec<u8>),
+    /// Every process with this text in its command line, whenever it starts.
+    Matching(Vec<u8>),
+    /// The processes in this cgroup and those below it, and no others.
+    Cgroup(PathBuf),
+    All,
 }
 
+/// What `wait4` said of one of the recorder's children.
 pub struct Reaped {
-    pub pid: i32,
+    pub pid: Pid,
     pub exit: Exit,
     pub usage: Usage,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(i32),
     Signal(i32),
 }
 
+/// All that a process used, with the children that it reaped.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     pub user_us: i64,
     pub system_us: i64,
@@ -38,29 +75,17 @@ pub struct Usage {
     pub major_faults: i64,
     pub read_bytes: i64,
     pub write_bytes: i64,
+    /// Only where it exceeds what the child inherited from the recorder.
     pub peak_rss_kib: Option<i64>,
 }
 
-pub struct Tree;
-
-impl Tree {
-    pub fn new(_: &mut Writer, _: Config, _: i64) -> anyhow::Result<Self> {
-        anyhow::bail!("this build cannot read tasks")
-    }
-
-    pub fn is_over(&self) -> bool {
-        true
-    }
-
-    pub fn before_reap(&mut self, _: &mut Writer, _: i32, _: i64) {}
-
-    pub fn reaped(&mut self, _: &mut Writer, _: Reaped, _: i64) {}
-}
-
-impl crate::source::Source for Tree {
-    fn interval_us(&self) -> i64 {
-        1_000_000
-    }
-
-    fn sample(&mut self, _: &mut Writer, _: i64) {}
+/// A process that has not exited, as of the last sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LiveProcess {
+    pub entity: EntityId,
+    pub pid: Pid,
+    /// A live thread, through which its memory can be read even if the main one has exited.
+    pub tid: Pid,
+    pub rss_kib: Option<i64>,
+    pub faults: i64,
 }

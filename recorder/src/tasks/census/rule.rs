@@ -1,0 +1,147 @@
+//! Whether one process belongs, for each kind of target.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::pattern;
+use crate::tasks::cgroup::Members;
+use crate::tasks::cmdline::Cmdlines;
+use crate::tasks::kernel::{Kernel, Stat, Unread, View};
+use crate::tasks::round::Round;
+use crate::tasks::table::Table;
+use crate::tasks::{Config, Pid, Target};
+
+pub enum Rule {
+    Launched {
+        pid: Pid,
+        born_us: i64,
+    },
+    /// Each with its start time.
+    Pids(Vec<(Pid, i64)>),
+    Named(Vec<u8>),
+    Matching(Matcher),
+    Cgroup(Members),
+    All,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// It is the target, or one of them.
+    Root,
+    Member,
+    Stranger,
+    /// It must be judged again.
+    Undecided,
+}
+
+pub struct Matcher {
+    text: Vec<u8>,
+    cmdlines: Cmdlines,
+    /// The recorder's ancestors, such as `sudo` or a script, which hold the text only to pass it on.
+    ancestors: Vec<Pid>,
+    matched: Vec<Pid>,
+}
+
+impl Rule {
+    pub fn new(config: &Config, kernel: &mut dyn Kernel) -> Result<Self> {
+        Ok(match &config.target {
+            &Target::Launched { pid, born_us } => Rule::Launched { pid, born_us },
+            Target::Pids(pids) => {
+                let identify = |&pid| Ok((pid, start_ticks(config, kernel, pid)?));
+                Rule::Pids(pids.iter().map(identify).collect::<Result<_>>()?)
+            }
+            Target::Named(name) => Rule::Named(name.clone()),
+            Target::Matching(text) => {
+                let recorder = kernel.facts().recorder;
+                let parent = |&pid: &Pid| Some(kernel.glance(pid).ok()?.parent);
+                Rule::Matching(Matcher {
+                    text: text.clone(),
+                    cmdlines: Cmdlines::start(config.procfs.clone())
+                        .context("cannot start a thread")?,
+                    ancestors: std::iter::successors(recorder, parent).collect(),
+                    matched: Vec::new(),
+                })
+            }
+            Target::Cgroup(folder) => Rule::Cgroup(Members::new(folder.clone())),
+            Target::All => Rule::All,
+        })
+    }
+
+    /// Whether a process that doesn't belong may come to.
+    pub fn admits_strangers(&self) -> bool {
+        matches!(self, Rule::Named(_) | Rule::Matching(_) | Rule::Cgroup(_))
+    }
+
+    pub fn named_pids(&self) -> impl Iterator<Item = Pid> {
+        let roots = if let Rule::Pids(roots) = self { &roots[..] } else { &[] };
+        roots.iter().map(|&(pid, _)| pid)
+    }
+
+    /// Replaces `pids` with those whose command line has turned out to match.
+    pub fn matches(&mut self, patience: Duration, pids: &mut Vec<Pid>) {
+        pids.clear();
+        if let Rule::Matching(Matcher { text, cmdlines, matched, .. }) = self {
+            cmdlines.collect(patience, |pid, cmdline| {
+                pids.extend(pattern::has_text(cmdline, text).then_some(pid));
+            });
+            matched.clone_from(pids);
+        }
+    }
+
+    pub fn judge(
+        &mut self,
+        round: &mut Round,
+        table: &Table,
+        pid: Pid,
+        stat: &Stat,
+        is_old: bool,
+    ) -> Verdict {
+        let (recorder, is_folder) = (round.facts.recorder, round.facts.view == View::Folder);
+        // A session is only ever inherited, so it gives away an orphan that we never saw in place.
+        let is_descendant =
+            table.has(stat.parent) || !is_old && !is_folder && table.has(stat.session);
+        match self {
+            Rule::All => Verdict::Member,
+            _ if Some(pid) == recorder => Verdict::Stranger,
+            Rule::Cgroup(_) => Verdict::Member,
+            Rule::Launched { pid: command, .. } if Some(stat.parent) == recorder => {
+                let is_command = round.kernel.own_pid(pid) == Some(*command);
+                if is_command { Verdict::Root } else { Verdict::Member }
+            }
+            Rule::Pids(roots) if roots.contains(&(pid, stat.start_ticks)) => Verdict::Root,
+            Rule::Launched { pid: command, .. } if is_folder && pid == *command => Verdict::Root,
+            _ if is_descendant => Verdict::Member,
+            _ if stat.is_zombie() => Verdict::Stranger,
+            Rule::Named(name) if pattern::has_name(&stat.name, name) => Verdict::Root,
+            Rule::Matching(matcher) if !stat.is_kernel_thread => matcher.judge(pid),
+            _ => Verdict::Stranger,
+        }
+    }
+}
+
+impl Matcher {
+    fn judge(&mut self, pid: Pid) -> Verdict {
+        if self.matched.contains(&pid) {
+            Verdict::Root
+        } else if self.ancestors.contains(&pid) || self.cmdlines.ask(pid, pid) {
+            Verdict::Stranger
+        } else {
+            Verdict::Undecided
+        }
+    }
+}
+
+fn start_ticks(config: &Config, kernel: &mut dyn Kernel, pid: Pid) -> Result<i64> {
+    let procfs = config.procfs.display();
+    let stat = match kernel.glance(pid) {
+        Ok(stat) => stat,
+        Err(Unread::Absent) => bail!("no process {pid} in {procfs}"),
+        Err(fault) => bail!("cannot read {procfs}/{pid}/stat: {}", fault.reason()),
+    };
+    let is_real = kernel.facts().view != View::Folder;
+    if let Some(process) = kernel.status_id(pid, b"Tgid:").filter(|&of| is_real && of != pid) {
+        bail!("{pid} is a thread of process {process}: use --pid {process}");
+    }
+    Ok(stat.start_ticks)
+}

@@ -1,0 +1,160 @@
+//! The `cgroup` entity.
+
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use rustix::fs::{CWD, OFlags};
+use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
+
+use super::members::open;
+use crate::kernel_file::{integer, reread, words};
+use crate::source::Presence;
+use crate::tasks::kernel::{Unread, count_after};
+
+/// A value, or why there is none.
+type Value = Result<i64, &'static str>;
+
+enum Field {
+    /// A running total, on the line with this key.
+    Counter(&'static [u8]),
+    Gauge(fn(&[u8]) -> Value),
+}
+
+/// A metric, its unit, and where it is in its file.
+type Metric = (&'static str, &'static str, Field);
+
+const FILES: [(&str, &[Metric]); 5] = [
+    (
+        "cpu.stat",
+        &[
+            ("cpu", "us", Field::Counter(b"usage_usec ")),
+            ("throttled", "us", Field::Counter(b"throttled_usec ")),
+            ("periods", "count", Field::Counter(b"nr_periods ")),
+            ("throttled_periods", "count", Field::Counter(b"nr_throttled ")),
+        ],
+    ),
+    ("cpu.max", &[("cpu_limit", "percent", Field::Gauge(cpu_limit))]),
+    ("memory.current", &[("memory", "bytes", Field::Gauge(amount))]),
+    ("memory.max", &[("memory_limit", "bytes", Field::Gauge(amount))]),
+    ("memory.events", &[("oom_kills", "count", Field::Counter(b"oom_kill "))]),
+];
+
+pub struct Cgroup {
+    files: Vec<ControlFile>,
+    text: Vec<u8>,
+}
+
+struct ControlFile {
+    path: PathBuf,
+    held: Option<File>,
+    series: Vec<Series>,
+    presence: Presence,
+}
+
+struct Series {
+    id: SeriesId,
+    field: &'static Field,
+    last: Option<i64>,
+}
+
+impl Cgroup {
+    pub fn new(capture: &mut Writer, group: GroupId, folder: PathBuf) -> Self {
+        let about = Attributes::new().with("name", folder.as_os_str().as_bytes());
+        let entity = capture.entity("cgroup", None, None, about);
+        let mut declare = |(metric, unit, field): &'static Metric| {
+            let id = match field {
+                Field::Counter(_) => capture.counter(group, entity, metric, unit),
+                Field::Gauge(_) => capture.gauge(group, entity, metric, unit),
+            };
+            Series { id, field, last: None }
+        };
+        let files = FILES.iter().map(|(name, metrics)| ControlFile {
+            path: folder.join(name),
+            held: None,
+            series: metrics.iter().map(&mut declare).collect(),
+            presence: Presence::new(format!("the cgroup's {name}")),
+        });
+        Cgroup { files: files.collect(), text: Vec::new() }
+    }
+
+    /// Fills in the open row.
+    pub fn sample(&mut self, capture: &mut Writer, now_us: i64) {
+        for file in &mut self.files {
+            let text = file.read(&mut self.text);
+            match text {
+                Ok(_) => file.presence.present(capture, now_us),
+                Err(Unread::Absent) => {
+                    let reason = "the cgroup is gone, or its parent's cgroup.subtree_control \
+                                  lacks that controller";
+                    file.presence.missing(capture, now_us, reason);
+                }
+                Err(fault) => file.presence.missing(capture, now_us, fault.reason()),
+            }
+            file.series.iter_mut().for_each(|series| series.record(capture, text));
+        }
+    }
+}
+
+impl ControlFile {
+    fn read<'a>(&mut self, text: &'a mut Vec<u8>) -> Result<&'a [u8], Unread> {
+        // A held file fails once its cgroup is removed, and another may have taken the name.
+        let held = self.held.as_ref().and_then(|file| Some(reread(file, text).ok()?.len()));
+        if let Some(length) = held {
+            return Ok(&text[..length]);
+        }
+        self.held = None;
+        let file = File::from(open(CWD, &*self.path, OFlags::empty())?);
+        let text = reread(&file, text)?;
+        self.held = super::is_real(&self.path).then_some(file);
+        Ok(text)
+    }
+}
+
+impl Series {
+    fn record(&mut self, capture: &mut Writer, text: Result<&[u8], Unread>) {
+        let value = text.map_err(Unread::reason).and_then(|text| match self.field {
+            Field::Counter(key) => count_after(text, key).ok_or("not kept for this cgroup"),
+            Field::Gauge(parse) => parse(text),
+        });
+        match value {
+            Ok(value) if matches!(self.field, Field::Counter(_)) && self.last > Some(value) => {
+                capture.reset(self.id, value);
+            }
+            Ok(value) => capture.set(self.id, value),
+            Err(reason) => capture.gap(self.id, reason),
+        }
+        self.last = value.ok().or(self.last);
+    }
+}
+
+fn amount(text: &[u8]) -> Value {
+    match text.trim_ascii() {
+        b"max" => Err("no limit"),
+        number => integer(number).ok_or(Unread::Malformed.reason()),
+    }
+}
+
+/// A quota and its period, as the nearest percent of one core.
+fn cpu_limit(text: &[u8]) -> Value {
+    let mut numbers = words(text).map(amount);
+    let mut next = || numbers.next().unwrap_or(Err(Unread::Malformed.reason()));
+    let (quota, period) = (next()?, next()?);
+    let scaled = quota.saturating_mul(100).saturating_add(period / 2);
+    (period > 0).then(|| scaled / period).ok_or(Unread::Malformed.reason())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quota_is_a_share_of_one_core() {
+        assert_eq!(cpu_limit(b"250000 100000\n"), Ok(250));
+        assert_eq!(cpu_limit(b"2000 3000\n"), Ok(67));
+        assert_eq!(cpu_limit(b"max 100000\n"), Err("no limit"));
+        for bad in [&b""[..], b"5", b"5 0", b"a b"] {
+            assert_eq!(cpu_limit(bad), Err("not in the kernel's format"));
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! All that the accounting asks of the kernel, so that tests can script the answers.
+
+mod mounted;
+mod stat;
+
+use std::{fmt, io};
+
+pub use self::mounted::{Held, Mounted};
+pub use self::stat::{Name, Spent, Stat};
+use super::Pid;
+use crate::kernel_file::{integer, words};
+
+pub trait Kernel {
+    fn facts(&self) -> Facts;
+
+    /// The text of a file. `held` may keep it open for the next time.
+    fn read(&mut self, file: ProcFile, held: &mut Held) -> io::Result<&[u8]>;
+
+    /// Replaces `ids` with the threads of a process, or with every process.
+    fn list(&mut self, threads_of: Option<Pid>, ids: &mut Vec<Pid>) -> io::Result<()>;
+
+    /// The CPU time of a process, its dead threads included. Only a [`View::Own`] has it.
+    fn cpu_ns(&mut self, pid: Pid) -> Option<i64>;
+
+    /// The clock on which tasks give their start. A [`View::Folder`] has none.
+    fn boot_us(&self) -> Option<i64>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Facts {
+    pub view: View,
+    /// The recorder's pid, as this /proc numbers it.
+    pub recorder: Option<Pid>,
+    /// Whether `schedstat` files count. Some kernels lack them, and some write zeros.
+    pub schedstat: bool,
+    pub tick_us: i64,
+    pub page_kib: i64,
+}
+
+/// What the folder given as /proc is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    /// The kernel's, with the pids that our system calls use.
+    Own,
+    /// The kernel's, for another pid namespace.
+    Foreign,
+    /// Ordinary files, of which any may change, or be briefly absent, at any time.
+    Folder,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProcFile {
+    Loadavg,
+    Process(Pid, &'static str),
+    Thread(Pid, Pid, &'static str),
+}
+
+impl ProcFile {
+    /// A file about the memory of a process. Only a live thread can tell of that.
+    pub fn through(pid: Pid, tid: Pid, name: &'static str) -> Self {
+        if tid == pid { ProcFile::Process(pid, name) } else { ProcFile::Thread(pid, tid, name) }
+    }
+}
+
+/// Its path below /proc.
+impl fmt::Display for ProcFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            ProcFile::Loadavg => f.write_str("loadavg"),
+            ProcFile::Process(pid, name) => write!(f, "{pid}/{name}"),
+            ProcFile::Thread(pid, tid, name) => write!(f, "{pid}/task/{tid}/{name}"),
+        }
+    }
+}
+
+/// Why a file gave no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unread {
+    Absent,
+    Denied,
+    Malformed,
+    Failed,
+}
+
+impl Unread {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Unread::Absent => "no such file",
+            Unread::Denied => "permission denied",
+            Unread::Malformed => "not in the kernel's format",
+            Unread::Failed => "the read failed",
+        }
+    }
+}
+
+impl From<io::Error> for Unread {
+    fn from(error: io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(libc::ENOENT | libc::ESRCH) => Unread::Absent,
+            Some(libc::EACCES | libc::EPERM) => Unread::Denied,
+            _ => Unread::Failed,
+        }
+    }
+}
+
+impl dyn Kernel + '_ {
+    pub fn parse<T>(
+        &mut self,
+        file: ProcFile,
+        held: &mut Held,
+        parser: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Result<T, Unread> {
+        parser(self.read(file, held)?).ok_or(Unread::Malformed)
+    }
+
+    pub fn stat(&mut self, file: ProcFile, held: &mut Held) -> Result<Stat, Unread> {
+        self.parse(file, held, Stat::parse)
+    }
+
+    /// The `stat` of a process that is not being followed.
+    pub fn glance(&mut self, pid: Pid) -> Result<Stat, Unread> {
+        self.stat(ProcFile::Process(pid, "stat"), &mut Held::default())
+    }
+
+    /// The pid by which the recorder's system calls know one of its children.
+    pub fn own_pid(&mut self, child: Pid) -> Option<Pid> {
+        if self.facts().view == View::Foreign {
+            self.status_id(child, b"NSpid:")
+        } else {
+            Some(child)
+        }
+    }
+
+    /// The last number on one line of a process's `status`.
+    pub fn status_id(&mut self, pid: Pid, key: &[u8]) -> Option<Pid> {
+        let text = self.read(ProcFile::Process(pid, "status"), &mut Held::default()).ok()?;
+        integer(words(line_after(text, key)?).last()?)?.try_into().ok()
+    }
+}
+
+/// The rest of the line that starts with `key`.
+pub fn line_after<'a>(text: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
+    let at = memchr::memmem::find_iter(text, key).find(|&at| at == 0 || text[at - 1] == b'\n')?;
+    text[at + key.len()..].split(|&byte| byte == b'\n').next()
+}
+
+/// The count on the line that starts with `key`.
+pub fn count_after(text: &[u8], key: &[u8]) -> Option<i64> {
+    integer(words(line_after(text, key)?).next()?).filter(|&count| count >= 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_counts_only_at_the_start_of_a_line() {
+        assert_eq!(count_after(b"Name:\tVmRSS: 1\nVmRSS:\t  12 kB\r\n", b"VmRSS:"), Some(12));
+        let io = b"cancelled_write_bytes: 7\nwrite_bytes: 9";
+        assert_eq!(count_after(io, b"write_bytes:"), Some(9));
+        assert_eq!(count_after(b"VmRSS:\n5\n", b"VmRSS:"), None);
+    }
+}

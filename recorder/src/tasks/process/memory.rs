@@ -1,0 +1,88 @@
+//! The resident and swapped memory of a process.
+
+use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
+
+use crate::tasks::Pid;
+use crate::tasks::kernel::{Held, ProcFile, Stat, Unread, count_after};
+use crate::tasks::round::Round;
+
+pub struct Memory {
+    pub rss_kib: Option<i64>,
+    pub swap_kib: Option<i64>,
+    /// A thread that was alive at the last reading. A dead one has no memory to tell of.
+    pub witness: Pid,
+    status_file: Held,
+    rss: SeriesId,
+    peak_rss: SeriesId,
+    swap: SeriesId,
+}
+
+struct Status {
+    rss_kib: i64,
+    peak_kib: Option<i64>,
+    swap_kib: Option<i64>,
+}
+
+impl Status {
+    fn parse(text: &[u8]) -> Option<Self> {
+        Some(Status {
+            rss_kib: count_after(text, b"VmRSS:")?,
+            peak_kib: count_after(text, b"VmHWM:"),
+            swap_kib: count_after(text, b"VmSwap:"),
+        })
+    }
+}
+
+impl Memory {
+    pub fn new(capture: &mut Writer, group: GroupId, of: EntityId, pid: Pid) -> Self {
+        Memory {
+            rss_kib: None,
+            swap_kib: None,
+            witness: pid,
+            status_file: Held::default(),
+            rss: capture.gauge(group, of, "rss", "kib"),
+            peak_rss: capture.gauge(group, of, "peak_rss", "kib"),
+            swap: capture.gauge(group, of, "swap", "kib"),
+        }
+    }
+
+    pub fn sample(&mut self, round: &mut Round, pid: Pid, stat: &Stat) {
+        let mut status = self.read(round, pid, self.witness);
+        if status.is_err() && (stat.is_dead() || self.witness != pid) {
+            status = self.read_through_any_thread(round, pid);
+        }
+        let reason = match &status {
+            Err(Unread::Malformed) | Ok(_) => "not in its status file",
+            Err(fault) => fault.reason(),
+        };
+        let status = status.ok();
+        let coarse_kib = stat.rss_pages.map(|pages| pages.saturating_mul(round.facts.page_kib));
+        self.rss_kib =
+            status.as_ref().map(|status| status.rss_kib).or(coarse_kib.filter(|_| !stat.is_dead()));
+        self.swap_kib = status.as_ref().and_then(|status| status.swap_kib);
+        let peak_kib = status.and_then(|status| status.peak_kib);
+        for (series, kib) in
+            [(self.rss, self.rss_kib), (self.peak_rss, peak_kib), (self.swap, self.swap_kib)]
+        {
+            match kib {
+                Some(kib) => round.capture.set(series, kib),
+                None => round.capture.gap(series, reason),
+            }
+        }
+    }
+
+    fn read(&mut self, round: &mut Round, pid: Pid, tid: Pid) -> Result<Status, Unread> {
+        if std::mem::replace(&mut self.witness, tid) != tid {
+            self.status_file = Held::default();
+        }
+        let file = ProcFile::through(pid, tid, "status");
+        round.kernel.parse(file, &mut self.status_file, Status::parse)
+    }
+
+    fn read_through_any_thread(&mut self, round: &mut Round, pid: Pid) -> Result<Status, Unread> {
+        round.kernel.list(Some(pid), round.ids)?;
+        (0..round.ids.len())
+            .find_map(|index| self.read(round, pid, round.ids[index]).ok())
+            .ok_or(Unread::Absent)
+    }
+}

@@ -1,0 +1,46 @@
+//! What every task needs in order to take part in one sample.
+
+use tachograph_schema::{GroupId, Writer};
+
+use super::Pid;
+use super::kernel::{Facts, Kernel, Stat, View};
+use super::totals::Totals;
+
+pub struct Round<'a> {
+    pub kernel: &'a mut dyn Kernel,
+    pub facts: Facts,
+    pub capture: &'a mut Writer,
+    pub group: GroupId,
+    pub totals: &'a mut Totals,
+    /// Counts the samples, from 1.
+    pub number: u64,
+    pub now_us: i64,
+    /// The time of the sample before.
+    pub previous_us: i64,
+    /// Whether to read everything, whatever has run.
+    pub is_full: bool,
+    /// Room for a listing.
+    pub ids: &'a mut Vec<Pid>,
+}
+
+impl Round<'_> {
+    pub fn is_first(&self) -> bool {
+        self.number == 1
+    }
+
+    /// Whether threads are timed in nanoseconds, like their process, rather than in ticks.
+    pub fn has_exact_threads(&self) -> bool {
+        self.facts.view == View::Own && self.facts.schedstat
+    }
+
+    /// When a task started, to within a tick.
+    pub fn start_us(&self, stat: &Stat) -> Option<i64> {
+        let since_boot_us = stat.start_ticks.saturating_mul(self.facts.tick_us);
+        Some(self.now_us - (self.kernel.boot_us()? - since_boot_us).max(0))
+    }
+
+    /// When a task that is known to be new was born: no earlier than `earliest_us`.
+    pub fn birth_us(&self, stat: &Stat, earliest_us: i64) -> i64 {
+        self.start_us(stat).unwrap_or(self.previous_us).max(earliest_us).min(self.now_us)
+    }
+}
