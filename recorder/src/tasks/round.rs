@@ -36,7 +36,7 @@ impl Round<'_> {
     /// When a task started, to within a tick.
     pub fn start_us(&self, stat: &Stat) -> Option<i64> {
         let since_boot_us = stat.start_ticks.saturating_mul(self.facts.tick_us);
-        Some(self.now_us - (self.kernel.boot_us()? - since_boot_us).max(0))
+        Some(since_boot_us.saturating_sub(self.kernel.suspended_us()?))
     }
 
     /// When a task that is known to be new was born: no earlier than `earliest_us`.

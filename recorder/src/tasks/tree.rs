@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tachograph_schema::{Attributes, GroupId, Writer};
 
 use super::census::{Census, Rule};
@@ -38,6 +38,11 @@ impl Tree {
         let kernel = Mounted::open(&config.procfs)
             .with_context(|| format!("cannot read {}", config.procfs.display()))?;
         if let Target::Cgroup(path) = &mut config.target {
+            ensure!(
+                kernel.facts().view != View::Foreign,
+                "--cgroup needs this pid namespace's own /proc, and {} is another's",
+                config.procfs.display()
+            );
             *path = cgroup::locate(path)?;
         }
         Tree::on(Box::new(kernel), capture, config, now_us)

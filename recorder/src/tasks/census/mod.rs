@@ -141,10 +141,12 @@ impl Census {
             return false;
         }
         let (parent, is_root) = (table.find(stat.parent), verdict == Verdict::Root);
+        let parent_born_us = parent.and_then(|parent| parent.born_us);
         let born_us = match self.rule {
             Rule::Launched { born_us, .. } if is_root => Some(born_us),
-            _ if self.is_newborn(round, &stat, is_old) => {
-                let parent_born_us = parent.and_then(|parent| parent.born_us);
+            _ if parent_born_us.is_some() && !self.rule.admits_strangers()
+                || self.is_newborn(round, &stat, is_old) =>
+            {
                 Some(round.birth_us(&stat, parent_born_us.unwrap_or(self.began_us)))
             }
             _ => None,

@@ -22,8 +22,9 @@ pub trait Kernel {
     /// The CPU time of a process, its dead threads included. Only a [`View::Own`] has it.
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64>;
 
-    /// The clock on which tasks give their start. A [`View::Folder`] has none.
-    fn boot_us(&self) -> Option<i64>;
+    /// How far the boot clock, on which tasks give their start, is ahead of the monotonic one.
+    /// A [`View::Folder`] has no clock.
+    fn suspended_us(&self) -> Option<i64>;
 }
 
 #[derive(Clone, Copy)]

@@ -11,12 +11,12 @@ use std::rc::Rc;
 
 use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC, RawDir};
 use rustix::process::Resource;
-use rustix::time::ClockId;
 
 use super::{Facts, Kernel, ProcFile, View};
+use crate::clock::{Clock, KernelClock};
 use crate::kernel_file::{integer, reread, words};
+use crate::sys;
 use crate::tasks::Pid;
-use crate::{clock, sys};
 
 /// Descriptors that are left for the other sources, the output, and files that are not held.
 const RESERVED_DESCRIPTORS: u64 = 128;
@@ -137,8 +137,9 @@ impl Kernel for Mounted {
         if self.facts.view == View::Own { sys::process_cpu_ns(pid) } else { None }
     }
 
-    fn boot_us(&self) -> Option<i64> {
-        (self.facts.view != View::Folder).then(|| clock::read_us(ClockId::Boottime))
+    fn suspended_us(&self) -> Option<i64> {
+        let moment = KernelClock.moment();
+        (self.facts.view != View::Folder).then_some(moment.boot_us - moment.now_us)
     }
 }
 

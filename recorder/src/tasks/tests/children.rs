@@ -3,7 +3,7 @@
 use tachograph_schema::Change::Value;
 
 use super::recording::{ROOT, Recording};
-use super::scripted::{INIT, World};
+use super::scripted::{INIT, RECORDER, World};
 use crate::tasks::Target;
 
 #[test]
@@ -171,6 +171,15 @@ fn wait4_settles_a_launched_tree_to_the_microsecond() {
     assert_eq!(capture.total(capture.tree(), "minor_faults"), 4);
     let root = &capture.processes(ROOT)[0].attributes;
     assert_eq!((root.int("root"), root.int("exit_code")), (Some(1), Some(3)));
+}
+
+#[test]
+fn a_late_first_sample_loses_no_birth() {
+    let mut world = World::new();
+    let target = Target::Launched { pid: ROOT, born_us: world.now_us };
+    world.fork(RECORDER, ROOT).fork(ROOT, 50).fork(RECORDER, 51).run(50, 70).run(51, 5);
+    world.now_us += 80_000;
+    assert_eq!(Recording::start(world, target).finish().total_and_unseen_ms(), (75, 0));
 }
 
 #[test]

@@ -269,8 +269,7 @@ impl Kernel for Scripted {
         })
     }
 
-    fn boot_us(&self) -> Option<i64> {
-        let world = self.world.borrow();
-        (world.facts.view != View::Folder).then_some(world.now_us)
+    fn suspended_us(&self) -> Option<i64> {
+        (self.facts().view != View::Folder).then_some(0)
     }
 }
