@@ -142,6 +142,13 @@ impl Board {
     }
 }
 
+/// The groups share their readers, and a recording lets go of both at once.
+impl Drop for Board {
+    fn drop(&mut self) {
+        self.readers.stop();
+    }
+}
+
 impl Source for Board {
     fn interval_us(&self) -> i64 {
         if self.has_sensors { self.ledger.interval_us() } else { self.idle_interval_us }

@@ -42,6 +42,7 @@ struct State {
     threads: usize,
     /// Signalling costs a system call, so it is left out when nobody listens.
     has_listener: bool,
+    is_stopped: bool,
 }
 
 type Locked<'a> = MutexGuard<'a, State>;
@@ -51,7 +52,7 @@ impl Readers {
         let readers = Arc::new(Readers {
             config,
             start_us,
-            state: Mutex::new(State { jobs, threads: 0, has_listener: false }),
+            state: Mutex::new(State { jobs, threads: 0, has_listener: false, is_stopped: false }),
             work_is_due: Condvar::new(),
             work_is_done: Condvar::new(),
         });
@@ -74,6 +75,12 @@ impl Readers {
         }
         self.work_is_due.notify_all();
         self.settle(state, now_us);
+    }
+
+    /// Lets each thread end, once its read has returned.
+    pub fn stop(&self) {
+        self.lock().is_stopped = true;
+        self.work_is_due.notify_all();
     }
 
     /// Waits for the jobs that were due at `asked_us`, but not for those that are stuck.
@@ -113,7 +120,7 @@ impl Readers {
     fn work(self: Arc<Self>) {
         let (mut buffer, mut cursor) = (Vec::new(), 0);
         let mut state = self.lock();
-        loop {
+        while !state.is_stopped {
             let now_us = now_us();
             let is_due = |job: &Job| job.started_us.is_none() && job.due_us <= now_us;
             let mut order = (cursor..state.jobs.len()).chain(0..cursor);

@@ -1,11 +1,16 @@
 //! What the sensors of one group share: its open row, their common entities and their bad news.
 
+use std::sync::{Mutex, PoisonError};
+
 use tachograph_schema::{EntityId, GroupId, Writer};
 
 use crate::messages;
 
 /// A message names this many sources, and counts the rest.
 const MOST_NAMED: usize = 4;
+
+/// The sources whose absence has been told. It outlives a recording, since runs can be repeated.
+static TOLD: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub struct Ledger {
     name: &'static str,
@@ -60,6 +65,11 @@ impl Ledger {
     }
 
     pub(super) fn add_news(&mut self, source: &str, reason: &str) {
+        let mut told = TOLD.lock().unwrap_or_else(PoisonError::into_inner);
+        if told.iter().any(|known| known == source) {
+            return;
+        }
+        told.push(source.to_owned());
         match self.news.iter_mut().find(|(known, _)| known == reason) {
             Some((_, sources)) => sources.push(source.to_owned()),
             None => self.news.push((reason.to_owned(), vec![source.to_owned()])),

@@ -229,3 +229,13 @@ fn a_harmful_or_repeated_sensor_is_refused() {
     let output = expect_exit(&mut board.0.recorder("--once --sensor v=a --sensor v=b"), 2);
     assert!(stderr(&output).contains("--sensor v is given twice"));
 }
+
+#[test]
+fn repeated_runs_leave_no_readers_behind_and_are_told_of_an_absence_once() {
+    let board = Staged::new("rv1106");
+    let count = "cat /proc/$PPID/task/*/comm | grep -c board > readers";
+    let output =
+        expect_exit(&mut board.0.launcher(&format!("--repeat 12 -o runs {ROOTS}"), count), 0);
+    assert!(board.0.text("readers").trim().parse::<u32>().unwrap() < 6);
+    assert_eq!(stderr(&output).matches("CONFIG_PSI").count(), 1);
+}
