@@ -46,7 +46,8 @@ impl From<ExitStatus> for Outcome {
 }
 
 fn main() -> ExitCode {
-    let options = Options::parse().checked();
+    let options =
+        Options::try_parse().unwrap_or_else(|error| options::with_tip(error).exit()).checked();
     let outcome = run(&options).unwrap_or_else(|error| {
         messages::note(format_args!("{error:#}"));
         let cannot_run = error.downcast_ref::<CannotRun>();

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ArgGroup, Parser, value_parser};
 
 pub use self::quantity::Every;
@@ -182,7 +183,7 @@ impl Options {
             if self.sensors[..index].iter().any(|earlier| earlier.name == sensor.name) {
                 let name = crate::messages::spelled_out(&sensor.name);
                 let message = format!("--sensor {name} is given twice\n");
-                clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
+                clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
             }
         }
         self
@@ -225,4 +226,16 @@ impl Options {
     pub fn rotates(&self) -> bool {
         self.rotate.is_some() || self.keep_bytes.is_some()
     }
+}
+
+/// A stray word is most likely a command that lacks its `--`.
+pub fn with_tip(mut error: clap::Error) -> clap::Error {
+    if error.kind() == ErrorKind::UnknownArgument
+        && let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
+        && !word.starts_with('-')
+    {
+        let tip = "to launch a command, put -- before it".into();
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+    }
+    error
 }

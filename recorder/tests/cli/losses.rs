@@ -177,7 +177,8 @@ fn a_stopped_recorder_counts_the_samples_that_it_missed() {
     let times_us = capture.times_us("tasks");
     let deadlines = (times_us.last().unwrap() - capture.segments[0].start_us) / 50_000 + 1;
     assert!(capture.is_complete() && missed >= 15, "{missed}");
-    assert!(times_us.len() as i64 + missed <= deadlines + 1, "samples were made up");
+    // The command's death and the end of the recording each add a row.
+    assert!(times_us.len() as i64 + missed <= deadlines + 2, "samples were made up");
 }
 
 #[test]

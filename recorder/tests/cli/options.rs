@@ -95,6 +95,8 @@ fn bad_usage_is_refused_before_anything_is_written() {
     ] {
         expect_exit(&mut scratch.recorder(options), 2);
     }
+    let output = expect_exit(&mut scratch.recorder("-o run.tacho sleep 1"), 2);
+    assert!(stderr(&output).contains("put -- before it"));
     let output = expect_exit(&mut scratch.recorder("--sysroot absent"), 1);
     assert!(stderr(&output).contains("--sysroot absent is not a folder"));
     let output = expect_exit(&mut scratch.recorder("--pid 2147483647"), 1);
