@@ -57,9 +57,11 @@ fn start_recording(
     let sink = Sink::start(store, rotation)?;
     let mut recording = Recording::new(KernelClock, metadata, sink, flush_us)?;
     let (interval_us, start_us) = (options.system_interval_us(), recording.start_us());
-    recording.add(Box::new(System::new(&options.procfs, &options.sysroot, interval_us, start_us)));
+    let is_told = options.run.is_some_and(|run| run > 1);
+    let system = System::new(&options.procfs, &options.sysroot, interval_us, start_us);
+    recording.add(Box::new(system.told_already(is_told)));
     for source in board::sources(options.board(), start_us) {
-        recording.add(Box::new(source));
+        recording.add(Box::new(source.told_already(is_told)));
     }
     Ok(recording)
 }

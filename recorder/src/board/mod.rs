@@ -100,6 +100,12 @@ pub fn sources(config: Config, start_us: i64) -> [Board; 2] {
 }
 
 impl Board {
+    /// Keeps quiet about what is missing from the start.
+    pub fn told_already(mut self, is_told: bool) -> Self {
+        self.ledger.first_news_is_old = is_told;
+        self
+    }
+
     /// Takes a sample, and says nothing on stderr.
     pub fn sample_quietly(&mut self, capture: &mut Writer, now_us: i64) {
         self.record(capture, now_us, false);

@@ -1,16 +1,11 @@
 //! What the sensors of one group share: its open row, their common entities and their bad news.
 
-use std::sync::{Mutex, PoisonError};
-
 use tachograph_schema::{EntityId, GroupId, Writer};
 
 use crate::messages;
 
 /// A message names this many sources, and counts the rest.
 const MOST_NAMED: usize = 4;
-
-/// The sources whose absence has been told. It outlives a recording, since runs can be repeated.
-static TOLD: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub struct Ledger {
     name: &'static str,
@@ -20,11 +15,20 @@ pub struct Ledger {
     shared: Vec<(&'static str, Box<[u8]>, EntityId)>,
     /// Reasons that the user has yet to hear, each with the sources that it keeps away.
     news: Vec<(String, Vec<String>)>,
+    /// Set where the user knows already what the first sample will find missing.
+    pub first_news_is_old: bool,
 }
 
 impl Ledger {
     pub fn new(name: &'static str, interval_us: i64, now_us: i64) -> Self {
-        Ledger { name, interval_us, now_us, shared: Vec::new(), news: Vec::new() }
+        Ledger {
+            name,
+            interval_us,
+            now_us,
+            shared: Vec::new(),
+            news: Vec::new(),
+            first_news_is_old: false,
+        }
     }
 
     pub fn interval_us(&self) -> i64 {
@@ -65,11 +69,6 @@ impl Ledger {
     }
 
     pub(super) fn add_news(&mut self, source: &str, reason: &str) {
-        let mut told = TOLD.lock().unwrap_or_else(PoisonError::into_inner);
-        if told.iter().any(|known| known == source) {
-            return;
-        }
-        told.push(source.to_owned());
         match self.news.iter_mut().find(|(known, _)| known == reason) {
             Some((_, sources)) => sources.push(source.to_owned()),
             None => self.news.push((reason.to_owned(), vec![source.to_owned()])),
@@ -78,6 +77,9 @@ impl Ledger {
 
     /// Tells the user what has gone missing, in one line for each reason.
     pub fn tell_news(&mut self) {
+        if std::mem::take(&mut self.first_news_is_old) {
+            self.news.clear();
+        }
         for (reason, mut sources) in self.news.drain(..) {
             if sources.len() > MOST_NAMED + 1 {
                 let rest = sources.split_off(MOST_NAMED).len();

@@ -40,6 +40,12 @@ impl System {
         System { sensors, ledger: Ledger::new("system", interval_us, now_us), buffer: Vec::new() }
     }
 
+    /// Keeps quiet about what is missing from the start.
+    pub fn told_already(mut self, is_told: bool) -> Self {
+        self.ledger.first_news_is_old = is_told;
+        self
+    }
+
     /// Takes a sample, and says nothing on stderr.
     pub fn sample_quietly(&mut self, capture: &mut Writer, now_us: i64) {
         self.ledger.advance(now_us);

@@ -4,7 +4,7 @@ use std::fs;
 
 use tachograph_schema::Attributes;
 
-use crate::harness::{Capture, Scratch, expect_exit, stderr};
+use crate::harness::{Capture, Running, Scratch, expect_exit, stderr};
 use crate::staged::{ROOTS, Staged, latest, missing, text};
 
 const PRESSURE: [&str; 3] = ["cpu pressure", "io pressure", "memory pressure"];
@@ -231,11 +231,21 @@ fn a_harmful_or_repeated_sensor_is_refused() {
 }
 
 #[test]
-fn repeated_runs_leave_no_readers_behind_and_are_told_of_an_absence_once() {
+fn repeated_runs_tell_of_an_absence_once() {
     let board = Staged::new("rv1106");
-    let count = "cat /proc/$PPID/task/*/comm | grep -c board > readers";
     let output =
-        expect_exit(&mut board.0.launcher(&format!("--repeat 12 -o runs {ROOTS}"), count), 0);
-    assert!(board.0.text("readers").trim().parse::<u32>().unwrap() < 6);
+        expect_exit(&mut board.0.launcher(&format!("--repeat 3 -o runs {ROOTS}"), "true"), 0);
     assert_eq!(stderr(&output).matches("CONFIG_PSI").count(), 1);
+    assert!(missing(&board.0.capture("runs/run-003.tacho")).contains(&"io pressure".to_owned()));
+}
+
+#[test]
+fn the_board_is_left_alone_once_the_recording_is_over() {
+    let script = "while grep -q board /proc/$PPID/task/*/comm; do sleep 0.05; done";
+    let scratch = Scratch::new();
+    assert!(Running::start(&mut scratch.launcher("-o run.tacho -d 1", script)).wait().success());
+    assert_eq!(
+        scratch.capture("run.tacho").events("end")[0].attributes.bytes("reason").unwrap(),
+        b"duration"
+    );
 }
