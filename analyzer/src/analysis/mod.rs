@@ -1,6 +1,7 @@
 //! From loaded recordings to plain result structs. Nothing here reads a file or formats one.
 
 pub mod figures;
+pub mod findings;
 pub mod names;
 pub mod sampling;
 pub mod summary;

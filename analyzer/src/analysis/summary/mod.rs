@@ -7,6 +7,7 @@ pub mod tasks;
 
 use serde::Serialize;
 
+use super::findings::{Finding, findings};
 use crate::load::{Capture, Recording};
 
 #[derive(Debug, Serialize)]
@@ -23,6 +24,7 @@ pub struct Summary {
     pub cgroup: Option<system::Cgroup>,
     #[serde(flatten)]
     pub board: board::Board,
+    pub findings: Vec<Finding>,
     pub missing: Vec<run::Missing>,
     pub recorder: run::Recorder,
 }
@@ -41,6 +43,7 @@ impl Summary {
             system: system::System::new(recording),
             cgroup: recording.the("cgroup").map(system::Cgroup::new),
             board: board::Board::new(recording),
+            findings: findings(recording),
             missing: run::missing(recording),
             recorder: run::Recorder::new(recording),
         }
