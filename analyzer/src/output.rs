@@ -5,6 +5,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde::Serialize;
 
 const BUFFER_BYTES: usize = 1 << 16;
@@ -45,6 +47,21 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) ->
     buffered(Named { file: draft.as_file_mut(), path: &path }, write)?;
     draft.persist(&path).map_err(|failure| failure.error).with_context(cannot_write)?;
     Ok(())
+}
+
+/// Like [`to_file`], and gzipped if the name ends in `.gz`.
+pub fn to_file_or_gzip(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    if !path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) {
+        return to_file(path, write);
+    }
+    to_file(path, |out| {
+        let mut packed = GzEncoder::new(out, Compression::fast());
+        buffered(&mut packed, write)?;
+        Ok(packed.try_finish()?)
+    })
 }
 
 pub fn write_text(path: &Path, text: &str) -> Result<()> {

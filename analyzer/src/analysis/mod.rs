@@ -7,3 +7,4 @@ pub mod sampling;
 pub mod summary;
 pub mod timeline;
 pub mod trend;
+pub mod usage;

@@ -51,12 +51,16 @@ pub struct Line {
     pub values: Vec<Option<Stats>>,
 }
 
+/// At most `most` equal steps, and none shorter than the time between samples.
+pub fn steps(recording: &Recording, most: usize) -> Vec<Span> {
+    let hull = recording.window.hull();
+    let samples = hull.length() / recording.interval.max(recording.resolution).max(1);
+    hull.split((samples as usize).clamp(1, most))
+}
+
 impl Timeline {
-    /// With at most `most` steps, and none shorter than the time between samples.
     pub fn new(recording: &Recording, most: usize) -> Self {
-        let hull = recording.window.hull();
-        let samples = hull.length() / recording.interval.max(recording.resolution).max(1);
-        Self::with_steps(recording, hull.split((samples as usize).clamp(1, most)))
+        Self::with_steps(recording, steps(recording, most))
     }
 
     pub fn with_steps(recording: &Recording, steps: Vec<Span>) -> Self {

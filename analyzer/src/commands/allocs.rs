@@ -5,8 +5,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 
 use super::Status;
 use crate::allocs::{Field, Profile, Ranking, write_trace};
@@ -55,14 +53,7 @@ impl Args {
             Format::Trace => write_trace(profile, self.pack, out),
             Format::Text => Ok(out.write_all(Ranking::of(profile)?.to_text(self.top).as_bytes())?),
         };
-        output::to_file(&self.output, |out| {
-            if !self.output.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) {
-                return write(out);
-            }
-            let mut packed = GzEncoder::new(out, Compression::fast());
-            write(&mut packed)?;
-            Ok(packed.try_finish()?)
-        })?;
+        output::to_file_or_gzip(&self.output, write)?;
         Ok(Status::Fine)
     }
 }

@@ -3,8 +3,10 @@
 mod allocs;
 mod heap;
 mod model;
+mod plot;
 mod selection;
 mod summary;
+mod trace;
 mod verify;
 
 use std::process::ExitCode;
@@ -24,6 +26,10 @@ pub struct Cli {
 enum Command {
     /// Show a run on one screen
     Summary(summary::Args),
+    /// Write a run as a Chrome trace, for Perfetto
+    Trace(trace::Args),
+    /// Draw a run with gnuplot: an overview, and each busy task's CPU
+    Plot(plot::Args),
     /// Say whether captures are whole, or what is lost
     Verify(verify::Args),
     /// Turn a CMSSW allocation profile into a Chrome trace, or rank its modules
@@ -38,6 +44,8 @@ impl Cli {
     pub fn run(self) -> Result<Status> {
         match self.command {
             Command::Summary(args) => args.run(),
+            Command::Trace(args) => args.run(),
+            Command::Plot(args) => args.run(),
             Command::Verify(args) => args.run(),
             Command::Allocs(args) => args.run(),
             Command::Heap(args) => args.run(),

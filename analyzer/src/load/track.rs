@@ -199,6 +199,14 @@ impl Track {
     /// in one step of `resolution` are joined too, except for the very last.
     #[inline]
     pub(super) fn push(&mut self, mut piece: Piece, resolution: Micros) {
+        // A counter's lone reading says that it counted nothing, but not that its rate fell to zero.
+        let is_lone_reading = |piece: &Piece| piece.span.length() == 0 && piece.stats.area == 0.0;
+        if self.kind == SeriesKind::Counter {
+            if is_lone_reading(&piece) && !self.pieces.is_empty() {
+                return;
+            }
+            self.pieces.pop_if(|last| is_lone_reading(last));
+        }
         if let Some(last) = self.pieces.last_mut() {
             piece.span = Span::new(piece.span.from.max(last.span.to), piece.span.to);
             let (a, b) = (last.stats, piece.stats);

@@ -1,8 +1,11 @@
 //! Results as text and files. Nothing here computes a figure.
 
+pub mod chart;
 pub mod gnuplot;
+pub mod plot;
 pub mod sparkline;
 pub mod summary;
 pub mod table;
 pub mod text;
+pub mod trace;
 pub mod units;

@@ -5,5 +5,7 @@ mod damage;
 mod harness;
 mod heap;
 mod model;
+mod plot;
 mod scripted;
 mod summary;
+mod trace;

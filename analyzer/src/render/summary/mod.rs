@@ -4,6 +4,7 @@ mod curves;
 mod notes;
 mod tasks;
 
+pub use self::notes::cautions;
 use super::table::Table;
 use super::text::{markdown, printable, shorten, wrap};
 use super::units;
@@ -89,7 +90,7 @@ pub fn title(summary: &Summary) -> String {
     format!("{}: {subject}", capture.name)
 }
 
-fn circumstances(summary: &Summary) -> String {
+pub fn circumstances(summary: &Summary) -> String {
     let (capture, host) = (&summary.capture, &summary.host);
     let mut time = units::seconds(capture.duration_s);
     if capture.from_s > 0.0 {

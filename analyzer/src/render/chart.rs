@@ -1,0 +1,52 @@
+//! What the pictures and the report agree on: the unit of an axis, and the colour of a line.
+
+use super::units::symbol;
+use crate::analysis::timeline::{Line, Panel};
+use crate::load::Unit;
+
+/// Distinct on white and on near-black, and for most who are colour-blind.
+pub const PALETTE: [&str; 8] =
+    ["#2b7bd6", "#e8710a", "#16a07a", "#c8549c", "#8a63d2", "#c9a000", "#3bb3d9", "#7d8590"];
+
+/// The unit that a panel's values read best in.
+pub struct Axis {
+    pub unit: String,
+    /// How many of the panel's own unit make one of it.
+    pub size: f64,
+}
+
+impl Axis {
+    /// `peak` is the highest value that it has to show.
+    pub fn new(panel: &Panel, peak: f64) -> Self {
+        let (unit, size) = match &panel.unit {
+            Unit::Bytes if peak >= 4096.0 * 1_048_576.0 => ("GiB", 1024.0 * 1_048_576.0),
+            Unit::Bytes if peak >= 1_048_576.0 => ("MiB", 1_048_576.0),
+            Unit::Bytes => ("KiB", 1024.0),
+            Unit::Hertz => ("MHz", 1e6),
+            unit => (symbol(unit), 1.0),
+        };
+        let unit = match (panel.per_second, unit) {
+            (true, "") => "per s".to_owned(),
+            (true, unit) => format!("{unit}/s"),
+            (false, unit) => unit.to_owned(),
+        };
+        Axis { unit, size }
+    }
+}
+
+pub fn peak<'a>(lines: impl IntoIterator<Item = &'a Line>) -> f64 {
+    lines.into_iter().filter_map(Line::stats).map(|stats| stats.max).fold(0.0, f64::max)
+}
+
+/// For each line, its place in the palette. A limit has the colour of what it limits.
+pub fn colours<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Vec<&'static str> {
+    let mut keys = indexmap::IndexSet::new();
+    lines.into_iter().map(|line| PALETTE[keys.insert_full(&line.key).0 % PALETTE.len()]).collect()
+}
+
+/// Four figures, which is finer than any screen and keeps the data small.
+pub fn rounded(value: f64) -> f64 {
+    let decimals = (3 - value.abs().max(1e-6).log10().floor() as i32).max(0);
+    let scale = 10f64.powi(decimals);
+    (value * scale).round() / scale + 0.0
+}

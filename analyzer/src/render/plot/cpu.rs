@@ -1,0 +1,56 @@
+//! `cpu.png`: a panel for each busy task, with user time stacked on system time.
+
+use super::sheet::{FAINT_INK, Layout, Sheet};
+use super::{Heading, Names, Plot};
+use crate::analysis::usage::{Busiest, Curve, Subject, Usage};
+use crate::render::chart::PALETTE;
+use crate::render::text::shorten;
+use crate::render::units::{counted, known, seconds};
+
+pub const NAMES: Names = Names { data: "cpu.dat", script: "plot-cpu.gnuplot", picture: "cpu.png" };
+/// One for each pixel.
+pub const STEPS: usize = 1400;
+
+pub fn plot(heading: &Heading, busiest: &Busiest) -> Plot {
+    let panels = busiest.curves.len();
+    let layout = Layout { width: 1500, right_margin: 30, panel_height: 120, panels };
+    let mut sheet = Sheet::new(&NAMES, layout, heading, &busiest.steps);
+    sheet.command(&format!(
+        "set format y \"%.10g%%\"\n\
+         set style fill solid noborder\n\
+         set key at graph 1,1 bottom right horizontal maxrows 1 samplen 1 Left reverse \
+         textcolor \"{FAINT_INK}\""
+    ));
+    for curve in &busiest.curves {
+        let title = title(curve);
+        let total = |usage: &Usage| usage.user + usage.system;
+        let values = || curve.values.iter().map(Option::as_ref);
+        let all =
+            sheet.column(&format!("{title}: user and system"), values().map(|it| it.map(total)));
+        let system = sheet.column(&format!("{title}: system"), values().map(|it| Some(it?.system)));
+        let area = |column, name, colour| {
+            format!(
+                "using 1:(0):{column} with filledcurves linecolor \"{colour}\" title \"{name}\""
+            )
+        };
+        let areas = [area(all, "user", PALETTE[0]), area(system, "system", PALETTE[1])];
+        sheet.panel(&title, (0.0, values().flatten().map(total).fold(100.0, f64::max)), &areas);
+        sheet.command("unset key");
+    }
+    if panels == 0 {
+        sheet.panel("No process was recorded", (0.0, 100.0), &[]);
+    }
+    sheet.finish()
+}
+
+fn title(curve: &Curve) -> String {
+    let subject = match curve.of {
+        Subject::Task(task) => {
+            let main = if task.is_root { " (main)" } else { "" };
+            format!("{} {}{main}", task.key, shorten(&task.entity.name(), 60))
+        }
+        Subject::OtherProcesses(count) => counted(count, "other process", "other processes"),
+        Subject::OtherThreads(count) => counted(count, "other thread", "other threads"),
+    };
+    format!("{subject} · {}", known(curve.cpu_s, seconds))
+}

@@ -1,0 +1,25 @@
+//! `cpu-usage.log`: a row for each sample, and a pair of columns for each task.
+
+use std::io::{self, Write};
+
+use crate::analysis::usage::{Task, Usage};
+use crate::load::{Micros, seconds};
+
+pub fn header(out: &mut dyn Write, tasks: &[Task]) -> io::Result<()> {
+    write!(out, "timestamp")?;
+    tasks.iter().try_for_each(|Task { key, .. }| write!(out, " {key}-user {key}-sys"))?;
+    writeln!(out)
+}
+
+pub fn row(out: &mut dyn Write, time: Micros, tasks: &[Option<Usage>]) -> io::Result<()> {
+    write!(out, "{:.3}", seconds(time))?;
+    for usage in tasks {
+        match usage {
+            None => out.write_all(b" NaN NaN")?,
+            // Nearly every cell of a build's log is this, and formatting it would be most of the work.
+            Some(usage) if *usage == Usage::default() => out.write_all(b" 0.00% 0.00%")?,
+            Some(Usage { user, system }) => write!(out, " {user:.2}% {system:.2}%")?,
+        }
+    }
+    writeln!(out)
+}

@@ -1,0 +1,27 @@
+//! Data files and the gnuplot scripts that draw them.
+
+pub mod cpu;
+pub mod log;
+pub mod overview;
+mod sheet;
+
+/// A picture, as the two files that make it.
+pub struct Plot {
+    pub data: String,
+    pub script: String,
+}
+
+/// What those files and the picture are called.
+pub struct Names {
+    pub data: &'static str,
+    pub script: &'static str,
+    pub picture: &'static str,
+}
+
+/// What stands above a picture.
+pub struct Heading {
+    pub title: String,
+    pub detail: String,
+    /// Such as that the capture is simulated.
+    pub cautions: Vec<String>,
+}

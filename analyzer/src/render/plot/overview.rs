@@ -1,0 +1,93 @@
+//! `overview.png`: the run's main curves, one above another.
+
+use super::sheet::{INK, Layout, Sheet};
+use super::{Heading, Names, Plot};
+use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
+use crate::load::{Stats, Unit};
+use crate::render::chart::{Axis, PALETTE, colours, peak};
+use crate::render::gnuplot::quote;
+use crate::render::text::shorten;
+
+pub const NAMES: Names =
+    Names { data: "overview.dat", script: "plot-overview.gnuplot", picture: "overview.png" };
+/// About two pixels each. What happens faster shows as a band around the line.
+pub const STEPS: usize = 450;
+const MOST_PANELS: usize = 12;
+
+pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
+    let has_tasks = timeline.lines(Topic::Cpu).next().is_some();
+    let is_shown = |panel: &&Panel| match panel.topic {
+        Topic::Cores | Topic::Cooling => false,
+        Topic::System | Topic::Available | Topic::Disks | Topic::Networks => !has_tasks,
+        Topic::Engines => peak(&panel.lines) > 0.0,
+        _ => true,
+    };
+    let panels: Vec<&Panel> = timeline.panels.iter().filter(is_shown).take(MOST_PANELS).collect();
+    let layout = Layout { width: 1200, right_margin: 190, panel_height: 150, panels: panels.len() };
+    let mut sheet = Sheet::new(&NAMES, layout, heading, &timeline.steps);
+    sheet.command(&format!(
+        "set key at graph 1.005,1.05 top left Left reverse samplen 1.6 font \",9\" textcolor \"{INK}\""
+    ));
+    for panel in &panels {
+        draw(&mut sheet, panel);
+    }
+    if panels.is_empty() {
+        sheet.panel("Nothing was measured", (0.0, 1.0), &[]);
+    }
+    sheet.finish()
+}
+
+fn draw(sheet: &mut Sheet, panel: &Panel) {
+    let lines = highest(panel);
+    let axis = Axis::new(panel, peak(lines.iter().copied()));
+    let mut title = panel.title.to_owned();
+    if !axis.unit.is_empty() {
+        title += &format!(", {}", axis.unit);
+    }
+    if lines.len() < panel.lines.len() {
+        title += &format!(" (the highest {} of {})", lines.len(), panel.lines.len());
+    }
+
+    let (mut bands, mut curves) = (Vec::new(), Vec::new());
+    for (line, colour) in lines.iter().zip(colours(lines.iter().copied())) {
+        let mut column = |what: &str, of: fn(Stats) -> f64| {
+            let values = line.values.iter().map(|value| Some(of((*value)?) / axis.size));
+            sheet.column(&format!("{title}: {}, {what}", line.label), values)
+        };
+        let mean = column("mean", Stats::mean);
+        let (least, most) = (column("least", |it| it.min), column("most", |it| it.max));
+        let style = if line.is_limit { "linewidth 1 dashtype (6,6)" } else { "linewidth 1.6" };
+        // Where a clock sits at its cap, the cap needs no line of its own in the key.
+        let label = if line.is_limit && panel.topic == Topic::Clocks {
+            "notitle".to_owned()
+        } else {
+            format!("title {}", quote(&shorten(&line.label, 20)))
+        };
+        bands.push(format!(
+            "using 1:{least}:{most} with filledcurves fillstyle transparent solid 0.25 noborder \
+             linecolor \"{colour}\" notitle"
+        ));
+        curves.push(format!("using 1:{mean} with lines {style} linecolor \"{colour}\" {label}"));
+    }
+    bands.append(&mut curves);
+
+    let all: Option<Stats> = lines.iter().filter_map(|line| line.stats()).sum();
+    let (min, max) = all.map_or((0.0, 0.0), |all| (all.min / axis.size, all.max / axis.size));
+    let range = match panel.unit {
+        Unit::Celsius => (min, (max + 1.0).max(min + 20.0)),
+        Unit::Percent => (0.0, max.max(100.0)),
+        _ if max <= 0.0 => (min, 1.0),
+        _ => (min.min(0.0), max * 1.02),
+    };
+    sheet.panel(&title, range, &bands);
+}
+
+/// As many lines as there are colours, with their limits, in their own order.
+fn highest(panel: &Panel) -> Vec<&Line> {
+    let mut ranked: Vec<(f64, &str)> = (panel.lines.iter().filter(|line| !line.is_limit))
+        .map(|line| (peak([line]), line.key.as_str()))
+        .collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked.truncate(PALETTE.len());
+    panel.lines.iter().filter(|line| ranked.iter().any(|&(_, key)| key == line.key)).collect()
+}

@@ -1,0 +1,164 @@
+//! What both pictures share: a heading, then panels stacked on one time axis.
+
+use super::{Heading, Names, Plot};
+use crate::load::{Micros, Span, seconds};
+use crate::render::chart::rounded;
+use crate::render::gnuplot::quote;
+use crate::render::text::{printable, shorten};
+
+pub const INK: &str = "#1f2328";
+pub const FAINT_INK: &str = "#656d76";
+const HEADING_PIXELS: usize = 62;
+const CAUTION_PIXELS: usize = 19;
+const AXIS_PIXELS: usize = 48;
+const LEFT_PIXELS: usize = 64;
+/// The room for a panel's title, above its curves.
+const TITLE_PIXELS: usize = 28;
+
+pub struct Layout {
+    pub width: usize,
+    pub right_margin: usize,
+    pub panel_height: usize,
+    pub panels: usize,
+}
+
+pub struct Sheet<'a> {
+    names: &'a Names,
+    layout: Layout,
+    height: usize,
+    /// The pixels that are used so far, from the top.
+    used: usize,
+    time_unit: (&'static str, f64),
+    steps: &'a [Span],
+    notes: String,
+    columns: Vec<Vec<Option<f64>>>,
+    script: String,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn new(names: &'a Names, layout: Layout, heading: &Heading, steps: &'a [Span]) -> Self {
+        let used = HEADING_PIXELS + CAUTION_PIXELS * heading.cautions.len();
+        let height = used + layout.panels.max(1) * layout.panel_height + AXIS_PIXELS;
+        let from = steps.first().map_or(0, |step| step.from);
+        let to = steps.last().map_or(0, |step| step.to).max(from + 1000);
+        let time_unit = match seconds(to - from) {
+            ..=900.0 => ("Seconds", 1.0),
+            ..=14_400.0 => ("Minutes", 60.0),
+            _ => ("Hours", 3600.0),
+        };
+        let notes = heading.cautions.iter().map(|it| format!("# {}\n", printable(it))).collect();
+        let (columns, script) = (Vec::new(), String::new());
+        let mut sheet =
+            Sheet { names, layout, height, used, time_unit, steps, notes, columns, script };
+        let Layout { width, right_margin, .. } = sheet.layout;
+        sheet.script = format!(
+            "# Draws {picture} from {data}. Run it in this folder: gnuplot {script}\n\
+             set encoding utf8\n\
+             set terminal pngcairo size {width},{height} noenhanced font \"sans,10\"\n\
+             set output \"{picture}\"\n\
+             set multiplot\n\
+             set lmargin at screen {LEFT_PIXELS}.0 / {width}\n\
+             set rmargin at screen 1 - {right_margin}.0 / {width}\n\
+             set border 1 linecolor \"#afb8c1\"\n\
+             set tics nomirror scale 0 textcolor \"{FAINT_INK}\" font \",9\"\n\
+             set grid xtics ytics linetype 1 linecolor \"#e6e9ed\"\n\
+             set format x \"\"\n\
+             set format y \"%.10g\"\n\
+             set xrange [{from:?}:{to:?}]\n",
+            picture = names.picture,
+            data = names.data,
+            script = names.script,
+            from = sheet.x(from),
+            to = sheet.x(to),
+        );
+        sheet.heading_line(&heading.title, 22, "sans:Bold,13", INK);
+        sheet.heading_line(&heading.detail, 46, "sans,10", FAINT_INK);
+        for (line, caution) in heading.cautions.iter().enumerate() {
+            sheet.heading_line(
+                caution,
+                47 + CAUTION_PIXELS * (line + 1),
+                "sans:Bold,10",
+                "#b35900",
+            );
+        }
+        sheet
+    }
+
+    /// A time's place on the axis.
+    pub fn x(&self, time: Micros) -> f64 {
+        seconds(time) / self.time_unit.1
+    }
+
+    /// Adds a value for each step to the data, and gives the number of their column.
+    pub fn column(&mut self, about: &str, values: impl Iterator<Item = Option<f64>>) -> usize {
+        self.columns.push(values.collect());
+        let number = self.columns.len() + 1;
+        self.notes += &format!("# {number}: {}\n", printable(about));
+        number
+    }
+
+    pub fn command(&mut self, command: &str) {
+        self.script += command;
+        self.script.push('\n');
+    }
+
+    /// Draws the next panel. Each of `curves` is what follows the file's name in a `plot` command.
+    pub fn panel(&mut self, title: &str, (low, high): (f64, f64), curves: &[String]) {
+        let (height, top) = (self.height, self.used + TITLE_PIXELS);
+        self.used += self.layout.panel_height;
+        if self.used + AXIS_PIXELS == height {
+            self.command("set format x \"%.10g\"");
+            let label = format!("{} from the start", self.time_unit.0);
+            self.command(&format!("set xlabel \"{label}\" textcolor \"{FAINT_INK}\" offset 0,0.4"));
+        }
+        let tic = round_step((high - low) / (self.layout.panel_height as f64 / 36.0));
+        let (low, high) = ((low / tic).floor() * tic, (high / tic * 2.0).ceil() * tic / 2.0);
+        let curves: Vec<String> =
+            curves.iter().map(|curve| format!("\"{}\" {curve}", self.names.data)).collect();
+        self.command(&format!(
+            "set tmargin at screen 1 - {top}.0 / {height}\n\
+             set bmargin at screen 1 - {bottom}.0 / {height}\n\
+             set label {title} at graph 0,1 offset 0,0.65 font \"sans:Bold,10\" textcolor \"{INK}\"\n\
+             set yrange [{low:?}:{high:?}]\n\
+             set ytics {tic:?}\n\
+             plot {curves}\n\
+             unset label\n",
+            bottom = self.used,
+            title = quote(title),
+            curves = if curves.is_empty() { "NaN notitle".into() } else { curves.join(", \\\n     ") },
+        ));
+    }
+
+    pub fn finish(mut self) -> Plot {
+        self.command("unset multiplot");
+        let mut data = format!("# 1: {} from the start\n{}", self.time_unit.0, self.notes);
+        // The first and the last step are drawn out to the edges.
+        let last = self.steps.len().saturating_sub(1);
+        let middles = self.steps.iter().map(|step| step.from.midpoint(step.to)).enumerate();
+        let start = self.steps.first().map(|step| (0, step.from));
+        let end = self.steps.last().map(|step| (last, step.to));
+        for (row, time) in start.into_iter().chain(middles).chain(end) {
+            data += &format!("{:.7}", self.x(time));
+            for column in &self.columns {
+                data += &format!(" {}", column[row].map_or(f64::NAN, rounded));
+            }
+            data.push('\n');
+        }
+        Plot { data, script: self.script }
+    }
+
+    fn heading_line(&mut self, text: &str, down: usize, font: &str, colour: &str) {
+        let (width, height) = (self.layout.width, self.height);
+        let text = quote(&shorten(text, width / if font.ends_with("13") { 12 } else { 9 }));
+        self.command(&format!(
+            "set label {text} at screen {LEFT_PIXELS}.0 / {width}, 1 - {down}.0 / {height} \
+             font \"{font}\" textcolor \"{colour}\""
+        ));
+    }
+}
+
+/// The least of 1, 2, 5, 10, 20… or their tenths that is no smaller.
+fn round_step(least: f64) -> f64 {
+    let power = 10f64.powf(least.log10().floor());
+    [1.0, 2.0, 5.0].into_iter().map(|it| it * power).find(|&it| it >= least).unwrap_or(10.0 * power)
+}

@@ -1,0 +1,137 @@
+//! `tacho plot`, with the real gnuplot.
+
+use std::fs;
+
+use crate::harness::{Run, Scratch, fixture};
+use crate::scripted::{Script, about};
+use crate::summary::server;
+use crate::trace::hostile;
+
+fn plot(script: Script, options: &[&str]) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", script.bytes());
+    scratch.tacho(&[&["plot", "run.tacho", "-o", "out"], options].concat()).exits(0);
+    scratch
+}
+
+/// Width and height, from a PNG's header.
+fn size(scratch: &Scratch, picture: &str) -> [u32; 2] {
+    let png = fs::read(scratch.path(picture)).unwrap();
+    assert_eq!(&png[1..4], b"PNG");
+    [16, 20].map(|at| u32::from_be_bytes(png[at..at + 4].try_into().unwrap()))
+}
+
+/// The values in the column of a data file whose note ends with `about`.
+pub fn column(data: &str, about: &str) -> Vec<f64> {
+    let note = data.lines().find(|line| line.ends_with(about)).expect(about);
+    let number: usize = note[2..].split(':').next().unwrap().parse().unwrap();
+    let rows = data.lines().filter(|line| !line.starts_with('#'));
+    rows.map(|row| row.split(' ').nth(number - 1).unwrap().parse().unwrap()).collect()
+}
+
+#[test]
+fn the_log_has_the_old_layout_and_a_row_for_each_interval() {
+    let scratch = plot(server(70.0), &[]);
+    let log = scratch.read("out/cpu-usage.log");
+    let rows: Vec<&str> = log.lines().collect();
+    assert_eq!(rows.len(), 701);
+    assert_eq!(rows[0], "timestamp 50-user 50-sys 60-user 60-sys");
+    assert_eq!(rows[20], "2.000 50.00% 0.00% 0.00% 0.00%");
+    assert_eq!(rows[21], "2.100 50.00% 0.00% 100.00% 0.00%");
+    assert_eq!(rows[601], "60.100 50.00% 0.00% 0.00% 0.00%");
+    assert!(scratch.read("out/plot-cpu.gnuplot").contains("50 server (main)"));
+    assert!(scratch.read("out/plot-overview.gnuplot").contains("SIMULATED"));
+    assert_eq!(size(&scratch, "out/cpu.png")[0], 1500);
+}
+
+#[test]
+fn threads_get_columns_and_an_unread_task_is_not_idle() {
+    let mut script = Script::new(1.0);
+    let process = script
+        .add("process", about!(pid = 8, name = "wide"))
+        .counter("cpu", "us", |t| 4e6 * t)
+        .counter("user", "ticks", |t| 300.0 * t)
+        .counter("system", "ticks", |t| 100.0 * t)
+        .id();
+    let thread = script.add("thread", about!(tid = 8)).child_of(process);
+    thread.counter("cpu", "us", |t| (t < 0.55).then_some(1e6 * t));
+    let log = plot(script, &["--threads", "--log", "mine.log"]).read("out/mine.log");
+    let rows: Vec<&str> = log.lines().collect();
+    assert_eq!(rows[0], "timestamp 8-user 8-sys 8/8-user 8/8-sys");
+    assert_eq!(rows[5], "0.500 300.00% 100.00% 100.00% 0.00%");
+    assert_eq!(rows[6], "0.600 300.00% 100.00% NaN NaN");
+}
+
+#[test]
+fn the_busiest_24_have_panels_and_the_rest_share_one() {
+    let mut script = Script::new(2.0);
+    for pid in 1..=30 {
+        let process = script.add("process", about!(pid = pid, name = "job"));
+        process.counter("cpu", "us", move |t| pid as f64 * 1e4 * t);
+    }
+    let scratch = plot(script, &[]);
+    // Pids 1 to 6 use 1% to 6%.
+    let rest = column(&scratch.read("out/cpu.dat"), "6 other processes · 420 ms: user and system");
+    assert!(rest.iter().all(|&percent| percent == 21.0), "{rest:?}");
+    assert_eq!(size(&scratch, "out/cpu.png")[1] / 120, 25 + 1);
+}
+
+#[test]
+fn the_overview_keeps_a_spike_and_leaves_a_gap_empty() {
+    let mut script = Script::new(600.0);
+    let heat = |t: f64| (t < 500.0).then_some(if t == 77.0 { 99_000.0 } else { 40_000.0 });
+    script.add("thermal", about!(name = "soc")).gauge("temperature", "millicelsius", heat);
+    let most = column(&plot(script, &[]).read("out/overview.dat"), "soc, most");
+    assert!(most.contains(&99.0) && !most.contains(&0.0));
+    assert!(most.last().unwrap().is_nan());
+}
+
+#[test]
+fn a_steady_rate_has_no_dip_where_a_segment_ends() {
+    let mut script = Script::new(130.0);
+    script.add("tree", about!()).counter("cpu", "us", |t| 5e5 * t + 1e2 * t * t);
+    let least = column(&plot(script, &[]).read("out/overview.dat"), "running, least");
+    assert!(least.iter().all(|&percent| percent >= 50.0), "{least:?}");
+}
+
+#[test]
+fn names_run_no_command() {
+    let scratch = plot(hostile(), &["--threads"]);
+    assert!(!scratch.path("out/hit").exists() && !scratch.path("hit").exists());
+    for name in ["out/plot-cpu.gnuplot", "out/plot-overview.gnuplot"] {
+        let script = scratch.read(name);
+        assert!(script.contains("touch hit") && !script.contains(['`', '@', '\x1b']), "{script}");
+    }
+    assert_eq!(size(&scratch, "out/overview.png")[0], 1200);
+}
+
+#[test]
+fn one_sample_or_nothing_at_all_still_draws() {
+    for script in [server(0.0), Script::new(1.0)] {
+        assert_eq!(size(&plot(script, &[]), "out/overview.png")[0], 1200);
+    }
+}
+
+#[test]
+fn without_gnuplot_the_scripts_are_left_to_run_later() {
+    let scratch = Scratch::new();
+    scratch.write("out/overview.png", "of an earlier run");
+    let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
+    tacho.env("PATH", "").arg("plot").arg(fixture("captures/simulated-rk3588.tacho"));
+    let run = Run::from(tacho.args(["-o", "out"]).output().unwrap()).exits(0);
+    assert!(run.stderr.contains("gnuplot plot-cpu.gnuplot plot-overview.gnuplot"), "{run:?}");
+    assert!(!scratch.path("out/overview.png").exists());
+
+    let mut gnuplot = scratch.command("gnuplot");
+    gnuplot.current_dir(scratch.path("out")).args(["plot-cpu.gnuplot", "plot-overview.gnuplot"]);
+    Run::from(gnuplot.output().unwrap()).exits(0);
+    assert_eq!(size(&scratch, "out/overview.png")[0], 1200);
+}
+
+#[test]
+fn the_log_replaces_neither_the_capture_nor_another_output() {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", server(1.0).bytes());
+    scratch.tacho(&["plot", "run.tacho", "--log", "run.tacho"]).fails_with(&["is the input"]);
+    scratch.tacho(&["plot", "run.tacho", "--log", "cpu.png"]).fails_with(&["is taken"]);
+}

@@ -1,0 +1,144 @@
+//! `tacho trace`, read back as JSON.
+
+use std::fs::File;
+use std::io::read_to_string;
+
+use flate2::read::GzDecoder;
+use serde_json::{Value, json};
+
+use crate::harness::Scratch;
+use crate::scripted::{Script, UNREADABLE, about};
+use crate::summary::server;
+
+/// A name that would run a command, end a string, clear a screen or be markup if it could.
+pub const HOSTILE: &[u8] = b"\"`touch hit`'\n\x1b[2J\xff</script><b>@x%s";
+/// The same as it should be shown.
+pub const HOSTILE_SHOWN: &str = r#""`touch hit`'\n\u{1b}[2J\xff</script><b>@x%s"#;
+
+/// Every name that a capture can hold is hostile.
+pub fn hostile() -> Script {
+    let mut script = Script::new(3.0);
+    script.metadata.set("command", HOSTILE);
+    script.metadata.set("host", HOSTILE);
+    script.add("tree", about!()).counter("cpu", "us", |t| 5e5 * t);
+    let about = about!(pid = 9, name = HOSTILE, cmdline = HOSTILE, root = 1);
+    let process = script.add("process", about).counter("cpu", "us", |t| 5e5 * t).id();
+    let thread = script.add("thread", about!(tid = 9, name = HOSTILE)).child_of(process);
+    thread.counter("cpu", "us", |t| 5e5 * t);
+    script.add("sensor", about!(name = HOSTILE)).gauge("value", "`touch hit`\n", |t| t);
+    script
+}
+
+struct Trace(Vec<Value>);
+
+impl Trace {
+    fn of(capture: Vec<u8>, options: &[&str]) -> Trace {
+        let scratch = Scratch::new();
+        scratch.write("run.tacho", capture);
+        let trace = scratch.tacho(&[&["trace", "run.tacho", "-o", "-"], options].concat()).json();
+        Trace(trace["traceEvents"].as_array().unwrap().clone())
+    }
+
+    fn all(&self, phase: &str, name: &str) -> Vec<&Value> {
+        self.0.iter().filter(|event| event["ph"] == phase && event["name"] == name).collect()
+    }
+
+    /// Seconds and values.
+    fn counter(&self, pid: Option<i64>, name: &str, unit: &str) -> Vec<(f64, f64)> {
+        let events = self.all("C", name).into_iter();
+        let events = events.filter(|event| pid.is_none_or(|pid| event["pid"] == pid));
+        events.map(|event| (time(event), event["args"][unit].as_f64().unwrap())).collect()
+    }
+
+    fn spans(&self, name: &str) -> Vec<(f64, f64)> {
+        let ends = self.all("e", name);
+        let end = |begin: &Value| ends.iter().find(|end| end["id2"] == begin["id2"]).unwrap();
+        self.all("b", name).into_iter().map(|begin| (time(begin), time(end(begin)))).collect()
+    }
+}
+
+fn time(event: &Value) -> f64 {
+    event["ts"].as_f64().unwrap() / 1e6
+}
+
+#[test]
+fn tasks_have_lifetimes_and_rates_that_are_written_when_they_change() {
+    let trace = Trace::of(server(130.0).bytes(), &[]);
+    assert_eq!(trace.spans("server"), [(0.0, 130.0)]);
+    assert_eq!(trace.spans("child"), [(2.0, 6.0)]);
+    let worker = trace.all("X", "worker");
+    assert_eq!(worker.len(), 1);
+    assert_eq!([&worker[0]["pid"], &worker[0]["tid"], &worker[0]["dur"]], [50, 51, 130_000_000]);
+    assert_eq!(trace.counter(Some(50), "cpu", "%"), [(0.0, 50.0)]);
+    assert_eq!(trace.counter(Some(60), "cpu", "%"), [(2.0, 100.0), (6.0, 0.0)]);
+    assert_eq!(trace.counter(Some(50), "worker 51 cpu", "%"), [(0.0, 40.0)]);
+    let names = trace.all("M", "process_name");
+    assert!(names.iter().any(|event| event["args"]["name"] == "Run (simulated)"));
+}
+
+#[test]
+fn a_window_cuts_lifetimes() {
+    let trace = Trace::of(server(10.0).bytes(), &["--from", "3", "--to", "5"]);
+    assert_eq!(trace.spans("child"), [(3.0, 5.0)]);
+    assert_eq!(trace.counter(Some(60), "cpu", "%"), [(3.0, 100.0)]);
+}
+
+#[test]
+fn a_series_of_any_kind_shows_and_its_gap_is_marked_and_never_zero() {
+    let mut script = Script::new(100.0);
+    let speed = |t: f64| (!(50.0..70.0).contains(&t)).then_some(if t < 50.0 { 9.0 } else { 7.0 });
+    script.add("pump", about!(name = "left")).gauge("speed", "rpm", speed);
+    script.add("pump", about!(name = "left")).counter("flow", "litres", |t| 3.0 * t);
+    let load = |t: f64| if t == 4.0 { 429_496.0 } else { 80.0 };
+    script.add("npu_core", about!(name = "npu0")).gauge("load", "percent", load);
+    let trace = Trace::of(script.bytes(), &[]);
+    assert_eq!(trace.counter(None, "left speed", "rpm"), [(0.0, 9.0), (70.0, 7.0)]);
+    assert_eq!(trace.spans("left speed: not read"), [(50.0, 70.0)]);
+    assert_eq!(trace.all("b", "left speed: not read")[0]["args"], json!({"reason": UNREADABLE}));
+    assert_eq!(trace.counter(None, "left-2 flow", "litres/s"), [(0.0, 3.0)]);
+    assert_eq!(trace.counter(None, "npu0 load", "%"), [(0.0, 80.0)]);
+    assert_eq!(trace.spans("npu0 load: not read"), [(4.0, 4.5)]);
+}
+
+#[test]
+fn lost_samples_are_marked_once() {
+    let mut chunks = server(130.0).chunks();
+    chunks.remove(10);
+    let trace = Trace::of(chunks.concat(), &[]);
+    assert_eq!(trace.spans("samples were lost"), [(20.0, 60.0)]);
+    assert_eq!(trace.spans("cpu: not read"), []);
+    assert_eq!(trace.spans("server"), [(0.0, 130.0)]);
+}
+
+#[test]
+fn a_reused_pid_is_another_process() {
+    let mut script = Script::new(5.0);
+    for (name, from) in [("first", 1.0), ("second", 3.0)] {
+        let id = script.add("process", about!(pid = 7, name = name)).lives(from, from + 1.0).id();
+        script.add("thread", about!(tid = 7, name = name)).child_of(id).lives(from, from + 1.0);
+    }
+    let trace = Trace::of(script.bytes(), &[]);
+    let [first, second] = ["first", "second"].map(|name| trace.all("X", name)[0]);
+    assert_eq!([&first["pid"], &first["tid"], &second["args"]["tid"]], [7, 7, 7]);
+    assert_ne!(second["pid"], 7);
+    assert_eq!(second["pid"], second["tid"]);
+}
+
+#[test]
+fn names_stay_text() {
+    let trace = Trace::of(hostile().bytes(), &[]);
+    assert_eq!(trace.spans(HOSTILE_SHOWN), [(0.0, 3.0)]);
+    assert_eq!(trace.counter(None, &format!("{HOSTILE_SHOWN} 9 cpu"), "%"), [(0.0, 50.0)]);
+}
+
+#[test]
+fn gz_is_the_same_trace_packed_and_the_capture_is_never_the_output() {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", server(5.0).bytes());
+    for name in ["run.json", "run.json.GZ"] {
+        scratch.tacho(&["trace", "run.tacho", "-o", name]).exits(0);
+    }
+    let unpacked = read_to_string(GzDecoder::new(File::open(scratch.path("run.json.GZ")).unwrap()));
+    assert_eq!(unpacked.unwrap(), scratch.read("run.json"));
+    scratch.tacho(&["trace", "run.tacho", "-o", "./run.tacho"]).fails_with(&["is the input"]);
+}
