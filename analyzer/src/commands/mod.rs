@@ -1,10 +1,13 @@
 //! The command line: a file for each command, holding its options and its `run`.
 
 mod allocs;
+mod check;
+mod diff;
 mod heap;
 mod model;
 mod plot;
 mod selection;
+mod sides;
 mod summary;
 mod trace;
 mod verify;
@@ -32,6 +35,10 @@ enum Command {
     Plot(plot::Args),
     /// Say whether captures are whole, or what is lost
     Verify(verify::Args),
+    /// Show what changed between two builds
+    Diff(diff::Args),
+    /// Hold runs to limits, and give a verdict for CI
+    Check(check::Args),
     /// Turn a CMSSW allocation profile into a Chrome trace, or rank its modules
     Allocs(allocs::Args),
     /// Show what a heap holds, from a PyPy dump or a heaptrack or massif file
@@ -47,6 +54,8 @@ impl Cli {
             Command::Trace(args) => args.run(),
             Command::Plot(args) => args.run(),
             Command::Verify(args) => args.run(),
+            Command::Diff(args) => args.run(),
+            Command::Check(args) => args.run(),
             Command::Allocs(args) => args.run(),
             Command::Heap(args) => args.run(),
             Command::Model(args) => args.run(),
@@ -62,6 +71,8 @@ pub enum Status {
     Failed = 1,
     /// Bad usage or unreadable input.
     Error = 2,
+    /// The evidence is too poor for a verdict.
+    CannotTell = 3,
 }
 
 impl From<Status> for ExitCode {

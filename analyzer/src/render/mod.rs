@@ -1,6 +1,7 @@
 //! Results as text and files. Nothing here computes a figure.
 
 pub mod chart;
+pub mod compare;
 pub mod gnuplot;
 pub mod plot;
 pub mod sparkline;

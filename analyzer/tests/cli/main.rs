@@ -1,6 +1,7 @@
 //! Tests that drive the real binaries. They share one test binary, since each one links slowly.
 
 mod allocs;
+mod compare;
 mod damage;
 mod harness;
 mod heap;

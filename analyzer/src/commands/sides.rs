@@ -1,0 +1,102 @@
+//! What `diff` and `check` share: reading the runs of a side, and showing a result.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::selection::Narrowing;
+use crate::analysis::compare::runs::{Run, Side};
+use crate::analysis::summary::Summary;
+use crate::load::{self, Capture, Loss};
+use crate::render::summary::Page;
+use crate::{input, output};
+
+/// The width of a page that is not going to a terminal.
+const COLUMNS: usize = 120;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    /// For a terminal or a log
+    Text,
+    /// Every figure, in the unit of its key
+    Json,
+    /// For a pull request or a job summary
+    Markdown,
+}
+
+impl Format {
+    pub fn print(self, result: &impl Serialize, page: impl FnOnce() -> Page) -> Result<()> {
+        match self {
+            Format::Text => {
+                let terminal = terminal_size::terminal_size_of(io::stdout());
+                output::print(
+                    &page().to_text(terminal.map_or(COLUMNS, |(width, _)| width.0.into())),
+                )
+            }
+            Format::Json => output::print_json(result),
+            Format::Markdown => output::print(&page().to_markdown()),
+        }
+    }
+}
+
+pub fn ensure_stdin_once<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let uses = paths.into_iter().filter(|path| input::is_stdin(path)).count();
+    ensure!(uses <= 1, "standard input can be read only once: give - for one input at most");
+    Ok(())
+}
+
+/// The capture files that paths stand for.
+pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if input::is_stdin(path)
+            || !fs::metadata(path).with_context(|| input::cannot_read(path))?.is_dir()
+        {
+            files.push(path.clone());
+            continue;
+        }
+        let inside = load::capture_files(path)?;
+        ensure!(!inside.is_empty(), "{} has no .tacho files in it", path.display());
+        files.extend(inside);
+    }
+    Ok(files)
+}
+
+/// Every recording at these paths is a run, and counts once however often it is named.
+pub fn read(paths: &[PathBuf], narrowing: &Narrowing) -> Result<Side> {
+    let captures = load::open_files(&files(paths)?)?;
+    // In a folder, a file of no use is a lost run. Named by itself, it is a mistake.
+    for loss in captures.iter().flat_map(|capture| &capture.losses) {
+        if let Loss::File { file, cause } = loss
+            && paths.iter().any(|path| path == Path::new(file))
+        {
+            bail!("cannot read {file}: {cause}");
+        }
+    }
+    // Each load already uses every core and up to its whole allowance of memory when it is long.
+    const SHORT_BYTES: u64 = 1 << 20;
+    let runs: Result<Vec<Run>> = if captures.iter().all(|capture| capture.bytes() < SHORT_BYTES) {
+        captures.par_iter().map(|capture| run(capture, narrowing)).collect()
+    } else {
+        captures.iter().map(|capture| run(capture, narrowing)).collect()
+    };
+    let name = match paths {
+        [first, _, _, _, ..] => format!("{} and {} more", first.display(), paths.len() - 1),
+        _ => paths.iter().map(|path| input::name(path)).collect::<Vec<_>>().join(", "),
+    };
+    Ok(Side { name, runs: runs? })
+}
+
+fn run(capture: &Capture, narrowing: &Narrowing) -> Result<Run> {
+    let summarise = |window| Run::new(&Summary::new(capture, &capture.load(window)?));
+    match narrowing.window(capture)? {
+        Some(window) => summarise(&window),
+        // Passing over it would hide a run that crashed before it got that far.
+        None => summarise(&capture.whole()).map(Run::without_figures),
+    }
+}

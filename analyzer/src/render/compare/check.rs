@@ -1,0 +1,62 @@
+//! A verdict for people.
+
+use super::{amount, caution_blocks, change_and_noise, side};
+use crate::analysis::compare::check::{Check, Evidence, Verdict};
+use crate::analysis::compare::limit::Amount;
+use crate::render::summary::{Block, Page};
+use crate::render::table::{Align, Table};
+use crate::render::units;
+
+pub fn page(check: &Check) -> Page {
+    let mut table = Table::new(["Result", "Check", "Measured"].map(|it| (it, Align::Left)));
+    let mut reasons = Vec::new();
+    for outcome in &check.checks {
+        let measured = outcome.evidence.as_ref().map(measured).unwrap_or_default();
+        table.row([word(outcome.verdict).to_owned(), outcome.name.clone(), measured]);
+        if let Some(reason) = &outcome.reason {
+            reasons.push((word(outcome.verdict).to_owned(), format!("{}: {reason}", outcome.name)));
+        }
+    }
+    let mut blocks = caution_blocks(cautions(check));
+    blocks.push(Block::Table(table));
+    blocks.extend((!reasons.is_empty()).then_some(Block::Notes(reasons)));
+    Page { title: format!("{}: {}", word(check.verdict).to_uppercase(), subject(check)), blocks }
+}
+
+pub(super) fn cautions(check: &Check) -> Vec<String> {
+    let is_simulated = check.base.iter().chain([&check.new]).any(|side| side.simulated);
+    super::cautions(is_simulated, &check.warnings)
+}
+
+pub(super) fn subject(check: &Check) -> String {
+    match &check.base {
+        Some(base) => format!("{} against {}", side(&check.new), side(base)),
+        None => side(&check.new),
+    }
+}
+
+fn word(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Pass => "pass",
+        Verdict::CannotTell => "CANNOT TELL",
+        Verdict::Fail => "FAIL",
+    }
+}
+
+pub(super) fn measured(evidence: &Evidence) -> String {
+    let show = |value| amount(value, evidence.measure);
+    if !evidence.bound.needs_baseline() {
+        return units::known(evidence.new, |new| {
+            let worst = if evidence.bound.is_upper() { new.max } else { new.min };
+            show(worst) + if new.runs > 1 { " at worst" } else { "" }
+        });
+    }
+    let [base, new] =
+        [evidence.base, evidence.new].map(|side| units::known(side, |side| show(side.mean)));
+    let Some(shift) = &evidence.shift else { return format!("{base} → {new}") };
+    let as_percent = matches!(evidence.amount, Amount::Percent(_));
+    match change_and_noise(shift, evidence.measure, as_percent) {
+        (change, Some(noise)) => format!("{base} → {new}, {change} {noise}"),
+        (change, None) => format!("{base} → {new}, {change}"),
+    }
+}

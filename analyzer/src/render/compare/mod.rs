@@ -1,0 +1,68 @@
+//! Comparisons and verdicts, as pages and as JUnit XML.
+
+pub mod check;
+pub mod diff;
+pub mod junit;
+
+use super::summary::Block;
+use super::units;
+use crate::analysis::compare::measure::Measure;
+use crate::analysis::compare::noise::Shift;
+use crate::analysis::compare::runs::About;
+
+const SIMULATED: &str = "SIMULATED: these figures are not from a real board.";
+
+fn amount(value: f64, measure: Measure) -> String {
+    let with = |unit: &str| match value.abs() {
+        size if size > 0.0 && size < 0.9995 => format!("{} m{unit}", units::figures(value * 1e3)),
+        _ => format!("{} {unit}", units::figures(value)),
+    };
+    match measure {
+        Measure::Seconds => units::seconds(value),
+        Measure::Bytes => units::bytes(value),
+        Measure::BytesPerSecond => units::bytes(value) + "/s",
+        Measure::PerSecond => units::figures(value) + "/s",
+        Measure::Hertz if value < 0.0 => format!("-{}", units::hertz(-value)),
+        Measure::Hertz => units::hertz(value),
+        Measure::Celsius => units::celsius(value),
+        Measure::Percent => units::percent(value),
+        Measure::Joules => with("J"),
+        Measure::Watts => with("W"),
+        Measure::Volts => with("V"),
+        Measure::Amperes => with("A"),
+        Measure::Plain if value.fract() == 0.0 => value.to_string(),
+        Measure::Fraction | Measure::Plain => units::figures(value),
+    }
+}
+
+/// The change and its noise: as percentages of the baseline if wanted, and if it is not zero.
+fn change_and_noise(shift: &Shift, measure: Measure, as_percent: bool) -> (String, Option<String>) {
+    match shift.change_pct.filter(|_| as_percent) {
+        Some(percent) => {
+            (format!("{percent:+.1}%"), shift.noise_pct.map(|it| format!("±{it:.1}%")))
+        }
+        None => {
+            let sign = if shift.change < 0.0 { "" } else { "+" };
+            let noise = shift.noise.map(|noise| format!("±{}", amount(noise, measure)));
+            (format!("{sign}{}", amount(shift.change, measure)), noise)
+        }
+    }
+}
+
+fn side(about: &About) -> String {
+    match about.captures.len() {
+        1 => about.name.clone(),
+        runs => format!("{} ({runs} runs)", about.name),
+    }
+}
+
+fn cautions(is_simulated: bool, warnings: &[String]) -> Vec<String> {
+    is_simulated.then(|| SIMULATED.to_owned()).into_iter().chain(warnings.to_vec()).collect()
+}
+
+fn caution_blocks(cautions: Vec<String>) -> Vec<Block> {
+    const SHOWN: usize = 12;
+    let more = (cautions.len() > SHOWN)
+        .then(|| format!("The JSON has {} more warnings.", cautions.len() - SHOWN));
+    cautions.into_iter().take(SHOWN).chain(more).map(Block::Caution).collect()
+}

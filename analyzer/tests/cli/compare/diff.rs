@@ -1,0 +1,87 @@
+//! What `tacho diff` calls a change, and what it warns of.
+
+use serde_json::Value;
+
+use super::job;
+use crate::harness::Scratch;
+use crate::scripted::{Script, about};
+
+/// Ids differ from run to run, as they do in life.
+fn with_threads(run: i64, threads: &[(&'static str, f64)]) -> Script {
+    let cpu_s: f64 = threads.iter().map(|(_, cpu_s)| cpu_s).sum();
+    let mut script = job(cpu_s);
+    let process = script.add("process", about!(pid = run, name = "app"));
+    let process = process.counter("cpu", "us", move |t| cpu_s * 1e6 * t / 4.0).id();
+    for (tid, &(name, cpu_s)) in (10 * run..).zip(threads) {
+        let thread = script.add("thread", about!(tid = tid, name = name)).child_of(process);
+        thread.counter("cpu", "us", move |t| cpu_s * 1e6 * t / 4.0);
+    }
+    script
+}
+
+fn states(diff: &Value, section: &str) -> Vec<String> {
+    let figures = diff["figures"].as_array().unwrap().iter().filter(|it| it["section"] == section);
+    figures.map(|it| format!("{} {}", it["key"], it["state"]).replace('"', "")).collect()
+}
+
+#[test]
+fn threads_are_matched_by_name_and_ranked_by_what_they_cost() {
+    let scratch = Scratch::new();
+    for (run, jitter) in [(1, 0.1), (2, 0.5), (3, 0.9)] {
+        let base = [("pool", 1.0), ("pool", 1.0), ("log", 0.1), ("gc", jitter), ("tiny", 0.001)];
+        let new =
+            [("pool", 3.0), ("log", 0.4), ("gc", jitter + 0.2), ("tiny", 0.004), ("jit", 0.5)];
+        scratch.write(&format!("base/{run}.tacho"), with_threads(run, &base).bytes());
+        scratch.write(&format!("new/{run}.tacho"), with_threads(run + 5, &new).bytes());
+    }
+    let diff = scratch.tacho(&["diff", "base", "new", "--format=json"]).json();
+    let expected = [
+        "threads.pool.cpu_s changed",
+        "threads.jit.cpu_s only_new",
+        "threads.log.cpu_s changed",
+        "threads.gc.cpu_s noise",
+        "threads.tiny.cpu_s same",
+    ];
+    assert_eq!(states(&diff, "threads"), expected);
+    assert_eq!(diff["warnings"].as_array().unwrap().len(), 0);
+    let text = scratch.tacho(&["diff", "base", "new"]).exits(0);
+    assert!(!text.says("threads.pool.cpu_s 2.00 s 3.00 s +50.0% ±0.0%").stdout.contains("gc"));
+    scratch.tacho(&["diff", "base", "new", "--all"]).says("threads.gc.cpu_s");
+    scratch.check("new --baseline base --max-increase threads.pool.cpu_s=49%").exits(1);
+}
+
+#[test]
+fn unlike_conditions_are_pointed_out() {
+    let scratch = Scratch::new();
+    for (name, board, governor, millicelsius) in [
+        ("a", "Rock 5B", "performance", 40e3),
+        ("b", "Orange Pi 5", "ondemand", 62e3),
+        ("c", "Rock 5B", "performance", 43e3),
+    ] {
+        let mut script = job(1.0);
+        script.metadata = script.metadata.with("board", board);
+        script.add("clock", about!(name = "policy4", governor = governor));
+        let zone = script.add("thermal", about!(name = "soc"));
+        zone.gauge("temperature", "millicelsius", move |_| millicelsius);
+        scratch.write(name, script.bytes());
+    }
+    let check = scratch.check("b --baseline a --max-increase cpu.total_s=1%");
+    for run in [scratch.tacho(&["diff", "a", "b"]), check] {
+        run.exits(0)
+            .says("boards differ: Rock 5B in the baseline, Orange Pi 5 now")
+            .says("governors of policy4 differ: performance in the baseline, ondemand now")
+            .says("soc was at 40.0 °C in the baseline, 62.0 °C now")
+            .says("one run a side");
+    }
+    assert!(!scratch.tacho(&["diff", "a", "c"]).stdout.contains("differ"));
+    scratch.tacho(&["diff", "a", "a"]).says("same recording").says("0 of");
+}
+
+#[test]
+fn a_cut_run_is_compared_with_a_warning() {
+    let scratch = Scratch::new();
+    scratch.write("whole", job(1.0).bytes());
+    scratch.write("cut", &job(1.0).chunks()[0]);
+    scratch.tacho(&["diff", "whole", "cut"]).exits(0).says("cut: the capture is incomplete");
+    scratch.tacho(&["diff", "whole", "absent"]).fails_with(&["absent"]);
+}

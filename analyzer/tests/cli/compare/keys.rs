@@ -1,0 +1,88 @@
+//! Keys, units and kinds: a slip is an error, and what a capture lacks is no verdict.
+
+use super::job;
+use crate::harness::Scratch;
+use crate::scripted::about;
+
+fn bare_and_board() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("bare", job(1.0).bytes());
+    let mut board = job(1.0);
+    board.add("npu_core", about!(index = 0)).gauge("load", "percent", |_| 60.0);
+    board.add("clock", about!(name = "fdab0000.npu")).gauge("frequency", "hz", |_| 8e8);
+    board
+        .add("thermal", about!(name = "soc-thermal"))
+        .gauge("temperature", "millicelsius", |_| 5e4);
+    board.add("sensor", about!(name = "rail")).gauge("value", "microwatts", |_| 2e6);
+    scratch.write("board", board.bytes());
+    scratch
+}
+
+#[test]
+fn a_valid_key_is_judged_where_it_is_present_and_cannot_be_told_elsewhere() {
+    let scratch = bare_and_board();
+    for (key, enough, too_much) in [
+        ("npu.cores[0].mean_pct", "60%", "61"),
+        ("clocks.\"fdab0000.npu\".min_hz", "800MHz", "1GHz"),
+        // What a shell leaves of the one above.
+        ("clocks.fdab0000.npu.min_hz", "800mhz", "801MHz"),
+        ("thermal.soc-thermal.peak_c", "50C", "51"),
+        ("sensors.rail.mean", "2", "2.1"),
+    ] {
+        scratch.check(&format!("board --min {key}={enough}")).exits(0);
+        scratch.check(&format!("board --min {key}={too_much}")).exits(1);
+        scratch
+            .check(&format!("board bare --min {key}={enough}"))
+            .exits(3)
+            .says("bare has no value");
+    }
+    scratch.check("board --max sensors.rail.max=1900mW").exits(1);
+    for key in ["phases.decode.p95_s", "npu.cores[1].mean_pct", "io.read_bytes"] {
+        scratch.check(&format!("board --max {key}=1")).exits(3);
+    }
+    let misnamed = scratch.check("board --max thermal.soc_thermal.peak_c=90");
+    misnamed.exits(3).says("though it has thermal.soc-thermal.peak_c");
+    scratch.check("board --baseline bare --max-decrease npu.cores[0].mean_pct=5%").exits(3);
+}
+
+#[test]
+fn a_mistyped_key_or_kind_is_an_error_that_suggests_the_right_one() {
+    let scratch = bare_and_board();
+    for (typed, meant) in [
+        ("cpu.totl_s", "cpu.total_s"),
+        ("CPU.Total_s", "cpu.total_s"),
+        ("cpu", "cpu.total_s"),
+        ("memory.peak_rss", "memory.peak_rss_bytes"),
+        ("duration_s", "capture.duration_s"),
+        ("npu.coers[2].mean_pct", "npu.cores[2].mean_pct"),
+        ("npu.cores.0.mean_pct", "npu.cores[0].mean_pct"),
+        ("phases.decode.p95", "phases.decode.p95_s"),
+        ("phase.decode.p95_s", "phases.decode.p95_s"),
+    ] {
+        scratch.check(&format!("bare --max {typed}=1")).fails_with(&[&format!("mean {meant}?")]);
+    }
+    scratch.check("bare --max capture.name=1").fails_with(&["not a number"]);
+    scratch.check("bare --forbid throtled").fails_with(&["did you mean throttled?"]);
+}
+
+#[test]
+fn a_unit_must_fit_its_key() {
+    let scratch = bare_and_board();
+    for (limit, words) in [
+        ("--max memory.peak_rss_bytes=2s", "is a size"),
+        ("--max cpu.total_s=10%", "is a time"),
+        ("--max sensors.rail.max=2V", "is a power"),
+        ("--max cpu.total_s=NaN", "expected a number"),
+        ("--max cpu.total_s", "KEY=VALUE"),
+        ("--max-increase cpu.total_s=10", "write 10%"),
+        ("--max-decrease cpu.total_s=-10%", "minus"),
+    ] {
+        scratch.check(&format!("board --baseline board {limit}")).fails_with(&[words]);
+    }
+}
+
+#[test]
+fn a_finding_that_could_not_have_been_made_is_pointed_out() {
+    let run = bare_and_board().check("bare --forbid Throttled");
+    run.exits(0).says("bare has no temperatures");
+}
