@@ -9,8 +9,9 @@ use super::Status;
 use super::selection::Narrowing;
 use super::sides::{self, Format};
 use crate::analysis::compare::budget::Budget;
-use crate::analysis::compare::check::{Check, Verdict};
+use crate::analysis::compare::check::Check;
 use crate::analysis::compare::limit::{Bound, Written};
+use crate::analysis::compare::verdict::Verdict;
 use crate::render::compare::{check::page, junit};
 use crate::{input, messages, output};
 

@@ -10,7 +10,7 @@ use super::runs::Side;
 const WARMER_C: f64 = 5.0;
 
 pub const ONE_RUN: &str = "With one run a side, noise cannot be told from change: \
-                           record several with `tacho-record --repeat 5`.";
+                           record several with tacho-record --repeat 5.";
 
 /// What should be the same in every run, and where the summary has it.
 const SETTINGS: [(&str, &str); 4] = [
@@ -78,6 +78,6 @@ fn starting_heat(base: &Side, new: &Side) -> Option<String> {
     let (zone, before, after) = widest.filter(|widest| gap(widest) >= WARMER_C)?;
     Some(format!(
         "The starting temperatures differ: {zone} was at {before:.1} °C in the baseline, \
-         {after:.1} °C now. `tacho-record --cool-to` evens that out."
+         {after:.1} °C now. tacho-record --cool-to evens that out."
     ))
 }

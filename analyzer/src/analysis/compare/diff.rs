@@ -45,7 +45,7 @@ pub enum State {
     Changed,
     OnlyNew,
     OnlyBase,
-    /// It moved, but no more than runs of one side differ among themselves.
+    /// It moved no more than the runs of one side differ, or most runs lack it.
     Noise,
     /// It is the same, or what moved is too small to matter.
     Same,
@@ -119,7 +119,13 @@ fn figures(base: &Side, new: &Side) -> Vec<Figure> {
         let is_part =
             matches!(section, Section::Threads | Section::Programs | Section::MemoryClasses);
         let whole = is_part.then_some(if measure == Measure::Seconds { cpu_s } else { rss_bytes });
-        Figure::new(key, section, measure, sides.map(Spread::of), whole)
+        let is_rare = 2 * sides[0].len() <= base.runs.len() && 2 * sides[1].len() <= new.runs.len();
+        let mut figure = Figure::new(key, section, measure, sides.map(Spread::of), whole);
+        // A brief task is caught in some runs and missed in others.
+        if is_rare && figure.state.is_change() {
+            figure.state = State::Noise;
+        }
+        figure
     };
     let mut figures: Vec<Figure> = values.into_iter().map(figure).collect();
     figures.sort_by(|a, b| {
@@ -138,7 +144,8 @@ fn section(key: &Key) -> Option<Section> {
         ("capture", "duration_s") => Some(Section::Totals),
         ("capture" | "exit" | "processes" | "findings" | "recorder", _) => None,
         ("threads" | "programs", _) if key.field() == "count" => None,
-        ("system", "cores") => None,
+        // These say more about what else the machine was doing.
+        ("system", "cores" | "disks" | "networks" | "mean_load_average") => None,
         ("phases", _) => Some(Section::Phases),
         ("threads", _) => Some(Section::Threads),
         ("programs", _) => Some(Section::Programs),
@@ -192,6 +199,7 @@ fn least(key: &Key, measure: Measure) -> f64 {
         Measure::BytesPerSecond => 1024.0,
         Measure::Percent | Measure::Celsius => 2.0,
         Measure::Fraction => 0.02,
+        Measure::Plain if key.field().ends_with("faults") => 10.0,
         _ => 0.0,
     }
 }

@@ -13,3 +13,4 @@ pub mod limit;
 pub mod measure;
 pub mod noise;
 pub mod runs;
+pub mod verdict;

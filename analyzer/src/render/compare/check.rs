@@ -1,8 +1,9 @@
 //! A verdict for people.
 
 use super::{amount, caution_blocks, change_and_noise, side};
-use crate::analysis::compare::check::{Check, Evidence, Verdict};
+use crate::analysis::compare::check::{Check, Evidence};
 use crate::analysis::compare::limit::Amount;
+use crate::analysis::compare::verdict::Verdict;
 use crate::render::summary::{Block, Page};
 use crate::render::table::{Align, Table};
 use crate::render::units;

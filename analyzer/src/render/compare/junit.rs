@@ -4,7 +4,8 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::check::{cautions, measured, subject};
-use crate::analysis::compare::check::{Check, Outcome, Verdict};
+use crate::analysis::compare::check::{Check, Outcome};
+use crate::analysis::compare::verdict::Verdict;
 use crate::render::text::printable;
 
 const SUITE: &str = "tacho check";
@@ -21,7 +22,12 @@ pub fn xml(check: &Check) -> Result<String> {
 
 /// Each case repeats the cautions, since CI systems show a case on its own.
 fn case(outcome: &Outcome, cautions: &[String]) -> TestCase {
-    let facts = outcome.evidence.iter().map(measured).chain(outcome.reason.clone());
+    let facts = outcome
+        .evidence
+        .iter()
+        .filter(|it| it.new.is_some())
+        .map(measured)
+        .chain(outcome.reason.clone());
     let message = text(&facts.collect::<Vec<_>>().join(": "));
     let details = [std::slice::from_ref(&message), cautions].concat().join("\n");
     let mut status = match outcome.verdict {
