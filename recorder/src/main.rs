@@ -8,6 +8,7 @@ mod clock;
 mod cost;
 mod kernel_file;
 mod launch;
+mod maps;
 mod messages;
 mod metadata;
 mod options;
@@ -21,6 +22,7 @@ mod sink;
 mod source;
 mod sys;
 mod system;
+mod target;
 mod tasks;
 
 use std::os::unix::process::ExitStatusExt;

@@ -18,6 +18,7 @@ use crate::source::{Presence, Source};
 use crate::sys::signals::{Signal, Signals};
 use crate::sys::{children, inherited};
 use crate::system::System;
+use crate::target::Target;
 use crate::tasks::{self, Exit, Tree};
 use crate::{Outcome, board, messages, metadata, repeat};
 
@@ -35,7 +36,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
 
     let reason = if options.once { "once" } else { session.record(options, &mut recording) };
     let sink = recording.finish(session.target(), reason);
-    session.tree = None;
+    session.target = None;
     let stored = sink.close(|| session.serve_signals()).inspect_err(|error| messages::note(error));
     Ok(match session.wait_for_command() {
         Some(status) if !status.success() => status.into(),
@@ -68,7 +69,7 @@ fn start_recording(
 
 struct Session {
     signals: Signals,
-    tree: Option<Tree>,
+    target: Option<Target>,
     /// The launched command, until it has ended.
     command: Option<Launched>,
     status: Option<ExitStatus>,
@@ -83,7 +84,7 @@ impl Session {
         recording: &mut Recording<KernelClock>,
     ) -> Result<Self> {
         let mut session =
-            Session { signals, tree: None, command: None, status: None, inherited_rss_kib: None };
+            Session { signals, target: None, command: None, status: None, inherited_rss_kib: None };
         let target = match options.mode() {
             Mode::System => return Ok(session),
             Mode::Attach => tasks::Target::Pids(options.pids.clone()),
@@ -107,7 +108,7 @@ impl Session {
             target,
         };
         match Tree::new(recording.capture(), config, clock::now_us()) {
-            Ok(tree) => session.tree = Some(tree),
+            Ok(tree) => session.target = Some(Target::new(recording.capture(), tree, options)),
             // The command runs by now, and must be seen through.
             Err(error) if session.command.is_some() => {
                 Presence::new("tasks").missing(
@@ -139,7 +140,7 @@ impl Session {
     }
 
     fn target(&mut self) -> Option<&mut dyn Source> {
-        self.tree.as_mut().map(|tree| tree as _)
+        self.target.as_mut().map(|target| target as _)
     }
 
     /// Samples until there is a reason to stop, and returns it.
@@ -151,7 +152,7 @@ impl Session {
         let end_us = options.duration_us.map_or(i64::MAX, |us| recording.start_us() + us);
         loop {
             let due_us = recording.tick(self.target());
-            if self.command.is_none() && self.tree.as_ref().is_some_and(Tree::is_over) {
+            if self.command.is_none() && self.target.as_ref().is_some_and(|it| it.tree.is_over()) {
                 return "exit";
             }
             if recording.cannot_be_stored() {
@@ -209,13 +210,13 @@ impl Session {
     fn reap(&mut self, pid: u32, recording: Option<&mut Recording<KernelClock>>) {
         let now_us = clock::now_us();
         let mut capture = recording.map(Recording::capture);
-        if let (Some(tree), Some(capture)) = (&mut self.tree, &mut capture) {
+        if let (Some(Target { tree, .. }), Some(capture)) = (&mut self.target, &mut capture) {
             tree.before_reap(capture, pid as i32, now_us);
         }
         let Some((status, usage)) = children::reap(pid) else { return };
         let exit =
             status.signal().map_or(Exit::Code(status.code().unwrap_or_default()), Exit::Signal);
-        if let (Some(tree), Some(capture)) = (&mut self.tree, &mut capture) {
+        if let (Some(Target { tree, .. }), Some(capture)) = (&mut self.target, &mut capture) {
             let usage = usage_of(&usage, self.inherited_rss_kib);
             tree.reaped(capture, tasks::Reaped { pid: pid as i32, exit, usage }, now_us);
         }

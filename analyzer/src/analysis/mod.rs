@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod figures;
 pub mod findings;
+pub mod memory;
 pub mod names;
 pub mod sampling;
 pub mod summary;

@@ -8,6 +8,8 @@ use crate::load::{Entity, Recording, Span, Stats, Track, Unit};
 pub enum Topic {
     Cpu,
     Memory,
+    /// RSS by class of mapping.
+    Classes,
     Npu,
     Clocks,
     Heat,
@@ -125,6 +127,10 @@ impl Drawing<'_> {
 
         self.add(Topic::Cpu, "CPU", Unit::Percent, cpu.into_iter().flatten());
         self.add(Topic::Memory, "Memory", Unit::Bytes, memory.into_iter().flatten());
+
+        let classes = self.recording.rss_by_class().map(|(class, rss)| self.track(class, rss));
+        let classes: Vec<_> = classes.filter(Line::is_ever_above_zero).collect();
+        self.add(Topic::Classes, "RSS by class", Unit::Bytes, classes);
     }
 
     /// A spike between samples shows only in a high-water mark.

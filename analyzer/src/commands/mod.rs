@@ -4,6 +4,7 @@ mod allocs;
 mod check;
 mod diff;
 mod heap;
+mod memory;
 mod model;
 mod plot;
 mod selection;
@@ -33,6 +34,8 @@ enum Command {
     Trace(trace::Args),
     /// Draw a run with gnuplot: an overview, and each busy task's CPU
     Plot(plot::Args),
+    /// Show where the memory is: by class of mapping, by process and over time
+    Memory(memory::Args),
     /// Say whether captures are whole, or what is lost
     Verify(verify::Args),
     /// Show what changed between two builds
@@ -53,6 +56,7 @@ impl Cli {
             Command::Summary(args) => args.run(),
             Command::Trace(args) => args.run(),
             Command::Plot(args) => args.run(),
+            Command::Memory(args) => args.run(),
             Command::Verify(args) => args.run(),
             Command::Diff(args) => args.run(),
             Command::Check(args) => args.run(),

@@ -1,10 +1,10 @@
 //! Tracks that combine several series. They are made slice by slice, since thinning loses
 //! which peaks came together.
 
-use super::{Recording, Track, Unit};
+use super::{Recording, Track, Unit, classes};
 
 pub fn tracks(slice: &Recording) -> Vec<Track> {
-    vec![npu_idle(slice)]
+    [npu_idle(slice)].into_iter().chain(classes::tracks(slice)).collect()
 }
 
 /// 1 while every NPU core is idle, and 0 while any is known to work.

@@ -3,6 +3,7 @@
 pub mod chart;
 pub mod compare;
 pub mod gnuplot;
+pub mod memory;
 pub mod plot;
 pub mod sparkline;
 pub mod summary;

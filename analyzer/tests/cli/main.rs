@@ -5,6 +5,7 @@ mod compare;
 mod damage;
 mod harness;
 mod heap;
+mod memory;
 mod model;
 mod plot;
 mod scripted;

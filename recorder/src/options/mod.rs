@@ -77,7 +77,7 @@ pub struct Options {
     #[arg(short, long = "duration", value_name = "T", value_parser = quantity::time_us)]
     pub duration_us: Option<i64>,
 
-    /// Take one full sample and stop
+    /// Take one full sample, memory maps included, and stop
     #[arg(long, conflicts_with_all = ["duration_us", "command", "rotate", "keep_bytes"])]
     pub once: bool,
 
@@ -92,6 +92,14 @@ pub struct Options {
     /// Record processes only, which is cheaper
     #[arg(long)]
     pub no_threads: bool,
+
+    /// Never open smaps, and so record no memory by class. That saves up to 0.1% of a core
+    #[arg(long)]
+    pub no_maps: bool,
+
+    /// Count mappings of this file, or of any in this folder, as the model (repeatable)
+    #[arg(long = "model", value_name = "PATH", conflicts_with = "no_maps")]
+    pub models: Vec<PathBuf>,
 
     /// Leave out command lines, which may hold secrets
     #[arg(long)]

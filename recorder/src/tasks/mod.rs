@@ -84,8 +84,8 @@ pub struct Usage {
 pub struct LiveProcess {
     pub entity: EntityId,
     pub pid: Pid,
-    /// A live thread, through which its memory can be read even if the main one has exited.
-    pub tid: Pid,
     pub rss_kib: Option<i64>,
+    /// All that it has mapped, resident or not.
+    pub size_kib: i64,
     pub faults: i64,
 }

@@ -87,13 +87,12 @@ impl Tree {
             && !self.table.live().any(|process| process.is_root)
     }
 
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn live_processes(&self) -> impl Iterator<Item = LiveProcess> {
         self.table.live().map(|process| LiveProcess {
             entity: process.entity,
             pid: process.pid,
-            tid: process.memory().witness,
             rss_kib: process.memory().rss_kib,
+            size_kib: process.stat().size_kib,
             faults: process.stat().own.faults(),
         })
     }

@@ -5,6 +5,7 @@ mod flight;
 mod harness;
 mod launch;
 mod losses;
+mod maps;
 mod options;
 mod probe;
 mod repeat;

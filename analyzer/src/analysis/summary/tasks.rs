@@ -1,8 +1,10 @@
 //! The process tree: its totals, and each process and thread.
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, user_share, whole};
+use crate::analysis::memory::{self, Course};
 use crate::analysis::trend;
 use crate::load::{Described, Entity, Recording, Track, seconds};
 
@@ -43,10 +45,12 @@ impl Cpu {
 #[derive(Debug, Default, Serialize)]
 pub struct Memory {
     pub peak_rss_bytes: Option<i64>,
+    pub peak_pss_bytes: Option<i64>,
     pub peak_swap_bytes: Option<i64>,
     pub growth_bytes_per_s: Option<i64>,
     pub minor_faults: Option<i64>,
     pub major_faults: Option<i64>,
+    pub classes: IndexMap<&'static str, Course>,
 }
 
 impl Memory {
@@ -54,10 +58,12 @@ impl Memory {
         let Some(tree) = recording.the("tree") else { return Memory::default() };
         Memory {
             peak_rss_bytes: tree_peak_rss(recording).map(whole),
+            peak_pss_bytes: memory::peak(recording).map(|peak| whole(peak.stats.max)),
             peak_swap_bytes: tree.stats("swap").map(|swap| whole(swap.max)),
             growth_bytes_per_s: tree.track("rss").and_then(trend::growth).map(whole),
             minor_faults: tree.total("minor_faults").map(whole),
             major_faults: tree.total("major_faults").map(whole),
+            classes: memory::courses(recording),
         }
     }
 }

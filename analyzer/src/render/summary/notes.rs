@@ -32,6 +32,7 @@ pub fn cautions(summary: &Summary) -> Vec<String> {
 pub fn details(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
     let mut notes = vec![
         ("Tasks", tasks(summary)),
+        ("Memory", memory(summary)),
         ("Cgroup", summary.cgroup.as_ref().map(cgroup).unwrap_or_default()),
         ("System", system(summary)),
         ("Traffic", traffic(summary)),
@@ -78,6 +79,18 @@ fn tasks(summary: &Summary) -> Vec<String> {
         size(summary.io.read_bytes, "read"),
         size(summary.io.write_bytes, "written"),
     ])
+}
+
+/// The classes that matter, largest first.
+fn memory(summary: &Summary) -> Vec<String> {
+    let memory = &summary.memory;
+    let Some(pss) = memory.peak_pss_bytes else { return Vec::new() };
+    let mut peaks: Vec<_> =
+        memory.classes.iter().map(|(class, it)| (it.peak_rss_bytes, class)).collect();
+    peaks.sort_by_key(|&(peak, _)| std::cmp::Reverse(peak));
+    let largest = peaks.into_iter().take(4).filter(|&(peak, _)| peak > pss / 100);
+    let classes = largest.map(|(peak, class)| format!("{class} {}", bytes(peak as f64)));
+    [format!("peaks: PSS {}", bytes(pss as f64))].into_iter().chain(classes).collect()
 }
 
 fn cgroup(cgroup: &Cgroup) -> Vec<String> {

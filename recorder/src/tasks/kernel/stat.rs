@@ -65,6 +65,8 @@ pub struct Stat {
     pub children: Spent,
     pub threads: i64,
     pub start_ticks: i64,
+    /// Of its address space.
+    pub size_kib: i64,
     pub rss_pages: Option<i64>,
     /// Where its stack starts, which an exec moves.
     pub stack: u64,
@@ -108,6 +110,7 @@ impl Stat {
             children: spent(16, 17, 11, 13)?,
             threads: count(20)?,
             start_ticks: count(22)?,
+            size_kib: count(23).unwrap_or(0) / 1024,
             rss_pages: count(24),
             stack: bits(28).unwrap_or(0),
             core: count(39),

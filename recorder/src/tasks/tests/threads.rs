@@ -69,7 +69,7 @@ fn memory_is_read_through_a_worker_once_the_main_thread_has_exited() {
     recording.step(|world| world.run(22, 50).end_thread(ROOT, 21).process(ROOT).rss_kib = 6000);
     assert!(!recording.tree.is_over());
     let live = recording.tree.live_processes().next().unwrap();
-    assert_eq!((live.pid, live.tid, live.rss_kib, live.faults), (ROOT, 22, Some(6000), 1));
+    assert_eq!((live.pid, live.rss_kib, live.faults), (ROOT, Some(6000), 1));
     let capture = recording.finish();
     assert_eq!(live.entity, capture.processes(ROOT)[0].id);
     assert_eq!(capture.changes(capture.tree(), "rss"), [Value(400), Value(6000)]);

@@ -1,0 +1,166 @@
+//! The tree's mappings at one time: by class, by process and by name.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::iter::Sum;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use tachograph_schema::EntityId;
+
+use crate::analysis::figures::whole;
+use crate::load::{CLASSES, Described, Entity, Micros, Recording, seconds};
+
+/// One instant of a recording, with the last values that led up to it.
+pub struct Snapshot {
+    pub time: Micros,
+    /// Its window ends just after `time`.
+    pub recording: Recording,
+    /// When each process had last been read.
+    pub read_at: BTreeMap<EntityId, Micros>,
+}
+
+impl Snapshot {
+    pub fn live<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Entity> {
+        let lives =
+            |it: &&Entity| it.life.from <= self.time && (!it.ended || it.life.to > self.time);
+        self.recording.all(kind).filter(lives)
+    }
+
+    /// The live entities of a kind, by their processes.
+    pub fn by_process<'a>(&'a self, kind: &'a str) -> BTreeMap<EntityId, Vec<&'a Entity>> {
+        let mut parts = BTreeMap::<_, Vec<_>>::new();
+        for (process, part) in self.live(kind).filter_map(|part| Some((part.parent?, part))) {
+            parts.entry(process).or_default().push(part);
+        }
+        parts
+    }
+}
+
+#[derive(Serialize)]
+pub struct Reading {
+    pub time_s: f64,
+    pub total: Amounts,
+    pub classes: Classes,
+    /// Largest PSS first.
+    pub processes: Vec<Process>,
+    /// Those that were alive with resident memory, but had no reading and so are in no total.
+    pub unread_processes: usize,
+    /// Largest first.
+    pub mappings: Vec<Mapping>,
+}
+
+pub type Classes = IndexMap<&'static str, Amounts>;
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Amounts {
+    pub size_bytes: i64,
+    pub rss_bytes: i64,
+    pub pss_bytes: i64,
+    pub swap_bytes: i64,
+    pub mappings: i64,
+}
+
+#[derive(Serialize)]
+pub struct Process {
+    pub pid: Option<i64>,
+    pub name: String,
+    /// When it was read. It may have changed since.
+    pub read_s: Option<f64>,
+    pub total: Amounts,
+    pub classes: Classes,
+}
+
+/// All of one process's mappings of one name.
+#[derive(Serialize)]
+pub struct Mapping {
+    pub name: String,
+    pub class: &'static str,
+    pub pid: Option<i64>,
+    #[serde(flatten)]
+    pub amounts: Amounts,
+}
+
+impl Reading {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let owner = |id: Option<EntityId>| snapshot.recording.entities.get(&id?);
+        let pid = |id| owner(id)?.attributes.int("pid");
+        let by_process = snapshot.by_process("map_class");
+        let process = |(&id, parts): (&EntityId, &Vec<&Entity>)| Process {
+            pid: pid(Some(id)),
+            name: owner(Some(id)).map_or_else(String::new, Entity::name),
+            read_s: snapshot.read_at.get(&id).copied().map(seconds),
+            total: parts.iter().map(|part| Amounts::of(part)).sum(),
+            classes: classes(parts.iter().copied()),
+        };
+        let mut processes: Vec<_> = by_process.iter().map(process).collect();
+        processes.sort_by_key(|process| Reverse(process.total.pss_bytes));
+
+        let mapping = |mapping: &Entity| Mapping {
+            name: mapping.attributes.text("name").unwrap_or_default(),
+            class: CLASSES[mapping.class_index()],
+            pid: pid(mapping.parent),
+            amounts: Amounts::of(mapping),
+        };
+        let mut mappings: Vec<_> = snapshot.live("mapping").map(mapping).collect();
+        mappings.sort_by_key(|mapping| Reverse(mapping.weight()));
+
+        let is_unread =
+            |it: &&Entity| !by_process.contains_key(&it.id) && it.last("rss") > Some(0.0);
+        Reading {
+            time_s: seconds(snapshot.time),
+            total: processes.iter().map(|process| process.total).sum(),
+            classes: classes(by_process.values().flatten().copied()),
+            unread_processes: snapshot.live("process").filter(is_unread).count(),
+            processes,
+            mappings,
+        }
+    }
+}
+
+fn classes<'a>(parts: impl Iterator<Item = &'a Entity>) -> Classes {
+    let mut classes: Classes =
+        CLASSES.into_iter().map(|class| (class, Amounts::default())).collect();
+    for part in parts {
+        let sums = &mut classes[part.class_index()];
+        *sums = sums.plus(Amounts::of(part));
+    }
+    classes
+}
+
+impl Mapping {
+    /// Most drivers' pages are in nobody's RSS, so only its size shows that a buffer is large.
+    fn weight(&self) -> i64 {
+        let Amounts { size_bytes, rss_bytes, swap_bytes, .. } = self.amounts;
+        if self.class == "device" { size_bytes } else { rss_bytes.saturating_add(swap_bytes) }
+    }
+}
+
+impl Amounts {
+    fn of(part: &Entity) -> Self {
+        let last = |metric| part.last(metric).map_or(0, whole);
+        Amounts {
+            size_bytes: last("size"),
+            rss_bytes: last("rss"),
+            pss_bytes: last("pss"),
+            swap_bytes: last("swap"),
+            mappings: last("mappings"),
+        }
+    }
+
+    fn plus(self, more: Amounts) -> Self {
+        Amounts {
+            size_bytes: self.size_bytes.saturating_add(more.size_bytes),
+            rss_bytes: self.rss_bytes.saturating_add(more.rss_bytes),
+            pss_bytes: self.pss_bytes.saturating_add(more.pss_bytes),
+            swap_bytes: self.swap_bytes.saturating_add(more.swap_bytes),
+            mappings: self.mappings.saturating_add(more.mappings),
+        }
+    }
+}
+
+impl Sum for Amounts {
+    fn sum<I: Iterator<Item = Amounts>>(parts: I) -> Self {
+        parts.fold(Amounts::default(), Amounts::plus)
+    }
+}

@@ -1,0 +1,176 @@
+//! `tacho memory`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::ValueEnum;
+
+use super::Status;
+use super::selection::{Moment, Selected, Selection};
+use crate::analysis::memory::audit::Audit;
+use crate::analysis::memory::reading::{Reading, Snapshot};
+use crate::analysis::memory::residence::Residence;
+use crate::analysis::memory::{self, Memory, Run};
+use crate::analysis::timeline::Timeline;
+use crate::load::{Capture, Described, Entity, Micros, Recording, Span, seconds};
+use crate::render::text::decode;
+use crate::{messages, model, output, render};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The reading that held at this time, or `peak` for the highest PSS [default: the last]
+    #[arg(long, value_name = "T|peak", value_parser = At::parse)]
+    at: Option<At>,
+
+    /// Show what this model file holds, and how much of it was resident
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+
+    /// How to show the result
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
+    format: Format,
+
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Clone, Copy)]
+enum At {
+    Peak,
+    Time(Moment),
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// Tables of classes, processes and mappings
+    Text,
+    /// Every figure, with units in the keys
+    Json,
+    /// The root process, in the layout of the memory audit script
+    AuditJson,
+}
+
+impl At {
+    fn parse(text: &str) -> Result<At, String> {
+        if text.trim().eq_ignore_ascii_case("peak") {
+            return Ok(At::Peak);
+        }
+        Moment::parse(text).map(At::Time).map_err(|advice| format!("{advice}; or say `peak`"))
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<Status> {
+        let model = self.model.as_deref().map(model::read).transpose()?;
+        let selected = self.selection.open()?;
+        let (capture, recording) = (&selected.capture, selected.load()?);
+        let first = recording.tree_pss().and_then(|pss| pss.pieces().first());
+        let first = first.ok_or_else(|| no_readings(capture, &recording))?.span.from;
+        let peak = peak_time(&selected, &recording)?.unwrap_or(first);
+
+        let asked = match self.at {
+            None => None,
+            Some(At::Peak) => Some(peak),
+            Some(At::Time(moment)) => Some(inside(&selected, moment)?),
+        };
+        if self.format == Format::AuditJson {
+            let name = &capture.name;
+            let root = recording.root().with_context(|| format!("{name} has no root process"))?;
+            let snapshot = snapshot(&selected, &recording, asked, first, Some(root))?;
+            let audit = Audit::new(&snapshot, root.id, model.map(|model| model.audit()));
+            let audit =
+                audit.with_context(|| format!("{name} has no reading of its root process then"))?;
+            return output::print_json(&audit).map(|()| Status::Fine);
+        }
+
+        let reading = Reading::new(&snapshot(&selected, &recording, asked, first, None)?);
+        let model = self.model.zip(model).map(|(path, model)| {
+            let name = decode(path.file_name().unwrap_or_default().as_encoded_bytes());
+            Residence::new(name, model, &reading)
+        });
+        let run = Run::new(&recording, peak);
+        let memory = Memory { simulated: recording.is_simulated(), reading, run, model };
+        if self.format == Format::Json {
+            output::print_json(&memory)?;
+        } else {
+            let steps = recording.window.hull().split(render::memory::CURVE_STEPS);
+            let timeline = Timeline::with_steps(&recording, steps);
+            output::print(&render::memory::text(&capture.name, &memory, &timeline))?;
+        }
+        Ok(Status::Fine)
+    }
+}
+
+fn inside(selected: &Selected, moment: Moment) -> Result<Micros> {
+    let (time, hull) = (moment.resolve(&selected.capture)?, selected.window.hull());
+    ensure!(
+        hull.contains(time),
+        "--at is outside {}: give a time from {:.3} s to {:.3} s",
+        selected.capture.name,
+        seconds(hull.from),
+        seconds(hull.to)
+    );
+    Ok(time)
+}
+
+/// A thinned recording knows the peak, but only roughly when it was.
+fn peak_time(selected: &Selected, recording: &Recording) -> Result<Option<Micros>> {
+    let mut peak = memory::peak(recording);
+    if let Some(rough) = peak.filter(|peak| peak.stats.min < peak.stats.max) {
+        peak = memory::peak(&selected.capture.load(&selected.window.within(rough.span))?);
+    }
+    Ok(peak.map(|peak| peak.span.from))
+}
+
+/// The time asked for, if a reading held then. Otherwise that of the last reading before it,
+/// which outlives its process here, or else that of the `first`.
+fn snapshot(
+    selected: &Selected,
+    recording: &Recording,
+    asked: Option<Micros>,
+    first: Micros,
+    only: Option<&Entity>,
+) -> Result<Snapshot> {
+    let (capture, hull) = (&selected.capture, selected.window.hull());
+    let until = asked.unwrap_or(hull.to).max(first);
+    if asked.is_some_and(|asked| asked < first) {
+        messages::note("no maps had been read by then, so this is the first reading");
+    }
+    let read_at = capture.last_readings(until)?;
+    let is_wanted = |process| only.is_none_or(|only| only.id == process);
+    let last =
+        read_at.iter().filter(|(process, _)| is_wanted(**process)).map(|(_, &time)| time).max();
+    let load = |time: Micros| {
+        // Far enough back to take in a sample of the tasks.
+        let before = 2 * recording.interval + 5_000_000;
+        let recording = capture.load(&Span::new((time - before).max(0), time + 1).into())?;
+        anyhow::Ok(Snapshot { time, recording, read_at: read_at.clone() })
+    };
+    if asked.is_some() {
+        let then = load(until)?;
+        if then.live("map_class").filter_map(|class| class.parent).any(is_wanted) {
+            return Ok(then);
+        }
+    }
+    load(last.unwrap_or(first).max(first))
+}
+
+fn no_readings(capture: &Capture, recording: &Recording) -> anyhow::Error {
+    let is_smaps = |it: &&Entity| it.attributes.bytes("source") == Some(b"smaps");
+    let refusal =
+        recording.all("missing").find(is_smaps).and_then(|it| it.attributes.text("reason"));
+    let options = recording.metadata.list("options").unwrap_or_default();
+    let reason = refusal.unwrap_or_else(|| {
+        if options.iter().any(|option| option == "--no-maps") {
+            "it was recorded with --no-maps"
+        } else if recording.the("tree").is_none() {
+            "it records no process"
+        } else if recording.window != capture.whole() {
+            "none was read in the time asked for"
+        } else {
+            "no process lived long enough to be read"
+        }
+        .to_owned()
+    });
+    anyhow!("{} has no memory maps: {reason}", capture.name)
+}

@@ -1,0 +1,34 @@
+//! When memory maps were read. Tracks cannot tell: a reading may change no value.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use tachograph_schema::{Change, EntityId, Segment};
+
+use super::{Capture, Micros, Span};
+
+impl Capture {
+    /// When each process's maps were last read, up to a time.
+    pub fn last_readings(&self, until: Micros) -> Result<BTreeMap<EntityId, Micros>> {
+        let mut last = BTreeMap::new();
+        self.segments(Span::new(self.span.from, until), readings, |readings| {
+            last.extend(readings.into_iter().filter(|&(_, time)| time <= until));
+            Ok(())
+        })?;
+        Ok(last)
+    }
+}
+
+/// Each process's readings are in order.
+fn readings(segment: Segment) -> Vec<(EntityId, Micros)> {
+    let maps = segment.entities.iter().filter(|entity| entity.kind == "maps");
+    let owners: BTreeMap<_, _> = maps.filter_map(|maps| Some((maps.id, maps.parent?))).collect();
+    let mut readings = Vec::new();
+    for series in segment.series.iter().filter(|series| series.metric == "readings") {
+        let Some(&process) = owners.get(&series.entity) else { continue };
+        let times_us = &segment.groups[series.group].times_us;
+        let points = series.points.iter().filter(|point| matches!(point.change, Change::Value(_)));
+        readings.extend(points.map(|point| (process, times_us[point.row] - segment.start_us)));
+    }
+    readings
+}

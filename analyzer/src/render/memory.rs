@@ -1,0 +1,204 @@
+//! `tacho memory` for people.
+
+use super::sparkline;
+use super::table::Align::{Left, Right};
+use super::table::Table;
+use super::text::{printable, shorten, wrap};
+use super::units::{self, counted, known, percent, seconds};
+use crate::analysis::memory::reading::{Amounts, Reading};
+use crate::analysis::memory::residence::Residence;
+use crate::analysis::memory::{Memory, Run};
+use crate::analysis::timeline::{Timeline, Topic};
+
+pub const CURVE_STEPS: usize = 30;
+const COLUMNS: usize = 96;
+const ROWS: usize = 8;
+const PATH_CHARACTERS: usize = 48;
+
+pub fn text(capture: &str, memory: &Memory, timeline: &Timeline) -> String {
+    let Memory { reading, run, .. } = memory;
+    let mut text = wrap("", &headline(capture, reading), COLUMNS);
+    text.extend(cautions(memory).iter().map(|caution| wrap("", caution, COLUMNS)));
+    for table in [classes(reading), courses(run, timeline), processes(reading), mappings(reading)] {
+        if !table.is_empty() {
+            text += &format!("\n{}", table.to_text());
+        }
+    }
+    if let Some(model) = &memory.model {
+        text += &format!("\n{}{}", wrap("", &residence(model), COLUMNS), model.file.to_text());
+    }
+    text.push('\n');
+    text.extend(notes(memory).iter().map(|note| wrap("", note, COLUMNS)));
+    text
+}
+
+fn bytes(bytes: i64) -> String {
+    units::bytes(bytes as f64)
+}
+
+fn headline(capture: &str, reading: &Reading) -> String {
+    format!(
+        "{capture} at {}: {} PSS, {} RSS, in {}",
+        seconds(reading.time_s),
+        bytes(reading.total.pss_bytes),
+        bytes(reading.total.rss_bytes),
+        counted(reading.processes.len(), "process", "processes")
+    )
+}
+
+fn cautions(Memory { simulated, reading, run, .. }: &Memory) -> Vec<String> {
+    let is_well_above = |peak: &i64, level: i64| *peak > level.saturating_add(level / 8);
+    let peak = run.peak_pss_bytes.filter(|peak| is_well_above(peak, reading.total.pss_bytes));
+    let most_read =
+        run.classes.values().fold(0, |sum: i64, it| sum.saturating_add(it.peak_rss_bytes));
+    let unread_peak = run.peak_rss_bytes.filter(|peak| is_well_above(peak, most_read));
+    let cautions = [
+        simulated.then(|| "SIMULATED: these figures are not from a real board.".to_owned()),
+        peak.map(|peak| {
+            format!(
+                "PSS peaked at {}, at {}: see it with --at peak.",
+                bytes(peak),
+                seconds(run.peak_s)
+            )
+        }),
+        unread_peak
+            .map(|peak| format!("RSS reached {} between readings of the maps.", bytes(peak))),
+        (reading.unread_processes > 0).then(|| {
+            let unread = counted(reading.unread_processes, "process", "processes");
+            format!("Left out: {unread} with no reading by then.")
+        }),
+    ];
+    cautions.into_iter().flatten().collect()
+}
+
+fn classes(reading: &Reading) -> Table {
+    let figures = ["RSS", "PSS", "Swap", "Size", "Mappings"].map(|heading| (heading, Right));
+    let mut table = Table::new([("Class", Left)].into_iter().chain(figures));
+    let mapped = reading.classes.iter().filter(|(_, amounts)| amounts.mappings > 0);
+    for (class, amounts) in mapped.chain([(&"Total", &reading.total)]) {
+        let Amounts { rss_bytes, pss_bytes, swap_bytes, size_bytes, mappings } = *amounts;
+        let sizes = [rss_bytes, pss_bytes, swap_bytes, size_bytes].map(bytes);
+        let count = units::count(mappings.unsigned_abs());
+        table.row([class.to_string()].into_iter().chain(sizes).chain([count]));
+    }
+    table
+}
+
+/// Only the classes that changed.
+fn courses(run: &Run, timeline: &Timeline) -> Table {
+    let figures = ["First", "Peak", "Last", "Trend"].map(|heading| (heading, Right));
+    let mut table = Table::new([("RSS", Left), ("over the run", Left)].into_iter().chain(figures));
+    for (class, course) in &run.classes {
+        let Some(line) = timeline.line(Topic::Classes, class) else { continue };
+        if line.stats().is_none_or(|rss| rss.min == rss.max) {
+            continue;
+        }
+        let highs = line.values.iter().map(|step| step.map(|rss| rss.max));
+        let curve = sparkline::draw(highs, 0.0, course.peak_rss_bytes as f64);
+        let levels =
+            [course.first_rss_bytes, course.peak_rss_bytes, course.last_rss_bytes].map(bytes);
+        let trend = known(course.growth_bytes_per_s, |growth| match growth {
+            0 => "steady".to_owned(),
+            ..0 => format!("-{}/s", bytes(growth.saturating_neg())),
+            1.. => format!("+{}/s", bytes(growth)),
+        });
+        table.row([class.to_string(), curve].into_iter().chain(levels).chain([trend]));
+    }
+    table
+}
+
+fn processes(reading: &Reading) -> Table {
+    let figures = ["Pid", "RSS", "PSS", "Read at"].map(|heading| (heading, Right));
+    let mut table =
+        Table::new([("Process", Left)].into_iter().chain(figures).chain([("Mostly", Left)]));
+    let (shown, rest) = reading.processes.split_at(reading.processes.len().min(ROWS));
+    for process in shown {
+        let mut classes: Vec<_> = process.classes.iter().collect();
+        classes.sort_by_key(|(_, amounts)| std::cmp::Reverse(amounts.rss_bytes));
+        classes.retain(|(_, amounts)| amounts.rss_bytes > process.total.rss_bytes / 10);
+        let largest =
+            classes.iter().take(2).map(|(class, it)| format!("{class} {}", bytes(it.rss_bytes)));
+        table.row([
+            shorten(&printable(&process.name), 20),
+            known(process.pid, |pid| pid.to_string()),
+            bytes(process.total.rss_bytes),
+            bytes(process.total.pss_bytes),
+            known(process.read_s, seconds),
+            largest.collect::<Vec<_>>().join(" · "),
+        ]);
+    }
+    if !rest.is_empty() {
+        let total: Amounts = rest.iter().map(|process| process.total).sum();
+        let others = format!("({})", counted(rest.len(), "other", "others"));
+        table.row([others, String::new(), bytes(total.rss_bytes), bytes(total.pss_bytes)]);
+    }
+    table
+}
+
+fn mappings(reading: &Reading) -> Table {
+    let figures = ["Pid", "RSS", "Size"].map(|heading| (heading, Right));
+    let mut table =
+        Table::new([("Largest mappings", Left), ("Class", Left)].into_iter().chain(figures));
+    for mapping in reading.mappings.iter().take(ROWS) {
+        let name = match mapping.name.as_str() {
+            "" => format!("({} without a name)", mapping.amounts.mappings),
+            path => end_of(&printable(path)),
+        };
+        table.row([
+            name,
+            mapping.class.to_owned(),
+            known(mapping.pid, |pid| pid.to_string()),
+            bytes(mapping.amounts.rss_bytes),
+            bytes(mapping.amounts.size_bytes),
+        ]);
+    }
+    table
+}
+
+/// The end of a long path says more than its start.
+fn end_of(path: &str) -> String {
+    match path.char_indices().nth_back(PATH_CHARACTERS - 2) {
+        Some((start, _)) if path.chars().count() > PATH_CHARACTERS => {
+            format!("…{}", &path[start..])
+        }
+        _ => path.to_owned(),
+    }
+}
+
+fn residence(model: &Residence) -> String {
+    let name = &model.name;
+    let Some(resident) = model.resident_bytes else {
+        return format!(
+            "{name} is not among the mappings. A runtime that reads its model holds it in heap, \
+             anonymous or device memory. If yours maps it, record with --model."
+        );
+    };
+    let share = known(model.resident_pct, percent);
+    format!(
+        "{name}: {} resident ({share}), mapped as {}",
+        bytes(resident),
+        model.mapped_as.join(", ")
+    )
+}
+
+fn notes(Memory { reading, run, .. }: &Memory) -> Vec<String> {
+    let mut notes = vec![
+        "The kernel labels neither malloc arenas nor thread stacks: they, and large blocks from \
+         malloc, are anonymous. The heap is the main arena, and the stack the main thread's."
+            .to_owned(),
+    ];
+    if reading.classes.get("device").is_some_and(|device| device.mappings > 0) {
+        notes.push(
+            "Most drivers keep their pages out of RSS. The device's Size is what is mapped, which \
+             may count a buffer twice, and is not added to any RSS."
+                .to_owned(),
+        );
+    }
+    if let Some((readings, cpu_s)) =
+        run.readings.zip(run.readings_cpu_s).filter(|&(count, _)| count > 0)
+    {
+        let readings = counted(readings as usize, "reading", "readings");
+        notes.push(format!("{readings} of smaps cost the recorder {}.", seconds(cpu_s)));
+    }
+    notes
+}

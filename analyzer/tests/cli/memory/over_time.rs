@@ -1,0 +1,141 @@
+//! Which reading is shown, in a scripted capture of five minutes and several segments.
+//!
+//! The root is read every 10 s from 5 s on, and its heap is as many MiB as the time in seconds.
+//! It exits at 290 s. A child lives from 100 s to 130 s, and is read once, at 101 s, with 500 MiB
+//! of anonymous memory. PSS is always half of RSS.
+
+use serde_json::json;
+use tachograph_schema::{EntityId, GroupId, Writer};
+
+use super::MIB;
+use crate::harness::{Scratch, assert_near};
+use crate::scripted::{START_US, about};
+
+struct Process {
+    id: EntityId,
+    class: &'static str,
+    /// Its `maps` and its `map_class`.
+    read: Option<[EntityId; 2]>,
+    readings: i64,
+}
+
+impl Process {
+    fn new(writer: &mut Writer, pid: i64, class: &'static str, now_us: i64) -> Self {
+        let about = about!(pid = pid, name = class, root = i64::from(pid == 1));
+        Process {
+            id: writer.entity("process", None, Some(now_us), about),
+            class,
+            read: None,
+            readings: 0,
+        }
+    }
+
+    /// As in the recorder, a reading is stored a little after its time.
+    fn read(&mut self, writer: &mut Writer, group: GroupId, time_us: i64, mib: i64) {
+        writer.sample(group, time_us);
+        let [maps, class] = *self.read.get_or_insert_with(|| {
+            let about = about!(class = self.class, audit_class = "anonymous");
+            [("maps", about!()), ("map_class", about)]
+                .map(|(kind, about)| writer.entity(kind, Some(self.id), Some(time_us), about))
+        });
+        self.readings += 1;
+        let readings = writer.counter(group, maps, "readings", "count");
+        writer.set(readings, self.readings);
+        for (metric, unit, value) in
+            [("rss", "kib", mib << 10), ("pss", "kib", mib << 9), ("mappings", "count", 1)]
+        {
+            let series = writer.gauge(group, class, metric, unit);
+            writer.set(series, value);
+        }
+    }
+
+    fn end(&self, writer: &mut Writer, now_us: i64) {
+        self.read.into_iter().flatten().chain([self.id]).for_each(|id| writer.end(id, now_us));
+    }
+}
+
+fn scripted() -> Scratch {
+    let mut writer = Writer::new(1, START_US, about!(mode = "attach")).unwrap();
+    let (tasks, maps) = (writer.group("tasks", Some(1_000_000)), writer.group("maps", None));
+    writer.entity("tree", None, None, about!());
+    let (mut root, mut child) = (Process::new(&mut writer, 1, "heap", START_US), None);
+    let mut bytes = Vec::new();
+    for second in 0..=300 {
+        let now_us = START_US + second * 1_000_000;
+        writer.sample(tasks, now_us);
+        match second {
+            100 => child = Some(Process::new(&mut writer, 2, "anonymous", now_us)),
+            102 => child.as_mut().unwrap().read(&mut writer, maps, now_us - 1_000_000, 500),
+            130 => child.as_ref().unwrap().end(&mut writer, now_us),
+            290 => root.end(&mut writer, now_us),
+            ..290 if second % 10 == 6 => {
+                root.read(&mut writer, maps, now_us - 1_000_000, second - 1)
+            }
+            _ => {}
+        }
+        let seal = if second == 300 { Writer::finish } else { Writer::seal };
+        seal(&mut writer, now_us, &mut bytes).unwrap();
+        // So some readings are stored in the segment after their own.
+        if second % 40 == 5 {
+            writer.end_segment();
+        }
+    }
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", bytes);
+    scratch
+}
+
+#[test]
+fn each_way_of_asking_finds_its_reading() {
+    let scratch = scripted();
+    let cases: [(&[&str], f64, i64, i64); 11] = [
+        (&[], 285.0, 285, 0),
+        (&["--at", "peak"], 125.0, 125, 500),
+        (&["--at", "44.9"], 44.9, 35, 0),
+        (&["--at", "45"], 45.0, 45, 0),
+        (&["--at", "2m"], 120.0, 115, 500),
+        (&["--at", "130"], 130.0, 125, 0),
+        (&["--at", "0"], 5.0, 5, 0),
+        (&["--at", "299"], 285.0, 285, 0),
+        (&["--to", "112"], 105.0, 105, 500),
+        (&["--from", "131", "--to", "133"], 131.0, 125, 0),
+        (&["--from", "140", "--to", "200", "--at", "PEAK"], 195.0, 195, 0),
+    ];
+    for (options, time_s, heap, anonymous) in cases {
+        let memory = scratch.memory("json", options);
+        let rss = |class: &str| memory["classes"][class]["rss_bytes"].clone();
+        let found =
+            json!([memory["time_s"], rss("heap"), rss("anonymous"), memory["total"]["pss_bytes"]]);
+        let expected = json!([time_s, heap * MIB, anonymous * MIB, (heap + anonymous) * MIB / 2]);
+        assert_eq!(found, expected, "{options:?}");
+    }
+    let processes = &scratch.memory("json", &["--at", "120"])["processes"];
+    assert_eq!((&processes[0]["read_s"], &processes[1]["read_s"]), (&json!(101.0), &json!(115.0)));
+    let audit = scratch.memory("audit-json", &["--at", "peak"]);
+    assert_eq!(audit["smaps_mib"]["anonymous"]["Rss"], 125.0);
+}
+
+#[test]
+fn a_time_without_a_reading_is_refused() {
+    let scratch = scripted();
+    scratch.tacho(&["memory", "run.tacho", "--at", "301"]).fails_with(&["run.tacho", "300.000 s"]);
+    scratch.tacho(&["memory", "run.tacho", "--at", "top"]).fails_with(&["`peak`"]);
+    scratch.tacho(&["memory", "run.tacho", "--to", "3"]).fails_with(&["time asked for"]);
+}
+
+#[test]
+fn the_summary_has_the_peak_of_the_sum_and_the_class_that_grows() {
+    let scratch = scripted();
+    let memory = &scratch.summary("run.tacho", &[])["memory"];
+    assert_eq!(memory["peak_pss_bytes"], (125 + 500) * MIB / 2);
+    let classes = &memory["classes"];
+    let peaks = ["heap", "anonymous", "model"].map(|class| &classes[class]["peak_rss_bytes"]);
+    assert_eq!(peaks, [285 * MIB, 500 * MIB, 0]);
+    assert_near(&classes["heap"]["growth_bytes_per_s"], MIB as f64, 0.02);
+    assert_eq!(classes["anonymous"]["growth_bytes_per_s"], 0);
+
+    let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
+    assert!(text.contains("anonymous 500 MiB · heap 285 MiB"), "{text}");
+    let text = scratch.tacho(&["memory", "run.tacho"]).exits(0).stdout;
+    assert!(text.contains("--at peak") && text.contains("iB/s"), "{text}");
+}

@@ -1,0 +1,95 @@
+//! Mappings that this machine cannot make, from a folder in the place of /proc.
+
+use serde_json::json;
+
+use super::MIB;
+use crate::harness::{Scratch, fixture};
+
+/// A name, and KiB of Size and of Rss. Half of the Rss is Pss.
+const MAPPINGS: [(&[u8], i64, i64); 9] = [
+    (b"/opt/my models/tiny.safetensors (deleted)", 8, 4),
+    (b"/dev/dri/card1", 512 << 10, 0),
+    (b"/dmabuf:npu", 64 << 10, 1024),
+    (b"[anon_shmem:ring]", 2048, 2048),
+    (b"/dev/shm/frames", 4096, 4096),
+    (b"", 16384, 8192),
+    (b"[heap]", 1024, 1024),
+    (b"/data/caf\xe9 \x1b[2J", 32768, 32768),
+    (b"/usr/lib/librknnrt.so.2", 3072, 1024),
+];
+
+fn recorded(options: &[&str]) -> Scratch {
+    let scratch = Scratch::new();
+    let mut smaps = Vec::new();
+    for (name, size, rss) in MAPPINGS {
+        let figures =
+            format!("\nSize: {size} kB\nRss: {rss} kB\nPss: {} kB\nNew: 1\nVmFlags:\n", rss / 2);
+        smaps.extend([b"7f00-7f01 rw-s 00000000 00:06 12   ", name, figures.as_bytes()].concat());
+    }
+    scratch.write("proc/10/smaps", smaps);
+    scratch.write("proc/10/stat", "10 (app) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 500 4096 25\n");
+    let common = ["--once", "--procfs", "proc", "--pid", "10", "-o", "run.tacho"];
+    scratch.record(&[&common, options].concat()).exits(0);
+    scratch
+}
+
+#[test]
+fn one_capture_gives_both_tables() {
+    let scratch = recorded(&[]);
+    let memory = scratch.memory("json", &[]);
+    let device = json!({
+        "size_bytes": 576 * MIB, "rss_bytes": MIB, "pss_bytes": MIB / 2, "swap_bytes": 0, "mappings": 2,
+    });
+    assert_eq!(memory["classes"]["device"], device);
+    assert_eq!(memory["classes"]["shared"]["rss_bytes"], 6 * MIB);
+    assert_eq!(memory["total"]["rss_bytes"], 49 * MIB + 4096);
+    assert_eq!(memory["mappings"][0]["name"], "/dev/dri/card1");
+    assert_eq!(memory["simulated"], true);
+
+    let audit = scratch.memory("audit-json", &[]);
+    let counts = json!({"model": 1, "drm": 1, "anonymous": 3, "libraries_and_other_files": 4});
+    assert_eq!(audit["mapping_counts"], counts);
+    assert_eq!(audit["smaps_mib"]["drm"]["Size"], 512.0);
+    assert_eq!(audit["smaps_mib"]["anonymous"]["Rss"], 11.0);
+    assert_eq!(audit["smaps_mib"]["libraries_and_other_files"]["Pss"], 19.0);
+    assert_eq!((&audit["status"]["VmHWM"], &audit["simulated"]), (&json!(null), &json!(true)));
+}
+
+#[test]
+fn the_text_keeps_names_harmless_and_says_what_the_kernel_hides() {
+    let text = recorded(&[]).tacho(&["memory", "run.tacho"]).exits(0).stdout;
+    for words in
+        ["SIMULATED", "49.0 MiB RSS", "/data/caf\\xe9 ", "neither malloc arenas", "not added"]
+    {
+        assert!(text.replace('\n', " ").contains(words), "no {words:?} in:\n{text}");
+    }
+    assert!(!text.contains('\x1b'));
+}
+
+#[test]
+fn a_model_file_is_set_beside_what_is_resident_of_it() {
+    let scratch = recorded(&[]);
+    let file = fixture("models/tiny.safetensors");
+    let file_bytes = file.metadata().unwrap().len();
+    let option = ["--model", file.to_str().unwrap()];
+    let model = &scratch.memory("json", &option)["model"];
+    assert_eq!(
+        (&model["resident_bytes"], &model["file_bytes"]),
+        (&json!(4096), &json!(file_bytes))
+    );
+    crate::harness::assert_near(&model["resident_pct"], 409_600.0 / file_bytes as f64, 1e-6);
+    assert!(model["dtypes"].is_object());
+    assert_eq!(
+        scratch.memory("audit-json", &option)["model_file_mib"],
+        file_bytes as f64 / MIB as f64
+    );
+    scratch.tacho(&["memory", "run.tacho", "--model", "absent.gguf"]).fails_with(&["absent.gguf"]);
+}
+
+#[test]
+fn without_maps_there_is_an_error_and_no_zero() {
+    let scratch = recorded(&["--no-maps"]);
+    scratch.tacho(&["memory", "run.tacho"]).fails_with(&["run.tacho", "--no-maps"]);
+    let memory = &scratch.summary("run.tacho", &[])["memory"];
+    assert_eq!((&memory["peak_pss_bytes"], &memory["classes"]), (&json!(null), &json!({})));
+}

@@ -1,0 +1,142 @@
+//! What a mapping is for, as far as its name tells. `docs/memory.md` has these rules as a table.
+
+use std::os::unix::ffi::OsStringExt;
+use std::path::{self, Path};
+
+const MODEL_EXTENSIONS: [&str; 7] =
+    ["l3r", "rknn", "rkllm", "gguf", "onnx", "safetensors", "tflite"];
+
+/// A class, split further wherever the audit layout's classes cut across it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Model,
+    Drm,
+    OtherDevice,
+    Heap,
+    Stack,
+    Anonymous,
+    SharedFile,
+    SharedAnonymous,
+    Libraries,
+    Files,
+}
+
+impl Class {
+    /// Its `class` and its `audit_class`.
+    pub fn names(self) -> (&'static str, &'static str) {
+        const OTHER: &str = "libraries_and_other_files";
+        match self {
+            Class::Model => ("model", "model"),
+            Class::Drm => ("device", "drm"),
+            Class::OtherDevice => ("device", OTHER),
+            Class::Heap => ("heap", "anonymous"),
+            Class::Stack => ("stack", "anonymous"),
+            Class::Anonymous => ("anonymous", "anonymous"),
+            Class::SharedFile => ("shared", OTHER),
+            Class::SharedAnonymous => ("shared", "anonymous"),
+            Class::Libraries => ("libraries", OTHER),
+            Class::Files => ("files", OTHER),
+        }
+    }
+
+    /// `executable` is the process's own, as the kernel names it.
+    pub fn of(name: &[u8], executable: &[u8], models: &Models) -> Class {
+        let path = undeleted(name);
+        let under = |prefixes: &[&str]| prefixes.iter().any(|it| path.starts_with(it.as_bytes()));
+        match path {
+            b"[heap]" => Class::Heap,
+            b"[stack]" => Class::Stack,
+            _ if under(&["[anon_shmem:"]) => Class::SharedAnonymous,
+            [] | [b'[', .., b']'] => Class::Anonymous,
+            _ if models.include(path) => Class::Model,
+            b"/dev/zero" => Class::SharedFile,
+            _ if under(&["/dev/shm/", "/memfd:", "/SYSV"]) => Class::SharedFile,
+            _ if under(&["/dev/dri/"]) => Class::Drm,
+            _ if under(&["/dev/", "/dmabuf:", "anon_inode:dmabuf"]) => Class::OtherDevice,
+            _ if path == undeleted(executable) || is_shared_object(path) => Class::Libraries,
+            _ => Class::Files,
+        }
+    }
+}
+
+/// The paths given with `--model`, as `smaps` would write them.
+#[derive(Default)]
+pub struct Models(Vec<Vec<u8>>);
+
+impl Models {
+    /// It need not exist: the target may have yet to fetch it, or have files of its own.
+    pub fn add(&mut self, path: &Path) {
+        for path in [path.canonicalize(), path::absolute(path)].into_iter().flatten() {
+            let path = path.into_os_string().into_vec();
+            self.0.push(path.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\\012"[..]));
+        }
+    }
+
+    fn include(&self, path: &[u8]) -> bool {
+        let is_within =
+            |model: &Vec<u8>| matches!(path.strip_prefix(&**model), Some([] | [b'/', ..]));
+        let extension = path.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
+        MODEL_EXTENSIONS.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(extension))
+            || self.0.iter().any(is_within)
+    }
+}
+
+fn undeleted(name: &[u8]) -> &[u8] {
+    name.strip_suffix(b" (deleted)").unwrap_or(name)
+}
+
+/// Whether it ends in `.so`, with any version after that.
+fn is_shared_object(path: &[u8]) -> bool {
+    let is_number = |part: &&[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
+    path.rsplit(|&byte| byte == b'.').find(|part| !is_number(part)) == Some(b"so")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_rule_that_fits_gives_the_class() {
+        let mut models = Models::default();
+        for path in ["/nowhere/weights.bin", "/nowhere/llm", "/nowhere/a\nb"] {
+            models.add(Path::new(path));
+        }
+        let cases: [(Class, &[&str]); 10] = [
+            (
+                Class::Model,
+                &[
+                    "/m/yolo v8.rknn (deleted)",
+                    "/dev/shm/Q4.GGUF",
+                    "/memfd:net.onnx (deleted)",
+                    "/nowhere/weights.bin",
+                    "/nowhere/llm/shard-1",
+                    "/nowhere/a\\012b",
+                ],
+            ),
+            (Class::Drm, &["/dev/dri/renderD129"]),
+            (Class::OtherDevice, &["/dev/rknpu", "/dev/zeros", "/dmabuf:", "anon_inode:dmabuf"]),
+            (Class::Heap, &["[heap]"]),
+            (Class::Stack, &["[stack]"]),
+            (Class::Anonymous, &["", "[vdso]", "[anon:net.onnx]"]),
+            (
+                Class::SharedFile,
+                &["/dev/zero (deleted)", "/dev/shm/a.so", "/SYSV00000000 (deleted)"],
+            ),
+            (Class::SharedAnonymous, &["[anon_shmem:ring]"]),
+            (Class::Libraries, &["/bin/app", "/lib/a.so", "/lib/libstdc++.so.6.0.30 (deleted)"]),
+            (
+                Class::Files,
+                &["/etc/ld.so.cache", "/a.so/b", "/a.gguf/b", "/a.sox", "/nowhere/llm2", "/x/[a]"],
+            ),
+        ];
+        for (class, names) in cases {
+            for name in names {
+                assert_eq!(
+                    Class::of(name.as_bytes(), b"/bin/app (deleted)", &models),
+                    class,
+                    "{name}"
+                );
+            }
+        }
+    }
+}
