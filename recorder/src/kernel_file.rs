@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 /// No kernel file that is read whole comes near this. A stand-in for one might never end.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -13,7 +12,7 @@ pub const MAX_BYTES: usize = 1 << 20;
 /// one system call is enough. `buffer` is reused, and grows to the longest text seen.
 pub fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
     loop {
-        let length = file.read_at(buffer, 0)?;
+        let length = rustix::io::pread(file, &mut buffer[..], 0)?;
         if length < buffer.len() {
             return Ok(&buffer[..length]);
         }

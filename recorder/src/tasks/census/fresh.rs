@@ -3,9 +3,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::kernel_file::{integer, words};
+use crate::kernel_file::words;
 use crate::tasks::Pid;
-use crate::tasks::kernel::{Held, ProcFile, View};
+use crate::tasks::kernel::{Held, ProcFile, View, count};
 use crate::tasks::round::Round;
 
 /// With more than this many to try, listing /proc is cheaper.
@@ -33,7 +33,7 @@ impl Counter {
         if round.facts.view != View::Own {
             return None;
         }
-        let last_pid = |text: &[u8]| integer(words(text).nth(4)?)?.try_into().ok();
+        let last_pid = |text: &[u8]| count(words(text).nth(4)?);
         let last: Pid = round.kernel.parse(ProcFile::Loadavg, &mut self.file, last_pid).ok()?;
         let [after, previous] = self.before.unwrap_or([last; 2]);
         self.before = Some([previous, last]);

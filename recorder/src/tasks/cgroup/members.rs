@@ -8,8 +8,9 @@ use std::path::PathBuf;
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir};
 
-use crate::kernel_file::{integer, words};
+use crate::kernel_file::words;
 use crate::tasks::Pid;
+use crate::tasks::kernel::count;
 
 const MAX_DEPTH: u32 = 16;
 /// Room for every pid that a kernel can have.
@@ -32,7 +33,7 @@ impl Members {
         let folder = open(CWD, &*self.folder, OFlags::DIRECTORY)?;
         gather(folder.as_fd(), MAX_DEPTH, &mut self.text)?;
         // A process outside our pid namespace is listed as 0.
-        let numbers = words(&self.text).filter_map(|word| Pid::try_from(integer(word)?).ok());
+        let numbers = words(&self.text).filter_map(count::<Pid>);
         pids.extend(numbers.filter(|&pid| pid > 0));
         Ok(())
     }

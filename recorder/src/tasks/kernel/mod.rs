@@ -8,7 +8,7 @@ use std::{fmt, io};
 pub use self::mounted::{Held, Mounted};
 pub use self::stat::{Name, Spent, Stat};
 use super::Pid;
-use crate::kernel_file::{integer, words};
+use crate::kernel_file::words;
 
 pub trait Kernel {
     fn facts(&self) -> Facts;
@@ -135,19 +135,27 @@ impl dyn Kernel + '_ {
     /// The last number on one line of a process's `status`.
     pub fn status_id(&mut self, pid: Pid, key: &[u8]) -> Option<Pid> {
         let text = self.read(ProcFile::Process(pid, "status"), &mut Held::default()).ok()?;
-        integer(words(line_after(text, key)?).last()?)?.try_into().ok()
+        count(words(line_after(text, key)?).last()?)
     }
 }
 
 /// The rest of the line that starts with `key`.
-pub fn line_after<'a>(text: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
-    let at = memchr::memmem::find_iter(text, key).find(|&at| at == 0 || text[at - 1] == b'\n')?;
-    text[at + key.len()..].split(|&byte| byte == b'\n').next()
+fn line_after<'a>(text: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
+    text.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(key))
 }
 
 /// The count on the line that starts with `key`.
 pub fn count_after(text: &[u8], key: &[u8]) -> Option<i64> {
-    integer(words(line_after(text, key)?).next()?).filter(|&count| count >= 0)
+    count(words(line_after(text, key)?).next()?)
+}
+
+/// A number with no sign, which is all that the kernel writes for a count.
+pub fn count<T: TryFrom<u64>>(word: &[u8]) -> Option<T> {
+    word.first()?;
+    let number = word.iter().try_fold(0u64, |number, &byte| {
+        number.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
+    });
+    number?.try_into().ok()
 }
 
 #[cfg(test)]

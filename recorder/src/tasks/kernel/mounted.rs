@@ -12,9 +12,9 @@ use std::rc::Rc;
 use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC, RawDir};
 use rustix::process::Resource;
 
-use super::{Facts, Kernel, ProcFile, View};
+use super::{Facts, Kernel, ProcFile, View, count};
 use crate::clock::{Clock, KernelClock};
-use crate::kernel_file::{integer, reread, words};
+use crate::kernel_file::{reread, words};
 use crate::sys;
 use crate::tasks::Pid;
 
@@ -144,5 +144,5 @@ impl Kernel for Mounted {
 }
 
 fn id(name: &[u8]) -> Option<Pid> {
-    integer(name)?.try_into().ok().filter(|&id| id > 0)
+    count(name).filter(|&id| id > 0)
 }

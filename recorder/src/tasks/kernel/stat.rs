@@ -88,9 +88,9 @@ impl Stat {
         // Numbered as in proc_pid_stat(5).
         let mut fields: [&[u8]; 53] = [&[]; 53];
         fields[3..].iter_mut().zip(words(&text[close + 1..])).for_each(|(to, word)| *to = word);
-        let bits = |field: usize| decimal(fields[field]);
-        let count = |field| i64::try_from(bits(field)?).ok();
-        let id = |field| Pid::try_from(bits(field)?).ok();
+        let bits = |field: usize| super::count::<u64>(fields[field]);
+        let count = |field: usize| super::count::<i64>(fields[field]);
+        let id = |field: usize| super::count::<Pid>(fields[field]);
         let spent = |user, system, minor, major| {
             Some(Spent {
                 user_ticks: count(user)?,
@@ -130,13 +130,6 @@ impl Stat {
     pub fn is_zombie(&self) -> bool {
         self.is_dead() && self.threads <= 1
     }
-}
-
-fn decimal(word: &[u8]) -> Option<u64> {
-    word.first()?;
-    word.iter().try_fold(0u64, |number, &byte| {
-        number.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
-    })
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
 use crate::tasks::Pid;
-use crate::tasks::kernel::{Held, ProcFile, Stat, Unread, count_after};
+use crate::tasks::kernel::{Held, ProcFile, Stat, Unread, View, count_after};
 use crate::tasks::round::Round;
 
 pub struct Memory {
@@ -17,8 +17,9 @@ pub struct Memory {
     swap: SeriesId,
 }
 
+#[derive(Default)]
 struct Status {
-    rss_kib: i64,
+    rss_kib: Option<i64>,
     peak_kib: Option<i64>,
     swap_kib: Option<i64>,
 }
@@ -26,7 +27,7 @@ struct Status {
 impl Status {
     fn parse(text: &[u8]) -> Option<Self> {
         Some(Status {
-            rss_kib: count_after(text, b"VmRSS:")?,
+            rss_kib: Some(count_after(text, b"VmRSS:")?),
             peak_kib: count_after(text, b"VmHWM:"),
             swap_kib: count_after(text, b"VmSwap:"),
         })
@@ -51,22 +52,31 @@ impl Memory {
         if status.is_err() && (stat.is_dead() || self.witness != pid) {
             status = self.read_through_any_thread(round, pid);
         }
-        let reason = match &status {
-            Err(Unread::Malformed) | Ok(_) => "not in its status file",
-            Err(fault) => fault.reason(),
-        };
-        let status = status.ok();
-        let coarse_kib = stat.rss_pages.map(|pages| pages.saturating_mul(round.facts.page_kib));
-        self.rss_kib =
-            status.as_ref().map(|status| status.rss_kib).or(coarse_kib.filter(|_| !stat.is_dead()));
-        self.swap_kib = status.as_ref().and_then(|status| status.swap_kib);
-        let peak_kib = status.and_then(|status| status.peak_kib);
-        for (series, kib) in
-            [(self.rss, self.rss_kib), (self.peak_rss, peak_kib), (self.swap, self.swap_kib)]
+        let is_real = round.facts.view != View::Folder;
+        match status {
+            Ok(status) => self.write(round.capture, status, "not in its status file"),
+            // It is the kernel's own thread, or has let go of its memory on the way out.
+            Err(Unread::Absent | Unread::Malformed) if is_real => {
+                (self.rss_kib, self.swap_kib) = (Some(0), Some(0));
+                round.capture.set(self.rss, 0);
+                round.capture.set(self.swap, 0);
+            }
+            Err(fault) => {
+                let pages = stat.rss_pages.filter(|_| !stat.is_dead());
+                let rss_kib = pages.map(|pages| pages.saturating_mul(round.facts.page_kib));
+                self.write(round.capture, Status { rss_kib, ..Status::default() }, fault.reason());
+            }
+        }
+    }
+
+    fn write(&mut self, capture: &mut Writer, status: Status, why_not: &str) {
+        let Status { rss_kib, peak_kib, swap_kib } = status;
+        (self.rss_kib, self.swap_kib) = (rss_kib, swap_kib);
+        for (series, kib) in [(self.rss, rss_kib), (self.peak_rss, peak_kib), (self.swap, swap_kib)]
         {
             match kib {
-                Some(kib) => round.capture.set(series, kib),
-                None => round.capture.gap(series, reason),
+                Some(kib) => capture.set(series, kib),
+                None => capture.gap(series, why_not),
             }
         }
     }

@@ -18,7 +18,7 @@ use super::{Exit, Pid};
 /// A process that doesn't run can still lose pages, or its parent.
 const IDLE_REFRESH_US: i64 = 2_000_000;
 /// A thread that doesn't run can still be renamed.
-const FULL_REFRESH_US: i64 = 10_000_000;
+const FULL_REFRESH_US: i64 = 30_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Life {

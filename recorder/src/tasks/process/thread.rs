@@ -2,9 +2,9 @@
 
 use tachograph_schema::{Attributes, EntityId, SeriesId};
 
-use crate::kernel_file::{integer, words};
+use crate::kernel_file::words;
 use crate::tasks::Pid;
-use crate::tasks::kernel::{Held, Name, ProcFile, Stat, Unread};
+use crate::tasks::kernel::{Held, Name, ProcFile, Stat, Unread, count};
 use crate::tasks::round::Round;
 
 /// The files of one thread.
@@ -61,7 +61,7 @@ impl Files {
     fn read_schedstat(&mut self, round: &mut Round) -> Result<(i64, i64), Unread> {
         let file = ProcFile::Thread(self.pid, self.tid, "schedstat");
         round.kernel.parse(file, &mut self.schedstat, |text| {
-            let mut times = words(text).map(|word| integer(word).filter(|&ns| ns >= 0));
+            let mut times = words(text).map(count);
             Some((times.next()??, times.next()??))
         })
     }

@@ -1,0 +1,99 @@
+//! Which pids are worth a look in one sample.
+
+use std::collections::HashMap;
+
+use super::fresh::{self, Fresh};
+use super::rule::Rule;
+use crate::tasks::Pid;
+use crate::tasks::kernel::View;
+use crate::tasks::process::Life;
+use crate::tasks::round::Round;
+use crate::tasks::table::Table;
+
+/// How often every process is listed, in case this is a container whose `loadavg` is made up.
+const LISTING_US: i64 = 10_000_000;
+/// The same where an exec or a move to another cgroup, which no new pid announces, makes a member.
+const FOLLOWING_US: i64 = 1_000_000;
+
+#[derive(Default)]
+pub struct Scan {
+    pub strangers: HashMap<Pid, Stranger>,
+    pids: fresh::Counter,
+    next_listing_us: i64,
+}
+
+/// A process that has been judged not to belong.
+pub struct Stranger {
+    pub start_ticks: i64,
+    pub parent: Pid,
+    /// What it has used so far is no news, should it ever join.
+    pub is_old: bool,
+    /// Its CPU time just before it was judged. It cannot have changed unless that has.
+    pub cpu_ns: Option<i64>,
+    pub judged_in: u64,
+}
+
+impl Scan {
+    /// Leaves those pids in `round.ids`.
+    pub fn choose(&mut self, round: &mut Round, table: &mut Table, rule: &mut Rule) {
+        let fresh = self.pids.advance(round);
+        let follows = rule.admits_strangers();
+        let is_due = round.now_us >= self.next_listing_us || round.is_full;
+        if is_due {
+            self.next_listing_us = round.now_us + if follows { FOLLOWING_US } else { LISTING_US };
+        }
+        round.ids.clear();
+        if let Rule::Cgroup(members) = rule {
+            if (is_due || !fresh.is_some_and(Fresh::is_empty)) && members.list(round.ids).is_ok() {
+                self.dismiss_unlisted(round, table);
+            }
+        } else if let Some(pids) = fresh.and_then(Fresh::few).filter(|_| !is_due) {
+            // Most are threads, or have gone already. Only a live process has a clock.
+            let pids = pids.filter(|&pid| round.kernel.cpu_ns(pid).is_some());
+            let is_just_judged = |pid: &Pid| {
+                self.strangers.get(pid).is_some_and(|known| known.judged_in + 1 == round.number)
+            };
+            round.ids.extend(pids.filter(|pid| follows || !is_just_judged(pid)));
+        } else if round.kernel.list(None, round.ids).is_ok() {
+            self.pass_over_strangers(round, fresh, is_due && follows);
+            // /proc may hide a process from its listing and still answer for it.
+            if round.is_first() {
+                round.ids.extend(rule.named_pids());
+            }
+        }
+    }
+
+    /// Thins out a listing of every process.
+    fn pass_over_strangers(
+        &mut self,
+        round: &mut Round,
+        fresh: Option<Fresh>,
+        unless_they_ran: bool,
+    ) {
+        round.ids.sort_unstable();
+        self.strangers.retain(|pid, _| round.ids.binary_search(pid).is_ok());
+        round.ids.retain(|&pid| {
+            let Some(stranger) = self.strangers.get(&pid) else { return true };
+            let may_be_another =
+                round.facts.view == View::Folder || fresh.is_some_and(|fresh| fresh.contains(pid));
+            let mut ran = || round.kernel.cpu_ns(pid).is_none_or(|ns| Some(ns) != stranger.cpu_ns);
+            may_be_another || unless_they_ran && ran()
+        });
+    }
+
+    /// Marks as gone the processes that a cgroup no longer lists. One that comes back is old.
+    fn dismiss_unlisted(&mut self, round: &mut Round, table: &mut Table) {
+        round.ids.sort_unstable();
+        self.strangers.retain(|&pid, _| round.kernel.cpu_ns(pid).is_some());
+        for process in table.iter_mut().filter(|process| process.life == Life::Running) {
+            if round.ids.binary_search(&process.pid).is_err() {
+                process.life = Life::Gone;
+                let (start_ticks, judged_in) = (process.stat().start_ticks, round.number);
+                // With no parent, only a listing can bring it back.
+                let left =
+                    Stranger { start_ticks, parent: 0, is_old: true, cpu_ns: None, judged_in };
+                self.strangers.insert(process.pid, left);
+            }
+        }
+    }
+}
