@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .measure import Row
 
-NOT_TOPICS = {"__main__", "measure"}
+NOT_TOPICS = {"__main__", "measure", "processes"}
 
 
 def main() -> int:

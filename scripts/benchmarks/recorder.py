@@ -1,0 +1,221 @@
+"""What a sample costs, beside pidstat, atop, psrecord and a loop that only wakes up.
+
+All run side by side on one target, at 10 Hz and out of step, and start-up is left out. pidstat
+and atop take no interval below a second, so each is sent the signal that makes it take a sample.
+"""
+
+import contextlib
+import os
+import signal
+import statistics
+import struct
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .measure import MB, RECORDER, ROOT, Row, need_packages
+from .processes import Process, ask, build, cpu_us, memory_bytes, running, samples
+
+HZ = 10
+SETTLE_S = 3
+
+
+@dataclass(frozen=True)
+class Monitor:
+    name: str
+    command: list[object]
+    output: Path
+    # The share of the samples asked for that it took, given how many those were.
+    share: Callable[[int], float] = lambda asked: 1
+    nudge: signal.Signals | None = None
+    stdout: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    cpu_us: float
+    stored_bytes: float
+    peak_bytes: int
+
+
+def recorder(scratch: Path, *options: object) -> Monitor:
+    capture = scratch / "run.tacho"
+
+    def share(_asked: int) -> float:
+        taken, missed = samples(capture)
+        return taken / (taken + missed)
+
+    return Monitor("tacho-record", [RECORDER, "--force", "-o", capture, *options], capture, share)
+
+
+def pidstat(scratch: Path, pid: int) -> Monitor:
+    log = scratch / "pidstat.log"
+    command: list[object] = ["pidstat", "-t", "-u", "-r", "-w", "-p", pid, 3600]
+    return Monitor(
+        "`pidstat -t -u -r -w`",
+        command,
+        log,
+        share=lambda asked: min(1, log.read_text().count("%usr") / asked),
+        nudge=signal.SIGALRM,
+        stdout=True,
+    )
+
+
+def atop(scratch: Path) -> Monitor:
+    log = scratch / "atop.raw"
+    log.unlink(missing_ok=True)
+
+    def share(asked: int) -> float:
+        return min(1, subprocess.check_output(["atop", "-r", log, "-PCPL"]).count(b"SEP") / asked)
+
+    # Otherwise it would turn on process accounting for the whole machine.
+    command: list[object] = ["env", "ATOPACCT=", "atop", "-w", log, 3600]
+    return Monitor("`atop -w`", command, log, share, signal.SIGUSR1)
+
+
+def psrecord(scratch: Path, pid: int) -> Monitor:
+    script = "source scripts/setup.sh && need_python psrecord psrecord==1.4 && command -v psrecord"
+    program = subprocess.check_output(["bash", "-c", script], cwd=ROOT, text=True).strip()
+    log = scratch / "psrecord.log"
+    command: list[object] = [program, pid, "--interval", 1 / HZ, "--include-children", "--log", log]
+    return Monitor("psrecord", command, log, lambda asked: log.read_text().count("\n") / asked)
+
+
+def compare(monitors: list[Monitor], seconds: int) -> list[Result]:
+    def nudge_for(ticks: int) -> None:
+        start = time.monotonic()
+        for tick in range(ticks):
+            for turn, (monitor, process) in enumerate(pairs):
+                if monitor.nudge:
+                    time.sleep(max(0, start + (tick + turn / len(pairs)) / HZ - time.monotonic()))
+                    process.send_signal(monitor.nudge)
+        time.sleep(max(0, start + ticks / HZ - time.monotonic()))
+
+    pairs: list[tuple[Monitor, Process]] = []
+    with contextlib.ExitStack() as stack:
+        for monitor in monitors:
+            started = running(*monitor.command, output=monitor.output if monitor.stdout else None)
+            pairs.append((monitor, stack.enter_context(started)))
+            time.sleep(1 / HZ / len(monitors))
+        # A signal would kill a peer that has yet to set its handler.
+        time.sleep(1)
+        nudge_for(SETTLE_S * HZ)
+        before = [cpu_us(process) for _, process in pairs]
+        nudge_for(seconds * HZ)
+        spent = [cpu_us(process) - start for (_, process), start in zip(pairs, before, strict=True)]
+        peaks = [memory_bytes(process, "VmHWM") for _, process in pairs]
+    results = []
+    for monitor, spent_us, peak in zip(monitors, spent, peaks, strict=True):
+        asked = (SETTLE_S + seconds + (0 if monitor.nudge else 1)) * HZ
+        share = monitor.share(asked)
+        stored = monitor.output.stat().st_size / (asked * share)
+        results.append(Result(spent_us / (seconds * HZ * share), stored, peak))
+    return results
+
+
+def against(case: str, ours: Result, peer: Monitor, theirs: Result, times: int = 0) -> Row:
+    ratio = theirs.cpu_us / ours.cpu_us
+    measured = f"{ours.cpu_us:.0f} µs a sample; {theirs.cpu_us:.0f} µs, {ratio:.1f} times as much"
+    if not times:
+        return Row(f"{case}, beside {peer.name}", measured)
+    return Row(f"{case}, beside {peer.name}", measured, f"{times} times", ratio >= times)
+
+
+@contextlib.contextmanager
+def threads(scratch: Path, total: int, active: int) -> Iterator[int]:
+    with running(build(scratch, "threads"), total, active) as workload:
+        ask(workload)
+        yield workload.pid
+
+
+def main_case(scratch: Path) -> Iterator[Row]:
+    case = "64 threads, 4 active"
+    with threads(scratch, 64, 4) as pid:
+        floor = Monitor("floor", [build(scratch, "floor")], scratch / "floor.log", stdout=True)
+        peers = [pidstat(scratch, pid), psrecord(scratch, pid)]
+        # A whole segment, so that its opening description counts in the size.
+        ours, woken, *theirs = compare([recorder(scratch, "--pid", pid), floor, *peers], 55)
+    yield against(case, ours, peers[0], theirs[0], 20)
+    yield against(case, ours, peers[1], theirs[1])
+    yield Row("A loop that only wakes up", f"{woken.cpu_us:.0f} µs a sample")
+    size = f"{ours.stored_bytes:.1f} bytes a sample"
+    yield Row(f"{case}, capture", size, "60 bytes", ours.stored_bytes <= 60)
+    peak = f"{ours.peak_bytes / MB:.2f} MB"
+    yield Row(f"{case}, peak RSS of this build", peak, "4 MB", ours.peak_bytes <= 4 * MB)
+
+
+def other_cases(scratch: Path) -> Iterator[Row]:
+    for total, active, times in [(1000, 4, 60), (64, 64, 3)]:
+        with threads(scratch, total, active) as pid:
+            peer = pidstat(scratch, pid)
+            ours, theirs = compare([recorder(scratch, "--pid", pid), peer], 20)
+        yield against(f"{total:,} threads, {active} active", ours, peer, theirs, times)
+    with threads(scratch, 64, 4):
+        peer = atop(scratch)
+        ours, theirs = compare([recorder(scratch, "--all"), peer], 20)
+    case = f"`--all`, {sum(entry.isdigit() for entry in os.listdir('/proc'))} processes"
+    yield against(case, ours, peer, theirs, 10)
+    yield Row(f"{case}, stored", f"{ours.stored_bytes:.0f} bytes; atop {theirs.stored_bytes:.0f}")
+
+
+def allocations(scratch: Path) -> Iterator[Row]:
+    count = scratch / "allocations"
+    count.write_bytes(bytes(16))
+    library = build(scratch, "count_allocations", "-shared", "-fPIC")
+    env = {"LD_PRELOAD": str(library), "ALLOCATIONS": str(count)}
+    with (
+        threads(scratch, 64, 4) as pid,
+        running(*recorder(scratch, "--pid", pid).command, env=env),
+    ):
+        # Buffers reach their size within the first few flushes.
+        time.sleep(7)
+        before = struct.unpack("2q", count.read_bytes())
+        time.sleep(10)
+        after = struct.unpack("2q", count.read_bytes())
+    assert any(before), "the library counted nothing"
+    sampling, others = (later - earlier for earlier, later in zip(before, after, strict=True))
+    yield Row("Allocations in 100 steady samples and 5 flushes", str(sampling), "0", sampling == 0)
+    yield Row("Allocations by the other threads meanwhile", str(others))
+
+
+def slowdown(scratch: Path, kind: str) -> Row:
+    """Compares the work done in half-seconds with the recorder running, and stopped."""
+
+    def rate(state: signal.Signals) -> float:
+        watcher.send_signal(state)
+        units, us = ask(target)
+        time.sleep(0.5)
+        later_units, later_us = ask(target)
+        return (later_units - units) / (later_us - us)
+
+    losses = []
+    with (
+        running(build(scratch, "throughput"), kind) as target,
+        running(*recorder(scratch, "--pid", target.pid).command) as watcher,
+    ):
+        time.sleep(SETTLE_S)
+        for _ in range(30):
+            # This order cancels a steady drift in the machine's speed.
+            on, off, off_again, on_again = map(
+                rate, [signal.SIGCONT, signal.SIGSTOP, signal.SIGSTOP, signal.SIGCONT]
+            )
+            losses.append(100 * (1 - (on + on_again) / (off + off_again)))
+    mean = statistics.mean(losses)
+    margin = 2.045 * statistics.stdev(losses) / len(losses) ** 0.5  # Student's t, 29 degrees
+    measured = f"{mean:.2f}% ± {margin:.2f} (95% confidence)"
+    is_clear = abs(mean - 0.5) > margin
+    if not is_clear:
+        measured += ", too noisy to tell"
+    met = mean < 0.5 if is_clear else None
+    return Row(f"Slowdown of a target bound by {kind}", measured, "under 0.5%", met)
+
+
+def run(scratch: Path) -> Iterator[Row]:
+    need_packages("sysstat", "atop", "libc6-dev")
+    yield from main_case(scratch)
+    yield from other_cases(scratch)
+    yield from allocations(scratch)
+    yield slowdown(scratch, "cpu")
+    yield slowdown(scratch, "mmap")
