@@ -46,9 +46,11 @@ pub struct Launched {
 
 impl Launched {
     /// `command` is not empty.
-    pub fn start(command: &[OsString]) -> Result<Self, CannotRun> {
+    pub fn start(command: &[OsString], marks: &Path) -> Result<Self, CannotRun> {
         let (program, arguments) = (&command[0], &command[1..]);
-        let spawn = |command: &mut Command| inherited::pass_on(command).args(arguments).spawn();
+        let spawn = |command: &mut Command| {
+            inherited::pass_on(command).args(arguments).env("TACHO_MARKS", marks).spawn()
+        };
         let child = spawn(&mut Command::new(program)).or_else(|error| match error.raw_os_error() {
             // A script with no `#!` line. glibc hands it to the shell by itself, but musl does not.
             Some(libc::ENOEXEC) => {

@@ -9,6 +9,7 @@ mod cost;
 mod kernel_file;
 mod launch;
 mod maps;
+mod marks;
 mod messages;
 mod metadata;
 mod options;

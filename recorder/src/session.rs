@@ -11,6 +11,7 @@ use tachograph_schema::Attributes;
 use crate::clock::{self, KernelClock};
 use crate::cost::OwnMemory;
 use crate::launch::{self, Launched};
+use crate::marks::Marks;
 use crate::options::{Every, Mode, Options};
 use crate::recording::Recording;
 use crate::sink::{Rotation, Sink, Store};
@@ -22,6 +23,9 @@ use crate::target::Target;
 use crate::tasks::{self, Exit, Tree};
 use crate::{Outcome, board, messages, metadata, repeat};
 
+/// How often markers are thrown away, while a command outlives its recording.
+const DISCARD_US: i64 = 5_000_000;
+
 pub fn run(options: &Options) -> Result<Outcome> {
     let mut metadata = metadata::gather(options);
     // Cooling and opening a FIFO both wait. Ctrl-C must work then, so signals are taken over after.
@@ -32,13 +36,14 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let store = Store::open(options)?;
     let signals = Signals::take_over().context("cannot take over signals")?;
     let mut recording = start_recording(options, metadata, store)?;
+    recording.marks = Marks::open(options)?;
     let mut session = Session::start(options, signals, &mut recording)?;
 
     let reason = if options.once { "once" } else { session.record(options, &mut recording) };
-    let sink = recording.finish(session.target(), reason);
+    let (sink, mut marks) = recording.finish(session.target(), reason);
     session.target = None;
     let stored = sink.close(|| session.serve_signals()).inspect_err(|error| messages::note(error));
-    Ok(match session.wait_for_command() {
+    Ok(match session.wait_for_command(&mut marks) {
         Some(status) if !status.success() => status.into(),
         _ if stored.is_err() => Outcome::RecordingFailed,
         _ => Outcome::Code(0),
@@ -96,7 +101,7 @@ impl Session {
             Mode::All => tasks::Target::All,
             Mode::Launch => {
                 let born_us = clock::now_us();
-                let pid = session.launch(options)?;
+                let pid = session.launch(options, &recording.marks)?;
                 tasks::Target::Launched { pid: pid as i32, born_us }
             }
         };
@@ -122,7 +127,7 @@ impl Session {
         Ok(session)
     }
 
-    fn launch(&mut self, options: &Options) -> Result<u32> {
+    fn launch(&mut self, options: &Options, marks: &Marks) -> Result<u32> {
         if let Some(engine) = launch::container_client(&options.command) {
             messages::note(format_args!(
                 "this records only the {engine} client, not the container. Start the container, then \
@@ -133,7 +138,7 @@ impl Session {
         if let Err(error) = rustix::process::set_child_subreaper(Some(rustix::process::getpid())) {
             messages::note(format_args!("cannot adopt orphans, so some may be missed: {error}"));
         }
-        let pid = self.command.insert(Launched::start(&options.command)?).pid;
+        let pid = self.command.insert(Launched::start(&options.command, marks.path())?).pid;
         self.inherited_rss_kib = OwnMemory::open().peak_rss_kib();
         inherited::release_descriptors();
         Ok(pid)
@@ -158,7 +163,13 @@ impl Session {
             if recording.cannot_be_stored() {
                 return "output";
             }
-            if let Some(signal) = self.signals.wait(due_us.min(end_us) - clock::now_us()) {
+            let timeout_us = due_us.min(end_us) - clock::now_us();
+            let (signal, marked) =
+                self.signals.wait_beside(recording.marks.descriptor(), timeout_us);
+            if marked {
+                recording.marks.wake(clock::now_us());
+            }
+            if let Some(signal) = signal {
                 if self.handle(signal, Some(recording)) {
                     return "signal";
                 }
@@ -182,9 +193,10 @@ impl Session {
         true
     }
 
-    fn wait_for_command(&mut self) -> Option<ExitStatus> {
+    fn wait_for_command(&mut self, marks: &mut Marks) -> Option<ExitStatus> {
         while self.command.is_some() {
-            if let Some(signal) = self.signals.wait(i64::MAX) {
+            marks.discard();
+            if let Some(signal) = self.signals.wait(DISCARD_US) {
                 self.handle(signal, None);
             }
         }

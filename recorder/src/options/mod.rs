@@ -11,6 +11,7 @@ use clap::{ArgGroup, Parser, value_parser};
 
 pub use self::quantity::Every;
 use crate::board::{self, CustomSensor};
+use crate::marks::Rule;
 use crate::probe::Probe;
 
 const USAGE: &str = "tacho-record [OPTIONS] [-- COMMAND [ARGS]...]
@@ -104,6 +105,19 @@ pub struct Options {
     /// Leave out command lines, which may hold secrets
     #[arg(long)]
     pub no_cmdline: bool,
+
+    /// Read markers that are appended to this file [default: a temporary one, in $TACHO_MARKS]
+    #[arg(long, value_name = "FILE")]
+    pub marks: Option<PathBuf>,
+
+    /// Make markers of this log's new lines, as --mark-on says (repeatable)
+    #[arg(long = "watch-log", value_name = "FILE", requires = "rules")]
+    pub logs: Vec<PathBuf>,
+
+    /// A line that holds TEXT gives MARKER, as in 'Loading=begin load' (repeatable)
+    #[arg(long = "mark-on", value_name = "TEXT=MARKER", requires = "logs")]
+    #[arg(allow_hyphen_values = true)]
+    pub rules: Vec<Rule>,
 
     /// A label for comparing and grouping runs (repeatable)
     #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = quantity::tag)]

@@ -1,16 +1,21 @@
-//! One recording: what is sampled when, and when it is flushed. It never waits for anything.
+//! One recording: what is sampled when, and when it is flushed. It waits for nothing until its end.
 
 use anyhow::Result;
 use tachograph_schema::{Attributes, Writer};
 
 use crate::clock::{Anchor, Clock};
 use crate::cost::Cost;
+use crate::marks::Marks;
 use crate::metadata;
 use crate::schedule::Cadence;
 use crate::sink::Sink;
 use crate::source::Source;
 
+/// The kernel's CPU clocks move a tick at a time, so samples closer than this show only noise.
+const CLOSEST_SAMPLES_US: i64 = 5_000;
+
 pub struct Recording<C> {
+    pub marks: Marks,
     capture: Writer,
     clock: C,
     start_us: i64,
@@ -19,6 +24,7 @@ pub struct Recording<C> {
     sources: Vec<(Box<dyn Source>, Cadence)>,
     /// The target is lent for each call, since its owner also tells it of deaths.
     target_cadence: Option<Cadence>,
+    target_sampled_us: i64,
     sink: Sink,
     flush_us: i64,
     flush_cadence: Cadence,
@@ -38,6 +44,8 @@ impl<C: Clock> Recording<C> {
             start_us,
             sources: Vec::new(),
             target_cadence: None,
+            target_sampled_us: start_us,
+            marks: Marks::none(),
             sink,
             flush_us,
             flush_cadence: Cadence::new(start_us),
@@ -62,13 +70,18 @@ impl<C: Clock> Recording<C> {
 
     /// Does whatever is due, and says when to call again at the latest.
     pub fn tick(&mut self, target: Option<&mut dyn Source>) -> i64 {
+        let is_edge = self.read_marks();
         let moment = self.clock.moment();
         if !self.anchor.holds(moment) {
             self.anchor = Anchor::write(self.capture(), moment);
         }
         if let Some(target) = target {
             let cadence = self.target_cadence.get_or_insert(Cadence::new(self.start_us));
-            if cadence.take(moment.now_us, target.interval_us()) {
+            let nearest_us =
+                (moment.now_us - self.target_sampled_us).min(cadence.due_us() - moment.now_us);
+            let is_extra = is_edge && nearest_us >= CLOSEST_SAMPLES_US;
+            if cadence.take(moment.now_us, target.interval_us()) || is_extra {
+                self.target_sampled_us = moment.now_us;
                 target.sample(self.capture(), moment.now_us);
             }
         }
@@ -85,7 +98,7 @@ impl<C: Clock> Recording<C> {
             self.flush();
         }
         let flush = self.unflushed.then_some(&self.flush_cadence);
-        self.cadences().chain(flush).map(Cadence::due_us).min().unwrap_or(i64::MAX)
+        self.cadences().chain(flush).map(Cadence::due_us).fold(self.marks.due_us(), i64::min)
     }
 
     pub fn cannot_be_stored(&self) -> bool {
@@ -93,21 +106,41 @@ impl<C: Clock> Recording<C> {
     }
 
     /// Takes the last samples and ends the capture. The sink may still be storing it.
-    pub fn finish(mut self, target: Option<&mut dyn Source>, reason: &str) -> Sink {
+    pub fn finish(mut self, target: Option<&mut dyn Source>, reason: &str) -> (Sink, Marks) {
         self.touch();
+        self.marks.finish(&mut self.capture, self.clock.now_us());
         if let Some(target) = target {
             target.finish(&mut self.capture, self.clock.now_us());
         }
         for (source, _) in &mut self.sources {
             source.finish(&mut self.capture, self.clock.now_us());
         }
+        while self.marks.is_behind() {
+            let wait_us = (self.marks.due_us() - self.clock.now_us()).max(0);
+            std::thread::sleep(std::time::Duration::from_micros(wait_us as u64));
+            self.read_marks();
+            if self.capture.is_full() {
+                self.flush();
+            }
+        }
         if self.sink.needs_segment(&self.capture) {
             self.flush();
         }
+        self.touch();
         let now_us = self.close_chunk();
         self.capture.event(now_us, "end", None, Attributes::new().with("reason", reason));
         self.sink.finish(&mut self.capture, now_us);
-        self.sink
+        (self.sink, self.marks)
+    }
+
+    /// Says whether a phase has just begun or ended.
+    fn read_marks(&mut self) -> bool {
+        let now_us = self.clock.now_us();
+        if !self.marks.is_due(now_us, || self.sink.is_backed_up()) {
+            return false;
+        }
+        self.touch();
+        self.marks.read(&mut self.capture, now_us, self.start_us)
     }
 
     fn cadences(&self) -> impl Iterator<Item = &Cadence> {
@@ -116,8 +149,14 @@ impl<C: Clock> Recording<C> {
 
     /// Comes before any writing. A chunk can become the start of a segment only while it is empty.
     fn touch(&mut self) {
-        if !std::mem::replace(&mut self.unflushed, true) && self.sink.needs_segment(&self.capture) {
+        if std::mem::replace(&mut self.unflushed, true) {
+            return;
+        }
+        if self.sink.needs_segment(&self.capture) {
             self.capture.end_segment();
+        }
+        if self.capture.starts_segment() {
+            self.marks.restate(&mut self.capture, self.clock.now_us());
         }
     }
 
@@ -133,6 +172,7 @@ impl<C: Clock> Recording<C> {
         if self.capture.starts_segment() || !self.anchor.holds(moment) {
             self.anchor = Anchor::write(&mut self.capture, moment);
         }
+        self.marks.store(&mut self.capture, moment.now_us);
         let missed = self.cadences().next().map_or(0, |cadence| cadence.missed);
         self.cost.sample(&mut self.capture, moment.now_us, missed);
         moment.now_us

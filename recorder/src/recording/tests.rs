@@ -57,7 +57,7 @@ fn record(steps: &[[i64; 3]]) -> Vec<Segment> {
         assert_eq!(recording.tick(None), clock.get().now_us + SECOND);
     }
     pass([1, 1, 1]);
-    recording.finish(None, "test").close(|| true).unwrap();
+    recording.finish(None, "test").0.close(|| true).unwrap();
 
     let decode = |item| match item {
         Ok(Item::Segment(stored)) => stored.decode().unwrap(),

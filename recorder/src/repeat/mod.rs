@@ -108,7 +108,7 @@ impl Series {
         }
         messages::note(name);
         messages::flush();
-        let status = self.see_through(Launched::start(command)?);
+        let status = self.see_through(Launched::start(command, crate::marks::NOWHERE.as_ref())?);
         if !status.success() {
             messages::note(format_args!("stopping, since {name} failed ({status})"));
         }

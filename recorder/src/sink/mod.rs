@@ -43,6 +43,11 @@ impl Sink {
         self.queue.state().stopped
     }
 
+    /// Whether chunks are piling up, so that what can wait should.
+    pub fn is_backed_up(&self) -> bool {
+        self.queue.state().is_backed_up()
+    }
+
     /// Whether chunks were lost, so that the one being built is useless and a segment must start.
     pub fn needs_segment(&self, capture: &Writer) -> bool {
         !capture.starts_segment() && self.queue.state().untold > 0

@@ -45,6 +45,10 @@ pub struct State {
 }
 
 impl State {
+    pub fn is_backed_up(&self) -> bool {
+        self.waiting.bytes.len() >= MAX_WAITING_BYTES / 4
+    }
+
     fn lose(&mut self, label: Label) {
         self.lost_chunks += 1;
         self.untold += 1 + label.tells_of;

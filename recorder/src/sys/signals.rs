@@ -4,7 +4,7 @@
 //! keeps for itself, and a launched command must inherit those unchanged too.
 
 use std::ffi::{c_int, c_ulong};
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{io, mem, ptr};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -43,12 +43,24 @@ impl Signals {
 
     /// The next signal, if one comes within `timeout_us`. It may give up early.
     pub fn wait(&self, timeout_us: i64) -> Option<Signal> {
+        self.wait_beside(None, timeout_us).0
+    }
+
+    /// Like [`wait`](Self::wait), but also returns once `other` is readable, and says if it is.
+    pub fn wait_beside(
+        &self,
+        other: Option<BorrowedFd>,
+        timeout_us: i64,
+    ) -> (Option<Signal>, bool) {
         let us = timeout_us.clamp(0, 3_600_000_000);
         let timeout = Timespec { tv_sec: us / 1_000_000, tv_nsec: (us % 1_000_000 * 1000) as _ };
-        match rustix::event::poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&timeout)) {
-            Ok(1..) => self.read(),
-            _ => None,
-        }
+        let own = self.0.as_fd();
+        let mut watched =
+            [own, other.unwrap_or(own)].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let _ =
+            rustix::event::poll(&mut watched[..1 + usize::from(other.is_some())], Some(&timeout));
+        let [signalled, readable] = watched.map(|fd| !fd.revents().is_empty());
+        (signalled.then(|| self.read()).flatten(), readable)
     }
 
     fn read(&self) -> Option<Signal> {

@@ -6,6 +6,7 @@ mod harness;
 mod launch;
 mod losses;
 mod maps;
+mod marks;
 mod options;
 mod probe;
 mod repeat;

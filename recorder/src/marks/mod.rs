@@ -1,0 +1,272 @@
+//! Markers: what a program says about its own phases, in a file of markers or in its log.
+//!
+//! A `watch` wakes the recorder, a `tail` gives it the new lines, `line` or a `rule` makes markers
+//! of them, and the `ledger` stores those.
+
+mod file;
+mod ledger;
+mod line;
+mod rule;
+mod tail;
+mod watch;
+
+use std::os::fd::BorrowedFd;
+use std::path::{Path, absolute};
+
+use anyhow::{Context, Result, ensure};
+use tachograph_schema::{Stamp, Writer};
+
+use self::file::MarkerFile;
+use self::ledger::{Ledger, Sighting};
+pub use self::rule::Rule;
+use self::tail::Tail;
+use self::watch::{Allowance, Watch};
+use crate::options::{Mode, Options};
+use crate::source::Presence;
+use crate::{clock, messages};
+
+/// Where a command that is not being recorded can write its markers.
+pub const NOWHERE: &str = "/dev/null";
+
+const POLL_US: i64 = 50_000;
+/// A watch misses some things, such as writes from another machine.
+const RECHECK_US: i64 = 1_000_000;
+/// How long a backlog waits for a store that has stalled.
+const PATIENCE_US: i64 = 10_000_000;
+const BUFFER_BYTES: usize = 32 << 10;
+/// A backlog is read this many buffers at a time, so that samples are not held up.
+const READS_AT_ONCE: usize = 4;
+/// More edges than this in one look are too brief for a sample to tell apart.
+const FEW_EDGES: u64 = 8;
+
+pub struct Marks {
+    file: Option<(MarkerFile, Tail)>,
+    logs: Vec<Tail>,
+    rules: Vec<Rule>,
+    buffer: Vec<u8>,
+    ledger: Ledger,
+    watch: Option<Watch>,
+    /// Whether every write since the last look would have woken the recorder.
+    is_watching: bool,
+    woken: bool,
+    wakes: Allowance,
+    samples: Allowance,
+    is_behind: bool,
+    waiting_since_us: Option<i64>,
+    due_us: i64,
+}
+
+impl Marks {
+    /// With no file to read, and so no cost.
+    pub fn none() -> Self {
+        Marks {
+            file: None,
+            logs: Vec::new(),
+            rules: Vec::new(),
+            buffer: Vec::new(),
+            ledger: Ledger::default(),
+            watch: None,
+            is_watching: false,
+            woken: false,
+            wakes: Allowance::default(),
+            samples: Allowance::default(),
+            is_behind: false,
+            waiting_since_us: None,
+            due_us: i64::MAX,
+        }
+    }
+
+    pub fn open(options: &Options) -> Result<Self> {
+        let is_launch = options.mode() == Mode::Launch;
+        let output = options.output.as_ref().and_then(|output| absolute(output).ok());
+        let locate = |path: &Path| {
+            let path = absolute(path)?;
+            ensure!(Some(&path) != output.as_ref(), "it is also the capture");
+            Ok(path)
+        };
+        let follow = |file: MarkerFile| Tail::from_end(file.path.clone()).map(|tail| (file, tail));
+        let logs = options.logs.iter().map(|path| {
+            let log = || Ok::<_, anyhow::Error>(Tail::from_end(locate(path)?)?);
+            log().with_context(|| format!("cannot use --watch-log {}", path.display()))
+        });
+        let logs = logs.collect::<Result<Vec<_>>>()?;
+        let file = match &options.marks {
+            Some(path) => {
+                let file = || Ok::<_, anyhow::Error>(follow(MarkerFile::named(locate(path)?)?)?);
+                Some(file().with_context(|| format!("cannot use --marks {}", path.display()))?)
+            }
+            None if is_launch => (MarkerFile::temporary().and_then(follow))
+                .inspect_err(|error| {
+                    messages::note(format_args!(
+                        "not recording markers: cannot make a temporary file: {error}. Set TMPDIR, \
+                         or give --marks"
+                    ));
+                })
+                .ok(),
+            None => None,
+        };
+        if file.is_none() && logs.is_empty() {
+            return Ok(Marks::none());
+        }
+        // A process that is older than the recording may tell of earlier times. One that counts
+        // in the wrong unit is out by a factor of a thousand.
+        let ledger = Ledger::new(if is_launch { clock::now_us() } else { clock::now_us() / 2 });
+        let (rules, buffer) = (options.rules.clone(), vec![0; BUFFER_BYTES]);
+        let watch = Some(Watch::new());
+        let mut marks = Marks { file, logs, rules, buffer, ledger, watch, ..Marks::none() };
+        marks.start_watching();
+        marks.schedule(clock::now_us(), 0);
+        Ok(marks)
+    }
+
+    /// For `$TACHO_MARKS`.
+    pub fn path(&self) -> &Path {
+        self.file.as_ref().map_or(Path::new(NOWHERE), |(file, _)| &file.path)
+    }
+
+    /// Wait for this to be readable, and then call [`wake`](Self::wake).
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.watch.as_ref()?.descriptor()
+    }
+
+    pub fn wake(&mut self, now_us: i64) {
+        self.watch.iter().for_each(Watch::acknowledge);
+        self.wakes.take(now_us);
+        (self.woken, self.due_us) = (true, now_us);
+        if !self.wakes.has_any(now_us) {
+            self.watch.iter_mut().for_each(Watch::clear);
+        }
+    }
+
+    /// When to [`read`](Self::read) next.
+    pub fn due_us(&self) -> i64 {
+        self.due_us
+    }
+
+    /// While the store is busy, a backlog is safer in its file than in chunks that may be dropped.
+    pub fn is_due(&mut self, now_us: i64, store_is_busy: impl FnOnce() -> bool) -> bool {
+        if now_us < self.due_us {
+            return false;
+        }
+        if !self.is_behind || !store_is_busy() {
+            self.waiting_since_us = None;
+        } else if now_us - *self.waiting_since_us.get_or_insert(now_us) < PATIENCE_US {
+            self.due_us = now_us + POLL_US / 10;
+            return false;
+        }
+        true
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.is_behind
+    }
+
+    /// Takes new lines, and says whether a phase's edge among them deserves an extra sample.
+    /// Polls fall on the beat of `start_us`, to share the wake-ups of other sources.
+    pub fn read(&mut self, capture: &mut Writer, now_us: i64, start_us: i64) -> bool {
+        let is_prompt = std::mem::take(&mut self.woken) && self.is_watching && !self.is_behind;
+        let seen = Sighting {
+            time_us: now_us,
+            stamp: if is_prompt { Stamp::Woken } else { Stamp::Polled },
+        };
+        // Watching comes before reading, or a write between the two would go unnoticed.
+        self.is_watching = false;
+        if self.descriptor().is_some() {
+            self.start_watching();
+        }
+        let edges_before = self.ledger.edges;
+        let mut lines = self.take_lines(capture, seen);
+        if lines == 0 && !self.is_watching && self.wakes.has_any(now_us) {
+            self.start_watching();
+            lines += self.take_lines(capture, seen);
+        }
+        self.schedule(now_us, start_us);
+        let edges = self.ledger.edges - edges_before;
+        lines > 0 && (1..=FEW_EDGES).contains(&edges) && self.samples.take(now_us)
+    }
+
+    /// Comes before each chunk is sealed.
+    pub fn store(&mut self, capture: &mut Writer, now_us: i64) {
+        self.ledger.store(capture, now_us);
+    }
+
+    /// Comes first in each segment.
+    pub fn restate(&mut self, capture: &mut Writer, now_us: i64) {
+        self.ledger.restate(capture, now_us);
+    }
+
+    /// Takes the last lines. Any backlog is left for [`read`](Self::read).
+    pub fn finish(&mut self, capture: &mut Writer, now_us: i64) {
+        let is_prompt = self.is_watching && !self.is_behind;
+        let seen = Sighting {
+            time_us: now_us,
+            stamp: if is_prompt { Stamp::Woken } else { Stamp::Polled },
+        };
+        self.watch.iter_mut().for_each(Watch::clear);
+        self.take_lines(capture, seen);
+        self.file.iter_mut().map(|(_, tail)| tail).chain(&mut self.logs).for_each(Tail::close);
+        self.take_lines(capture, seen);
+        for Tail { path, failure, .. } in &self.logs {
+            if let Some(error) = failure {
+                let source = format!("markers from {}", path.display());
+                Presence::new(source).missing(capture, now_us, &error.to_string());
+            }
+        }
+    }
+
+    /// Keeps the file small once nobody reads it.
+    pub fn discard(&mut self) {
+        self.watch.iter_mut().for_each(Watch::clear);
+        self.file.iter_mut().for_each(|(file, _)| file.release_all());
+    }
+
+    fn start_watching(&mut self) {
+        let Some(watch) = &mut self.watch else { return };
+        // Each rotation leaves a watch on the old file.
+        if watch.len() > 4 * (1 + self.logs.len()) {
+            watch.clear();
+        }
+        let file = self.file.iter().map(|(file, tail)| (tail, !file.is_temporary));
+        let mut tails = file.chain(self.logs.iter().map(|log| (log, true)));
+        self.is_watching = tails.all(|(tail, replaceable)| watch.add(&tail.path, replaceable));
+    }
+
+    fn schedule(&mut self, now_us: i64, start_us: i64) {
+        let next = |interval_us: i64| now_us + interval_us - (now_us - start_us) % interval_us;
+        let is_temporary = self.file.as_ref().is_some_and(|(file, _)| file.is_temporary);
+        self.due_us = match (self.is_behind, self.is_watching) {
+            (true, _) => now_us,
+            (false, false) => next(POLL_US),
+            (false, true) if is_temporary && self.logs.is_empty() => i64::MAX,
+            (false, true) => next(RECHECK_US),
+        };
+    }
+
+    /// Says how many there were.
+    fn take_lines(&mut self, capture: &mut Writer, seen: Sighting) -> usize {
+        let Marks { file, logs, rules, buffer, ledger, .. } = self;
+        let mut lines = 0;
+        let mut read = |tail: &mut Tail, take: &dyn Fn(&mut Ledger, &[u8])| {
+            let mut each = |line: &[u8]| {
+                lines += 1;
+                take(ledger, line);
+                if ledger.is_full() {
+                    ledger.store(capture, seen.time_us);
+                }
+            };
+            (0..READS_AT_ONCE).all(|_| tail.read(buffer, &mut each))
+        };
+        self.is_behind = false;
+        if let Some((file, tail)) = file {
+            self.is_behind |= read(tail, &|ledger, line| ledger.add_line(line, seen));
+            file.release_behind(tail);
+        }
+        for log in logs {
+            self.is_behind |= read(log, &|ledger, line| {
+                let markers = rules.iter().filter_map(|rule| rule.apply(line));
+                markers.for_each(|marker| ledger.add(marker, seen));
+            });
+        }
+        lines
+    }
+}

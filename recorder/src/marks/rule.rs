@@ -1,0 +1,61 @@
+//! `--mark-on TEXT=MARKER`, which turns a log's lines into markers.
+
+use std::str::FromStr;
+
+use tachograph_schema::{Marker, Stamp};
+
+use super::line;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    text: String,
+    marker: String,
+}
+
+impl Rule {
+    pub fn apply(&self, log_line: &[u8]) -> Option<Marker<'_>> {
+        memchr::memmem::find(log_line, self.text.as_bytes())?;
+        line::parse(self.marker.as_bytes()).ok()?
+    }
+}
+
+impl FromStr for Rule {
+    type Err = &'static str;
+
+    /// Either side may hold a `=`, so it splits at the first that a marker follows.
+    fn from_str(rule: &str) -> Result<Self, Self::Err> {
+        let mut fault = "give TEXT=MARKER, such as 'Loading=begin load'";
+        for (at, _) in rule.match_indices('=').filter(|&(at, _)| at > 0) {
+            let (text, marker) = (&rule[..at], &rule[at + 1..]);
+            match line::parse(marker.as_bytes()) {
+                Ok(Some(it)) if it.stamp == Stamp::Writer || it.cpu_us.is_some() => {
+                    return Err("t= and cpu= would be the same for every line");
+                }
+                Ok(Some(_)) => return Ok(Rule { text: text.into(), marker: marker.into() }),
+                Ok(None) => {}
+                Err(cause) => fault = cause,
+            }
+        }
+        Err(fault)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_sides_may_hold_an_equals_sign() {
+        let rule: Rule = "step=1 =begin train id=a".parse().unwrap();
+        assert_eq!((&*rule.text, &*rule.marker), ("step=1 ", "begin train id=a"));
+        assert_eq!(rule.apply(b"[info] step=1 loss=2").unwrap().name, b"train");
+        assert_eq!(rule.apply(b"[info] step=10"), None);
+    }
+
+    #[test]
+    fn a_rule_needs_a_text_and_a_marker() {
+        for rule in ["Loading", "=begin load", "Loading=", "Loading=load", "x=mark y t=1"] {
+            assert!(rule.parse::<Rule>().is_err(), "{rule}");
+        }
+    }
+}
