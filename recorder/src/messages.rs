@@ -41,7 +41,8 @@ pub fn note(message: impl Display) {
     outbox.text.push('\n');
     if !mem::replace(&mut outbox.being_written, true) {
         drop(outbox);
-        if thread::Builder::new().spawn(deliver).is_err() {
+        // A thread that could take a signal, even for a moment, might swallow a SIGCHLD.
+        if signals::while_blocked(|| thread::Builder::new().spawn(write_out)).is_err() {
             write_out();
         }
     }
@@ -50,11 +51,6 @@ pub fn note(message: impl Display) {
 /// Gives the last messages a moment to get out.
 pub fn flush() {
     drop(EMPTIED.wait_timeout_while(outbox(), PATIENCE_AT_EXIT, |outbox| outbox.being_written));
-}
-
-fn deliver() {
-    signals::block_all();
-    write_out();
 }
 
 fn write_out() {

@@ -84,6 +84,15 @@ pub fn block_all() -> libc::sigset_t {
     }
 }
 
+/// A thread that is started in here is born with every signal blocked.
+pub fn while_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let before = change_mask(libc::SIG_BLOCK, &Mask::default());
+    block_all();
+    let result = work();
+    change_mask(libc::SIG_SETMASK, &before);
+    result
+}
+
 pub fn send(pid: u32, signal: c_int) {
     // SAFETY: it takes no pointer.
     unsafe { libc::kill(pid as libc::pid_t, signal) };
