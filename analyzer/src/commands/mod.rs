@@ -3,6 +3,7 @@
 mod allocs;
 mod check;
 mod diff;
+mod follow;
 mod heap;
 mod memory;
 mod model;

@@ -79,9 +79,14 @@ impl Narrowing {
     /// The recordings at a path that have a part that was asked for, each with that part.
     /// Never none.
     pub fn open_all(&self, path: &Path) -> Result<Vec<Selected>> {
+        self.select(load::open(path)?)
+    }
+
+    /// The same, among recordings that are already open.
+    pub fn select(&self, captures: Vec<Capture>) -> Result<Vec<Selected>> {
         let mut selected = Vec::new();
         let mut passed_over = None;
-        for capture in load::open(path)? {
+        for capture in captures {
             match self.window(&capture)? {
                 Some(window) => selected.push(Selected { capture, window }),
                 None => passed_over = Some(capture),

@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::Status;
+use super::follow::follow;
 use super::selection::{Selected, Selection};
 use crate::analysis::sampling;
 use crate::analysis::summary::Summary;
@@ -15,11 +16,16 @@ use crate::render::summary::{Page, curve_steps};
 
 /// The width of a summary that is not going to a terminal.
 const COLUMNS: usize = 96;
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
     format: Format,
+
+    /// Redraw as the capture grows, until its recording ends
+    #[arg(long)]
+    follow: bool,
 
     #[command(flatten)]
     selection: Selection,
@@ -39,12 +45,16 @@ enum Format {
 
 impl Args {
     pub fn run(self) -> Result<Status> {
-        show(&self.selection.open()?, self.format)?;
+        if self.follow {
+            follow(&self.selection, |selected| show(selected, self.format, true))?;
+        } else {
+            show(&self.selection.open()?, self.format, false)?;
+        }
         Ok(Status::Fine)
     }
 }
 
-fn show(selected: &Selected, format: Format) -> Result<()> {
+fn show(selected: &Selected, format: Format, following: bool) -> Result<()> {
     let recording = selected.load()?;
     let summary = || Summary::new(&selected.capture, &recording);
     let page = |columns| {
@@ -55,8 +65,20 @@ fn show(selected: &Selected, format: Format) -> Result<()> {
         Format::Text => {
             let terminal = terminal_size::terminal_size_of(io::stdout());
             let columns = terminal.map_or(COLUMNS, |(width, _)| usize::from(width.0));
-            output::print(&page(columns).to_text(columns))
+            let text = page(columns).to_text(columns);
+            output::print(&match terminal.filter(|_| following) {
+                // A text that is taller than the screen would scroll its top away at each redraw.
+                Some((_, rows)) if !selected.capture.has_end() => {
+                    let fitting =
+                        text.split_inclusive('\n').take(usize::from(rows.0).saturating_sub(1));
+                    CLEAR_SCREEN.to_owned() + &fitting.collect::<String>()
+                }
+                Some(_) => format!("{CLEAR_SCREEN}{text}"),
+                None if following => text + "\n",
+                None => text,
+            })
         }
+        Format::Json if following => output::print(&(serde_json::to_string(&summary())? + "\n")),
         Format::Json => output::print_json(&summary()),
         Format::Markdown => output::print(&page(COLUMNS).to_markdown()),
         Format::SampleJson => output::to_stdout(|out| {

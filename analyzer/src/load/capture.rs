@@ -1,8 +1,7 @@
 //! One recording on disk, and the ways to read it.
 
 use std::cmp::Reverse;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::Arc;
@@ -11,9 +10,9 @@ use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use tachograph_schema::{Attributes, Event, Item, Reader, Segment, StoredSegment};
 
-use super::catalog::Store;
 use super::markers::{Pairing, holds_markers};
 use super::slice::{self, Before};
+use super::store::Store;
 use super::{Anchor, Loss, Markers, Micros, Recording, Span, Window, by_phase};
 
 /// How many segments are decoded at once. It is fixed so that results are the same on any machine.
@@ -50,9 +49,11 @@ impl Part {
 
     fn decode(&self) -> Result<Segment> {
         let decode = || {
-            let mut file = File::open(&self.store.path)?;
-            file.seek(SeekFrom::Start(self.bytes.start))?;
-            match Reader::new(file.take(self.bytes.end - self.bytes.start)).next() {
+            let Range { start, end } = self.bytes;
+            match self
+                .store
+                .read_from(start, |file| Ok(Reader::new(file.take(end - start)).next()))?
+            {
                 Some(Ok(Item::Segment(stored))) if stored.sealed_us() == self.sealed_us => {
                     Ok(stored.decode()?)
                 }

@@ -1,6 +1,6 @@
 //! Finding the recordings in a file, a folder or stdin, and where each one's segments lie.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,49 +8,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 use rayon::prelude::*;
-use tachograph_schema::{Item, Reader};
-use tempfile::{NamedTempFile, TempPath};
+use tachograph_schema::{Damage, Error, Item, Reader};
 
 use super::capture::Part;
+use super::store::Store;
 use super::{Capture, Loss};
-
-/// A file that can be read more than once.
-pub(super) struct Store {
-    pub name: String,
-    pub path: PathBuf,
-    /// What came through a pipe is kept on disk, so that memory does not grow with it.
-    _copy: Option<TempPath>,
-}
-
-impl Store {
-    fn new(path: &Path) -> Result<Store> {
-        let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "stdin".to_owned() } else { path.display().to_string() };
-        if !is_stdin && fs::metadata(path)?.is_file() {
-            return Ok(Store { name, path: path.to_owned(), _copy: None });
-        }
-        let mut copy = NamedTempFile::new().context("cannot make a temporary copy")?;
-        let input: Box<dyn io::Read> =
-            if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        // Copying through a reader stops at a foreign input, which may have no end.
-        Reader::new(Tee { input, copy: &mut copy }).try_for_each(|item| item.map(drop))?;
-        let copy = copy.into_temp_path();
-        Ok(Store { name, path: copy.to_path_buf(), _copy: Some(copy) })
-    }
-}
-
-struct Tee<'a> {
-    input: Box<dyn io::Read>,
-    copy: &'a mut dyn io::Write,
-}
-
-impl io::Read for Tee<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.input.read(buffer)?;
-        self.copy.write_all(&buffer[..length])?;
-        Ok(length)
-    }
-}
 
 /// The recordings in a file, in a folder's `.tacho` files, or on stdin for `-`. Never none.
 pub fn open(path: &Path) -> Result<Vec<Capture>> {
@@ -81,15 +43,25 @@ pub fn capture_files(folder: &Path) -> Result<Vec<PathBuf>> {
 /// A file of no use is an error if it is the only kind there is. Otherwise nobody can tell
 /// whose it was, so it is a loss of the recording before it.
 pub fn open_files(files: &[PathBuf]) -> Result<Vec<Capture>> {
-    let indexes: Vec<Result<Index>> = files.par_iter().map(|file| index(file)).collect();
+    let read = |file: &PathBuf| {
+        let store = Store::new(file)?;
+        store.fill()?;
+        index(&Arc::new(store))
+    };
+    recordings(files.par_iter().map(|file| (Store::name_of(file), read(file))).collect())
+}
+
+pub(super) fn open_store(store: &Arc<Store>) -> Result<Vec<Capture>> {
+    recordings(vec![(store.name.clone(), index(store))])
+}
+
+fn recordings(indexes: Vec<(String, Result<Index>)>) -> Result<Vec<Capture>> {
     let mut recordings = IndexMap::<u64, Index>::new();
     let mut unclaimed = Vec::new();
     let mut first_error = None;
     let mut current = None;
-    for (file, index) in files.iter().zip(indexes) {
+    for (file, index) in indexes {
         let found = index.unwrap_or_else(|error| {
-            let file =
-                if file == Path::new("-") { "stdin".into() } else { file.display().to_string() };
             let loss = Loss::File { file: file.clone(), cause: format!("{error:#}") };
             first_error.get_or_insert(error.context(format!("cannot read {file}")));
             vec![Found::Loss(loss)]
@@ -130,22 +102,21 @@ impl Found {
 type Index = Vec<Found>;
 
 /// Has at least one part.
-fn index(path: &Path) -> Result<Index> {
-    let store = Arc::new(Store::new(path)?);
-    let mut index = Index::new();
-    for item in Reader::new(File::open(&store.path)?) {
-        match item {
-            Ok(Item::Segment(stored)) => {
-                index.push(Found::Part(stored.recording(), Part::new(&store, &stored)));
+fn index(store: &Arc<Store>) -> Result<Index> {
+    let found = |item: Result<Item, Error>| {
+        Ok(match item? {
+            Item::Segment(stored) => {
+                Some(Found::Part(stored.recording(), Part::new(store, &stored)))
             }
-            Ok(Item::Damage(damage)) => {
-                let (file, bytes, fault) = (store.name.clone(), damage.bytes, damage.fault);
-                index.push(Found::Loss(Loss::Bytes { file, bytes, fault }));
+            Item::Damage(Damage { bytes, fault, .. }) => {
+                Some(Found::Loss(Loss::Bytes { file: store.name.clone(), bytes, fault }))
             }
-            Ok(_) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
+            _ => None,
+        })
+    };
+    let index: Index = store.read_from(0, |file| {
+        Reader::new(file).map(found).filter_map(Result::transpose).collect()
+    })?;
     match index.as_slice() {
         [Found::Loss(loss)] => bail!("no samples in it are whole: {loss}"),
         _ => Ok(index),

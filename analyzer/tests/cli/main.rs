@@ -3,11 +3,13 @@
 mod allocs;
 mod compare;
 mod damage;
+mod follow;
 mod harness;
 mod heap;
 mod memory;
 mod model;
 mod plot;
+mod recorded;
 mod scripted;
 mod summary;
 mod trace;

@@ -13,7 +13,7 @@ pub fn cautions(summary: &Summary) -> Vec<String> {
     let capture = &summary.capture;
     let incomplete = || match capture.losses.last() {
         Some(loss) => format!("INCOMPLETE: {loss}."),
-        None => "PART OF A RECORDING: the rest is in other files, or was rotated away.".to_owned(),
+        None => "PART OF A RECORDING: the rest is in other files, or is yet to come.".to_owned(),
     };
     let cautions = [
         capture.simulated.then(|| "SIMULATED: these figures are not from a real board.".to_owned()),

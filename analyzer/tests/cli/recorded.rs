@@ -1,0 +1,87 @@
+//! Both binaries together, on real processes.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::harness::{Scratch, assert_near, fixture};
+
+fn build(scratch: &Scratch, workload: &str) {
+    let source = fixture(&format!("workloads/{workload}.c"));
+    let mut cc = scratch.command("cc");
+    assert!(cc.args(["-O2", "-pthread", "-o", workload]).arg(source).status().unwrap().success());
+}
+
+#[test]
+fn a_parallel_build_adds_up_to_the_kernels_figure() {
+    let scratch = Scratch::new();
+    build(&scratch, "measured");
+    let compile = format!("cc -O2 -c {} -o /dev/null", fixture("workloads/threads.c").display());
+    let jobs: Vec<String> = (0..24).map(|job| format!("job{job}")).collect();
+    scratch.write("Makefile", format!("all: {0}\n{0}:\n\t@{compile}\n", jobs.join(" ")));
+    let run = scratch.record(&["-o", "run.tacho", "--", "./measured", "make", "-j4"]).exits(0);
+
+    let summary = scratch.summary("run.tacho", &[]);
+    let truth_s = run.stdout.trim().parse::<f64>().unwrap() / 1e6;
+    assert_near(&summary["cpu"]["total_s"], truth_s, 0.01);
+    let processes = summary["processes"].as_array().unwrap();
+    let parts =
+        processes.iter().map(|process| &process["cpu_s"]).chain([&summary["cpu"]["unseen_s"]]);
+    assert_near(&summary["cpu"]["total_s"], parts.filter_map(Value::as_f64).sum(), 1e-6);
+    assert!(processes.iter().any(|process| process["name"] == "cc1"));
+    assert_eq!([&summary["capture"]["complete"], &summary["capture"]["simulated"]], [true, false]);
+    assert_eq!(summary["exit"], serde_json::json!({"code": 0, "signal": null}));
+}
+
+#[test]
+fn a_spike_between_samples_is_the_peak() {
+    let scratch = Scratch::new();
+    build(&scratch, "spike");
+    scratch.record(&["-o", "run.tacho", "-i", "10", "--", "./spike", "100"]).exits(0);
+    assert_near(
+        &scratch.summary("run.tacho", &[])["memory"]["peak_rss_bytes"],
+        104_857_600.0,
+        0.05,
+    );
+}
+
+#[test]
+fn a_tasks_name_stays_text_in_every_summary() {
+    let scratch = Scratch::new();
+    let rename = r#"printf '`a`"|<b>\n\033[2J\303' >/proc/self/comm; sleep 0.3; :"#;
+    fs::write(scratch.path("rename.sh"), rename).unwrap();
+    scratch
+        .record(&["-o", "run.tacho", "--tag", "by=\x1b[1m*me*", "--", "sh", "rename.sh"])
+        .exits(0);
+    let show = |format| scratch.tacho(&["summary", "run.tacho", "--format", format]).exits(0);
+
+    let name = "`a`\"|<b>\n\x1b[2J\\xc3";
+    let summary = show("json").json();
+    assert!(summary["processes"].as_array().unwrap().iter().any(|process| process["name"] == name));
+    assert_eq!(show("sample-json").json()["summary"]["threads"][0]["name"], name);
+    let (text, markdown) = (show("text").stdout, show("markdown").stdout);
+    assert!(text.contains(r#"`a`"|<b>\n\u{1b}[2J\xc3"#), "{text}");
+    assert!(markdown.contains(r#"| \`a\`"\|\<b\>\\n\\u{1b}\[2J\\xc3 |"#), "{markdown}");
+    assert!(!text.contains('\x1b') && !markdown.contains('\x1b'));
+}
+
+#[test]
+fn each_simulated_board_reaches_the_summary() {
+    for (board, npu_cores) in
+        [("rk3588", 3), ("rk3576", 2), ("rk3566", 1), ("rv1106", 1), ("mainline", 0)]
+    {
+        let scratch = Scratch::new();
+        let root = fixture(&format!("boards/{board}"));
+        scratch
+            .record(&["-o", "run.tacho", "-d", "0.3", "--sysroot", root.to_str().unwrap()])
+            .exits(0);
+        let summary = scratch.summary("run.tacho", &[]);
+        assert_eq!(summary["capture"]["simulated"], true);
+        assert_eq!(summary["npu"]["cores"].as_array().map_or(0, Vec::len), npu_cores, "{board}");
+
+        let zone =
+            |file| fs::read_to_string(root.join("sys/class/thermal/thermal_zone0").join(file));
+        let millicelsius: f64 = zone("temp").unwrap().trim().parse().unwrap();
+        assert_eq!(summary["thermal"][zone("type").unwrap().trim()]["peak_c"], millicelsius / 1e3);
+    }
+}
