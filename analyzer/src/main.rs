@@ -5,6 +5,7 @@
 
 mod allocs;
 mod analysis;
+mod batch;
 mod commands;
 mod heap;
 mod input;

@@ -1,9 +1,11 @@
 //! The command line: a file for each command, holding its options and its `run`.
 
 mod allocs;
+mod batch;
 mod check;
 mod diff;
 mod follow;
+mod export;
 mod heap;
 mod memory;
 mod model;
@@ -43,6 +45,10 @@ enum Command {
     Diff(diff::Args),
     /// Hold runs to limits, and give a verdict for CI
     Check(check::Args),
+    /// Write a run as tidy tables: Parquet, CSV or JSON lines
+    Export(export::Args),
+    /// Analyse many captures into one data set, with an index page
+    Batch(batch::Args),
     /// Turn a CMSSW allocation profile into a Chrome trace, or rank its modules
     Allocs(allocs::Args),
     /// Show what a heap holds, from a PyPy dump or a heaptrack or massif file
@@ -61,6 +67,8 @@ impl Cli {
             Command::Verify(args) => args.run(),
             Command::Diff(args) => args.run(),
             Command::Check(args) => args.run(),
+            Command::Export(args) => args.run(),
+            Command::Batch(args) => args.run(),
             Command::Allocs(args) => args.run(),
             Command::Heap(args) => args.run(),
             Command::Model(args) => args.run(),

@@ -42,7 +42,6 @@ impl Args {
 }
 
 /// What `tacho plot` writes by default.
-#[allow(dead_code)]
 pub fn write(selected: &Selected, folder: &Path) -> Result<()> {
     write_with(selected, folder, false, Path::new(LOG))
 }

@@ -30,12 +30,14 @@ pub fn open(path: &Path) -> Result<Vec<Capture>> {
 pub fn capture_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
     let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
-    let is_capture = |path: &PathBuf| {
-        path.extension().is_some_and(|end| end.eq_ignore_ascii_case("tacho")) && !path.is_dir()
-    };
+    let is_capture = |path: &PathBuf| is_named_as_capture(path) && !path.is_dir();
     let mut files: Vec<_> = entries.iter().map(|entry| entry.path()).filter(is_capture).collect();
     files.sort();
     Ok(files)
+}
+
+pub fn is_named_as_capture(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("tacho"))
 }
 
 /// The recordings in these files, in the order they first appear. Never none.

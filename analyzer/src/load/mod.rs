@@ -24,7 +24,7 @@ mod window;
 
 pub use anchors::Anchor;
 pub use capture::Capture;
-pub use catalog::{capture_files, open, open_files};
+pub use catalog::{capture_files, is_named_as_capture, open, open_files};
 pub use classes::CLASSES;
 pub use entity::{Described, Entity};
 pub use growing::Growing;

@@ -10,6 +10,7 @@ use super::unit::Scale;
 use super::{Entity, Gap, Micros, Piece, Recording, Span, Stats, Track, Unit, Window, derive};
 
 const LOST: &str = "samples were lost";
+const INVALID_LOAD: &str = "the driver gave an impossible load";
 
 /// What comes before a segment.
 pub enum Before {
@@ -45,8 +46,9 @@ pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> R
         let mut track = Track::new(&series.metric, unit, series.kind);
         let is_npu_load = entity.kind == "npu_core" && series.metric == "load";
         let mut emit = |piece: Piece| {
-            let valid = !is_npu_load || is_valid_load(piece.stats.max);
-            if let Some(piece) = piece.within(window).filter(|_| valid) {
+            if is_npu_load && !is_valid_load(piece.stats.max) {
+                track.gaps.push(Gap { span: piece.span, reason: INVALID_LOAD.into() });
+            } else if let Some(piece) = piece.within(window) {
                 track.push(piece, 0);
             }
         };
@@ -63,6 +65,7 @@ pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> R
         track.gaps.extend(pieces::gaps(series, rows));
         track.gaps.retain(|gap| window.touches(gap.span));
         if is_npu_load {
+            track.gaps.sort_by_key(|gap| gap.span.from);
             invalid_loads += count_invalid_loads(series, rows, window);
         }
         if matches!(series.metric.as_str(), "peak_rss" | "reaped_peak_rss") {

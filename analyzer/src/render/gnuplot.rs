@@ -27,6 +27,10 @@ pub fn quote(text: &str) -> String {
     literal + "\""
 }
 
+pub fn is_installed() -> bool {
+    Command::new("gnuplot").arg("--version").output().is_ok()
+}
+
 /// Runs each script in `folder`. Without gnuplot, says how to get the pictures and returns false.
 pub fn draw(folder: &Path, scripts: &[&str]) -> Result<bool> {
     for script in scripts {

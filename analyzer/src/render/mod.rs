@@ -3,11 +3,13 @@
 pub mod chart;
 pub mod compare;
 pub mod gnuplot;
+pub mod index;
 pub mod memory;
 pub mod plot;
 pub mod sparkline;
 pub mod summary;
 pub mod table;
+pub mod tables;
 pub mod text;
 pub mod trace;
 pub mod units;

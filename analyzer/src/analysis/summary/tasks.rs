@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use tachograph_schema::EntityId;
 
 use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, user_share, whole};
 use crate::analysis::memory::{self, Course};
@@ -83,6 +84,8 @@ impl Io {
 
 #[derive(Debug, Serialize)]
 pub struct Process {
+    #[serde(skip)]
+    pub id: EntityId,
     pub pid: Option<i64>,
     pub name: String,
     pub command: Option<Vec<String>>,
@@ -107,6 +110,8 @@ pub struct Process {
 
 #[derive(Debug, Serialize)]
 pub struct Thread {
+    #[serde(skip)]
+    pub id: EntityId,
     pub tid: Option<i64>,
     pub name: String,
     pub from_s: f64,
@@ -127,6 +132,7 @@ pub fn processes(recording: &Recording) -> Vec<Process> {
         let user = cpu.map(|cpu| tidy(cpu * user_share(process, Track::stats)));
         let count = |metric| process.total(metric).map(whole);
         Process {
+            id: process.id,
             pid: process.attributes.int("pid"),
             name: process.name(),
             command: process.attributes.list("cmdline"),
@@ -155,6 +161,7 @@ pub fn processes(recording: &Recording) -> Vec<Process> {
 impl Thread {
     fn new(thread: &Entity) -> Self {
         Thread {
+            id: thread.id,
             tid: thread.attributes.int("tid"),
             name: thread.name(),
             from_s: seconds(thread.life.from),

@@ -1,0 +1,98 @@
+//! From the paths that the user named to the sets of files that are each one piece of work.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::{self, File};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow};
+use rayon::prelude::*;
+use tachograph_schema::{Item, Reader};
+use walkdir::WalkDir;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::shard::Key;
+use crate::load::is_named_as_capture;
+
+#[derive(Default)]
+pub struct Inputs {
+    pub files: BTreeSet<PathBuf>,
+    /// The paths and folders that could not be looked at.
+    pub errors: Vec<Error>,
+}
+
+impl Inputs {
+    /// Each file that is named, and the `.tacho` files at any depth in each folder.
+    pub fn find(paths: &[PathBuf]) -> Self {
+        let mut inputs = Inputs::default();
+        let mut folders = Folders::default();
+        for found in paths.iter().flat_map(|path| WalkDir::new(path).sort_by_file_name()) {
+            match found.map_err(cannot_list).and_then(|entry| folders.capture_at(&entry)) {
+                Ok(file) => inputs.files.extend(file),
+                Err(error) => inputs.errors.push(error),
+            }
+        }
+        inputs
+    }
+
+    /// Files that are in one folder and start with the same recording belong together. Only their
+    /// starts are read, since every shard does this for every file.
+    pub fn group(&self) -> BTreeMap<Key, Vec<PathBuf>> {
+        let keyed: Vec<_> = self.files.par_iter().map(|file| (key(file), file)).collect();
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (key, file) in keyed {
+            groups.entry(key).or_default().push(file.clone());
+        }
+        groups
+    }
+}
+
+fn cannot_list(error: walkdir::Error) -> Error {
+    match (error.path(), error.io_error()) {
+        (Some(path), Some(cause)) => anyhow!("cannot read {}: {cause}", path.display()),
+        _ => error.into(),
+    }
+}
+
+/// One spelling for each folder, so that a file counts once however often it is named. It is the
+/// user's spelling, because a checkout is in another place on each machine of a CI matrix.
+#[derive(Default)]
+struct Folders {
+    by_spelling: HashMap<PathBuf, PathBuf>,
+    by_real_path: HashMap<PathBuf, PathBuf>,
+}
+
+impl Folders {
+    fn capture_at(&mut self, entry: &walkdir::DirEntry) -> Result<Option<PathBuf>> {
+        let path = entry.path();
+        let is_wanted = entry.depth() == 0 || is_named_as_capture(path);
+        if !is_wanted || (!entry.file_type().is_file() && path.is_dir()) {
+            return Ok(None);
+        }
+        if !entry.file_type().is_file() && !path.is_file() {
+            return Err(anyhow!("cannot read {}: it is not a regular file", path.display()));
+        }
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let spelling = self.by_spelling.entry(folder.to_owned()).or_insert_with(|| {
+            let plain: PathBuf = folder.components().filter(|c| *c != Component::CurDir).collect();
+            let real = fs::canonicalize(Path::new(".").join(folder));
+            self.by_real_path.entry(real.unwrap_or_else(|_| plain.clone())).or_insert(plain).clone()
+        });
+        Ok(Some(spelling.join(entry.file_name())))
+    }
+}
+
+/// A file with no recording in it stands alone, and fails in the shard that gets it.
+fn key(file: &Path) -> Key {
+    let (path, seed) = match first_recording(file) {
+        Some(recording) => (file.parent().unwrap_or(file), recording),
+        None => (file, 0),
+    };
+    Key(xxh3_64_with_seed(path.as_os_str().as_encoded_bytes(), seed))
+}
+
+fn first_recording(file: &Path) -> Option<u64> {
+    Reader::new(File::open(file).ok()?).map_while(Result::ok).find_map(|item| match item {
+        Item::Segment(stored) => Some(stored.recording()),
+        _ => None,
+    })
+}

@@ -1,0 +1,130 @@
+//! Keeping a folder of results up to date with many captures. `docs/batch.md` gives its layout.
+
+mod fingerprint;
+mod inputs;
+mod shard;
+mod store;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{self, PathBuf};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use rayon::prelude::*;
+
+pub use fingerprint::Fingerprint;
+pub use inputs::Inputs;
+use shard::Key;
+pub use shard::Shard;
+pub use store::{Draft, Entry, Listed, Store};
+
+pub struct Batch<'a> {
+    pub store: &'a Store,
+    pub shard: Shard,
+    pub fingerprint: Fingerprint,
+    /// Writes the results for some files into a draft. A bad capture is a fault in the entry.
+    /// An error, such as a full disk, stops the batch.
+    pub analyse: &'a (dyn Fn(&[PathBuf], &Draft) -> Result<Entry> + Sync),
+}
+
+/// How many recordings met each fate, and what must be said about them.
+#[derive(Default)]
+pub struct Tally {
+    pub analysed: usize,
+    pub unchanged: usize,
+    pub removed: usize,
+    /// Results of captures that are still there, but were not named this time.
+    pub kept: usize,
+    pub faults: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Batch<'_> {
+    pub fn run(&self, inputs: &Inputs) -> Result<Tally> {
+        let mut work = inputs.group();
+        work.retain(|&key, _| self.shard.owns(key));
+        let mut tally = Tally::default();
+        // Removing comes first, so that a recording never has two rows, even if this is killed.
+        self.remove_stale(inputs, &work, &mut tally)?;
+
+        // A long capture that started last would keep one core busy while the others stand idle.
+        let mut work = Vec::from_iter(work);
+        let bytes = |file| fs::metadata(file).map_or(0, |file| file.len());
+        work.sort_by_cached_key(|(_, files)| {
+            Reverse(files.iter().cloned().map(bytes).sum::<u64>())
+        });
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} recordings, {eta} left")?;
+        let progress = ProgressBar::new(work.len() as u64).with_style(style);
+        // A bridge gives a thread one item at a time, even while it waits inside one for others'
+        // help. That bounds how many recordings are in memory.
+        let results = work.iter().par_bridge().map(|(key, files)| {
+            let result = self.update(*key, files);
+            progress.inc(1);
+            result
+        });
+        let results: Result<Vec<Tally>> = results.collect();
+        progress.finish_and_clear();
+
+        for result in results? {
+            tally.analysed += result.analysed;
+            tally.unchanged += result.unchanged;
+            tally.faults.extend(result.faults);
+            tally.warnings.extend(result.warnings);
+        }
+        tally.faults.sort();
+        tally.warnings.sort();
+        Ok(tally)
+    }
+
+    fn update(&self, key: Key, files: &[PathBuf]) -> Result<Tally> {
+        // It is taken first: a capture that grows meanwhile is then done again next time.
+        let fingerprint = self.fingerprint.with_files(files).ok();
+        let is_current = |entry: &Entry| {
+            fingerprint.is_some() && entry.fingerprint == fingerprint && self.store.is_whole(entry)
+        };
+        if let Some(Entry { runs, faults, warnings, .. }) = self.store.entry(key).filter(is_current)
+        {
+            return Ok(Tally { unchanged: runs.len(), faults, warnings, ..Tally::default() });
+        }
+        let draft = self.store.draft(key)?;
+        let mut entry = (self.analyse)(files, &draft)?;
+        entry.fingerprint = fingerprint.filter(|_| !entry.is_partial);
+        let absolute = files.iter().filter_map(|file| path::absolute(file).ok());
+        entry.files = absolute.map(|file| file.display().to_string()).collect();
+        self.store.commit(draft, &mut entry)?;
+        let Entry { runs, faults, warnings, .. } = entry;
+        Ok(Tally { analysed: runs.len(), faults, warnings, ..Tally::default() })
+    }
+
+    /// Removes results whose files are all gone, or are now part of other work.
+    fn remove_stale(
+        &self,
+        inputs: &Inputs,
+        work: &BTreeMap<Key, Vec<PathBuf>>,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let mut others = self.store.keys()?;
+        others.retain(|key| self.shard.owns(*key) && !work.contains_key(key));
+        if others.is_empty() {
+            return Ok(());
+        }
+        let named: HashSet<PathBuf> = inputs.files.iter().flat_map(fs::canonicalize).collect();
+        let stays = |file: &String| match fs::canonicalize(file) {
+            Ok(file) => !named.contains(&file),
+            // A folder that cannot be read, such as a lost mount, is not a folder that is empty.
+            Err(_) => !inputs.errors.is_empty(),
+        };
+        for key in others {
+            let entry = self.store.entry(key).unwrap_or_default();
+            if entry.files.iter().any(stays) {
+                tally.kept += entry.runs.len();
+            } else {
+                self.store.remove(key)?;
+                tally.removed += entry.runs.len();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,42 @@
+//! The tables of what a program said about itself. Their rows can come by the million.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::Format;
+use super::encode::write_in_parts;
+use super::frame::Frame;
+use crate::load::{Recording, seconds};
+
+pub fn phase_runs(recording: &Recording, format: Format, out: &mut dyn Write) -> Result<()> {
+    let (markers, simulated) = (&recording.markers, recording.is_simulated());
+    write_in_parts(markers.runs(), format, out, |runs| {
+        Frame::of(runs)
+            .text("name", |(name, _)| Some(name))
+            .text("id", |(_, run)| markers.id(run))
+            .float("from_s", |(_, run)| seconds(run.span.from))
+            .float("to_s", |(_, run)| seconds(run.span.to))
+            .float("duration_s", |(_, run)| seconds(run.span.length()))
+            .float("writer_cpu_s", |(_, run)| run.cpu().map(seconds))
+            .flag("open", |(_, run)| run.open)
+            .flag("cut", |(_, run)| run.cut)
+            .finish(|_| simulated)
+    })
+}
+
+pub fn marks(recording: &Recording, format: Format, out: &mut dyn Write) -> Result<()> {
+    let (markers, simulated) = (&recording.markers, recording.is_simulated());
+    let instants = (markers.instants.iter())
+        .flat_map(|(name, times)| times.iter().map(move |&time| (name, time, None)));
+    let counts = (markers.counts.iter())
+        .flat_map(|(name, count)| count.steps().map(move |(time, by)| (name, time, Some(by))));
+    write_in_parts(instants.chain(counts), format, out, |marks| {
+        Frame::of(marks)
+            .text("kind", |(.., by)| Some(by.map_or("mark", |_| "count")))
+            .text("name", |(name, ..)| Some(name))
+            .float("time_s", |&(_, time, _)| seconds(time))
+            .int("count", |&(.., by)| i64::try_from(by?).ok())
+            .finish(|_| simulated)
+    })
+}

@@ -1,0 +1,179 @@
+//! What `tacho batch` redoes, removes and reports. `scripts/tests` has other programs read its rows.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::harness::{Run, Scratch};
+use crate::scripted::Script;
+use crate::summary::server;
+
+fn script(id: u64, duration_s: f64) -> Script {
+    let mut script = server(duration_s);
+    script.id = id;
+    script
+}
+
+/// `in/a.tacho` and `in/b.tacho`, analysed into `out`.
+fn analysed() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("in/a.tacho", script(1, 4.0).bytes());
+    scratch.write("in/b.tacho", script(2, 4.0).bytes());
+    assert_eq!(batch(&scratch, &["in"]), "2 recordings analysed");
+    scratch
+}
+
+#[track_caller]
+fn batch(scratch: &Scratch, args: &[&str]) -> String {
+    tally(&scratch.tacho(&[&["batch", "-o", "out"], args].concat()).exits(0))
+}
+
+fn tally(run: &Run) -> String {
+    run.stdout.strip_suffix(": see out/index.html\n").unwrap().to_owned()
+}
+
+fn files(scratch: &Scratch, folder: &str) -> Vec<PathBuf> {
+    fs::read_dir(scratch.path(folder)).unwrap().map(|file| file.unwrap().path()).collect()
+}
+
+#[test]
+fn a_change_is_told_by_content_and_not_by_date() {
+    let scratch = analysed();
+    scratch.write("in/a.tacho", script(1, 4.0).bytes());
+    assert_eq!(batch(&scratch, &["./in/", "in/a.tacho"]), "0 recordings analysed, 2 unchanged");
+
+    let date = fs::metadata(scratch.path("in/a.tacho")).unwrap().modified().unwrap();
+    let changed = scratch.write("in/a.tacho", script(1, 7.0).bytes());
+    File::open(changed).unwrap().set_modified(date).unwrap();
+    assert_eq!(batch(&scratch, &["in"]), "1 recording analysed, 1 unchanged");
+    assert!(scratch.read("out/index.html").contains(">7.00 s"));
+}
+
+#[test]
+fn other_options_or_another_analyzer_redo_everything() {
+    let scratch = analysed();
+    assert_eq!(batch(&scratch, &["in", "--jobs=1"]), "0 recordings analysed, 2 unchanged");
+    assert_eq!(batch(&scratch, &["in", "--to=2"]), "2 recordings analysed");
+
+    // Another process writes the copy: one that a test forks meanwhile would keep it busy.
+    let with_copy = |change: &str| {
+        let script = format!("{change} && ./tacho batch in -o out --to=2");
+        let run = scratch.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_tacho")]).output();
+        tally(&Run::from(run.unwrap()).exits(0))
+    };
+    assert_eq!(with_copy(r#"cp "$0" tacho"#), "0 recordings analysed, 2 unchanged");
+    assert_eq!(with_copy("echo >> tacho"), "2 recordings analysed");
+}
+
+#[test]
+fn results_that_were_deleted_or_damaged_are_made_again() {
+    let scratch = analysed();
+    let rows = files(&scratch, "out/runs");
+    let whole = fs::read(&rows[1]).unwrap();
+    fs::remove_file(&rows[0]).unwrap();
+    fs::write(&rows[1], "").unwrap();
+    scratch.write("out/.work/drafts/left-by-a-kill/runs", "PAR1");
+    assert_eq!(batch(&scratch, &["in"]), "2 recordings analysed");
+    assert_eq!(fs::read(&rows[1]).unwrap(), whole);
+    assert!(!scratch.path("out/.work/drafts").exists());
+
+    File::create(&files(&scratch, "out/state")[0]).unwrap().write_all(b"{").unwrap();
+    assert_eq!(batch(&scratch, &["in"]), "1 recording analysed, 1 unchanged");
+}
+
+#[test]
+fn a_row_goes_with_its_capture_and_only_then() {
+    let scratch = analysed();
+    scratch.write("more/c.tacho", script(3, 1.0).bytes());
+    let notes = scratch.write("out/runs/notes.txt", "mine");
+    assert_eq!(batch(&scratch, &["more"]), "1 recording analysed, 2 kept from other paths");
+
+    fs::rename(scratch.path("in"), scratch.path("unmounted")).unwrap();
+    let run = scratch.tacho(&["batch", "in", "more", "-o", "out"]).exits(1);
+    assert!(run.stderr.contains("cannot read in"), "{}", run.stderr);
+    assert!(tally(&run).ends_with("2 kept from other paths"));
+    fs::rename(scratch.path("unmounted"), scratch.path("in")).unwrap();
+
+    fs::remove_file(scratch.path("in/a.tacho")).unwrap();
+    scratch.write("in/b.tacho", script(4, 1.0).bytes());
+    assert_eq!(batch(&scratch, &["in", "more"]), "1 recording analysed, 1 unchanged, 2 removed");
+    assert!(!scratch.read("out/index.html").contains("a.tacho"));
+    assert_eq!(files(&scratch, "out/runs").len(), 3);
+    assert!(notes.exists());
+
+    let absolute = scratch.path("");
+    assert_eq!(batch(&scratch, &[absolute.to_str().unwrap()]), "2 recordings analysed, 2 removed");
+}
+
+#[test]
+fn recordings_and_not_files_are_the_unit() {
+    let scratch = Scratch::new();
+    let chunks = script(1, 70.0).chunks();
+    scratch.write("in/rotated/run.1.tacho", chunks[..30].concat());
+    scratch.write("in/rotated/run.2.tacho", chunks[30..].concat());
+    scratch.write("in/two.TACHO", [script(2, 1.0).bytes(), script(3, 1.0).bytes()].concat());
+    for namesake in ["in/x/run.tacho", "in/y/run.tacho"] {
+        scratch.write(namesake, script(4, 1.0).bytes());
+    }
+    scratch.write("in/notes.txt", "no capture");
+    for shard in ["1/3", "2/3", "3/3"] {
+        batch(&scratch, &["in", "--shard", shard]);
+    }
+    assert_eq!(batch(&scratch, &["in"]), "0 recordings analysed, 5 unchanged");
+    assert!(scratch.read("out/index.html").contains(">70.0 s"));
+}
+
+#[test]
+fn further_outputs_are_linked_and_follow_the_option() {
+    let scratch = Scratch::new();
+    scratch.write("two.tacho", [script(1, 2.0).bytes(), script(2, 3.0).bytes()].concat());
+    assert_eq!(batch(&scratch, &["two.tacho", "--with", "trace,plot"]), "2 recordings analysed");
+    let page = scratch.read("out/index.html").replace("&#x2f;", "/");
+    let links = page.split("href=\"./").skip(1).filter_map(|rest| rest.split('"').next());
+    let links: BTreeSet<_> = links.map(|link| scratch.path("out").join(link)).collect();
+    assert_eq!(links.iter().filter(|link| link.is_file()).count(), 4, "{links:?}");
+    assert!(batch(&scratch, &["two.tacho", "--with=PLOT,trace"]).ends_with("2 unchanged"));
+
+    assert_eq!(batch(&scratch, &["two.tacho"]), "2 recordings analysed");
+    assert!(files(&scratch, "out/captures").is_empty());
+}
+
+#[test]
+fn bad_files_are_reported_each_time_and_the_rest_go_on() {
+    let scratch = analysed();
+    scratch.write("in/foreign.tacho", "no capture");
+    scratch.write("in/cut.tacho", script(3, 10.0).chunks()[..2].concat());
+    for done in ["1 recording analysed, 2 unchanged", "0 recordings analysed, 3 unchanged"] {
+        let run = scratch.tacho(&["batch", "in", "-o", "out"]).exits(1);
+        assert_eq!(tally(&run), format!("{done}, 2 damaged or unreadable"));
+        for said in [run.stderr, scratch.read("out/index.html")] {
+            assert!(said.contains("foreign.tacho"), "{said}");
+            assert!(said.contains("cut.tacho: nothing after 4.00 s"), "{said}");
+        }
+    }
+}
+
+#[test]
+fn tags_and_names_stay_text_in_the_index() {
+    let (scratch, mut script) = (Scratch::new(), script(1, 1.0));
+    script.metadata.set("tag.\"><b>", "</title><script>");
+    script.metadata.set("board", "<i>");
+    scratch.write("<u>.tacho", script.bytes());
+    batch(&scratch, &["<u>.tacho"]);
+    let page = scratch.read("out/index.html");
+    assert!(page.contains("By &quot;&gt;&lt;b&gt;") && page.contains("&lt;i&gt; (simulated)"));
+    assert!(["<b>", "<script>", "<i>", "<u>"].iter().all(|markup| !page.contains(markup)));
+}
+
+#[test]
+fn mistakes_are_refused_before_anything_is_written() {
+    let scratch = analysed();
+    scratch.write("site/index.html", "mine");
+    scratch.tacho(&["batch", "in", "-o", "site"]).fails_with(&["site/index.html"]);
+    scratch.tacho(&["batch", "site", "-o", "new"]).fails_with(&["no .tacho files in site"]);
+    scratch.tacho(&["batch", "in", "-o", "new", "--shard=0/2"]).fails_with(&["from 1"]);
+    scratch.tacho(&["batch", "--index-only", "-o", "new"]).fails_with(&["no results"]);
+    assert_eq!(files(&scratch, "site").len(), 1);
+    assert!(!scratch.path("new").exists());
+}

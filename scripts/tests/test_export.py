@@ -1,0 +1,103 @@
+"""DuckDB, pandas and a spreadsheet read what `tacho export` writes."""
+
+import csv
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pandas
+
+from .harness import RECORDER, ROOT, TACHO, InScratch, examples, run, simulate
+
+TABLES = ["samples", "tasks", "entities", "phases", "phase_runs", "marks", "findings", "run"]
+FORMULA = "=1+1"
+WORKLOAD = f"""
+import os, time
+with open("/proc/self/comm", "w") as name:
+    name.write("{FORMULA}")
+with open(os.environ["TACHO_MARKS"], "a", buffering=1) as marks:
+    for _ in range(3):
+        print("begin decode", file=marks)
+        held = b"x" * 30_000_000
+        until = time.process_time() + 0.1
+        while time.process_time() < until:
+            pass
+        print("end decode", file=marks)
+"""
+
+
+def at(summary: Any, key: str) -> Any:
+    """The value of a key such as `npu.cores[0].mean_pct`."""
+    for step in re.findall(r"[^.\[\]]+", key):
+        summary = summary[int(step) if step.isdecimal() else step]
+    return summary
+
+
+def record() -> None:
+    board = ROOT / "fixtures/boards/rk3588"
+    run(RECORDER, "-o", "run.tacho", "--sysroot", board, "--", sys.executable, "-c", WORKLOAD)
+
+
+class Export(InScratch):
+    def check_manual_gives_the_summary(self, form: str, *narrowing: str) -> None:
+        run(TACHO, "export", "run.tacho", "-o", "out", "--format", form, *narrowing)
+        summary = json.loads(run(TACHO, "summary", "run.tacho", "--format", "json", *narrowing))
+        figures: list[tuple[str, float]] = []
+        for query in examples("export.md", "sql"):
+            result = duckdb.sql(query.replace(".parquet", f".{form}"))
+            figures += zip(result.columns, result.fetchone(), strict=True)
+        if form == "parquet":
+            names: dict[str, Any] = {}
+            exec("\n".join(examples("export.md", "python")), names)
+            figures += names["figures"].items()
+        self.assertGreaterEqual(len(figures), 8)
+        for key, value in figures:
+            with self.subTest(form=form, key=key):
+                expected = at(summary, key)
+                self.assertAlmostEqual(value, expected, delta=1e-5 + 1e-9 * expected)
+
+    def test_a_real_run_has_the_summarys_figures_in_each_format(self) -> None:
+        record()
+        for form in ["parquet", "csv", "jsonl"]:
+            self.check_manual_gives_the_summary(form)
+
+    def test_so_have_many_segments_a_window_and_a_phase(self) -> None:
+        simulate("run.tacho", "-d", "130s", "--scenario", "throttling")
+        self.check_manual_gives_the_summary("parquet")
+        self.check_manual_gives_the_summary("parquet", "--from", "55.55", "--to", "70.25")
+
+    def test_the_formats_hold_the_same_tables_and_the_manual_names_each_column(self) -> None:
+        simulate("run.tacho")
+        for form in ["parquet", "csv", "jsonl"]:
+            run(TACHO, "export", "run.tacho", "-o", ".", "--format", form, "--to", "20")
+        self.assertCountEqual([path.stem for path in Path().glob("*.csv")], TABLES)
+        manual = (ROOT / "docs/export.md").read_text()
+        for table in TABLES:
+            typed = pandas.read_parquet(f"{table}.parquet")
+            self.assertEqual([name for name in typed if f"`{name}`" not in manual], [])
+            self.assertTrue(typed["simulated"].all())
+            types = dict(typed.dtypes)
+            copies = [pandas.read_csv(f"{table}.csv", dtype=types)]
+            if len(typed):
+                lines = Path(f"{table}.jsonl").read_text().splitlines()
+                copies.append(pandas.DataFrame(map(json.loads, lines)).astype(types))
+            for copy in copies:
+                pandas.testing.assert_frame_equal(copy, typed, obj=table)
+
+    def test_a_formula_stays_text_in_a_spreadsheet(self) -> None:
+        def names_in_spreadsheet(path: str) -> set[str]:
+            run("ssconvert", "--recalc", path, "shown.csv")
+            with open("shown.csv", newline="") as shown:
+                return {row["name"] for row in csv.DictReader(shown)}
+
+        record()
+        run(TACHO, "export", "run.tacho", "-o", ".", "--format", "csv")
+        self.assertEqual(names_in_spreadsheet("tasks.csv"), {FORMULA})
+        # This spreadsheet does run formulas.
+        Path("bare.csv").write_text(Path("tasks.csv").read_text().replace("'=", "="))
+        self.assertEqual(names_in_spreadsheet("bare.csv"), {"2"})
+        run(TACHO, "export", "run.tacho", "-o", ".")
+        self.assertEqual(set(pandas.read_parquet("tasks.parquet")["name"]), {FORMULA})
