@@ -114,14 +114,7 @@ impl Totals {
     ) {
         match fault {
             None => self.io_files.present(capture, now_us),
-            Some(Unread::Denied) => {
-                let reason = "those of another user's process need root: run with sudo";
-                self.io_files.missing(capture, now_us, reason);
-            }
-            Some(_) => {
-                let reason = "no readable io file: the kernel needs CONFIG_TASK_IO_ACCOUNTING";
-                self.io_files.missing(capture, now_us, reason);
-            }
+            Some(fault) => self.io_files.missing(capture, now_us, why_no_storage(fault)),
         }
         self.storage = if any_read { Ok(()) } else { fault.map_or(self.storage, Err) };
         match self.storage {
@@ -142,6 +135,17 @@ impl Totals {
             self.schedstat_files.missing(capture, now_us, reason);
             capture.gap(self.wait, Unread::Absent.reason());
         }
+    }
+}
+
+fn why_no_storage(fault: Unread) -> &'static str {
+    match fault {
+        Unread::Denied if rustix::process::geteuid().is_root() => {
+            "some processes keep theirs even from root, which may lack CAP_SYS_PTRACE"
+        }
+        Unread::Denied => "those of another user's process need root: run with sudo",
+        Unread::Absent => "no io file: the kernel needs CONFIG_TASK_IO_ACCOUNTING",
+        other => other.reason(),
     }
 }
 

@@ -140,6 +140,35 @@ fn a_cgroup_gives_its_processes_and_its_limits() {
 }
 
 #[test]
+fn a_cgroup_that_is_made_again_is_recorded_on() {
+    let scratch = Scratch::new();
+    let make = |usage_us: u32| {
+        let script = format!(
+            "mkdir new; touch new/cgroup.procs; echo usage_usec {usage_us} >new/cpu.stat; mv new unit"
+        );
+        expect_exit(&mut scratch.bash(&script), 0);
+    };
+    let is_missing = |capture: &Capture, source: &str| {
+        let absences = capture.entities("missing");
+        absences.iter().any(|absence| absence.attributes.bytes("source") == Some(source.as_bytes()))
+    };
+    make(5000);
+    let recorder = scratch.watch("--cgroup unit -i 20ms");
+    fs::remove_dir_all(scratch.path("unit")).unwrap();
+    scratch.wait_for_capture("the loss", |capture| is_missing(capture, "the cgroup"));
+    make(70);
+    let capture = scratch.stop(recorder);
+    assert!(is_missing(&capture, "the cgroup's memory"));
+    let cgroup = capture.entities("cgroup")[0].id;
+    let cpu = capture.segments[0].series.iter().find(|series| series.entity == cgroup).unwrap();
+    let changes: Vec<_> = cpu.points.iter().map(|point| point.change.clone()).collect();
+    assert_eq!(
+        changes,
+        [Change::Value(5000), Change::Gap("no such file".into()), Change::Reset(70)]
+    );
+}
+
+#[test]
 fn what_is_no_version_2_cgroup_is_refused() {
     let scratch = Scratch::new();
     expect_exit(&mut scratch.bash("mkdir old; touch old/cgroup.{procs,clone_children}"), 0);

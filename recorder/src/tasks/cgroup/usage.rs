@@ -24,24 +24,47 @@ enum Field {
 /// A metric, its unit, and where it is in its file.
 type Metric = (&'static str, &'static str, Field);
 
-const FILES: [(&str, &[Metric]); 5] = [
-    (
-        "cpu.stat",
-        &[
-            ("cpu", "us", Field::Counter(b"usage_usec ")),
-            ("throttled", "us", Field::Counter(b"throttled_usec ")),
-            ("periods", "count", Field::Counter(b"nr_periods ")),
-            ("throttled_periods", "count", Field::Counter(b"nr_throttled ")),
+/// Files that come and go together.
+struct Family {
+    name: &'static str,
+    why_absent: &'static str,
+    files: &'static [(&'static str, &'static [Metric])],
+}
+
+/// Every cgroup has the first.
+const FAMILIES: [Family; 3] = [
+    Family {
+        name: "the cgroup",
+        why_absent: "it has been removed, or has no cpu.stat",
+        files: &[(
+            "cpu.stat",
+            &[
+                ("cpu", "us", Field::Counter(b"usage_usec ")),
+                ("throttled", "us", Field::Counter(b"throttled_usec ")),
+                ("periods", "count", Field::Counter(b"nr_periods ")),
+                ("throttled_periods", "count", Field::Counter(b"nr_throttled ")),
+            ],
+        )],
+    },
+    Family {
+        name: "the cgroup's CPU limit",
+        why_absent: "its parent's cgroup.subtree_control does not enable cpu",
+        files: &[("cpu.max", &[("cpu_limit", "percent", Field::Gauge(cpu_limit))])],
+    },
+    Family {
+        name: "the cgroup's memory",
+        why_absent: "its parent's cgroup.subtree_control does not enable memory",
+        files: &[
+            ("memory.current", &[("memory", "bytes", Field::Gauge(amount))]),
+            ("memory.max", &[("memory_limit", "bytes", Field::Gauge(amount))]),
+            ("memory.events", &[("oom_kills", "count", Field::Counter(b"oom_kill "))]),
         ],
-    ),
-    ("cpu.max", &[("cpu_limit", "percent", Field::Gauge(cpu_limit))]),
-    ("memory.current", &[("memory", "bytes", Field::Gauge(amount))]),
-    ("memory.max", &[("memory_limit", "bytes", Field::Gauge(amount))]),
-    ("memory.events", &[("oom_kills", "count", Field::Counter(b"oom_kill "))]),
+    },
 ];
 
 pub struct Cgroup {
-    files: Vec<ControlFile>,
+    /// The files of each of [`FAMILIES`].
+    families: [(Vec<ControlFile>, Presence); FAMILIES.len()],
     text: Vec<u8>,
 }
 
@@ -49,7 +72,6 @@ struct ControlFile {
     path: PathBuf,
     held: Option<File>,
     series: Vec<Series>,
-    presence: Presence,
 }
 
 struct Series {
@@ -69,29 +91,36 @@ impl Cgroup {
             };
             Series { id, field, last: None }
         };
-        let files = FILES.iter().map(|(name, metrics)| ControlFile {
-            path: folder.join(name),
-            held: None,
-            series: metrics.iter().map(&mut declare).collect(),
-            presence: Presence::new(format!("the cgroup's {name}")),
+        let families = FAMILIES.map(|family| {
+            let files = family.files.iter().map(|(name, metrics)| ControlFile {
+                path: folder.join(name),
+                held: None,
+                series: metrics.iter().map(&mut declare).collect(),
+            });
+            (files.collect(), Presence::new(family.name))
         });
-        Cgroup { files: files.collect(), text: Vec::new() }
+        Cgroup { families, text: Vec::new() }
     }
 
     /// Fills in the open row.
     pub fn sample(&mut self, capture: &mut Writer, now_us: i64) {
-        for file in &mut self.files {
-            let text = file.read(&mut self.text);
-            match text {
-                Ok(_) => file.presence.present(capture, now_us),
-                Err(Unread::Absent) => {
-                    let reason = "the cgroup is gone, or its parent's cgroup.subtree_control \
-                                  lacks that controller";
-                    file.presence.missing(capture, now_us, reason);
-                }
-                Err(fault) => file.presence.missing(capture, now_us, fault.reason()),
+        let mut is_gone = false;
+        for (index, (files, presence)) in self.families.iter_mut().enumerate() {
+            let mut fault = None;
+            for file in files {
+                let text = file.read(&mut self.text);
+                fault = fault.or(text.err());
+                file.series.iter_mut().for_each(|series| series.record(capture, text));
             }
-            file.series.iter_mut().for_each(|series| series.record(capture, text));
+            match fault {
+                None => presence.present(capture, now_us),
+                Some(_) if is_gone => {}
+                Some(Unread::Absent) => {
+                    presence.missing(capture, now_us, FAMILIES[index].why_absent)
+                }
+                Some(fault) => presence.missing(capture, now_us, fault.reason()),
+            }
+            is_gone |= index == 0 && fault.is_some();
         }
     }
 }
