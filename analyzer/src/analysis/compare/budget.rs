@@ -127,6 +127,7 @@ fn in_order<'a, 'i>(table: &'a DeTable<'i>) -> Vec<Entry<'a, 'i>> {
 /// The usual reason why a budget is not TOML is that it was written as on the command line.
 fn quoting_advice(line: &str) -> &'static str {
     match line.split_once('=') {
+        _ if line.contains('\u{a0}') => ". The line has a no-break space: use a plain one",
         Some((key, _)) if key.contains('[') && !key.contains(['"', '\'']) => {
             ". A key with an index goes in quotes: \"npu.cores[0].mean_pct\""
         }

@@ -4,16 +4,20 @@ use anyhow::{Result, bail};
 
 use super::key::{Key, Step};
 use super::runs::Run;
+use crate::analysis::findings::Kind;
 
-/// Each object of the summary, with its numbers. `*` is any name, and `[0]` any index. A key
-/// that is not here still works on a capture that has it.
+/// Each object of the summary, with its numbers. `*` is any name, `a|b` either, and `[0]` any
+/// index. A key that is not here still works on a capture that has it.
 const FIGURES: &[(&str, &str)] = &[
     ("capture", "from_s to_s duration_s interval_s samples missed_samples suspended_s"),
     ("exit", "code signal"),
     ("cpu", "total_s user_s system_s mean_pct wait_s unseen_s"),
     ("memory", "peak_rss_bytes peak_pss_bytes peak_swap_bytes growth_bytes_per_s"),
     ("memory", "minor_faults major_faults"),
-    ("memory.classes.*", "peak_rss_bytes"),
+    (
+        "memory.classes.model|device|heap|stack|anonymous|shared|libraries|files",
+        "peak_rss_bytes first_rss_bytes last_rss_bytes growth_bytes_per_s",
+    ),
     ("io", "read_bytes write_bytes"),
     ("processes[0]", "pid from_s to_s cpu_s user_s system_s exited_threads_cpu_s"),
     ("processes[0]", "peak_rss_bytes minor_faults major_faults read_bytes write_bytes"),
@@ -23,9 +27,7 @@ const FIGURES: &[(&str, &str)] = &[
     ("system", "mean_pct total_bytes min_available_bytes peak_swap_bytes"),
     ("system", "mean_load_average oom_kills"),
     ("system.cores[0]", "mean_pct"),
-    ("system.pressure.cpu", "mean_pct"),
-    ("system.pressure.memory", "mean_pct"),
-    ("system.pressure.io", "mean_pct"),
+    ("system.pressure.cpu|memory|io", "mean_pct"),
     ("system.disks.*", "read_bytes write_bytes"),
     ("system.networks.*", "received_bytes sent_bytes"),
     ("cgroup", "cpu_s cpu_limit_pct throttled_s periods throttled_periods"),
@@ -50,19 +52,6 @@ const NPU: &str = "idle_fraction invalid_samples";
 const LOAD: &str = "mean_pct peak_pct";
 const HEAT: &str = "start_c mean_c peak_c";
 const CLOCK: &str = "min_hz mean_hz max_hz min_cap_hz top_hz";
-
-const FINDINGS: [&str; 10] = [
-    "throttled",
-    "clock_low",
-    "cpu_bound",
-    "npu_one_core",
-    "little_core",
-    "cpu_starved",
-    "memory_growth",
-    "paging",
-    "killed",
-    "data_loss",
-];
 
 /// The key that was meant, if it is one that a summary can have.
 pub fn figure(typed: &Key, runs: &[&Run]) -> Result<Key> {
@@ -101,11 +90,12 @@ pub fn namesake(key: &Key, run: &Run) -> Option<Key> {
 pub fn finding_kind(typed: &str) -> Result<&'static str> {
     let typed = typed.trim();
     let plain = typed.to_lowercase().replace('-', "_");
-    if let Some(kind) = FINDINGS.into_iter().find(|kind| *kind == plain) {
+    let kinds = Kind::ALL.map(Kind::name);
+    if let Some(kind) = kinds.into_iter().find(|kind| *kind == plain) {
         return Ok(kind);
     }
-    let guess = nearest_word(&plain, FINDINGS).map(|kind| format!("did you mean {kind}? "));
-    let (guess, kinds) = (guess.unwrap_or_default(), FINDINGS.join(", "));
+    let guess = nearest_word(&plain, kinds).map(|kind| format!("did you mean {kind}? "));
+    let (guess, kinds) = (guess.unwrap_or_default(), kinds.join(", "));
     bail!("\"{typed}\" is not a kind of finding: {guess}The kinds are {kinds}")
 }
 
@@ -128,6 +118,11 @@ fn listed_like(typed: &Key) -> impl Iterator<Item = Key> {
                     *step = name.clone()
                 }
                 (Step::Name(open), _) if open == "*" => *step = Step::Name("NAME".to_owned()),
+                (Step::Name(choice), _) if choice.contains('|') => {
+                    let distance = |name: &&str| strsim::levenshtein(name, typed.name(place));
+                    let nearest = choice.split('|').min_by_key(distance).unwrap_or_default();
+                    *step = Step::Name(nearest.to_owned());
+                }
                 _ => {}
             }
         }

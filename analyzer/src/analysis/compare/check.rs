@@ -126,6 +126,7 @@ fn blind_spot(kind: &str, run: &Run) -> Option<String> {
         "throttled" => ("thermal", "temperatures"),
         "clock_low" => ("clocks", "clocks"),
         "cpu_bound" | "npu_one_core" => ("npu", "NPU load"),
+        "memory_growth" | "little_core" => ("programs", "processes"),
         _ => return None,
     };
     let is_blind = run.summary[part].as_object().is_none_or(|part| part.is_empty());

@@ -149,7 +149,9 @@ fn section(key: &Key) -> Option<Section> {
         ("phases", _) => Some(Section::Phases),
         ("threads", _) => Some(Section::Threads),
         ("programs", _) => Some(Section::Programs),
-        ("memory", "classes") => Some(Section::MemoryClasses),
+        ("memory", "classes") => {
+            (key.field() == "peak_rss_bytes").then_some(Section::MemoryClasses)
+        }
         ("system" | "thermal" | "clocks" | "cooling" | "engines" | "sensors", _) => {
             Some(Section::Machine)
         }

@@ -22,6 +22,19 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub const ALL: [Kind; 10] = [
+        Kind::Killed,
+        Kind::Throttled,
+        Kind::ClockLow,
+        Kind::CpuStarved,
+        Kind::Paging,
+        Kind::CpuBound,
+        Kind::LittleCore,
+        Kind::NpuOneCore,
+        Kind::MemoryGrowth,
+        Kind::DataLoss,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Kind::Killed => "killed",

@@ -140,6 +140,11 @@ fn real_commands_are_judged_by_how_they_end() {
         scratch.record(&["-o", name, "--", "sh", "-c", script]);
         scratch.check(&format!("{name} --max cpu.total_s=1min")).exits(status);
     }
+    scratch.check("c --forbid killed").says("FAIL forbid killed: c:");
+    scratch.check("b --forbid killed,paging").says("pass forbid killed");
+    let diff = scratch.tacho(&["diff", "a", "c"]);
+    diff.exits(0).says("the target was killed by SIGKILL").says("New finding killed:");
+    scratch.tacho(&["diff", "c", "a"]).says("Finding gone killed:");
     scratch.record(&["-o", "runs", "--repeat", "3", "--", "sleep", "0.05"]).exits(0);
     scratch.check("runs --min capture.duration_s=50ms").exits(0).says("runs (3 runs)");
 }

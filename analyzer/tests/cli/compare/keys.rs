@@ -1,7 +1,9 @@
 //! Keys, units and kinds: a slip is an error, and what a capture lacks is no verdict.
 
+use serde_json::{Value, json};
+
 use super::job;
-use crate::harness::Scratch;
+use crate::harness::{Scratch, fixture};
 use crate::scripted::about;
 
 fn bare_and_board() -> Scratch {
@@ -56,6 +58,7 @@ fn a_mistyped_key_or_kind_is_an_error_that_suggests_the_right_one() {
         ("duration_s", "capture.duration_s"),
         ("npu.coers[2].mean_pct", "npu.cores[2].mean_pct"),
         ("npu.cores.0.mean_pct", "npu.cores[0].mean_pct"),
+        ("memory.classes.heep.peak_rss_bytes", "memory.classes.heap.peak_rss_bytes"),
         ("phases.decode.p95", "phases.decode.p95_s"),
         ("phase.decode.p95_s", "phases.decode.p95_s"),
     ] {
@@ -85,4 +88,36 @@ fn a_unit_must_fit_its_key() {
 fn a_finding_that_could_not_have_been_made_is_pointed_out() {
     let run = bare_and_board().check("bare --forbid Throttled");
     run.exits(0).says("bare has no temperatures");
+}
+
+fn paths_of_numbers(path: String, value: &Value) -> Vec<String> {
+    match value {
+        Value::Number(_) => vec![path],
+        Value::Array(items) => (items.iter().enumerate())
+            .flat_map(|(index, item)| paths_of_numbers(format!("{path}[{index}]"), item))
+            .collect(),
+        Value::Object(fields) => (fields.iter().filter(|(name, _)| *name != "findings"))
+            .flat_map(|(name, field)| paths_of_numbers(format!("{path}.{}", json!(name)), field))
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// If this fails with status 2, the summary has gained a key that `compare/catalogue.rs` lacks.
+#[test]
+fn every_number_of_a_full_summary_is_a_known_key_even_where_it_is_absent() {
+    let scratch = bare_and_board();
+    let work = r#"say() { echo "$*" >> "$TACHO_MARKS"; }
+        for n in 1 2; do say begin decode; sleep 0.6; say count tokens 5; say end decode; done
+        say mark done"#;
+    let board = fixture("boards/rk3588");
+    let record = ["-o", "full", "--sysroot", board.to_str().unwrap(), "--", "sh", "-c", work];
+    scratch.record(&record).exits(0);
+    let keys = paths_of_numbers(String::new(), &scratch.summary("full", &[]));
+    assert!(keys.len() > 100, "{keys:?}");
+    let limits: Vec<String> = keys.iter().map(|key| format!("--max={key}=1e18")).collect();
+    for (capture, status) in [("full", 0), ("bare", 3)] {
+        let args = ["check", capture].into_iter().chain(limits.iter().map(String::as_str));
+        scratch.tacho(&args.collect::<Vec<_>>()).exits(status);
+    }
 }
