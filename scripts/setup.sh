@@ -39,3 +39,9 @@ need_python() {
   fi
   PATH=$venv/bin:$PATH
 }
+
+# zig compiles C for any target, and brings musl and a linker.
+need_cross_tools() {
+  need_packages gcc libc6-dev
+  need_python cross ziglang==0.14.1 cargo-zigbuild==0.20.1
+}

@@ -1,0 +1,72 @@
+"""Checks what `scripts/test-board` recorded against what the kernels themselves counted."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+MIB = 1 << 20
+TACHO, RESULTS = Path(sys.argv[1]), Path(sys.argv[2])
+
+
+def summary(name: str, *options: str) -> str:
+    command = [str(TACHO), "summary", str(RESULTS / f"{name}.tacho"), *options]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def figures(name: str) -> Any:
+    return json.loads(summary(name, "--format", "json"))
+
+
+def near(what: str, found: float, truth: float, tolerance: float) -> tuple[str, bool]:
+    claim = f"{what}: {found:.3f} is within {tolerance:.0%} of the kernel's {truth:.3f}"
+    return claim, abs(found - truth) <= tolerance * truth
+
+
+def launched(name: str) -> Iterator[tuple[str, bool]]:
+    run = figures(name)
+    yield f"{name}: the capture is complete", run["capture"]["complete"]
+    yield f"{name}: the command succeeded", run["exit"]["code"] == 0
+    truth_s = int((RESULTS / f"{name}.us").read_text()) / 1e6
+    yield near(f"{name}: CPU time", run["cpu"]["total_s"], truth_s, 0.01)
+
+
+def checks() -> Iterator[tuple[str, bool]]:
+    yield from launched("work")
+    work = figures("work")
+    yield "work: the kernel is an arm64 one", work["host"]["arch"] == "aarch64"
+    yield "work: the 40 MiB spike shows", 40 * MIB <= work["memory"]["peak_rss_bytes"] < 50 * MIB
+    yield "work: no NPU is made up", work["npu"] is None
+    yield "probe names the NPU", "NPU" in json.dumps(json.loads((RESULTS / "probe.json").read_text()))
+
+    limited, text = figures("limited"), summary("limited")
+    print(text)
+    counted = dict(line.split() for line in (RESULTS / "limited.stat").read_text().splitlines())
+    cgroup = limited["cgroup"]
+    yield near("limited: CPU time", cgroup["cpu_s"], int(counted["usage_usec"]) / 1e6, 0.01)
+    yield near("limited: throttled", cgroup["throttled_s"], int(counted["throttled_usec"]) / 1e6, 0.01)
+    yield "limited: one OOM kill", cgroup["oom_kills"] == 1
+    yield "limited: the memory limit", cgroup["memory_limit_bytes"] == 32 * MIB
+    yield "limited: the summary says so", "throttled for" in text and "1 OOM kill" in text
+    kinds = {finding["kind"] for finding in limited.get("findings", [])}
+    yield "limited: found starved and killed", kinds >= {"cpu_starved", "killed"}
+
+    for arch in ("armv7", "x86_64"):
+        yield from launched(arch)
+        # Above 2^31, which a 32-bit recorder must not wrap.
+        ddr_hz = int(Path("fixtures/boards/rk3588/sys/class/devfreq/dmc/cur_freq").read_text())
+        yield f"{arch}: the DDR clock", figures(arch)["clocks"]["dmc"]["max_hz"] == ddr_hz > 1 << 31
+
+
+def main() -> int:
+    results = list(checks())
+    for claim, holds in results:
+        print("ok    " if holds else "FAILED", claim)
+    failed = sum(not holds for _, holds in results)
+    print(f"board: {len(results) - failed} passed, {failed} failed")
+    return int(failed > 0)
+
+
+sys.exit(main())
