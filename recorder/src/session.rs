@@ -225,11 +225,13 @@ impl Session {
         if let (Some(Target { tree, .. }), Some(capture)) = (&mut self.target, &mut capture) {
             tree.before_reap(capture, pid as i32, now_us);
         }
-        let Some((status, usage)) = children::reap(pid) else { return };
+        let Some((status, mut usage)) = children::reap(pid) else { return };
         let exit =
             status.signal().map_or(Exit::Code(status.code().unwrap_or_default()), Exit::Signal);
         if let (Some(Target { tree, .. }), Some(capture)) = (&mut self.target, &mut capture) {
-            let usage = usage_of(&usage, self.inherited_rss_kib);
+            usage
+                .peak_rss_kib
+                .take_if(|&mut kib| self.inherited_rss_kib.is_none_or(|ours| kib <= ours));
             tree.reaped(capture, tasks::Reaped { pid: pid as i32, exit, usage }, now_us);
         }
         if self.command.take_if(|command| command.pid == pid).is_some() {
@@ -242,23 +244,5 @@ impl Session {
                 capture.event(now_us, "exit", None, Attributes::new().with(how, i64::from(number)));
             }
         }
-    }
-}
-
-#[allow(clippy::useless_conversion, reason = "these fields are narrower on 32-bit targets")]
-fn usage_of(usage: &libc::rusage, inherited_rss_kib: Option<i64>) -> tasks::Usage {
-    const BLOCK_BYTES: i64 = 512;
-    let us = |time: libc::timeval| i64::from(time.tv_sec) * 1_000_000 + i64::from(time.tv_usec);
-    let peak_rss_kib = i64::from(usage.ru_maxrss);
-    tasks::Usage {
-        user_us: us(usage.ru_utime),
-        system_us: us(usage.ru_stime),
-        minor_faults: usage.ru_minflt.into(),
-        major_faults: usage.ru_majflt.into(),
-        read_bytes: i64::from(usage.ru_inblock) * BLOCK_BYTES,
-        write_bytes: i64::from(usage.ru_oublock) * BLOCK_BYTES,
-        peak_rss_kib: inherited_rss_kib
-            .is_some_and(|kib| peak_rss_kib > kib)
-            .then_some(peak_rss_kib),
     }
 }

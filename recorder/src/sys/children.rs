@@ -1,9 +1,11 @@
 //! Waiting for children, without ever blocking.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_long};
 use std::mem;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+
+use crate::tasks::Usage;
 
 /// A child that has died. It stays a zombie, so its files in /proc can still be read.
 pub fn next_dead() -> Option<u32> {
@@ -15,14 +17,42 @@ pub fn is_stopped(pid: u32) -> bool {
 }
 
 /// How a dead child ended, and what it and the children that it waited for used.
-pub fn reap(pid: u32) -> Option<(ExitStatus, libc::rusage)> {
-    let mut status = 0;
-    // SAFETY: zeros are a valid `rusage`, and both pointers are to locals.
-    unsafe {
-        let mut usage = mem::zeroed();
-        let reaped = libc::wait4(pid as libc::pid_t, &mut status, libc::WNOHANG, &mut usage);
-        (reaped > 0).then(|| (ExitStatus::from_raw(status), usage))
-    }
+pub fn reap(pid: u32) -> Option<(ExitStatus, Usage)> {
+    const BLOCK_BYTES: i64 = 512;
+    let mut status: c_int = 0;
+    let mut usage: [c_long; 18] = [0; 18];
+    // This goes straight to the kernel: musl's wrapper for 32-bit times leaves `usage` unfilled.
+    // SAFETY: the kernel's `rusage` is 18 longs, and both pointers are to locals.
+    let reaped = unsafe {
+        libc::syscall(libc::SYS_wait4, pid, &raw mut status, libc::WNOHANG, usage.as_mut_ptr())
+    };
+    #[allow(clippy::useless_conversion, reason = "a long is narrower on 32-bit targets")]
+    let [
+        user_s,
+        user_us,
+        system_s,
+        system_us,
+        peak_kib,
+        _,
+        _,
+        _,
+        minor,
+        major,
+        _,
+        read,
+        written,
+        ..,
+    ] = usage.map(i64::from);
+    let usage = Usage {
+        user_us: user_s * 1_000_000 + user_us,
+        system_us: system_s * 1_000_000 + system_us,
+        minor_faults: minor,
+        major_faults: major,
+        read_bytes: read * BLOCK_BYTES,
+        write_bytes: written * BLOCK_BYTES,
+        peak_rss_kib: Some(peak_kib),
+    };
+    (reaped > 0).then(|| (ExitStatus::from_raw(status), usage))
 }
 
 fn peek(among: libc::idtype_t, id: u32, state: c_int) -> Option<u32> {
