@@ -29,6 +29,7 @@ def launched(name: str) -> Iterator[tuple[str, bool]]:
     run = figures(name)
     yield f"{name}: the capture is complete", run["capture"]["complete"]
     yield f"{name}: the command succeeded", run["exit"]["code"] == 0
+    yield f"{name}: no CPU time went missing", not run["cpu"]["lower_bound"]
     truth_s = int((RESULTS / f"{name}.us").read_text()) / 1e6
     yield near(f"{name}: CPU time", run["cpu"]["total_s"], truth_s, 0.01)
 
@@ -50,7 +51,7 @@ def checks() -> Iterator[tuple[str, bool]]:
     yield "limited: one OOM kill", cgroup["oom_kills"] == 1
     yield "limited: the memory limit", cgroup["memory_limit_bytes"] == 32 * MIB
     yield "limited: the summary says so", "throttled for" in text and "1 OOM kill" in text
-    kinds = {finding["kind"] for finding in limited.get("findings", [])}
+    kinds = {finding["kind"] for finding in limited["findings"]}
     yield "limited: found starved and killed", kinds >= {"cpu_starved", "killed"}
 
     for arch in ("armv7", "x86_64"):
