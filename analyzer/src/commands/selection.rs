@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 
-use crate::load::{self, Anchor, Capture, Micros, Span, Window, micros, seconds};
+use crate::load::{self, Anchor, Capture, Markers, Micros, Span, Window, micros, seconds};
 use crate::messages;
 
 /// A time as the user gives it.
@@ -53,6 +53,10 @@ pub struct Narrowing {
     /// Leave out what is later
     #[arg(long, value_name = "T", value_parser = Moment::parse)]
     to: Option<Moment>,
+
+    /// Leave out all but the time in which this phase was running
+    #[arg(long, value_name = "NAME")]
+    phase: Option<String>,
 }
 
 impl Narrowing {
@@ -69,6 +73,24 @@ impl Narrowing {
 
     /// The part of a recording that was asked for. `None` if it has no such part.
     pub fn window(&self, capture: &Capture) -> Result<Option<Window>> {
+        match (self.times(capture)?, &self.phase) {
+            (Some(times), Some(name)) => {
+                Ok(capture.markers(&times)?.phases.swap_remove(name).map(|phase| phase.window))
+            }
+            (times, _) => Ok(times),
+        }
+    }
+
+    /// Why a recording has no [`window`](Self::window), as words to follow its name.
+    pub fn explain_absence(&self, capture: &Capture) -> Result<String> {
+        if let (Some(times), Some(name)) = (self.times(capture)?, &self.phase) {
+            return Ok(no_such_phase(name, &capture.markers(&times)?));
+        }
+        let (from, to) = (seconds(capture.span.from), seconds(capture.span.to));
+        Ok(format!("has nothing in the time asked for: it runs from {from:.2} s to {to:.2} s"))
+    }
+
+    fn times(&self, capture: &Capture) -> Result<Option<Window>> {
         self.validate()?;
         let resolve = |moment: Option<Moment>| moment.map(|at| at.resolve(capture)).transpose();
         let (from, to) = (resolve(self.from)?, resolve(self.to)?);
@@ -92,14 +114,27 @@ impl Narrowing {
                 None => passed_over = Some(capture),
             }
         }
-        if let Some(Capture { name, span, .. }) = passed_over.filter(|_| selected.is_empty()) {
-            let (from, to) = (seconds(span.from), seconds(span.to));
-            bail!(
-                "{name} has nothing in the time asked for: it runs from {from:.2} s to {to:.2} s"
-            );
+        if let Some(capture) = passed_over.filter(|_| selected.is_empty()) {
+            bail!("{} {}", capture.name, self.explain_absence(&capture)?);
         }
         Ok(selected)
     }
+}
+
+fn no_such_phase(asked: &str, markers: &Markers) -> String {
+    const LISTED: usize = 10;
+    let names: Vec<&str> =
+        markers.phases.keys().chain(&markers.phases_elsewhere).map(String::as_str).collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&name.to_lowercase(), &asked.to_lowercase());
+    let nearest = names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let hint = match nearest {
+        _ if names.contains(&asked) => " in the time asked for".to_owned(),
+        None => ": it has none. A program marks its phases by writing to $TACHO_MARKS".to_owned(),
+        Some(name) if likeness(name) > 0.8 => format!(": did you mean {name}?"),
+        _ if names.len() > LISTED => format!(": it has {} and more", names[..LISTED].join(", ")),
+        _ => format!(": it has {}", names.join(", ")),
+    };
+    format!("has no phase {asked}{hint}")
 }
 
 /// A recording, and the part of it that was asked for.

@@ -1,10 +1,12 @@
 //! The figures of a run. These structs are `summary --format json`: their fields are a contract.
 
 pub mod board;
+pub mod phases;
 pub mod run;
 pub mod system;
 pub mod tasks;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::findings::{Finding, findings};
@@ -24,6 +26,9 @@ pub struct Summary {
     pub cgroup: Option<system::Cgroup>,
     #[serde(flatten)]
     pub board: board::Board,
+    /// In order of first appearance.
+    pub phases: IndexMap<String, phases::Phase>,
+    pub markers: phases::Markers,
     pub findings: Vec<Finding>,
     pub missing: Vec<run::Missing>,
     pub recorder: run::Recorder,
@@ -43,6 +48,8 @@ impl Summary {
             system: system::System::new(recording),
             cgroup: recording.the("cgroup").map(system::Cgroup::new),
             board: board::Board::new(recording),
+            phases: phases::phases(recording),
+            markers: phases::Markers::new(recording),
             findings: findings(recording),
             missing: run::missing(recording),
             recorder: run::Recorder::new(recording),

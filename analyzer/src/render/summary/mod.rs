@@ -2,6 +2,7 @@
 
 mod curves;
 mod notes;
+mod phases;
 mod tasks;
 
 pub use self::notes::cautions;
@@ -38,8 +39,13 @@ impl Page {
     pub fn new(summary: &Summary, timeline: &Timeline) -> Self {
         let mut blocks = vec![Block::Paragraph(circumstances(summary))];
         blocks.extend(notes::cautions(summary).into_iter().map(Block::Caution));
-        let tables =
-            [curves::table(summary, timeline), tasks::processes(summary), tasks::threads(summary)];
+        let tables = [
+            curves::table(summary, timeline),
+            phases::costs(summary),
+            phases::board(summary),
+            tasks::processes(summary),
+            tasks::threads(summary),
+        ];
         blocks.extend(tables.into_iter().filter(|table| !table.is_empty()).map(Block::Table));
         blocks.push(Block::Notes(notes::details(summary, timeline)));
         Page { title: title(summary), blocks }

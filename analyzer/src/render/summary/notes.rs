@@ -1,6 +1,7 @@
 //! The summary's lines of words: cautions at the top, and lesser figures at the bottom.
 
 use super::curves::has_row;
+use super::phases;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::Cgroup;
 use crate::analysis::timeline::{Timeline, Topic};
@@ -25,6 +26,7 @@ pub fn cautions(summary: &Summary) -> Vec<String> {
             )
         }),
         summary.cpu.lower_bound_reason.as_ref().map(|why| format!("CPU is a lower bound: {why}.")),
+        phases::cautions(summary),
     ];
     cautions.into_iter().flatten().collect()
 }
@@ -44,6 +46,7 @@ pub fn details(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> 
         ("Sensors", without_row(timeline, Topic::Sensors)),
         ("Running", survivors(summary)),
     ];
+    notes.splice(..0, phases::notes(summary));
     let missing = summary.missing.iter().map(|it| vec![format!("{}: {}", it.source, it.reason)]);
     notes.extend(missing.take(LISTED).map(|note| ("Missing", note)));
     notes.push(("Recorder", recorder(summary)));

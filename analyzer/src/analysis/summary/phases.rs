@@ -1,0 +1,223 @@
+//! What each phase took and got done, and the markers that belong to none.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use tachograph_schema::Stamp;
+
+use super::board::{Clock, Heat, Npu};
+use crate::analysis::figures::{Over, tidy, whole};
+use crate::analysis::names::{each, named};
+use crate::load::{self, Faults, Micros, Recording, Run, Track, Unit, Window, seconds};
+
+/// Energy is given only if power was read for this share of a phase.
+const LEAST_COVERED: f64 = 0.9;
+
+#[derive(Debug, Serialize)]
+pub struct Phase {
+    pub count: usize,
+    pub left_open: usize,
+    pub from_s: f64,
+    pub to_s: f64,
+    /// Of all runs together. Time in which several overlap is in `wall_s` just once.
+    pub duration_s: f64,
+    pub wall_s: f64,
+    pub p50_s: Option<f64>,
+    pub p95_s: Option<f64>,
+    pub p99_s: Option<f64>,
+    pub max_s: Option<f64>,
+    pub timed_by: TimedBy,
+    pub cpu_s: Option<f64>,
+    pub cpu_from: Option<CpuFrom>,
+    pub tree_cpu_s: Option<f64>,
+    pub peak_rss_bytes: Option<i64>,
+    pub counts: IndexMap<String, Done>,
+    pub npu: Option<Npu>,
+    pub thermal: IndexMap<String, Heat>,
+    pub clocks: IndexMap<String, Clock>,
+    pub energy_j: Option<f64>,
+    pub energy_sensor: Option<String>,
+}
+
+/// The least exact source of any of a phase's times.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimedBy {
+    Writer,
+    Recorder,
+    Polling,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CpuFrom {
+    Writer,
+    Samples,
+}
+
+/// A count, within a phase.
+#[derive(Debug, Serialize)]
+pub struct Done {
+    pub total: u64,
+    pub per_s: Option<f64>,
+    pub energy_each_j: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Markers {
+    pub counts: IndexMap<String, Count>,
+    pub instants: IndexMap<String, Instant>,
+    #[serde(flatten)]
+    pub faults: Faults,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Count {
+    pub total: u64,
+    pub per_s: Option<f64>,
+    /// What was counted before the window.
+    pub earlier: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Instant {
+    pub count: usize,
+    pub first_s: Option<f64>,
+    pub last_s: Option<f64>,
+}
+
+impl Markers {
+    pub fn new(recording: &Recording) -> Self {
+        let markers = &recording.markers;
+        let count = |count: &load::Count| Count {
+            total: count.total(),
+            per_s: per_s(count.total(), &recording.window),
+            earlier: count.earlier,
+        };
+        let instant = |times: &[Micros]| Instant {
+            count: times.len(),
+            first_s: times.first().copied().map(seconds),
+            last_s: times.last().copied().map(seconds),
+        };
+        Markers {
+            counts: markers.counts.iter().map(|(name, it)| (name.clone(), count(it))).collect(),
+            instants: markers
+                .instants
+                .iter()
+                .map(|(name, it)| (name.clone(), instant(it)))
+                .collect(),
+            faults: markers.faults,
+        }
+    }
+}
+
+pub fn phases(recording: &Recording) -> IndexMap<String, Phase> {
+    if recording.markers.phases.is_empty() {
+        return IndexMap::new();
+    }
+    let shared = Shared::new(recording);
+    let phases = recording.markers.phases.iter().enumerate();
+    phases
+        .map(|(at, (name, phase))| {
+            (name.clone(), shared.phase(phase, |it: &Track| it.in_phase(at)))
+        })
+        .collect()
+}
+
+/// What every phase is measured against.
+struct Shared<'a> {
+    recording: &'a Recording,
+    /// Each time that the RSS high-water mark of a process rose, and to what, in order.
+    rss_marks: Vec<(Micros, f64)>,
+    power: Option<(String, &'a Track)>,
+}
+
+impl<'a> Shared<'a> {
+    fn new(recording: &'a Recording) -> Self {
+        let mut rss_marks: Vec<_> =
+            recording.all("process").flat_map(|process| &process.rss_marks).copied().collect();
+        rss_marks.sort_unstable_by_key(|&(time, _)| time);
+        // One sensor may measure the supply and others its rails, so they cannot be added up.
+        let sensors = named(recording, "sensor").into_iter();
+        let power = sensors
+            .filter_map(|(name, sensor)| Some((name, sensor.track("value")?)))
+            .filter(|(_, track)| track.unit == Unit::Watts)
+            .max_by_key(|(_, track)| track.total().map(|joules| whole(joules * 1e6)));
+        Shared { recording, rss_marks, power }
+    }
+
+    fn phase(&self, phase: &load::Phase, over: impl Over) -> Phase {
+        let (recording, load::Phase { runs, window }) = (self.recording, phase);
+        let is_whole = |run: &&Run| !run.open && !run.cut;
+        let mut lengths: Vec<_> = runs.iter().filter(is_whole).map(|it| it.span.length()).collect();
+        lengths.sort_unstable();
+        let total = |time: fn(&Run, &Window) -> Option<Micros>| -> Option<f64> {
+            let times = runs.iter().map(|run| time(run, &recording.window).map(i128::from));
+            times.sum::<Option<i128>>().map(|sum| sum as f64 / 1e6)
+        };
+        let tree = |metric| over(recording.the("tree")?.track(metric)?);
+        let tree_cpu_s = tree("cpu").map(|cpu| tidy(cpu.area));
+        let own_cpu_s = total(|run, _| run.cpu().filter(|_| !run.cut));
+        let rss = self.rss_marks_in(window).chain(tree("rss").map(|rss| rss.max));
+        let energy = self.energy_j(window, over);
+        let counts = recording.markers.counts.iter().filter_map(|(name, count)| {
+            let total = Some(count.within(window)).filter(|&total| total > 0)?;
+            let energy_each_j = energy.map(|joules| joules / total as f64);
+            Some((name.clone(), Done { total, per_s: per_s(total, window), energy_each_j }))
+        });
+        Phase {
+            count: runs.len(),
+            left_open: runs.iter().filter(|run| run.open).count(),
+            from_s: seconds(window.hull().from),
+            to_s: seconds(window.hull().to),
+            duration_s: total(|run, asked| Some(asked.overlap(run.span))).unwrap_or_default(),
+            wall_s: seconds(window.length()),
+            p50_s: percentile(&lengths, 50),
+            p95_s: percentile(&lengths, 95),
+            p99_s: percentile(&lengths, 99),
+            max_s: percentile(&lengths, 100),
+            timed_by: match runs.iter().map(|run| run.stamp).max() {
+                Some(Stamp::Polled) => TimedBy::Polling,
+                Some(Stamp::Woken) => TimedBy::Recorder,
+                _ => TimedBy::Writer,
+            },
+            cpu_s: own_cpu_s.or(tree_cpu_s),
+            cpu_from: (own_cpu_s.and(Some(CpuFrom::Writer)))
+                .or(tree_cpu_s.and(Some(CpuFrom::Samples))),
+            tree_cpu_s,
+            peak_rss_bytes: rss.reduce(f64::max).map(whole),
+            counts: counts.collect(),
+            npu: Npu::new(recording, over),
+            thermal: each(recording, "thermal", |zone| {
+                let start = zone.track("temperature").and_then(|it| it.at(window.hull().from));
+                Heat { start_c: start.map(tidy), ..Heat::new(zone, over) }
+            }),
+            clocks: each(recording, "clock", |clock| Clock::new(clock, over)),
+            energy_j: energy,
+            energy_sensor: energy.and(self.power.as_ref()).map(|(name, _)| name.clone()),
+        }
+    }
+
+    fn rss_marks_in(&self, window: &Window) -> impl Iterator<Item = f64> {
+        window.spans().iter().flat_map(|span| {
+            let first = self.rss_marks.partition_point(|&(time, _)| time < span.from);
+            let inside = self.rss_marks[first..].iter().take_while(|&&(time, _)| time < span.to);
+            inside.map(|&(_, bytes)| bytes)
+        })
+    }
+
+    fn energy_j(&self, window: &Window, over: impl Over) -> Option<f64> {
+        let power = over(self.power.as_ref()?.1)?;
+        let was_read = power.covered as f64 >= LEAST_COVERED * window.length() as f64;
+        was_read.then(|| tidy(power.mean() * seconds(window.length())))
+    }
+}
+
+fn per_s(total: u64, window: &Window) -> Option<f64> {
+    (window.length() > 0).then(|| tidy(total as f64 / seconds(window.length())))
+}
+
+/// By nearest rank, so that it is the length of a real run.
+fn percentile(sorted: &[Micros], percent: usize) -> Option<f64> {
+    let rank = (sorted.len() * percent).div_ceil(100);
+    rank.checked_sub(1).map(|at| seconds(sorted[at]))
+}

@@ -1,0 +1,164 @@
+//! A row for each phase, and notes on how far to trust them.
+
+use crate::analysis::summary::Summary;
+use crate::analysis::summary::phases::{Phase, TimedBy};
+use crate::render::table::Align::{self, Left, Right};
+use crate::render::table::Table;
+use crate::render::text::{printable, shorten};
+use crate::render::units::{self, UNKNOWN, bytes, count, counted, figures, percent, seconds};
+
+const SHOWN: usize = 12;
+const NAME_COLUMNS: usize = 20;
+/// How many of a phase's counts its row has room for.
+const RATES: usize = 2;
+/// A phase briefer than this is blurred by polling.
+const BRIEF_S: f64 = 1.0;
+
+type Column<'a> = (&'a str, Align, &'a dyn Fn(&Phase) -> Option<String>);
+
+/// What each phase cost the program.
+pub fn costs(summary: &Summary) -> Table {
+    let repeated =
+        |phase: &Phase, time_s: Option<f64>| time_s.filter(|_| phase.count > 1).map(seconds);
+    let rates = |phase: &Phase| {
+        let rates = phase.counts.iter();
+        list(
+            rates.filter_map(|(what, it)| Some(format!("{} {}/s", figures(it.per_s?), name(what)))),
+        )
+    };
+    table(
+        summary,
+        &[
+            ("Runs", Right, &|it| Some(count(it.count as u64))),
+            ("Time", Right, &|it| Some(seconds(it.duration_s))),
+            ("p50", Right, &|it| repeated(it, it.p50_s)),
+            ("p95", Right, &|it| repeated(it, it.p95_s)),
+            ("CPU", Right, &|it| it.cpu_s.map(seconds)),
+            ("Peak RSS", Right, &|it| it.peak_rss_bytes.map(|rss| bytes(rss as f64))),
+            ("Rate", Left, &rates),
+        ],
+    )
+}
+
+/// What the board did meanwhile.
+pub fn board(summary: &Summary) -> Table {
+    let npu = |phase: &Phase| {
+        let loads =
+            phase.npu.as_ref()?.cores.iter().map(|core| units::known(core.mean_pct, percent));
+        Some(loads.collect::<Vec<_>>().join(" "))
+    };
+    let mean_hz = |phase: &Phase, is_wanted: fn(&str) -> bool| {
+        let clocks = phase.clocks.iter().filter(|(name, _)| is_wanted(name));
+        clocks.filter_map(|(_, clock)| clock.mean_hz).max().map(|hz| units::hertz(hz as f64))
+    };
+    let heat = |phase: &Phase| {
+        phase.thermal.values().filter_map(|zone| zone.peak_c).reduce(f64::max).map(units::celsius)
+    };
+    let each = |phase: &Phase| {
+        let counts = phase.counts.iter();
+        list(counts.filter_map(|(what, it)| {
+            Some(format!("{} ({})", joules(it.energy_each_j?), name(what)))
+        }))
+    };
+    table(
+        summary,
+        &[
+            ("NPU load", Right, &npu),
+            ("NPU clock", Right, &|it| mean_hz(it, |name| name.ends_with("npu"))),
+            ("CPU clock", Right, &|it| mean_hz(it, |name| name.starts_with("policy"))),
+            ("Hottest", Right, &heat),
+            ("Energy", Right, &|it| it.energy_j.map(joules)),
+            ("Each", Left, &each),
+        ],
+    )
+}
+
+pub fn cautions(summary: &Summary) -> Option<String> {
+    let open = names(summary, |phase| phase.left_open > 0)?;
+    Some(format!("Left open, and so ending where the capture does: {open}."))
+}
+
+pub fn notes(summary: &Summary) -> [(&'static str, Vec<String>); 4] {
+    let (phases, markers) = (&summary.phases, &summary.markers);
+    let is_brief = |phase: &Phase| phase.duration_s < BRIEF_S * phase.count as f64;
+    let about_phases = [
+        (phases.len() > SHOWN)
+            .then(|| format!("{} briefer ones are in the JSON", phases.len() - SHOWN)),
+        names(summary, |phase| phase.timed_by == TimedBy::Polling && is_brief(phase))
+            .map(|names| format!("timed only to 50 ms, so add t= to the markers of {names}")),
+        (phases.values().any(|phase| phase.npu.is_some()))
+            .then(|| "NPU load lags, so some of a phase's shows in the next".to_owned()),
+        (phases.values().find_map(|phase| phase.energy_sensor.as_ref()))
+            .map(|sensor| format!("energy is by {sensor}")),
+    ];
+    let counts = markers.counts.iter().map(|(what, it)| {
+        let rate = it.per_s.map(|rate| format!(" ({}/s overall)", figures(rate)));
+        format!("{} {}{}", count(it.total), name(what), rate.unwrap_or_default())
+    });
+    let instants = markers.instants.iter().map(|(what, it)| match (it.count, it.first_s) {
+        (1, Some(time_s)) => format!("{} at {}", name(what), seconds(time_s)),
+        (times, _) => format!("{} ×{}", name(what), count(times as u64)),
+    });
+    let faults = markers.faults;
+    let faults = [
+        (faults.malformed, "malformed line skipped", "malformed lines skipped"),
+        (faults.unmatched, "end without a begin", "ends without a begin"),
+        (faults.mistimed, "t= ignored: not monotonic ns", "t= ignored: not monotonic ns"),
+        (faults.excess, "left out: over 1,000 names", "left out: over 1,000 names"),
+    ];
+    let faults = faults.into_iter().filter(|&(number, ..)| number > 0);
+    [
+        ("Phases", about_phases.into_iter().flatten().collect()),
+        ("Counts", counts.collect()),
+        ("Instants", instants.collect()),
+        (
+            "Markers",
+            faults.map(|(number, one, many)| counted(number as usize, one, many)).collect(),
+        ),
+    ]
+}
+
+/// The longest phases in their own order, without the columns that none of them has.
+fn table(summary: &Summary, columns: &[Column]) -> Table {
+    let mut phases: Vec<_> = summary.phases.iter().enumerate().collect();
+    phases.sort_by(|(_, (_, a)), (_, (_, b))| b.wall_s.total_cmp(&a.wall_s));
+    phases.truncate(SHOWN);
+    phases.sort_by_key(|&(place, _)| place);
+    let is_used = |(.., cell): &&Column| phases.iter().any(|(_, (_, phase))| cell(phase).is_some());
+    let columns: Vec<_> = columns.iter().filter(is_used).collect();
+    let headings = columns.iter().map(|&&(heading, align, _)| (heading, align));
+    let mut table = Table::new([("Phase", Left)].into_iter().chain(headings));
+    for (_, (what, phase)) in phases.iter().filter(|_| !columns.is_empty()) {
+        let cells = columns.iter().map(|(_, align, cell)| {
+            cell(phase).unwrap_or_else(|| if *align == Left { "" } else { UNKNOWN }.to_owned())
+        });
+        table.row([name(what)].into_iter().chain(cells));
+    }
+    table
+}
+
+fn names(summary: &Summary, is_meant: impl Fn(&Phase) -> bool) -> Option<String> {
+    let meant = summary.phases.iter().filter(|(_, phase)| is_meant(phase));
+    let mut names: Vec<_> = meant.map(|(what, _)| name(what)).collect();
+    if names.len() > SHOWN {
+        let more = names.drain(SHOWN..).len();
+        names.push(format!("{more} more"));
+    }
+    (!names.is_empty()).then(|| names.join(", "))
+}
+
+fn list(items: impl Iterator<Item = String>) -> Option<String> {
+    items.take(RATES).reduce(|list, item| format!("{list}, {item}"))
+}
+
+fn name(name: &str) -> String {
+    shorten(&printable(name), NAME_COLUMNS)
+}
+
+fn joules(joules: f64) -> String {
+    match joules.abs() {
+        size if size > 0.0 && size < 0.0009995 => format!("{} µJ", figures(joules * 1e6)),
+        size if size > 0.0 && size < 0.9995 => format!("{} mJ", figures(joules * 1e3)),
+        _ => format!("{} J", figures(joules)),
+    }
+}

@@ -1,0 +1,90 @@
+//! Real programs that write markers, recorded and then summarised.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::harness::{Run, Scratch, assert_near, fixture};
+
+fn example(name: &str) -> PathBuf {
+    fixture("../examples").join(name)
+}
+
+fn recorded(scratch: &Scratch, command: &[&str]) -> (Value, String) {
+    let run = scratch.record(&[&["-o", "run.tacho", "--"], command].concat()).exits(0);
+    (scratch.summary("run.tacho", &[]), run.stdout)
+}
+
+#[test]
+fn the_shell_example_is_timed_by_the_recorder() {
+    let (summary, _) = recorded(&Scratch::new(), &[example("phases.sh").to_str().unwrap()]);
+    let (prepare, compress) = (&summary["phases"]["prepare"], &summary["phases"]["compress"]);
+    assert_eq!(prepare["timed_by"], "recorder");
+    assert!(prepare["duration_s"].as_f64() > Some(0.1));
+    assert_eq!(compress["count"], 3);
+    assert_eq!(compress["counts"]["lines"]["total"], 600_000);
+}
+
+#[test]
+fn the_python_example_gives_its_own_times() {
+    let (summary, _) = recorded(&Scratch::new(), &[example("phases.py").to_str().unwrap()]);
+    let (decode, token) = (&summary["phases"]["decode"], &summary["phases"]["token"]);
+    assert_eq!([&token["timed_by"], &token["cpu_from"]], ["writer", "writer"]);
+    assert_eq!([&token["count"], &decode["counts"]["tokens"]["total"]], [50, 50]);
+    assert!(token["cpu_s"].as_f64() < decode["cpu_s"].as_f64());
+}
+
+#[test]
+fn three_workers_in_the_c_example_get_their_true_percentiles() {
+    let scratch = Scratch::new();
+    let mut compiler = scratch.command("cc");
+    compiler.args(["-Wall", "-Wextra", "-Werror", "-pthread", "-o", "phases"]);
+    Run::from(compiler.arg(example("phases.c")).output().unwrap()).exits(0);
+    scratch.record(&["-o", "run.tacho", "--marks", "marks", "--", "./phases"]).exits(0);
+
+    let marks = scratch.read("marks");
+    let times_ns = |start: String| -> Vec<f64> {
+        let fields = marks.lines().filter_map(|line| line.strip_prefix(&start)?.split(' ').next());
+        fields.map(|ns| ns.parse().unwrap()).collect()
+    };
+    let mut lengths_s = Vec::new();
+    for id in ["a", "b", "c"] {
+        let [begins, ends] =
+            ["begin", "end"].map(|verb| times_ns(format!("{verb} frame id={id} t=")));
+        lengths_s.extend(begins.iter().zip(ends).map(|(begin, end)| (end - begin) / 1e9));
+    }
+    lengths_s.sort_by(f64::total_cmp);
+
+    let frame = &scratch.summary("run.tacho", &[])["phases"]["frame"];
+    assert_eq!([&frame["count"], &frame["counts"]["frames"]["total"]], [300, 300]);
+    for (key, rank) in [("p50_s", 150), ("p95_s", 285), ("p99_s", 297), ("max_s", 300)] {
+        assert_near(&frame[key], lengths_s[rank - 1], 0.0003);
+    }
+}
+
+#[test]
+fn a_phase_without_fields_gets_the_cpu_and_memory_that_it_used() {
+    let program = r#"
+import os, time
+def mark(text):
+    with open(os.environ["TACHO_MARKS"], "a") as marks:
+        print(text, file=marks)
+    time.sleep(0.25)
+mark("begin busy")
+start = time.process_time()
+held = bytearray(b"x") * (200 << 20)
+del held
+while time.process_time() < start + 1:
+    pass
+print(time.process_time() - start)
+time.sleep(0.25)
+mark("end busy")
+mark("begin idle")
+mark("end idle")
+"#;
+    let (summary, own_cpu_s) = recorded(&Scratch::new(), &["python3", "-c", program]);
+    let (busy, idle) = (&summary["phases"]["busy"], &summary["phases"]["idle"]);
+    assert_near(&busy["cpu_s"], own_cpu_s.trim().parse().unwrap(), 0.02);
+    assert!(busy["peak_rss_bytes"].as_i64() > Some(200 << 20));
+    assert!(idle["peak_rss_bytes"].as_i64().unwrap() < 100 << 20);
+}

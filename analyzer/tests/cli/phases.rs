@@ -1,0 +1,224 @@
+//! Phases in scripted captures, whose answers are known exactly.
+
+use serde_json::json;
+use tachograph_schema::{Attributes, Marker, MarkerBatch, Stamp, Verb};
+
+use crate::harness::{Scratch, assert_near};
+use crate::scripted::{START_US, Script, about};
+
+const MIB: f64 = 1024.0 * 1024.0;
+
+fn at(time_s: f64, verb: Verb, name: &str) -> Marker<'_> {
+    let time_us = START_US + (time_s * 1e6).round() as i64;
+    Marker { verb, name: name.as_bytes(), id: None, time_us, stamp: Stamp::Writer, cpu_us: None }
+}
+
+fn run(name: &str, from_s: f64, to_s: f64) -> [Marker<'_>; 2] {
+    [at(from_s, Verb::Begin, name), at(to_s, Verb::End, name)]
+}
+
+fn batch<'a>(markers: impl IntoIterator<Item = Marker<'a>>) -> Attributes {
+    let mut batch = MarkerBatch::default();
+    markers.into_iter().for_each(|marker| batch.push(marker));
+    batch.take()
+}
+
+fn saved(script: Script) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", script.bytes());
+    scratch
+}
+
+/// It loads for 4 s on half a core, and from then infers on two. `serve` is never ended.
+fn server() -> Scratch {
+    let mut script = Script::new(10.0);
+    let step = |before: f64, after: f64| move |t: f64| if t < 4.0 { before } else { after };
+    script
+        .add("tree", about!())
+        .counter("cpu", "us", |t| 1e6 * (0.5 * t + 1.5 * (t - 4.0).max(0.0)))
+        .gauge("rss", "bytes", step(900.0 * MIB, 100.0 * MIB));
+    script.add("npu_core", about!(index = 0)).gauge("load", "percent", step(0.0, 80.0));
+    script.add("thermal", about!(name = "soc")).gauge(
+        "temperature",
+        "millicelsius",
+        step(4e4, 7e4),
+    );
+    script.add("clock", about!(name = "policy0")).gauge("frequency", "hz", step(1e9, 2e9));
+    script.add("sensor", about!(name = "rail")).gauge("value", "microwatts", |_| 1e6);
+    script.add("sensor", about!(name = "supply")).gauge("value", "microwatts", step(2e6, 5e6));
+    let mut markers = Vec::from(run("load", 1.0, 3.999));
+    markers.extend([at(3.999, Verb::Mark, "ready"), at(3.999, Verb::Begin, "serve")]);
+    for from_s in [5.0, 7.0] {
+        let [begin, end] = run("infer", from_s, from_s + 1.0);
+        markers.extend([begin, at(from_s + 1.0, Verb::Count(20), "frames"), end]);
+    }
+    markers.push(at(9.0, Verb::End, "unknown"));
+    script.event(9.0, "markers", batch(markers).with("malformed", 2));
+    saved(script)
+}
+
+#[test]
+fn each_phase_gets_its_own_share_of_everything() {
+    let summary = server().summary("run.tacho", &[]);
+    let (load, infer) = (&summary["phases"]["load"], &summary["phases"]["infer"]);
+    assert_near(&load["cpu_s"], 1.4995, 1e-6);
+    assert_eq!(load["peak_rss_bytes"], 900 << 20);
+    assert_eq!(load["counts"], json!({}));
+    for (path, expected) in [
+        ("/count", 2.0),
+        ("/duration_s", 2.0),
+        ("/p50_s", 1.0),
+        ("/cpu_s", 4.0),
+        ("/peak_rss_bytes", 100.0 * MIB),
+        ("/npu/cores/0/mean_pct", 80.0),
+        ("/npu/idle_fraction", 0.0),
+        ("/thermal/soc/start_c", 70.0),
+        ("/clocks/policy0/min_hz", 2e9),
+        ("/energy_j", 10.0),
+        ("/counts/frames/per_s", 20.0),
+        ("/counts/frames/energy_each_j", 0.25),
+    ] {
+        assert_eq!(infer.pointer(path).unwrap().as_f64(), Some(expected), "{path}");
+    }
+    assert_eq!(infer["energy_sensor"], "supply");
+    assert_eq!(summary["markers"]["instants"]["ready"]["first_s"], 3.999);
+}
+
+#[test]
+fn a_phase_left_open_ends_with_the_capture_and_says_so() {
+    let scratch = server();
+    let serve = &scratch.summary("run.tacho", &[])["phases"]["serve"];
+    assert_eq!((&serve["left_open"], &serve["to_s"]), (&json!(1), &json!(10.0)));
+    assert!(serve["p50_s"].is_null());
+    assert_eq!(serve["peak_rss_bytes"], 100 << 20, "freed before its first sample");
+    for format in ["text", "markdown"] {
+        let page = scratch.tacho(&["summary", "run.tacho", "--format", format]).exits(0).stdout;
+        for words in [
+            "ending where the capture does: serve",
+            "20.0 frames/s",
+            "250 mJ",
+            "NPU load lags",
+            "2 malformed lines",
+            "1 end without a begin",
+        ] {
+            assert!(page.contains(words), "no {words:?} in {page}");
+        }
+    }
+}
+
+#[test]
+fn narrowing_to_a_phase_takes_each_of_its_runs() {
+    let scratch = server();
+    let summary = scratch.summary("run.tacho", &["--phase", "infer"]);
+    assert_eq!(summary["capture"]["duration_s"], 2.0);
+    assert_eq!(summary["cpu"]["total_s"], 4.0);
+    assert!(summary["phases"]["load"].is_null());
+    assert_eq!(summary["phases"]["serve"]["duration_s"], 2.0);
+    assert_eq!(summary["phases"]["infer"]["cpu_s"], 4.0);
+
+    let later = scratch.summary("run.tacho", &["--phase", "infer", "--from", "7.5"]);
+    assert_eq!(later["phases"]["infer"]["cpu_s"], 1.0);
+    assert!(later["phases"]["infer"]["max_s"].is_null(), "half a run is no run's length");
+    assert_eq!(
+        later["markers"]["counts"]["frames"],
+        json!({"total": 20, "per_s": 40.0, "earlier": 20})
+    );
+}
+
+#[test]
+fn a_wrong_phase_gets_a_hint() {
+    let scratch = server();
+    let ask =
+        |options: &[&str]| scratch.tacho(&[&["summary", "run.tacho", "--phase"], options].concat());
+    ask(&["Infre"]).fails_with(&["run.tacho", "did you mean infer?"]);
+    ask(&["xyz"]).fails_with(&["it has load, serve, infer"]);
+    ask(&["load", "--from", "5"]).fails_with(&["no phase load in the time asked for"]);
+    scratch.write("run.tacho", Script::new(1.0).bytes());
+    ask(&["load"]).fails_with(&["it has none"]);
+}
+
+#[test]
+fn overlapping_runs_pair_by_id_and_nested_ones_from_the_inside() {
+    let mut script = Script::new(10.0);
+    let with_id = |id: &'static str| move |it| Marker { id: Some(id.as_bytes()), ..it };
+    let [begin_a, end_a] = run("job", 1.0, 3.0).map(with_id("a"));
+    let [begin_b, end_b] = run("job", 2.0, 6.0).map(with_id("b"));
+    let ([outer, outer_end], [inner, inner_end]) = (run("call", 1.0, 9.0), run("call", 2.0, 3.0));
+    script.event(2.0, "markers", batch([begin_a, outer, begin_b, inner]));
+    script.event(9.0, "markers", batch([end_a, inner_end, end_b, outer_end]));
+    let phases = &saved(script).summary("run.tacho", &[])["phases"];
+    let figures =
+        |name: &str| ["p50_s", "max_s", "duration_s", "wall_s"].map(|key| &phases[name][key]);
+    assert_eq!(json!(figures("job")), json!([2.0, 4.0, 6.0, 5.0]));
+    assert_eq!(json!(figures("call")), json!([1.0, 8.0, 9.0, 8.0]));
+    assert!(phases["job"]["cpu_s"].is_null(), "no tree was recorded");
+}
+
+#[test]
+fn a_count_belongs_to_the_phase_that_it_was_written_in() {
+    let mut script = Script::new(5.0);
+    let ([begin_a, end_a], [begin_b, end_b]) = (run("a", 1.0, 2.0), run("b", 2.0, 3.0));
+    let seen_late = Marker { stamp: Stamp::Polled, ..at(2.04, Verb::Count(1), "n") };
+    let on_the_edge = at(2.0, Verb::Count(10), "n");
+    script.event(3.0, "markers", batch([begin_a, seen_late, end_a, begin_b, on_the_edge, end_b]));
+    let phases = &saved(script).summary("run.tacho", &[])["phases"];
+    assert_eq!(["a", "b"].map(|name| &phases[name]["counts"]["n"]["total"]), [1, 10]);
+}
+
+#[test]
+fn what_is_restated_bridges_a_loss_and_opens_a_later_part() {
+    let mut script = Script::new(150.0);
+    let [long, lost, new] = [(10.0, "long"), (20.0, "lost"), (70.0, "new")]
+        .map(|(time_s, name)| at(time_s, Verb::Begin, name));
+    let count = |time_s, amount| at(time_s, Verb::Count(amount), "n");
+    script.event(30.0, "markers", batch([long, lost, count(30.0, 5)]));
+    script.event(60.1, "markers_restated", batch([long, lost, count(60.1, 5)]));
+    script.event(80.0, "markers", batch([new, at(80.0, Verb::End, "lost"), count(80.0, 6)]));
+    script.event(120.1, "markers_restated", batch([long, new, count(120.1, 11)]));
+    let ends = ["long", "new"].map(|name| at(140.0, Verb::End, name));
+    script.event(140.0, "markers", batch([count(130.0, 7)].into_iter().chain(ends)));
+    let (scratch, chunks) = (Scratch::new(), script.chunks());
+    let figures = |bytes: Vec<u8>| {
+        scratch.write("run.tacho", bytes);
+        let summary = scratch.summary("run.tacho", &[]);
+        let phase = |name: &str| {
+            ["duration_s", "left_open"].map(|key| summary["phases"][name][key].clone())
+        };
+        let count = ["earlier", "total"].map(|key| &summary["markers"]["counts"]["n"][key]);
+        json!([phase("long"), phase("lost"), phase("new"), count])
+    };
+    assert_eq!(figures(chunks.concat()), json!([[130.0, 0], [60.0, 0], [70.0, 0], [0, 18]]));
+    let holed = [&chunks[..30], &chunks[60..]].concat().concat();
+    assert_eq!(figures(holed), json!([[130.0, 0], [40.0, 1], [70.0, 0], [0, 12]]));
+    assert_eq!(
+        figures(chunks[60..].concat()),
+        json!([[20.0, 0], [null, null], [20.0, 0], [11, 7]])
+    );
+}
+
+#[test]
+fn brief_phases_stay_exact_when_the_recording_is_thinned() {
+    // Each second, the tree is busy for its first tenth only. The threads force thinning.
+    let mut script = Script::new(4000.0);
+    script
+        .add("tree", about!())
+        .counter("cpu", "us", |t| 1e6 * (0.1 * t.floor() + t.fract().min(0.1)));
+    for _ in 0..60 {
+        script.add("thread", about!()).gauge("core", "count", |t| (t * 10.0).round() % 2.0);
+    }
+    let runs = (0..4000).flat_map(|second| run("burst", second.into(), f64::from(second) + 0.1));
+    script.event(4000.0, "markers", batch(runs));
+    let burst = &saved(script).summary("run.tacho", &[])["phases"]["burst"];
+    assert_near(&burst["cpu_s"], 400.0, 1e-6);
+}
+
+#[test]
+fn names_are_limited_and_stay_text() {
+    let mut script = Script::new(2.0);
+    let names: Vec<_> = (0..1005).map(|number| format!("\u{1b}[2J|{number}")).collect();
+    script.event(1.0, "markers", batch(names.iter().flat_map(|name| run(name, 0.5, 1.0))));
+    let scratch = saved(script);
+    assert_eq!(scratch.summary("run.tacho", &[])["markers"]["excess"], 10);
+    let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
+    assert!(text.contains("988 briefer") && !text.contains('\u{1b}'), "{text}");
+}
