@@ -5,6 +5,8 @@
 
 mod simulate {
     pub mod board;
+    pub mod maps;
+    pub mod markers;
     pub mod noise;
     pub mod server;
     pub mod sheet;
@@ -22,6 +24,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use tachograph_schema::Writer;
 
+use crate::simulate::markers::Markers;
 use crate::simulate::noise::Noise;
 use crate::simulate::server::Server;
 use crate::simulate::sheet::{Sheet, about};
@@ -107,9 +110,10 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
     let mut writer = Writer::new(noise.finish(), START_US, metadata)?;
     let mut world = World::new(options.scenario, options.duration, noise);
     let mut server = Server::new(&mut writer);
-    let mut system = Sheet::new(&mut writer, "system", 1_000_000);
-    let mut board = Sheet::new(&mut writer, "board", 1_000_000);
-    let mut npu = Sheet::new(&mut writer, "npu", 500_000);
+    let mut markers = Markers::default();
+    let mut system = Sheet::new(&mut writer, "system", Some(1_000_000));
+    let mut board = Sheet::new(&mut writer, "board", Some(1_000_000));
+    let mut npu = Sheet::new(&mut writer, "npu", Some(500_000));
 
     let last_tick = options.duration * 1_000_000 / TICK_US;
     let mut chunk = Vec::new();
@@ -121,8 +125,15 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
         if tick == 0 || (tick % 20 == 1 && tick > 1 && writer.starts_segment()) {
             let clocks = about!(boot_us = now_us, wall_us = START_UNIX_US + now_us - START_US);
             writer.event(now_us, "anchor", None, clocks);
+            if tick > 0 {
+                markers.restate(&mut writer, now_us);
+            }
         }
+        markers.follow(&world);
         server.sample(&mut writer, &world);
+        if tick % 20 == 0 {
+            server.read_maps(&mut writer, &world);
+        }
         if tick % 5 == 0 {
             board::sample_npu(&mut npu.row(&mut writer, world.now_us), &world);
         }
@@ -131,10 +142,13 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
             board::sample(&mut board.row(&mut writer, world.now_us), &world);
         }
         if tick == last_tick {
+            markers.end_phase(&world);
+            markers.store(&mut writer, world.now_us);
             server.exit(&mut writer, &world);
-            writer.event(world.now_us, "end", None, about!(reason = "exited"));
+            writer.event(world.now_us, "end", None, about!(reason = "exit"));
             writer.finish(world.now_us, &mut chunk)?;
         } else if tick > 0 && tick % 20 == 0 {
+            markers.store(&mut writer, world.now_us);
             writer.seal(world.now_us, &mut chunk)?;
         }
         out.write_all(&chunk)?;

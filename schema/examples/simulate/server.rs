@@ -2,21 +2,17 @@
 
 use tachograph_schema::{EntityId, Writer};
 
+use super::maps::{Maps, resident_bytes};
 use super::sheet::{Row, Sheet, about};
-use super::world::{MIB, START_US, TICK_US, Thread, World};
+use super::world::{START_US, TICK_US, Thread, World};
 
 pub const COMMAND: &str = "infer-server\0--model\0detector.rknn\0";
 const PID: i64 = 2410;
 const THREADS: i64 = 64;
-const LIBRARY_BYTES: f64 = 22.0 * MIB;
-const STACK_BYTES: f64 = 0.125 * MIB;
-
-pub fn resident_bytes(world: &World) -> f64 {
-    LIBRARY_BYTES + STACK_BYTES + world.model_bytes + world.device_bytes + world.heap_bytes
-}
 
 pub struct Server {
     tasks: Sheet,
+    maps: Maps,
     /// The process, then its threads.
     born: Vec<EntityId>,
     peak_bytes: f64,
@@ -24,7 +20,8 @@ pub struct Server {
 
 impl Server {
     pub fn new(writer: &mut Writer) -> Self {
-        Server { tasks: Sheet::new(writer, "tasks", TICK_US), born: Vec::new(), peak_bytes: 0.0 }
+        let tasks = Sheet::new(writer, "tasks", Some(TICK_US));
+        Server { tasks, maps: Maps::new(writer), born: Vec::new(), peak_bytes: 0.0 }
     }
 
     pub fn sample(&mut self, writer: &mut Writer, world: &World) {
@@ -71,7 +68,12 @@ impl Server {
         }
     }
 
+    pub fn read_maps(&mut self, writer: &mut Writer, world: &World) {
+        self.maps.read(writer, self.born[0], world);
+    }
+
     pub fn exit(&mut self, writer: &mut Writer, world: &World) {
+        self.maps.sheet.end(writer, world.now_us);
         writer.update(self.born[0], about!(exit_code = 0));
         for &task in self.born.iter().rev() {
             writer.end(task, world.now_us);

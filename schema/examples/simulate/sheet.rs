@@ -17,8 +17,13 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    pub fn new(writer: &mut Writer, name: &str, interval_us: i64) -> Self {
-        Sheet { group: writer.group(name, Some(interval_us)), entities: Vec::new() }
+    pub fn new(writer: &mut Writer, name: &str, interval_us: Option<i64>) -> Self {
+        Sheet { group: writer.group(name, interval_us), entities: Vec::new() }
+    }
+
+    /// Ends every entity, children first.
+    pub fn end(&self, writer: &mut Writer, time_us: i64) {
+        self.entities.iter().rev().for_each(|&(entity, _)| writer.end(entity, time_us));
     }
 
     pub fn row<'a>(&'a mut self, writer: &'a mut Writer, time_us: i64) -> Row<'a> {

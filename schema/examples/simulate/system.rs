@@ -1,6 +1,6 @@
 //! What the simulated kernel says of the whole machine, and the recorder of itself.
 
-use super::server::resident_bytes;
+use super::maps::resident_bytes;
 use super::sheet::{Row, about};
 use super::world::World;
 

@@ -9,7 +9,8 @@ pub const TICK_S: f64 = 0.1;
 pub const MIB: f64 = 1_048_576.0;
 pub const BIG_TOP_HZ: f64 = 2256e6;
 pub const NPU_TOP_HZ: f64 = 1000e6;
-const MODEL_BYTES: f64 = 248.0 * MIB;
+pub const DEVICE_BYTES: f64 = 96.0 * MIB;
+pub const MODEL_BYTES: f64 = 248.0 * MIB;
 const LOADED_S: f64 = 7.0;
 const WARM_S: f64 = 14.0;
 
@@ -137,7 +138,7 @@ impl World {
 
     fn infer(&mut self) -> f64 {
         let warmth = ((self.elapsed_s() - LOADED_S) / (WARM_S - LOADED_S)).min(1.0);
-        self.device_bytes = 96.0 * MIB * (warmth * 4.0).min(1.0);
+        self.device_bytes = DEVICE_BYTES * (warmth * 4.0).min(1.0);
         if self.noise.uniform() < 0.05 || warmth < 1.0 {
             self.heap_bytes = (32.0 + 40.0 * warmth * self.noise.factor(0.02)) * MIB;
             self.minor_faults += 60.0 * self.noise.factor(0.2);

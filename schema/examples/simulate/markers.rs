@@ -1,0 +1,52 @@
+//! What the simulated server says about itself: three phases, and a count of frames.
+
+use tachograph_schema::{Marker, MarkerBatch, Stamp, Verb, Writer};
+
+use super::world::{Stage, World};
+
+#[derive(Default)]
+pub struct Markers {
+    batch: MarkerBatch,
+    open: Option<Marker<'static>>,
+    frames: u64,
+}
+
+impl Markers {
+    pub fn follow(&mut self, world: &World) {
+        let done = world.frames as u64 - self.frames;
+        if done > 0 {
+            self.frames += done;
+            self.batch.push(marker(Verb::Count(done), "frames", world.now_us));
+        }
+        let name = match world.stage {
+            Stage::Load => "load",
+            Stage::WarmUp => "warm-up",
+            Stage::Inference => "inference",
+        };
+        if self.open.is_none_or(|open| open.name != name.as_bytes()) {
+            self.end_phase(world);
+            self.batch.push(*self.open.insert(marker(Verb::Begin, name, world.now_us)));
+        }
+    }
+
+    pub fn end_phase(&mut self, world: &World) {
+        if let Some(open) = self.open.take() {
+            self.batch.push(Marker { verb: Verb::End, time_us: world.now_us, ..open });
+        }
+    }
+
+    pub fn store(&mut self, writer: &mut Writer, now_us: i64) {
+        writer.event(now_us, "markers", None, self.batch.take());
+    }
+
+    /// All that came before must have been stored.
+    pub fn restate(&mut self, writer: &mut Writer, now_us: i64) {
+        let total = marker(Verb::Count(self.frames), "frames", now_us);
+        self.open.into_iter().chain([total]).for_each(|marker| self.batch.push(marker));
+        writer.event(now_us, "markers_restated", None, self.batch.take());
+    }
+}
+
+fn marker(verb: Verb, name: &str, time_us: i64) -> Marker<'_> {
+    Marker { verb, name: name.as_bytes(), id: None, time_us, stamp: Stamp::Writer, cpu_us: None }
+}
