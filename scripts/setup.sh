@@ -45,3 +45,12 @@ need_cross_tools() {
   need_packages gcc libc6-dev
   need_python cross ziglang==0.14.1 cargo-zigbuild==0.20.1
 }
+
+# The npm packages in package-lock.json, installed again only when that file has changed.
+need_node_modules() {
+  command -v npm >/dev/null || need_packages nodejs npm
+  if ! cmp -s package-lock.json node_modules/.installed; then
+    npm ci --silent --ignore-scripts --no-audit --no-fund
+    cp package-lock.json node_modules/.installed
+  fi
+}

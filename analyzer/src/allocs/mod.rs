@@ -1,7 +1,6 @@
 //! Allocation profiles of CMSSW jobs: what each call of each module allocated, and when.
 
 mod json;
-mod lanes;
 mod measurement;
 mod modules;
 mod profile;

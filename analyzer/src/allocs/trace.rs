@@ -6,9 +6,9 @@ use std::io::Write;
 use anyhow::Result;
 use indexmap::IndexSet;
 
-use super::lanes::Lanes;
 use super::measurement::{Field, Measurement};
 use super::profile::Profile;
+use crate::render::lanes::Lanes;
 
 const HEAD: &str = r#"{"traceEvents":[
 {"name":"program start","ph":"i","ts":0,"pid":1,"tid":1}"#;

@@ -1,5 +1,6 @@
 //! From loaded recordings to plain result structs. Nothing here reads a file or formats one.
 
+pub mod bands;
 pub mod compare;
 pub mod figures;
 pub mod findings;

@@ -6,6 +6,8 @@ use crate::load::{Entity, Recording, Span, Stats, Track, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
+    /// What the program counted, such as frames.
+    Throughput,
     Cpu,
     Memory,
     /// RSS by class of mapping.
@@ -42,7 +44,7 @@ pub struct Panel {
     pub lines: Vec<Line>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Line {
     /// For an entity of the board, its name in the summary.
     pub key: String,
@@ -67,6 +69,7 @@ impl Timeline {
 
     pub fn with_steps(recording: &Recording, steps: Vec<Span>) -> Self {
         let mut drawing = Drawing { recording, steps: &steps, panels: Vec::new() };
+        drawing.throughput();
         drawing.tree();
         drawing.board();
         drawing.system();
@@ -109,6 +112,12 @@ struct Drawing<'a> {
 }
 
 impl Drawing<'_> {
+    fn throughput(&mut self) {
+        let rates = self.recording.markers.rates(&self.recording.window);
+        let lines: Vec<Line> = rates.map(|rate| self.track(&rate.metric, &rate)).collect();
+        self.add(Topic::Throughput, "Throughput", Unit::Count, lines);
+    }
+
     fn tree(&mut self) {
         let Some(tree) = self.recording.the("tree") else { return };
         let cgroup = self.recording.the("cgroup");
@@ -245,7 +254,7 @@ impl Drawing<'_> {
         lines: impl IntoIterator<Item = Line>,
     ) {
         let lines: Vec<Line> = lines.into_iter().filter(|line| line.stats().is_some()).collect();
-        let per_second = matches!(topic, Topic::Disks | Topic::Networks);
+        let per_second = matches!(topic, Topic::Throughput | Topic::Disks | Topic::Networks);
         match self.panels.iter_mut().find(|panel| panel.topic == topic && panel.unit == unit) {
             Some(panel) => panel.lines.extend(lines),
             None if lines.is_empty() => {}

@@ -10,6 +10,7 @@ mod heap;
 mod memory;
 mod model;
 mod plot;
+mod report;
 mod selection;
 mod sides;
 mod summary;
@@ -39,6 +40,8 @@ enum Command {
     Plot(plot::Args),
     /// Show where the memory is: by class of mapping, by process and over time
     Memory(memory::Args),
+    /// Write one HTML page that works offline: findings, charts and tables
+    Report(report::Args),
     /// Say whether captures are whole, or what is lost
     Verify(verify::Args),
     /// Show what changed between two builds
@@ -64,6 +67,7 @@ impl Cli {
             Command::Trace(args) => args.run(),
             Command::Plot(args) => args.run(),
             Command::Memory(args) => args.run(),
+            Command::Report(args) => args.run(),
             Command::Verify(args) => args.run(),
             Command::Diff(args) => args.run(),
             Command::Check(args) => args.run(),

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Status;
 use super::selection::{Selected, Selection};
+use crate::analysis::bands::bands;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::analysis::usage::{self, Busiest, Task};
@@ -57,16 +58,18 @@ fn write_with(selected: &Selected, folder: &Path, threads: bool, log: &Path) -> 
 
     let recording = selected.load()?;
     let figures = Summary::new(&selected.capture, &recording);
+    let timeline = Timeline::new(&recording, overview::STEPS);
     let heading = Heading {
         title: summary::title(&figures),
         detail: summary::circumstances(&figures),
         cautions: summary::cautions(&figures),
+        bands: bands(&recording.markers, &timeline.steps),
     };
     let tasks = usage::tasks(&recording, threads);
     write_log(selected, &tasks, &log)?;
     let plots = [
         cpu::plot(&heading, &Busiest::new(&recording, &tasks, cpu::STEPS)),
-        overview::plot(&heading, &Timeline::new(&recording, overview::STEPS)),
+        overview::plot(&heading, &timeline),
     ];
     for (names, plot) in names.iter().zip(plots) {
         output::write_text(&folder.join(names.data), &plot.data)?;

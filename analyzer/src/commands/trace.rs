@@ -36,6 +36,7 @@ pub fn write(selected: &Selected, path: &Path) -> Result<()> {
     let mut bytes = 0;
     output::to_file_or_gzip(path, |out| {
         let mut trace = Trace::start(capture, window, out)?;
+        trace.add_markers(&capture.markers(window)?)?;
         capture.slices(window, |slice| slice, |slice| Ok(trace.add(&slice)?))?;
         bytes = trace.finish()?;
         Ok(())

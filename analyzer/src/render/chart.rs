@@ -1,7 +1,7 @@
 //! What the pictures and the report agree on: the unit of an axis, and the colour of a line.
 
 use super::units::symbol;
-use crate::analysis::timeline::{Line, Panel};
+use crate::analysis::timeline::{Line, Panel, Topic};
 use crate::load::Unit;
 
 /// Distinct on white and on near-black, and for most who are colour-blind.
@@ -10,7 +10,8 @@ pub const PALETTE: [&str; 8] =
 
 /// The unit that a panel's values read best in.
 pub struct Axis {
-    pub unit: String,
+    /// The panel's title, and the unit.
+    pub title: String,
     /// How many of the panel's own unit make one of it.
     pub size: f64,
 }
@@ -25,12 +26,16 @@ impl Axis {
             Unit::Hertz => ("MHz", 1e6),
             unit => (symbol(unit), 1.0),
         };
-        let unit = match (panel.per_second, unit) {
-            (true, "") => "per s".to_owned(),
-            (true, unit) => format!("{unit}/s"),
-            (false, unit) => unit.to_owned(),
+        let mut title = match (panel.per_second, unit) {
+            (true, "") => format!("{}, per s", panel.title),
+            (true, unit) => format!("{}, {unit}/s", panel.title),
+            (false, "") => panel.title.to_owned(),
+            (false, unit) => format!("{}, {unit}", panel.title),
         };
-        Axis { unit, size }
+        if panel.topic == Topic::Npu {
+            title += " (reported 0.5 to 1.5 s late)";
+        }
+        Axis { title, size }
     }
 }
 

@@ -27,6 +27,10 @@ impl Table {
         self.rows.push(cells.into_iter().collect());
     }
 
+    pub fn rows(&self) -> &[Vec<String>] {
+        &self.rows[1..]
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows.len() == 1
     }

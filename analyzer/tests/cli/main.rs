@@ -14,6 +14,7 @@ mod model;
 mod phases;
 mod plot;
 mod recorded;
+mod report;
 mod scripted;
 mod summary;
 mod trace;

@@ -126,6 +126,8 @@ fn without_gnuplot_the_scripts_are_left_to_run_later() {
     gnuplot.current_dir(scratch.path("out")).args(["plot-cpu.gnuplot", "plot-overview.gnuplot"]);
     Run::from(gnuplot.output().unwrap()).exits(0);
     assert_eq!(size(&scratch, "out/overview.png")[0], 1200);
+    assert!(scratch.read("out/plot-overview.gnuplot").contains("set label \"warm-up\""));
+    assert_eq!(column(&scratch.read("out/overview.dat"), "model, most").last(), Some(&248.0));
 }
 
 #[test]

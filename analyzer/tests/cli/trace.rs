@@ -1,13 +1,14 @@
 //! `tacho trace`, read back as JSON.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::read_to_string;
 
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
+use tachograph_schema::{Marker, MarkerBatch, Stamp, Verb};
 
-use crate::harness::Scratch;
-use crate::scripted::{Script, UNREADABLE, about};
+use crate::harness::{Scratch, fixture};
+use crate::scripted::{START_US, Script, UNREADABLE, about};
 use crate::summary::server;
 
 /// A name that would run a command, end a string, clear a screen or be markup if it could.
@@ -26,6 +27,29 @@ pub fn hostile() -> Script {
     let thread = script.add("thread", about!(tid = 9, name = HOSTILE)).child_of(process);
     thread.counter("cpu", "us", |t| 5e5 * t);
     script.add("sensor", about!(name = HOSTILE)).gauge("value", "`touch hit`\n", |t| t);
+    mark(&mut script, 1.0, Verb::Begin, HOSTILE, None);
+    mark(&mut script, 2.0, Verb::Count(1), HOSTILE, None);
+    script
+}
+
+fn mark(script: &mut Script, at_s: f64, verb: Verb, name: &[u8], id: Option<&[u8]>) {
+    let (time_us, mut batch) = (START_US + (at_s * 1e6) as i64, MarkerBatch::default());
+    batch.push(Marker { verb, name, id, time_us, stamp: Stamp::Writer, cpu_us: None });
+    script.event(at_s, "markers", batch.take());
+}
+
+/// Loads for 2 s. Then two requests overlap, from 2 s to 6 s and from 4 s to 8 s, and count 30
+/// tokens at the end of each second.
+pub fn with_phases() -> Script {
+    let mut script = server(10.0);
+    mark(&mut script, 0.0, Verb::Begin, b"load", None);
+    mark(&mut script, 2.0, Verb::End, b"load", None);
+    mark(&mut script, 2.0, Verb::Mark, b"ready", None);
+    for (id, from_s) in [(b"a", 2.0), (b"b", 4.0)] {
+        mark(&mut script, from_s, Verb::Begin, b"request", Some(id));
+        mark(&mut script, from_s + 4.0, Verb::End, b"request", Some(id));
+    }
+    (3..=8).for_each(|at_s| mark(&mut script, at_s.into(), Verb::Count(30), b"tokens", None));
     script
 }
 
@@ -122,6 +146,25 @@ fn a_reused_pid_is_another_process() {
     assert_eq!([&first["pid"], &first["tid"], &second["args"]["tid"]], [7, 7, 7]);
     assert_ne!(second["pid"], 7);
     assert_eq!(second["pid"], second["tid"]);
+}
+
+#[test]
+fn phases_that_overlap_get_lanes_and_counts_are_rates() {
+    let trace = Trace::of(with_phases().bytes(), &[]);
+    let requests = trace.all("X", "request");
+    assert_eq!(requests.iter().map(|it| time(it)).collect::<Vec<_>>(), [2.0, 4.0]);
+    assert_ne!(requests[0]["tid"], requests[1]["tid"]);
+    assert_eq!(requests[1]["args"]["id"], "b");
+    assert_eq!(time(trace.all("i", "ready")[0]), 2.0);
+    assert_eq!(trace.counter(None, "tokens", "per s"), [(0.0, 0.0), (2.0, 30.0), (8.0, 0.0)]);
+}
+
+#[test]
+fn classes_of_memory_belong_to_their_process() {
+    let trace =
+        Trace::of(fs::read(fixture("captures/simulated-rk3588.tacho")).unwrap(), &["--to", "9"]);
+    let model = trace.counter(Some(2410), "class model rss", "MiB");
+    assert_eq!([model[0].1, model[model.len() - 1].1], [0.0, 248.0]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod count;
 mod pairing;
+mod rate;
 
 use indexmap::IndexMap;
 use tachograph_schema::{Event, Stamp};

@@ -5,6 +5,8 @@ pub mod log;
 pub mod overview;
 mod sheet;
 
+use crate::analysis::bands::Band;
+
 /// A picture, as the two files that make it.
 pub struct Plot {
     pub data: String,
@@ -19,9 +21,11 @@ pub struct Names {
 }
 
 /// What stands above a picture.
-pub struct Heading {
+pub struct Heading<'a> {
     pub title: String,
     pub detail: String,
     /// Such as that the capture is simulated.
     pub cautions: Vec<String>,
+    /// Each has a row of its own, and shades the panels below.
+    pub bands: Vec<Band<'a>>,
 }

@@ -23,7 +23,7 @@ pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
         _ => true,
     };
     let panels: Vec<&Panel> = timeline.panels.iter().filter(is_shown).take(MOST_PANELS).collect();
-    let layout = Layout { width: 1200, right_margin: 190, panel_height: 150, panels: panels.len() };
+    let layout = Layout { width: 1200, right_margin: 190, panel_height: 132, panels: panels.len() };
     let mut sheet = Sheet::new(&NAMES, layout, heading, &timeline.steps);
     sheet.command(&format!(
         "set key at graph 1.005,1.05 top left Left reverse samplen 1.6 font \",9\" textcolor \"{INK}\""
@@ -40,10 +40,7 @@ pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
 fn draw(sheet: &mut Sheet, panel: &Panel) {
     let lines = highest(panel);
     let axis = Axis::new(panel, peak(lines.iter().copied()));
-    let mut title = panel.title.to_owned();
-    if !axis.unit.is_empty() {
-        title += &format!(", {}", axis.unit);
-    }
+    let mut title = axis.title;
     if lines.len() < panel.lines.len() {
         title += &format!(" (the highest {} of {})", lines.len(), panel.lines.len());
     }

@@ -1,8 +1,9 @@
 //! What both pictures share: a heading, then panels stacked on one time axis.
 
 use super::{Heading, Names, Plot};
+use crate::analysis::bands::Band;
 use crate::load::{Micros, Span, seconds};
-use crate::render::chart::rounded;
+use crate::render::chart::{PALETTE, rounded};
 use crate::render::gnuplot::quote;
 use crate::render::text::{printable, shorten};
 
@@ -10,6 +11,7 @@ pub const INK: &str = "#1f2328";
 pub const FAINT_INK: &str = "#656d76";
 const HEADING_PIXELS: usize = 62;
 const CAUTION_PIXELS: usize = 19;
+const BAND_PIXELS: usize = 18;
 const AXIS_PIXELS: usize = 48;
 const LEFT_PIXELS: usize = 64;
 /// The room for a panel's title, above its curves.
@@ -37,7 +39,8 @@ pub struct Sheet<'a> {
 
 impl<'a> Sheet<'a> {
     pub fn new(names: &'a Names, layout: Layout, heading: &Heading, steps: &'a [Span]) -> Self {
-        let used = HEADING_PIXELS + CAUTION_PIXELS * heading.cautions.len();
+        let words = HEADING_PIXELS + CAUTION_PIXELS * heading.cautions.len();
+        let used = words + BAND_PIXELS * heading.bands.len();
         let height = used + layout.panels.max(1) * layout.panel_height + AXIS_PIXELS;
         let from = steps.first().map_or(0, |step| step.from);
         let to = steps.last().map_or(0, |step| step.to).max(from + 1000);
@@ -81,6 +84,10 @@ impl<'a> Sheet<'a> {
                 "#b35900",
             );
         }
+        for (row, band) in heading.bands.iter().enumerate() {
+            let colour = PALETTE[row % PALETTE.len()];
+            sheet.band(band, words + row * BAND_PIXELS + 2, colour, Span::new(from, to));
+        }
         sheet
     }
 
@@ -122,7 +129,8 @@ impl<'a> Sheet<'a> {
              set yrange [{low:?}:{high:?}]\n\
              set ytics {tic:?}\n\
              plot {curves}\n\
-             unset label\n",
+             unset label\n\
+             unset object\n",
             bottom = self.used,
             title = quote(title),
             curves = if curves.is_empty() { "NaN notitle".into() } else { curves.join(", \\\n     ") },
@@ -145,6 +153,34 @@ impl<'a> Sheet<'a> {
             data.push('\n');
         }
         Plot { data, script: self.script }
+    }
+
+    /// Its row is `top` pixels down. The first panel draws it, with its shading of all the others.
+    fn band(&mut self, band: &Band, top: usize, colour: &str, axis: Span) {
+        let height = self.height;
+        let place = |x: f64, y: usize| format!("first {x:?}, screen 1 - {y}.0 / {height}");
+        let mut areas = vec![(top, top + BAND_PIXELS - 2, 0.45)];
+        areas.extend(band.is_backdrop().then_some((self.used, height - AXIS_PIXELS, 0.055)));
+        let least_width = axis.length() / 600;
+        for span in &band.spans {
+            let (from, to) = (self.x(span.from), self.x(span.to.max(span.from + least_width)));
+            for &(top, bottom, opacity) in &areas {
+                self.command(&format!(
+                    "set object rectangle from {} to {} behind noclip fillcolor \"{colour}\" \
+                     fillstyle transparent solid {opacity} noborder",
+                    place(from, top),
+                    place(to, bottom),
+                ));
+            }
+        }
+        let start = band.spans.first().map_or(axis.from, |span| span.from);
+        let is_late = axis.to - start < axis.length() / 5;
+        self.command(&format!(
+            "set label {} at {} {} font \",9\" textcolor \"{INK}\"",
+            quote(&shorten(band.name, 30)),
+            place(self.x(start), top + BAND_PIXELS / 2 - 1),
+            if is_late { "right offset -0.4,0" } else { "left offset 0.4,0" },
+        ));
     }
 
     fn heading_line(&mut self, text: &str, down: usize, font: &str, colour: &str) {

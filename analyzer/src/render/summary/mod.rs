@@ -5,7 +5,7 @@ mod notes;
 mod phases;
 mod tasks;
 
-pub use self::notes::cautions;
+pub use self::notes::{cautions, details};
 use super::table::Table;
 use super::text::{markdown, printable, shorten, wrap};
 use super::units;
@@ -81,6 +81,12 @@ impl Page {
         });
         format!("### {}\n{}", markdown(&shorten(&self.title, 200)), blocks.collect::<String>())
     }
+}
+
+/// The label and the words of each row of curves, for a page that has charts of its own.
+pub fn figures(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
+    let table = curves::table(summary, timeline);
+    table.rows().iter().map(|row| (row[0].clone(), row[2].clone())).collect()
 }
 
 pub fn title(summary: &Summary) -> String {

@@ -59,21 +59,24 @@ impl<'a> Events<'a> {
         self.put(json!({"ph": "M", "pid": pid, "name": "process_name", "args": {"name": name}}))
     }
 
-    /// A thread's track, with its life as the one slice on it.
-    pub fn thread(
+    pub fn name_thread(&mut self, pid: i64, tid: i64, name: &str) -> io::Result<()> {
+        self.put(json!({
+            "ph": "M", "pid": pid, "tid": tid, "name": "thread_name", "args": {"name": name},
+        }))
+    }
+
+    /// On a thread's track, where it must not partly overlap another.
+    pub fn slice(
         &mut self,
         pid: i64,
         tid: i64,
         name: &str,
-        life: Span,
+        span: Span,
         args: &Value,
     ) -> io::Result<()> {
         self.put(json!({
-            "ph": "M", "pid": pid, "tid": tid, "name": "thread_name", "args": {"name": name},
-        }))?;
-        self.put(json!({
-            "ph": "X", "pid": pid, "tid": tid, "name": name, "cat": "thread",
-            "ts": life.from, "dur": life.length(), "args": args,
+            "ph": "X", "pid": pid, "tid": tid, "name": name, "ts": span.from, "dur": span.length(),
+            "args": args,
         }))
     }
 

@@ -28,9 +28,11 @@ impl Ids {
 
     fn claim(&mut self, real: Option<i64>) -> i64 {
         let free = real.filter(|id| (1..FIRST_MADE_UP).contains(id) && self.taken.insert(*id));
-        free.unwrap_or_else(|| {
-            self.made_up += 1;
-            FIRST_MADE_UP + self.made_up
-        })
+        free.unwrap_or_else(|| self.made_up())
+    }
+
+    pub fn made_up(&mut self) -> i64 {
+        self.made_up += 1;
+        FIRST_MADE_UP + self.made_up
     }
 }

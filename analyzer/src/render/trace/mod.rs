@@ -4,6 +4,7 @@
 mod counter;
 mod events;
 mod ids;
+mod markers;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
@@ -133,7 +134,7 @@ impl<'a> Trace<'a> {
                 let tid = self.ids.thread(entity.attributes.int("tid"), leads, pid);
                 (Role::Thread { tid }, pid, format!("{name} {tid} "))
             }
-            (kind, Some(pid)) => (Role::PartOfProcess, pid, format!("{kind} {name} ")),
+            (kind, Some(pid)) => (Role::PartOfProcess, pid, part_of_process(kind, entity)),
             ("missing", None) => (Role::MissingSource, self.group("Run")?, String::new()),
             (kind, None) => {
                 let pid = self.group(group_of(kind))?;
@@ -160,7 +161,10 @@ impl<'a> Trace<'a> {
                 self.events.name_process(pid, &text("name"))?;
                 self.events.span(pid, &text("name"), life, &about)?;
             }
-            Role::Thread { tid } => self.events.thread(pid, tid, &text("name"), life, &about)?,
+            Role::Thread { tid } => {
+                self.events.name_thread(pid, tid, &text("name"))?;
+                self.events.slice(pid, tid, &text("name"), life, &about)?;
+            }
             Role::MissingSource => {
                 self.events.span(pid, &format!("{}: not read", text("source")), life, &about)?;
             }
@@ -200,10 +204,22 @@ impl<'a> Trace<'a> {
     }
 }
 
+/// `class model `, `mapping /usr/lib/libc.so.6 `. One class can have several parts.
+fn part_of_process(kind: &str, entity: &Entity) -> String {
+    let text = |name| entity.attributes.text(name).unwrap_or_default();
+    let label = match (kind, text("class").as_str(), text("audit_class").as_str()) {
+        ("map_class", "device", "drm") => "class device (drm)".to_owned(),
+        ("map_class", "shared", "anonymous") => "class shared (anonymous)".to_owned(),
+        ("map_class", class, _) => format!("class {class}"),
+        _ => format!("{kind} {}", text("name")),
+    };
+    printable(label.trim_end()) + " "
+}
+
 /// A kind that this release doesn't know makes a group of its own.
 fn group_of(kind: &str) -> &str {
     match kind {
-        "tree" | "cgroup" | "recorder" => "Run",
+        "tree" | "cgroup" | "recorder" | "maps_reader" => "Run",
         "cpu" | "system" | "disk" | "network" => "System",
         "npu_core" | "clock" | "thermal" | "cooling" | "engine" | "sensor" => "Board",
         other => other,

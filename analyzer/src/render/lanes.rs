@@ -10,7 +10,7 @@ pub struct Lanes {
 const UNUSED: i64 = i64::MIN;
 
 impl Lanes {
-    /// Lane 1 starts out with an end of 0, where the `program start` instant is.
+    /// Lane 1 starts out with an end of 0, where an allocation profile has its `program start`.
     pub fn new() -> Self {
         Lanes { ends: vec![UNUSED, 0] }
     }

@@ -1,0 +1,292 @@
+// Draws the charts on one time axis. src/render/report/charts.rs writes their data.
+
+/**
+ * @typedef {(number | null)[]} Values One for each step of a run, and null where none was read.
+ * @typedef {{ from: number, step: number }} Steps In seconds.
+ * @typedef {{ run: number, label: string, colour: string, is_limit: boolean, mean: Values,
+ *   least: Values | null, most: Values | null }} Line Without extremes, they equal the mean.
+ * @typedef {{ title: string, from_zero: boolean, least_span: number, lines: Line[] }} Chart
+ * @typedef {{ label: string, colour: string, is_shaded: boolean, spans: [number, number][] }} Phase
+ * @typedef {{ from: number, to: number, runs: Steps[], phases: Phase[], charts: Chart[] }} Data
+ */
+
+/** @param {string} id */
+const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @type {Data} */
+const data = JSON.parse(element("data").textContent ?? "");
+const FONT = "system-ui, sans-serif";
+const AXIS_WIDTH = 54;
+const PHASE_HEIGHT = 18;
+const NARROWEST = Math.min(data.to - data.from, ...data.runs.map((run) => 4 * run.step || 1));
+/** Seconds between ticks, as a clock would have them. */
+const TICKS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30]
+  .concat([1, 2, 5, 10, 15, 30].map((minutes) => 60 * minutes))
+  .concat([1, 2, 3, 6, 12, 24, 48, 120, 240, 720, 2400].map((hours) => 3600 * hours));
+
+/** @type {uPlot[]} */
+const plots = [];
+let view = { min: data.from, max: data.to };
+
+/** @param {string} name */
+const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+
+/**
+ * `95.5 s` in a short run, and `1:01:35` in a long one.
+ * @param {number} seconds
+ */
+function time(seconds) {
+  const rounded = Number(seconds.toFixed(view.max - view.min < 20 ? 3 : 1));
+  if (data.to < 600) return `${rounded} s`;
+  const pad = (/** @type {number} */ part) => (part < 10 ? "0" : "") + Number(part.toFixed(3));
+  return `${Math.floor(rounded / 3600)}:${pad(Math.floor(rounded / 60) % 60)}:${pad(rounded % 60)}`;
+}
+
+/**
+ * Shows this time in every chart, or the nearest that lies within the runs.
+ * @param {number} from
+ * @param {number} to
+ */
+function show(from, to) {
+  const length = Math.min(Math.max(to - from, NARROWEST), data.to - data.from);
+  const min = Math.min(Math.max((from + to - length) / 2, data.from), data.to - length);
+  view = { min, max: min + length };
+  for (const plot of plots) plot.setScale("x", view);
+  element("range").textContent = `${time(view.min)} to ${time(view.max)}`;
+}
+
+/**
+ * Moves each edge of the view by a share of its length.
+ * @param {number} left
+ * @param {number} right
+ */
+function nudge(left, right) {
+  const length = view.max - view.min;
+  show(view.min + left * length, view.max + right * length);
+}
+
+/**
+ * The steps of a line that are in view, from the first to one past the last.
+ * @param {Line} line
+ */
+function stepsInView(line) {
+  const { from, step } = data.runs[line.run];
+  if (step === 0) return [0, line.mean.length];
+  const first = Math.max(Math.floor((view.min - from) / step), 0);
+  return [first, Math.max(Math.min(Math.ceil((view.max - from) / step), line.mean.length), 0)];
+}
+
+/**
+ * Fits the bands of the lines that are shown, so that no spike is cut off.
+ * @param {uPlot} plot
+ * @param {Chart} chart
+ * @returns {uPlot.Range.MinMax}
+ */
+function valueRange(plot, chart) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const line of chart.lines.filter((_, index) => plot.series[index + 1].show)) {
+    const [first, end] = stepsInView(line);
+    for (let step = first; step < end; step++) {
+      low = Math.min(low, (line.least ?? line.mean)[step] ?? low);
+      high = Math.max(high, (line.most ?? line.mean)[step] ?? high);
+    }
+  }
+  if (low > high) return [0, 1];
+  low = chart.from_zero ? Math.min(low, 0) : low - 1;
+  return [low, low + (Math.max(high - low, chart.least_span) || 1) * 1.04];
+}
+
+/**
+ * Lets `draw` fill shapes inside a chart's frame.
+ * @param {uPlot} plot
+ * @param {string} colour
+ * @param {number} opacity
+ * @param {(context: CanvasRenderingContext2D) => void} draw
+ */
+function paint({ ctx, bbox }, colour, opacity, draw) {
+  ctx.save();
+  ctx.beginPath();
+  ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
+  ctx.clip();
+  ctx.beginPath();
+  ctx.fillStyle = colour;
+  ctx.globalAlpha = opacity;
+  draw(ctx);
+  ctx.fill();
+  ctx.restore();
+}
+
+/**
+ * A box over some time. It is at least a pixel wide, or a brief spike would fade to nothing.
+ * @param {uPlot} plot
+ * @param {[number, number]} span
+ * @param {number} top
+ * @param {number} height
+ */
+function box(plot, span, top, height) {
+  const [left, right] = span.map((seconds) => Math.round(plot.valToPos(seconds, "x", true)));
+  plot.ctx.rect(left, top, Math.max(right - left, uPlot.pxRatio), height);
+}
+
+/**
+ * @param {uPlot} plot
+ * @param {Chart} chart
+ */
+function drawBackdrop(plot, chart) {
+  for (const { colour, spans } of data.phases.filter((phase) => phase.is_shaded)) {
+    paint(plot, colour, 0.08, () => {
+      for (const span of spans) box(plot, span, plot.bbox.top, plot.bbox.height);
+    });
+  }
+  for (const line of chart.lines.filter((_, index) => plot.series[index + 1].show)) {
+    const { from, step } = data.runs[line.run];
+    const [first, end] = stepsInView(line);
+    paint(plot, line.colour, 0.3, () => {
+      for (let at = first; at < end; at++) {
+        const [least, most] = [(line.least ?? line.mean)[at], (line.most ?? line.mean)[at]];
+        if (least === null || most === null) continue;
+        const [top, bottom] = [most, least].map((value) => plot.valToPos(value, "y", true));
+        box(plot, [from + at * step, from + (at + 1) * step], top - 1, bottom - top + 2);
+      }
+    });
+  }
+}
+
+/**
+ * A row for each phase, named where it is first in view.
+ * @param {uPlot} plot
+ */
+function drawPhases(plot) {
+  const { bbox } = plot;
+  const pixel = uPlot.pxRatio;
+  const height = PHASE_HEIGHT * pixel;
+  data.phases.forEach(({ label, colour, spans }, row) => {
+    const top = bbox.top + row * height;
+    const inView = spans.filter(([from, to]) => to >= view.min && from <= view.max);
+    if (inView.length === 0) return;
+    paint(plot, colour, 0.45, () => inView.forEach((it) => box(plot, it, top, height - 2 * pixel)));
+    paint(plot, themed("ink"), 1, (context) => {
+      context.font = `${12 * pixel}px ${FONT}`;
+      context.textAlign = "left";
+      context.textBaseline = "middle";
+      const start = Math.max(plot.valToPos(inView[0][0], "x", true), bbox.left) + 4 * pixel;
+      const latest = bbox.left + bbox.width - context.measureText(label).width;
+      context.fillText(label, Math.min(start, latest), top + height / 2 - pixel);
+    });
+  });
+}
+
+/**
+ * Adds a figure that follows the shared view and cursor.
+ * @param {string} title
+ * @param {Pick<uPlot.Options, "height" | "series" | "legend">} options
+ * @param {uPlot.AlignedData} values
+ * @param {uPlot.Scale["range"]} range
+ * @param {(plot: uPlot) => void} draw
+ */
+function addFigure(title, options, values, range, draw) {
+  const figure = element("charts").appendChild(document.createElement("figure"));
+  figure.appendChild(document.createElement("figcaption")).textContent = title;
+  const hasLines = options.legend?.show !== false;
+  /** @type {uPlot.Axis} */
+  const axis = {
+    font: `11px ${FONT}`,
+    stroke: () => themed("faint"),
+    grid: { stroke: () => themed("grid"), width: 1 },
+    ticks: { show: false },
+  };
+  /** @type {uPlot.Options} */
+  const shared = {
+    ...options,
+    width: figure.clientWidth,
+    padding: [6, 22, 0, 0],
+    scales: { x: { time: false, range: () => [view.min, view.max] }, y: { range } },
+    axes: [
+      { ...axis, size: 22, space: 75, incrs: TICKS, values: (_, ticks) => ticks.map(time) },
+      { ...axis, size: AXIS_WIDTH, space: 26, ...(hasLines ? {} : { splits: () => [] }) },
+    ],
+    cursor: { y: false, drag: { x: true, setScale: false }, sync: { key: "time" } },
+    hooks: { drawAxes: [draw], setSelect: [zoomToSelection], setCursor: [showCursor] },
+  };
+  const plot = new uPlot(shared, values, figure);
+  plot.over.addEventListener("dblclick", () => show(data.from, data.to));
+  plots.push(plot);
+}
+
+/** @param {uPlot} plot */
+function zoomToSelection(plot) {
+  const { left, width } = plot.select;
+  if (width > 3 && plot.cursor.event) {
+    show(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+  }
+  plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+}
+
+/** @param {uPlot} plot */
+function showCursor(plot) {
+  const left = plot.cursor.left ?? -1;
+  element("cursor").textContent = left < 0 ? "" : `at ${time(plot.posToVal(left, "x"))}`;
+}
+
+/** @param {Chart} chart */
+function addChart(chart) {
+  const tables = data.runs.flatMap(({ from, step }, run) => {
+    const means = chart.lines.filter((line) => line.run === run).map((line) => line.mean);
+    const times = means[0]?.map((_, at) => from + (at + 0.5) * step);
+    return times ? [/** @type {uPlot.AlignedData} */ ([times, ...means])] : [];
+  });
+  /** @type {uPlot.Series[]} */
+  const series = chart.lines.map((line) => ({
+    label: line.label,
+    stroke: line.colour,
+    width: line.is_limit ? 1 : 1.5,
+    dash: line.is_limit ? [6, 6] : undefined,
+    points: { show: line.mean.length === 1 },
+    // Runs have different steps, so the cursor's own index may belong to another.
+    value: (plot, _value, _series, index) => {
+      if (index === null) return "";
+      const { from, step } = data.runs[line.run];
+      return line.mean[step && Math.floor((plot.data[0][index] - from) / step)] ?? "-";
+    },
+  }));
+  /** @type {uPlot.Legend} */
+  const legend = { markers: { fill: (_, index) => markerFill(chart.lines[index - 1]) } };
+  addFigure(
+    chart.title,
+    { height: 160, series: [{}, ...series], legend },
+    uPlot.join(tables),
+    (plot) => valueRange(plot, chart),
+    (plot) => drawBackdrop(plot, chart),
+  );
+}
+
+/** @param {Line | undefined} line */
+const markerFill = (line) => (line && !line.is_limit ? line.colour : "transparent");
+
+if (data.phases.length > 0) {
+  const height = data.phases.length * PHASE_HEIGHT + 28;
+  const options = { height, series: [{}, {}], legend: { show: false } };
+  addFigure("Phases", options, [[data.from, data.to], [null, null]], () => [0, 1], drawPhases);
+}
+data.charts.forEach(addChart);
+show(data.from, data.to);
+
+element("zoom-in").addEventListener("click", () => nudge(0.25, -0.25));
+element("zoom-out").addEventListener("click", () => nudge(-0.5, 0.5));
+element("earlier").addEventListener("click", () => nudge(-0.5, -0.5));
+element("later").addEventListener("click", () => nudge(0.5, 0.5));
+element("whole").addEventListener("click", () => show(data.from, data.to));
+for (const button of element("findings").querySelectorAll("button")) {
+  button.addEventListener("click", () => {
+    show(Number(button.dataset.from), Number(button.dataset.to));
+    nudge(-0.15, 0.15);
+    element("timeline").scrollIntoView();
+  });
+}
+new ResizeObserver(() => {
+  const width = element("charts").clientWidth;
+  for (const plot of plots) if (plot.width !== width) plot.setSize({ width, height: plot.height });
+}).observe(element("charts"));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const plot of plots) plot.redraw();
+});

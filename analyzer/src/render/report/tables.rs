@@ -1,0 +1,155 @@
+//! The sortable tables. A cell has its text, and the number that it is sorted by.
+
+use serde::Serialize;
+
+use crate::analysis::summary::Summary;
+use crate::analysis::summary::tasks::{Process, Thread, busiest_first};
+use crate::render::text::{printable, shorten};
+use crate::render::units::{self, bytes, count, known, seconds};
+
+/// In each table, shared among the runs. A build has more tasks than a page can sort.
+const MOST_ROWS: usize = 1_000;
+const TEXT_COLUMNS: usize = 120;
+
+pub struct Tables {
+    runs: usize,
+    phases: Table,
+    processes: Table,
+    threads: Table,
+    memory: Table,
+}
+
+#[derive(Default, Serialize)]
+pub struct Table {
+    id: &'static str,
+    title: &'static str,
+    notes: Vec<String>,
+    columns: Vec<Column>,
+    rows: Vec<Vec<Cell>>,
+}
+
+#[derive(Serialize)]
+struct Column {
+    name: &'static str,
+    is_text: bool,
+}
+
+#[derive(Serialize)]
+struct Cell {
+    text: String,
+    is_text: bool,
+    number: Option<f64>,
+}
+
+/// Cells under the names of their columns.
+type Row = Vec<(&'static str, Cell)>;
+
+impl Tables {
+    pub fn new(runs: usize) -> Self {
+        let table = |id, title| Table { id, title, ..Table::default() };
+        Tables {
+            runs,
+            phases: table("phases", "Phases"),
+            processes: table("processes", "Processes"),
+            threads: table("threads", "Threads"),
+            memory: table("memory", "Resident memory by class"),
+        }
+    }
+
+    pub fn add(&mut self, label: &str, summary: &Summary) {
+        let (run, room) = ((self.runs > 1).then_some(label), MOST_ROWS / self.runs);
+        self.processes.add(run, room, summary.processes.iter().map(process));
+
+        let processes = summary.processes.iter();
+        let mut threads: Vec<_> =
+            processes.flat_map(|of| of.threads.iter().map(move |thread| (thread, of))).collect();
+        busiest_first(&mut threads, |(thread, _)| thread.cpu_s);
+        self.threads.add(run, room, threads.into_iter().map(|(it, of)| thread(it, of)));
+
+        let classes = summary.memory.classes.iter().map(|(class, course)| {
+            let growth = course.growth_bytes_per_s.map(|growth| growth as f64);
+            vec![
+                ("Class", text(class)),
+                ("First", size(Some(course.first_rss_bytes))),
+                ("Last", size(Some(course.last_rss_bytes))),
+                ("Peak", size(Some(course.peak_rss_bytes))),
+                ("Growth", number(growth, |growth| bytes(growth) + "/s")),
+            ]
+        });
+        self.memory.add(run, room, classes);
+    }
+
+    pub fn finish(self) -> Vec<Table> {
+        let tables = [self.phases, self.processes, self.threads, self.memory];
+        tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
+    }
+}
+
+impl Table {
+    fn add(&mut self, run: Option<&str>, room: usize, rows: impl ExactSizeIterator<Item = Row>) {
+        if rows.len() > room {
+            self.notes.push(format!(
+                "{}{} of {} are here; tacho summary --format json has them all.",
+                run.map(|run| format!("{run}: ")).unwrap_or_default(),
+                count(room as u64),
+                count(rows.len() as u64)
+            ));
+        }
+        for row in rows.take(room) {
+            let row = run.map(|run| ("Run", text(run))).into_iter().chain(row);
+            let (columns, cells) =
+                row.map(|(name, cell)| (Column { name, is_text: cell.is_text }, cell)).unzip();
+            self.columns = columns;
+            self.rows.push(cells);
+        }
+    }
+}
+
+fn process(process: &Process) -> Row {
+    vec![
+        ("Name", text(&process.name)),
+        ("Pid", id(process.pid)),
+        ("CPU", number(process.cpu_s, seconds)),
+        ("System", number(process.system_s, seconds)),
+        ("Peak RSS", size(process.peak_rss_bytes)),
+        ("Major faults", tally(process.major_faults)),
+        ("Read", size(process.read_bytes)),
+        ("Written", size(process.write_bytes)),
+        ("From", number(Some(process.from_s), seconds)),
+        ("To", number(Some(process.to_s), seconds)),
+        ("Command", text(&known(process.command.as_ref(), |words| words.join(" ")))),
+    ]
+}
+
+fn thread(thread: &Thread, process: &Process) -> Row {
+    vec![
+        ("Name", text(&thread.name)),
+        ("Tid", id(thread.tid)),
+        ("CPU", number(thread.cpu_s, seconds)),
+        ("Waiting", number(thread.wait_s, seconds)),
+        ("From", number(Some(thread.from_s), seconds)),
+        ("To", number(Some(thread.to_s), seconds)),
+        ("Pid", id(process.pid)),
+        ("Process", text(&process.name)),
+    ]
+}
+
+fn text(text: &str) -> Cell {
+    Cell { text: printable(&shorten(text, TEXT_COLUMNS)), is_text: true, number: None }
+}
+
+fn number(number: Option<f64>, show: impl FnOnce(f64) -> String) -> Cell {
+    Cell { text: known(number, show), is_text: false, number }
+}
+
+fn size(size: Option<i64>) -> Cell {
+    number(size.map(|size| size as f64), bytes)
+}
+
+fn tally(tally: Option<i64>) -> Cell {
+    number(tally.map(|tally| tally as f64), |tally| units::count(tally as u64))
+}
+
+fn id(id: Option<i64>) -> Cell {
+    number(id.map(|id| id as f64), |id| id.to_string())
+}

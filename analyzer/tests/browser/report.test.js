@@ -1,0 +1,152 @@
+// The report in headless Chromium. It needs the debug binaries: `cargo build --workspace`.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { after, test } from "node:test";
+import { pathToFileURL } from "node:url";
+
+import { chromium } from "playwright-core";
+
+/** @typedef {import("playwright-core").Page} Page */
+
+const BIN = resolve(process.env.CARGO_TARGET_DIR ?? "target", "debug");
+const SIMULATED = "fixtures/captures/simulated-rk3588.tacho";
+const scratch = mkdtempSync(join(tmpdir(), "tacho-report-"));
+const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium" });
+after(async () => {
+  await browser.close();
+  rmSync(scratch, { recursive: true });
+});
+
+/**
+ * Runs `check` on the report of some captures. Any complaint or request by the page fails it.
+ * @param {string[]} args
+ * @param {(page: Page) => Promise<void>} check
+ */
+async function withReport(args, check) {
+  const file = join(scratch, "report.html");
+  execFileSync(join(BIN, "tacho"), ["report", ...args, "-o", file]);
+  const url = pathToFileURL(file).href;
+  const page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
+  /** @type {string[]} */
+  const trouble = [];
+  page.on("console", (message) => message.type() === "error" && trouble.push(message.text()));
+  page.on("pageerror", (error) => trouble.push(String(error)));
+  page.on("request", (request) => request.url() !== url && trouble.push(request.url()));
+  await page.goto(url);
+  await check(page);
+  await page.close();
+  assert.deepEqual(trouble, []);
+}
+
+/** @param {Page} page */
+const settle = (page) =>
+  page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+
+/**
+ * Moves the pointer to a share of a chart's width.
+ * @param {Page} page
+ * @param {string} title
+ * @param {number} share
+ */
+async function point(page, title, share) {
+  const chart = page.locator(`figure:has(figcaption:text-is("${title}"))`);
+  await chart.scrollIntoViewIfNeeded();
+  await settle(page);
+  const box = await chart.locator(".u-over").boundingBox();
+  assert.ok(box);
+  await page.mouse.move(box.x + share * box.width, box.y + box.height / 2, { steps: 3 });
+  await settle(page);
+  return chart;
+}
+
+/**
+ * What the chart of clocks says of a line, at a share of its width.
+ * @param {Page} page
+ * @param {string} label
+ * @param {number} share
+ */
+async function megahertz(page, label, share) {
+  const chart = await point(page, "Clocks, MHz", share);
+  return chart.locator(`.u-series:has(.u-label:text-is("${label}")) .u-value`).textContent();
+}
+
+/** @param {Page} page */
+const range = async (page) =>
+  (await page.locator("#range").innerText()).split(" to ").map((time) => Math.round(parseFloat(time)));
+
+/**
+ * @param {Page} page
+ * @param {string} table
+ * @param {number} number From 1.
+ */
+const column = (page, table, number) =>
+  page.locator(`#${table} td:nth-child(${number})`).allTextContents();
+
+test("findings come first, and the page fits a phone in the dark", () =>
+  withReport([SIMULATED], async (page) => {
+    const ids = await page.locator("section").evaluateAll((all) => all.map((it) => it.id));
+    assert.deepEqual(ids.slice(0, 3), ["findings", "summary", "timeline"]);
+    assert.match(await page.locator("header").innerText(), /SIMULATED/);
+    assert.ok((await column(page, "memory", 1)).includes("model"));
+
+    await page.emulateMedia({ colorScheme: "dark" });
+    await page.setViewportSize({ width: 360, height: 700 });
+    await settle(page);
+    assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= 360);
+  }));
+
+test("a drag on one chart zooms them all, and a double click goes back", () =>
+  withReport([SIMULATED], async (page) => {
+    assert.equal(await megahertz(page, "npu", 0.1), "1000");
+    await point(page, "CPU, %", 0.6);
+    await page.mouse.down();
+    await point(page, "CPU, %", 0.9);
+    await page.mouse.up();
+    assert.deepEqual(await range(page), [108, 162]);
+    assert.equal(await megahertz(page, "npu", 0.1), "800");
+
+    await page.locator(".u-over").last().dblclick();
+    assert.deepEqual(await range(page), [0, 180]);
+    assert.equal(await megahertz(page, "npu", 0.1), "1000");
+    await page.getByLabel("Zoom in").click();
+    await page.getByLabel("Later").click();
+    assert.deepEqual(await range(page), [90, 180]);
+  }));
+
+test("tables sort by value, not by how it is written", () =>
+  withReport([SIMULATED], async (page) => {
+    const peak = page.locator("#memory").getByRole("button", { name: "Peak" });
+    await peak.click();
+    const largestFirst = ["model", "device", "heap", "libraries", "stack"];
+    assert.deepEqual((await column(page, "memory", 1)).slice(0, 5), largestFirst);
+    await peak.click();
+    assert.deepEqual((await column(page, "memory", 1)).slice(-5), largestFirst.reverse());
+
+    await page.locator("#threads").getByRole("button", { name: "Name" }).click();
+    const names = await column(page, "threads", 1);
+    assert.deepEqual([names[2], names[10], names[63]], ["http-pool-2", "http-pool-10", "npu-worker-2"]);
+  }));
+
+test("a real run with markup in its names is overlaid, and they stay text", async () => {
+  const name = "<img src=x>\"'`";
+  const [program, capture] = [join(scratch, name), join(scratch, "real.tacho")];
+  symlinkSync("/bin/sh", program);
+  const script = 'echo "begin <!--<script>" >>"$TACHO_MARKS"; sleep 1; : "</script><b>"';
+  execFileSync(join(BIN, "tacho-record"), ["-o", capture, "--", program, "-c", script], { stdio: "pipe" });
+
+  await withReport([capture, SIMULATED], async (page) => {
+    assert.ok((await column(page, "processes", 2)).includes(name));
+    assert.equal(await page.locator("img, b").count(), 0);
+    assert.equal(await megahertz(page, "simulated-rk3588: npu", 0.9), "800");
+    assert.equal(await page.locator('.u-label:text-is("real: running")').count(), 1);
+  });
+});
+
+test("one instant is a report too", () =>
+  withReport([SIMULATED, "--from", "100", "--to", "100"], async (page) => {
+    assert.deepEqual(await range(page), [100, 100]);
+  }));

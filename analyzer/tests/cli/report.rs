@@ -1,0 +1,83 @@
+//! What `tacho report` puts in its page. `tests/browser` tests the page at work.
+
+use serde_json::{Value, json};
+
+use crate::harness::Scratch;
+use crate::scripted::{Script, about};
+use crate::summary::server;
+use crate::trace::{HOSTILE_SHOWN, hostile, with_phases};
+
+fn page(script: Script) -> String {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", script.bytes());
+    scratch.tacho(&["report", "run.tacho", "-o", "-"]).exits(0).stdout
+}
+
+fn data(page: &str) -> Value {
+    let (_, rest) = page.split_once(r#"id="data">"#).unwrap();
+    serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
+}
+
+fn lines<'a>(data: &'a Value, title: &str) -> &'a [Value] {
+    let mut charts = data["charts"].as_array().unwrap().iter();
+    charts.find(|chart| chart["title"] == title).expect(title)["lines"].as_array().unwrap()
+}
+
+#[test]
+fn a_long_run_keeps_its_spike_and_its_gap() {
+    let mut script = Script::new(3_000.0);
+    let rss = |t: f64| (t < 2_900.0).then_some(if t == 1234.5 { 921_600.0 } else { 102_400.0 });
+    script.add("tree", about!()).gauge("rss", "kib", rss);
+    let data = data(&page(script));
+    let most = lines(&data, "Memory, MiB")[0]["most"].as_array().unwrap();
+    assert!(most.len() < 30_000 / 3);
+    let spike = most.iter().position(|value| value == 900).unwrap();
+    assert!((spike as f64 * data["runs"][0]["step"].as_f64().unwrap() - 1234.5).abs() < 0.5);
+    assert_eq!([&most[0], &most[most.len() - 1]], [&json!(100), &Value::Null]);
+}
+
+#[test]
+fn phases_and_throughput_are_charted() {
+    let data = data(&page(with_phases()));
+    let phases = &data["phases"];
+    assert_eq!([&phases[0]["label"], &phases[0]["spans"]], [&json!("load"), &json!([[0.0, 2.0]])]);
+    assert_eq!(phases[1]["spans"], json!([[2.0, 8.0]]));
+    let tokens = &lines(&data, "Throughput, per s")[0]["mean"];
+    assert_eq!([&tokens[10], &tokens[25], &tokens[55], &tokens[90]], [0, 30, 30, 0]);
+}
+
+#[test]
+fn runs_share_charts_and_keep_their_own_lengths() {
+    let scratch = Scratch::new();
+    scratch.write("old.tacho", server(10.0).bytes());
+    scratch.write("new.tacho", server(20.0).bytes());
+    let run = scratch.tacho(&["report", "old.tacho", "new.tacho", "-o", "-"]).exits(0);
+    let data = data(&run.stdout);
+    let shape = |line: &Value| (line["label"].clone(), line["mean"].as_array().unwrap().len());
+    let cpu: Vec<_> = lines(&data, "CPU, %").iter().map(shape).collect();
+    assert_eq!(cpu, [(json!("old: running"), 100), (json!("new: running"), 200)]);
+
+    let over_input = ["report", "old.tacho", "new.tacho", "-o", "new.tacho"];
+    scratch.tacho(&over_input).fails_with(&["is the input"]);
+    let crowd = [&["report", "-o", "-"], &["old.tacho"; 33][..]].concat();
+    scratch.tacho(&crowd).fails_with(&["at most 32"]);
+}
+
+#[test]
+fn a_crowd_of_tasks_is_cut_to_the_busiest_and_says_so() {
+    let mut script = Script::new(0.2);
+    for pid in 1..=1_001 {
+        let process = script.add("process", about!(pid = pid, name = &*format!("job-{pid}-")));
+        process.counter("cpu", "us", move |t| pid as f64 * 100.0 * t);
+    }
+    let page = page(script);
+    assert!(page.contains("1,000 of 1,001") && page.contains("job-2-") && !page.contains("job-1-"));
+}
+
+#[test]
+fn names_stay_text() {
+    let page = page(hostile());
+    assert!(!page.contains("<b>") && !page.contains('\x1b'));
+    assert!(page.contains("SIMULATED"));
+    assert_eq!(data(&page)["phases"][0]["label"], HOSTILE_SHOWN);
+}
