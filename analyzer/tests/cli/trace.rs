@@ -160,6 +160,15 @@ fn phases_that_overlap_get_lanes_and_counts_are_rates() {
 }
 
 #[test]
+fn lost_counts_are_not_a_slow_spell() {
+    let mut script = server(130.0);
+    (1..=130).for_each(|at_s| mark(&mut script, at_s.into(), Verb::Count(30), b"tokens", None));
+    let mut chunks = script.chunks();
+    chunks.remove(10);
+    assert_eq!(Trace::of(chunks.concat(), &[]).counter(None, "tokens", "per s"), [(0.0, 30.0)]);
+}
+
+#[test]
 fn classes_of_memory_belong_to_their_process() {
     let trace =
         Trace::of(fs::read(fixture("captures/simulated-rk3588.tacho")).unwrap(), &["--to", "9"]);

@@ -24,6 +24,8 @@ pub struct Markers {
     /// The names of the phases that ran only outside the window.
     pub phases_elsewhere: Vec<String>,
     ids: Vec<Box<str>>,
+    /// Each time after which some were lost, in order.
+    breaks: Vec<Micros>,
 }
 
 impl Markers {

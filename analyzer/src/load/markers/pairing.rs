@@ -53,6 +53,7 @@ pub struct Pairing {
     stamped_late: Vec<usize>,
     /// Set after a break, until a segment has said what was open: when the capture broke off.
     broke_off: Option<Micros>,
+    breaks: Vec<Micros>,
 }
 
 impl Pairing {
@@ -63,6 +64,7 @@ impl Pairing {
     /// Says that whatever was stored between this time and the next segment is lost.
     pub fn break_off(&mut self, time: Micros) {
         self.broke_off = Some(time);
+        self.breaks.push(time);
     }
 
     /// Takes the marker events of the next segment.
@@ -85,6 +87,7 @@ impl Pairing {
         let open = mem::take(&mut self.open);
         self.abandon(open, self.end);
         let mut markers = Markers { faults: self.faults, ..Markers::default() };
+        markers.breaks = self.breaks;
         markers.ids = self.ids.iter().map(|id| decode(id).into()).collect();
         for (name, mut runs) in self.phases {
             if runs.is_empty() {
