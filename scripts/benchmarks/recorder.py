@@ -6,10 +6,12 @@ and atop take no interval below a second, so each is sent the signal that makes 
 
 import contextlib
 import os
+import platform
 import signal
 import statistics
 import struct
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -40,14 +42,14 @@ class Result:
     peak_bytes: int
 
 
-def recorder(scratch: Path, *options: object) -> Monitor:
-    capture = scratch / "run.tacho"
+def recorder(scratch: Path, *options: object, program: Path = RECORDER) -> Monitor:
+    capture = scratch / f"{program.name}.tacho"
 
     def share(_asked: int) -> float:
         taken, missed = samples(capture)
         return taken / (taken + missed)
 
-    return Monitor("tacho-record", [RECORDER, "--force", "-o", capture, *options], capture, share)
+    return Monitor("tacho-record", [program, "--force", "-o", capture, *options], capture, share)
 
 
 def pidstat(scratch: Path, pid: int) -> Monitor:
@@ -143,7 +145,7 @@ def main_case(scratch: Path) -> Iterator[Row]:
     size = f"{ours.stored_bytes:.1f} bytes a sample"
     yield Row(f"{case}, capture", size, "60 bytes", ours.stored_bytes <= 60)
     peak = f"{ours.peak_bytes / MB:.2f} MB"
-    yield Row(f"{case}, peak RSS of this build", peak, "4 MB", ours.peak_bytes <= 4 * MB)
+    yield Row(f"{case}, peak RSS", peak, "4 MB", ours.peak_bytes <= 4 * MB)
 
 
 def other_cases(scratch: Path) -> Iterator[Row]:
@@ -158,6 +160,21 @@ def other_cases(scratch: Path) -> Iterator[Row]:
     case = f"`--all`, {sum(entry.isdigit() for entry in os.listdir('/proc'))} processes"
     yield against(case, ours, peer, theirs, 10)
     yield Row(f"{case}, stored", f"{ours.stored_bytes:.0f} bytes; atop {theirs.stored_bytes:.0f}")
+
+
+def static_build(scratch: Path) -> Iterator[Row]:
+    arch = platform.machine()
+    subprocess.run([ROOT / "scripts/cross-build", arch], stdout=sys.stderr, check=True)
+    with threads(scratch, 64, 4) as pid:
+        static = recorder(scratch, "--pid", pid, program=ROOT / f"dist/tacho-record-{arch}")
+        peer = pidstat(scratch, pid)
+        ours, native, theirs = compare([static, recorder(scratch, "--pid", pid), peer], 30)
+    case = "Static binary, 64 threads, 4 active"
+    yield against(case, ours, peer, theirs, 20)
+    ratio = ours.cpu_us / native.cpu_us
+    yield Row(f"{case}, CPU", f"{ratio:.2f} of the native build's", "within 5%", ratio <= 1.05)
+    peak = f"{ours.peak_bytes / MB:.2f} MB"
+    yield Row(f"{case}, peak RSS", peak, "2.5 MB", ours.peak_bytes <= 2.5 * MB)
 
 
 def allocations(scratch: Path) -> Iterator[Row]:
@@ -219,3 +236,4 @@ def run(scratch: Path) -> Iterator[Row]:
     yield from allocations(scratch)
     yield slowdown(scratch, "cpu")
     yield slowdown(scratch, "mmap")
+    yield from static_build(scratch)

@@ -20,6 +20,8 @@ pub struct Scan {
     pub strangers: HashMap<Pid, Stranger>,
     pids: fresh::Counter,
     next_listing_us: i64,
+    /// With more strangers than this, most have exited, and a listing clears them out.
+    crowd: usize,
 }
 
 /// A process that has been judged not to belong.
@@ -38,7 +40,9 @@ impl Scan {
     pub fn choose(&mut self, round: &mut Round, table: &mut Table, rule: &mut Rule) {
         let fresh = self.pids.advance(round);
         let follows = rule.admits_strangers();
-        let is_due = round.now_us >= self.next_listing_us || round.is_full;
+        let is_due = round.now_us >= self.next_listing_us
+            || round.is_full
+            || self.strangers.len() > self.crowd;
         if is_due {
             self.next_listing_us = round.now_us + if follows { FOLLOWING_US } else { LISTING_US };
         }
@@ -72,6 +76,7 @@ impl Scan {
     ) {
         round.ids.sort_unstable();
         self.strangers.retain(|pid, _| round.ids.binary_search(pid).is_ok());
+        self.make_room(round.ids.len());
         round.ids.retain(|&pid| {
             let Some(stranger) = self.strangers.get(&pid) else { return true };
             let may_be_another =
@@ -81,10 +86,19 @@ impl Scan {
         });
     }
 
+    /// Sizes the map once, so that others' comings and goings allocate nothing.
+    fn make_room(&mut self, processes: usize) {
+        if self.crowd < processes + 32 {
+            self.crowd = 2 * processes + 64;
+            self.strangers.reserve(2 * self.crowd);
+        }
+    }
+
     /// Marks as gone the processes that a cgroup no longer lists. One that comes back is old.
     fn dismiss_unlisted(&mut self, round: &mut Round, table: &mut Table) {
         round.ids.sort_unstable();
         self.strangers.retain(|&pid, _| round.kernel.cpu_ns(pid).is_some());
+        self.make_room(self.strangers.len());
         for process in table.iter_mut().filter(|process| process.life == Life::Running) {
             if round.ids.binary_search(&process.pid).is_err() {
                 process.life = Life::Gone;
