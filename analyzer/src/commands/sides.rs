@@ -97,6 +97,8 @@ fn run(capture: &Capture, narrowing: &Narrowing) -> Result<Run> {
     match narrowing.window(capture)? {
         Some(window) => summarise(&window),
         // Passing over it would hide a run that crashed before it got that far.
-        None => summarise(&capture.whole()).map(Run::without_figures),
+        None => {
+            Ok(summarise(&capture.whole())?.without_figures(&narrowing.explain_absence(capture)?))
+        }
     }
 }

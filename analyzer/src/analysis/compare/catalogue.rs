@@ -40,11 +40,15 @@ const FIGURES: &[(&str, &str)] = &[
     ("engines.*", LOAD),
     ("sensors.*", "min mean max"),
     ("phases.*", "count duration_s cpu_s p50_s p95_s p99_s max_s peak_rss_bytes energy_j"),
-    ("phases.*.counts.*", "total per_s"),
+    ("phases.*", "left_open from_s to_s wall_s tree_cpu_s"),
+    ("phases.*.counts.*", "total per_s energy_each_j"),
     ("phases.*.npu", NPU),
     ("phases.*.npu.cores[0]", LOAD),
     ("phases.*.thermal.*", HEAT),
     ("phases.*.clocks.*", CLOCK),
+    ("markers", "malformed mistimed unmatched excess"),
+    ("markers.counts.*", "total per_s earlier"),
+    ("markers.instants.*", "count first_s last_s"),
     ("findings[0]", "from_s to_s"),
     ("recorder", "cpu_s peak_rss_bytes"),
 ];
@@ -60,8 +64,9 @@ pub fn figure(typed: &Key, runs: &[&Run]) -> Result<Key> {
     if is_present(typed) || is_listed(typed) {
         return Ok(typed.clone());
     }
-    // A phase has objects inside it, so there a stray name is more likely a slip than a dot.
-    let is_possible = |key: &Key| key.name(0) != "phases" && is_listed(key);
+    // A phase has objects inside it, so a stray word after its name is more likely a slip.
+    let is_possible =
+        |key: &Key| is_listed(key) && (key.name(0) != "phases" || key.name(1) == typed.name(1));
     let requoted = typed.requoted().find(is_present).or_else(|| typed.requoted().find(is_possible));
     if let Some(key) = requoted {
         return Ok(key);

@@ -86,8 +86,10 @@ pub struct Finding {
 impl Diff {
     pub fn new(base: &Side, new: &Side) -> Diff {
         let runs = || base.runs.iter().chain(&new.runs);
-        let mut warnings: Vec<_> =
-            runs().flat_map(|run| run.troubles()).map(|it| it + ".").collect();
+        let mut warnings: Vec<_> = runs()
+            .flat_map(|run| run.troubles())
+            .map(|it| if it.ends_with('?') { it } else { it + "." })
+            .collect();
         warnings.extend(runs().find_map(|run| {
             Some(format!("CPU time in {} is a lower bound: {}.", run.name, run.cpu_shortfall()?))
         }));
@@ -137,7 +139,9 @@ fn figures(base: &Side, new: &Side) -> Vec<Figure> {
 
 /// `None` for ids, points in time, settings, and tasks by number, which no two runs share.
 fn section(key: &Key) -> Option<Section> {
-    if ["from_s", "to_s", "start_c", "top_hz", "max_state"].contains(&key.field()) {
+    if ["from_s", "to_s", "first_s", "last_s", "earlier", "start_c", "top_hz", "max_state"]
+        .contains(&key.field())
+    {
         return None;
     }
     match (key.name(0), key.name(1)) {
@@ -146,7 +150,7 @@ fn section(key: &Key) -> Option<Section> {
         ("threads" | "programs", _) if key.field() == "count" => None,
         // These say more about what else the machine was doing.
         ("system", "cores" | "disks" | "networks" | "mean_load_average") => None,
-        ("phases", _) => Some(Section::Phases),
+        ("phases" | "markers", _) => Some(Section::Phases),
         ("threads", _) => Some(Section::Threads),
         ("programs", _) => Some(Section::Programs),
         ("memory", "classes") => {

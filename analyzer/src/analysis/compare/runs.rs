@@ -39,13 +39,13 @@ impl Run {
     }
 
     /// For a run that has nothing in the part asked for. How it ended still counts.
-    pub fn without_figures(self) -> Run {
+    pub fn without_figures(self, why: &str) -> Run {
         let kept = |part: &str| self.summary[part].clone();
         let mut summary = json!({"capture": {}, "host": kept("host")});
         for field in ["recording_id", "simulated"] {
             summary["capture"][field] = self.summary["capture"][field].clone();
         }
-        Run { summary, doubt: Some("it has nothing in the part asked for".to_owned()), ..self }
+        Run { summary, doubt: Some(format!("it {why}")), ..self }
     }
 
     pub fn number(&self, key: &Key) -> Option<f64> {

@@ -41,19 +41,19 @@ pub fn page(diff: &Diff, all: bool) -> Page {
 }
 
 fn worth_showing(figures: &[Figure]) -> Vec<&Figure> {
-    // A phase or a device that is on one side only needs one row, not one for each figure.
-    let mut mentioned = HashSet::new();
+    let mut told = HashSet::new();
     let mut rows = 0;
     let mut shown = Vec::new();
     for figure in figures {
-        let steps = &figure.key.0;
-        let owner =
-            &steps[..steps.len().min(if figure.section == Section::MemoryClasses { 3 } else { 2 })];
-        let is_news =
-            figure.state.is_change() && (figure.shift.is_some() || mentioned.insert(owner));
+        let Figure { key, section, base, new, .. } = figure;
+        let depth = if *section == Section::MemoryClasses { 3 } else { 2 };
+        let owner = &key.0[..key.0.len().min(depth)];
+        // One row says that a phase is new, and one gives the length of a phase that ran once,
+        // though that is each of its percentiles too.
+        let values = base.zip(*new).map(|(base, new)| (base.mean.to_bits(), new.mean.to_bits()));
+        let is_news = figure.state.is_change() && told.insert((owner, values));
         rows += usize::from(is_news);
-        if is_news && rows <= ROWS || HEADLINES.contains(&(figure.key.name(0), figure.key.name(1)))
-        {
+        if is_news && rows <= ROWS || HEADLINES.contains(&(key.name(0), key.name(1))) {
             shown.push(figure);
         }
     }

@@ -85,3 +85,27 @@ fn a_cut_run_is_compared_with_a_warning() {
     scratch.tacho(&["diff", "whole", "cut"]).exits(0).says("cut: the capture is incomplete");
     scratch.tacho(&["diff", "whole", "absent"]).fails_with(&["absent"]);
 }
+
+#[test]
+fn phases_of_real_runs_are_compared_and_limited() {
+    let scratch = Scratch::new();
+    let work = r#"for phase in "$@"; do
+        echo "begin $phase" >> "$TACHO_MARKS"; sleep "$0"
+        printf 'count tokens 10\nend %s\n' "$phase" >> "$TACHO_MARKS"
+    done"#;
+    scratch.record(&["-o", "a", "--", "sh", "-c", work, "0.1", "net.decode"]).exits(0);
+    scratch.record(&["-o", "b", "--", "sh", "-c", work, "1", "net.decode", "warm"]).exits(0);
+    let text =
+        scratch.tacho(&["diff", "a", "b"]).exits(0).says(r#"phases."net.decode".duration_s"#);
+    assert_eq!(text.stdout.matches("phases.warm.").count(), 1, "{}", text.stdout);
+    assert!(!text.stdout.contains("p99_s"), "{}", text.stdout);
+    for (args, status) in [
+        ("b --baseline a --max-increase phases.net.decode.p95_s=10%", 1),
+        ("b --baseline a --max-decrease phases.net.decode.counts.tokens.per_s=10%", 1),
+        ("a --baseline b --max-increase capture.duration_s=0 --phase net.decode", 0),
+        ("b --baseline a --max-increase phases.warm.p95_s=10%", 3),
+    ] {
+        scratch.check(args).exits(status);
+    }
+    scratch.check("a b --max cpu.total_s=9 --phase warm").exits(3).says("a: it has no phase warm");
+}

@@ -39,7 +39,12 @@ fn a_valid_key_is_judged_where_it_is_present_and_cannot_be_told_elsewhere() {
             .says("bare has no value");
     }
     scratch.check("board --max sensors.rail.max=1900mW").exits(1);
-    for key in ["phases.decode.p95_s", "npu.cores[1].mean_pct", "io.read_bytes"] {
+    for key in [
+        "phases.decode.p95_s",
+        "phases.decode.clocks.fdab0000.npu.min_hz",
+        "npu.cores[1].mean_pct",
+        "io.read_bytes",
+    ] {
         scratch.check(&format!("board --max {key}=1")).exits(3);
     }
     let misnamed = scratch.check("board --max thermal.soc_thermal.peak_c=90");
