@@ -78,6 +78,11 @@ impl Window {
         Window { spans, before }
     }
 
+    /// The time that is in any of them.
+    pub fn union(windows: impl IntoIterator<Item = Window>) -> Self {
+        Window::new(windows.into_iter().flat_map(|window| window.spans))
+    }
+
     pub fn spans(&self) -> &[Span] {
         &self.spans
     }
@@ -123,6 +128,20 @@ impl Window {
         Window::new(self.spans.iter().flat_map(parts))
     }
 
+    /// The time that is in it and not in the other.
+    pub fn without(&self, other: &Window) -> Window {
+        let mut left = Vec::new();
+        for &span in &self.spans {
+            let mut from = span.from;
+            for hole in other.touching(span) {
+                left.push(Span::new(from, hole.from));
+                from = hole.to;
+            }
+            left.push(Span::new(from, span.to));
+        }
+        Window::new(left.into_iter().filter(|span| span.length() > 0))
+    }
+
     pub(super) fn touching(&self, span: Span) -> &[Span] {
         let first = self.spans.partition_point(|own| own.to < span.from);
         let end = self.spans.partition_point(|own| own.from <= span.to);
@@ -140,6 +159,14 @@ impl Window {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn taking_time_away_leaves_the_rest() {
+        let window = Window::new([Span::new(0, 20), Span::new(50, 60)]);
+        let holes = Window::new([Span::new(5, 10), Span::new(15, 55), Span::new(60, 70)]);
+        let left = [Span::new(0, 5), Span::new(10, 15), Span::new(55, 60)];
+        assert_eq!(window.without(&holes).spans(), left);
+    }
 
     #[test]
     fn time_in_overlapping_spans_counts_once() {

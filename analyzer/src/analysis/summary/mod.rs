@@ -50,7 +50,7 @@ impl Summary {
             board: board::Board::new(recording),
             phases: phases::phases(recording),
             markers: phases::Markers::new(recording),
-            findings: findings(recording),
+            findings: findings(recording, &capture.losses),
             missing: run::missing(recording),
             recorder: run::Recorder::new(recording),
         }

@@ -1,0 +1,111 @@
+//! Missed samples, gaps or damage that weaken the other figures.
+
+use super::evidence::when;
+use super::wording::duration;
+use super::{Finding, Kind};
+use crate::load::{Anchor, Described, Loss, Micros, Recording, Span, Window, seconds};
+use crate::render::units::{count, counted, percent};
+
+/// Missed samples matter if there are this many and this share of all, or this much time's worth.
+const LEAST_MISSED: f64 = 3.0;
+const MISSED_SHARE: f64 = 0.05;
+const MISSED_TIME: Micros = 30_000_000;
+
+struct Sign {
+    span: Span,
+    /// A sentence.
+    text: String,
+    advice: &'static str,
+    number: (&'static str, f64),
+}
+
+pub fn find(recording: &Recording, losses: &[Loss]) -> Option<Finding> {
+    let signs =
+        [lost(recording, losses), cut(recording, losses), missed(recording), slept(recording)];
+    let mut signs: Vec<Sign> = signs.into_iter().flatten().collect();
+    if losses.iter().all(|loss| loss.span().is_none()) {
+        signs.extend(unreadable(recording, losses));
+    }
+    let span = Window::new(signs.iter().map(|sign| sign.span)).hull();
+    let text = signs.iter().map(|sign| sign.text.as_str()).collect::<Vec<_>>().join(" ");
+    let finding = Finding::new(Kind::DataLoss, span, text, signs.first()?.advice);
+    Some(signs.iter().fold(finding, |finding, sign| finding.with(sign.number.0, sign.number.1)))
+}
+
+/// Chunks that the recorder could not store, or that were damaged since.
+fn lost(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
+    let holes = losses.iter().filter(|loss| matches!(loss, Loss::Chunks { .. }));
+    let holes = Window::new(holes.filter_map(Loss::span)).intersect(&recording.window);
+    let dropped = recording.events("dropped").rfind(|it| recording.window.contains(it.time_us));
+    let at_drop = dropped.map(|dropped| Span::new(dropped.time_us, dropped.time_us));
+    let span = (holes.length() > 0).then(|| holes.hull()).or(at_drop)?;
+    let how_much = if holes.length() > 0 { duration(holes.length()) } else { "Some".to_owned() };
+    let (why, advice) = match dropped {
+        Some(dropped) => (
+            format!(
+                "the recorder could not store them ({})",
+                dropped.attributes.text("reason").unwrap_or_default()
+            ),
+            "Record to storage that is faster or has more room, such as /dev/shm.",
+        ),
+        None => (
+            "the capture is damaged or lacks a part".to_owned(),
+            "See where with tacho verify, and copy the capture again if you can.",
+        ),
+    };
+    let text = format!("{how_much} of the samples are lost: {why}.");
+    Some(Sign { span, text, advice, number: ("lost_s", seconds(holes.length())) })
+}
+
+fn cut(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
+    let end = losses.iter().find(|loss| matches!(loss, Loss::End { .. }))?.span()?;
+    recording.window.touches(end).then(|| Sign {
+        span: end,
+        text: format!(
+            "The capture stops short at {}, so how the run ended is unknown.",
+            duration(end.to)
+        ),
+        advice: "Unless it is still recording, look for a power cut, a full disk or a kill -9.",
+        number: ("cut_at_s", seconds(end.to)),
+    })
+}
+
+fn missed(recording: &Recording) -> Option<Sign> {
+    let track = recording.the("recorder")?.track("missed_samples")?;
+    let missed = track.total()?.round();
+    let share = missed / (missed + recording.samples as f64);
+    let is_long = missed * recording.interval as f64 >= MISSED_TIME as f64;
+    (missed >= LEAST_MISSED && (share >= MISSED_SHARE || is_long)).then(|| Sign {
+        span: when(track, |missed| missed.area > 0.0).hull(),
+        text: format!(
+            "The recorder missed {} samples ({}). Totals hold, but peaks may be hidden.",
+            count(missed as u64),
+            percent(100.0 * share),
+        ),
+        advice: "Sample less often with --interval, or run the recorder at a higher priority.",
+        number: ("missed_samples", missed),
+    })
+}
+
+fn slept(recording: &Recording) -> Option<Sign> {
+    let anchors = Anchor::all(recording);
+    let suspends = Anchor::suspends(&anchors).filter(|&(woke, _)| recording.window.contains(woke));
+    let suspends: Vec<_> = suspends.collect();
+    let slept = suspends.iter().fold(0, |sum: Micros, &(_, slept)| sum.saturating_add(slept));
+    Some(Sign {
+        span: Span::new(suspends.first()?.0, suspends.last()?.0),
+        text: format!("The machine slept for {}, which no figure counts.", duration(slept)),
+        advice: "Keep it awake while recording, as systemd-inhibit does.",
+        number: ("suspended_s", seconds(slept)),
+    })
+}
+
+/// Damage that cannot be tied to a time.
+fn unreadable(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
+    (!losses.is_empty()).then(|| Sign {
+        span: recording.window.hull(),
+        text: format!("{} of the capture cannot be read.", counted(losses.len(), "part", "parts")),
+        advice: "See where with tacho verify, and copy the capture again if you can.",
+        number: ("unreadable_parts", losses.len() as f64),
+    })
+}

@@ -1,0 +1,49 @@
+//! Phrases that several rules use.
+
+use crate::load::{Entity, Micros, seconds};
+use crate::render::text::shorten;
+use crate::render::units;
+
+const NAME_COLUMNS: usize = 32;
+const LISTED: usize = 3;
+
+pub fn duration(length: Micros) -> String {
+    units::seconds(seconds(length))
+}
+
+/// A name from the capture, which may be of any length.
+pub fn name(name: &str) -> String {
+    shorten(name, NAME_COLUMNS)
+}
+
+/// `decoder (812)`
+pub fn task(task: &Entity) -> String {
+    match task.attributes.int("tid").or(task.attributes.int("pid")) {
+        Some(id) => format!("{} ({id})", name(&task.name())),
+        None => name(&task.name()),
+    }
+}
+
+/// `a`, `a and b`, `a, b and c`, `a, b, c and 5 more`
+pub fn list(items: impl IntoIterator<Item = String>) -> String {
+    let mut items: Vec<String> = items.into_iter().collect();
+    if items.len() > LISTED + 1 {
+        let more = items.drain(LISTED..).len();
+        items.push(format!("{more} more"));
+    }
+    match items.as_slice() {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_is_cut_short() {
+        let of = |count: u32| list((1..=count).map(|item| item.to_string()));
+        assert_eq!([1, 2, 4, 9].map(of), ["1", "1 and 2", "1, 2, 3 and 4", "1, 2, 3 and 6 more"]);
+    }
+}
