@@ -59,7 +59,7 @@ fn show(selected: &Selected, format: Format, following: bool) -> Result<()> {
     let summary = || Summary::new(&selected.capture, &recording);
     let page = |columns| {
         let steps = recording.window.hull().split(curve_steps(columns));
-        Page::new(&summary(), &Timeline::with_steps(&recording, steps))
+        Page::for_screen(&summary(), &Timeline::with_steps(&recording, steps), columns)
     };
     match format {
         Format::Text => {

@@ -6,6 +6,7 @@ mod compare;
 mod damage;
 mod export;
 mod follow;
+mod findings;
 mod harness;
 mod heap;
 mod marked_programs;

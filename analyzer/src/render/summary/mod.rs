@@ -1,6 +1,7 @@
 //! The summary for people: a few blocks that fit on one screen, as text or as Markdown.
 
 mod curves;
+mod findings;
 mod notes;
 mod phases;
 mod tasks;
@@ -15,6 +16,28 @@ use crate::analysis::timeline::Timeline;
 
 /// The columns that a row of curves needs beside its sparkline.
 const BESIDE_CURVE: usize = 62;
+
+const SCREEN_LINES: usize = 40;
+
+/// How many processes and threads get a row, whether phases get their second table, and how
+/// many findings their advice.
+#[derive(Clone, Copy)]
+struct Room {
+    processes: usize,
+    threads: usize,
+    board_by_phase: bool,
+    advised: usize,
+}
+
+/// What gives way to findings when a screen is too short, step by step.
+const ROOMS: [Room; 6] = [
+    Room { processes: 5, threads: 5, board_by_phase: true, advised: usize::MAX },
+    Room { processes: 3, threads: 3, board_by_phase: true, advised: usize::MAX },
+    Room { processes: 2, threads: 2, board_by_phase: true, advised: usize::MAX },
+    Room { processes: 2, threads: 0, board_by_phase: true, advised: usize::MAX },
+    Room { processes: 2, threads: 0, board_by_phase: false, advised: usize::MAX },
+    Room { processes: 1, threads: 0, board_by_phase: false, advised: 1 },
+];
 
 pub struct Page {
     pub title: String,
@@ -37,14 +60,36 @@ pub fn curve_steps(columns: usize) -> usize {
 
 impl Page {
     pub fn new(summary: &Summary, timeline: &Timeline) -> Self {
+        Self::with_room(summary, timeline, ROOMS[0])
+    }
+
+    /// With as much as fits on one screen beside the findings.
+    pub fn for_screen(summary: &Summary, timeline: &Timeline, columns: usize) -> Self {
+        let mut page = Self::new(summary, timeline);
+        for &room in &ROOMS[1..] {
+            if summary.findings.is_empty() || page.to_text(columns).lines().count() <= SCREEN_LINES
+            {
+                break;
+            }
+            page = Self::with_room(summary, timeline, room);
+        }
+        page
+    }
+
+    fn with_room(summary: &Summary, timeline: &Timeline, room: Room) -> Self {
         let mut blocks = vec![Block::Paragraph(circumstances(summary))];
-        blocks.extend(notes::cautions(summary).into_iter().map(Block::Caution));
+        let is_new =
+            |caution: &String| !summary.findings.iter().any(|it| it.text.contains(caution));
+        blocks.extend(notes::cautions(summary).into_iter().filter(is_new).map(Block::Caution));
+        if !summary.findings.is_empty() {
+            blocks.push(Block::Notes(findings::notes(&summary.findings, room.advised)));
+        }
         let tables = [
             curves::table(summary, timeline),
             phases::costs(summary),
-            phases::board(summary),
-            tasks::processes(summary),
-            tasks::threads(summary),
+            if room.board_by_phase { phases::board(summary) } else { Table::new([]) },
+            tasks::processes(summary, room.processes),
+            tasks::threads(summary, room.threads),
         ];
         blocks.extend(tables.into_iter().filter(|table| !table.is_empty()).map(Block::Table));
         blocks.push(Block::Notes(notes::details(summary, timeline)));

@@ -9,11 +9,10 @@ use crate::render::table::Table;
 use crate::render::text::{printable, shorten};
 use crate::render::units::{bytes, counted, known, percent, seconds};
 
-const SHOWN: usize = 5;
 const NAME_COLUMNS: usize = 32;
 
 /// Processes of one name share a row, as the hundred compilers of a build do.
-pub fn processes(summary: &Summary) -> Table {
+pub fn processes(summary: &Summary, shown: usize) -> Table {
     let mut by_name = IndexMap::<&str, Vec<&Process>>::new();
     for process in &summary.processes {
         by_name.entry(&process.name).or_default().push(process);
@@ -22,7 +21,7 @@ pub fn processes(summary: &Summary) -> Table {
     let mut groups: Vec<Vec<&Process>> = by_name.into_values().collect();
     busiest_first(&mut groups, cpu_s);
     let rest =
-        groups.split_off(if groups.len() > SHOWN + 1 { SHOWN } else { groups.len() }).concat();
+        groups.split_off(if groups.len() > shown + 1 { shown } else { groups.len() }).concat();
 
     let mut table = Table::new([
         ("Process", Left),
@@ -66,7 +65,7 @@ pub fn processes(summary: &Summary) -> Table {
 }
 
 /// Only those of processes that have several: the rest are in the table above.
-pub fn threads(summary: &Summary) -> Table {
+pub fn threads(summary: &Summary, shown: usize) -> Table {
     let threaded = summary.processes.iter().filter(|process| process.threads.len() > 1);
     let mut threads: Vec<_> =
         threaded.flat_map(|process| process.threads.iter().map(move |it| (process, it))).collect();
@@ -79,7 +78,7 @@ pub fn threads(summary: &Summary) -> Table {
         ("Waiting", Right),
         ("Process", Left),
     ]);
-    for (process, thread) in threads.iter().take(SHOWN).filter(|(_, it)| it.cpu_s > Some(0.0)) {
+    for (process, thread) in threads.iter().take(shown).filter(|(_, it)| it.cpu_s > Some(0.0)) {
         table.row([
             name(&thread.name),
             known(thread.tid, |tid| tid.to_string()),

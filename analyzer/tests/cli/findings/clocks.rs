@@ -1,0 +1,166 @@
+//! `throttled` and `clock_low`, which only the temperature tells apart.
+
+use tachograph_schema::{Marker, MarkerBatch, Stamp, Verb};
+
+use super::board::Board;
+use super::{findings_in, none, only, sole};
+use crate::harness::assert_near;
+use crate::scripted::{START_US, Script, about};
+
+/// Hot from 6 s, with the NPU a fifth down and the big core a third.
+fn overheating() -> Board {
+    Board {
+        celsius: |t| if t < 6.0 { 60.0 } else { 87.0 },
+        npu_cap_mhz: |t| if t < 6.0 { 1000.0 } else { 800.0 },
+        big_cap_mhz: |t| if t < 6.0 { 2400.0 } else { 1600.0 },
+        ..Board::healthy()
+    }
+}
+
+/// Counts frames ten times a second, with a phase from 3 s on.
+fn with_frames(board: Board, per_s: fn(f64) -> u64) -> Script {
+    let (mut script, mut batch) = (Script::from(board), MarkerBatch::default());
+    let mut mark = |verb, name: &str, tenth: i64| {
+        let (time_us, stamp) = (START_US + tenth * 100_000, Stamp::Writer);
+        batch.push(Marker { verb, name: name.as_bytes(), id: None, time_us, stamp, cpu_us: None });
+    };
+    mark(Verb::Begin, "inference", 30);
+    for tenth in 1..=100 {
+        let frames = per_s(tenth as f64 / 10.0 - 0.05) / 10;
+        if frames > 0 {
+            mark(Verb::Count(frames), "frames", tenth);
+        }
+    }
+    script.event(10.0, "markers", batch.take());
+    script
+}
+
+#[test]
+fn clocks_capped_by_heat_are_one_finding_and_no_low_clock() {
+    let board =
+        Board { work: |_| 1.0, cooling: ("cpufreq-cpu1", |t| (t / 6.0).floor()), ..overheating() };
+    let found = only(board, "throttled", &["cpu1 at 1600 MHz", "npu at 800 MHz", "87.0 °C"]);
+    assert_eq!(
+        [&found["from_s"], &found["to_s"], &found["numbers"]["duration_s"]],
+        [6.0, 10.0, 4.0]
+    );
+    assert_near(&found["numbers"]["clock_lost_pct"], 100.0 / 3.0, 1e-6);
+    assert!(findings_in(overheating().into(), &["--to", "5"]).is_empty());
+}
+
+#[test]
+fn throttling_is_priced_against_the_same_phase_and_not_warm_up() {
+    let script = with_frames(overheating(), |t| {
+        if t < 3.0 {
+            20
+        } else if t < 6.0 {
+            100
+        } else {
+            70
+        }
+    });
+    let found = only(script, "throttled", &["fell 30%, from 100 to 70.0 frames a second"]);
+    assert_eq!(found["numbers"]["throughput_lost_pct"], 30.0);
+}
+
+#[test]
+fn a_pause_in_the_work_is_not_put_down_to_heat() {
+    let script = with_frames(overheating(), |t| if (7.0..9.5).contains(&t) { 0 } else { 100 });
+    let found = only(script, "throttled", &[]);
+    assert!(!found["text"].as_str().unwrap().contains("Throughput"), "{found}");
+}
+
+#[test]
+fn a_cooling_device_alone_counts_unless_it_is_a_fan() {
+    let hot = Board { celsius: overheating().celsius, ..Board::healthy() };
+    let state = |t| if t < 6.0 { 0.0 } else { 4.0 };
+    only(Board { cooling: ("devfreq-fdab0000.npu", state), ..hot }, "throttled", &["devfreq-"]);
+    none(Board { cooling: ("pwm-fan", state), ..hot });
+    none(Board { cooling: ("cpufreq-cpu1", state), ..Board::healthy() });
+}
+
+#[test]
+fn a_cap_from_before_the_heat_is_not_throttling() {
+    let hot = Board { celsius: overheating().celsius, ..Board::healthy() };
+    none(Board { npu_cap_mhz: |_| 800.0, cooling: ("cpufreq-cpu1", |_| 3.0), ..hot });
+    let always_hot = Board { celsius: |_| 86.0, ..hot };
+    only(Board { npu_cap_mhz: |_| 800.0, ..always_hot }, "throttled", &["20% down"]);
+    none(Board { big_cap_mhz: |_| 2256.0, ..always_hot });
+}
+
+#[test]
+fn a_cap_that_stays_while_the_board_cools_a_little_is_still_throttling() {
+    let celsius = |t| {
+        if t < 6.0 {
+            60.0
+        } else if t < 7.0 {
+            76.0
+        } else {
+            69.0
+        }
+    };
+    assert_eq!(
+        only(Board { celsius, work: |_| 1.0, ..overheating() }, "throttled", &[])["to_s"],
+        10.0
+    );
+}
+
+#[test]
+fn a_minute_of_throttling_is_found_in_a_day() {
+    let is_hot = |t: f64| (50_000.0..50_060.0).contains(&t);
+    let mut script = Script::new(86_400.0);
+    let heat = move |t: f64| if is_hot(t) { 86e3 } else { 60e3 + 900.0 * (t % 2.0) };
+    script.add("thermal", about!(name = "soc")).gauge("temperature", "millicelsius", heat);
+    let clock = script.add("clock", about!(name = "fdab0000.npu", class = "npu"));
+    clock.gauge("cap", "hz", move |t| if is_hot(t) { 8e8 } else { 1e9 });
+    let found = only(script, "throttled", &["60.0 s"]);
+    assert_eq!([&found["from_s"], &found["to_s"]], [50_000.0, 50_060.0]);
+}
+
+#[test]
+fn a_busy_npu_at_a_low_clock_blames_the_governor_or_the_cap() {
+    let short = Board { duration_s: 3.0, ..Board::healthy() };
+    let words =
+        ["300 MHz of 1000 MHz", "rknpu_ondemand", "/sys/class/devfreq/fdab0000.npu/governor"];
+    let found = only(Board { npu_mhz: |_| 300.0, ..short }, "clock_low", &words);
+    assert_eq!(found["numbers"]["mean_hz"], 3e8);
+    only(
+        Board { npu_cap_mhz: |_| 600.0, ..short },
+        "clock_low",
+        &["capped it at 600 MHz", "max_freq"],
+    );
+    none(Board { npu_mhz: |_| 800.0, ..short });
+    none(Board { npu_mhz: |_| 300.0, npu: |_| [20.0; 3], ..short });
+}
+
+#[test]
+fn load_that_is_told_late_is_not_set_against_a_clock_that_has_dropped() {
+    let npu = |t| if t < 4.0 { [90.0; 3] } else { [0.0; 3] };
+    none(Board {
+        duration_s: 6.0,
+        npu,
+        npu_mhz: |t| if t < 2.4 { 1000.0 } else { 300.0 },
+        ..Board::healthy()
+    });
+}
+
+#[test]
+fn a_low_cpu_clock_matters_only_if_the_target_is_busy() {
+    let slow = Board { big_mhz: |_| 408.0, ..Board::healthy() };
+    only(Board { work: |_| 1.0, ..slow }, "clock_low", &["cpu1", "policy1/scaling_governor"]);
+    only(Board { work: |_| 1.0, npu_mhz: |_| 300.0, ..slow }, "clock_low", &["npu ran slow too"]);
+    none(slow);
+    none(Board { work: |_| 0.05, others: |_| 0.9, ..slow });
+    none(Board { work: |_| 1.0, big_mhz: |t| if t < 1.0 { 408.0 } else { 2400.0 }, ..slow });
+}
+
+#[test]
+fn half_a_minute_counts_however_long_the_run() {
+    let long = Board { duration_s: 600.0, ..Board::healthy() };
+    let brief =
+        Board { npu_mhz: |t| if (100.0..120.0).contains(&t) { 300.0 } else { 1000.0 }, ..long };
+    none(brief);
+    sole(findings_in(brief.into(), &["--from=90", "--to=130"]), "clock_low", &["20.0 s"]);
+    let npu_mhz = |t| if (100.0..135.0).contains(&t) { 300.0 } else { 1000.0 };
+    only(Board { npu_mhz, ..long }, "clock_low", &["35.0 s"]);
+}

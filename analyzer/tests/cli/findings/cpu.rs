@@ -1,0 +1,111 @@
+//! `cpu_bound`, `npu_one_core`, `little_core` and `cpu_starved`.
+
+use super::board::{Board, sum_us};
+use super::{none, only};
+use crate::scripted::{Script, about};
+
+#[test]
+fn a_saturated_thread_is_named_only_while_the_npu_waits() {
+    let bound = Board { duration_s: 3.0, work: |_| 0.97, npu: |_| [20.0; 3], ..Board::healthy() };
+    let found = only(bound, "cpu_bound", &["feeder (8)", "97%", "20% load", "late"]);
+    assert_eq!([&found["numbers"]["cpu_pct"], &found["numbers"]["npu_pct"]], [97.0, 20.0]);
+    only(Board { npu: |_| [0.0; 3], ..bound }, "cpu_bound", &["fallen back"]);
+    none(Board { work: |_| 0.7, ..bound });
+    none(Board { npu: |_| [70.0; 3], ..bound });
+    none(Board { npu: |_| [429_496.0; 3], ..bound });
+
+    let mut two_at_once = Script::from(bound);
+    two_at_once.add("thread", about!(tid = 9)).counter("cpu", "us", |t| 1e6 * t);
+    none(two_at_once);
+}
+
+#[test]
+fn loading_a_model_is_not_cpu_bound() {
+    let work = |t| if t < 4.0 { 1.0 } else { 0.3 };
+    none(Board { work, npu: |t| if t < 5.0 { [0.0; 3] } else { [80.0; 3] }, ..Board::healthy() });
+}
+
+#[test]
+fn one_npu_core_must_work_and_all_the_others_idle() {
+    let short = Board { duration_s: 3.0, ..Board::healthy() };
+    only(Board { npu: |_| [0.0, 88.0, 2.0], ..short }, "npu_one_core", &["npu1", "88%", "3 cores"]);
+    none(Board { npu: |_| [88.0, 30.0, 0.0], ..short });
+    none(Board { npu: |_| [15.0, 0.0, 0.0], ..short });
+    none(Board { npu: |_| [88.0, 429_496.0, 0.0], ..short });
+
+    let mut single = Script::new(5.0);
+    single.add("npu_core", about!(index = 0)).gauge("load", "percent", |_| 95.0);
+    none(single);
+}
+
+#[test]
+fn a_little_core_is_a_fault_only_for_a_busy_thread_with_a_big_one_free() {
+    let little = Board { duration_s: 4.0, work: |_| 0.9, core: |_| 0.0, ..Board::healthy() };
+    only(little, "little_core", &["feeder (8)", "40% of the capacity", "taskset -c 1 "]);
+    none(Board { others: |_| 0.9, ..little });
+    none(Board { work: |_| 0.3, ..little });
+    none(Board { core: |t| if t < 1.0 { 0.0 } else { 1.0 }, ..little });
+}
+
+/// For 6 s on four cores, `threads` at a time share `own` cores, and each lives `life_s`.
+fn sharing(threads: i64, own: f64, others: f64, life_s: usize) -> Script {
+    let (run, busy) = (own / threads as f64, (own + others) / 4.0);
+    let mut script = Script::new(6.0);
+    let tree = script.add("tree", about!());
+    tree.counter("cpu", "us", sum_us(move |_| own)).counter(
+        "wait",
+        "us",
+        sum_us(move |_| threads as f64 - own),
+    );
+    for born in (0..6).step_by(life_s).map(f64::from) {
+        for tid in 0..threads {
+            script
+                .add("thread", about!(tid = tid, name = "worker"))
+                .lives(born, born + life_s as f64)
+                .counter("cpu", "us", move |t| 1e6 * run * (t - born))
+                .counter("wait", "us", move |t| 1e6 * (1.0 - run) * (t - born));
+        }
+    }
+    for index in 0..4 {
+        let cpu = script.add("cpu", about!(index = index));
+        cpu.counter("busy", "us", sum_us(move |_| busy)).counter(
+            "idle",
+            "us",
+            sum_us(move |_| 1.0 - busy),
+        );
+    }
+    script
+}
+
+#[test]
+fn waiting_for_a_core_is_put_down_to_its_cause() {
+    let found = only(sharing(4, 2.0, 2.0, 6), "cpu_starved", &["other programs used 2.00 of 4"]);
+    assert_eq!([&found["numbers"]["wait_s"], &found["numbers"]["cpu_s"]], [12.0, 12.0]);
+    only(sharing(2, 1.0, 0.0, 6), "cpu_starved", &["3.00 of 4 cores stood idle", "taskset"]);
+    only(sharing(16, 4.0, 0.0, 6), "cpu_starved", &["about 16 of them shared 4 cores"]);
+    none(sharing(2, 1.6, 2.4, 6));
+}
+
+#[test]
+fn a_parallel_build_is_not_starved_by_itself() {
+    for (jobs, life_s) in [(4, 6), (8, 6), (6, 2), (16, 2)] {
+        none(sharing(jobs, 3.9, 0.1, life_s));
+    }
+}
+
+#[test]
+fn a_quota_that_bites_is_the_one_cause_given() {
+    let limited = |mut script: Script, held_back: f64| {
+        let cgroup = script.add("cgroup", about!(name = "unit"));
+        cgroup.counter("throttled", "us", sum_us(move |_| held_back)).gauge(
+            "cpu_limit",
+            "percent",
+            |_| 50.0,
+        );
+        script
+    };
+    let found =
+        only(limited(sharing(1, 0.5, 0.0, 6), 0.5), "cpu_starved", &["quota (50% of a core)"]);
+    assert_eq!(found["numbers"]["throttled_s"], 3.0);
+    none(limited(Script::new(6.0), 0.02));
+}
