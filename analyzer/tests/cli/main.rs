@@ -7,6 +7,7 @@ mod damage;
 mod export;
 mod follow;
 mod findings;
+mod follow;
 mod harness;
 mod heap;
 mod marked_programs;

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use super::evidence::{BusyThread, Heat, Npu, Steps, busy_threads, mean};
+use super::evidence::{BusyThread, Heat, Npu, Steps, busy_threads, mean, when};
 use super::wording::{duration, list, name};
 use super::{Finding, Kind};
 use crate::analysis::figures::core_load;
@@ -54,7 +54,10 @@ pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding
             b"cpu" => cpus.busy(&cpus_of(clock), steps, &low),
             _ => return None,
         };
-        let mean_hz = clock.track("frequency")?.within(&time)?.mean();
+        // The step in which it dropped would otherwise lift the mean.
+        let frequency = clock.track("frequency")?;
+        let time = time.intersect(&when(frequency, |hz| hz.min <= LOW * top_hz));
+        let mean_hz = frequency.within(&time)?.mean();
         steps.lasted(&time).then_some(Slow { key, clock, time, mean_hz, top_hz })
     };
     let mut slow: Vec<Slow> = named(recording, "clock").into_iter().filter_map(slow).collect();

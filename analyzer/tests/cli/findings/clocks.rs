@@ -24,11 +24,13 @@ fn with_frames(board: Board, per_s: fn(f64) -> u64) -> Script {
         let (time_us, stamp) = (START_US + tenth * 100_000, Stamp::Writer);
         batch.push(Marker { verb, name: name.as_bytes(), id: None, time_us, stamp, cpu_us: None });
     };
-    mark(Verb::Begin, "inference", 30);
     for tenth in 1..=100 {
         let frames = per_s(tenth as f64 / 10.0 - 0.05) / 10;
         if frames > 0 {
             mark(Verb::Count(frames), "frames", tenth);
+        }
+        if tenth == 30 {
+            mark(Verb::Begin, "inference", tenth);
         }
     }
     script.event(10.0, "markers", batch.take());
