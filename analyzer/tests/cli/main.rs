@@ -5,7 +5,6 @@ mod batch;
 mod compare;
 mod damage;
 mod export;
-mod follow;
 mod findings;
 mod follow;
 mod harness;

@@ -74,8 +74,10 @@ pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding
         hertz(worst.mean_hz),
         hertz(worst.top_hz),
         duration(length),
-        peak_c
-            .map_or("with no temperature read".to_owned(), |peak| format!("at a cool {}", celsius(peak))),
+        peak_c.map_or("with no temperature read".to_owned(), |peak| format!(
+            "at a cool {}",
+            celsius(peak)
+        )),
     );
     if !others.is_empty() {
         text += &format!(" {} ran slow too.", list(others.iter().map(Slow::label)));
@@ -98,7 +100,8 @@ impl<'a> Cpus<'a> {
 
     /// The steps of `time` in which one of these cores was busy, or a busy thread moved among them.
     fn busy(&self, indices: &[i64], steps: &Steps, time: &Window) -> Window {
-        let is_ours = |cpu: &&Entity| cpu.attributes.int("index").is_some_and(|it| indices.contains(&it));
+        let is_ours =
+            |cpu: &&Entity| cpu.attributes.int("index").is_some_and(|it| indices.contains(&it));
         let cores: Vec<&Entity> = self.cores.iter().copied().filter(is_ours).collect();
         let has_busy_core = |step: Span| {
             let load = |cpu: &&Entity| core_load(cpu, |track: &Track| track.during(step));
@@ -106,7 +109,8 @@ impl<'a> Cpus<'a> {
                 && cores.iter().filter_map(load).any(|load| load >= 100.0 * BUSY)
         };
         let hosted = Window::union(self.threads.iter().map(|thread| thread.on(indices)));
-        let has_busy_thread = |step: Span| hosted.overlap(step) as f64 >= BUSY * step.length() as f64;
+        let has_busy_thread =
+            |step: Span| hosted.overlap(step) as f64 >= BUSY * step.length() as f64;
         steps.during(time, |step| has_busy_thread(step) || has_busy_core(step))
     }
 }

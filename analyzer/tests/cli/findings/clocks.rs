@@ -17,20 +17,21 @@ fn overheating() -> Board {
     }
 }
 
+fn marker(verb: Verb, name: &str, at_ms: i64) -> Marker<'_> {
+    let (name, time_us) = (name.as_bytes(), START_US + 1000 * at_ms);
+    Marker { verb, name, id: None, time_us, stamp: Stamp::Writer, cpu_us: None }
+}
+
 /// Counts frames ten times a second, with a phase from 3 s on.
 fn with_frames(board: Board, per_s: fn(f64) -> u64) -> Script {
     let (mut script, mut batch) = (Script::from(board), MarkerBatch::default());
-    let mut mark = |verb, name: &str, tenth: i64| {
-        let (time_us, stamp) = (START_US + tenth * 100_000, Stamp::Writer);
-        batch.push(Marker { verb, name: name.as_bytes(), id: None, time_us, stamp, cpu_us: None });
-    };
     for tenth in 1..=100 {
         let frames = per_s(tenth as f64 / 10.0 - 0.05) / 10;
         if frames > 0 {
-            mark(Verb::Count(frames), "frames", tenth);
+            batch.push(marker(Verb::Count(frames), "frames", 100 * tenth));
         }
         if tenth == 30 {
-            mark(Verb::Begin, "inference", tenth);
+            batch.push(marker(Verb::Begin, "inference", 100 * tenth));
         }
     }
     script.event(10.0, "markers", batch.take());
@@ -63,6 +64,23 @@ fn throttling_is_priced_against_the_same_phase_and_not_warm_up() {
     });
     let found = only(script, "throttled", &["fell 30%, from 100 to 70.0 frames a second"]);
     assert_eq!(found["numbers"]["throughput_lost_pct"], 30.0);
+}
+
+#[test]
+fn time_outside_a_phase_that_is_asked_about_is_in_neither_rate() {
+    let (mut script, mut batch) = (Script::from(overheating()), MarkerBatch::default());
+    for second in 0..10 {
+        let frames = Verb::Count(if second < 6 { 50 } else { 40 });
+        for (verb, name, ms) in
+            [(Verb::Begin, "burst", 0), (frames, "frames", 500), (Verb::End, "burst", 500)]
+        {
+            batch.push(marker(verb, name, 1000 * second + ms));
+        }
+    }
+    script.event(10.0, "markers", batch.take());
+    let found = sole(findings_in(script, &["--phase=burst"]), "throttled", &["For 2.00 s"]);
+    assert_near(&found["numbers"]["usual_per_s"], 100.0, 1e-3);
+    assert_near(&found["numbers"]["throttled_per_s"], 80.0, 1e-3);
 }
 
 #[test]

@@ -70,6 +70,15 @@ fn death_by_a_signal_is_found_and_failure_is_not() {
 }
 
 #[test]
+fn a_recorder_that_was_held_up_says_so() {
+    let scratch = Scratch::new();
+    let stop_parent = "sleep 0.3; kill -STOP $PPID; sleep 1; kill -CONT $PPID; sleep 0.3";
+    scratch.record(&["-o", "run", "--", "sh", "-c", stop_parent]).exits(0);
+    let found = sole(recorded(&scratch, "run", &CIRCUMSTANCES[1..]), "data_loss", &["missed"]);
+    assert!(found["numbers"]["missed_samples"].as_f64() >= Some(8.0), "{found}");
+}
+
+#[test]
 fn an_attached_process_is_seen_to_be_killed() {
     let scratch = Scratch::new();
     let mut target = scratch.command("sleep").arg("60").spawn().unwrap();
