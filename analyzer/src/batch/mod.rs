@@ -7,8 +7,8 @@ mod store;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
-use std::fs;
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
+use std::{env, fs};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -91,8 +91,8 @@ impl Batch<'_> {
         let draft = self.store.draft(key)?;
         let mut entry = (self.analyse)(files, &draft)?;
         entry.fingerprint = fingerprint.filter(|_| !entry.is_partial);
-        let absolute = files.iter().filter_map(|file| path::absolute(file).ok());
-        entry.files = absolute.map(|file| file.display().to_string()).collect();
+        entry.files = files.iter().map(|file| file.display().to_string()).collect();
+        entry.named_from = env::current_dir().unwrap_or_default().display().to_string();
         self.store.commit(draft, &mut entry)?;
         let Entry { runs, faults, warnings, .. } = entry;
         Ok(Tally { analysed: runs.len(), faults, warnings, ..Tally::default() })
@@ -111,14 +111,14 @@ impl Batch<'_> {
             return Ok(());
         }
         let named: HashSet<PathBuf> = inputs.files.iter().flat_map(fs::canonicalize).collect();
-        let stays = |file: &String| match fs::canonicalize(file) {
-            Ok(file) => !named.contains(&file),
-            // A folder that cannot be read, such as a lost mount, is not a folder that is empty.
-            Err(_) => !inputs.errors.is_empty(),
-        };
         for key in others {
             let entry = self.store.entry(key).unwrap_or_default();
-            if entry.files.iter().any(stays) {
+            let stays = match entry.remaining_files().as_slice() {
+                // A folder that cannot be read, such as a lost mount, is not one that is empty.
+                [] => !inputs.errors.is_empty(),
+                files => !files.iter().any(|file| named.contains(file)),
+            };
+            if stays {
                 tally.kept += entry.runs.len();
             } else {
                 self.store.remove(key)?;

@@ -28,8 +28,9 @@ const WORK: &str = ".work";
 pub struct Entry {
     /// None if the work failed, so that it is tried again.
     pub fingerprint: Option<String>,
-    /// Its captures, by absolute paths.
+    /// Its captures as the user named them, and the working folder at the time.
     pub files: Vec<String>,
+    pub named_from: String,
     /// The size of each file that was written, by its path in the output folder.
     pub outputs: BTreeMap<String, u64>,
     pub runs: Vec<Listed>,
@@ -61,6 +62,16 @@ pub struct Draft {
 }
 
 impl Entry {
+    /// The real paths of those of its captures that are still there. They may have moved along
+    /// with the results, as a checkout does from one CI runner to the next.
+    pub fn remaining_files(&self) -> Vec<PathBuf> {
+        let real = |file: &String| {
+            let then = Path::new(&self.named_from).join(file);
+            fs::canonicalize(then).or_else(|_| fs::canonicalize(file))
+        };
+        self.files.iter().flat_map(real).collect()
+    }
+
     pub fn fail(&mut self, error: &Error) {
         self.faults.push(format!("{error:#}"));
         self.is_partial = true;

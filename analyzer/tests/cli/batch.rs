@@ -107,6 +107,16 @@ fn a_row_goes_with_its_capture_and_only_then() {
 }
 
 #[test]
+fn results_that_moved_with_their_captures_are_kept() {
+    let (first, second) = (analysed(), Scratch::new());
+    for folder in ["in", "out"] {
+        fs::rename(first.path(folder), second.path(folder)).unwrap();
+    }
+    let done = batch(&second, &["in/a.tacho"]);
+    assert_eq!(done, "0 recordings analysed, 1 unchanged, 1 kept from other paths");
+}
+
+#[test]
 fn recordings_and_not_files_are_the_unit() {
     let scratch = Scratch::new();
     let chunks = script(1, 70.0).chunks();

@@ -23,7 +23,7 @@ pub struct Chart {
 
 #[derive(Serialize)]
 struct Line {
-    /// SVG paths: one through the medians, broken where a step has none, and one of the ranges.
+    /// SVG paths: one through the medians, and one of the ranges.
     medians: String,
     ranges: String,
     dots: Vec<(f64, f64, String)>,
@@ -48,10 +48,7 @@ impl Chart {
             let mut line = Line { medians: String::new(), ranges: String::new(), dots: Vec::new() };
             let mut pen = 'M';
             for (index, spread) in spreads.iter().enumerate() {
-                let Some(Spread { runs, min, median, max }) = *spread else {
-                    pen = 'M';
-                    continue;
-                };
+                let Some(Spread { runs, min, median, max }) = *spread else { continue };
                 let x = x(index);
                 line.medians += &format!("{}{x} {}", std::mem::replace(&mut pen, 'L'), y(median));
                 let mut tip = format!("{}, {name}: {}", trend.steps[index], show(median));
