@@ -25,6 +25,7 @@ with open(os.environ["TACHO_MARKS"], "a", buffering=1) as marks:
         until = time.process_time() + 0.1
         while time.process_time() < until:
             pass
+        print("count tokens 5", "mark spun", sep="\\n", file=marks)
         print("end decode", file=marks)
 """
 
@@ -53,6 +54,8 @@ class Export(InScratch):
             names: dict[str, Any] = {}
             exec("\n".join(examples("export.md", "python")), names)
             figures += names["figures"].items()
+        if "decode" not in summary["phases"]:
+            figures = [figure for figure in figures if not figure[0].startswith("phases.")]
         self.assertGreaterEqual(len(figures), 8)
         for key, value in figures:
             with self.subTest(form=form, key=key):
@@ -63,16 +66,18 @@ class Export(InScratch):
         record()
         for form in ["parquet", "csv", "jsonl"]:
             self.check_manual_gives_the_summary(form)
+        self.assertEqual(list(pandas.read_parquet("out/phases.parquet")["count"]), [3])
+        self.check_manual_gives_the_summary("parquet", "--phase", "decode")
 
-    def test_so_have_many_segments_a_window_and_a_phase(self) -> None:
+    def test_so_have_many_segments_and_a_window(self) -> None:
         simulate("run.tacho", "-d", "130s", "--scenario", "throttling")
         self.check_manual_gives_the_summary("parquet")
         self.check_manual_gives_the_summary("parquet", "--from", "55.55", "--to", "70.25")
 
     def test_the_formats_hold_the_same_tables_and_the_manual_names_each_column(self) -> None:
-        simulate("run.tacho")
+        record()
         for form in ["parquet", "csv", "jsonl"]:
-            run(TACHO, "export", "run.tacho", "-o", ".", "--format", form, "--to", "20")
+            run(TACHO, "export", "run.tacho", "-o", ".", "--format", form)
         self.assertCountEqual([path.stem for path in Path().glob("*.csv")], TABLES)
         manual = (ROOT / "docs/export.md").read_text()
         for table in TABLES:
