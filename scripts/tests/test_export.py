@@ -9,6 +9,7 @@ from typing import Any
 
 import duckdb
 import pandas
+from pandas.testing import assert_frame_equal
 
 from .harness import RECORDER, ROOT, TACHO, InScratch, examples, run, simulate
 
@@ -49,7 +50,7 @@ class Export(InScratch):
         figures: list[tuple[str, float]] = []
         for query in examples("export.md", "sql"):
             result = duckdb.sql(query.replace(".parquet", f".{form}"))
-            figures += zip(result.columns, result.fetchone(), strict=True)
+            figures += zip(result.columns, result.fetchall()[0], strict=True)
         if form == "parquet":
             names: dict[str, Any] = {}
             exec("\n".join(examples("export.md", "python")), names)
@@ -85,12 +86,13 @@ class Export(InScratch):
             self.assertEqual([name for name in typed if f"`{name}`" not in manual], [])
             self.assertTrue(typed["simulated"].all())
             types = dict(typed.dtypes)
-            copies = [pandas.read_csv(f"{table}.csv", dtype=types)]
-            if len(typed):
-                lines = Path(f"{table}.jsonl").read_text().splitlines()
-                copies.append(pandas.DataFrame(map(json.loads, lines)).astype(types))
-            for copy in copies:
-                pandas.testing.assert_frame_equal(copy, typed, obj=table)
+            quoted = pandas.read_csv(f"{table}.csv", dtype=types)
+            for name in quoted.select_dtypes("str"):
+                quoted[name] = quoted[name].str.removeprefix("'")
+            # pandas takes empty text in a CSV file for null, even in quotes.
+            assert_frame_equal(quoted, typed.mask(typed == ""))
+            lines = map(json.loads, Path(f"{table}.jsonl").read_text().splitlines())
+            assert_frame_equal(pandas.DataFrame(lines, columns=typed.columns).astype(types), typed)
 
     def test_a_formula_stays_text_in_a_spreadsheet(self) -> None:
         def names_in_spreadsheet(path: str) -> set[str]:

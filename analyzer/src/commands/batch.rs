@@ -12,12 +12,13 @@ use super::{Status, plot, trace};
 use crate::analysis::summary::Summary;
 use crate::analysis::trends::trends;
 use crate::batch::{Batch, Draft, Entry, Fingerprint, Inputs, Listed, Shard, Store, Tally};
+use crate::load::{self, Capture};
 use crate::render::tables::runs::{self, Run};
 use crate::render::tables::{self, Format};
 use crate::render::text::printable;
 use crate::render::units::{count, counted};
 use crate::render::{gnuplot, index};
-use crate::{load, messages, output};
+use crate::{messages, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -121,22 +122,8 @@ impl Args {
         let captures = load::open_files(files).inspect_err(|error| entry.fail(error));
         let mut runs = Vec::new();
         for capture in captures.unwrap_or_default() {
-            let name = capture.name.clone();
-            if let [loss, others @ ..] = capture.losses.as_slice() {
-                let more = if others.is_empty() { "" } else { " (`tacho verify` lists more)" };
-                entry.faults.push(format!("{name}: {loss}{more}"));
-            }
-            match self.summarise(capture) {
-                Ok(Some((selected, mut run))) => {
-                    let (folder, place) = draft.extras(runs.len());
-                    let links = self.write_extras(&selected, &folder, &place, &mut entry);
-                    run.outputs = (!links.is_empty()).then_some(place);
-                    entry.runs.push(Listed { overview: run.overview.clone(), links });
-                    runs.push(run);
-                }
-                Ok(None) => {
-                    entry.warnings.push(format!("{name} has nothing in the time asked for"))
-                }
+            match self.analyse_one(capture, draft, &mut entry) {
+                Ok(run) => runs.extend(run),
                 Err(error) => entry.fail(&error),
             }
         }
@@ -149,29 +136,36 @@ impl Args {
         Ok(entry)
     }
 
-    fn summarise(&self, capture: load::Capture) -> Result<Option<(Selected, Run)>> {
-        let Some(window) = self.narrowing.window(&capture)? else { return Ok(None) };
-        let selected = Selected { capture, window };
-        let run = Run::new(&Summary::new(&selected.capture, &selected.load()?))?;
-        Ok(Some((selected, run)))
-    }
-
-    /// Returns a link to each that was written, for when `folder` has moved to `place`.
-    fn write_extras(
+    /// None if the recording has no part that was asked for.
+    fn analyse_one(
         &self,
-        selected: &Selected,
-        folder: &Path,
-        place: &str,
+        capture: Capture,
+        draft: &Draft,
         entry: &mut Entry,
-    ) -> Vec<(String, String)> {
+    ) -> Result<Option<Run>> {
+        let name = capture.name.clone();
+        if let [loss, others @ ..] = capture.losses.as_slice() {
+            let more = if others.is_empty() { "" } else { " (`tacho verify` lists more)" };
+            entry.faults.push(format!("{name}: {loss}{more}"));
+        }
+        let Some(window) = self.narrowing.window(&capture)? else {
+            entry.warnings.push(format!("{name} {}", self.narrowing.explain_absence(&capture)?));
+            return Ok(None);
+        };
+        let selected = Selected { capture, window };
+        let mut run = Run::new(&Summary::new(&selected.capture, &selected.load()?))?;
+
+        let (folder, place) = draft.extras(entry.runs.len());
         let mut links = Vec::new();
         for extra in self.extras() {
-            match extra.write(selected, folder) {
-                Ok((name, file)) => links.push((name.to_owned(), format!("{place}/{file}"))),
-                Err(error) => entry.fail(&error.context(selected.capture.name.clone())),
+            match extra.write(&selected, &folder) {
+                Ok((label, file)) => links.push((label.to_owned(), format!("{place}/{file}"))),
+                Err(error) => entry.fail(&error.context(name.clone())),
             }
         }
-        links
+        run.outputs = (!links.is_empty()).then_some(place);
+        entry.runs.push(Listed { overview: run.overview.clone(), links });
+        Ok(Some(run))
     }
 
     /// Each once and in one order, so that another spelling of the option redoes nothing.

@@ -55,6 +55,7 @@ impl Args {
         };
         write("run", runs::table(&[Run::new(&summary)?])?)?;
         write("tasks", totals::tasks(&summary)?)?;
+        write("phases", totals::phases(&summary)?)?;
         write("findings", totals::findings(&summary)?)?;
         write("entities", totals::entities(&recording)?)?;
         output::to_file(&self.path("marks"), |out| markers::marks(&recording, format, out))?;

@@ -56,6 +56,11 @@ fn other_options_or_another_analyzer_redo_everything() {
     assert_eq!(batch(&scratch, &["in", "--jobs=1"]), "0 recordings analysed, 2 unchanged");
     assert_eq!(batch(&scratch, &["in", "--to=2"]), "2 recordings analysed");
 
+    let run = scratch.tacho(&["batch", "in", "-o", "out", "--phase=decode"]).exits(0);
+    assert!(run.stderr.contains("in/a.tacho has no phase decode"), "{}", run.stderr);
+    assert!(files(&scratch, "out/runs").is_empty());
+    batch(&scratch, &["in", "--to=2"]);
+
     // Another process writes the copy: one that a test forks meanwhile would keep it busy.
     let with_copy = |change: &str| {
         let script = format!("{change} && ./tacho batch in -o out --to=2");

@@ -17,7 +17,7 @@ pub fn phase_runs(recording: &Recording, format: Format, out: &mut dyn Write) ->
             .text("id", |(_, run)| markers.id(run))
             .float("from_s", |(_, run)| seconds(run.span.from))
             .float("to_s", |(_, run)| seconds(run.span.to))
-            .float("duration_s", |(_, run)| seconds(run.span.length()))
+            .float("duration_s", |(_, run)| seconds(recording.window.overlap(run.span)))
             .float("writer_cpu_s", |(_, run)| run.cpu().map(seconds))
             .flag("open", |(_, run)| run.open)
             .flag("cut", |(_, run)| run.cut)

@@ -68,6 +68,27 @@ pub fn entities(recording: &Recording) -> Result<DataFrame> {
         .finish(|_| simulated)
 }
 
+pub fn phases(summary: &Summary) -> Result<DataFrame> {
+    Frame::of(&Vec::from_iter(&summary.phases))
+        .text("name", |(name, _)| Some(name))
+        .int("count", |(_, phase)| phase.count as i64)
+        .int("left_open", |(_, phase)| phase.left_open as i64)
+        .float("from_s", |(_, phase)| phase.from_s)
+        .float("to_s", |(_, phase)| phase.to_s)
+        .float("duration_s", |(_, phase)| phase.duration_s)
+        .float("wall_s", |(_, phase)| phase.wall_s)
+        .float("p50_s", |(_, phase)| phase.p50_s)
+        .float("p95_s", |(_, phase)| phase.p95_s)
+        .float("p99_s", |(_, phase)| phase.p99_s)
+        .float("max_s", |(_, phase)| phase.max_s)
+        .float("cpu_s", |(_, phase)| phase.cpu_s)
+        .float("tree_cpu_s", |(_, phase)| phase.tree_cpu_s)
+        .int("peak_rss_bytes", |(_, phase)| phase.peak_rss_bytes)
+        .float("energy_j", |(_, phase)| phase.energy_j)
+        .text("counts", |(_, phase)| serde_json::to_string(&phase.counts).ok())
+        .finish(|_| summary.capture.simulated)
+}
+
 pub fn findings(summary: &Summary) -> Result<DataFrame> {
     Frame::of(&summary.findings)
         .text("kind", |finding| Some(finding.kind.name()))
