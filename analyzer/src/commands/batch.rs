@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::selection::{Narrowing, Selected};
-use super::{Status, plot, trace};
+use super::{Status, plot, report, trace};
 use crate::analysis::summary::Summary;
 use crate::analysis::trends::trends;
 use crate::batch::{Batch, Draft, Entry, Fingerprint, Inputs, Listed, Shard, Store, Tally};
@@ -58,18 +58,23 @@ pub struct Args {
 enum Extra {
     Trace,
     Plot,
+    Report,
 }
 
 impl Extra {
     /// Returns its name, and the file in `folder` to open first.
     fn write(self, selected: &Selected, folder: &Path) -> Result<(&'static str, &'static str)> {
-        const TRACE: &str = "trace.json.gz";
+        let (name, file) = match self {
+            Extra::Trace => ("trace", "trace.json.gz"),
+            Extra::Plot => ("plot", "plot/overview.png"),
+            Extra::Report => ("report", "report.html"),
+        };
         match self {
-            Extra::Trace => trace::write(selected, &folder.join(TRACE)).and(Ok(("trace", TRACE))),
-            Extra::Plot => {
-                plot::write(selected, &folder.join("plot")).and(Ok(("plot", "plot/overview.png")))
-            }
+            Extra::Trace => trace::write(selected, &folder.join(file))?,
+            Extra::Plot => plot::write(selected, &folder.join(name))?,
+            Extra::Report => report::write(selected, &folder.join(file))?,
         }
+        Ok((name, file))
     }
 }
 

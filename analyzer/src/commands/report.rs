@@ -46,7 +46,6 @@ impl Args {
     }
 }
 
-#[allow(dead_code)]
 pub fn write(selected: &Selected, path: &Path) -> Result<()> {
     overlay(std::slice::from_ref(selected), path)
 }

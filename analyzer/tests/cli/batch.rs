@@ -143,12 +143,15 @@ fn recordings_and_not_files_are_the_unit() {
 fn further_outputs_are_linked_and_follow_the_option() {
     let scratch = Scratch::new();
     scratch.write("two.tacho", [script(1, 2.0).bytes(), script(2, 3.0).bytes()].concat());
-    assert_eq!(batch(&scratch, &["two.tacho", "--with", "trace,plot"]), "2 recordings analysed");
+    assert_eq!(
+        batch(&scratch, &["two.tacho", "--with", "trace,plot,report"]),
+        "2 recordings analysed"
+    );
     let page = scratch.read("out/index.html").replace("&#x2f;", "/");
     let links = page.split("href=\"./").skip(1).filter_map(|rest| rest.split('"').next());
     let links: BTreeSet<_> = links.map(|link| scratch.path("out").join(link)).collect();
-    assert_eq!(links.iter().filter(|link| link.is_file()).count(), 4, "{links:?}");
-    assert!(batch(&scratch, &["two.tacho", "--with=PLOT,trace"]).ends_with("2 unchanged"));
+    assert_eq!(links.iter().filter(|link| link.is_file()).count(), 6, "{links:?}");
+    assert!(batch(&scratch, &["two.tacho", "--with=PLOT,report,trace"]).ends_with("2 unchanged"));
 
     assert_eq!(batch(&scratch, &["two.tacho"]), "2 recordings analysed");
     assert!(files(&scratch, "out/captures").is_empty());
