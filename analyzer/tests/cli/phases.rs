@@ -13,11 +13,11 @@ fn at(time_s: f64, verb: Verb, name: &str) -> Marker<'_> {
     Marker { verb, name: name.as_bytes(), id: None, time_us, stamp: Stamp::Writer, cpu_us: None }
 }
 
-fn run(name: &str, from_s: f64, to_s: f64) -> [Marker<'_>; 2] {
+pub fn run(name: &str, from_s: f64, to_s: f64) -> [Marker<'_>; 2] {
     [at(from_s, Verb::Begin, name), at(to_s, Verb::End, name)]
 }
 
-fn batch<'a>(markers: impl IntoIterator<Item = Marker<'a>>) -> Attributes {
+pub fn batch<'a>(markers: impl IntoIterator<Item = Marker<'a>>) -> Attributes {
     let mut batch = MarkerBatch::default();
     markers.into_iter().for_each(|marker| batch.push(marker));
     batch.take()
@@ -194,22 +194,6 @@ fn what_is_restated_bridges_a_loss_and_opens_a_later_part() {
         figures(chunks[60..].concat()),
         json!([[20.0, 0], [null, null], [20.0, 0], [11, 7]])
     );
-}
-
-#[test]
-fn brief_phases_stay_exact_when_the_recording_is_thinned() {
-    // Each second, the tree is busy for its first tenth only. The threads force thinning.
-    let mut script = Script::new(4000.0);
-    script
-        .add("tree", about!())
-        .counter("cpu", "us", |t| 1e6 * (0.1 * t.floor() + t.fract().min(0.1)));
-    for _ in 0..60 {
-        script.add("thread", about!()).gauge("core", "count", |t| (t * 10.0).round() % 2.0);
-    }
-    let runs = (0..4000).flat_map(|second| run("burst", second.into(), f64::from(second) + 0.1));
-    script.event(4000.0, "markers", batch(runs));
-    let burst = &saved(script).summary("run.tacho", &[])["phases"]["burst"];
-    assert_near(&burst["cpu_s"], 400.0, 1e-6);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Scratch, assert_near};
+use crate::phases;
 use crate::scripted::{START_UNIX_S, Script, about};
 
 fn summarise(script: Script, options: &[&str]) -> Value {
@@ -214,7 +215,10 @@ fn a_recording_too_long_to_keep_whole_has_exact_figures() {
     for tid in 0..THREADS {
         script.add("thread", about!(tid = tid)).child_of(process).counter("cpu", "us", uneven);
     }
+    let runs = (0..2400).map(f64::from).flat_map(|t| phases::run("busier", t, t + 0.1));
+    script.event(2400.0, "markers", phases::batch(runs));
     let summary = summarise(script, &[]);
+    assert_eq!(summary["phases"]["busier"]["cpu_s"], 312.0, "2400 times 100 threads' 1.3 ms");
     assert_eq!(summary["cpu"]["total_s"], 2400.0);
     assert_eq!(summary["processes"][0]["threads"][57]["cpu_s"], 24.0);
     assert_eq!(summary["memory"]["peak_rss_bytes"], 9000 * 1024);
