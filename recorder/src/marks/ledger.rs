@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use tachograph_schema::{Attributes, Marker, MarkerBatch, Stamp, Verb, Writer};
 
 use super::line;
-use crate::messages;
+use crate::{clock, messages};
 
 /// These two bound only what is restated: every marker is stored.
 const MAX_OPEN: usize = 1_024;
@@ -78,8 +78,11 @@ impl Ledger {
     }
 
     pub fn add(&mut self, mut marker: Marker, seen: Sighting) {
-        let plausible = self.earliest_us..=seen.time_us + LEEWAY_US;
-        if marker.stamp != Stamp::Writer || !plausible.contains(&marker.time_us) {
+        // The recorder may have been held up since it looked at the clock.
+        let is_ahead_of = |now_us| marker.time_us > now_us + LEEWAY_US;
+        let is_implausible = marker.time_us < self.earliest_us
+            || (is_ahead_of(seen.time_us) && is_ahead_of(clock::now_us()));
+        if marker.stamp != Stamp::Writer || is_implausible {
             self.mistimed += i64::from(marker.stamp == Stamp::Writer);
             // Lines that are seen together keep their order in time.
             self.last_stamp_us = seen.time_us.max(self.last_stamp_us + 1);

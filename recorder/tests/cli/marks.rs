@@ -4,7 +4,7 @@ use std::fs;
 
 use tachograph_schema::{Event, Marker, Stamp, Verb};
 
-use crate::harness::{Capture, Scratch, expect_exit, stderr};
+use crate::harness::{Capture, Running, Scratch, expect_exit, stderr};
 
 fn decode(events: Vec<&Event>) -> Vec<Marker<'_>> {
     events.into_iter().flat_map(|event| Marker::decode(&event.attributes).unwrap()).collect()
@@ -93,6 +93,18 @@ fn a_file_that_was_there_is_read_from_its_end_and_left_alone() {
     expect_exit(&mut scratch.launcher("-o run --marks marks", script), 0);
     assert_eq!(spelled(&markers(&scratch.capture("run"))), ["Mark new"]);
     assert!(scratch.text("marks") == old + "mark new\n");
+}
+
+#[test]
+fn a_program_that_was_not_launched_can_use_a_named_file() {
+    let scratch = Scratch::new();
+    let mut recorder =
+        Running::start(&mut scratch.recorder("-o run --marks new/marks --flush 50ms"));
+    scratch.wait_for_chunks("run", 1);
+    expect_exit(&mut scratch.bash("echo mark outside >>new/marks"), 0);
+    recorder.signal(rustix::process::Signal::TERM);
+    assert!(recorder.wait().success());
+    assert_eq!(spelled(&markers(&scratch.capture("run"))), ["Mark outside"]);
 }
 
 #[test]
