@@ -1,6 +1,6 @@
 //! Things done, such as tokens or frames.
 
-use crate::load::{Micros, Span, Window, seconds};
+use crate::load::{Micros, Span, Window};
 
 /// A count reports work that is finished, so one on the edge between two spans is the earlier's.
 #[derive(Clone, Debug, Default)]
@@ -31,11 +31,6 @@ impl Count {
 
     pub fn during(&self, span: Span) -> u64 {
         self.until(span.to) - self.until(span.from)
-    }
-
-    /// How many a second. `None` for a span of no length.
-    pub fn rate(&self, span: Span) -> Option<f64> {
-        (span.length() > 0).then(|| self.during(span) as f64 / seconds(span.length()))
     }
 
     pub fn within(&self, window: &Window) -> u64 {
