@@ -117,6 +117,13 @@ test("a drag on one chart zooms them all, and a double click goes back", () =>
     assert.deepEqual(await range(page), [90, 180]);
   }));
 
+test("a finding leads to its time", () =>
+  withReport([SIMULATED], async (page) => {
+    await page.locator(".finding", { hasText: "throttled" }).first().getByRole("button").click();
+    const [from, to] = await range(page);
+    assert.ok(from > 60 && from < 95 && to === 180, `${from} to ${to}`);
+  }));
+
 test("tables sort by value, not by how it is written", () =>
   withReport([SIMULATED], async (page) => {
     const peak = page.locator("#memory").getByRole("button", { name: "Peak" });

@@ -38,7 +38,9 @@ fn a_long_run_keeps_its_spike_and_its_gap() {
 
 #[test]
 fn phases_and_throughput_are_charted() {
-    let data = data(&page(with_phases()));
+    let page = page(with_phases());
+    assert!(page.contains(">p95<") && page.contains("30.0 tokens") && !page.contains(">Hottest<"));
+    let data = data(&page);
     let phases = &data["phases"];
     assert_eq!([&phases[0]["label"], &phases[0]["spans"]], [&json!("load"), &json!([[0.0, 2.0]])]);
     assert_eq!(phases[1]["spans"], json!([[2.0, 8.0]]));

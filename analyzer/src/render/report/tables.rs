@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use crate::analysis::summary::Summary;
+use crate::analysis::summary::phases::Phase;
 use crate::analysis::summary::tasks::{Process, Thread, busiest_first};
 use crate::render::text::{printable, shorten};
-use crate::render::units::{self, bytes, count, known, seconds};
+use crate::render::units::{UNKNOWN, bytes, celsius, count, figures, known, percent, seconds};
 
 /// In each table, shared among the runs. A build has more tasks than a page can sort.
 const MOST_ROWS: usize = 1_000;
@@ -58,6 +59,7 @@ impl Tables {
 
     pub fn add(&mut self, label: &str, summary: &Summary) {
         let (run, room) = ((self.runs > 1).then_some(label), MOST_ROWS / self.runs);
+        self.phases.add(run, room, summary.phases.iter().map(|(name, it)| phase(name, it)));
         self.processes.add(run, room, summary.processes.iter().map(process));
 
         let processes = summary.processes.iter();
@@ -80,7 +82,8 @@ impl Tables {
     }
 
     pub fn finish(self) -> Vec<Table> {
-        let tables = [self.phases, self.processes, self.threads, self.memory];
+        let mut tables = [self.phases, self.processes, self.threads, self.memory];
+        tables.iter_mut().for_each(Table::drop_unknown_columns);
         tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
     }
 }
@@ -103,6 +106,40 @@ impl Table {
             self.rows.push(cells);
         }
     }
+
+    /// Such as NPU load on a machine that has no NPU. The first column names the rows, and stays.
+    fn drop_unknown_columns(&mut self) {
+        for column in (1..self.columns.len()).rev() {
+            if self.rows.iter().all(|row| row[column].text == UNKNOWN) {
+                self.columns.remove(column);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            }
+        }
+    }
+}
+
+fn phase(name: &str, phase: &Phase) -> Row {
+    let repeated = |time_s: Option<f64>| number(time_s.filter(|_| phase.count > 1), seconds);
+    let rates: Vec<String> = (phase.counts.iter())
+        .filter_map(|(what, done)| Some(format!("{} {what}/s", figures(done.per_s?))))
+        .collect();
+    let loads = phase.npu.iter().flat_map(|npu| &npu.cores).filter_map(|core| core.mean_pct);
+    let heat = phase.thermal.values().filter_map(|zone| zone.peak_c);
+    vec![
+        ("Phase", text(name)),
+        ("Runs", tally(Some(phase.count as i64))),
+        ("Time", number(Some(phase.duration_s), seconds)),
+        ("p50", repeated(phase.p50_s)),
+        ("p95", repeated(phase.p95_s)),
+        ("p99", repeated(phase.p99_s)),
+        ("Longest", repeated(phase.max_s)),
+        ("CPU", number(phase.cpu_s, seconds)),
+        ("Peak RSS", size(phase.peak_rss_bytes)),
+        ("Busiest NPU core", number(loads.reduce(f64::max), percent)),
+        ("Hottest", number(heat.reduce(f64::max), celsius)),
+        ("Energy", number(phase.energy_j, |joules| figures(joules) + " J")),
+        ("Rate", text(&known((!rates.is_empty()).then_some(rates), |rates| rates.join(" · ")))),
+    ]
 }
 
 fn process(process: &Process) -> Row {
@@ -147,7 +184,7 @@ fn size(size: Option<i64>) -> Cell {
 }
 
 fn tally(tally: Option<i64>) -> Cell {
-    number(tally.map(|tally| tally as f64), |tally| units::count(tally as u64))
+    number(tally.map(|tally| tally as f64), |tally| count(tally as u64))
 }
 
 fn id(id: Option<i64>) -> Cell {
