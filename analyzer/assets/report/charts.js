@@ -199,7 +199,7 @@ function addFigure(title, options, values, range, draw) {
   const shared = {
     ...options,
     width: figure.clientWidth,
-    padding: [6, 22, 0, 0],
+    padding: [6, 30, 0, 0],
     scales: { x: { time: false, range: () => [view.min, view.max] }, y: { range } },
     axes: [
       { ...axis, size: 22, space: 75, incrs: TICKS, values: (_, ticks) => ticks.map(time) },

@@ -241,7 +241,9 @@ impl Drawing<'_> {
     }
 
     fn line(&self, key: &str, value: impl Fn(Span) -> Option<Stats>) -> Line {
-        let values = self.steps.iter().copied().map(value).collect();
+        // A steady value reaches from one repeat of a phase to the next, but was not asked about there.
+        let asked = |&step: &Span| self.recording.window.touches(step).then(|| value(step))?;
+        let values = self.steps.iter().map(asked).collect();
         Line { key: key.to_owned(), label: key.to_owned(), is_limit: false, values }
     }
 

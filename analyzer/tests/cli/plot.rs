@@ -2,10 +2,12 @@
 
 use std::fs;
 
+use tachograph_schema::Verb;
+
 use crate::harness::{Run, Scratch, fixture};
 use crate::scripted::{Script, about};
 use crate::summary::server;
-use crate::trace::hostile;
+use crate::trace::{hostile, mark};
 
 fn plot(script: Script, options: &[&str]) -> Scratch {
     let scratch = Scratch::new();
@@ -92,6 +94,18 @@ fn a_steady_rate_has_no_dip_where_a_segment_ends() {
     script.add("tree", about!()).counter("cpu", "us", |t| 5e5 * t + 1e2 * t * t);
     let least = column(&plot(script, &[]).read("out/overview.dat"), "running, least");
     assert!(least.iter().all(|&percent| percent >= 50.0), "{least:?}");
+}
+
+#[test]
+fn nothing_is_drawn_between_the_repeats_of_a_phase_that_was_asked_for() {
+    let mut script = server(10.0);
+    for (at_s, verb) in [(1.0, Verb::Begin), (3.0, Verb::End), (7.0, Verb::Begin), (9.0, Verb::End)]
+    {
+        mark(&mut script, at_s, verb, b"work", None);
+    }
+    script.add("thermal", about!(name = "soc")).gauge("temperature", "millicelsius", |_| 4e4);
+    let heat = column(&plot(script, &["--phase", "work"]).read("out/overview.dat"), "soc, mean");
+    assert!(heat[0] == 40.0 && heat[heat.len() / 2].is_nan(), "{heat:?}");
 }
 
 #[test]

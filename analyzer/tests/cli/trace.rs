@@ -32,7 +32,7 @@ pub fn hostile() -> Script {
     script
 }
 
-fn mark(script: &mut Script, at_s: f64, verb: Verb, name: &[u8], id: Option<&[u8]>) {
+pub fn mark(script: &mut Script, at_s: f64, verb: Verb, name: &[u8], id: Option<&[u8]>) {
     let (time_us, mut batch) = (START_US + (at_s * 1e6) as i64, MarkerBatch::default());
     batch.push(Marker { verb, name, id, time_us, stamp: Stamp::Writer, cpu_us: None });
     script.event(at_s, "markers", batch.take());

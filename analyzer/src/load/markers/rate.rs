@@ -45,7 +45,9 @@ impl Markers {
             }
         }
         rise_until(counted.to.max(since + LEAST), amount);
-        rise_until(hull.to, 0);
+        if hull.to - counted.to >= LEAST {
+            rise_until(hull.to, 0);
+        }
         Some(track)
     }
 }
