@@ -83,7 +83,9 @@ impl Args {
             return output::print_json(&audit).map(|()| Status::Fine);
         }
 
-        let reading = Reading::new(&snapshot(&selected, &recording, asked, first, None)?);
+        let snapshot = snapshot(&selected, &recording, asked, first, None)?;
+        let reading =
+            Reading::new(&snapshot, if asked.is_some() { &snapshot.recording } else { &recording });
         let model = self.model.zip(model).map(|(path, model)| {
             let name = decode(path.file_name().unwrap_or_default().as_encoded_bytes());
             Residence::new(name, model, &reading)

@@ -52,6 +52,8 @@ fn cautions(Memory { simulated, reading, run, .. }: &Memory) -> Vec<String> {
     let most_read =
         run.classes.values().fold(0, |sum: i64, it| sum.saturating_add(it.peak_rss_bytes));
     let unread_peak = run.peak_rss_bytes.filter(|peak| is_well_above(peak, most_read));
+    let read = reading.total.rss_bytes;
+    let has_moved = |rss: &i64| rss.abs_diff(read) > (read / 8).max(1 << 20).unsigned_abs();
     let cautions = [
         simulated.then(|| "SIMULATED: these figures are not from a real board.".to_owned()),
         peak.map(|peak| {
@@ -59,6 +61,12 @@ fn cautions(Memory { simulated, reading, run, .. }: &Memory) -> Vec<String> {
                 "PSS peaked at {}, at {}: see it with --at peak.",
                 bytes(peak),
                 seconds(run.peak_s)
+            )
+        }),
+        reading.sampled_rss_bytes.filter(has_moved).map(|rss| {
+            format!(
+                "OUT OF DATE: RSS went on to {} before the maps could be read again.",
+                bytes(rss)
             )
         }),
         unread_peak
@@ -169,8 +177,8 @@ fn residence(model: &Residence) -> String {
     let name = &model.name;
     let Some(resident) = model.resident_bytes else {
         return format!(
-            "{name} is not among the mappings. A runtime that reads its model holds it in heap, \
-             anonymous or device memory. If yours maps it, record with --model."
+            "{name} is not among the mappings, by name or by size. A runtime that reads its model \
+             holds it in heap, anonymous or device memory. If yours maps it, record with --model."
         );
     };
     let share = known(model.resident_pct, percent);

@@ -14,7 +14,7 @@ const SLOW_US: i64 = 100_000;
 const MOST_CHARGED_US: i64 = 500_000;
 
 /// Why a reading is wanted, in rising order of importance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     /// Something has changed.
     Drift,
@@ -24,6 +24,8 @@ pub enum Need {
     Climb,
     /// The tree has come to rest above any reading, or the recording ends.
     Peak,
+    /// It has come down from its highest reading, which would otherwise pass for a leak.
+    Fall,
 }
 
 impl Need {
@@ -33,6 +35,7 @@ impl Need {
             Need::Shift => 4_000,
             Need::Climb => 12_000,
             Need::Peak => 20_000,
+            Need::Fall => 40_000,
         }
     }
 }
@@ -52,7 +55,7 @@ impl Budget {
     pub fn left_after(&self, first_us: i64, need: Need, now_us: i64) -> Option<i64> {
         let balance_us = ((now_us - self.even_us) / EARNING_US).min(MOST_SAVED_US);
         // Nothing is too large to be read at its peak, or with all that can be saved.
-        let price_us = if need == Need::Peak { 0 } else { first_us.min(MOST_SAVED_US) };
+        let price_us = if need >= Need::Peak { 0 } else { first_us.min(MOST_SAVED_US) };
         Some(balance_us + need.overdraft_us() - price_us).filter(|&left_us| left_us >= 0)
     }
 

@@ -148,7 +148,8 @@ impl Maps {
         capture.sample(self.group, time_us);
         let row = &mut Row { capture, group: self.group, time_us };
         for Answer { process, pid, reading, cpu_us, elapsed_us, .. } in answers {
-            for ((series, total), more) in self.costs.iter_mut().zip([1, cpu_us, elapsed_us]) {
+            let costs = [i64::from(matches!(reading, Ok(Some(_)))), cpu_us, elapsed_us];
+            for ((series, total), more) in self.costs.iter_mut().zip(costs) {
                 *total += more;
                 row.capture.set(*series, *total);
             }

@@ -41,6 +41,8 @@ impl Snapshot {
 pub struct Reading {
     pub time_s: f64,
     pub total: Amounts,
+    /// The same processes' RSS at their latest ordinary samples, which are far more frequent.
+    pub sampled_rss_bytes: Option<i64>,
     pub classes: Classes,
     /// Largest PSS first.
     pub processes: Vec<Process>,
@@ -82,7 +84,8 @@ pub struct Mapping {
 }
 
 impl Reading {
-    pub fn new(snapshot: &Snapshot) -> Self {
+    /// `latest` ends at the time that the reading is meant to stand for.
+    pub fn new(snapshot: &Snapshot, latest: &Recording) -> Self {
         let owner = |id: Option<EntityId>| snapshot.recording.entities.get(&id?);
         let pid = |id| owner(id)?.attributes.int("pid");
         let by_process = snapshot.by_process("map_class");
@@ -107,7 +110,13 @@ impl Reading {
 
         let is_unread =
             |it: &&Entity| !by_process.contains_key(&it.id) && it.last("rss") > Some(0.0);
+        let sampled_rss = |id| {
+            // An exiting process is sampled once more, with nothing left.
+            let pieces = latest.entities.get(id)?.track("rss")?.pieces().iter();
+            pieces.map(|piece| piece.stats.mean()).rfind(|&rss| rss > 0.0)
+        };
         Reading {
+            sampled_rss_bytes: by_process.keys().map(sampled_rss).sum::<Option<f64>>().map(whole),
             time_s: seconds(snapshot.time),
             total: processes.iter().map(|process| process.total).sum(),
             classes: classes(by_process.values().flatten().copied()),

@@ -6,6 +6,8 @@ use super::reading::{Amounts, Mapping, Reading};
 use crate::analysis::figures::tidy;
 use crate::model::Model;
 
+const LARGEST_PAGE_BYTES: u64 = 64 << 10;
+
 #[derive(Serialize)]
 pub struct Residence {
     pub name: String,
@@ -20,16 +22,23 @@ pub struct Residence {
 
 impl Residence {
     /// A capture comes from another machine, so only the file's `name` can match, not its path.
-    /// If that is not mapped, whatever model is stands for it.
+    /// Failing that, a model of its size is taken to be it under another name. Nothing ties
+    /// external data to its graph, so all other models count as that.
     pub fn new(name: String, file: Model, reading: &Reading) -> Self {
         let is_named = |mapping: &&Mapping| {
             let path = mapping.name.strip_suffix(" (deleted)").unwrap_or(&mapping.name);
             path.rsplit('/').next() == Some(&name)
         };
+        let is_same_size = |mapping: &Mapping| {
+            let excess = (mapping.amounts.size_bytes as u64).checked_sub(file.file_bytes);
+            excess.is_some_and(|excess| excess < LARGEST_PAGE_BYTES)
+        };
         let mut mappings: Vec<_> = reading.mappings.iter().filter(is_named).collect();
-        if mappings.is_empty() || file.external_bytes.is_some() {
-            let models = reading.mappings.iter().filter(|it| it.class == "model" && !is_named(it));
-            mappings.extend(models);
+        let others = reading.mappings.iter().filter(|it| it.class == "model" && !is_named(it));
+        if file.external_bytes.is_some() {
+            mappings.extend(others);
+        } else if mappings.is_empty() {
+            mappings.extend(others.filter(|it| is_same_size(it)));
         }
         // Processes share a file's pages, so their RSS does not add up. Both of these are at most
         // what is resident, and the PSS is exactly that unless outsiders map the file too.

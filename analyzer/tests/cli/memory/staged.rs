@@ -28,6 +28,7 @@ fn recorded(options: &[&str]) -> Scratch {
     }
     scratch.write("proc/10/smaps", smaps);
     scratch.write("proc/10/stat", "10 (app) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 500 4096 25\n");
+    scratch.write("proc/10/status", "VmRSS:\t100 kB\n");
     let common = ["--once", "--procfs", "proc", "--pid", "10", "-o", "run.tacho"];
     scratch.record(&[&common, options].concat()).exits(0);
     scratch
@@ -84,6 +85,40 @@ fn a_model_file_is_set_beside_what_is_resident_of_it() {
         file_bytes as f64 / MIB as f64
     );
     scratch.tacho(&["memory", "run.tacho", "--model", "absent.gguf"]).fails_with(&["absent.gguf"]);
+
+    // Under another name it is known by its size, and another model is not taken for it.
+    scratch.write("copy.safetensors", std::fs::read(&file).unwrap());
+    scratch.write("other.rknn", [b"RKNN".as_slice(), &[0; 20_000]].concat());
+    let resident =
+        |file| scratch.memory("json", &["--model", file])["model"]["resident_bytes"].take();
+    assert_eq!([resident("copy.safetensors"), resident("other.rknn")], [json!(4096), json!(null)]);
+}
+
+#[test]
+fn a_reading_that_samples_contradict_is_called_out_of_date() {
+    let scratch = recorded(&[]);
+    assert_eq!(scratch.memory("json", &[])["sampled_rss_bytes"], 100 << 10);
+    let text = scratch.tacho(&["memory", "run.tacho"]).exits(0).stdout;
+    assert!(text.contains("OUT OF DATE: RSS went on to 100 KiB"), "{text}");
+}
+
+#[test]
+fn a_trace_has_a_counter_for_each_class() {
+    let trace = recorded(&[]).tacho(&["trace", "run.tacho", "-o", "-"]).json();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let mib = |name: &str| {
+        let counters = events.iter().filter(|event| event["ph"] == "C" && event["name"] == name);
+        counters.map(|counter| counter["args"]["MiB"].as_f64().unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(mib("class anonymous rss"), [8.0]);
+    assert_eq!(
+        (mib("class shared rss"), mib("class shared (anonymous) rss")),
+        (vec![4.0], vec![2.0])
+    );
+    assert_eq!(
+        (mib("class device size"), mib("class device (drm) size")),
+        (vec![64.0], vec![512.0])
+    );
 }
 
 #[test]

@@ -81,8 +81,13 @@ pub struct Plan {
     budget: Budget,
     samples: u64,
     rss_kib: i64,
-    /// The most RSS that readings have covered at one time.
+    /// Whether that is noticeably less than a sample before.
+    is_falling: bool,
+    /// The RSS that readings cover, and the most that they have covered at one time.
+    read_kib: i64,
     highest_read_kib: i64,
+    /// A fall is read on credit only once for each new height.
+    is_fall_owed: bool,
     /// The level from which the tree last rose noticeably, and when.
     foothold: (i64, i64),
     last_round_us: i64,
@@ -95,7 +100,10 @@ impl Plan {
             budget: Budget::new(now_us),
             samples: 0,
             rss_kib: 0,
+            is_falling: false,
+            read_kib: 0,
             highest_read_kib: 0,
+            is_fall_owed: false,
             foothold: (0, now_us),
             last_round_us: now_us - DRIFT_GAP_US,
         }
@@ -106,7 +114,7 @@ impl Plan {
         /// Far above any machine's memory, and low enough for sums not to overflow.
         const MAX_KIB: i64 = 1 << 40;
         self.samples += 1;
-        self.rss_kib = 0;
+        let before_kib = std::mem::take(&mut self.rss_kib);
         for process in live {
             let new =
                 || Watched { pid: process.pid, first_sample: self.samples, ..Watched::default() };
@@ -127,6 +135,7 @@ impl Plan {
                 .values_mut()
                 .for_each(|it| it.doubt_kib = unshared_kib.min(it.shared_kib()));
         }
+        self.is_falling = self.rss_kib < before_kib - before_kib / 64;
         let (level_kib, _) = &mut self.foothold;
         *level_kib = self.rss_kib.min(*level_kib);
         if self.rss_kib > *level_kib + *level_kib / 64 {
@@ -153,6 +162,7 @@ impl Plan {
         });
         let chosen = affordable.map(|(&process, _)| process).collect();
         self.last_round_us = now_us;
+        self.is_fall_owed &= need != Need::Fall;
         Some(self.round(chosen))
     }
 
@@ -175,8 +185,9 @@ impl Plan {
             });
         }
         let read = self.watched.values().filter_map(|watched| watched.last.as_ref());
-        self.highest_read_kib =
-            self.highest_read_kib.max(read.map(|it| it.footprint.rss_kib).sum());
+        self.read_kib = read.map(|last| last.footprint.rss_kib).sum();
+        self.is_fall_owed |= self.read_kib > self.highest_read_kib + self.highest_read_kib / 16;
+        self.highest_read_kib = self.highest_read_kib.max(self.read_kib);
     }
 
     fn changed(&self) -> impl Iterator<Item = (&EntityId, &Watched)> {
@@ -201,6 +212,8 @@ impl Plan {
             Some(Need::Peak)
         } else if is_above_by(4) {
             Some(Need::Climb)
+        } else if self.is_fall_owed && !self.is_falling && self.rss_kib < self.read_kib * 3 / 4 {
+            Some(Need::Fall)
         } else if self.watched.values().map(Watched::drift_kib).sum::<i64>() > self.rss_kib / 4 {
             Some(Need::Shift)
         } else {

@@ -84,6 +84,14 @@ fn a_short_run_is_read_on_its_plateau() {
 }
 
 #[test]
+fn the_fall_after_a_spike_is_read_at_once() {
+    for top in [1000.0, 4000.0] {
+        let reads = readings(4, 0, |t| if t < 2.35 { top * (t / 2.0).min(1.0) } else { 100.0 });
+        assert_eq!(reads.last().map(|read| (read.at_s, read.rss_mib)), Some((2.5, 100.0)));
+    }
+}
+
+#[test]
 fn a_short_run_that_grows_until_it_exits_is_read_late() {
     assert!(highest_mib(&readings(2, 0, |t| 1.0 + 200.0 * t)) > 300.0);
 }
