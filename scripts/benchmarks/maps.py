@@ -12,6 +12,7 @@ SECONDS = 60
 # One thousandth of the time, and what `docs/memory.md` lets a recording borrow for a peak.
 SHARE = 0.001
 CREDIT_S = 0.022
+CREDIT_READINGS = 4
 
 # Holds so many MiB, and takes and drops so many more a few times a second, until stdin is closed.
 TARGET = """
@@ -45,7 +46,7 @@ def run(scratch: Path) -> Iterator[Row]:
     for capture, (case, _, moving_mib) in zip(captures, CASES, strict=True):
         memory = json.loads(subprocess.check_output([TACHO, "memory", capture, "--format", "json"]))
         readings, cpu_s = memory["run"]["readings"], memory["run"]["readings_cpu_s"]
-        limit_s = SHARE * SECONDS + CREDIT_S + cpu_s / readings
+        limit_s = SHARE * SECONDS + CREDIT_S + CREDIT_READINGS * cpu_s / readings
         yield Row(
             f"`smaps` for {SECONDS} s, {case}",
             f"{readings} readings, {cpu_s * 1e3:.0f} ms: {cpu_s / SECONDS:.3%} of a core",

@@ -7,9 +7,10 @@
 const EARNING_US: i64 = 1000;
 const OPENING_US: i64 = 2_000;
 const MOST_SAVED_US: i64 = 20_000;
-/// Up to here, time off the CPU is taken for the scheduler's doing. A read that took longer was
+/// A read that took this much longer than sharing a core with so many others would explain was
 /// fighting the target for its lock, and costs all that time.
 const SLOW_US: i64 = 100_000;
+const RIVALS: i64 = 8;
 /// The recorder itself may have been stopped during a read.
 const MOST_CHARGED_US: i64 = 500_000;
 
@@ -29,13 +30,14 @@ pub enum Need {
 }
 
 impl Need {
-    fn overdraft_us(self) -> i64 {
+    /// A larger process runs up more debt on its way to the peak, so it may owe more there.
+    fn overdraft_us(self, expected_us: i64) -> i64 {
         match self {
             Need::Drift => 0,
             Need::Shift => 4_000,
             Need::Climb => 12_000,
-            Need::Peak => 20_000,
-            Need::Fall => 40_000,
+            Need::Peak => 20_000 + (2 * expected_us).min(100_000),
+            Need::Fall => 170_000,
         }
     }
 }
@@ -56,12 +58,31 @@ impl Budget {
         let balance_us = ((now_us - self.even_us) / EARNING_US).min(MOST_SAVED_US);
         // Nothing is too large to be read at its peak, or with all that can be saved.
         let price_us = if need >= Need::Peak { 0 } else { first_us.min(MOST_SAVED_US) };
-        Some(balance_us + need.overdraft_us() - price_us).filter(|&left_us| left_us >= 0)
+        Some(balance_us + need.overdraft_us(first_us) - price_us).filter(|&left_us| left_us >= 0)
     }
 
     pub fn charge(&mut self, cpu_us: i64, elapsed_us: i64, now_us: i64) {
-        let slow_us = if elapsed_us < SLOW_US { 0 } else { elapsed_us.min(MOST_CHARGED_US) };
+        let was_blocked = elapsed_us >= SLOW_US + RIVALS * cpu_us;
+        let slow_us = if was_blocked { elapsed_us.min(MOST_CHARGED_US) } else { 0 };
         let even_us = self.even_us.max(now_us - MOST_SAVED_US * EARNING_US);
         self.even_us = even_us + cpu_us.max(slow_us) * EARNING_US;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waiting_for_a_core_costs_nothing_and_waiting_for_the_lock_does() {
+        let seconds_until_even = |cpu_us, elapsed_us| {
+            let mut budget = Budget::new(0);
+            budget.charge(cpu_us, elapsed_us, 0);
+            (0..).find(|seconds| budget.left_after(0, Need::Drift, seconds * 1_000_000).is_some())
+        };
+        // The opening balance is worth two seconds.
+        assert_eq!(seconds_until_even(45_000, 200_000), Some(43));
+        assert_eq!(seconds_until_even(1_000, 200_000), Some(198));
+        assert_eq!(seconds_until_even(1_000, 600_000_000), Some(498));
     }
 }

@@ -17,6 +17,7 @@ const REST_US: i64 = 80_000;
 /// What a reading is expected to cost until one has been measured.
 const FIRST_COST_US: i64 = 400;
 const KIB_PER_US: i64 = 200;
+const LARGE_KIB: i64 = 256 << 10;
 /// Less sharing than this, or than a thirty-second of the tree, hardly moves anyone's PSS.
 const MUCH_KIB: i64 = 4 << 10;
 
@@ -63,7 +64,9 @@ impl Watched {
         let last = self.last.as_ref();
         let (cpu_us, rss_kib) =
             last.map_or((FIRST_COST_US, 0), |it| (it.cpu_us, it.footprint.rss_kib));
-        (cpu_us + (self.now.rss_kib - rss_kib) / KIB_PER_US).max(FIRST_COST_US / 2)
+        // The cost of a small process is that of its mappings, and says little about its pages.
+        let kib_per_us = if rss_kib < LARGE_KIB { KIB_PER_US } else { rss_kib / cpu_us.max(1) };
+        (cpu_us + (self.now.rss_kib - rss_kib) / kib_per_us.max(1)).max(FIRST_COST_US / 2)
     }
 
     /// What a reading would put right, for what it costs.
@@ -138,7 +141,7 @@ impl Plan {
         self.is_falling = self.rss_kib < before_kib - before_kib / 64;
         let (level_kib, _) = &mut self.foothold;
         *level_kib = self.rss_kib.min(*level_kib);
-        if self.rss_kib > *level_kib + *level_kib / 64 {
+        if self.rss_kib > *level_kib + *level_kib / 256 {
             self.foothold = (self.rss_kib, now_us);
         }
     }

@@ -84,6 +84,12 @@ fn a_short_run_is_read_on_its_plateau() {
 }
 
 #[test]
+fn pauses_on_the_way_up_leave_enough_for_the_top() {
+    let reads = readings(9, 0, |t| 1000.0 * (t.min(7.5).floor() + 1.0));
+    assert!(highest_mib(&reads) >= 6000.0, "{}", highest_mib(&reads));
+}
+
+#[test]
 fn the_fall_after_a_spike_is_read_at_once() {
     for top in [1000.0, 4000.0] {
         let reads = readings(4, 0, |t| if t < 2.35 { top * (t / 2.0).min(1.0) } else { 100.0 });
