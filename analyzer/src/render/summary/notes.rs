@@ -91,7 +91,7 @@ fn memory(summary: &Summary) -> Vec<String> {
     let mut peaks: Vec<_> =
         memory.classes.iter().map(|(class, it)| (it.peak_rss_bytes, class)).collect();
     peaks.sort_by_key(|&(peak, _)| std::cmp::Reverse(peak));
-    let largest = peaks.into_iter().take(4).filter(|&(peak, _)| peak > pss / 100);
+    let largest = peaks.into_iter().take(3).filter(|&(peak, _)| peak > pss / 100);
     let classes = largest.map(|(peak, class)| format!("{class} {}", bytes(peak as f64)));
     [format!("peaks: PSS {}", bytes(pss as f64))].into_iter().chain(classes).collect()
 }
