@@ -19,25 +19,39 @@ const BESIDE_CURVE: usize = 62;
 
 const SCREEN_LINES: usize = 40;
 
-/// How many processes and threads get a row, whether phases get their second table, and how
-/// many findings their advice.
+/// Notes on what stood still, or is told again by a finding.
+const LESSER_NOTES: [&str; 6] = ["Traffic", "Heat", "Cooling", "Clocks", "Engines", "Sensors"];
+
+/// What a page has room for.
 #[derive(Clone, Copy)]
 struct Room {
     processes: usize,
     threads: usize,
+    lesser_notes: bool,
     board_by_phase: bool,
+    /// How many findings come with their advice.
     advised: usize,
 }
 
-/// What gives way to findings when a screen is too short, step by step.
-const ROOMS: [Room; 6] = [
-    Room { processes: 5, threads: 5, board_by_phase: true, advised: usize::MAX },
-    Room { processes: 3, threads: 3, board_by_phase: true, advised: usize::MAX },
-    Room { processes: 2, threads: 2, board_by_phase: true, advised: usize::MAX },
-    Room { processes: 2, threads: 0, board_by_phase: true, advised: usize::MAX },
-    Room { processes: 2, threads: 0, board_by_phase: false, advised: usize::MAX },
-    Room { processes: 1, threads: 0, board_by_phase: false, advised: 1 },
-];
+impl Room {
+    const AMPLE: Room = Room {
+        processes: 5,
+        threads: 5,
+        lesser_notes: true,
+        board_by_phase: true,
+        advised: usize::MAX,
+    };
+
+    /// What gives way to findings when a screen is too short, in order.
+    const SAVINGS: [fn(Room) -> Room; 6] = [
+        |room| Room { processes: 3, threads: 3, ..room },
+        |room| Room { lesser_notes: false, ..room },
+        |room| Room { processes: 2, threads: 2, ..room },
+        |room| Room { board_by_phase: false, ..room },
+        |room| Room { processes: 1, threads: 0, ..room },
+        |room| Room { advised: 1, ..room },
+    ];
+}
 
 pub struct Page {
     pub title: String,
@@ -60,17 +74,19 @@ pub fn curve_steps(columns: usize) -> usize {
 
 impl Page {
     pub fn new(summary: &Summary, timeline: &Timeline) -> Self {
-        Self::with_room(summary, timeline, ROOMS[0])
+        Self::with_room(summary, timeline, Room::AMPLE)
     }
 
     /// With as much as fits on one screen beside the findings.
     pub fn for_screen(summary: &Summary, timeline: &Timeline, columns: usize) -> Self {
         let mut page = Self::new(summary, timeline);
-        for &room in &ROOMS[1..] {
+        let mut room = Room::AMPLE;
+        for save in Room::SAVINGS {
             if summary.findings.is_empty() || page.to_text(columns).lines().count() <= SCREEN_LINES
             {
                 break;
             }
+            room = save(room);
             page = Self::with_room(summary, timeline, room);
         }
         page
@@ -92,7 +108,9 @@ impl Page {
             tasks::threads(summary, room.threads),
         ];
         blocks.extend(tables.into_iter().filter(|table| !table.is_empty()).map(Block::Table));
-        blocks.push(Block::Notes(notes::details(summary, timeline)));
+        let mut details = notes::details(summary, timeline);
+        details.retain(|(label, _)| room.lesser_notes || !LESSER_NOTES.contains(&label.as_str()));
+        blocks.push(Block::Notes(details));
         Page { title: title(summary), blocks }
     }
 
