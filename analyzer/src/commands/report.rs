@@ -59,7 +59,7 @@ fn overlay(runs: &[Selected], path: &Path) -> Result<()> {
         let bands = bands(&recording.markers, &timeline.steps);
         report.add(&label, &Summary::new(&run.capture, &recording), &timeline, &bands);
     }
-    output::write_text(path, &report.to_html()?)
+    output::write_text(path, &report.into_html()?)
 }
 
 /// The shortest names that tell the runs apart: of their files, or their paths, or else numbers.

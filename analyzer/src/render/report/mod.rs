@@ -88,7 +88,7 @@ impl Report {
         });
     }
 
-    pub fn to_html(self) -> Result<String> {
+    pub fn into_html(self) -> Result<String> {
         let title = match self.runs.as_slice() {
             [only] => only.title.clone(),
             runs => format!("{} runs compared", runs.len()),
