@@ -4,6 +4,14 @@
 # Downloads and tools that outlive a checkout.
 cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/tachograph
 
+# What the static recorders are built for.
+# shellcheck disable=SC2034
+declare -A static_targets=(
+  [aarch64]=aarch64-unknown-linux-musl
+  [armv7]=armv7-unknown-linux-musleabihf
+  [x86_64]=x86_64-unknown-linux-musl
+)
+
 target_dir() {
   realpath -m "${CARGO_TARGET_DIR:-target}"
 }

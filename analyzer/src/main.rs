@@ -10,6 +10,7 @@ mod commands;
 mod heap;
 mod input;
 mod load;
+mod manuals;
 mod messages;
 mod model;
 mod output;
@@ -23,7 +24,11 @@ use clap::Parser;
 use crate::commands::{Cli, Status};
 
 fn main() -> ExitCode {
-    match Cli::parse().run() {
+    let outcome = match manuals::write_if_asked::<Cli>() {
+        Some(written) => written.map(|()| Status::Fine),
+        None => Cli::parse().run(),
+    };
+    match outcome {
         Ok(status) => status.into(),
         Err(error) if is_closed_pipe(&error) => Status::Fine.into(),
         Err(error) => {

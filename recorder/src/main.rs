@@ -8,6 +8,8 @@ mod clock;
 mod cost;
 mod kernel_file;
 mod launch;
+#[cfg(feature = "manuals")]
+mod manuals;
 mod maps;
 mod marks;
 mod messages;
@@ -49,6 +51,10 @@ impl From<ExitStatus> for Outcome {
 }
 
 fn main() -> ExitCode {
+    #[cfg(feature = "manuals")]
+    if let Some(written) = manuals::write_if_asked::<Options>() {
+        return std::process::Termination::report(written);
+    }
     let options =
         Options::try_parse().unwrap_or_else(|error| options::with_tip(error).exit()).checked();
     let outcome = run(&options).unwrap_or_else(|error| {

@@ -33,7 +33,7 @@ Read a capture with `tacho summary FILE`.";
 #[command(disable_help_subcommand = true, override_usage = USAGE)]
 #[command(group = ArgGroup::new("target"))]
 pub struct Options {
-    /// The command to launch. With no target, the system and the board alone are recorded
+    /// The command to launch, after --. With no target, the system and the board alone are recorded
     #[arg(last = true, group = "target")]
     pub command: Vec<OsString>,
 
