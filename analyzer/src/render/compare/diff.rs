@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::{amount, caution_blocks, cautions, change_and_noise, side};
 use crate::analysis::compare::diff::{Diff, Figure, Finding, Section, State};
+use crate::analysis::compare::measure::Measure;
 use crate::render::summary::{Block, Page};
 use crate::render::table::{Align, Table};
 use crate::render::units;
@@ -44,14 +45,20 @@ fn worth_showing(figures: &[Figure]) -> Vec<&Figure> {
     let mut told = HashSet::new();
     let mut rows = 0;
     let mut shown = Vec::new();
-    for figure in figures {
+    // Heat and clocks have a section of their own, and would crowd out what a phase got done.
+    let is_of_board = |it: &Figure| {
+        it.section == Section::Phases && matches!(it.key.name(2), "thermal" | "clocks")
+    };
+    for figure in figures.iter().filter(|figure| !is_of_board(figure)) {
         let Figure { key, section, base, new, .. } = figure;
         let depth = if *section == Section::MemoryClasses { 3 } else { 2 };
         let owner = &key.0[..key.0.len().min(depth)];
         // One row says that a phase is new, and one gives the length of a phase that ran once,
         // though that is each of its percentiles too.
         let values = base.zip(*new).map(|(base, new)| (base.mean.to_bits(), new.mean.to_bits()));
-        let is_news = figure.state.is_change() && told.insert((owner, values));
+        // Zones warm up together, so one speaks for all.
+        let story = if key.name(0) == "thermal" { (&key.0[..1], None) } else { (owner, values) };
+        let is_news = figure.state.is_change() && told.insert(story);
         rows += usize::from(is_news);
         if is_news && rows <= ROWS || HEADLINES.contains(&(key.name(0), key.name(1))) {
             shown.push(figure);
@@ -76,7 +83,8 @@ fn table(figures: &[&Figure], has_noise: bool) -> Table {
     for figure in figures {
         let [base, new] = [figure.base, figure.new]
             .map(|side| units::known(side, |side| amount(side.mean, figure.measure)));
-        let moved = figure.shift.map(|shift| change_and_noise(&shift, figure.measure, true));
+        let as_percent = figure.measure != Measure::Celsius;
+        let moved = figure.shift.map(|shift| change_and_noise(&shift, figure.measure, as_percent));
         let (change, noise) = moved.unwrap_or_default();
         let remark = match figure.state {
             State::Changed => "",

@@ -73,6 +73,8 @@ fn unlike_conditions_are_pointed_out() {
             .says("soc was at 40.0 °C in the baseline, 62.0 °C now")
             .says("one run a side");
     }
+    let heat = scratch.tacho(&["diff", "a", "b"]).says("40.0 °C 62.0 °C +22.0 °C").stdout;
+    assert_eq!(heat.matches("thermal.soc.").count(), 1, "{heat}");
     assert!(!scratch.tacho(&["diff", "a", "c"]).stdout.contains("differ"));
     scratch.tacho(&["diff", "a", "a"]).says("same recording").says("0 of");
 }
