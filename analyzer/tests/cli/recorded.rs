@@ -46,6 +46,19 @@ fn a_spike_between_samples_is_the_peak() {
 }
 
 #[test]
+fn an_early_peak_does_not_come_again_at_the_exit() {
+    let scratch = Scratch::new();
+    build(&scratch, "spike");
+    // The workload stays until its stdin is closed, so its mark is sampled before it exits.
+    let command = "(echo; sleep 2) | ./spike 100; sleep 0.5";
+    scratch.record(&["-o", "run.tacho", "--", "sh", "-c", command]).exits(0);
+    let last =
+        (scratch.summary("run.tacho", &[])["capture"]["to_s"].as_f64().unwrap() - 0.3).to_string();
+    let late = scratch.summary("run.tacho", &["--from", &last]);
+    assert!(late["memory"]["peak_rss_bytes"].as_f64().unwrap() < 20e6, "{}", late["memory"]);
+}
+
+#[test]
 fn a_tasks_name_stays_text_in_every_summary() {
     let scratch = Scratch::new();
     let rename = r#"printf '`a`"|<b>\n\033[2J\303' >/proc/self/comm; sleep 0.3; :"#;
