@@ -60,7 +60,7 @@ pub fn wrap(label: &str, text: &str, columns: usize) -> String {
     let mut lines = printable(label);
     let indent = lines.width();
     let mut used = indent;
-    for word in printable(text).split(' ') {
+    for word in unbroken(&printable(text)) {
         if used > indent && used + 1 + word.width() > columns {
             lines += &format!("\n{:indent$}", "");
             used = indent;
@@ -68,10 +68,25 @@ pub fn wrap(label: &str, text: &str, columns: usize) -> String {
             lines.push(' ');
             used += 1;
         }
-        lines += word;
+        lines += &word;
         used += word.width();
     }
     lines + "\n"
+}
+
+/// The words of a text, with a number and its unit as one, so that no line ends between them.
+fn unbroken(text: &str) -> Vec<String> {
+    const UNITS: [&str; 11] = ["°C", "B", "KiB", "MiB", "GiB", "µs", "ms", "s", "MHz", "W", "·"];
+    let mut words: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match words.last_mut() {
+            Some(last) if UNITS.contains(&word.trim_end_matches([',', '.', ':', ')'])) => {
+                *last += &format!(" {word}");
+            }
+            _ => words.push(word.to_owned()),
+        }
+    }
+    words
 }
 
 #[cfg(test)]
@@ -96,6 +111,11 @@ mod tests {
     #[test]
     fn wrapped_lines_hang_under_their_label() {
         assert_eq!(wrap("Note  ", "one two three\n", 13), "Note  one two\n      three\\n\n");
+    }
+
+    #[test]
+    fn a_number_keeps_its_unit() {
+        assert_eq!(wrap("", "soc 64.7 °C, ok", 9), "soc\n64.7 °C,\nok\n");
     }
 
     #[test]
