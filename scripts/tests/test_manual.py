@@ -74,6 +74,7 @@ def furnish(folder: Path) -> None:
         place(name).symlink_to(target.absolute())
     for name in ["run/app/depth", "run/app/rail"]:
         place(name).write_text("7\n")
+    place("serve.py").write_text("import time\ntime.sleep(0.3)\n")
     place("budget.toml").write_text(examples("ci.md", "toml")[0])
 
 
