@@ -40,14 +40,19 @@ def checks() -> Iterator[tuple[str, bool]]:
     yield "work: the kernel is an arm64 one", work["host"]["arch"] == "aarch64"
     yield "work: the 40 MiB spike shows", 40 * MIB <= work["memory"]["peak_rss_bytes"] < 50 * MIB
     yield "work: no NPU is made up", work["npu"] is None
-    yield "probe names the NPU", "NPU" in json.dumps(json.loads((RESULTS / "probe.json").read_text()))
+    yield (
+        "probe names the NPU",
+        "NPU" in json.dumps(json.loads((RESULTS / "probe.json").read_text())),
+    )
 
     limited, text = figures("limited"), summary("limited")
     print(text)
     counted = dict(line.split() for line in (RESULTS / "limited.stat").read_text().splitlines())
     cgroup = limited["cgroup"]
     yield near("limited: CPU time", cgroup["cpu_s"], int(counted["usage_usec"]) / 1e6, 0.01)
-    yield near("limited: throttled", cgroup["throttled_s"], int(counted["throttled_usec"]) / 1e6, 0.01)
+    yield near(
+        "limited: throttled", cgroup["throttled_s"], int(counted["throttled_usec"]) / 1e6, 0.01
+    )
     yield "limited: one OOM kill", cgroup["oom_kills"] == 1
     yield "limited: the memory limit", cgroup["memory_limit_bytes"] == 32 * MIB
     yield "limited: the summary says so", "throttled for" in text and "1 OOM kill" in text
