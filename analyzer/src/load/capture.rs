@@ -133,6 +133,14 @@ impl Capture {
         })
     }
 
+    /// For when all of its files are here. One that promises another was then the last before a crash.
+    pub(super) fn expect_no_later_file(&mut self) {
+        let end = Loss::End { after: self.span.to };
+        if !self.has_end() && !self.losses.contains(&end) {
+            self.losses.push(end);
+        }
+    }
+
     /// Whether it runs from the recording's start to a clean end, with nothing lost.
     pub fn is_complete(&self) -> bool {
         self.losses.is_empty() && self.has_start() && self.has_end()

@@ -23,7 +23,9 @@ pub fn open(path: &Path) -> Result<Vec<Capture>> {
     if files.is_empty() {
         bail!("{} has no .tacho files in it", path.display());
     }
-    open_files(&files)
+    let mut captures = open_files(&files)?;
+    captures.iter_mut().for_each(Capture::expect_no_later_file);
+    Ok(captures)
 }
 
 /// The `.tacho` files directly in a folder, by name.

@@ -109,6 +109,17 @@ fn rotated_files_open_alone_and_as_one_recording() {
 }
 
 #[test]
+fn a_folder_that_stops_between_two_files_is_incomplete() {
+    let scratch = Scratch::new();
+    let mut script = server(180.0);
+    script.event(60.0, "rotated", about!());
+    scratch.write("ring/1.tacho", script.chunks()[..30].concat());
+    scratch.tacho(&["verify", "ring/1.tacho"]).exits(0);
+    let verdict = scratch.tacho(&["verify", "ring"]).exits(1).stdout;
+    assert!(verdict.contains("INCOMPLETE") && verdict.contains("after 60.00 s"), "{verdict}");
+}
+
+#[test]
 fn of_several_recordings_the_last_is_taken_unless_a_date_picks_another() {
     let scratch = Scratch::new();
     let mut next_day = server(20.0);

@@ -98,3 +98,17 @@ fn each_simulated_board_reaches_the_summary() {
         assert_eq!(summary["thermal"][zone("type").unwrap().trim()]["peak_c"], millicelsius / 1e3);
     }
 }
+
+#[test]
+fn a_recorder_that_is_killed_as_it_rotates_spares_its_target_and_the_loss_is_stated() {
+    let scratch = Scratch::new();
+    // The pipes stay open until the target has ended, so this waits for it.
+    let target = "until [ -e ring/flight-00000005.tacho ]; do sleep 0.01; done; \
+                  kill -9 $PPID; sleep 0.2; rm \"$TACHO_MARKS\"; touch finished";
+    let mut command = scratch.command(crate::harness::recorder());
+    command.args(["-o", "ring", "-i", "5ms", "--rotate", "5ms", "--", "sh", "-c", target]);
+    assert_eq!(command.output().unwrap().status.code(), None);
+    assert!(scratch.path("finished").exists());
+    let verdict = scratch.tacho(&["verify", "ring"]).exits(1).stdout;
+    assert!(verdict.contains("INCOMPLETE") && verdict.contains("was killed"), "{verdict}");
+}
