@@ -121,18 +121,23 @@ impl Drawing<'_> {
     fn tree(&mut self) {
         let Some(tree) = self.recording.the("tree") else { return };
         let cgroup = self.recording.the("cgroup");
+        let of_cgroup = |key, metric| Some(self.track(key, cgroup?.track(metric)?));
         let limit = |key, metric| {
-            let line = self.track(key, cgroup?.track(metric)?);
-            Some(Line { is_limit: true, ..line.labelled("cgroup limit") })
+            Some(Line { is_limit: true, ..of_cgroup(key, metric)?.labelled("cgroup limit") })
         };
         let share = |key, metric| Some(self.track(key, tree.track(metric)?).scaled(100.0));
         let wait = share("waiting for a core", "wait").filter(Line::is_ever_above_zero);
-        let cpu = [share("running", "cpu"), wait, limit("running", "cpu_limit")];
+        let throttled = of_cgroup("cgroup throttled", "throttled").map(|line| line.scaled(100.0));
+        let throttled = throttled.filter(Line::is_ever_above_zero);
+        let cpu = [share("running", "cpu"), wait, throttled, limit("running", "cpu_limit")];
 
         let level = |key, metric| Some(self.track(key, tree.track(metric)?));
         let rss = level("RSS", "rss").map(|rss| self.with_rss_marks(rss));
         let swap = level("swap", "swap").filter(Line::is_ever_above_zero);
-        let memory = [rss, swap, limit("RSS", "memory_limit")];
+        // The limit is on this, which includes the page cache, and not on RSS.
+        let charged = of_cgroup("cgroup, with cache", "memory");
+        let limited = if charged.is_some() { "cgroup, with cache" } else { "RSS" };
+        let memory = [rss, swap, charged, limit(limited, "memory_limit")];
 
         self.add(Topic::Cpu, "CPU", Unit::Percent, cpu.into_iter().flatten());
         self.add(Topic::Memory, "Memory", Unit::Bytes, memory.into_iter().flatten());

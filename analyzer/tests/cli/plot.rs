@@ -89,6 +89,29 @@ fn the_overview_keeps_a_spike_and_leaves_a_gap_empty() {
 }
 
 #[test]
+fn the_overview_has_the_cgroup_the_disks_and_every_sensor_beside_the_tasks() {
+    let mut script = server(10.0);
+    let cgroup = script.add("cgroup", about!(name = "/unit"));
+    cgroup.counter("throttled", "us", |t| 25e4 * t).gauge("memory", "bytes", |_| 3_145_728.0);
+    script.add("disk", about!(name = "mmcblk0")).counter("write", "bytes", |t| 5120.0 * t);
+    script.add("network", about!(name = "eth0")).counter("sent", "bytes", |t| 7168.0 * t);
+    let units = "count percent bytes hz millicelsius microwatts millivolts milliamps rpm";
+    for unit in units.split(' ') {
+        script.add("sensor", about!(name = unit)).gauge("value", unit, |_| 1000.0);
+    }
+    let data = plot(script, &[]).read("out/overview.dat");
+    for (line, value) in [
+        ("cgroup throttled", 25.0),
+        ("cgroup, with cache", 3.0),
+        ("rpm", 1000.0),
+        ("mmcblk0 write", 5.0),
+        ("eth0 sent", 7.0),
+    ] {
+        assert_eq!(column(&data, &format!("{line}, mean"))[50], value, "{line}");
+    }
+}
+
+#[test]
 fn a_steady_rate_has_no_dip_where_a_segment_ends() {
     let mut script = Script::new(130.0);
     script.add("tree", about!()).counter("cpu", "us", |t| 5e5 * t + 1e2 * t * t);

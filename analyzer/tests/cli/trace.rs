@@ -86,6 +86,17 @@ fn time(event: &Value) -> f64 {
 }
 
 #[test]
+fn an_engine_and_its_clock_share_a_name() {
+    let mut script = Script::new(1.0);
+    let clock = script.add("clock", about!(name = "fb000000.gpu", class = "gpu"));
+    clock.gauge("frequency", "hz", |_| 3e8);
+    script.add("engine", about!(name = "gpu")).gauge("load", "percent", |_| 17.0);
+    let trace = Trace::of(script.bytes(), &[]);
+    assert_eq!(trace.counter(None, "gpu frequency", "MHz"), [(0.0, 300.0)]);
+    assert_eq!(trace.counter(None, "gpu load", "%"), [(0.0, 17.0)]);
+}
+
+#[test]
 fn tasks_have_lifetimes_and_rates_that_are_written_when_they_change() {
     let trace = Trace::of(server(130.0).bytes(), &[]);
     assert_eq!(trace.spans("server"), [(0.0, 130.0)]);

@@ -12,13 +12,14 @@ pub const NAMES: Names =
     Names { data: "overview.dat", script: "plot-overview.gnuplot", picture: "overview.png" };
 /// About two pixels each. What happens faster shows as a band around the line.
 pub const STEPS: usize = 450;
-const MOST_PANELS: usize = 12;
+/// More than any recording has. Only a forged one, with a panel for each of its units, gets here.
+const MOST_PANELS: usize = 24;
 
 pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
     let has_tasks = timeline.lines(Topic::Cpu).next().is_some();
     let is_shown = |panel: &&Panel| match panel.topic {
         Topic::Cores | Topic::Cooling => false,
-        Topic::System | Topic::Available | Topic::Disks | Topic::Networks => !has_tasks,
+        Topic::System | Topic::Available => !has_tasks,
         Topic::Engines => peak(&panel.lines) > 0.0,
         _ => true,
     };

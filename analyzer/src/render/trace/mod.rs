@@ -28,8 +28,8 @@ pub struct Trace<'a> {
     ids: Ids,
     /// What is no process is shown as if it were one, by the name of its group.
     groups: HashMap<String, i64>,
-    /// How often each label has been given out in each group.
-    labels: HashMap<(i64, String), usize>,
+    /// How often each label has been given out to each kind. The metrics tell kinds apart.
+    labels: HashMap<(String, String), usize>,
     shown: BTreeMap<EntityId, Shown>,
 }
 
@@ -142,7 +142,7 @@ impl<'a> Trace<'a> {
                     "clock" => printable(&clock_label(&name, entity)),
                     _ => name,
                 };
-                let repeat = self.labels.entry((pid, label.clone())).or_default();
+                let repeat = self.labels.entry((kind.to_owned(), label.clone())).or_default();
                 *repeat += 1;
                 let suffix = if *repeat > 1 { format!("-{repeat}") } else { String::new() };
                 (Role::Other, pid, format!("{label}{suffix} "))
