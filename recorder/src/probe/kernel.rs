@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::kernel_file::words;
 use crate::sensor::{Status, text_in};
 
 pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
@@ -24,11 +25,6 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
             ),
         ]);
     }
-    features.push((
-        "cgroup v2",
-        sysroot.join("sys/fs/cgroup/cgroup.controllers"),
-        "--cgroup needs it: mount -t cgroup2 none /sys/fs/cgroup",
-    ));
     let status = |(source, path, remedy): (&str, std::path::PathBuf, &str)| Status {
         source: source.to_owned(),
         missing: (!path.exists()).then(|| remedy.to_owned()),
@@ -41,5 +37,40 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
     {
         first.missing = Some("the kernel keeps no figures: boot with delayacct".to_owned());
     }
+    statuses.extend(cgroups(&sysroot.join("sys/fs/cgroup")));
     statuses
+}
+
+/// Version 2 may be mounted beside version 1, which then keeps the controllers to itself.
+fn cgroups(mount: &Path) -> Vec<Status> {
+    let lists = [mount, &mount.join("unified")].map(|folder| folder.join("cgroup.controllers"));
+    let found = lists.iter().find(|list| list.exists());
+    let status = |source: &str, missing: Option<&str>| Status {
+        source: source.to_owned(),
+        path: Some(found.unwrap_or(&lists[0]).clone()),
+        missing: missing.map(str::to_owned),
+        values: Vec::new(),
+    };
+    let version_1 = mount.join("cpu").exists() || mount.join("memory").exists();
+    let switch = version_1
+        .then_some("this system uses version 1: boot with systemd.unified_cgroup_hierarchy=1");
+    let Some(list) = found else {
+        let remedy = switch.unwrap_or("--cgroup needs it: mount -t cgroup2 none /sys/fs/cgroup");
+        return vec![status("cgroup v2", Some(remedy))];
+    };
+    let controllers = text_in(list).unwrap_or_default();
+    let unless = |controller: &[u8], remedy| {
+        (!words(&controllers).any(|word| word == controller)).then(|| switch.unwrap_or(remedy))
+    };
+    vec![
+        status("cgroup v2", None),
+        status("cgroup CPU limits", unless(b"cpu", "the kernel needs CONFIG_CFS_BANDWIDTH")),
+        status(
+            "cgroup memory",
+            unless(
+                b"memory",
+                "the kernel needs CONFIG_MEMCG, and no cgroup_disable=memory at boot",
+            ),
+        ),
+    ]
 }

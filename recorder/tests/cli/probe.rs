@@ -54,3 +54,27 @@ fn json_names_each_file() {
         assert!(report["cost"]["system_sample_us"].as_i64().unwrap() > 0);
     }
 }
+
+#[test]
+fn cgroups_are_found_alone_or_beside_version_1() {
+    let (switch, memcg) =
+        (Some("this system uses version 1"), Some("the kernel needs CONFIG_MEMCG"));
+    for (files, expected) in [
+        (&[][..], &[Some("--cgroup needs it")][..]),
+        (&[("memory/tasks", "")], &[switch]),
+        (&[("memory/tasks", ""), ("unified/cgroup.controllers", "\n")], &[None, switch, switch]),
+        (&[("cgroup.controllers", "cpuset cpu io\n")], &[None, None, memcg]),
+    ] {
+        let board = Staged::new("rv1106");
+        for (file, text) in files {
+            board.replace(&format!("sys/fs/cgroup/{file}"), text);
+        }
+        let report: Value = serde_json::from_str(&probe(&board, "--json")).unwrap();
+        let sources = report["sources"].as_array().unwrap().iter();
+        let reasons: Vec<_> = sources
+            .filter(|it| it["source"].as_str().unwrap().starts_with("cgroup"))
+            .map(|it| it["missing"].as_str().and_then(|why| why.split([':', ',']).next()))
+            .collect();
+        assert_eq!(reasons, expected, "{files:?}");
+    }
+}
