@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
@@ -94,7 +95,15 @@ impl Session {
             Mode::System => return Ok(session),
             Mode::Attach => tasks::Target::Pids(options.pids.clone()),
             Mode::Follow => match (&options.name, &options.text) {
-                (Some(name), _) => tasks::Target::Named(name.as_bytes().into()),
+                (Some(name), _) => {
+                    // It is no error: kernel threads have slashes, and some daemons take their path.
+                    if name.as_bytes().contains(&b'/') && Path::new(name).is_file() {
+                        messages::note(
+                            "--name takes a name as `ps -e` shows it. For a path, use --match",
+                        );
+                    }
+                    tasks::Target::Named(name.as_bytes().into())
+                }
                 (_, text) => tasks::Target::Matching(text.clone().unwrap_or_default().into_vec()),
             },
             Mode::Cgroup => tasks::Target::Cgroup(options.cgroup.clone().unwrap_or_default()),

@@ -72,6 +72,12 @@ fn the_recorder_is_no_match_for_its_own_name() {
 }
 
 #[test]
+fn a_path_given_as_a_name_is_pointed_out() {
+    let output = expect_exit(&mut Scratch::new().recorder("-o run.tacho --once --name /bin/sh"), 0);
+    assert!(stderr(&output).contains("For a path, use --match"), "{}", stderr(&output));
+}
+
+#[test]
 fn all_processes_are_recorded_within_64_descriptors() {
     let scratch = Scratch::new();
     scratch.compile("threads", "threads");
