@@ -59,6 +59,11 @@ def checks() -> Iterator[tuple[str, bool]]:
     kinds = {finding["kind"] for finding in limited["findings"]}
     yield "limited: found starved and killed", kinds >= {"cpu_starved", "killed"}
 
+    full = figures("full")
+    yield "full disk: the command succeeded", full["exit"]["code"] == 0
+    yield "full disk: the recorder failed", int((RESULTS / "full.status").read_text()) == 125
+    yield "full disk: the loss is stated", "No space left" in json.dumps(full["findings"])
+
     for arch in ("armv7", "x86_64"):
         yield from launched(arch)
         # Above 2^31, which a 32-bit recorder must not wrap.

@@ -33,10 +33,15 @@ impl MarkerFile {
         }
     }
 
-    pub fn temporary() -> io::Result<Self> {
+    /// `/tmp` is on flash on many boards, which a recording that is streamed must leave alone.
+    pub fn temporary(is_streamed: bool) -> io::Result<Self> {
         let name = format!("tacho-marks-{:016x}", metadata::new_recording_id());
         let within = |folder: &Path| Self::create(std::path::absolute(folder.join(&name))?, true);
-        within(&std::env::temp_dir()).or_else(|error| within(Path::new("/dev/shm")).or(Err(error)))
+        let mut folders = [std::env::temp_dir(), "/dev/shm".into()];
+        if is_streamed && std::env::var_os("TMPDIR").is_none() {
+            folders.reverse();
+        }
+        within(&folders[0]).or_else(|error| within(&folders[1]).or(Err(error)))
     }
 
     fn create(path: PathBuf, is_temporary: bool) -> io::Result<Self> {

@@ -96,8 +96,39 @@ fn recording_resumes_when_a_full_disk_has_room_again() {
     assert_losses_are_stated(&scratch.capture("run.tacho"), "File too large", &scratch.text("log"));
 }
 
+/// Records `TARGET` to a file, some of whose system calls strace makes fail or wait.
+fn start_on_faulty_disk(scratch: &Scratch, fault: &str) -> Running {
+    let script = format!(
+        "exec strace -f -o calls -P \"$(pwd -P)/run.tacho\" -e inject={fault} \
+         \"$RECORDER\" -o run.tacho -i 50ms --flush 0.1 -- sh -c '{TARGET}'"
+    );
+    Running::start(scratch.bash(&script).stderr(log(scratch)))
+}
+
 #[test]
-fn a_stall_of_ten_seconds_loses_nothing() {
+fn a_disk_that_runs_out_of_space_for_a_while_loses_only_those_chunks() {
+    let scratch = Scratch::new();
+    let recorder = start_on_faulty_disk(&scratch, "write:error=ENOSPC:when=3..5");
+    scratch.wait_for_chunks("run.tacho", 4);
+    assert_eq!(finish(&scratch, recorder), Some(125));
+    assert_losses_are_stated(&scratch.capture("run.tacho"), "No space left", &scratch.text("log"));
+}
+
+#[test]
+fn a_disk_that_stalls_for_ten_seconds_loses_nothing() {
+    let scratch = Scratch::new();
+    let recorder = start_on_faulty_disk(&scratch, "fdatasync:delay_enter=10s:when=1");
+    wait_until("the stall to end", || scratch.text("calls").contains("(DELAYED)"));
+    assert_eq!(finish(&scratch, recorder), Some(0));
+
+    let capture = scratch.capture("run.tacho");
+    let times_us = capture.times_us("tasks");
+    assert!(capture.is_complete() && times_us.last().unwrap() - times_us[0] > 9_000_000);
+    assert!(times_us.windows(2).all(|pair| pair[1] - pair[0] < 5_000_000), "sampling waited");
+}
+
+#[test]
+fn a_pipe_that_stalls_for_ten_seconds_loses_nothing() {
     let scratch = Scratch::new();
     let (reader, writer, filling) = full_pipe();
     let recorder = Running::start(scratch.launcher("-o -", TARGET).stdout(writer));
@@ -146,6 +177,14 @@ fn a_streamed_capture_is_kept_apart_from_the_commands_output() {
     let output = expect_exit(&mut Scratch::new().launcher("-o -", "echo printed"), 0);
     assert!(Capture::parse(&output.stdout).is_complete());
     assert!(stderr(&output).contains("printed\n"));
+}
+
+#[test]
+fn a_streamed_recording_keeps_its_markers_off_the_flash() {
+    let scratch = Scratch::new();
+    let mut command = scratch.launcher("-o -", "echo $TACHO_MARKS");
+    let output = expect_exit(command.env_remove("TMPDIR"), 0);
+    assert!(stderr(&output).contains("/dev/shm/tacho-marks-"), "{}", stderr(&output));
 }
 
 #[test]
