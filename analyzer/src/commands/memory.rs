@@ -1,6 +1,6 @@
 //! `tacho memory`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
@@ -9,7 +9,7 @@ use super::Status;
 use super::selection::{Moment, Selected, Selection};
 use crate::analysis::memory::audit::Audit;
 use crate::analysis::memory::reading::{Reading, Snapshot};
-use crate::analysis::memory::residence::Residence;
+use crate::analysis::memory::residence::{Names, Residence};
 use crate::analysis::memory::{self, Memory, Run};
 use crate::analysis::timeline::Timeline;
 use crate::load::{Capture, Described, Entity, Micros, Recording, Span, seconds};
@@ -86,10 +86,8 @@ impl Args {
         let snapshot = snapshot(&selected, &recording, asked, first, None)?;
         let reading =
             Reading::new(&snapshot, if asked.is_some() { &snapshot.recording } else { &recording });
-        let model = self.model.zip(model).map(|(path, model)| {
-            let name = decode(path.file_name().unwrap_or_default().as_encoded_bytes());
-            Residence::new(name, model, &reading)
-        });
+        let model = self.model.zip(model);
+        let model = model.map(|(path, model)| Residence::new(names(&path), model, &reading));
         let run = Run::new(&recording, peak);
         let memory = Memory { simulated: recording.is_simulated(), reading, run, model };
         if self.format == Format::Json {
@@ -101,6 +99,11 @@ impl Args {
         }
         Ok(Status::Fine)
     }
+}
+
+fn names(path: &Path) -> Names {
+    let name = |path: &Path| decode(path.file_name().unwrap_or_default().as_encoded_bytes());
+    Names { given: name(path), resolved: name(path.canonicalize().as_deref().unwrap_or(path)) }
 }
 
 fn inside(selected: &Selected, moment: Moment) -> Result<Micros> {

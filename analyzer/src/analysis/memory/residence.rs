@@ -6,7 +6,16 @@ use super::reading::{Amounts, Mapping, Reading};
 use crate::analysis::figures::tidy;
 use crate::model::Model;
 
-const LARGEST_PAGE_BYTES: u64 = 64 << 10;
+const PAGE_BYTES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
+/// Many small files have the same number of pages.
+const DISTINCTIVE_BYTES: u64 = 1 << 20;
+
+/// A capture comes from another machine, so only a file's name can match, not its path.
+pub struct Names {
+    pub given: String,
+    /// The kernel shows where a link leads, which in a download cache is named by a hash.
+    pub resolved: String,
+}
 
 #[derive(Serialize)]
 pub struct Residence {
@@ -21,25 +30,8 @@ pub struct Residence {
 }
 
 impl Residence {
-    /// A capture comes from another machine, so only the file's `name` can match, not its path.
-    /// Failing that, a model of its size is taken to be it under another name. Nothing ties
-    /// external data to its graph, so all other models count as that.
-    pub fn new(name: String, file: Model, reading: &Reading) -> Self {
-        let is_named = |mapping: &&Mapping| {
-            let path = mapping.name.strip_suffix(" (deleted)").unwrap_or(&mapping.name);
-            path.rsplit('/').next() == Some(&name)
-        };
-        let is_same_size = |mapping: &Mapping| {
-            let excess = (mapping.amounts.size_bytes as u64).checked_sub(file.file_bytes);
-            excess.is_some_and(|excess| excess < LARGEST_PAGE_BYTES)
-        };
-        let mut mappings: Vec<_> = reading.mappings.iter().filter(is_named).collect();
-        let others = reading.mappings.iter().filter(|it| it.class == "model" && !is_named(it));
-        if file.external_bytes.is_some() {
-            mappings.extend(others);
-        } else if mappings.is_empty() {
-            mappings.extend(others.filter(|it| is_same_size(it)));
-        }
+    pub fn new(names: Names, file: Model, reading: &Reading) -> Self {
+        let mappings = mappings_of(&names, &file, reading);
         // Processes share a file's pages, so their RSS does not add up. Both of these are at most
         // what is resident, and the PSS is exactly that unless outsiders map the file too.
         let pss = mappings.iter().map(|mapping| mapping.amounts).sum::<Amounts>().pss_bytes;
@@ -52,6 +44,38 @@ impl Residence {
         let mut mapped_as: Vec<_> = mappings.iter().map(|mapping| mapping.name.clone()).collect();
         mapped_as.sort();
         mapped_as.dedup();
+        let name = names.given;
         Residence { name, file, mapped_as, resident_bytes, resident_pct: resident_bytes.map(share) }
     }
+}
+
+/// By name, or failing that by size. Nothing ties external data to its graph, so all models count
+/// as that.
+fn mappings_of<'a>(names: &Names, file: &Model, reading: &'a Reading) -> Vec<&'a Mapping> {
+    let is_named = |mapping: &Mapping| {
+        let path = mapping.name.strip_suffix(" (deleted)").unwrap_or(&mapping.name);
+        path.rsplit('/').next().is_some_and(|name| name == names.given || name == names.resolved)
+    };
+    let is_same_size = |mapping: &Mapping| {
+        let sizes = PAGE_BYTES.map(|page| file.file_bytes.next_multiple_of(page));
+        sizes.contains(&mapping.amounts.size_bytes.cast_unsigned())
+    };
+    let could_be_it = |mapping: &Mapping| {
+        mapping.class == "model"
+            || (mapping.class == "files" && file.file_bytes >= DISTINCTIVE_BYTES)
+    };
+    let all = |rule: &dyn Fn(&Mapping) -> bool| -> Vec<_> {
+        reading.mappings.iter().filter(|mapping| rule(mapping)).collect()
+    };
+    if file.external_bytes.is_some() {
+        return all(&|it| is_named(it) || it.class == "model");
+    }
+    // Two models are often both `model.onnx`, in different folders.
+    let fitting = all(&|it| is_named(it) && is_same_size(it));
+    let best_first = [
+        all(&|it| fitting.iter().any(|fits| fits.name == it.name)),
+        all(&is_named),
+        all(&|it| could_be_it(it) && is_same_size(it)),
+    ];
+    best_first.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
 }

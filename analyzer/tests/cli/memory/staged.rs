@@ -19,9 +19,13 @@ const MAPPINGS: [(&[u8], i64, i64); 9] = [
 ];
 
 fn recorded(options: &[&str]) -> Scratch {
+    recorded_with(&MAPPINGS, options)
+}
+
+fn recorded_with(mappings: &[(&[u8], i64, i64)], options: &[&str]) -> Scratch {
     let scratch = Scratch::new();
     let mut smaps = Vec::new();
-    for (name, size, rss) in MAPPINGS {
+    for &(name, size, rss) in mappings {
         let figures =
             format!("\nSize: {size} kB\nRss: {rss} kB\nPss: {} kB\nNew: 1\nVmFlags:\n", rss / 2);
         smaps.extend([b"7f00-7f01 rw-s 00000000 00:06 12   ", name, figures.as_bytes()].concat());
@@ -92,6 +96,27 @@ fn a_model_file_is_set_beside_what_is_resident_of_it() {
     let resident =
         |file| scratch.memory("json", &["--model", file])["model"]["resident_bytes"].take();
     assert_eq!([resident("copy.safetensors"), resident("other.rknn")], [json!(4096), json!(null)]);
+}
+
+#[test]
+fn a_model_is_found_behind_a_link_and_told_from_its_namesake() {
+    let mappings: [(&[u8], _, _); 5] = [
+        (b"/cache/blobs/53aa51", 12, 12),
+        (b"/encoder/model.rknn", 20, 16),
+        (b"/decoder/model.rknn", 40, 36),
+        (b"/cache/blobs/9f86d0", 2052, 1024),
+        (b"/usr/lib/locale/C.utf8/LC_CTYPE", 4, 4),
+    ];
+    let scratch = recorded_with(&mappings, &[]);
+    for (name, bytes) in
+        [("53aa51", 50_000), ("model.rknn", 20_000), ("large.rknn", 2 << 20), ("small.rknn", 100)]
+    {
+        scratch.write(name, [b"RKNN".to_vec(), vec![0; bytes]].concat());
+    }
+    std::os::unix::fs::symlink("53aa51", scratch.path("link.rknn")).unwrap();
+    let resident = ["link.rknn", "model.rknn", "large.rknn", "small.rknn"]
+        .map(|file| scratch.memory("json", &["--model", file])["model"]["resident_bytes"].take());
+    assert_eq!(json!(resident), json!([12 << 10, 16 << 10, MIB, null]));
 }
 
 #[test]
