@@ -1,6 +1,6 @@
 //! How fast a level grows, once it has warmed up.
 
-use crate::load::{Span, Track, seconds};
+use crate::load::{Micros, Span, Track, seconds};
 
 /// The share of the time that is left to loading and warming up.
 const WARM_UP: f64 = 0.25;
@@ -9,11 +9,25 @@ const STEPS: usize = 48;
 /// Units a second: the median of the slopes between pairs of steps (Theil and Sen's estimate),
 /// which a spike or the fall at exit does not move.
 pub fn growth(track: &Track) -> Option<f64> {
+    let step = |step: Span| Some((seconds(step.from), track.during(step)?.mean()));
+    median_slope(warm(track)?.split(STEPS).into_iter().filter_map(step).collect())
+}
+
+/// The same for a level that is true only at the rising `times`, and merely held between them.
+pub fn growth_between(track: &Track, times: &[Micros]) -> Option<f64> {
+    let warm_from = warm(track)?.from;
+    let times = &times[times.partition_point(|&time| time <= warm_from).saturating_sub(1)..];
+    let point = |&time: &Micros| Some((seconds(time), track.at(time)?));
+    median_slope(times.iter().step_by(times.len() / STEPS + 1).filter_map(point).collect())
+}
+
+fn warm(track: &Track) -> Option<Span> {
     let (first, last) = (track.pieces().first()?.span, track.pieces().last()?.span);
     let warm_up = ((last.to - first.from) as f64 * WARM_UP) as i64;
-    let step = |step: Span| Some((seconds(step.from), track.during(step)?.mean()));
-    let steps = Span::new(first.from + warm_up, last.to).split(STEPS);
-    let points: Vec<(f64, f64)> = steps.into_iter().filter_map(step).collect();
+    Some(Span::new(first.from + warm_up, last.to))
+}
+
+fn median_slope(points: Vec<(f64, f64)>) -> Option<f64> {
     let mut slopes = Vec::new();
     for (index, (t0, level0)) in points.iter().enumerate() {
         let later = points[index + 1..].iter().filter(|(t1, _)| t1 > t0);

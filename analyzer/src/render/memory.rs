@@ -7,7 +7,7 @@ use super::text::{printable, shorten, wrap};
 use super::units::{self, counted, known, percent, seconds};
 use crate::analysis::memory::reading::{Amounts, Reading};
 use crate::analysis::memory::residence::Residence;
-use crate::analysis::memory::{Memory, Run};
+use crate::analysis::memory::{Course, Memory, Run};
 use crate::analysis::timeline::{Timeline, Topic};
 
 pub const CURVE_STEPS: usize = 30;
@@ -195,6 +195,11 @@ fn notes(Memory { reading, run, .. }: &Memory) -> Vec<String> {
          malloc, are anonymous. The heap is the main arena, and the stack the main thread's."
             .to_owned(),
     ];
+    let lacks_trend =
+        |it: &Course| it.growth_bytes_per_s.is_none() && it.first_rss_bytes != it.last_rss_bytes;
+    if run.classes.values().any(lacks_trend) {
+        notes.push("The maps were read too seldom to give trends: record for longer.".to_owned());
+    }
     if reading.classes.get("device").is_some_and(|device| device.mappings > 0) {
         notes.push(
             "Most drivers keep their pages out of RSS. The device's Size is what is mapped, which \

@@ -59,15 +59,37 @@ impl Run {
 
 /// Every class, or none if no maps were read.
 pub fn courses(recording: &Recording) -> IndexMap<&'static str, Course> {
-    let course = |rss: &Track| {
-        Some(Course {
+    let classes: Vec<_> = recording.rss_by_class().map(|(_, rss)| rss).collect();
+    let trends = trends(&classes, recording.the("tree").and_then(|tree| tree.track("rss")));
+    let course = |(index, (class, rss)): (usize, (_, &Track))| {
+        let course = Course {
             first_rss_bytes: whole(rss.pieces().first()?.stats.mean()),
             last_rss_bytes: whole(rss.last()?),
             peak_rss_bytes: whole(rss.stats()?.max),
-            growth_bytes_per_s: trend::growth(rss).map(whole),
-        })
+            growth_bytes_per_s: trends.as_ref().map(|trends| whole(trends[index])),
+        };
+        Some((class, course))
     };
-    recording.rss_by_class().filter_map(|(class, rss)| Some((class, course(rss)?))).collect()
+    recording.rss_by_class().enumerate().filter_map(course).collect()
+}
+
+/// A large process is read seldom, so its leak looks like a staircase, which is mostly level. The
+/// tree's `sampled` RSS has no such steps, and trends that don't add up to its own are not given.
+fn trends(classes: &[&Track], sampled: Option<&Track>) -> Option<Vec<f64>> {
+    const NEGLIGIBLE_BYTES: f64 = (1 << 20) as f64;
+    let as_held: Option<Vec<_>> = classes.iter().map(|rss| trend::growth(rss)).collect();
+    let Some(sampled) = sampled else { return as_held };
+    let expected = trend::growth(sampled)?;
+    let tolerance = expected.abs() / 3.0 + NEGLIGIBLE_BYTES / seconds(sampled.stats()?.covered);
+    let adds_up = |trends: &Vec<f64>| (trends.iter().sum::<f64>() - expected).abs() <= tolerance;
+    let as_read = || {
+        let pieces = classes.iter().flat_map(|rss| rss.pieces());
+        let mut changes: Vec<_> = pieces.map(|piece| piece.span.from).collect();
+        changes.sort_unstable();
+        changes.dedup();
+        classes.iter().map(|rss| trend::growth_between(rss, &changes)).collect::<Option<_>>()
+    };
+    as_held.filter(adds_up).or_else(|| as_read().filter(adds_up))
 }
 
 /// Where the tree's PSS was first at its highest.

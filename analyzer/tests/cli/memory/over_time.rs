@@ -139,3 +139,40 @@ fn the_summary_has_the_peak_of_the_sum_and_the_class_that_grows() {
     let text = scratch.tacho(&["memory", "run.tacho"]).exits(0).stdout;
     assert!(text.contains("--at peak") && text.contains("iB/s"), "{text}");
 }
+
+/// A minute of a process that is sampled every second, and whose maps are read only at `read_at`.
+fn seldom_read(read_at: &[i64], mib: impl Fn(i64) -> i64) -> Scratch {
+    let mut writer = Writer::new(1, START_US, about!(mode = "attach")).unwrap();
+    let (tasks, maps) = (writer.group("tasks", Some(1_000_000)), writer.group("maps", None));
+    let tree = writer.entity("tree", None, None, about!());
+    let rss = writer.gauge(tasks, tree, "rss", "kib");
+    let mut root = Process::new(&mut writer, 1, "heap", START_US);
+    for second in 0..=60 {
+        let now_us = START_US + second * 1_000_000;
+        writer.sample(tasks, now_us);
+        writer.set(rss, mib(second) << 10);
+        if read_at.contains(&second) {
+            root.read(&mut writer, maps, now_us, mib(second));
+        }
+    }
+    let mut bytes = Vec::new();
+    writer.finish(START_US + 60_000_000, &mut bytes).unwrap();
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", bytes);
+    scratch
+}
+
+#[test]
+fn a_leak_that_is_seldom_read_is_not_called_steady() {
+    let trend = |scratch: &Scratch| {
+        scratch.memory("json", &[])["run"]["classes"]["heap"]["growth_bytes_per_s"].take()
+    };
+    let leak = |second| 4000 + 10 * second;
+    assert_near(&trend(&seldom_read(&[1, 5, 55], leak)), 10.0 * MIB as f64, 0.01);
+    assert_eq!(trend(&seldom_read(&[1, 5], |second| leak(second.min(5)))), 0);
+
+    let only_early = seldom_read(&[1, 5], leak);
+    assert_eq!(trend(&only_early), json!(null));
+    let text = only_early.tacho(&["memory", "run.tacho"]).exits(0).stdout;
+    assert!(text.contains("too seldom") && !text.contains("steady"), "{text}");
+}
