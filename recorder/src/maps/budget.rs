@@ -23,6 +23,8 @@ pub enum Need {
     Shift,
     /// The tree is far above any reading, and may exit before it stops growing.
     Climb,
+    /// It has climbed so far that its readings say little about it.
+    Surge,
     /// The tree has come to rest above any reading, or the recording ends.
     Peak,
     /// It has come down from its highest reading, which would otherwise pass for a leak.
@@ -36,6 +38,7 @@ impl Need {
             Need::Drift => 0,
             Need::Shift => 4_000,
             Need::Climb => 12_000,
+            Need::Surge => 20_000,
             Need::Peak => 20_000 + (2 * expected_us).min(100_000),
             Need::Fall => 170_000,
         }

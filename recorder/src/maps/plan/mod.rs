@@ -213,6 +213,8 @@ impl Plan {
             |share| self.rss_kib > self.highest_read_kib + self.highest_read_kib / share;
         if is_above_by(16) && now_us - self.foothold.1 >= REST_US {
             Some(Need::Peak)
+        } else if is_above_by(2) {
+            Some(Need::Surge)
         } else if is_above_by(4) {
             Some(Need::Climb)
         } else if self.is_fall_owed && !self.is_falling && self.rss_kib < self.read_kib * 3 / 4 {

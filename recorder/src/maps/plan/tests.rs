@@ -24,6 +24,15 @@ fn process(id: u64, rss_mib: f64) -> LiveProcess {
 
 /// Samples ten times a second. Each read also spends `blocked_us` off the CPU.
 fn readings(seconds: i64, blocked_us: i64, rss_mib: impl Fn(f64) -> f64) -> Vec<Read> {
+    readings_costing(|mib| 300.0 + 5000.0 * mib / 1024.0, seconds, blocked_us, rss_mib)
+}
+
+fn readings_costing(
+    cost_us: impl Fn(f64) -> f64,
+    seconds: i64,
+    blocked_us: i64,
+    rss_mib: impl Fn(f64) -> f64,
+) -> Vec<Read> {
     let mut plan = Plan::new(0);
     let mut reads = Vec::new();
     for now_us in (0..seconds * S).step_by(100_000) {
@@ -31,7 +40,7 @@ fn readings(seconds: i64, blocked_us: i64, rss_mib: impl Fn(f64) -> f64) -> Vec<
         let rss_mib = rss_mib(at_s);
         plan.observe([process(1, rss_mib)].into_iter(), now_us);
         if plan.next_round(now_us, false).is_some() {
-            let cpu_us = 300 + (5000.0 * rss_mib / 1024.0) as i64;
+            let cpu_us = cost_us(rss_mib) as i64;
             let (elapsed_us, reading) = (cpu_us + blocked_us, Ok(None));
             let done_us = now_us + elapsed_us;
             plan.learn(&[Answer {
@@ -100,6 +109,13 @@ fn the_fall_after_a_spike_is_read_at_once() {
 #[test]
 fn a_short_run_that_grows_until_it_exits_is_read_late() {
     assert!(highest_mib(&readings(2, 0, |t| 1.0 + 200.0 * t)) > 300.0);
+}
+
+#[test]
+fn dear_readings_early_in_a_climb_leave_enough_for_later_ones() {
+    let reads = readings_costing(|mib| 1000.0 + 12.0 * mib, 3, 0, |t| 1.0 + 100.0 * t);
+    assert!(highest_mib(&reads) > 200.0, "{}", highest_mib(&reads));
+    assert!(reads.iter().map(|read| read.cpu_us).sum::<i64>() < 26_000);
 }
 
 #[test]
