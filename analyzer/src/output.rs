@@ -1,13 +1,14 @@
 //! Where results go: to stdout, or to a file that appears whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
+use tachograph_schema::{Error, Reader};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -26,7 +27,8 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     })
 }
 
-/// Writes `path`, making its folders. `-` is stdout. On failure, what was there stays.
+/// Writes `path`, making its folders. `-` is stdout. On failure, what was there stays, and a
+/// capture always does.
 pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     if path == Path::new("-") {
         return to_stdout(write);
@@ -36,6 +38,9 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) ->
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         let mut device = File::options().write(true).open(path).with_context(cannot_write)?;
         return buffered(Named { file: &mut device, path }, write);
+    }
+    if is_capture(path) {
+        bail!("{} is a capture: choose another name for the output", path.display());
     }
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
@@ -76,6 +81,13 @@ pub fn ensure_distinct(output: &Path, input: &Path) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Any result can be made again, but a run cannot.
+fn is_capture(path: &Path) -> bool {
+    const HEADER_BYTES: u64 = 256;
+    let first = File::open(path).ok().and_then(|file| Reader::new(file.take(HEADER_BYTES)).next());
+    matches!(first, Some(Ok(_) | Err(Error::NewerVersion(_))))
 }
 
 fn buffered(sink: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
