@@ -195,6 +195,19 @@ fn names_stay_text() {
 }
 
 #[test]
+fn a_task_with_an_empty_name_has_a_named_track() {
+    let mut script = Script::new(3.0);
+    let process = script.add("process", about!(pid = 9, name = "")).id();
+    script.add("thread", about!(tid = 10, name = "")).child_of(process);
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", script.bytes());
+    let trace = scratch.tacho(&["trace", "run.tacho", "-o", "-"]).json();
+    let events = trace["traceEvents"].as_array().unwrap().iter();
+    let naming = events.filter(|event| event["pid"] == 9 && event["ph"] == "M");
+    assert_eq!(naming.map(|event| &event["args"]["name"]).collect::<Vec<_>>(), ["(unnamed)"; 2]);
+}
+
+#[test]
 fn gz_is_the_same_trace_packed_and_the_capture_is_never_the_output() {
     let scratch = Scratch::new();
     scratch.write("run.tacho", server(5.0).bytes());
@@ -204,4 +217,16 @@ fn gz_is_the_same_trace_packed_and_the_capture_is_never_the_output() {
     let unpacked = read_to_string(GzDecoder::new(File::open(scratch.path("run.json.GZ")).unwrap()));
     assert_eq!(unpacked.unwrap(), scratch.read("run.json"));
     scratch.tacho(&["trace", "run.tacho", "-o", "./run.tacho"]).fails_with(&["is the input"]);
+}
+
+#[test]
+fn an_output_replaces_an_earlier_one_but_no_capture() {
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", server(5.0).bytes());
+    scratch.write("other", server(1.0).bytes());
+    for command in ["trace", "report"] {
+        scratch.tacho(&[command, "run.tacho", "-o", "other"]).fails_with(&["other is a capture"]);
+        scratch.tacho(&[command, "run.tacho", "-o", "result"]).exits(0);
+    }
+    scratch.tacho(&["verify", "other"]).exits(0);
 }

@@ -156,14 +156,17 @@ impl<'a> Trace<'a> {
     fn close(&mut self, shown: Shown, seen_to_end: bool) -> io::Result<()> {
         let text = |name| printable(&shown.attributes.text(name).unwrap_or_default());
         let (pid, life, about) = (shown.pid, shown.life, args(&shown.attributes));
+        // A task may blank its name, and Perfetto rejects an empty one.
+        let name = Some(text("name")).filter(|name| !name.is_empty());
+        let name = name.as_deref().unwrap_or("(unnamed)");
         match shown.role {
             Role::Process => {
-                self.events.name_process(pid, &text("name"))?;
-                self.events.span(pid, &text("name"), life, &about)?;
+                self.events.name_process(pid, name)?;
+                self.events.span(pid, name, life, &about)?;
             }
             Role::Thread { tid } => {
-                self.events.name_thread(pid, tid, &text("name"))?;
-                self.events.slice(pid, tid, &text("name"), life, &about)?;
+                self.events.name_thread(pid, tid, name)?;
+                self.events.slice(pid, tid, name, life, &about)?;
             }
             Role::MissingSource => {
                 self.events.span(pid, &format!("{}: not read", text("source")), life, &about)?;
