@@ -213,11 +213,13 @@ fn a_stopped_recorder_counts_the_samples_that_it_missed() {
 
     let capture = scratch.capture("run.tacho");
     let missed = *capture.values(capture.entities("recorder")[0], "missed_samples").last().unwrap();
-    let times_us = capture.times_us("tasks");
+    let mut times_us = capture.times_us("tasks");
+    // A sample takes two rows if a series is read and then lost within it.
+    times_us.dedup();
     let deadlines = (times_us.last().unwrap() - capture.segments[0].start_us) / 50_000 + 1;
     assert!(capture.is_complete() && missed >= 15, "{missed}");
     // The command's death and the end of the recording each add a row.
-    assert!(times_us.len() as i64 + missed <= deadlines + 2, "samples were made up");
+    assert!(times_us.len() as i64 + missed <= deadlines + 2, "made up: {missed}, {times_us:?}");
 }
 
 #[test]
