@@ -53,5 +53,7 @@ pub fn peak_rss(entity: &Entity) -> Option<f64> {
 
 /// A tree has no high-water mark of its own, but those of its processes catch a spike.
 pub fn tree_peak_rss(recording: &Recording) -> Option<f64> {
-    recording.all("tree").chain(recording.all("process")).filter_map(peak_rss).reduce(f64::max)
+    let peaks = recording.all("tree").chain(recording.all("process")).filter_map(peak_rss);
+    // A command that was over by the first sample had memory all the same.
+    peaks.reduce(f64::max).filter(|&peak| peak > 0.0 || recording.all("process").next().is_none())
 }

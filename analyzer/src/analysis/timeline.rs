@@ -147,10 +147,10 @@ impl Drawing<'_> {
         self.add(Topic::Classes, "RSS by class", Unit::Bytes, classes);
     }
 
-    /// A spike between samples shows only in a high-water mark.
+    /// A spike between samples shows only in a high-water mark. The tree's own marks are left out:
+    /// they say when a process was reaped, and not when it was at its peak.
     fn with_rss_marks(&self, mut rss: Line) -> Line {
-        let owners = self.recording.all("process").chain(self.recording.all("tree"));
-        for &(time, bytes) in owners.flat_map(|owner| &owner.rss_marks) {
+        for &(time, bytes) in self.recording.all("process").flat_map(|it| &it.rss_marks) {
             let step = self.steps.partition_point(|step| step.to < time);
             if let Some(Some(value)) = rss.values.get_mut(step) {
                 value.max = value.max.max(bytes);

@@ -69,9 +69,13 @@ pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> R
             invalid_loads += count_invalid_loads(series, rows, window);
         }
         if matches!(series.metric.as_str(), "peak_rss" | "reaped_peak_rss") {
-            let born = if entity.kind == "tree" { Some(0) } else { entity.born };
-            let rises = rises(series, rows, scale, born);
-            entity.rss_marks.extend(rises.filter(|&(time, _)| window.contains(time)));
+            // The tree learns of a peak only when a process is reaped, however long ago it was.
+            let is_undated = entity.kind == "tree";
+            let rose_inside = |&(time, _): &(Micros, f64)| {
+                window.contains(time) && (!is_undated || window.overlap(Span::new(0, time)) == time)
+            };
+            let born = if is_undated { Some(0) } else { entity.born };
+            entity.rss_marks.extend(rises(series, rows, scale, born).filter(rose_inside));
         }
         if entity.track(&series.metric).is_none() {
             entity.tracks.push(track);

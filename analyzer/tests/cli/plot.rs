@@ -112,6 +112,14 @@ fn the_overview_has_the_cgroup_the_disks_and_every_sensor_beside_the_tasks() {
 }
 
 #[test]
+fn a_peak_of_unknown_time_is_not_drawn_at_the_exit() {
+    let data = plot(crate::summary::with_a_reaped_peak(), &[]).read("out/overview.dat");
+    let mut most = column(&data, "RSS, most");
+    most.dedup();
+    assert_eq!(most, [1.0]);
+}
+
+#[test]
 fn a_steady_rate_has_no_dip_where_a_segment_ends() {
     let mut script = Script::new(130.0);
     script.add("tree", about!()).counter("cpu", "us", |t| 5e5 * t + 1e2 * t * t);

@@ -59,6 +59,16 @@ fn an_early_peak_does_not_come_again_at_the_exit() {
 }
 
 #[test]
+fn a_single_sample_has_memory_but_no_rate() {
+    let scratch = Scratch::new();
+    let pid = std::process::id().to_string();
+    scratch.record(&["-o", "run.tacho", "--once", "--pid", &pid]).exits(0);
+    let summary = scratch.summary("run.tacho", &[]);
+    assert_eq!(summary["cpu"]["mean_pct"], Value::Null);
+    assert!(summary["memory"]["peak_rss_bytes"].as_i64() > Some(0));
+}
+
+#[test]
 fn a_tasks_name_stays_text_in_every_summary() {
     let scratch = Scratch::new();
     let rename = r#"printf '`a`"|<b>\n\033[2J\303' >/proc/self/comm; sleep 0.3; :"#;

@@ -80,6 +80,29 @@ fn a_window_has_its_own_totals_and_only_the_marks_that_rose_in_it() {
     assert_eq!(later["processes"].as_array().unwrap().len(), 1);
 }
 
+/// Nothing but `wait4`, at the end, tells of a child that held 200,000 KiB at some time.
+pub fn with_a_reaped_peak() -> Script {
+    let mut script = Script::new(10.0);
+    let reaped = |t: f64| (t >= 9.9).then_some(200_000.0);
+    let tree = script.add("tree", about!());
+    tree.gauge("rss", "kib", |_| 1024.0).gauge("reaped_peak_rss", "kib", reaped);
+    script
+}
+
+#[test]
+fn a_peak_of_unknown_time_counts_only_for_the_whole_run() {
+    let peak = |window| summarise(with_a_reaped_peak(), window)["memory"]["peak_rss_bytes"].take();
+    assert_eq!([&[][..], &["--from=5"], &["--to=5"]].map(peak), [200_000 << 10, 1 << 20, 1 << 20]);
+}
+
+#[test]
+fn a_command_that_was_over_by_the_first_sample_has_no_peak() {
+    let mut script = Script::new(0.1);
+    script.add("tree", about!()).gauge("rss", "kib", |_| 0.0);
+    script.add("process", about!(pid = 50)).lives(0.0, 0.0).counter("cpu", "us", |_| 900.0);
+    assert_eq!(summarise(script, &[])["memory"]["peak_rss_bytes"], Value::Null);
+}
+
 #[test]
 fn a_window_that_holds_nothing_is_an_error() {
     let scratch = Scratch::new();

@@ -29,12 +29,16 @@ impl Cpu {
         let total = tree.total("cpu").map(|total| tidy(total.max(seen)));
         let user = total.map(|total| tidy(total * user_share(tree, Track::stats)));
         let duration = seconds(recording.window.length());
+        // A single sample gives no rate.
+        let is_once =
+            recording.events("end").any(|end| end.attributes.bytes("reason") == Some(b"once"));
+        let has_rate = duration > 0.0 && !is_once;
         let lower_bound_reason = tree.attributes.text("lower_bound");
         Cpu {
             total_s: total,
             user_s: user,
             system_s: total.zip(user).map(|(total, user)| tidy(total - user)),
-            mean_pct: total.filter(|_| duration > 0.0).map(|total| tidy(100.0 * total / duration)),
+            mean_pct: total.filter(|_| has_rate).map(|total| tidy(100.0 * total / duration)),
             wait_s: tree.total("wait").map(tidy),
             unseen_s: total.map(|total| tidy(total - seen)),
             lower_bound: lower_bound_reason.is_some(),
