@@ -229,8 +229,11 @@ impl Drawing<'_> {
         ] {
             for metric in metrics {
                 let busy = self.each(kind, metric).into_iter().filter(Line::is_ever_above_zero);
-                let lines =
-                    busy.map(|line| Line { label: format!("{} {metric}", line.key), ..line });
+                // Lines of one key share a colour.
+                let lines = busy.map(|line| {
+                    let key = format!("{} {metric}", line.key);
+                    Line { label: key.clone(), key, ..line }
+                });
                 self.add(topic, title, Unit::Bytes, lines);
             }
         }

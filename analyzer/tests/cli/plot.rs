@@ -120,6 +120,19 @@ fn a_peak_of_unknown_time_is_not_drawn_at_the_exit() {
 }
 
 #[test]
+fn a_disks_reads_and_writes_differ_in_colour() {
+    let mut script = Script::new(2.0);
+    let disk = script.add("disk", about!(name = "sda"));
+    disk.counter("read", "bytes", |t| 1e4 * t).counter("write", "bytes", |t| 2e4 * t);
+    let commands = plot(script, &[]).read("out/plot-overview.gnuplot");
+    let colour = |label: &str| {
+        let (before, _) = commands.split_once(label).unwrap();
+        before.rsplit_once("linecolor").unwrap().1.split_whitespace().next().unwrap()
+    };
+    assert_ne!(colour("sda read"), colour("sda write"));
+}
+
+#[test]
 fn a_steady_rate_has_no_dip_where_a_segment_ends() {
     let mut script = Script::new(130.0);
     script.add("tree", about!()).counter("cpu", "us", |t| 5e5 * t + 1e2 * t * t);
