@@ -50,6 +50,8 @@ mod tests {
         assert_eq!((&*rule.text, &*rule.marker), ("step=1 ", "begin train id=a"));
         assert_eq!(rule.apply(b"[info] step=1 loss=2").unwrap().name, b"train");
         assert_eq!(rule.apply(b"[info] step=10"), None);
+        let rule: Rule = "state=begin load=begin load".parse().unwrap();
+        assert_eq!(rule.text, "state=begin load");
     }
 
     #[test]
