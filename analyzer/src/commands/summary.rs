@@ -57,15 +57,14 @@ impl Args {
 fn show(selected: &Selected, format: Format, following: bool) -> Result<()> {
     let recording = selected.load()?;
     let summary = || Summary::new(&selected.capture, &recording);
-    let page = |columns| {
-        let steps = recording.window.hull().split(curve_steps(columns));
-        Page::for_screen(&summary(), &Timeline::with_steps(&recording, steps), columns)
+    let timeline = |columns| {
+        Timeline::with_steps(&recording, recording.window.hull().split(curve_steps(columns)))
     };
     match format {
         Format::Text => {
             let terminal = terminal_size::terminal_size_of(io::stdout());
             let columns = terminal.map_or(COLUMNS, |(width, _)| usize::from(width.0));
-            let text = page(columns).to_text(columns);
+            let text = Page::for_screen(&summary(), &timeline(columns), columns).to_text(columns);
             output::print(&match terminal.filter(|_| following) {
                 // A text that is taller than the screen would scroll its top away at each redraw.
                 Some((_, rows)) if !selected.capture.has_end() => {
@@ -80,7 +79,7 @@ fn show(selected: &Selected, format: Format, following: bool) -> Result<()> {
         }
         Format::Json if following => output::print(&(serde_json::to_string(&summary())? + "\n")),
         Format::Json => output::print_json(&summary()),
-        Format::Markdown => output::print(&page(COLUMNS).to_markdown()),
+        Format::Markdown => output::print(&Page::new(&summary(), &timeline(COLUMNS)).to_markdown()),
         Format::SampleJson => output::to_stdout(|out| {
             let totals = serde_json::to_string_pretty(&sampling::Totals::new(&recording))?;
             write!(out, "{{\n  \"summary\": {},\n  \"samples\": [", totals.replace('\n', "\n  "))?;

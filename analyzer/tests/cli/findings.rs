@@ -90,6 +90,8 @@ fn a_board_with_much_wrong_still_fits_a_screen() {
     scratch.write("run.tacho", Script::from(board).bytes());
     assert_eq!(recorded(&scratch, "run.tacho", &[]).len(), 5);
     let simulated = fixture("captures/simulated-rk3588.tacho");
+    let healthy = scratch.tacho(&["summary", simulated.to_str().unwrap(), "--to=60"]).exits(0);
+    assert!(healthy.stdout.lines().count() <= 40 && healthy.stdout.contains("NPU clock"));
     for capture in ["run.tacho", simulated.to_str().unwrap()] {
         let text = scratch.tacho(&["summary", capture]).exits(0).stdout;
         assert!(text.lines().count() <= 40 && text.lines().all(|line| line.chars().count() <= 96));

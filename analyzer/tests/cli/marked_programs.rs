@@ -88,3 +88,20 @@ mark("end idle")
     assert!(busy["peak_rss_bytes"].as_i64() > Some(200 << 20));
     assert!(idle["peak_rss_bytes"].as_i64().unwrap() < 100 << 20);
 }
+
+#[test]
+fn a_full_board_with_many_phases_fits_a_screen_and_markdown_has_the_rest() {
+    let (scratch, board) = (Scratch::new(), fixture("boards/rk3588"));
+    let script = r#"exec >>"$TACHO_MARKS"
+        for n in $(seq 12); do echo begin load part $n; sleep 0.02; echo end load part $n; done"#;
+    let options = ["-o", "run", "--sysroot", board.to_str().unwrap()];
+    scratch.record(&[&options[..], &["--", "sh", "-c", script]].concat()).exits(0);
+    let summary = scratch.summary("run", &["--phase", "load part 7"]);
+    assert_eq!(summary["phases"]["load part 7"]["count"], 1);
+
+    let text = scratch.tacho(&["summary", "run"]).exits(0).stdout;
+    assert!(text.lines().count() <= 40, "{text}");
+    assert!(text.contains("briefer ones") && text.contains("--format markdown"), "{text}");
+    let markdown = scratch.tacho(&["summary", "run", "--format=markdown"]).exits(0).stdout;
+    assert!(markdown.contains("Energy") && !markdown.contains("briefer"), "{markdown}");
+}

@@ -1,5 +1,6 @@
 //! The rows with sparklines. Whatever stood still is left to the notes.
 
+use super::room::Room;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::board::Load;
 use crate::analysis::timeline::{Line, Timeline, Topic};
@@ -13,14 +14,16 @@ const LABEL_COLUMNS: usize = 18;
 /// A curve of temperature spans at least this, so that a degree of noise looks like noise.
 const HEAT_RANGE_C: f64 = 20.0;
 
-pub fn table(summary: &Summary, timeline: &Timeline) -> Table {
+pub fn table(summary: &Summary, timeline: &Timeline, room: Room) -> Table {
     let mut rows = Rows { timeline, table: Table::new([("", Align::Left); 3]) };
     rows.tree(summary);
     rows.system(summary);
     rows.npu(summary);
     rows.heat(summary);
     rows.clocks(summary);
-    rows.others(summary);
+    if room.lesser_curves {
+        rows.others(summary);
+    }
     rows.table
 }
 

@@ -4,9 +4,11 @@ mod curves;
 mod findings;
 mod notes;
 mod phases;
+mod room;
 mod tasks;
 
-pub use self::notes::{cautions, details};
+pub use self::notes::cautions;
+use self::room::Room;
 use super::table::Table;
 use super::text::{markdown, printable, shorten, wrap};
 use super::units;
@@ -18,40 +20,6 @@ use crate::analysis::timeline::Timeline;
 const BESIDE_CURVE: usize = 62;
 
 const SCREEN_LINES: usize = 40;
-
-/// Notes on what stood still, or is told again by a finding.
-const LESSER_NOTES: [&str; 6] = ["Traffic", "Heat", "Cooling", "Clocks", "Engines", "Sensors"];
-
-/// What a page has room for.
-#[derive(Clone, Copy)]
-struct Room {
-    processes: usize,
-    threads: usize,
-    lesser_notes: bool,
-    board_by_phase: bool,
-    /// How many findings come with their advice.
-    advised: usize,
-}
-
-impl Room {
-    const AMPLE: Room = Room {
-        processes: 5,
-        threads: 5,
-        lesser_notes: true,
-        board_by_phase: true,
-        advised: usize::MAX,
-    };
-
-    /// What gives way to findings when a screen is too short, in order.
-    const SAVINGS: [fn(Room) -> Room; 6] = [
-        |room| Room { processes: 3, threads: 3, ..room },
-        |room| Room { lesser_notes: false, ..room },
-        |room| Room { processes: 2, threads: 2, ..room },
-        |room| Room { board_by_phase: false, ..room },
-        |room| Room { processes: 1, threads: 0, ..room },
-        |room| Room { advised: 1, ..room },
-    ];
-}
 
 pub struct Page {
     pub title: String,
@@ -77,19 +45,10 @@ impl Page {
         Self::with_room(summary, timeline, Room::AMPLE)
     }
 
-    /// With as much as fits on one screen beside the findings.
+    /// With as much as fits on one screen.
     pub fn for_screen(summary: &Summary, timeline: &Timeline, columns: usize) -> Self {
-        let mut page = Self::new(summary, timeline);
-        let mut room = Room::AMPLE;
-        for save in Room::SAVINGS {
-            if summary.findings.is_empty() || page.to_text(columns).lines().count() <= SCREEN_LINES
-            {
-                break;
-            }
-            room = save(room);
-            page = Self::with_room(summary, timeline, room);
-        }
-        page
+        let page = |room| Self::with_room(summary, timeline, room);
+        page(Room::that(|room| page(room).to_text(columns).lines().count() <= SCREEN_LINES))
     }
 
     fn with_room(summary: &Summary, timeline: &Timeline, room: Room) -> Self {
@@ -101,15 +60,18 @@ impl Page {
             blocks.push(Block::Notes(findings::notes(&summary.findings, room.advised)));
         }
         let tables = [
-            curves::table(summary, timeline),
-            phases::costs(summary),
-            if room.board_by_phase { phases::board(summary) } else { Table::new([]) },
+            curves::table(summary, timeline, room),
+            phases::costs(summary, room.phases),
+            if room.board_by_phase { phases::board(summary, room.phases) } else { Table::new([]) },
             tasks::processes(summary, room.processes),
             tasks::threads(summary, room.threads),
         ];
         blocks.extend(tables.into_iter().filter(|table| !table.is_empty()).map(Block::Table));
-        let mut details = notes::details(summary, timeline);
-        details.retain(|(label, _)| room.lesser_notes || !LESSER_NOTES.contains(&label.as_str()));
+        let mut details = notes::details(summary, timeline, room.phases);
+        details.retain(|(label, _)| room.has_note(label));
+        if room.hides() {
+            details.push(("More".to_owned(), "--format markdown has what did not fit".to_owned()));
+        }
         blocks.push(Block::Notes(details));
         Page { title: title(summary), blocks }
     }
@@ -148,8 +110,13 @@ impl Page {
 
 /// The label and the words of each row of curves, for a page that has charts of its own.
 pub fn figures(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
-    let table = curves::table(summary, timeline);
+    let table = curves::table(summary, timeline, Room::AMPLE);
     table.rows().iter().map(|row| (row[0].clone(), row[2].clone())).collect()
+}
+
+/// The notes, for a page that lists every phase.
+pub fn details(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
+    notes::details(summary, timeline, usize::MAX)
 }
 
 pub fn title(summary: &Summary) -> String {

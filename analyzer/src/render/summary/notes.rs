@@ -31,7 +31,11 @@ pub fn cautions(summary: &Summary) -> Vec<String> {
     cautions.into_iter().flatten().collect()
 }
 
-pub fn details(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
+pub fn details(
+    summary: &Summary,
+    timeline: &Timeline,
+    phases_shown: usize,
+) -> Vec<(String, String)> {
     let mut notes = vec![
         ("Tasks", tasks(summary)),
         ("Memory", memory(summary)),
@@ -46,7 +50,7 @@ pub fn details(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> 
         ("Sensors", without_row(timeline, Topic::Sensors)),
         ("Running", survivors(summary)),
     ];
-    notes.splice(..0, phases::notes(summary));
+    notes.splice(..0, phases::notes(summary, phases_shown));
     let missing = summary.missing.iter().map(|it| vec![format!("{}: {}", it.source, it.reason)]);
     notes.extend(missing.take(LISTED).map(|note| ("Missing", note)));
     notes.push(("Recorder", recorder(summary)));

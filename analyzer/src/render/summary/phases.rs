@@ -7,7 +7,8 @@ use crate::render::table::Table;
 use crate::render::text::{printable, shorten};
 use crate::render::units::{self, UNKNOWN, bytes, count, counted, figures, percent, seconds};
 
-const SHOWN: usize = 12;
+/// How many names a note lists.
+const LISTED: usize = 12;
 const NAME_COLUMNS: usize = 20;
 /// How many of a phase's counts its row has room for.
 const RATES: usize = 2;
@@ -17,7 +18,7 @@ const BRIEF_S: f64 = 1.0;
 type Column<'a> = (&'a str, Align, &'a dyn Fn(&Phase) -> Option<String>);
 
 /// What each phase cost the program.
-pub fn costs(summary: &Summary) -> Table {
+pub fn costs(summary: &Summary, shown: usize) -> Table {
     let repeated =
         |phase: &Phase, time_s: Option<f64>| time_s.filter(|_| phase.count > 1).map(seconds);
     let rates = |phase: &Phase| {
@@ -28,6 +29,7 @@ pub fn costs(summary: &Summary) -> Table {
     };
     table(
         summary,
+        shown,
         &[
             ("Runs", Right, &|it| Some(count(it.count as u64))),
             ("Time", Right, &|it| Some(seconds(it.duration_s))),
@@ -41,7 +43,7 @@ pub fn costs(summary: &Summary) -> Table {
 }
 
 /// What the board did meanwhile.
-pub fn board(summary: &Summary) -> Table {
+pub fn board(summary: &Summary, shown: usize) -> Table {
     let npu = |phase: &Phase| {
         let loads =
             phase.npu.as_ref()?.cores.iter().map(|core| units::known(core.mean_pct, percent));
@@ -62,6 +64,7 @@ pub fn board(summary: &Summary) -> Table {
     };
     table(
         summary,
+        shown,
         &[
             ("NPU load", Right, &npu),
             ("NPU clock", Right, &|it| mean_hz(it, |name| name.ends_with("npu"))),
@@ -78,12 +81,12 @@ pub fn cautions(summary: &Summary) -> Option<String> {
     Some(format!("Left open, and so ending where the capture does: {open}."))
 }
 
-pub fn notes(summary: &Summary) -> [(&'static str, Vec<String>); 4] {
+pub fn notes(summary: &Summary, shown: usize) -> [(&'static str, Vec<String>); 4] {
     let (phases, markers) = (&summary.phases, &summary.markers);
     let is_brief = |phase: &Phase| phase.duration_s < BRIEF_S * phase.count as f64;
     let about_phases = [
-        (phases.len() > SHOWN)
-            .then(|| format!("{} briefer ones are in the JSON", phases.len() - SHOWN)),
+        (phases.len() > shown)
+            .then(|| format!("{} briefer ones are in the JSON", phases.len() - shown)),
         names(summary, |phase| phase.timed_by == TimedBy::Polling && is_brief(phase))
             .map(|names| format!("timed only to 50 ms, so add t= to the markers of {names}")),
         (phases.values().any(|phase| phase.npu.is_some()))
@@ -119,10 +122,10 @@ pub fn notes(summary: &Summary) -> [(&'static str, Vec<String>); 4] {
 }
 
 /// The longest phases in their own order, without the columns that none of them has.
-fn table(summary: &Summary, columns: &[Column]) -> Table {
+fn table(summary: &Summary, shown: usize, columns: &[Column]) -> Table {
     let mut phases: Vec<_> = summary.phases.iter().enumerate().collect();
     phases.sort_by(|(_, (_, a)), (_, (_, b))| b.wall_s.total_cmp(&a.wall_s));
-    phases.truncate(SHOWN);
+    phases.truncate(shown);
     phases.sort_by_key(|&(place, _)| place);
     let is_used = |(.., cell): &&Column| phases.iter().any(|(_, (_, phase))| cell(phase).is_some());
     let columns: Vec<_> = columns.iter().filter(is_used).collect();
@@ -140,8 +143,8 @@ fn table(summary: &Summary, columns: &[Column]) -> Table {
 fn names(summary: &Summary, is_meant: impl Fn(&Phase) -> bool) -> Option<String> {
     let meant = summary.phases.iter().filter(|(_, phase)| is_meant(phase));
     let mut names: Vec<_> = meant.map(|(what, _)| name(what)).collect();
-    if names.len() > SHOWN {
-        let more = names.drain(SHOWN..).len();
+    if names.len() > LISTED {
+        let more = names.drain(LISTED..).len();
         names.push(format!("{more} more"));
     }
     (!names.is_empty()).then(|| names.join(", "))
