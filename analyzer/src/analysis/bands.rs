@@ -3,18 +3,22 @@
 use crate::load::{Markers, Micros, Span};
 
 const MOST: usize = 12;
+const MOST_SHADED_STRETCHES: usize = 50;
 
 pub struct Band<'a> {
     pub name: &'a str,
     /// In order. Those of an instant last no time, unless several were joined.
     pub spans: Vec<Span>,
     pub is_phase: bool,
+    /// Before any were joined.
+    stretches: usize,
 }
 
 impl Band<'_> {
-    /// Whether to shade charts with it. A phase that comes and goes all the time would hide them.
+    /// Whether to shade charts with it. A phase that comes and goes all the time would hide them,
+    /// or, once joined, muddy the colours of the phases that it is part of.
     pub fn is_backdrop(&self) -> bool {
-        self.is_phase && self.spans.len() <= 50
+        self.is_phase && self.stretches <= MOST_SHADED_STRETCHES
     }
 }
 
@@ -25,10 +29,11 @@ pub fn bands<'a>(markers: &'a Markers, steps: &[Span]) -> Vec<Band<'a>> {
         name,
         spans: joined(phase.window.spans().iter().copied(), step),
         is_phase: true,
+        stretches: phase.window.spans().len(),
     });
     let instants = markers.instants.iter().map(|(name, times)| {
         let spans = joined(times.iter().map(|&time| Span::new(time, time)), step);
-        Band { name, spans, is_phase: false }
+        Band { name, spans, is_phase: false, stretches: times.len() }
     });
     phases.chain(instants).take(MOST).collect()
 }

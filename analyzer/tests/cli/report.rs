@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::Scratch;
+use crate::phases::{batch, run};
 use crate::scripted::{Script, about};
 use crate::summary::server;
 use crate::trace::{HOSTILE_SHOWN, hostile, with_phases};
@@ -82,4 +83,18 @@ fn names_stay_text() {
     assert!(!page.contains("<b>") && !page.contains('\x1b'));
     assert!(page.contains("SIMULATED"));
     assert_eq!(data(&page)["phases"][0]["label"], HOSTILE_SHOWN);
+}
+
+#[test]
+fn reads_and_writes_differ_in_colour_and_a_brief_repeat_shades_nothing() {
+    let mut script = Script::new(10.0);
+    let disk = script.add("disk", about!(name = "vda"));
+    disk.counter("read", "bytes", |t| 1e3 * t).counter("write", "bytes", |t| 2e3 * t);
+    let repeats = (0..100).map(|n| 0.1 * f64::from(n)).flat_map(|t| run("batch", t, t + 0.099));
+    script.event(10.0, "markers", batch(run("serve", 0.0, 10.0).into_iter().chain(repeats)));
+    let data = data(&page(script));
+    assert_eq!([0, 1].map(|at| &data["phases"][at]["is_shaded"]), [true, false]);
+    let mut charts = data["charts"].as_array().unwrap().iter();
+    let disk = &charts.find(|it| it["lines"][1]["label"] == "vda write").unwrap()["lines"];
+    assert_ne!(disk[0]["colour"], disk[1]["colour"]);
 }
