@@ -58,6 +58,28 @@ fn threads_that_share_a_core_starve_unless_they_sleep() {
 }
 
 #[test]
+fn a_spinning_thread_holds_up_a_waiting_npu_and_a_sleeping_one_does_not() {
+    let scratch = Scratch::new();
+    scratch.write("root/sys/kernel/debug/rknpu/load", "NPU load:  Core0: 12%, Core1:  9%,\n");
+    let kinds = |capture, script| {
+        let command = ["timeout", "6", "sh", "-c", script];
+        let options = ["-o", capture, "--sysroot", "root", "--"];
+        scratch.record(&[&options[..], &command].concat()).exits(124);
+        let findings = recorded(&scratch, capture, &["data_loss"]);
+        findings.iter().map(|it| it["kind"].clone()).collect::<Vec<_>>()
+    };
+    let (spinning, sleeping) = thread::scope(|scope| {
+        let sleeping = scope.spawn(|| kinds("sleep", "sleep 60"));
+        (kinds("spin", "while :; do :; done"), sleeping.join().unwrap())
+    });
+    assert_eq!(sleeping, [] as [Value; 0]);
+    // On a busy machine the thread gets no core to saturate, and that is the finding.
+    let had_a_core = scratch.summary("spin", &[])["cpu"]["mean_pct"].as_f64() > Some(75.0);
+    let found = |kind: &str| spinning.iter().any(|it| it == kind);
+    assert!(found("cpu_bound") || (found("cpu_starved") && !had_a_core), "{spinning:?}");
+}
+
+#[test]
 fn death_by_a_signal_is_found_and_failure_is_not() {
     let scratch = Scratch::new();
     let run = |capture, script| {
