@@ -45,15 +45,8 @@ pub fn peak<'a>(lines: impl IntoIterator<Item = &'a Line>) -> f64 {
 
 /// For each line, its place in the palette. A limit has the colour of what it limits.
 pub fn colours<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Vec<&'static str> {
-    let (mut by_key, mut places) = (std::collections::HashMap::new(), 0..);
-    let colour = |line: &'a Line| {
-        // A disk's reads and writes are two lines of one key.
-        let limited = by_key.get(&line.key).copied().filter(|_| line.is_limit);
-        let place = limited.or_else(|| places.next()).unwrap_or(0);
-        by_key.insert(&line.key, place);
-        PALETTE[place % PALETTE.len()]
-    };
-    lines.into_iter().map(colour).collect()
+    let mut keys = indexmap::IndexSet::new();
+    lines.into_iter().map(|line| PALETTE[keys.insert_full(&line.key).0 % PALETTE.len()]).collect()
 }
 
 /// Four figures, which is finer than any screen and keeps the data small.
