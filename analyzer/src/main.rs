@@ -7,6 +7,8 @@ mod allocs;
 mod analysis;
 mod batch;
 mod commands;
+#[cfg(test)]
+mod fuzz;
 mod heap;
 mod input;
 mod load;

@@ -6,6 +6,8 @@
 mod board;
 mod clock;
 mod cost;
+#[cfg(test)]
+mod fuzz;
 mod kernel_file;
 mod launch;
 #[cfg(feature = "manuals")]
