@@ -51,8 +51,8 @@ pub fn seconds(seconds: f64) -> String {
         size if size < 0.0009995 => format!("{:.0} µs", seconds * 1e6),
         size if size < 0.9995 => format!("{} ms", figures(seconds * 1e3)),
         size if size < 600.0 => format!("{} s", figures(seconds)),
-        size if size < 3599.5 => format!("{} min {} s", whole / 60, whole.abs() % 60),
-        _ => format!("{} h {} min", whole / 3600, whole.abs() % 3600 / 60),
+        size if size < 3599.5 => format!("{} min {} s", whole / 60, whole.unsigned_abs() % 60),
+        _ => format!("{} h {} min", whole / 3600, whole.unsigned_abs() % 3600 / 60),
     }
 }
 
@@ -127,6 +127,7 @@ mod tests {
             [0.00002, 0.05, 0.9999, 14.51, 754.0, 86400.0].map(seconds),
             ["20 µs", "50.0 ms", "1.00 s", "14.5 s", "12 min 34 s", "24 h 0 min"]
         );
+        assert_eq!(seconds(-1e30), "-2562047788015215 h 30 min", "it stops at -2^63 s");
         assert_eq!([0.0, 0.26, 199.6].map(percent), ["0%", "0.3%", "200%"]);
         assert_eq!([999, 1000, 1234567].map(count), ["999", "1,000", "1,234,567"]);
     }
