@@ -63,6 +63,8 @@ fn crc(bytes: &[u8]) -> u32 {
 struct Spoiler<'a> {
     dice: &'a mut Dice,
     rarity: usize,
+    /// One bad column has the capture refused, which would hide every other fault in it.
+    spares_columns: bool,
 }
 
 impl Spoiler<'_> {
@@ -75,6 +77,9 @@ impl Spoiler<'_> {
     }
 
     fn attributes(&mut self, good: &Attributes) -> Attributes {
+        if self.spares_columns && good.bytes("flags").is_some() {
+            return good.clone();
+        }
         good.iter().fold(Attributes::new(), |bad, (name, value)| match value {
             _ if self.strikes() && self.dice.one_in(3) => bad,
             Value::Int(number) => bad.with(name, self.number(*number)),
@@ -85,13 +90,13 @@ impl Spoiler<'_> {
 
     fn markers(&mut self, time_us: i64) -> Attributes {
         let mut batch = MarkerBatch::default();
-        for step in 0..self.dice.below(6) as i64 {
+        for step in 0..*self.dice.pick(&[0, 1, 2, 3, 5, 5, 8, 400]) {
             let count = Verb::Count(self.number(1) as u64);
             batch.push(Marker {
                 verb: *self.dice.pick(&[Verb::Begin, Verb::End, Verb::Mark, count]),
                 name: self.dice.pick(&["decode", "decode", "tokens", ""]).as_bytes(),
                 id: self.dice.one_in(4).then_some(b"1"),
-                time_us: self.number(time_us + step),
+                time_us: self.number(time_us.saturating_add(step)),
                 stamp: *self.dice.pick(&[Stamp::Writer, Stamp::Polled]),
                 cpu_us: Some(self.number(time_us)).filter(|_| self.dice.one_in(2)),
             });
@@ -106,7 +111,7 @@ pub fn absurd(dice: &mut Dice, segments: &[Segment]) -> Vec<u8> {
     let (rarity, rows) = (*dice.pick(&[2, 8, 40, 400]), *dice.pick(&[1, 2, 5, 12, 30]));
     let step_us = *dice.pick(&[0, 1, 100_000, 1_000_000, 1_000_000, 60_000_000, 1 << 40, 1 << 54]);
     let sparseness = *dice.pick(&[1, 1, 2, 8]);
-    let mut bad = Spoiler { dice, rarity };
+    let mut bad = Spoiler { spares_columns: !dice.one_in(10), dice, rarity };
 
     let mut now_us = bad.number(seed.start_us);
     let mut writer = Writer::new(1, now_us, bad.attributes(&seed.metadata)).unwrap();
@@ -145,7 +150,7 @@ pub fn absurd(dice: &mut Dice, segments: &[Segment]) -> Vec<u8> {
             }
         }
         let kind = *bad.dice.pick(&["markers", "markers", "markers_restated"]);
-        writer.event(now_us, kind, None, bad.markers(now_us.min(i64::MAX - 8)));
+        writer.event(now_us, kind, None, bad.markers(now_us));
         let events = &bad.dice.pick(segments).events;
         let event = bad.dice.pick(events);
         let of = event.entity.and_then(|entity| entities.get(&entity).copied());

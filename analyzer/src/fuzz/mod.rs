@@ -48,6 +48,7 @@ fn captures() {
             "plot bad.tacho --threads",
             "report bad.tacho -o -",
             "export bad.tacho -o tables --format csv",
+            "batch bad.tacho -o set",
             "diff good.tacho bad.tacho --all",
             "check bad.tacho --baseline bad.tacho --max-increase cpu.total_s=5% --junit -",
         ];
