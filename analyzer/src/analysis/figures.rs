@@ -48,12 +48,16 @@ pub fn user_share(task: &Entity, over: impl Over) -> f64 {
 /// The larger of a process's or a tree's sampled RSS and the high-water marks that it set.
 pub fn peak_rss(entity: &Entity) -> Option<f64> {
     let marks = entity.rss_marks.iter().map(|&(_, bytes)| bytes);
-    marks.chain(entity.stats("rss").map(|rss| rss.max)).reduce(f64::max)
+    largest_rss(marks.chain(entity.stats("rss").map(|rss| rss.max)))
+}
+
+/// No program runs in no memory. Readings of zero are from before it came or after it went, so
+/// by themselves they say nothing of its peak.
+pub fn largest_rss(readings: impl Iterator<Item = f64>) -> Option<f64> {
+    readings.filter(|&bytes| bytes > 0.0).reduce(f64::max)
 }
 
 /// A tree has no high-water mark of its own, but those of its processes catch a spike.
 pub fn tree_peak_rss(recording: &Recording) -> Option<f64> {
-    let peaks = recording.all("tree").chain(recording.all("process")).filter_map(peak_rss);
-    // A command that was over by the first sample had memory all the same.
-    peaks.reduce(f64::max).filter(|&peak| peak > 0.0 || recording.all("process").next().is_none())
+    recording.all("tree").chain(recording.all("process")).filter_map(peak_rss).reduce(f64::max)
 }

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::selection::Narrowing;
+use crate::analysis::compare::ending::Ending;
 use crate::analysis::compare::runs::{Run, Side};
 use crate::analysis::summary::Summary;
 use crate::load::{self, Capture, Loss};
@@ -93,12 +94,18 @@ pub fn read(paths: &[PathBuf], narrowing: &Narrowing) -> Result<Side> {
 }
 
 fn run(capture: &Capture, narrowing: &Narrowing) -> Result<Run> {
-    let summarise = |window| Run::new(&Summary::new(capture, &capture.load(window)?));
-    match narrowing.window(capture)? {
-        Some(window) => summarise(&window),
+    let (window, whole) = (narrowing.window(capture)?, capture.whole());
+    let recording = capture.load(window.as_ref().unwrap_or(&whole))?;
+    let summary = Summary::new(capture, &recording);
+    let ending = match &summary.exit {
+        Some(exit) => Ending::of_launched(exit),
+        None if recording.window.spans() == whole.spans() => Ending::of_watched(&recording),
+        None => Ending::of_watched(&capture.load(&whole)?),
+    };
+    let run = Run::new(&summary, ending)?;
+    match window {
+        Some(_) => Ok(run),
         // Passing over it would hide a run that crashed before it got that far.
-        None => {
-            Ok(summarise(&capture.whole())?.without_figures(&narrowing.explain_absence(capture)?))
-        }
+        None => Ok(run.without_figures(&narrowing.explain_absence(capture)?)),
     }
 }

@@ -5,6 +5,7 @@ mod check;
 mod diff;
 mod keys;
 mod reports;
+mod targets;
 
 use std::hash::{BuildHasher, RandomState};
 

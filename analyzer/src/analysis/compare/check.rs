@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::budget::Budget;
 use super::conditions;
@@ -79,7 +80,7 @@ impl Check {
 fn health(side: &Side, if_failed: Verdict) -> Judgement {
     const NAMED: usize = 3;
     let (failed, others): (Vec<_>, Vec<_>) =
-        side.runs.iter().partition(|run| run.failure.is_some());
+        side.runs.iter().partition(|run| run.ending.is_failure());
     let mut troubles: Vec<_> =
         failed.iter().chain(&others).flat_map(|run| run.troubles()).collect();
     if troubles.is_empty() {
@@ -122,13 +123,18 @@ fn forbid(kind: &str, runs: &[Run]) -> Outcome {
 
 /// One budget may serve boards and servers, so a finding about hardware that isn't there passes.
 fn blind_spot(kind: &str, run: &Run) -> Option<String> {
-    let (part, what) = match kind {
-        "throttled" => ("thermal", "temperatures"),
-        "clock_low" => ("clocks", "clocks"),
-        "cpu_bound" | "npu_one_core" => ("npu", "NPU load"),
-        "memory_growth" | "little_core" => ("programs", "processes"),
-        _ => return None,
+    let needs: &[(&str, &str)] = match kind {
+        "throttled" => &[("/thermal", "temperatures")],
+        "clock_low" => &[("/clocks", "clocks")],
+        "cpu_bound" => &[("/npu", "NPU load"), ("/programs", "processes")],
+        "npu_one_core" => &[("/npu", "NPU load")],
+        "cpu_starved" => &[("/cpu/wait_s", "figure for waiting")],
+        "memory_growth" => &[("/memory/growth_bytes_per_s", "readings of the target's memory")],
+        "killed" | "little_core" => &[("/programs", "processes")],
+        _ => &[],
     };
-    let is_blind = run.summary[part].as_object().is_none_or(|part| part.is_empty());
-    is_blind.then(|| format!("{} has no {what}, so this could not have been found", run.name))
+    let is_empty = |part: &Value| part.is_null() || part.as_object().is_some_and(Map::is_empty);
+    let (_, what) =
+        needs.iter().find(|(path, _)| run.summary.pointer(path).is_none_or(is_empty))?;
+    Some(format!("{} has no {what}, so this could have gone unnoticed", run.name))
 }

@@ -8,6 +8,7 @@ mod catalogue;
 pub mod check;
 mod conditions;
 pub mod diff;
+pub mod ending;
 pub mod key;
 pub mod limit;
 pub mod measure;

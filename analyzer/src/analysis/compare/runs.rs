@@ -4,38 +4,30 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::ending::Ending;
 use super::key::Key;
 use crate::analysis::figures::tidy;
 use crate::analysis::summary::Summary;
-use crate::render::units;
 
 pub struct Run {
     pub name: String,
     /// The summary, with `threads` and `programs` added: ids differ between runs, but names last.
     pub summary: Value,
-    /// How the target failed, if it did.
-    pub failure: Option<String>,
+    pub ending: Ending,
     /// Why this may not be all of the run.
     pub doubt: Option<String>,
 }
 
 impl Run {
-    pub fn new(summary: &Summary) -> Result<Run> {
+    pub fn new(summary: &Summary, ending: Ending) -> Result<Run> {
         let mut json = serde_json::to_value(summary)?;
         let processes = || summary.processes.iter();
         let threads = processes().flat_map(|process| &process.threads);
         json["threads"] = by_name(threads.map(|it| (&it.name, it.cpu_s, None)));
         json["programs"] = by_name(processes().map(|it| (&it.name, it.cpu_s, it.peak_rss_bytes)));
         let name = summary.capture.name.clone();
-        let mut run = Run { name, summary: json, failure: None, doubt: doubt(summary) };
-        run.failure = match summary.exit.as_ref().map(|exit| (exit.code, exit.signal)) {
-            Some((_, Some(signal))) => Some(format!("was killed by {}", units::signal(signal))),
-            Some((Some(code), _)) if code != 0 => Some(format!("exited with status {code}")),
-            Some(_) => None,
-            // Only a parent learns an exit status, but a kill may leave other traces.
-            None => run.finding("killed").map(|_| "was killed".to_owned()),
-        };
-        Ok(run)
+        let doubt = incompleteness(summary).or_else(|| ending.doubt().map(str::to_owned));
+        Ok(Run { name, summary: json, ending, doubt })
     }
 
     /// For a run that has nothing in the part asked for. How it ended still counts.
@@ -69,20 +61,15 @@ impl Run {
 
     /// What went wrong with it, in a sentence each.
     pub fn troubles(&self) -> impl Iterator<Item = String> {
-        let failure = self.failure.iter().map(|how| format!("{}: the target {how}", self.name));
-        failure.chain(self.doubt.iter().map(|why| format!("{}: {why}", self.name)))
+        let troubles = self.ending.trouble().into_iter().chain(self.doubt.clone());
+        troubles.map(|trouble| format!("{}: {trouble}", self.name))
     }
 }
 
-fn doubt(summary: &Summary) -> Option<String> {
+fn incompleteness(summary: &Summary) -> Option<String> {
     let capture = &summary.capture;
-    if !capture.complete {
-        let loss = capture.losses.last().map_or("the rest is in other files", String::as_str);
-        return Some(format!("the capture is incomplete ({loss})"));
-    }
-    let exit = summary.exit.as_ref()?;
-    (exit.code.is_none() && exit.signal.is_none())
-        .then(|| "the recording ended before the command did, which may have failed".to_owned())
+    let loss = capture.losses.last().map_or("the rest is in other files", String::as_str);
+    (!capture.complete).then(|| format!("the capture is incomplete ({loss})"))
 }
 
 /// For each name: how many tasks had it, their CPU time together, and the largest peak RSS.

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::catalogue;
+use super::ending::Ending;
 use super::key::Key;
 use super::limit::{Amount, Limit};
 use super::noise::{Shift, Spread};
@@ -77,9 +78,9 @@ pub(super) fn against_baseline(
     let rests_on_high = is_broken == is_upper;
     let of_new = new_runs.iter().find_map(|run| objection(run, key, rests_on_high, is_broken));
     let of_base = || {
-        base_runs.iter().find_map(|run| match run.failure {
-            Some(_) => Some(format!("the target failed in {}", run.name)),
-            None => objection(run, key, !rests_on_high, false),
+        base_runs.iter().find_map(|run| match run.ending {
+            Ending::Failed(_) => Some(format!("the target failed in {}", run.name)),
+            _ => objection(run, key, !rests_on_high, false),
         })
     };
     match (of_new.or_else(of_base), verdict) {

@@ -20,6 +20,7 @@ mod throttled;
 
 use self::evidence::{Heat, Steps};
 pub use self::finding::{Finding, Kind};
+pub use self::killed::find as killed;
 use crate::load::{Loss, Recording};
 
 /// At most one of each kind, in the order of [`Kind`].

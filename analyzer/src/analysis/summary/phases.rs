@@ -5,7 +5,7 @@ use serde::Serialize;
 use tachograph_schema::Stamp;
 
 use super::board::{Clock, Heat, Npu};
-use crate::analysis::figures::{Over, tidy, whole};
+use crate::analysis::figures::{Over, largest_rss, tidy, whole};
 use crate::analysis::names::{each, named};
 use crate::load::{self, Faults, Micros, Recording, Run, Track, Unit, Window, seconds};
 
@@ -184,7 +184,7 @@ impl<'a> Shared<'a> {
             cpu_from: (own_cpu_s.and(Some(CpuFrom::Writer)))
                 .or(tree_cpu_s.and(Some(CpuFrom::Samples))),
             tree_cpu_s,
-            peak_rss_bytes: rss.reduce(f64::max).map(whole),
+            peak_rss_bytes: largest_rss(rss).map(whole),
             counts: counts.collect(),
             npu: Npu::new(recording, over),
             thermal: each(recording, "thermal", |zone| {

@@ -61,11 +61,16 @@ pub struct Memory {
 impl Memory {
     pub fn new(recording: &Recording) -> Self {
         let Some(tree) = recording.the("tree") else { return Memory::default() };
+        let swap = tree.stats("swap");
+        // The sums over a tree that no sample caught alive are zero, whatever it used.
+        let was_sampled = [tree.stats("rss"), swap].iter().flatten().any(|sum| sum.max > 0.0);
         Memory {
             peak_rss_bytes: tree_peak_rss(recording).map(whole),
             peak_pss_bytes: memory::peak(recording).map(|peak| whole(peak.stats.max)),
-            peak_swap_bytes: tree.stats("swap").map(|swap| whole(swap.max)),
-            growth_bytes_per_s: tree.track("rss").and_then(trend::growth).map(whole),
+            peak_swap_bytes: swap.filter(|_| was_sampled).map(|swap| whole(swap.max)),
+            growth_bytes_per_s: (tree.track("rss").filter(|_| was_sampled))
+                .and_then(trend::growth)
+                .map(whole),
             minor_faults: tree.total("minor_faults").map(whole),
             major_faults: tree.total("major_faults").map(whole),
             classes: memory::courses(recording),

@@ -1,0 +1,82 @@
+//! Targets that were watched rather than launched, or that no sample caught.
+
+use serde_json::Value;
+use tachograph_schema::Attributes;
+
+use crate::harness::Scratch;
+use crate::scripted::{Script, about};
+
+/// Four seconds of watching a process of 20 MiB.
+fn watched(about: Attributes, ends_s: f64) -> Vec<u8> {
+    let mut script = Script::new(4.0);
+    script.add("tree", about!()).counter("cpu", "us", |t| 1e5 * t);
+    let process = script.add("process", about.with("pid", 7).with("name", "server"));
+    process.lives(0.0, ends_s).gauge("rss", "kib", |_| 20_480.0);
+    script.bytes()
+}
+
+#[test]
+fn the_end_of_a_watched_target_counts_whatever_time_is_judged() {
+    let scratch = Scratch::new();
+    for (about, ends_s, status, words) in [
+        (about!(root = 1), 9.0, 0, "PASS"),
+        (about!(root = 1, exit_code = 0), 3.0, 0, "PASS"),
+        (about!(exit_code = 4), 3.0, 0, "PASS"),
+        (about!(root = 1, exit_code = 4), 3.0, 1, "exited with status 4"),
+        (about!(root = 1, signal = 11), 3.0, 1, "was killed by SIGSEGV"),
+        (about!(root = 1), 3.0, 3, "may have crashed"),
+    ] {
+        scratch.write("run", watched(about, ends_s));
+        for narrowing in ["", " --to 1"] {
+            scratch.check(&format!("run --max cpu.total_s=1{narrowing}")).exits(status).says(words);
+        }
+        scratch.check("run --max cpu.mean_pct=5").exits(1);
+    }
+}
+
+#[test]
+fn a_name_that_matched_nothing_passes_no_limit() {
+    let scratch = Scratch::new();
+    scratch.record(&["-o", "run", "--name", "no-such-program", "-d", "0.2"]).exits(0);
+    scratch.check("run --max cpu.total_s=1").exits(3).says("no process of the target");
+}
+
+#[test]
+fn memory_that_no_sample_caught_is_unknown() {
+    let scratch = Scratch::new();
+    let mut script = Script::new(1.0);
+    script.metadata = about!(mode = "launch", simulated = 1);
+    script.add("tree", about!()).gauge("rss", "kib", |_| 0.0).gauge("swap", "kib", |_| 0.0);
+    script.event(1.0, "exit", about!(code = 0));
+    scratch.write("missed", script.bytes());
+    let memory = &scratch.summary("missed", &[])["memory"];
+    for key in ["peak_rss_bytes", "peak_swap_bytes", "growth_bytes_per_s"] {
+        assert_eq!(memory[key], Value::Null, "{key}");
+        scratch.check(&format!("missed --max memory.{key}=1")).exits(3).says("has no value");
+    }
+    scratch.check("missed --forbid memory_growth").exits(0).says("could have gone unnoticed");
+
+    // Whether a sample catches this one is chance. It never fits in a byte.
+    scratch.record(&["-o", "brief", "--", "sh", "-c", "exit 0"]).exits(0);
+    let status = scratch.check("brief --max memory.peak_rss_bytes=1").status;
+    assert!(matches!(status, Some(1 | 3)), "{status:?}");
+}
+
+#[test]
+fn each_kind_of_finding_can_be_forbidden_by_itself() {
+    let scratch = Scratch::new();
+    let mut script = Script::new(20.0);
+    script.metadata = about!(mode = "launch", simulated = 1);
+    (script.add("tree", about!()))
+        .counter("cpu", "us", |t| 0.3e6 * t)
+        .counter("wait", "us", |t| 0.7e6 * t)
+        .gauge("rss", "kib", |t| 102_400.0 + 2048.0 * t);
+    script.event(20.0, "exit", about!(code = 0));
+    scratch.write("run", script.bytes());
+    let absent = "killed throttled clock_low paging cpu_bound little_core npu_one_core data_loss";
+    for (kinds, status) in [("cpu_starved memory_growth", 1), (absent, 0)] {
+        for kind in kinds.split(' ') {
+            scratch.check(&format!("run --forbid {kind}")).exits(status);
+        }
+    }
+}
