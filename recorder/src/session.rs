@@ -18,7 +18,7 @@ use crate::recording::Recording;
 use crate::sink::{Rotation, Sink, Store};
 use crate::source::{Presence, Source};
 use crate::sys::signals::{Signal, Signals};
-use crate::sys::{children, inherited};
+use crate::sys::{children, code, inherited};
 use crate::system::System;
 use crate::target::Target;
 use crate::tasks::{self, Exit, Tree};
@@ -39,6 +39,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let mut recording = start_recording(options, metadata, store)?;
     recording.marks = Marks::open(options)?;
     let mut session = Session::start(options, signals, &mut recording)?;
+    code::release();
 
     let reason = if options.once { "once" } else { session.record(options, &mut recording) };
     let (sink, mut marks) = recording.finish(session.target(), reason);

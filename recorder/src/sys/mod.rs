@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod children;
+pub mod code;
 pub mod inherited;
 pub mod signals;
 
