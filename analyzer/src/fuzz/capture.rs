@@ -163,7 +163,8 @@ pub fn absurd(dice: &mut Dice, segments: &[Segment]) -> Vec<u8> {
             writer.seal(bad.number(now_us), &mut capture).unwrap();
         }
     }
-    let exit = Attributes::new().with(bad.dice.pick(&["code", "signal"]), bad.number(9));
+    let how = if bad.dice.one_in(2) { "code" } else { "signal" };
+    let exit = Attributes::new().with(how, bad.number(9));
     writer.event(now_us, "exit", None, exit);
     let close = if bad.dice.one_in(4) { Writer::seal } else { Writer::finish };
     close(&mut writer, bad.number(now_us), &mut capture).unwrap();
