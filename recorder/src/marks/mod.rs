@@ -90,13 +90,12 @@ impl Marks {
             log().with_context(|| format!("cannot use --watch-log {}", path.display()))
         });
         let logs = logs.collect::<Result<Vec<_>>>()?;
-        let is_streamed = options.output.as_ref().is_some_and(|path| path.as_os_str() == "-");
         let file = match &options.marks {
             Some(path) => {
                 let file = || Ok::<_, anyhow::Error>(follow(MarkerFile::named(locate(path)?)?)?);
                 Some(file().with_context(|| format!("cannot use --marks {}", path.display()))?)
             }
-            None if is_launch => (MarkerFile::temporary(is_streamed).and_then(follow))
+            None if is_launch => (MarkerFile::temporary(options.is_streamed()).and_then(follow))
                 .inspect_err(|error| {
                     messages::note(format_args!(
                         "not recording markers: cannot make a temporary file: {error}. Set TMPDIR, \

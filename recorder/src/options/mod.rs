@@ -62,7 +62,7 @@ pub struct Options {
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
-    /// Replace an existing capture
+    /// Replace whatever file -o names
     #[arg(long)]
     pub force: bool,
 
@@ -74,7 +74,7 @@ pub struct Options {
     #[arg(long = "system-interval", value_name = "T", value_parser = quantity::time_us)]
     system_interval_us: Option<i64>,
 
-    /// Stop recording after this long. A launched command is still waited for
+    /// Stop recording after this long. The recorder then stays until a launched command ends
     #[arg(short, long = "duration", value_name = "T", value_parser = quantity::time_us)]
     pub duration_us: Option<i64>,
 
@@ -201,14 +201,28 @@ pub enum Mode {
 impl Options {
     /// Exits over the bad usage that clap cannot see for itself.
     pub fn checked(self) -> Self {
-        for (index, sensor) in self.sensors.iter().enumerate() {
-            if self.sensors[..index].iter().any(|earlier| earlier.name == sensor.name) {
-                let name = crate::messages::spelled_out(&sensor.name);
-                let message = format!("--sensor {name} is given twice\n");
-                clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
-            }
+        if let Some(mistake) = self.mistake() {
+            clap::Error::raw(ErrorKind::ArgumentConflict, mistake + "\n").exit();
         }
         self
+    }
+
+    fn mistake(&self) -> Option<String> {
+        // clap lets any other target stand in for a required command.
+        if self.repeat.is_some() && self.command.is_empty() {
+            return Some("--repeat needs a command to launch, after --".to_owned());
+        }
+        if self.is_streamed() && (self.rotates() || self.repeat.is_some()) {
+            return Some("--rotate, --keep and --repeat need a folder, not -o -".to_owned());
+        }
+        let (_, twice) = self.sensors.iter().enumerate().find(|&(index, sensor)| {
+            self.sensors[..index].iter().any(|earlier| earlier.name == sensor.name)
+        })?;
+        Some(format!("--sensor {} is given twice", crate::messages::spelled_out(&twice.name)))
+    }
+
+    pub fn is_streamed(&self) -> bool {
+        self.output.as_ref().is_some_and(|path| path.as_os_str() == "-")
     }
 
     pub fn mode(&self) -> Mode {

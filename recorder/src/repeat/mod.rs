@@ -56,7 +56,6 @@ pub fn run(options: &Options, runs: u32) -> Result<Outcome> {
 
 fn prepare_folder(options: &Options, runs: u32) -> Result<NumberedFiles> {
     let folder = options.output.clone().unwrap_or_else(|| sink::new_name(""));
-    ensure!(folder != Path::new("-"), "--repeat needs a folder, not -o -");
     let cannot = format!("cannot use {} as a folder of captures", folder.display());
     fs::create_dir_all(&folder).with_context(|| cannot.clone())?;
     let files = NumberedFiles { folder, prefix: "run", digits: 3 };

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::file::CaptureFile;
 use super::folder::Folder;
@@ -28,8 +28,7 @@ impl Store {
         }
         let suffix = if options.rotates() { "" } else { ".tacho" };
         let path = options.output.clone().unwrap_or_else(|| new_name(suffix));
-        if path == Path::new("-") {
-            ensure!(!options.rotates(), "--rotate and --keep need a folder, not -o -");
+        if options.is_streamed() {
             return Ok(Store { name: "stdout".into(), place: Place::File(CaptureFile::stdout()?) });
         }
         if !options.rotates() {

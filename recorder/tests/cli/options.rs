@@ -90,6 +90,9 @@ fn bad_usage_is_refused_before_anything_is_written() {
         "--keep 5",
         "--repeat 2",
         "--repeat 0 -- true",
+        "--repeat 2 --all",
+        "--repeat 2 -o - -- true",
+        "--keep 1MiB -o -",
         "--warmup 1 -- true",
         "--cool-timeout 1",
     ] {
