@@ -20,8 +20,13 @@ impl Moment {
     pub fn parse(text: &str) -> Result<Moment, String> {
         let text = text.trim();
         let bare = text.parse::<f64>().ok().filter(|seconds| seconds.is_finite());
-        let with_unit =
-            || text.to_lowercase().parse::<SignedDuration>().ok().map(|d| d.as_secs_f64());
+        let with_unit = || {
+            let text = text.to_lowercase();
+            // jiff refuses days, since those of a calendar differ in length.
+            let days = text.strip_suffix('d').and_then(|days| days.trim().parse::<f64>().ok());
+            let days = days.filter(|days| days.is_finite()).map(|days| days * 86_400.0);
+            days.or_else(|| text.parse::<SignedDuration>().ok().map(|it| it.as_secs_f64()))
+        };
         let local = || text.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
         match bare.or_else(with_unit) {
             Some(seconds) if seconds < 0.0 => Err("times count up from the start".to_owned()),
@@ -201,7 +206,9 @@ mod tests {
 
     #[test]
     fn times_are_seconds_or_have_a_unit_or_are_dates() {
-        for (text, us) in [("1.5", 1_500_000), ("100ms", 100_000), ("1.5M", 90_000_000)] {
+        for (text, us) in
+            [("1.5", 1_500_000), ("100ms", 100_000), ("1.5M", 90_000_000), ("0.5d", 43_200_000_000)]
+        {
             assert_eq!(Moment::parse(text), Ok(Moment::SinceStart(us)), "{text}");
         }
         let date = Timestamp::from_second(86_400 - 3_600).unwrap();
