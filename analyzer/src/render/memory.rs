@@ -191,8 +191,8 @@ fn residence(model: &Residence) -> String {
 
 fn notes(Memory { reading, run, .. }: &Memory) -> Vec<String> {
     let mut notes = vec![
-        "The kernel labels neither malloc arenas nor thread stacks: they, and large blocks from \
-         malloc, are anonymous. The heap is the main arena, and the stack the main thread's."
+        "The heap is malloc's main arena, and the stack the main thread's. Other malloc arenas, \
+         large blocks and thread stacks count as anonymous: the kernel gives them no label."
             .to_owned(),
     ];
     let lacks_trend =

@@ -63,9 +63,7 @@ fn one_capture_gives_both_tables() {
 #[test]
 fn the_text_keeps_names_harmless_and_says_what_the_kernel_hides() {
     let text = recorded(&[]).tacho(&["memory", "run.tacho"]).exits(0).stdout;
-    for words in
-        ["SIMULATED", "49.0 MiB RSS", "/data/caf\\xe9 ", "neither malloc arenas", "not added"]
-    {
+    for words in ["SIMULATED", "49.0 MiB RSS", "/data/caf\\xe9 ", "thread stacks", "not added"] {
         assert!(text.replace('\n', " ").contains(words), "no {words:?} in:\n{text}");
     }
     assert!(!text.contains('\x1b'));

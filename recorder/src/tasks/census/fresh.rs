@@ -26,7 +26,7 @@ pub struct Fresh {
 }
 
 impl Counter {
-    /// Gives each pid twice running, since the number moves before the task exists.
+    /// Gives each pid twice running: the kernel hands one out before /proc shows its task.
     /// Gives nothing where that can't be known.
     pub fn advance(&mut self, round: &mut Round) -> Option<Fresh> {
         // The number is that of the reader's namespace, whichever /proc it is read from.
