@@ -143,8 +143,24 @@ impl Drawing<'_> {
         self.add(Topic::Memory, "Memory", Unit::Bytes, memory.into_iter().flatten());
 
         let classes = self.recording.rss_by_class().map(|(class, rss)| self.track(class, rss));
-        let classes: Vec<_> = classes.filter(Line::is_ever_above_zero).collect();
+        let mut classes: Vec<_> = classes.filter(Line::is_ever_above_zero).collect();
+        classes.extend(tree.track("rss").and_then(|rss| self.unclassified(rss, &classes)));
         self.add(Topic::Classes, "RSS by class", Unit::Bytes, classes);
+    }
+
+    /// Maps are read far less often than RSS. Without this line, the memory of a process that has
+    /// no reading yet would look like a fall in its classes.
+    fn unclassified(&self, rss: &Track, classes: &[Line]) -> Option<Line> {
+        const NOTICEABLE: f64 = 0.1;
+        let rest = |(index, &step): (usize, &Span)| {
+            let classified: f64 =
+                classes.iter().filter_map(|it| it.values[index]).map(Stats::mean).sum();
+            let rest = read_during(rss, step)?.mean() - classified;
+            Some(Stats::level(rest.max(0.0), step.length()))
+        };
+        let values = self.steps.iter().enumerate().map(rest).collect();
+        let line = Line { values, ..self.line("not read yet", |_| None) };
+        (!classes.is_empty() && line.stats()?.max > NOTICEABLE * rss.stats()?.max).then_some(line)
     }
 
     /// A spike between samples shows only in a high-water mark. The tree's own marks are left out:

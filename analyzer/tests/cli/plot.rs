@@ -195,3 +195,16 @@ fn the_log_replaces_neither_the_capture_nor_another_output() {
     scratch.tacho(&["plot", "run.tacho", "--log", "run.tacho"]).fails_with(&["is the input"]);
     scratch.tacho(&["plot", "run.tacho", "--log", "cpu.png"]).fails_with(&["is taken"]);
 }
+
+#[test]
+fn memory_without_a_reading_of_its_maps_is_drawn_as_that() {
+    for (heap_kib, is_drawn) in [(1000.0, false), (400.0, true)] {
+        let mut script = Script::new(5.0);
+        script.add("tree", about!()).gauge("rss", "kib", |_| 1000.0);
+        script.add("map_class", about!(class = "heap")).gauge("rss", "kib", move |_| heap_kib);
+        let scratch = Scratch::new();
+        scratch.write("run.tacho", script.bytes());
+        scratch.tacho(&["plot", "run.tacho", "-o", "."]).exits(0);
+        assert_eq!(scratch.read("plot-overview.gnuplot").contains("not read yet"), is_drawn);
+    }
+}
