@@ -17,6 +17,7 @@ mod messages;
 mod model;
 mod output;
 mod render;
+mod words;
 
 use std::io;
 use std::process::ExitCode;

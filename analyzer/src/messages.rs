@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use crate::render::text::printable;
+use crate::words::text::printable;
 
 pub fn error(error: &anyhow::Error) {
     note(format_args!("error: {error:#}"));

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::measurement::Field;
 use super::profile::Profile;
 use crate::render::table::{Align, Table};
-use crate::render::text::shorten;
-use crate::render::units;
+use crate::words::text::shorten;
+use crate::words::units;
 
 const LABEL_COLUMNS: usize = 80;
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::json::Json;
 use super::measurement::{Field, Measurement};
 use crate::input::{self, Input};
-use crate::render::text::decode;
+use crate::words::text::decode;
 
 const NOT_A_PROFILE: &str = "it is not the JSON that `edmModuleAllocMonitorAnalyze.py -j` writes";
 

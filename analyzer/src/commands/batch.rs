@@ -15,9 +15,9 @@ use crate::batch::{Batch, Draft, Entry, Fingerprint, Inputs, Listed, Shard, Stor
 use crate::load::{self, Capture};
 use crate::render::tables::runs::{self, Run};
 use crate::render::tables::{self, Format};
-use crate::render::text::printable;
-use crate::render::units::{count, counted};
 use crate::render::{gnuplot, index};
+use crate::words::text::printable;
+use crate::words::units::{count, counted};
 use crate::{messages, output};
 
 #[derive(clap::Args)]

@@ -13,7 +13,7 @@ use crate::analysis::memory::residence::{Names, Residence};
 use crate::analysis::memory::{self, Memory, Run};
 use crate::analysis::timeline::Timeline;
 use crate::load::{Capture, Described, Entity, Micros, Recording, Span, seconds};
-use crate::render::text::decode;
+use crate::words::text::decode;
 use crate::{messages, model, output, render};
 
 #[derive(clap::Args)]

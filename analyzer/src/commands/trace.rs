@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Status;
 use super::selection::{Selected, Selection};
 use crate::render::trace::Trace;
-use crate::render::units;
+use crate::words::units;
 use crate::{messages, output};
 
 /// Viewers run in a browser's tab, and struggle with more JSON than this.

@@ -8,8 +8,8 @@ use super::Status;
 use super::selection::{Narrowing, Selected};
 use crate::analysis::summary::run::date;
 use crate::load::{Anchor, Loss, seconds};
-use crate::render::text::printable;
-use crate::render::units::{self, counted};
+use crate::words::text::printable;
+use crate::words::units::{self, counted};
 use crate::{messages, output};
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use super::Heap;
 use super::histogram::{Histogram, SizeClass};
 use super::text::{amount, label, moments, size_class, total};
 use crate::render::gnuplot::quote;
-use crate::render::units::count;
+use crate::words::units::count;
 
 pub const SCRIPT: &str = "heap.gnuplot";
 pub const PICTURE: &str = "heap.png";

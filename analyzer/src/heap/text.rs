@@ -7,8 +7,8 @@ use super::native::{Profile, file_name};
 use super::pypy::{Dump, Holder, Instance, LARGE_OBJECT_BYTES, short_name};
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
-use crate::render::text::{printable, shorten};
-use crate::render::units::{self, count, known};
+use crate::words::text::{printable, shorten};
+use crate::words::units::{self, count, known};
 
 const DEFAULT_ROWS: usize = 20;
 const NAME_COLUMNS: usize = 72;

@@ -4,7 +4,7 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 
 use anyhow::{Result, ensure};
 
-use crate::render::text::decode;
+use crate::words::text::decode;
 
 /// Names are only quoted in messages or compared with short keys, so the rest is not read.
 const NAME_BYTES: u64 = 1024;

@@ -9,7 +9,7 @@ use super::Model;
 use super::format::Format;
 use super::tally::{Dtypes, Tally};
 use crate::render::table::{Align, Table};
-use crate::render::units;
+use crate::words::units;
 
 /// The model's part of `--format audit-json`.
 #[derive(Serialize)]

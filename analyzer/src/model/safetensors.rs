@@ -9,7 +9,7 @@ use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 
 use super::cursor::Cursor;
 use super::tally::{self, Dtypes};
-use crate::render::text::shorten;
+use crate::words::text::shorten;
 
 /// The format's own library has the same limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;

@@ -1,8 +1,8 @@
 //! What the pictures and the report agree on: the unit of an axis, and the colour of a line.
 
-use super::units::symbol;
 use crate::analysis::timeline::{Line, Panel, Topic};
 use crate::load::Unit;
+use crate::words::units::symbol;
 
 /// Distinct on white and on near-black, and for most who are colour-blind.
 pub const PALETTE: [&str; 8] =

@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use super::text::printable;
 use crate::messages;
+use crate::words::text::printable;
 
 /// A string literal that shows `text` as it is, on a terminal set to `noenhanced`.
 ///

@@ -12,6 +12,4 @@ pub mod sparkline;
 pub mod summary;
 pub mod table;
 pub mod tables;
-pub mod text;
 pub mod trace;
-pub mod units;

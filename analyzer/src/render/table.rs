@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::text::{markdown, printable};
+use crate::words::text::{markdown, printable};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Align {

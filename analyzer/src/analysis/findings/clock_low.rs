@@ -8,7 +8,7 @@ use super::{Finding, Kind};
 use crate::analysis::figures::core_load;
 use crate::analysis::names::{clock_label, cpus_of, named};
 use crate::load::{Described, Entity, Recording, Span, Track, Window, seconds};
-use crate::render::units::{celsius, hertz};
+use crate::words::units::{celsius, hertz};
 
 /// Of the top clock.
 const LOW: f64 = 0.75;

@@ -5,7 +5,7 @@ use super::wording::{duration, task};
 use super::{Finding, Kind};
 use crate::analysis::figures::core_load;
 use crate::load::{Entity, Recording, Track, Window, seconds};
-use crate::render::units::{self, counted, figures, percent};
+use crate::words::units::{self, counted, figures, percent};
 
 /// Seconds a second that a cgroup was held back.
 const HELD_BACK: f64 = 0.1;

@@ -5,7 +5,7 @@ use super::wording::task;
 use super::{Finding, Kind};
 use crate::analysis::figures::peak_rss;
 use crate::load::{Entity, Micros, Recording, Span, Window};
-use crate::render::units::{self, bytes};
+use crate::words::units::{self, bytes};
 
 const SIGKILL: i64 = 9;
 /// SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS.

@@ -5,7 +5,7 @@ use super::wording::{duration, task};
 use super::{Finding, Kind};
 use crate::analysis::figures::core_load;
 use crate::load::{Entity, Recording, Track, seconds};
-use crate::render::units::{counted, percent};
+use crate::words::units::{counted, percent};
 
 /// Of the biggest core's capacity.
 const LITTLE: f64 = 0.7;

@@ -5,7 +5,7 @@
 use super::wording::{duration, task};
 use super::{Finding, Kind};
 use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
-use crate::render::units::{self, bytes};
+use crate::words::units::{self, bytes};
 
 const BRIEFEST: Micros = 2_500_000;
 /// Shares of the time that are left to warming up and to clearing up.

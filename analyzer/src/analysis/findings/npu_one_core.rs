@@ -4,7 +4,7 @@ use super::evidence::{Npu, Steps};
 use super::wording::{duration, name};
 use super::{Finding, Kind};
 use crate::load::{Recording, seconds};
-use crate::render::units::percent;
+use crate::words::units::percent;
 
 const IDLE_PCT: f64 = 5.0;
 

@@ -4,7 +4,7 @@ use super::evidence::{Steps, mean, total};
 use super::wording::{duration, task};
 use super::{Finding, Kind};
 use crate::load::{Entity, Recording, Span, Window, seconds};
-use crate::render::units::{bytes, count};
+use crate::words::units::{bytes, count};
 
 const FAULTS_PER_S: f64 = 20.0;
 const SWAP_BYTES_PER_S: f64 = 1_048_576.0;

@@ -7,7 +7,7 @@ use super::wording::{duration, list, name};
 use super::{Finding, Kind};
 use crate::analysis::names::{clock_label, named};
 use crate::load::{Entity, Micros, Recording, Window, seconds};
-use crate::render::units::{celsius, figures, hertz, percent};
+use crate::words::units::{celsius, figures, hertz, percent};
 
 const BRIEFEST: Micros = 500_000;
 /// A cap that never rose above this share of the top clock was down all along. Many chips are

@@ -1,8 +1,8 @@
 //! Phrases that several rules use.
 
 use crate::load::{Entity, Micros, seconds};
-use crate::render::text::shorten;
-use crate::render::units;
+use crate::words::text::shorten;
+use crate::words::units;
 
 const NAME_COLUMNS: usize = 32;
 const LISTED: usize = 3;

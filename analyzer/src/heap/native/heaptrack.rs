@@ -19,7 +19,7 @@ use super::Profile;
 use super::site::Frame;
 use crate::heap::histogram::{Histogram, MAX_HEAP_BYTES, Sizes, Tally};
 use crate::heap::lines::for_each_line;
-use crate::render::text::decode;
+use crate::words::text::decode;
 
 const NEWEST_VERSION: u64 = 3;
 

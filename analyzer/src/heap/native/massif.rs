@@ -14,7 +14,7 @@ use super::Profile;
 use super::site::Frame;
 use crate::heap::histogram::{Histogram, MAX_HEAP_BYTES, largest_first};
 use crate::heap::lines::for_each_line;
-use crate::render::text::decode;
+use crate::words::text::decode;
 
 /// Which snapshot a histogram shows.
 #[derive(Clone, Serialize)]

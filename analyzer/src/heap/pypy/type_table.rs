@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::records::TYPE_LIMIT;
 use crate::heap::lines::for_each_line;
 use crate::input::{self, Input};
-use crate::render::text::decode;
+use crate::words::text::decode;
 
 /// A real table is 0.4 MiB.
 const MAX_TABLE_BYTES: usize = 16 << 20;

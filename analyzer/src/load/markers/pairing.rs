@@ -10,7 +10,7 @@ use tachograph_schema::{Event, Marker, Stamp, Verb};
 
 use super::{Count, Faults, Markers, Phase, Run};
 use crate::load::{Micros, Span, Window};
-use crate::render::text::decode;
+use crate::words::text::decode;
 
 /// Of each of phases, instants and counts. More means that a number went into a name.
 const MAX_NAMES: usize = 1_000;

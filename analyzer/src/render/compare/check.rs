@@ -6,7 +6,7 @@ use crate::analysis::compare::limit::Amount;
 use crate::analysis::compare::verdict::Verdict;
 use crate::render::summary::{Block, Page};
 use crate::render::table::{Align, Table};
-use crate::render::units;
+use crate::words::units;
 
 pub fn page(check: &Check) -> Page {
     let mut table = Table::new(["Result", "Check", "Measured"].map(|it| (it, Align::Left)));

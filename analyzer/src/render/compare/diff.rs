@@ -7,7 +7,7 @@ use crate::analysis::compare::diff::{Diff, Figure, Finding, Section, State};
 use crate::analysis::compare::measure::Measure;
 use crate::render::summary::{Block, Page};
 use crate::render::table::{Align, Table};
-use crate::render::units;
+use crate::words::units;
 
 /// The most changes that a section shows, unless all are asked for.
 const ROWS: usize = 10;

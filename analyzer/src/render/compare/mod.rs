@@ -5,10 +5,10 @@ pub mod diff;
 pub mod junit;
 
 use super::summary::Block;
-use super::units;
 use crate::analysis::compare::measure::Measure;
 use crate::analysis::compare::noise::Shift;
 use crate::analysis::compare::runs::About;
+use crate::words::units;
 
 const SIMULATED: &str = "SIMULATED: these figures are not from a real board.";
 

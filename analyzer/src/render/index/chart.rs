@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::analysis::trends::{Spread, Trend};
 use crate::load::Unit;
-use crate::render::text::{printable, shorten};
-use crate::render::units::{self, counted};
+use crate::words::text::{printable, shorten};
+use crate::words::units::{self, counted};
 
 const LEFT: f64 = 68.0;
 const RIGHT: f64 = 410.0;

@@ -7,10 +7,10 @@ use minijinja::{Environment, context};
 use serde::Serialize;
 
 use self::chart::Chart;
-use super::text::printable;
-use super::units::{self, UNKNOWN, counted};
 use crate::analysis::overview::Overview;
 use crate::analysis::trends::{self, MEASURES, Trend};
+use crate::words::text::printable;
+use crate::words::units::{self, UNKNOWN, counted};
 
 const TEMPLATE: &str = include_str!("../../../assets/index.html");
 /// Tells this page from one of the user's own.

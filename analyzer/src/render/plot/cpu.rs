@@ -4,8 +4,8 @@ use super::sheet::{FAINT_INK, Layout, Sheet};
 use super::{Heading, Names, Plot};
 use crate::analysis::usage::{Busiest, Curve, Subject, Usage};
 use crate::render::chart::PALETTE;
-use crate::render::text::shorten;
-use crate::render::units::{counted, known, seconds};
+use crate::words::text::shorten;
+use crate::words::units::{counted, known, seconds};
 
 pub const NAMES: Names = Names { data: "cpu.dat", script: "plot-cpu.gnuplot", picture: "cpu.png" };
 /// One for each pixel.

@@ -6,7 +6,7 @@ use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
 use crate::load::{Stats, Unit};
 use crate::render::chart::{Axis, PALETTE, colours, peak};
 use crate::render::gnuplot::quote;
-use crate::render::text::shorten;
+use crate::words::text::shorten;
 
 pub const NAMES: Names =
     Names { data: "overview.dat", script: "plot-overview.gnuplot", picture: "overview.png" };

@@ -5,7 +5,7 @@ use crate::analysis::bands::Band;
 use crate::load::{Micros, Span, seconds};
 use crate::render::chart::{PALETTE, rounded};
 use crate::render::gnuplot::quote;
-use crate::render::text::{printable, shorten};
+use crate::words::text::{printable, shorten};
 
 pub const INK: &str = "#1f2328";
 pub const FAINT_INK: &str = "#656d76";

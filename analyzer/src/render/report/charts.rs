@@ -7,7 +7,7 @@ use crate::analysis::bands::Band;
 use crate::analysis::timeline::{Line, Panel, Timeline};
 use crate::load::{Span, Stats, Unit, seconds};
 use crate::render::chart::{Axis, PALETTE, colours, peak, rounded};
-use crate::render::text::{printable, shorten};
+use crate::words::text::{printable, shorten};
 
 const LABEL_COLUMNS: usize = 40;
 

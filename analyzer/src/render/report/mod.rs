@@ -10,12 +10,13 @@ use serde::Serialize;
 use self::charts::Charts;
 use self::tables::Tables;
 use super::chart::PALETTE;
-use super::text::{printable, shorten};
-use super::{summary, units};
+use super::summary;
 use crate::analysis::bands::Band;
 use crate::analysis::findings::Finding;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
+use crate::words::text::{printable, shorten};
+use crate::words::units;
 
 macro_rules! asset {
     ($path:literal) => {

@@ -7,8 +7,8 @@ use crate::analysis::timeline::{Line, Timeline, Topic};
 use crate::load::{Stats, Unit};
 use crate::render::sparkline;
 use crate::render::table::{Align, Table};
-use crate::render::text::shorten;
-use crate::render::units::{self, bytes, celsius, hertz, known, percent, seconds};
+use crate::words::text::shorten;
+use crate::words::units::{self, bytes, celsius, hertz, known, percent, seconds};
 
 const LABEL_COLUMNS: usize = 18;
 /// A curve of temperature spans at least this, so that a degree of noise looks like noise.

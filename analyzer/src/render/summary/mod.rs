@@ -10,11 +10,11 @@ mod tasks;
 pub use self::notes::cautions;
 use self::room::Room;
 use super::table::Table;
-use super::text::{markdown, printable, shorten, wrap};
-use super::units;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::run::Exit;
 use crate::analysis::timeline::Timeline;
+use crate::words::text::{markdown, printable, shorten, wrap};
+use crate::words::units;
 
 /// The columns that a row of curves needs beside its sparkline.
 const BESIDE_CURVE: usize = 62;

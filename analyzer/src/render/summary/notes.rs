@@ -5,7 +5,7 @@ use super::phases;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::Cgroup;
 use crate::analysis::timeline::{Timeline, Topic};
-use crate::render::units::{self, bytes, count, counted, percent, seconds};
+use crate::words::units::{self, bytes, count, counted, percent, seconds};
 
 /// A list in a note stops here. The JSON has all of it.
 const LISTED: usize = 12;

@@ -4,8 +4,8 @@ use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::{Phase, TimedBy};
 use crate::render::table::Align::{self, Left, Right};
 use crate::render::table::Table;
-use crate::render::text::{printable, shorten};
-use crate::render::units::{self, UNKNOWN, bytes, count, counted, figures, percent, seconds};
+use crate::words::text::{printable, shorten};
+use crate::words::units::{self, UNKNOWN, bytes, count, counted, figures, percent, seconds};
 
 /// How many names a note lists.
 const LISTED: usize = 12;

@@ -6,8 +6,8 @@ use crate::analysis::summary::Summary;
 use crate::analysis::summary::tasks::{Process, busiest_first};
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
-use crate::render::text::{printable, shorten};
-use crate::render::units::{bytes, counted, known, percent, seconds};
+use crate::words::text::{printable, shorten};
+use crate::words::units::{bytes, counted, known, percent, seconds};
 
 const NAME_COLUMNS: usize = 32;
 

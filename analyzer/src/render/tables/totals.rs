@@ -9,7 +9,7 @@ use super::frame::Frame;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::tasks::{Process, Thread};
 use crate::load::{Described, Entity, Recording, seconds};
-use crate::render::text::decode;
+use crate::words::text::decode;
 
 /// A process, or one of its threads.
 struct Task<'a> {

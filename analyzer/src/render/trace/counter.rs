@@ -11,8 +11,8 @@ use tachograph_schema::SeriesKind;
 
 use super::events::{CounterHead, Events};
 use crate::load::{Gap, Micros, Span, Track, Unit};
-use crate::render::text::printable;
-use crate::render::units::symbol;
+use crate::words::text::printable;
+use crate::words::units::symbol;
 
 pub struct Counter {
     pid: i64,

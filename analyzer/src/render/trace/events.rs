@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tachograph_schema::{Attributes, Value as Stored};
 
 use crate::load::{Micros, Span};
-use crate::render::text::{decode, printable};
+use crate::words::text::{decode, printable};
 
 /// Attributes as an event's arguments. The items of a list are set apart by spaces.
 pub fn args(attributes: &Attributes) -> Value {

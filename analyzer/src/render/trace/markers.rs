@@ -8,7 +8,7 @@ use super::Trace;
 use super::counter::Counter;
 use crate::load::Markers;
 use crate::render::lanes::Lanes;
-use crate::render::text::printable;
+use crate::words::text::printable;
 
 impl Trace<'_> {
     pub fn add_markers(&mut self, markers: &Markers) -> io::Result<()> {

@@ -17,7 +17,7 @@ use self::events::{Events, args};
 use self::ids::Ids;
 use crate::analysis::names::clock_label;
 use crate::load::{Capture, Described, Entity, Loss, Recording, Span, Window};
-use crate::render::text::printable;
+use crate::words::text::printable;
 
 const SIMULATED: &str = "SIMULATED: these figures are not from a real board";
 

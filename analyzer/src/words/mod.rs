@@ -1,0 +1,4 @@
+//! Names and quantities as people read them, for every step that has something to say.
+
+pub mod text;
+pub mod units;
