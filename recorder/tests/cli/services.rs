@@ -147,6 +147,11 @@ fn a_cgroup_gives_its_processes_and_its_limits() {
 
 #[test]
 fn a_cgroup_that_is_made_again_is_recorded_on() {
+    // Whether or not the new one has overtaken the old by the time it is read.
+    [70, 9000].into_iter().for_each(check_made_again);
+}
+
+fn check_made_again(new_usage_us: u32) {
     let scratch = Scratch::new();
     let make = |usage_us: u32| {
         let script = format!(
@@ -162,7 +167,7 @@ fn a_cgroup_that_is_made_again_is_recorded_on() {
     let recorder = scratch.watch("--cgroup unit -i 20ms");
     fs::remove_dir_all(scratch.path("unit")).unwrap();
     scratch.wait_for_capture("the loss", |capture| is_missing(capture, "the cgroup"));
-    make(70);
+    make(new_usage_us);
     let capture = scratch.stop(recorder);
     assert!(is_missing(&capture, "the cgroup's memory"));
     let cgroup = capture.entities("cgroup")[0].id;
@@ -170,7 +175,11 @@ fn a_cgroup_that_is_made_again_is_recorded_on() {
     let changes: Vec<_> = cpu.points.iter().map(|point| point.change.clone()).collect();
     assert_eq!(
         changes,
-        [Change::Value(5000), Change::Gap("no such file".into()), Change::Reset(70)]
+        [
+            Change::Value(5000),
+            Change::Gap("no such file".into()),
+            Change::Reset(new_usage_us.into())
+        ]
     );
 }
 

@@ -78,6 +78,8 @@ struct Series {
     id: SeriesId,
     field: &'static Field,
     last: Option<i64>,
+    /// Whether its file has been away since `last`, and so is now another cgroup's.
+    was_removed: bool,
 }
 
 impl Cgroup {
@@ -89,7 +91,7 @@ impl Cgroup {
                 Field::Counter(_) => capture.counter(group, entity, metric, unit),
                 Field::Gauge(_) => capture.gauge(group, entity, metric, unit),
             };
-            Series { id, field, last: None }
+            Series { id, field, last: None, was_removed: false }
         };
         let families = FAMILIES.map(|family| {
             let files = family.files.iter().map(|(name, metrics)| ControlFile {
@@ -146,14 +148,16 @@ impl Series {
             Field::Counter(key) => count_after(text, key).ok_or("not kept for this cgroup"),
             Field::Gauge(parse) => parse(text),
         });
+        let starts_anew = |value| self.last.is_some_and(|last| self.was_removed || last > value);
         match value {
-            Ok(value) if matches!(self.field, Field::Counter(_)) && self.last > Some(value) => {
+            Ok(value) if matches!(self.field, Field::Counter(_)) && starts_anew(value) => {
                 capture.reset(self.id, value);
             }
             Ok(value) => capture.set(self.id, value),
             Err(reason) => capture.gap(self.id, reason),
         }
         self.last = value.ok().or(self.last);
+        self.was_removed = matches!(text, Err(Unread::Absent));
     }
 }
 
