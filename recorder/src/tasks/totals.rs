@@ -13,8 +13,6 @@ pub struct Totals {
     /// Nothing until some thread's wait has been read.
     wait_ns: Option<i64>,
     reaped_peak_kib: Option<i64>,
-    /// The largest high-water mark that any sample has shown.
-    sampled_peak_kib: i64,
     is_lower_bound: bool,
     /// The state of the `io` files, as of the last row with a live process.
     storage: Result<(), Unread>,
@@ -44,7 +42,6 @@ impl Totals {
             counts: Counts::default(),
             wait_ns: None,
             reaped_peak_kib: None,
-            sampled_peak_kib: 0,
             is_lower_bound: false,
             storage: Err(Unread::Absent),
             threads,
@@ -69,11 +66,8 @@ impl Totals {
         self.wait_ns = Some(self.wait_ns.unwrap_or(0).saturating_add(ns));
     }
 
-    /// A peak that a sample has shown already is left where it was, or it would seem to come again
-    /// at the exit. The kernel's two figures for one peak can differ a little.
     pub fn add_reaped_peak(&mut self, kib: Option<i64>) {
-        let is_news = |kib: &i64| kib - kib / 64 > self.sampled_peak_kib;
-        self.reaped_peak_kib = self.reaped_peak_kib.max(kib.filter(is_news));
+        self.reaped_peak_kib = self.reaped_peak_kib.max(kib);
     }
 
     /// Says that some CPU time may have escaped. The first reason stands.
@@ -95,8 +89,6 @@ impl Totals {
         for process in live {
             rss.add(process.memory().rss_kib);
             swap.add(process.memory().swap_kib);
-            self.sampled_peak_kib =
-                process.memory().peak_kib.unwrap_or(0).max(self.sampled_peak_kib);
             match process.storage_state() {
                 Some(Ok(())) => any_storage = true,
                 Some(Err(fault)) => storage_fault = Some(fault),

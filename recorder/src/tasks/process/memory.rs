@@ -9,7 +9,6 @@ use crate::tasks::round::Round;
 pub struct Memory {
     pub rss_kib: Option<i64>,
     pub swap_kib: Option<i64>,
-    pub peak_kib: Option<i64>,
     /// A thread that was alive at the last reading. A dead one has no memory to tell of.
     pub witness: Pid,
     status_file: Held,
@@ -40,7 +39,6 @@ impl Memory {
         Memory {
             rss_kib: None,
             swap_kib: None,
-            peak_kib: None,
             witness: pid,
             status_file: Held::default(),
             rss: capture.gauge(group, of, "rss", "kib"),
@@ -73,7 +71,7 @@ impl Memory {
 
     fn write(&mut self, capture: &mut Writer, status: Status, why_not: &str) {
         let Status { rss_kib, peak_kib, swap_kib } = status;
-        (self.rss_kib, self.peak_kib, self.swap_kib) = (rss_kib, peak_kib, swap_kib);
+        (self.rss_kib, self.swap_kib) = (rss_kib, swap_kib);
         for (series, kib) in [(self.rss, rss_kib), (self.peak_rss, peak_kib), (self.swap, swap_kib)]
         {
             match kib {
