@@ -38,7 +38,9 @@ def checks() -> Iterator[tuple[str, bool]]:
     yield from launched("work")
     work = figures("work")
     yield "work: the kernel is an arm64 one", work["host"]["arch"] == "aarch64"
-    yield "work: the 40 MiB spike shows", 40 * MIB <= work["memory"]["peak_rss_bytes"] < 50 * MIB
+    # This kernel adds a thread's pages to its process's count 64 at a time, so its own mark lags.
+    peak, lag = work["memory"]["peak_rss_bytes"], 64 * 4096
+    yield f"work: the 40 MiB spike shows, as {peak / MIB:.2f}", 40 * MIB - lag <= peak < 50 * MIB
     yield "work: no NPU is made up", work["npu"] is None
     yield (
         "probe names the NPU",
