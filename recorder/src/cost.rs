@@ -54,6 +54,6 @@ impl OwnMemory {
 
     pub fn peak_rss_kib(&mut self) -> Option<i64> {
         let text = kernel_file::reread(self.status.as_ref()?, &mut self.buffer).ok()?;
-        kernel_file::keyed_numbers(text).find(|(key, _)| key == b"VmHWM:").map(|(_, kib)| kib)
+        kernel_file::count_after(text, b"VmHWM:")
     }
 }

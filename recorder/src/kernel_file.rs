@@ -23,6 +23,15 @@ pub fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> 
     }
 }
 
+/// The length of the tick in which /proc counts CPU time.
+pub fn tick_us() -> i64 {
+    1_000_000 / procfs::ticks_per_second().max(1) as i64
+}
+
+pub fn page_kib() -> i64 {
+    procfs::page_size() as i64 / 1024
+}
+
 /// A decimal integer, with any white space around it.
 pub fn integer(text: &[u8]) -> Option<i64> {
     str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
@@ -50,12 +59,23 @@ pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
 
-/// The first word and the number after it, for each line such as `VmRSS:  1024 kB`.
-pub fn keyed_numbers(text: &[u8]) -> impl Iterator<Item = (&[u8], i64)> {
-    text.split(|&byte| byte == b'\n').filter_map(|line| {
-        let mut words = words(line);
-        Some((words.next()?, integer(words.next()?)?))
-    })
+/// The rest of the line that starts with `key`.
+pub fn line_after<'a>(text: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
+    lines(text).find_map(|line| line.strip_prefix(key))
+}
+
+/// The count on the line that starts with `key`.
+pub fn count_after(text: &[u8], key: &[u8]) -> Option<i64> {
+    count(words(line_after(text, key)?).next()?)
+}
+
+/// A number with no sign, which is all that the kernel writes for a count.
+pub fn count<T: TryFrom<u64>>(word: &[u8]) -> Option<T> {
+    word.first()?;
+    let number = word.iter().try_fold(0u64, |number, &byte| {
+        number.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
+    });
+    number?.try_into().ok()
 }
 
 #[cfg(test)]
@@ -72,8 +92,10 @@ mod tests {
     }
 
     #[test]
-    fn lines_without_a_number_are_passed_over() {
-        let found: Vec<_> = keyed_numbers(b"Name:\tx\nVmRSS:\t  12 kB\r\n\nlow -5\n").collect();
-        assert_eq!(found, [(&b"VmRSS:"[..], 12), (&b"low"[..], -5)]);
+    fn a_key_counts_only_at_the_start_of_a_line() {
+        assert_eq!(count_after(b"Name:\tVmRSS: 1\nVmRSS:\t  12 kB\r\n", b"VmRSS:"), Some(12));
+        let io = b"cancelled_write_bytes: 7\nwrite_bytes: 9";
+        assert_eq!(count_after(io, b"write_bytes:"), Some(9));
+        assert_eq!(count_after(b"VmRSS:\n5\n", b"VmRSS:"), None);
     }
 }

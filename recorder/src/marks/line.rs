@@ -2,6 +2,8 @@
 
 use tachograph_schema::{Marker, Stamp, Verb};
 
+use crate::kernel_file::{count, words};
+
 /// This bounds what the recorder has to remember of each open phase.
 const MAX_WORD_BYTES: usize = 200;
 const BOM: &[u8] = "\u{feff}".as_bytes();
@@ -21,10 +23,10 @@ pub fn parse(line: &[u8]) -> Result<Option<Marker<'_>>, &'static str> {
         _ if verb.eq_ignore_ascii_case(b"count") => {
             let amount;
             (name, amount) = last_word(name);
-            if matches!(last_word(name), ([_, ..], last) if number(last).is_some()) {
+            if matches!(last_word(name), ([_, ..], last) if count::<u64>(last).is_some()) {
                 return Err("a count has one number, with no spaces in it");
             }
-            Verb::Count(number(amount).ok_or("a count needs a name and a whole number")?)
+            Verb::Count(count::<u64>(amount).ok_or("a count needs a name and a whole number")?)
         }
         _ if verb.contains(&0) => return Err("it holds a NUL: write UTF-8, not UTF-16"),
         _ => return Err("a marker starts with begin, end, mark or count"),
@@ -32,9 +34,10 @@ pub fn parse(line: &[u8]) -> Result<Option<Marker<'_>>, &'static str> {
     let name = storable(Some(name).filter(|name| !name.is_empty()).ok_or("it has no name")?)?;
     let mut marker =
         Marker { verb, name, id: None, time_us: 0, stamp: Stamp::Polled, cpu_us: None };
-    let micros =
-        |ns| number(ns).map(|ns| (ns / 1000) as i64).ok_or("t= and cpu= are whole nanoseconds");
-    for word in fields.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()) {
+    let micros = |ns| {
+        count::<u64>(ns).map(|ns| (ns / 1000) as i64).ok_or("t= and cpu= are whole nanoseconds")
+    };
+    for word in words(fields) {
         match field(word).ok_or("only t=, cpu= and id= may follow the name")? {
             Field::Time(ns) => (marker.time_us, marker.stamp) = (micros(ns)?, Stamp::Writer),
             Field::Cpu(ns) => marker.cpu_us = Some(micros(ns)?),
@@ -86,13 +89,6 @@ fn field(word: &[u8]) -> Option<Field<'_>> {
         [b'i' | b'I', b'd' | b'D', b'=', id @ ..] => Some(Field::Id(id)),
         _ => None,
     }
-}
-
-fn number(digits: &[u8]) -> Option<u64> {
-    let step = |number: u64, digit: &u8| {
-        number.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
-    };
-    digits.iter().try_fold(0, step).filter(|_| !digits.is_empty())
 }
 
 fn storable(word: &[u8]) -> Result<&[u8], &'static str> {

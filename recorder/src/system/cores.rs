@@ -6,7 +6,7 @@ use std::path::Path;
 use tachograph_schema::Attributes;
 
 use crate::board::numbered_entries;
-use crate::kernel_file::{integer, lines, words};
+use crate::kernel_file::{self, integer, lines, words};
 use crate::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT, number_in};
 
 /// The kernel moves time between `idle` and `iowait` after the fact, so either can step back.
@@ -24,7 +24,7 @@ pub fn sensor(procfs: &Path, sysroot: &Path) -> Sensor {
             sizes.insert(index, Attributes::new().with("capacity", capacity));
         }
     }
-    let tick_us = 1_000_000 / rustix::param::clock_ticks_per_second().max(1) as i64;
+    let tick_us = kernel_file::tick_us();
     Sensor::new("core load", procfs.join("stat"), move |text, readings| {
         parse(text, tick_us, &sizes, readings)
     })

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::SYSTEM;
-use crate::kernel_file::integer;
+use crate::kernel_file::{self, integer};
 use crate::sensor::{Metric, Parsed, Readings, Sensor, UNKNOWN_FORMAT};
 
 pub fn sensor(procfs: &Path) -> Sensor {
-    let page_kib = rustix::param::page_size() as i64 / 1024;
+    let page_kib = kernel_file::page_kib();
     Sensor::new("swapping and OOM kills", procfs.join("vmstat"), move |text, readings| {
         parse(text, page_kib, readings)
     })

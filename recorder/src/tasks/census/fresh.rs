@@ -3,9 +3,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::kernel_file::words;
+use crate::kernel_file::{count, words};
 use crate::tasks::Pid;
-use crate::tasks::kernel::{Held, ProcFile, View, count};
+use crate::tasks::kernel::{Held, ProcFile, View};
 use crate::tasks::round::Round;
 
 /// With more than this many to try, listing /proc is cheaper.

@@ -8,9 +8,8 @@ use std::path::PathBuf;
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir};
 
-use crate::kernel_file::words;
+use crate::kernel_file::{count, words};
 use crate::tasks::Pid;
-use crate::tasks::kernel::count;
 
 const MAX_DEPTH: u32 = 16;
 /// Room for every pid that a kernel can have.

@@ -8,9 +8,9 @@ use rustix::fs::{CWD, OFlags};
 use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
 
 use super::members::open;
-use crate::kernel_file::{integer, reread, words};
+use crate::kernel_file::{count_after, integer, reread, words};
 use crate::source::Presence;
-use crate::tasks::kernel::{Unread, count_after};
+use crate::tasks::kernel::Unread;
 
 /// A value, or why there is none.
 type Value = Result<i64, &'static str>;

@@ -8,7 +8,7 @@ use std::{fmt, io};
 pub use self::mounted::{Held, Mounted};
 pub use self::stat::{Name, Spent, Stat};
 use super::Pid;
-use crate::kernel_file::words;
+use crate::kernel_file::{count, line_after, words};
 
 pub trait Kernel {
     fn facts(&self) -> Facts;
@@ -136,37 +136,5 @@ impl dyn Kernel + '_ {
     pub fn status_id(&mut self, pid: Pid, key: &[u8]) -> Option<Pid> {
         let text = self.read(ProcFile::Process(pid, "status"), &mut Held::default()).ok()?;
         count(words(line_after(text, key)?).last()?)
-    }
-}
-
-/// The rest of the line that starts with `key`.
-fn line_after<'a>(text: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
-    text.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(key))
-}
-
-/// The count on the line that starts with `key`.
-pub fn count_after(text: &[u8], key: &[u8]) -> Option<i64> {
-    count(words(line_after(text, key)?).next()?)
-}
-
-/// A number with no sign, which is all that the kernel writes for a count.
-pub fn count<T: TryFrom<u64>>(word: &[u8]) -> Option<T> {
-    word.first()?;
-    let number = word.iter().try_fold(0u64, |number, &byte| {
-        number.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
-    });
-    number?.try_into().ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_key_counts_only_at_the_start_of_a_line() {
-        assert_eq!(count_after(b"Name:\tVmRSS: 1\nVmRSS:\t  12 kB\r\n", b"VmRSS:"), Some(12));
-        let io = b"cancelled_write_bytes: 7\nwrite_bytes: 9";
-        assert_eq!(count_after(io, b"write_bytes:"), Some(9));
-        assert_eq!(count_after(b"VmRSS:\n5\n", b"VmRSS:"), None);
     }
 }

@@ -12,9 +12,9 @@ use std::rc::Rc;
 use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC, RawDir};
 use rustix::process::Resource;
 
-use super::{Facts, Kernel, ProcFile, View, count};
+use super::{Facts, Kernel, ProcFile, View};
 use crate::clock::{Clock, KernelClock};
-use crate::kernel_file::{reread, words};
+use crate::kernel_file::{self, count, reread, words};
 use crate::sys;
 use crate::tasks::Pid;
 
@@ -78,8 +78,8 @@ impl Mounted {
             view,
             recorder: recorder.filter(|_| view != View::Folder),
             schedstat: view == View::Folder || fs::read(root.join(witness)).is_ok_and(counts),
-            tick_us: 1_000_000 / rustix::param::clock_ticks_per_second().max(1) as i64,
-            page_kib: rustix::param::page_size() as i64 / 1024,
+            tick_us: kernel_file::tick_us(),
+            page_kib: kernel_file::page_kib(),
         };
         let limit = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let budget = match view {

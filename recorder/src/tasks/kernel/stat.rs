@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::kernel_file::words;
+use crate::kernel_file::{self, words};
 use crate::tasks::Pid;
 
 const PF_EXITING: u64 = 0x4;
@@ -88,9 +88,9 @@ impl Stat {
         // Numbered as in proc_pid_stat(5).
         let mut fields: [&[u8]; 53] = [&[]; 53];
         fields[3..].iter_mut().zip(words(&text[close + 1..])).for_each(|(to, word)| *to = word);
-        let bits = |field: usize| super::count::<u64>(fields[field]);
-        let count = |field: usize| super::count::<i64>(fields[field]);
-        let id = |field: usize| super::count::<Pid>(fields[field]);
+        let bits = |field: usize| kernel_file::count::<u64>(fields[field]);
+        let count = |field: usize| kernel_file::count::<i64>(fields[field]);
+        let id = |field: usize| kernel_file::count::<Pid>(fields[field]);
         let spent = |user, system, minor, major| {
             Some(Spent {
                 user_ticks: count(user)?,

@@ -2,8 +2,9 @@
 
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
+use crate::kernel_file::count_after;
 use crate::tasks::Pid;
-use crate::tasks::kernel::{Held, ProcFile, Stat, Unread, View, count_after};
+use crate::tasks::kernel::{Held, ProcFile, Stat, Unread, View};
 use crate::tasks::round::Round;
 
 pub struct Memory {

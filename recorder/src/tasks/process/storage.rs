@@ -4,8 +4,9 @@
 //! So around a reaping, only the main thread's bytes count as the parent's, and the rest go
 //! through the ledger as its children's. The tree's total is the same either way.
 
+use crate::kernel_file::count_after;
 use crate::tasks::Pid;
-use crate::tasks::kernel::{Held, Kernel, ProcFile, Spent, Stat, Unread, count_after};
+use crate::tasks::kernel::{Held, Kernel, ProcFile, Spent, Stat, Unread};
 use crate::tasks::ledger::{Counts, Ledger};
 use crate::tasks::round::Round;
 

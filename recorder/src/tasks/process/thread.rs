@@ -2,9 +2,9 @@
 
 use tachograph_schema::{Attributes, EntityId, SeriesId};
 
-use crate::kernel_file::words;
+use crate::kernel_file::{count, words};
 use crate::tasks::Pid;
-use crate::tasks::kernel::{Held, Name, ProcFile, Stat, Unread, count};
+use crate::tasks::kernel::{Held, Name, ProcFile, Stat, Unread};
 use crate::tasks::round::Round;
 
 /// The files of one thread.
