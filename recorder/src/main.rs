@@ -6,6 +6,7 @@
 mod board;
 mod clock;
 mod cost;
+mod file_system;
 #[cfg(test)]
 mod fuzz;
 mod kernel_file;

@@ -8,11 +8,9 @@ use std::{env, fs};
 
 use tachograph_schema::Attributes;
 
+use crate::file_system::FileSystem;
 use crate::options::{Mode, Options};
 use crate::tasks;
-
-const PROC_MAGIC: u32 = 0x9fa0;
-const SYSFS_MAGIC: u32 = 0x6265_6572;
 
 /// The standard library seeds its hashers from the kernel, without blocking early in a boot.
 pub fn new_recording_id() -> u64 {
@@ -68,13 +66,11 @@ pub fn gather(options: &Options) -> Attributes {
 
 /// The host's own /proc and /sys, mounted elsewhere in a container, are not simulated.
 pub fn is_simulated(sysroot: &Path, procfs: &Path) -> bool {
-    let is_other_than = |magic, path: &Path| {
-        rustix::fs::statfs(path).is_ok_and(|system| system.f_type as u32 != magic)
-    };
-    let staged_board = is_other_than(SYSFS_MAGIC, &sysroot.join("sys"))
-        || is_other_than(PROC_MAGIC, &sysroot.join("proc"))
-        || !sysroot.join("sys").exists();
-    (sysroot != Path::new("/") && staged_board) || is_other_than(PROC_MAGIC, procfs)
+    let stands_in_for_proc =
+        |path: &Path| FileSystem::at(path).is_some_and(|found| found != FileSystem::Proc);
+    let is_staged_board = FileSystem::at(&sysroot.join("sys")) != Some(FileSystem::Sys)
+        || stands_in_for_proc(&sysroot.join("proc"));
+    (sysroot != Path::new("/") && is_staged_board) || stands_in_for_proc(procfs)
 }
 
 fn nul_terminated(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {

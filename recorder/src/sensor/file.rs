@@ -10,14 +10,12 @@ use std::time::Duration;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, getrlimit};
 
+use crate::file_system::FileSystem;
 use crate::kernel_file::{MAX_BYTES, integer};
 
 /// The kernel hands out a table a page at a time, less the row that did not fit. No row is half
 /// a page long, so a read shorter than this has reached the end.
 const LAST_READ_BYTES: usize = 2048;
-
-/// The magic numbers of procfs, sysfs and debugfs.
-const KERNEL_FILE_SYSTEMS: [u32; 3] = [0x9fa0, 0x6265_6572, 0x6462_6720];
 
 #[derive(Default)]
 pub struct SensorFile {
@@ -103,8 +101,7 @@ fn open(path: &Path, flags: OFlags) -> io::Result<File> {
 }
 
 fn is_the_kernels(file: &File) -> bool {
-    rustix::fs::fstatfs(file)
-        .is_ok_and(|about| KERNEL_FILE_SYSTEMS.contains(&(about.f_type as u32)))
+    matches!(FileSystem::of(file), Some(FileSystem::Proc | FileSystem::Sys | FileSystem::Debug))
 }
 
 /// Descriptors are numbered from the lowest free one, so this leaves most of them to the tasks.

@@ -9,11 +9,10 @@ use anyhow::{Result, bail};
 
 pub use self::members::Members;
 pub use self::usage::Cgroup;
+use crate::file_system::FileSystem;
 
 /// Where cgroup v2 is mounted: alone, or beside version 1.
 const MOUNTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
-
-const CGROUP2_MAGIC: u32 = 0x6367_7270;
 
 /// The folder of a cgroup, which may be given as /proc/PID/cgroup or systemd names it.
 pub fn locate(given: &Path) -> Result<PathBuf> {
@@ -40,5 +39,5 @@ pub fn is_staged(given: &Path) -> bool {
 }
 
 fn is_real(path: &Path) -> bool {
-    rustix::fs::statfs(path).is_ok_and(|system| system.f_type as u32 == CGROUP2_MAGIC)
+    FileSystem::at(path) == Some(FileSystem::Cgroup2)
 }

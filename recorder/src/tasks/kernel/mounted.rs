@@ -9,11 +9,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 
-use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC, RawDir};
+use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::Resource;
 
 use super::{Facts, Kernel, ProcFile, View};
 use crate::clock::{Clock, KernelClock};
+use crate::file_system::FileSystem;
 use crate::kernel_file::{self, count, reread, words};
 use crate::sys;
 use crate::tasks::Pid;
@@ -65,7 +66,7 @@ impl Mounted {
         fs::read_dir(root)?;
         let recorder =
             fs::read_link(root.join("self")).ok().and_then(|to| id(to.as_os_str().as_bytes()));
-        let view = if rustix::fs::statfs(root)?.f_type != PROC_SUPER_MAGIC {
+        let view = if FileSystem::at(root) != Some(FileSystem::Proc) {
             View::Folder
         } else if recorder == Some(std::process::id() as Pid) {
             View::Own

@@ -1,0 +1,39 @@
+//! Telling the kernel's own files from ordinary ones that stand in for them.
+
+use std::fs::File;
+use std::path::Path;
+
+use rustix::fs::StatFs;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FileSystem {
+    Proc,
+    Sys,
+    Debug,
+    Cgroup2,
+    Ordinary,
+}
+
+impl FileSystem {
+    /// The one that holds `path`, if that exists.
+    pub fn at(path: &Path) -> Option<Self> {
+        rustix::fs::statfs(path).ok().map(Self::from)
+    }
+
+    pub fn of(file: &File) -> Option<Self> {
+        rustix::fs::fstatfs(file).ok().map(Self::from)
+    }
+}
+
+impl From<StatFs> for FileSystem {
+    /// By the numbers in the kernel's `magic.h`.
+    fn from(about: StatFs) -> Self {
+        match about.f_type as u32 {
+            0x9fa0 => FileSystem::Proc,
+            0x6265_6572 => FileSystem::Sys,
+            0x6462_6720 => FileSystem::Debug,
+            0x6367_7270 => FileSystem::Cgroup2,
+            _ => FileSystem::Ordinary,
+        }
+    }
+}
