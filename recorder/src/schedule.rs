@@ -28,14 +28,27 @@ impl Cadence {
         if self.due_us > self.start_us {
             self.missed += (now_us - self.due_us) / interval_us;
         }
-        self.due_us = now_us + interval_us - (now_us - self.start_us) % interval_us;
+        self.due_us = next_beat(self.start_us, interval_us, now_us);
         true
     }
+}
+
+/// The first time after `after_us` that is a whole number of intervals from `origin_us`.
+pub fn next_beat(origin_us: i64, interval_us: i64, after_us: i64) -> i64 {
+    after_us.saturating_add(interval_us - (after_us - origin_us).rem_euclid(interval_us))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn beats_keep_to_their_grid() {
+        assert_eq!(
+            [80, 179, 180, 955].map(|after| next_beat(80, 100, after)),
+            [180, 180, 280, 980]
+        );
+    }
 
     #[test]
     fn lateness_does_not_add_up() {

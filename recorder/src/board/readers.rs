@@ -14,6 +14,7 @@ use super::family::Group;
 use super::job::{Job, Work};
 use super::members::adopt;
 use crate::clock::now_us;
+use crate::schedule::next_beat;
 
 /// How long before a sample the reading starts.
 const LEAD_US: i64 = 20_000;
@@ -193,7 +194,7 @@ impl Readers {
         (job.started_us, job.done_us, job.is_slow) = (None, Some(now_us), took_us > PATIENCE_US);
         let interval_us = self.config.interval_of(job.group);
         let lead_us = (LEAD_US + if job.is_slow { took_us } else { 0 }).min(interval_us / 2);
-        job.due_us = next_turn(self.start_us - lead_us, interval_us, now_us.max(not_before_us));
+        job.due_us = next_beat(self.start_us - lead_us, interval_us, now_us.max(not_before_us));
         state
     }
 
@@ -202,25 +203,7 @@ impl Readers {
     }
 }
 
-/// The first time after `after_us` that is a whole number of intervals from `origin_us`.
-fn next_turn(origin_us: i64, interval_us: i64, after_us: i64) -> i64 {
-    after_us.saturating_add(interval_us - (after_us - origin_us).rem_euclid(interval_us))
-}
-
 fn wait<'a>(signal: &Condvar, state: Locked<'a>, longest_us: i64) -> Locked<'a> {
     let longest = Duration::from_micros(longest_us.max(0) as u64);
     signal.wait_timeout(state, longest).unwrap_or_else(PoisonError::into_inner).0
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn turns_keep_to_their_grid_and_missed_ones_are_not_made_up() {
-        assert_eq!(
-            [80, 179, 180, 955].map(|after| next_turn(80, 100, after)),
-            [180, 180, 280, 980]
-        );
-    }
 }

@@ -22,6 +22,7 @@ pub use self::rule::Rule;
 use self::tail::Tail;
 use self::watch::{Allowance, Watch};
 use crate::options::{Mode, Options};
+use crate::schedule::next_beat;
 use crate::source::Presence;
 use crate::{clock, messages};
 
@@ -232,7 +233,7 @@ impl Marks {
     }
 
     fn schedule(&mut self, now_us: i64, start_us: i64) {
-        let next = |interval_us: i64| now_us + interval_us - (now_us - start_us) % interval_us;
+        let next = |interval_us| next_beat(start_us, interval_us, now_us);
         let is_temporary = self.file.as_ref().is_some_and(|(file, _)| file.is_temporary);
         self.due_us = match (self.is_behind, self.is_watching) {
             (true, _) => now_us,

@@ -13,6 +13,7 @@ use rustix::time::ClockId;
 use tachograph_schema::{Attributes, Writer};
 
 use crate::clock::{now_us, read_us};
+use crate::schedule::next_beat;
 use crate::sensor::Status;
 use crate::source::Source;
 use crate::system::System;
@@ -126,7 +127,8 @@ fn cost_us(start_us: i64, mut sample: impl FnMut(i64)) -> i64 {
     sample(now_us());
     let before_us = read_us(ClockId::ProcessCPUTime);
     for _ in 0..TRIAL_SAMPLES {
-        let rest_us = TRIAL_INTERVAL_US - (now_us() - start_us) % TRIAL_INTERVAL_US;
+        let asleep_us = now_us();
+        let rest_us = next_beat(start_us, TRIAL_INTERVAL_US, asleep_us) - asleep_us;
         std::thread::sleep(Duration::from_micros(rest_us as u64));
         sample(now_us());
     }

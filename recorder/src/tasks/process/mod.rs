@@ -14,6 +14,7 @@ use super::kernel::{Held, ProcFile, Stat, Unread, View};
 use super::ledger::{Counter, Counts, Each, Ledger};
 use super::round::Round;
 use super::{Exit, Pid};
+use crate::schedule::next_beat;
 
 /// A process that doesn't run can still lose pages, or its parent.
 const IDLE_REFRESH_US: i64 = 2_000_000;
@@ -272,7 +273,7 @@ impl Process {
     /// The start of its next period. Periods are offset by pid, which spreads the work over them.
     fn next_turn(&self, now_us: i64, period_us: i64) -> i64 {
         let offset_us = i64::from(self.pid % 16) * period_us / 16;
-        now_us + period_us - (now_us + offset_us).rem_euclid(period_us)
+        next_beat(-offset_us, period_us, now_us)
     }
 }
 
