@@ -1,10 +1,11 @@
 //! Waiting for the board to cool, so that every run starts as far from throttling as the first.
 
 use std::path::Path;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
-use crate::{board, clock, kernel_file, messages};
+use crate::board::hottest_millicelsius;
+use crate::{clock, messages};
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -12,11 +13,10 @@ const POLL: Duration = Duration::from_millis(250);
 pub fn wait_to_cool(sysroot: &Path, target_millicelsius: i64, timeout_us: i64) -> bool {
     let celsius = |millicelsius| millicelsius as f64 / 1000.0;
     let target = celsius(target_millicelsius);
-    let zones = sysroot.join("sys/class/thermal");
-    let Some(mut hottest) = hottest_millicelsius(&zones) else {
+    let Some(mut hottest) = hottest_millicelsius(sysroot) else {
         messages::note(format_args!(
             "not waiting to cool: no temperature can be read in {}",
-            zones.display()
+            sysroot.join("sys/class/thermal").display()
         ));
         return false;
     };
@@ -33,17 +33,7 @@ pub fn wait_to_cool(sysroot: &Path, target_millicelsius: i64, timeout_us: i64) -
             return false;
         }
         thread::sleep(POLL);
-        hottest = hottest_millicelsius(&zones).unwrap_or(hottest);
+        hottest = hottest_millicelsius(sysroot).unwrap_or(hottest);
     }
     true
-}
-
-fn hottest_millicelsius(zones: &Path) -> Option<i64> {
-    board::numbered_entries(zones, "thermal_zone")
-        .into_iter()
-        .map(|(_, zone)| zone)
-        // Asking a drive for its temperature keeps it awake.
-        .filter(|zone| !fs::read(zone.join("type")).is_ok_and(|name| name.starts_with(b"nvme")))
-        .filter_map(|zone| kernel_file::integer(&fs::read(zone.join("temp")).ok()?))
-        .max()
 }
