@@ -18,7 +18,7 @@ const HARMFUL: [(&str, &str); 7] = [
 ];
 
 /// The units of `docs/metrics.md` that a name can end in, as in `rail:microwatts`.
-const UNITS: [&str; 12] = [
+const UNITS: [&str; 13] = [
     "count",
     "hundredths",
     "percent",
@@ -31,6 +31,7 @@ const UNITS: [&str; 12] = [
     "microwatts",
     "millivolts",
     "milliamps",
+    "rpm",
 ];
 
 #[derive(Clone, Debug)]
@@ -55,16 +56,7 @@ impl FromStr for CustomSensor {
         let (name, path) = text.split_once('=').unwrap_or_default();
         let (name, unit) = match name.rsplit_once(':') {
             None => (name, "count"),
-            Some((name, unit)) => {
-                let known =
-                    UNITS.into_iter().chain(["rpm"]).find(|known| known.eq_ignore_ascii_case(unit));
-                (
-                    name,
-                    known.ok_or_else(|| {
-                        format!("the unit must be one of {}, rpm", UNITS.join(", "))
-                    })?,
-                )
-            }
+            Some((name, unit)) => (name, known_unit(unit)?),
         };
         if name.is_empty() || path.is_empty() {
             return Err("expected NAME=PATH, or NAME:UNIT=PATH".into());
@@ -74,6 +66,11 @@ impl FromStr for CustomSensor {
         }
         Ok(CustomSensor { name: name.to_owned(), unit, path: path.into() })
     }
+}
+
+fn known_unit(typed: &str) -> Result<&'static str, String> {
+    let known = UNITS.into_iter().find(|known| known.eq_ignore_ascii_case(typed));
+    known.ok_or_else(|| format!("the unit must be one of {}", UNITS.join(", ")))
 }
 
 fn harm_of(path: &Path) -> Option<&'static str> {

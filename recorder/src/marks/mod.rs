@@ -4,6 +4,7 @@
 //! of them, and the `ledger` stores those.
 
 mod file;
+mod inputs;
 mod ledger;
 mod line;
 mod rule;
@@ -11,9 +12,9 @@ mod tail;
 mod watch;
 
 use std::os::fd::BorrowedFd;
-use std::path::{Path, absolute};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use tachograph_schema::{Stamp, Writer};
 
 use self::file::MarkerFile;
@@ -21,10 +22,10 @@ use self::ledger::{Ledger, Sighting};
 pub use self::rule::Rule;
 use self::tail::Tail;
 use self::watch::{Allowance, Watch};
+use crate::clock;
 use crate::options::{Mode, Options};
 use crate::schedule::next_beat;
 use crate::source::Presence;
-use crate::{clock, messages};
 
 /// Where a command that is not being recorded can write its markers.
 pub const NOWHERE: &str = "/dev/null";
@@ -79,33 +80,7 @@ impl Marks {
 
     pub fn open(options: &Options) -> Result<Self> {
         let is_launch = options.mode() == Mode::Launch;
-        let output = options.output.as_ref().and_then(|output| absolute(output).ok());
-        let locate = |path: &Path| {
-            let path = absolute(path)?;
-            ensure!(Some(&path) != output.as_ref(), "it is also the capture");
-            Ok(path)
-        };
-        let follow = |file: MarkerFile| Tail::from_end(file.path.clone()).map(|tail| (file, tail));
-        let logs = options.logs.iter().map(|path| {
-            let log = || Ok::<_, anyhow::Error>(Tail::from_end(locate(path)?)?);
-            log().with_context(|| format!("cannot use --watch-log {}", path.display()))
-        });
-        let logs = logs.collect::<Result<Vec<_>>>()?;
-        let file = match &options.marks {
-            Some(path) => {
-                let file = || Ok::<_, anyhow::Error>(follow(MarkerFile::named(locate(path)?)?)?);
-                Some(file().with_context(|| format!("cannot use --marks {}", path.display()))?)
-            }
-            None if is_launch => (MarkerFile::temporary(options.is_streamed()).and_then(follow))
-                .inspect_err(|error| {
-                    messages::note(format_args!(
-                        "not recording markers: cannot make a temporary file: {error}. Set TMPDIR, \
-                         or give --marks"
-                    ));
-                })
-                .ok(),
-            None => None,
-        };
+        let (logs, file) = (inputs::logs(options)?, inputs::marker_file(options)?);
         if file.is_none() && logs.is_empty() {
             return Ok(Marks::none());
         }
@@ -165,11 +140,8 @@ impl Marks {
     /// Takes new lines, and says whether a phase's edge among them deserves an extra sample.
     /// Polls fall on the beat of `start_us`, to share the wake-ups of other sources.
     pub fn read(&mut self, capture: &mut Writer, now_us: i64, start_us: i64) -> bool {
-        let is_prompt = std::mem::take(&mut self.woken) && self.is_watching && !self.is_behind;
-        let seen = Sighting {
-            time_us: now_us,
-            stamp: if is_prompt { Stamp::Woken } else { Stamp::Polled },
-        };
+        let was_woken = std::mem::take(&mut self.woken);
+        let seen = self.sighting(now_us, was_woken);
         // Watching comes before reading, or a write between the two would go unnoticed.
         self.is_watching = false;
         if self.descriptor().is_some() {
@@ -198,11 +170,7 @@ impl Marks {
 
     /// Takes the last lines. Any backlog is left for [`read`](Self::read).
     pub fn finish(&mut self, capture: &mut Writer, now_us: i64) {
-        let is_prompt = self.is_watching && !self.is_behind;
-        let seen = Sighting {
-            time_us: now_us,
-            stamp: if is_prompt { Stamp::Woken } else { Stamp::Polled },
-        };
+        let seen = self.sighting(now_us, true);
         self.watch.iter_mut().for_each(Watch::clear);
         self.take_lines(capture, seen);
         self.file.iter_mut().map(|(_, tail)| tail).chain(&mut self.logs).for_each(Tail::close);
@@ -219,6 +187,12 @@ impl Marks {
     pub fn discard(&mut self) {
         self.watch.iter_mut().for_each(Watch::clear);
         self.file.iter_mut().for_each(|(file, _)| file.release_all());
+    }
+
+    /// A wake-up gives the time of the lines behind it, unless some had been waiting already.
+    fn sighting(&self, time_us: i64, was_woken: bool) -> Sighting {
+        let is_prompt = was_woken && self.is_watching && !self.is_behind;
+        Sighting { time_us, stamp: if is_prompt { Stamp::Woken } else { Stamp::Polled } }
     }
 
     fn start_watching(&mut self) {
