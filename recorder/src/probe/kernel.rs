@@ -9,7 +9,7 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
     // Whichever process is there will do, and a stand-in for /proc has no `self`.
     let any_process = crate::board::numbered_entries(procfs, "").into_iter().next();
     let mut features = Vec::new();
-    if let Some((pid, process)) = any_process {
+    if let Some((_, process)) = any_process {
         features.extend([
             (
                 "exact thread CPU and run-queue wait",
@@ -18,11 +18,6 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
             ),
             ("I/O bytes", process.join("io"), "the kernel needs CONFIG_TASK_IO_ACCOUNTING"),
             ("memory maps", process.join("smaps"), "the kernel needs CONFIG_PROC_PAGE_MONITOR"),
-            (
-                "lists of children",
-                process.join(format!("task/{pid}/children")),
-                "the kernel needs CONFIG_PROC_CHILDREN. New pids are probed instead",
-            ),
         ]);
     }
     let status = |(source, path, remedy): (&str, std::path::PathBuf, &str)| Status {
