@@ -93,15 +93,15 @@ fn tasks() {
     let options = options("tacho-record --procfs proc");
     engine::run("tasks", 60, |dice| {
         stage(dice, &files);
-        let target = match dice.below(4) {
-            0 => tasks::Target::All,
-            1 => tasks::Target::Cgroup("./cgroup".into()),
-            2 => tasks::Target::Matching(b"infer".into()),
-            _ => tasks::Target::Pids(vec![10]),
+        let scope = match dice.below(4) {
+            0 => tasks::Scope::All,
+            1 => tasks::Scope::Cgroup("./cgroup".into()),
+            2 => tasks::Scope::Matching(b"infer".into()),
+            _ => tasks::Scope::Pids(vec![10]),
         };
         let procfs = options.procfs.clone();
         let config =
-            tasks::Config { procfs, interval_us: SECOND, threads: true, cmdline: true, target };
+            tasks::Config { procfs, interval_us: SECOND, threads: true, cmdline: true, scope };
         recorded(|capture, start_us| {
             let Ok(tree) = Tree::new(capture, config, start_us) else { return };
             let mut target = Target::new(capture, tree, &options);

@@ -21,7 +21,7 @@ use crate::sys::signals::{Signal, Signals};
 use crate::sys::{children, code, inherited};
 use crate::system::System;
 use crate::target::Target;
-use crate::tasks::{self, Exit, Tree};
+use crate::tasks::{self, Exit, Scope, Tree};
 use crate::{Outcome, board, messages, metadata, repeat};
 
 /// How often markers are thrown away, while a command outlives its recording.
@@ -74,6 +74,18 @@ fn start_recording(
     Ok(recording)
 }
 
+/// What `--name` or `--match` asks for.
+fn followed(options: &Options) -> Scope {
+    let Some(name) = &options.name else {
+        return Scope::Matching(options.text.clone().unwrap_or_default().into_vec());
+    };
+    // It is no error: kernel threads have slashes, and some daemons take their path.
+    if name.as_bytes().contains(&b'/') && Path::new(name).is_file() {
+        messages::note("--name takes a name as `ps -e` shows it. For a path, use --match");
+    }
+    Scope::Named(name.as_bytes().into())
+}
+
 struct Session {
     signals: Signals,
     target: Option<Target>,
@@ -92,27 +104,16 @@ impl Session {
     ) -> Result<Self> {
         let mut session =
             Session { signals, target: None, command: None, status: None, inherited_rss_kib: None };
-        let target = match options.mode() {
+        let scope = match options.mode() {
             Mode::System => return Ok(session),
-            Mode::Attach => tasks::Target::Pids(options.pids.clone()),
-            Mode::Follow => match (&options.name, &options.text) {
-                (Some(name), _) => {
-                    // It is no error: kernel threads have slashes, and some daemons take their path.
-                    if name.as_bytes().contains(&b'/') && Path::new(name).is_file() {
-                        messages::note(
-                            "--name takes a name as `ps -e` shows it. For a path, use --match",
-                        );
-                    }
-                    tasks::Target::Named(name.as_bytes().into())
-                }
-                (_, text) => tasks::Target::Matching(text.clone().unwrap_or_default().into_vec()),
-            },
-            Mode::Cgroup => tasks::Target::Cgroup(options.cgroup.clone().unwrap_or_default()),
-            Mode::All => tasks::Target::All,
+            Mode::Attach => Scope::Pids(options.pids.clone()),
+            Mode::Follow => followed(options),
+            Mode::Cgroup => Scope::Cgroup(options.cgroup.clone().unwrap_or_default()),
+            Mode::All => Scope::All,
             Mode::Launch => {
                 let born_us = clock::now_us();
                 let pid = session.launch(options, &recording.marks)?;
-                tasks::Target::Launched { pid: pid as i32, born_us }
+                Scope::Launched { pid: pid as i32, born_us }
             }
         };
         let config = tasks::Config {
@@ -120,7 +121,7 @@ impl Session {
             interval_us: options.task_interval_us(),
             threads: !options.no_threads,
             cmdline: !options.no_cmdline,
-            target,
+            scope,
         };
         match Tree::new(recording.capture(), config, clock::now_us()) {
             Ok(tree) => session.target = Some(Target::new(recording.capture(), tree, options)),

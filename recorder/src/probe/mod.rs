@@ -116,7 +116,7 @@ fn cost_of_tasks(capture: &mut Writer) -> Option<i64> {
         interval_us: TRIAL_INTERVAL_US,
         threads: true,
         cmdline: false,
-        target: tasks::Target::Pids(vec![std::process::id() as _]),
+        scope: tasks::Scope::Pids(vec![std::process::id() as _]),
     };
     let mut tree = tasks::Tree::new(capture, config, now_us()).ok()?;
     Some(cost_us(now_us(), |now_us| tree.sample(capture, now_us)))

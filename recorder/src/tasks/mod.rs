@@ -32,12 +32,12 @@ pub struct Config {
     pub interval_us: i64,
     pub threads: bool,
     pub cmdline: bool,
-    pub target: Target,
+    pub scope: Scope,
 }
 
 /// Which processes to record. Their descendants come with them.
 #[derive(Clone, Debug)]
-pub enum Target {
+pub enum Scope {
     /// The recorder's children: this one, and the orphans that it adopts.
     Launched {
         pid: Pid,

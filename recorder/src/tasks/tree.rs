@@ -14,7 +14,7 @@ use super::process::{Life, NEVER_PASSED_ON};
 use super::round::Round;
 use super::table::Table;
 use super::totals::Totals;
-use super::{Config, LiveProcess, Pid, Reaped, Target};
+use super::{Config, LiveProcess, Pid, Reaped, Scope};
 use crate::source::Source;
 
 pub struct Tree {
@@ -37,7 +37,7 @@ impl Tree {
     pub fn new(capture: &mut Writer, mut config: Config, now_us: i64) -> Result<Self> {
         let kernel = Mounted::open(&config.procfs)
             .with_context(|| format!("cannot read {}", config.procfs.display()))?;
-        if let Target::Cgroup(path) = &mut config.target {
+        if let Scope::Cgroup(path) = &mut config.scope {
             ensure!(
                 kernel.facts().view != View::Foreign,
                 "--cgroup needs this pid namespace's own /proc, and {} is another's",
@@ -57,8 +57,8 @@ impl Tree {
         let rule = Rule::new(&config, &mut *kernel)?;
         let cmdlines = config.cmdline.then(|| Cmdlines::start(config.procfs));
         let group = capture.group("tasks", Some(config.interval_us));
-        let began_us = match config.target {
-            Target::Launched { born_us, .. } => born_us,
+        let began_us = match config.scope {
+            Scope::Launched { born_us, .. } => born_us,
             _ => now_us,
         };
         Ok(Tree {
@@ -68,8 +68,8 @@ impl Tree {
             census: Census::new(rule, config.threads, began_us),
             totals: Totals::new(capture, group, kernel.facts(), config.threads, began_us),
             cmdlines: cmdlines.transpose().context("cannot start a thread")?,
-            cgroup: match config.target {
-                Target::Cgroup(folder) => Some(Cgroup::new(capture, group, folder)),
+            cgroup: match config.scope {
+                Scope::Cgroup(folder) => Some(Cgroup::new(capture, group, folder)),
                 _ => None,
             },
             rounds: 0,

@@ -10,7 +10,7 @@ use crate::tasks::cmdline::Cmdlines;
 use crate::tasks::kernel::{Kernel, Stat, Unread, View};
 use crate::tasks::round::Round;
 use crate::tasks::table::Table;
-use crate::tasks::{Config, Pid, Target};
+use crate::tasks::{Config, Pid, Scope};
 
 pub enum Rule {
     Launched {
@@ -45,14 +45,14 @@ pub struct Matcher {
 
 impl Rule {
     pub fn new(config: &Config, kernel: &mut dyn Kernel) -> Result<Self> {
-        Ok(match &config.target {
-            &Target::Launched { pid, born_us } => Rule::Launched { pid, born_us },
-            Target::Pids(pids) => {
+        Ok(match &config.scope {
+            &Scope::Launched { pid, born_us } => Rule::Launched { pid, born_us },
+            Scope::Pids(pids) => {
                 let identify = |&pid| Ok((pid, start_ticks(config, kernel, pid)?));
                 Rule::Pids(pids.iter().map(identify).collect::<Result<_>>()?)
             }
-            Target::Named(name) => Rule::Named(name.clone()),
-            Target::Matching(text) => {
+            Scope::Named(name) => Rule::Named(name.clone()),
+            Scope::Matching(text) => {
                 let recorder = kernel.facts().recorder;
                 let parent = |&pid: &Pid| Some(kernel.glance(pid).ok()?.parent);
                 Rule::Matching(Matcher {
@@ -63,8 +63,8 @@ impl Rule {
                     matched: Vec::new(),
                 })
             }
-            Target::Cgroup(folder) => Rule::Cgroup(Members::new(folder.clone())),
-            Target::All => Rule::All,
+            Scope::Cgroup(folder) => Rule::Cgroup(Members::new(folder.clone())),
+            Scope::All => Rule::All,
         })
     }
 

@@ -4,7 +4,7 @@ use tachograph_schema::Change::Value;
 
 use super::recording::{ROOT, Recording};
 use super::scripted::{INIT, RECORDER, World};
-use crate::tasks::Target;
+use crate::tasks::Scope;
 
 #[test]
 fn a_reused_pid_is_another_process() {
@@ -176,10 +176,10 @@ fn wait4_settles_a_launched_tree_to_the_microsecond() {
 #[test]
 fn a_late_first_sample_loses_no_birth() {
     let mut world = World::new();
-    let target = Target::Launched { pid: ROOT, born_us: world.now_us };
+    let scope = Scope::Launched { pid: ROOT, born_us: world.now_us };
     world.fork(RECORDER, ROOT).fork(ROOT, 50).fork(RECORDER, 51).run(50, 70).run(51, 5);
     world.now_us += 80_000;
-    assert_eq!(Recording::start(world, target).finish().total_and_unseen_ms(), (75, 0));
+    assert_eq!(Recording::start(world, scope).finish().total_and_unseen_ms(), (75, 0));
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn an_idle_process_costs_no_read_but_its_lost_pages_show() {
 fn a_name_is_followed_across_restarts_and_late_execs() {
     let mut world = World::new();
     world.fork(INIT, 30).fork(30, 31).run(30, 8000);
-    let mut recording = Recording::start(world, Target::Named(b"infer".into()));
+    let mut recording = Recording::start(world, Scope::Named(b"infer".into()));
     recording.step(|world| _ = world.fork(INIT, 40).exec(40, 40, "infer").run(40, 100));
     recording.step(|world| _ = world.exit(40).reap(40));
     assert!(!recording.tree.is_over());

@@ -7,7 +7,7 @@ use tachograph_schema::{Attributes, Change, Entity, Item, Reader, Segment, Serie
 
 use super::scripted::{INIT, RECORDER, Scripted, World};
 use crate::source::Source;
-use crate::tasks::{Config, Exit, Pid, Reaped, Target, Tree};
+use crate::tasks::{Config, Exit, Pid, Reaped, Scope, Tree};
 
 /// The target's pid.
 pub const ROOT: Pid = 20;
@@ -20,8 +20,8 @@ pub struct Recording {
 
 impl Recording {
     /// Takes the first sample, a second after whatever is in the world.
-    pub fn start(mut world: World, target: Target) -> Self {
-        if !matches!(target, Target::Launched { .. }) {
+    pub fn start(mut world: World, scope: Scope) -> Self {
+        if !matches!(scope, Scope::Launched { .. }) {
             world.now_us += 1_000_000;
         }
         let now_us = world.now_us;
@@ -32,7 +32,7 @@ impl Recording {
             interval_us: 100_000,
             threads: true,
             cmdline: false,
-            target,
+            scope,
         };
         let mut writer = Writer::new(1, now_us, Attributes::new()).unwrap();
         let mut tree = Tree::on(kernel, &mut writer, config, now_us).unwrap();
@@ -44,14 +44,14 @@ impl Recording {
     pub fn attach(prepare: impl FnOnce(&mut World)) -> Self {
         let mut world = World::new();
         prepare(world.fork(INIT, ROOT));
-        Recording::start(world, Target::Pids(vec![ROOT]))
+        Recording::start(world, Scope::Pids(vec![ROOT]))
     }
 
     pub fn launch() -> Self {
         let mut world = World::new();
         world.fork(RECORDER, ROOT).reaper = RECORDER;
         let born_us = world.now_us;
-        Recording::start(world, Target::Launched { pid: ROOT, born_us })
+        Recording::start(world, Scope::Launched { pid: ROOT, born_us })
     }
 
     pub fn world(&self) -> RefMut<'_, World> {
