@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::wire::{MAX_CHUNK_BYTES, VERSION};
+use crate::wire::VERSION;
 
 /// A failure to read or write a capture. The caller knows the file's name, and adds it.
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +27,8 @@ pub enum Error {
     #[error("a segment holds more records and samples than the format allows")]
     SegmentTooLarge,
     /// More was written between two flushes than a chunk may hold.
-    #[error("a chunk of {0} bytes is past the limit of {MAX_CHUNK_BYTES}")]
+    #[cfg(feature = "internal-writer")]
+    #[error("a chunk of {0} bytes is past the limit of {limit}", limit = crate::wire::MAX_CHUNK_BYTES)]
     ChunkTooLarge(usize),
     /// Reading, or the compressor, failed.
     #[error(transparent)]

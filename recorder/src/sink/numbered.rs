@@ -31,10 +31,9 @@ impl NumberedFiles {
     pub fn capture_bytes(&self, number: u64) -> Option<u64> {
         let path = self.path(number);
         let about = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
-        let mut start = [0; 12];
+        let mut start = [0; _];
         File::open(path).ok()?.read_exact_at(&mut start, 0).ok()?;
-        matches!(&start, [0x54, 0x2a, 0x4d, 0x18, .., b't', b'a', b'c', b'h'])
-            .then_some(about.len())
+        tachograph_schema::is_capture(&start).then_some(about.len())
     }
 
     /// Deletes that file only if it is a capture.

@@ -97,6 +97,11 @@ impl Header {
     }
 }
 
+/// Whether a file that starts with these bytes is a capture, of any version and whole or not.
+pub fn is_capture(start: &[u8; MAGIC_AT + MAGIC.len()]) -> bool {
+    start.starts_with(&SKIPPABLE_FRAME) && start.ends_with(MAGIC)
+}
+
 fn field<const N: usize>(frame: &[u8], at: usize) -> [u8; N] {
     std::array::from_fn(|index| frame[at + index])
 }

@@ -3,6 +3,7 @@
 mod chunks;
 mod columns;
 mod group;
+mod markers;
 mod series;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use self::chunks::Chunks;
 use self::columns::Scratch;
 use self::group::LiveGroup;
+pub use self::markers::MarkerBatch;
 use self::series::LiveSeries;
 use crate::wire::{record, storable};
 use crate::{Attributes, EntityId, Error};

@@ -1,0 +1,138 @@
+//! Encoding markers, many to an event and column by column.
+
+use std::collections::HashMap;
+
+use crate::markers::{COLUMNS, HAS_CPU, HAS_ID, STAMP_SHIFT};
+use crate::wire::varint;
+use crate::{Attributes, Marker, Verb};
+
+/// Gathers markers for one event.
+#[derive(Default)]
+pub struct MarkerBatch {
+    columns: [Vec<u8>; COLUMNS.len()],
+    numbers: HashMap<Box<[u8]>, u64>,
+    time_us: i64,
+    cpu_us: i64,
+}
+
+impl MarkerBatch {
+    /// Adds a marker.
+    pub fn push(&mut self, marker: Marker) {
+        let [words, flags, names, ids, times, cpu, amounts] = &mut self.columns;
+        let mut put_word = |column: &mut Vec<u8>, word: &[u8]| {
+            let number = self.numbers.get(word).copied().unwrap_or_else(|| {
+                let number = self.numbers.len() as u64;
+                self.numbers.insert(word.into(), number);
+                words.extend(word.iter().filter(|&&byte| byte != 0).chain(&[0]));
+                number
+            });
+            varint::put(column, number);
+        };
+        let put_step = |column: &mut Vec<u8>, last: &mut i64, value: i64| {
+            varint::put_signed(column, value.wrapping_sub(std::mem::replace(last, value)));
+        };
+        let mut bits = match marker.verb {
+            Verb::Begin => 0,
+            Verb::End => 1,
+            Verb::Mark => 2,
+            Verb::Count(amount) => {
+                varint::put(amounts, amount);
+                3
+            }
+        };
+        put_word(names, marker.name);
+        put_step(times, &mut self.time_us, marker.time_us);
+        if let Some(id) = marker.id {
+            put_word(ids, id);
+            bits |= HAS_ID;
+        }
+        if let Some(cpu_us) = marker.cpu_us {
+            put_step(cpu, &mut self.cpu_us, cpu_us);
+            bits |= HAS_CPU;
+        }
+        flags.push(bits | (marker.stamp as u8) << STAMP_SHIFT);
+    }
+
+    /// How much it holds.
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Vec::len).sum()
+    }
+
+    /// The attributes of the event. The batch is then empty.
+    pub fn take(&mut self) -> Attributes {
+        let mut event = Attributes::new();
+        for (name, column) in COLUMNS.iter().zip(&mut self.columns) {
+            if !column.is_empty() {
+                event.set(name, column.as_slice());
+                column.clear();
+            }
+        }
+        self.numbers.clear();
+        (self.time_us, self.cpu_us) = (0, 0);
+        event
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Stamp;
+
+    fn documented() -> (Attributes, [Marker<'static>; 3]) {
+        let columns: [&[u8]; 7] = [
+            b"run\0w1\0frames\0",
+            &[48, 7, 57],
+            &[0, 2, 0],
+            &[1, 1],
+            &[0xac, 2, 20, 1],
+            &[14, 4],
+            &[5],
+        ];
+        let event = COLUMNS
+            .iter()
+            .zip(columns)
+            .fold(Attributes::new(), |all, (name, it)| all.with(name, it));
+        let begin = Marker {
+            verb: Verb::Begin,
+            name: b"run",
+            id: Some(b"w1"),
+            time_us: 150,
+            stamp: Stamp::Writer,
+            cpu_us: Some(7),
+        };
+        let count = Marker {
+            verb: Verb::Count(5),
+            name: b"frames",
+            id: None,
+            time_us: 160,
+            stamp: Stamp::Woken,
+            cpu_us: None,
+        };
+        let end = Marker {
+            verb: Verb::End,
+            time_us: 159,
+            stamp: Stamp::Polled,
+            cpu_us: Some(9),
+            ..begin
+        };
+        (event, [begin, count, end])
+    }
+
+    #[test]
+    fn markers_have_their_documented_bytes_in_each_batch() {
+        let (event, markers) = documented();
+        assert_eq!(Marker::decode(&event).unwrap(), markers);
+        let mut batch = MarkerBatch::default();
+        for _ in 0..2 {
+            markers.into_iter().for_each(|marker| batch.push(marker));
+            assert_eq!(batch.take(), event);
+        }
+    }
+
+    #[test]
+    fn a_short_column_is_refused() {
+        for column in COLUMNS.into_iter().filter(|&column| column != "flags") {
+            assert!(Marker::decode(&documented().0.with(column, "")).is_err(), "{column}");
+        }
+    }
+}
