@@ -1,11 +1,13 @@
 """What the system's and the board's sources cost, beside sysstat's collector."""
 
-import subprocess
+import contextlib
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from .measure import RECORDER, Row, need_packages
+from .processes import cpu_us, running
 
 SETTLE_S = 4
 MEASURE_S = 20
@@ -13,28 +15,18 @@ MEASURE_S = 20
 STAND_INS = [f"--sensor=s{index}=/sys/class/net/lo/mtu" for index in range(32)]
 
 
-def cpu_us(process: subprocess.Popen[bytes]) -> float:
-    threads = Path(f"/proc/{process.pid}/task").iterdir()
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1000
-
-
 def costs_us_per_s(commands: list[list[str]]) -> list[float]:
     """Runs the commands side by side, but out of step, so that none warms another's caches."""
-    processes = []
-    try:
+    with contextlib.ExitStack() as stack:
+        processes = []
         for command in commands:
-            quiet = subprocess.DEVNULL
-            processes.append(subprocess.Popen(command, stdout=quiet, stderr=quiet))
+            processes.append(stack.enter_context(running(*command, output=Path(os.devnull))))
             time.sleep(1 / len(commands))
         time.sleep(SETTLE_S)
         before = [cpu_us(process) for process in processes]
         time.sleep(MEASURE_S)
         pairs = zip(processes, before, strict=True)
         return [(cpu_us(process) - start) / MEASURE_S for process, start in pairs]
-    finally:
-        for process in processes:
-            process.terminate()
-            process.wait()
 
 
 def run(scratch: Path) -> Iterator[Row]:

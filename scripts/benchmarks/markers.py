@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .measure import MB, RECORDER, ROOT, TACHO, Row, cost
+from .measure import MB, RECORDER, TACHO, Row, cost
+from .processes import build
 
 SECONDS = 10
 RATE = 10_000
@@ -31,8 +32,7 @@ def lost(summary: Any, runs: int) -> int:
 
 
 def run(scratch: Path) -> Iterator[Row]:
-    writer, capture = scratch / "markers", scratch / "run.tacho"
-    subprocess.run(["cc", "-O2", ROOT / "fixtures/workloads/markers.c", "-o", writer], check=True)
+    writer, capture = build(scratch, "markers"), scratch / "run.tacho"
     workload: list[str | Path] = [writer, str(RATE), str(SECONDS)]
 
     idle, _ = record(capture, "sleep", str(SECONDS))

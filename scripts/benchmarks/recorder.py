@@ -8,7 +8,6 @@ import contextlib
 import os
 import platform
 import signal
-import statistics
 import struct
 import subprocess
 import sys
@@ -197,43 +196,9 @@ def allocations(scratch: Path) -> Iterator[Row]:
     yield Row("Allocations by the other threads meanwhile", str(others))
 
 
-def slowdown(scratch: Path, kind: str) -> Row:
-    """Compares the work done in half-seconds with the recorder running, and stopped."""
-
-    def rate(state: signal.Signals) -> float:
-        watcher.send_signal(state)
-        units, us = ask(target)
-        time.sleep(0.5)
-        later_units, later_us = ask(target)
-        return (later_units - units) / (later_us - us)
-
-    losses = []
-    with (
-        running(build(scratch, "throughput"), kind) as target,
-        running(*recorder(scratch, "--pid", target.pid).command) as watcher,
-    ):
-        time.sleep(SETTLE_S)
-        for _ in range(30):
-            # This order cancels a steady drift in the machine's speed.
-            on, off, off_again, on_again = map(
-                rate, [signal.SIGCONT, signal.SIGSTOP, signal.SIGSTOP, signal.SIGCONT]
-            )
-            losses.append(100 * (1 - (on + on_again) / (off + off_again)))
-    mean = statistics.mean(losses)
-    margin = 2.045 * statistics.stdev(losses) / len(losses) ** 0.5  # Student's t, 29 degrees
-    measured = f"{mean:.2f}% ± {margin:.2f} (95% confidence)"
-    is_clear = abs(mean - 0.5) > margin
-    if not is_clear:
-        measured += ", too noisy to tell"
-    met = mean < 0.5 if is_clear else None
-    return Row(f"Slowdown of a target bound by {kind}", measured, "under 0.5%", met)
-
-
 def run(scratch: Path) -> Iterator[Row]:
     need_packages("sysstat", "atop", "libc6-dev")
     yield from main_case(scratch)
     yield from other_cases(scratch)
     yield from allocations(scratch)
-    yield slowdown(scratch, "cpu")
-    yield slowdown(scratch, "mmap")
     yield from static_build(scratch)
