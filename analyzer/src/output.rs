@@ -12,6 +12,19 @@ use tachograph_schema::{Error, Reader};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
+/// The size of the terminal that stdout goes to, in characters.
+#[derive(Clone, Copy)]
+pub struct Terminal {
+    pub columns: usize,
+    pub rows: usize,
+}
+
+/// `None` if stdout is a file or a pipe.
+pub fn terminal() -> Option<Terminal> {
+    let (width, height) = terminal_size::terminal_size_of(io::stdout())?;
+    Some(Terminal { columns: width.0.into(), rows: height.0.into() })
+}
+
 pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     buffered(io::stdout().lock(), write)
 }

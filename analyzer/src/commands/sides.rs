@@ -1,7 +1,7 @@
 //! What `diff` and `check` share: reading the runs of a side, and showing a result.
 
 use std::fs;
-use std::io;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -34,10 +34,8 @@ impl Format {
     pub fn print(self, result: &impl Serialize, page: impl FnOnce() -> Page) -> Result<()> {
         match self {
             Format::Text => {
-                let terminal = terminal_size::terminal_size_of(io::stdout());
-                output::print(
-                    &page().to_text(terminal.map_or(COLUMNS, |(width, _)| width.0.into())),
-                )
+                let columns = output::terminal().map_or(COLUMNS, |terminal| terminal.columns);
+                output::print(&page().to_text(columns))
             }
             Format::Json => output::print_json(result),
             Format::Markdown => output::print(&page().to_markdown()),

@@ -1,7 +1,5 @@
 //! `tacho summary`
 
-use std::io;
-
 use anyhow::Result;
 use clap::ValueEnum;
 
@@ -62,14 +60,13 @@ fn show(selected: &Selected, format: Format, following: bool) -> Result<()> {
     };
     match format {
         Format::Text => {
-            let terminal = terminal_size::terminal_size_of(io::stdout());
-            let columns = terminal.map_or(COLUMNS, |(width, _)| usize::from(width.0));
+            let terminal = output::terminal();
+            let columns = terminal.map_or(COLUMNS, |terminal| terminal.columns);
             let text = Page::for_screen(&summary(), &timeline(columns), columns).to_text(columns);
             output::print(&match terminal.filter(|_| following) {
                 // A text that is taller than the screen would scroll its top away at each redraw.
-                Some((_, rows)) if !selected.capture.has_end() => {
-                    let fitting =
-                        text.split_inclusive('\n').take(usize::from(rows.0).saturating_sub(1));
+                Some(terminal) if !selected.capture.has_end() => {
+                    let fitting = text.split_inclusive('\n').take(terminal.rows.saturating_sub(1));
                     CLEAR_SCREEN.to_owned() + &fitting.collect::<String>()
                 }
                 Some(_) => format!("{CLEAR_SCREEN}{text}"),
