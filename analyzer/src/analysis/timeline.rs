@@ -155,7 +155,7 @@ impl Drawing<'_> {
         let rest = |(index, &step): (usize, &Span)| {
             let classified: f64 =
                 classes.iter().filter_map(|it| it.values[index]).map(Stats::mean).sum();
-            let rest = read_during(rss, step)?.mean() - classified;
+            let rest = rss.read_during(step)?.mean() - classified;
             Some(Stats::level(rest.max(0.0), step.length()))
         };
         let values = self.steps.iter().enumerate().map(rest).collect();
@@ -203,7 +203,7 @@ impl Drawing<'_> {
         self.add(Topic::Cooling, "Cooling state", Unit::Count, cooling);
 
         let engines = named(self.recording, "engine").into_iter().map(|(name, engine)| {
-            self.line(&name, |step| engine_load(engine, |track: &Track| read_during(track, step)))
+            self.line(&name, |step| engine_load(engine, |track: &Track| track.read_during(step)))
         });
         self.add(Topic::Engines, "Other engines", Unit::Percent, engines.collect::<Vec<_>>());
 
@@ -221,7 +221,7 @@ impl Drawing<'_> {
     fn system(&mut self) {
         let core = |(name, cpu): (String, &Entity)| {
             self.line(&name, |step| {
-                let load = core_load(cpu, |track: &Track| read_during(track, step))?;
+                let load = core_load(cpu, |track: &Track| track.read_during(step))?;
                 Some(Stats::level(load, step.length()))
             })
         };
@@ -261,7 +261,7 @@ impl Drawing<'_> {
     }
 
     fn track(&self, key: &str, track: &Track) -> Line {
-        self.line(key, |step| read_during(track, step))
+        self.line(key, |step| track.read_during(step))
     }
 
     fn line(&self, key: &str, value: impl Fn(Span) -> Option<Stats>) -> Line {
@@ -287,9 +287,4 @@ impl Drawing<'_> {
             None => self.panels.push(Panel { topic, title, unit, per_second, lines }),
         }
     }
-}
-
-/// Like [`Track::during`], but nothing where a counter only bridges a gap.
-pub fn read_during(track: &Track, step: Span) -> Option<Stats> {
-    track.during(step).filter(|_| !track.is_unread(step))
 }

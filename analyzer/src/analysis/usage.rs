@@ -53,7 +53,7 @@ pub fn tasks(recording: &Recording, with_threads: bool) -> Vec<Task<'_>> {
     let threads = recording.children("thread");
     let mut tasks = Vec::new();
     for (key, entity) in keyed(recording.all("process").collect(), "pid") {
-        let is_root = entity.attributes.int("root") == Some(1);
+        let is_root = entity.is_root();
         tasks.push(Task { entity, key: key.clone(), is_root });
         let own = threads.get(&entity.id).filter(|_| with_threads).cloned().unwrap_or_default();
         let thread = |(tid, entity)| Task { entity, key: format!("{key}/{tid}"), is_root: false };

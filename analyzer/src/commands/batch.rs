@@ -124,7 +124,7 @@ impl Args {
 
     fn analyse(&self, files: &[PathBuf], draft: &Draft) -> Result<Entry> {
         let mut entry = Entry::default();
-        let captures = load::open_files(files).inspect_err(|error| entry.fail(error));
+        let captures = load::open_files(files, &self.paths).inspect_err(|error| entry.fail(error));
         let mut runs = Vec::new();
         for capture in captures.unwrap_or_default() {
             match self.analyse_one(capture, draft, &mut entry) {

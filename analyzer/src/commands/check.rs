@@ -13,7 +13,7 @@ use crate::analysis::compare::check::Check;
 use crate::analysis::compare::limit::{Bound, Written};
 use crate::analysis::compare::verdict::Verdict;
 use crate::render::compare::{check::page, junit};
-use crate::{input, messages, output};
+use crate::{input, load, messages, output};
 
 const MAX_BUDGET_BYTES: u64 = 256 * 1024;
 
@@ -78,15 +78,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Status> {
-        sides::ensure_stdin_once(self.captures.iter().chain(&self.baseline).chain(&self.budget))?;
+        sides::ensure_stdin_once(self.inputs())?;
         let budget = self.budget()?;
         if let Some(junit) = &self.junit {
-            let inputs =
-                sides::files(&[&self.captures[..], &self.baseline, &self.budget].concat())?;
-            inputs.iter().try_for_each(|input| output::ensure_distinct(junit, input))?;
+            self.inputs().try_for_each(|input| output::ensure_distinct(junit, input))?;
             // What `--junit *.tacho` would otherwise destroy is not among the inputs.
             ensure!(
-                junit.extension().is_none_or(|end| !end.eq_ignore_ascii_case("tacho")),
+                !load::is_named_as_capture(junit),
                 "--junit {}: that is the name of a capture",
                 junit.display()
             );
@@ -111,6 +109,10 @@ impl Args {
             }
         }
         Ok(status)
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.captures.iter().chain(&self.baseline).chain(&self.budget)
     }
 
     fn budget(&self) -> Result<Budget> {

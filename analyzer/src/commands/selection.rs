@@ -106,7 +106,7 @@ impl Narrowing {
     /// The recordings at a path that have a part that was asked for, each with that part.
     /// Never none.
     pub fn open_all(&self, path: &Path) -> Result<Vec<Selected>> {
-        self.select(load::open(path)?)
+        self.select(load::open(&[path])?)
     }
 
     /// The same, among recordings that are already open.

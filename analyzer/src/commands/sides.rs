@@ -1,10 +1,8 @@
 //! What `diff` and `check` share: reading the runs of a side, and showing a result.
 
-use std::fs;
+use std::path::PathBuf;
 
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -13,7 +11,7 @@ use super::selection::Narrowing;
 use crate::analysis::compare::ending::Ending;
 use crate::analysis::compare::runs::{Run, Side};
 use crate::analysis::summary::Summary;
-use crate::load::{self, Capture, Loss};
+use crate::load::{self, Capture};
 use crate::render::summary::Page;
 use crate::{input, output};
 
@@ -49,34 +47,9 @@ pub fn ensure_stdin_once<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Re
     Ok(())
 }
 
-/// The capture files that paths stand for.
-pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for path in paths {
-        if input::is_stdin(path)
-            || !fs::metadata(path).with_context(|| input::cannot_read(path))?.is_dir()
-        {
-            files.push(path.clone());
-            continue;
-        }
-        let inside = load::capture_files(path)?;
-        ensure!(!inside.is_empty(), "{} has no .tacho files in it", path.display());
-        files.extend(inside);
-    }
-    Ok(files)
-}
-
 /// Every recording at these paths is a run, and counts once however often it is named.
 pub fn read(paths: &[PathBuf], narrowing: &Narrowing) -> Result<Side> {
-    let captures = load::open_files(&files(paths)?)?;
-    // In a folder, a file of no use is a lost run. Named by itself, it is a mistake.
-    for loss in captures.iter().flat_map(|capture| &capture.losses) {
-        if let Loss::File { file, cause } = loss
-            && paths.iter().any(|path| path == Path::new(file))
-        {
-            bail!("cannot read {file}: {cause}");
-        }
-    }
+    let captures = load::open(paths)?;
     // Each load already uses every core and up to its whole allowance of memory when it is long.
     const SHORT_BYTES: u64 = 1 << 20;
     let runs: Result<Vec<Run>> = if captures.iter().all(|capture| capture.bytes() < SHORT_BYTES) {
@@ -98,7 +71,7 @@ fn run(capture: &Capture, narrowing: &Narrowing) -> Result<Run> {
     let ending = match &summary.exit {
         Some(exit) => Ending::of_launched(exit),
         None if recording.window.spans() == whole.spans() => Ending::of_watched(&recording),
-        None => Ending::of_watched(&capture.load(&whole)?),
+        None => Ending::of_watched(&capture.outline(&Ending::METRICS)?),
     };
     let run = Run::new(&summary, ending)?;
     match window {

@@ -14,6 +14,20 @@ pub struct Anchor {
     wall_us: i64,
 }
 
+/// A time that the machine slept, while the recording's clock stood still.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Suspend {
+    pub woke: Micros,
+    pub slept: Micros,
+}
+
+impl Recording {
+    /// Those that the machine woke from in the window, in order.
+    pub fn suspends(&self) -> Vec<Suspend> {
+        Anchor::suspends(&Anchor::all(self)).filter(|it| self.window.contains(it.woke)).collect()
+    }
+}
+
 impl Anchor {
     /// `start_us` is what to take from the event's time, to have it since the start.
     pub(super) fn from_event(event: &Event, start_us: i64) -> Option<Anchor> {
@@ -48,11 +62,10 @@ impl Anchor {
         Some(anchors.get(after).map_or(time, |next| time.min(next.time)))
     }
 
-    /// When the machine woke, and how long it had slept. The recording's clock stood still.
-    pub fn suspends(anchors: &[Anchor]) -> impl Iterator<Item = (Micros, Micros)> {
+    fn suspends(anchors: &[Anchor]) -> impl Iterator<Item = Suspend> {
         anchors.array_windows().filter_map(|[before, after]| {
             let slept = (after.boot_us - before.boot_us) - (after.time - before.time);
-            (slept >= SUSPEND).then_some((after.time, slept))
+            (slept >= SUSPEND).then_some(Suspend { woke: after.time, slept })
         })
     }
 }
@@ -72,6 +85,9 @@ mod tests {
         let anchors = [anchor(0, 5, 5), anchor(10, 15, 9000), anchor(21, 626, 9611)];
         let time_of = |wall| Anchor::time_of(&anchors, wall * S).unwrap() / S;
         assert_eq!([8993, 9005, 9300, 9620].map(time_of), [3, 15, 21, 30]);
-        assert_eq!(Anchor::suspends(&anchors).collect::<Vec<_>>(), [(21 * S, 600 * S)]);
+        assert_eq!(
+            Anchor::suspends(&anchors).collect::<Vec<_>>(),
+            [Suspend { woke: 21 * S, slept: 600 * S }]
+        );
     }
 }

@@ -5,31 +5,44 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use tachograph_schema::{Damage, Error, Item, Reader};
 
-use super::capture::Part;
+use super::part::Part;
 use super::store::Store;
 use super::{Capture, Loss};
+use crate::input;
 
-/// The recordings in a file, in a folder's `.tacho` files, or on stdin for `-`. Never none.
-pub fn open(path: &Path) -> Result<Vec<Capture>> {
-    if !path.is_dir() {
-        return open_files(&[path.to_owned()]);
+/// The recordings in files, in folders' `.tacho` files, or on stdin for `-`. Never none, and each
+/// is there once however often it is named.
+pub fn open(paths: &[impl AsRef<Path>]) -> Result<Vec<Capture>> {
+    let paths: Vec<PathBuf> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
+    let mut files = Vec::new();
+    for path in &paths {
+        if input::is_stdin(path) || !path.is_dir() {
+            files.push(path.clone());
+        } else {
+            let inside = capture_files(path)?;
+            ensure!(!inside.is_empty(), "{} has no .tacho files in it", path.display());
+            files.extend(inside);
+        }
     }
-    let files = capture_files(path)?;
-    if files.is_empty() {
-        bail!("{} has no .tacho files in it", path.display());
+    let captures = open_files(&files, &paths)?;
+    // In a folder, a file of no use is a lost run. Named by itself, it is a mistake.
+    for loss in captures.iter().flat_map(|capture| &capture.losses) {
+        if let Loss::File { file, cause } = loss
+            && paths.iter().any(|path| input::name(path) == *file)
+        {
+            bail!("cannot read {file}: {cause}");
+        }
     }
-    let mut captures = open_files(&files)?;
-    captures.iter_mut().for_each(Capture::expect_no_later_file);
     Ok(captures)
 }
 
 /// The `.tacho` files directly in a folder, by name.
-pub fn capture_files(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn capture_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
     let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
     let is_capture = |path: &PathBuf| is_named_as_capture(path) && !path.is_dir();
@@ -46,19 +59,34 @@ pub fn is_named_as_capture(path: &Path) -> bool {
 ///
 /// A file of no use is an error if it is the only kind there is. Otherwise nobody can tell
 /// whose it was, so it is a loss of the recording before it.
-pub fn open_files(files: &[PathBuf]) -> Result<Vec<Capture>> {
+///
+/// `named` is what the user gave. A rotated file that is among those may well have a successor
+/// elsewhere. One that was the last in its folder was the last before a crash.
+pub fn open_files(files: &[PathBuf], named: &[PathBuf]) -> Result<Vec<Capture>> {
     let read = |file: &PathBuf| {
         let store = Store::new(file)?;
         store.fill()?;
         index(&Arc::new(store))
     };
-    recordings(files.par_iter().map(|file| (Store::name_of(file), read(file))).collect())
+    let indexes = files.par_iter().map(|file| (input::name(file), read(file))).collect();
+    let mut captures = recordings(indexes)?;
+    for capture in captures.iter_mut().filter(|capture| capture.goes_on_in_later_file()) {
+        if !named.iter().any(|path| is_same_file(path, capture.last_file())) {
+            capture.losses.push(Loss::End { after: capture.span.to });
+        }
+    }
+    Ok(captures)
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    a == b || matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
 pub(super) fn open_store(store: &Arc<Store>) -> Result<Vec<Capture>> {
     recordings(vec![(store.name.clone(), index(store))])
 }
 
+/// Sorts what was found in each named file by recording.
 fn recordings(indexes: Vec<(String, Result<Index>)>) -> Result<Vec<Capture>> {
     let mut recordings = IndexMap::<u64, Index>::new();
     let mut unclaimed = Vec::new();

@@ -44,6 +44,7 @@ struct Step {
     time: Micros,
     /// The slice ends here, though the value holds: a reading of this very instant adds to it.
     runs_out: bool,
+    /// Which sum: a place in [`CLASSES`], or the one after them for PSS.
     sum: usize,
     sign: i8,
     bytes: f64,
@@ -70,7 +71,9 @@ pub fn tracks(slice: &Recording) -> Vec<Track> {
         let span = Span::new(moment[0].time, next[0].time);
         for (track, &bytes) in tracks.iter_mut().zip(&sums).filter(|_| counting > 0) {
             let piece = Piece { span, stats: Stats::level(bytes, span.length()) };
-            piece.within(&slice.window).inspect(|&piece| track.push(piece, 0));
+            if let Some(piece) = piece.within(&slice.window) {
+                track.push(piece, 0);
+            }
         }
     }
     tracks

@@ -49,6 +49,11 @@ impl Entity {
         self.attributes.text("name").unwrap_or_else(|| self.kind.clone())
     }
 
+    /// Whether it is a process that was launched or named, rather than one of their children.
+    pub fn is_root(&self) -> bool {
+        self.attributes.int("root") == Some(1)
+    }
+
     pub fn track(&self, metric: &str) -> Option<&Track> {
         self.tracks.iter().find(|track| *track.metric == *metric)
     }

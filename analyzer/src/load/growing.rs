@@ -50,7 +50,7 @@ impl Growing {
     /// Its recordings as they stand.
     pub fn open(&self) -> Result<Vec<Capture>> {
         match self {
-            Growing::Files(path) => catalog::open(path),
+            Growing::Files(path) => catalog::open(&[path]),
             Growing::Stream(store, _) => catalog::open_store(store),
         }
     }

@@ -138,19 +138,19 @@ pub fn of_counter(
                 let counted = count.counted.saturating_add(new.saturating_sub(value));
                 let next = Count { time: now, counted };
                 emit(count.rise_to(next, scale));
-                Some((next, new))
+                value = new;
+                Some(next)
             }
             (&Change::Value(new) | &Change::Reset(new), _) => {
                 let next = Count { time: now, counted: count.map_or(0, |count| count.counted) };
                 emit(next.rise_to(next, scale));
-                Some((next, new))
+                value = new;
+                Some(next)
             }
             (Change::Gap(_), _) => None,
         };
         being_read = next.is_some();
-        if let Some(next) = next {
-            (count, value) = (Some(next.0), next.1);
-        }
+        count = next.or(count);
     }
     if being_read && let Some(count) = &mut count {
         let last = Count { time: rows.last_until(ended).max(count.time), ..*count };

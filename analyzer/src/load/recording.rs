@@ -45,7 +45,7 @@ impl Recording {
 
     /// The process that was launched, or named first.
     pub fn root(&self) -> Option<&Entity> {
-        self.all("process").find(|process| process.attributes.int("root") == Some(1))
+        self.all("process").find(|process| process.is_root())
     }
 
     /// The entities of a kind, by their parents: `children("thread")` has each process's threads.

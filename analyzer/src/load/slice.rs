@@ -57,7 +57,9 @@ pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> R
             SeriesKind::Counter => {
                 let counts = counts_before.as_ref();
                 let lost = counts.and_then(|counts| rise_during_loss(series, rows, scale, counts));
-                lost.map(&mut emit);
+                if let Some(lost) = lost {
+                    emit(lost);
+                }
                 pieces::of_counter(series, rows, scale, ended, emit);
                 track.gaps.extend(lost.map(|lost| Gap { span: lost.span, reason: LOST.into() }));
             }
@@ -69,13 +71,7 @@ pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> R
             invalid_loads += count_invalid_loads(series, rows, window);
         }
         if matches!(series.metric.as_str(), "peak_rss" | "reaped_peak_rss") {
-            // The tree learns of a peak only when a process is reaped, however long ago it was.
-            let is_undated = entity.kind == "tree";
-            let rose_inside = |&(time, _): &(Micros, f64)| {
-                window.contains(time) && (!is_undated || window.overlap(Span::new(0, time)) == time)
-            };
-            let born = if is_undated { Some(0) } else { entity.born };
-            entity.rss_marks.extend(rises(series, rows, scale, born).filter(rose_inside));
+            add_rss_marks(entity, series, rows, scale, window);
         }
         if entity.track(&series.metric).is_none() {
             entity.tracks.push(track);
@@ -137,15 +133,16 @@ fn entities(segment: &Segment, span: Span, window: &Window) -> BTreeMap<EntityId
 
 type Counts<'a> = HashMap<(EntityId, &'a str), Count>;
 
+/// Where each counter stood as a segment ended.
 fn final_counts(segment: &Segment) -> Counts<'_> {
     let rows = all_rows(segment, Span::default());
     let counters = segment.series.iter().filter(|series| series.kind == SeriesKind::Counter);
-    let count = |series: &Series| {
-        pieces::of_counter(series, &rows[series.group], Unit::of("", None).1, None, |_| ())
-    };
+    let count =
+        |series: &Series| pieces::of_counter(series, &rows[series.group], Scale::ONE, None, |_| ());
     counters.filter_map(|s| Some(((s.entity, s.metric.as_str()), count(s)?))).collect()
 }
 
+/// From where a counter stood `before` the loss to what this segment restates.
 fn rise_during_loss(series: &Series, rows: &Rows, scale: Scale, before: &Counts) -> Option<Piece> {
     let start = Count { time: rows.since_start(series.baseline?.time_us), counted: 0 };
     let before = before.get(&(series.entity, series.metric.as_str())).unwrap_or(&start);
@@ -170,6 +167,16 @@ fn count_invalid_loads(series: &Series, rows: &Rows, window: &Window) -> usize {
         load.is_some_and(|load| !is_valid_load(load as f64)) && window.contains(time)
     };
     rows.times.iter().enumerate().filter(is_invalid).count()
+}
+
+fn add_rss_marks(entity: &mut Entity, series: &Series, rows: &Rows, scale: Scale, window: &Window) {
+    // The tree learns of a peak only when a process is reaped, however long ago it was.
+    let is_undated = entity.kind == "tree";
+    let rose_inside = |&(time, _): &(Micros, f64)| {
+        window.contains(time) && (!is_undated || window.overlap(Span::new(0, time)) == time)
+    };
+    let born = if is_undated { Some(0) } else { entity.born };
+    entity.rss_marks.extend(rises(series, rows, scale, born).filter(rose_inside));
 }
 
 /// When a high-water mark moved, and to what. The first reading of something older than the

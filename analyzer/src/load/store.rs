@@ -8,6 +8,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result};
 use tachograph_schema::Reader;
 
+use crate::input;
+
 pub struct Store {
     pub name: String,
     pub path: PathBuf,
@@ -16,28 +18,26 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn name_of(path: &Path) -> String {
-        if path == Path::new("-") { "stdin".to_owned() } else { path.display().to_string() }
-    }
-
     /// Whether a path is something that can be read only once, such as stdin.
     pub fn is_stream(path: &Path) -> bool {
-        path == Path::new("-") || fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
+        input::is_stdin(path) || fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
     }
 
     /// The store of a stream is empty until it is filled.
     pub fn new(path: &Path) -> Result<Store> {
         let copy = Store::is_stream(path).then(tempfile::tempfile).transpose();
         let copy = copy.context("cannot make a temporary copy")?.map(Mutex::new);
-        Ok(Store { name: Store::name_of(path), path: path.to_owned(), copy })
+        Ok(Store { name: input::name(path), path: path.to_owned(), copy })
     }
 
     /// Copies a stream to its end. What has arrived can be read meanwhile.
     pub fn fill(&self) -> Result<()> {
         let Some(copy) = &self.copy else { return Ok(()) };
-        let is_stdin = self.path == Path::new("-");
-        let input: Box<dyn Read> =
-            if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(&self.path)?) };
+        let input: Box<dyn Read> = if input::is_stdin(&self.path) {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(&self.path)?)
+        };
         // Copying through a reader stops at a foreign input, which may have no end.
         Ok(Reader::new(Tee { input, copy }).try_for_each(|item| item.map(drop))?)
     }
@@ -66,6 +66,7 @@ fn lock(copy: &Mutex<File>) -> MutexGuard<'_, File> {
     copy.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Appends all that is read to a copy.
 struct Tee<'a> {
     input: Box<dyn Read>,
     copy: &'a Mutex<File>,

@@ -47,6 +47,11 @@ impl Track {
         self.touching(span).iter().filter_map(part).sum()
     }
 
+    /// Like [`during`](Self::during), but nothing where a counter only bridges a gap.
+    pub fn read_during(&self, span: Span) -> Option<Stats> {
+        self.during(span).filter(|_| !self.is_unread(span))
+    }
+
     pub fn within(&self, window: &Window) -> Option<Stats> {
         let pieces = self.touching(window.hull()).iter();
         pieces.filter_map(|piece| Some(piece.within(window)?.stats)).sum()

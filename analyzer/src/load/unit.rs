@@ -28,6 +28,8 @@ pub struct Scale {
 }
 
 impl Scale {
+    pub const ONE: Scale = Scale { times: 1.0, over: 1.0 };
+
     #[inline]
     pub fn apply(self, stored: i64) -> f64 {
         stored as f64 * self.times / self.over

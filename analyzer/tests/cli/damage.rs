@@ -117,6 +117,18 @@ fn a_folder_that_stops_between_two_files_is_incomplete() {
     scratch.tacho(&["verify", "ring/1.tacho"]).exits(0);
     let verdict = scratch.tacho(&["verify", "ring"]).exits(1).stdout;
     assert!(verdict.contains("INCOMPLETE") && verdict.contains("after 60.00 s"), "{verdict}");
+
+    for (path, out, is_lost) in [("ring", "a", true), ("./ring/1.tacho", "b", false)] {
+        for args in [
+            &["check", path, "--max=cpu.total_s=1h"][..],
+            &["diff", path, path],
+            &["batch", path, "-o", out],
+        ] {
+            let run = scratch.tacho(args);
+            let said = (run.stdout + &run.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+            assert_eq!(said.contains("nothing after 60.00 s"), is_lost, "{args:?}: {said}");
+        }
+    }
 }
 
 #[test]

@@ -18,6 +18,9 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// The only tracks that [`of_watched`](Self::of_watched) looks at.
+    pub const METRICS: [&str; 4] = findings::KILLED_METRICS;
+
     pub fn of_launched(exit: &Exit) -> Ending {
         Ending::of_status(exit.code, exit.signal).unwrap_or(Ending::Outlived)
     }
@@ -27,7 +30,7 @@ impl Ending {
         if whole.the("tree").is_some() && whole.the("process").is_none() {
             return Ending::NeverSeen;
         }
-        let is_ended_target = |it: &&Entity| it.ended && it.attributes.int("root") == Some(1);
+        let is_ended_target = |it: &&Entity| it.ended && it.is_root();
         let mut ending = Ending::Sound;
         for Entity { attributes, .. } in whole.all("process").filter(is_ended_target) {
             match Ending::of_status(attributes.int("exit_code"), attributes.int("signal")) {

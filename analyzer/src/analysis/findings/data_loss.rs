@@ -3,7 +3,7 @@
 use super::evidence::when;
 use super::wording::duration;
 use super::{Finding, Kind};
-use crate::load::{Anchor, Described, Loss, Micros, Recording, Span, Window, seconds};
+use crate::load::{Described, Loss, Micros, Recording, Span, Window, seconds};
 use crate::words::units::{count, counted, percent};
 
 /// Missed samples matter if there are this many and this share of all, or this much time's worth.
@@ -88,12 +88,10 @@ fn missed(recording: &Recording) -> Option<Sign> {
 }
 
 fn slept(recording: &Recording) -> Option<Sign> {
-    let anchors = Anchor::all(recording);
-    let suspends = Anchor::suspends(&anchors).filter(|&(woke, _)| recording.window.contains(woke));
-    let suspends: Vec<_> = suspends.collect();
-    let slept = suspends.iter().fold(0, |sum: Micros, &(_, slept)| sum.saturating_add(slept));
+    let suspends = recording.suspends();
+    let slept = suspends.iter().map(|it| it.slept).fold(0, Micros::saturating_add);
     Some(Sign {
-        span: Span::new(suspends.first()?.0, suspends.last()?.0),
+        span: Span::new(suspends.first()?.woke, suspends.last()?.woke),
         text: format!("The machine slept for {}, which no figure counts.", duration(slept)),
         advice: "Keep it awake while recording, as systemd-inhibit does.",
         number: ("suspended_s", seconds(slept)),

@@ -7,6 +7,9 @@ use crate::analysis::figures::peak_rss;
 use crate::load::{Entity, Micros, Recording, Span, Window};
 use crate::words::units::{self, bytes};
 
+/// Every track that this rule reads. `check` loads no others to learn how a narrowed run ended.
+pub const METRICS: [&str; 4] = ["oom_kills", "total_memory", "rss", "peak_rss"];
+
 const SIGKILL: i64 = 9;
 /// SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS.
 const CRASHES: [i64; 7] = [4, 5, 6, 7, 8, 11, 31];
@@ -84,7 +87,7 @@ fn explain(signal: i64, knows_oom: bool) -> (String, &'static str) {
 
 /// The targets that are known to have died of a signal. Programs often kill their own children.
 fn signalled(recording: &Recording) -> Vec<Death<'_>> {
-    let roots = recording.all("process").filter(|it| it.attributes.int("root") == Some(1));
+    let roots = recording.all("process").filter(|it| it.is_root());
     let mut deaths: Vec<Death> = roots.filter_map(death).filter(|it| it.signal.is_some()).collect();
     let exit = recording.events("exit").find(|exit| recording.window.contains(exit.time_us));
     if let Some(exit) = exit.filter(|_| deaths.is_empty()) {
@@ -112,7 +115,7 @@ fn oom_victim<'a>(
         let death = death(process).filter(|death| is_near(kills, death.time))?;
         let peak = peak_rss(process).unwrap_or(0.0);
         let is_likely = death.signal.is_some()
-            || process.attributes.int("root") == Some(1)
+            || process.is_root()
             || memory.is_some_and(|memory| peak >= LARGE * memory)
             || is_near(in_cgroup, death.time)
             || passed_on.is_some();

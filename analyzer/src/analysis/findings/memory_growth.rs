@@ -30,8 +30,7 @@ struct Growth {
 }
 
 pub fn find(recording: &Recording) -> Option<Finding> {
-    let is_lasting_root =
-        |it: &&Entity| it.attributes.int("root") == Some(1) && it.life.length() >= LONG;
+    let is_lasting_root = |it: &&Entity| it.is_root() && it.life.length() >= LONG;
     let mut owners = recording.all("tree").chain(recording.all("process").filter(is_lasting_root));
     let (owner, growth) = owners.find_map(|owner| Some((owner, Growth::of(owner)?)))?;
     let class = growing_class(recording, &growth);

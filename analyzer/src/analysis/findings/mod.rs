@@ -20,7 +20,7 @@ mod throttled;
 
 use self::evidence::{Heat, Steps};
 pub use self::finding::{Finding, Kind};
-pub use self::killed::find as killed;
+pub use self::killed::{METRICS as KILLED_METRICS, find as killed};
 use crate::load::{Loss, Recording};
 
 /// At most one of each kind, in the order of [`Kind`].

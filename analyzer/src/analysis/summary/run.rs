@@ -34,9 +34,7 @@ pub struct Capture {
 impl Capture {
     pub fn new(capture: &load::Capture, recording: &Recording) -> Self {
         let (metadata, window) = (&recording.metadata, &recording.window);
-        let anchors = Anchor::all(recording);
-        let started = Anchor::wall_time(&anchors, window.hull().from);
-        let suspends = Anchor::suspends(&anchors).filter(|&(woke, _)| window.contains(woke));
+        let started = Anchor::wall_time(&Anchor::all(recording), window.hull().from);
         let tag = |key: &str| Some((key.strip_prefix("tag.")?.to_owned(), metadata.text(key)?));
         let root_command = || recording.root()?.attributes.list("cmdline");
         let recorder = recording.the("recorder");
@@ -52,7 +50,7 @@ impl Capture {
             interval_s: (recording.interval > 0).then(|| seconds(recording.interval)),
             samples: recording.samples,
             missed_samples: recorder.and_then(|own| own.total("missed_samples")).map(whole),
-            suspended_s: tidy(suspends.map(|(_, slept)| seconds(slept)).sum()),
+            suspended_s: tidy(recording.suspends().iter().map(|it| seconds(it.slept)).sum()),
             complete: capture.is_complete(),
             losses: capture.losses.iter().map(ToString::to_string).collect(),
             simulated: recording.is_simulated(),

@@ -145,7 +145,7 @@ pub fn processes(recording: &Recording) -> Vec<Process> {
             pid: process.attributes.int("pid"),
             name: process.name(),
             command: process.attributes.list("cmdline"),
-            root: process.attributes.int("root") == Some(1),
+            root: process.is_root(),
             from_s: seconds(process.life.from),
             to_s: seconds(process.life.to),
             running: !process.ended && process.life.to == end,

@@ -35,6 +35,27 @@ fn the_end_of_a_watched_target_counts_whatever_time_is_judged() {
 }
 
 #[test]
+fn an_oom_kill_outside_the_time_judged_fails_a_watched_run() {
+    // A child of unknown fate is blamed only if it held a tenth of the machine's 1,000 MiB.
+    for (peak_mib, status) in [(200.0, 1), (50.0, 0)] {
+        let scratch = Scratch::new();
+        let mut script = Script::new(6.0);
+        script.add("tree", about!()).counter("cpu", "us", |t| 1e5 * t);
+        script.add("process", about!(pid = 7, root = 1));
+        (script.add("process", about!(pid = 8)).lives(2.0, 5.0))
+            .gauge("rss", "kib", |_| 1024.0)
+            .gauge("peak_rss", "kib", move |_| 1024.0 * peak_mib);
+        (script.add("system", about!())).gauge("total_memory", "kib", |_| 1_024_000.0).counter(
+            "oom_kills",
+            "count",
+            |t| (t / 5.0).floor(),
+        );
+        scratch.write("run", script.bytes());
+        scratch.check("run --max cpu.total_s=1 --to 1").exits(status);
+    }
+}
+
+#[test]
 fn a_name_that_matched_nothing_passes_no_limit() {
     let scratch = Scratch::new();
     scratch.record(&["-o", "run", "--name", "no-such-program", "-d", "0.2"]).exits(0);

@@ -1,7 +1,6 @@
 //! Time in steps long enough to judge a rate over: run-queue wait arrives in lumps, and the
 //! system is read once a second.
 
-use crate::analysis::timeline::read_during;
 use crate::load::{Entity, Micros, Recording, Span, Stats, Track, Window, seconds};
 
 /// A day has steps of about ten seconds.
@@ -66,7 +65,7 @@ pub fn when(track: &Track, holds: impl Fn(Stats) -> bool) -> Window {
 
 /// A gauge's level or a counter's rate in a step, if it was read.
 pub fn mean(entity: &Entity, metric: &str, step: Span) -> Option<f64> {
-    let stats = read_during(entity.track(metric)?, step)?;
+    let stats = entity.track(metric)?.read_during(step)?;
     (stats.covered > 0).then(|| stats.mean())
 }
 
