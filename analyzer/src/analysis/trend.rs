@@ -22,9 +22,9 @@ pub fn growth_between(track: &Track, times: &[Micros]) -> Option<f64> {
 }
 
 fn warm(track: &Track) -> Option<Span> {
-    let (first, last) = (track.pieces().first()?.span, track.pieces().last()?.span);
-    let warm_up = ((last.to - first.from) as f64 * WARM_UP) as i64;
-    Some(Span::new(first.from + warm_up, last.to))
+    let whole = track.span()?;
+    let warm_up = (whole.length() as f64 * WARM_UP) as i64;
+    Some(Span::new(whole.from + warm_up, whole.to))
 }
 
 fn median_slope(points: Vec<(f64, f64)>) -> Option<f64> {

@@ -73,7 +73,7 @@ fn run(capture: &Capture, narrowing: &Narrowing) -> Result<Run> {
         None if recording.window.spans() == whole.spans() => Ending::of_watched(&recording),
         None => Ending::of_watched(&capture.outline(&Ending::METRICS)?),
     };
-    let run = Run::new(&summary, ending)?;
+    let run = Run::new(&summary, &recording, ending)?;
     match window {
         Some(_) => Ok(run),
         // Passing over it would hide a run that crashed before it got that far.

@@ -24,8 +24,7 @@ pub fn measure(slice: &mut Recording, markers: &Markers) {
 /// A span that holds any of `samples` goes by those alone. Otherwise a phase would be charged
 /// with memory that was freed just before it began.
 fn measure_track(track: &mut Track, markers: &Markers, samples: &[Micros]) {
-    let (Some(first), Some(last)) = (track.pieces().first(), track.pieces().last()) else { return };
-    let known = Span::new(first.span.from, last.span.to);
+    let Some(known) = track.span() else { return };
     let in_phase = |window: &Window| -> Option<Stats> {
         let spans = window.touching(known);
         if samples.is_empty() && spans.len() > track.pieces().len() {

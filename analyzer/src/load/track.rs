@@ -36,6 +36,11 @@ impl Track {
         &self.pieces
     }
 
+    /// From the start of its first piece to the end of its last.
+    pub fn span(&self) -> Option<Span> {
+        Some(Span::new(self.pieces.first()?.span.from, self.pieces.last()?.span.to))
+    }
+
     /// Over all of it. `None` if it was never read.
     pub fn stats(&self) -> Option<Stats> {
         self.pieces.iter().map(|piece| piece.stats).sum()

@@ -8,14 +8,15 @@ use toml::de::{DeTable, DeValue};
 
 use super::catalogue::{finding_kind, nearest_word};
 use super::limit::{Bound, Written};
+use crate::analysis::findings::Kind;
 
 const FORBID: &str = "forbid";
 
 #[derive(Debug, Default)]
 pub struct Budget {
     pub limits: Vec<Written>,
-    /// Kinds of finding, each once.
-    pub forbidden: Vec<&'static str>,
+    /// Each once.
+    pub forbidden: Vec<Kind>,
 }
 
 impl Budget {

@@ -92,13 +92,13 @@ pub fn namesake(key: &Key, run: &Run) -> Option<Key> {
     nearest(key, keys_of(run).into_iter().filter(is_alike))
 }
 
-pub fn finding_kind(typed: &str) -> Result<&'static str> {
+pub fn finding_kind(typed: &str) -> Result<Kind> {
     let typed = typed.trim();
     let plain = typed.to_lowercase().replace('-', "_");
-    let kinds = Kind::ALL.map(Kind::name);
-    if let Some(kind) = kinds.into_iter().find(|kind| *kind == plain) {
+    if let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name() == plain) {
         return Ok(kind);
     }
+    let kinds = Kind::ALL.map(Kind::name);
     let guess = nearest_word(&plain, kinds).map(|kind| format!("did you mean {kind}? "));
     let (guess, kinds) = (guess.unwrap_or_default(), kinds.join(", "));
     bail!("\"{typed}\" is not a kind of finding: {guess}The kinds are {kinds}")

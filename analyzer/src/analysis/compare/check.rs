@@ -1,17 +1,20 @@
 //! Holding runs to a budget.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::{Map, Value};
 
 use super::budget::Budget;
+use super::comparison::Comparison;
 use super::conditions;
+use super::ending::Ending;
 use super::key::Key;
 use super::limit::{Amount, Bound, Limit};
-use super::measure::Measure;
-use super::noise::{Shift, Spread};
+
 use super::runs::{About, Run, Side};
-use super::verdict::{Judgement, Verdict, against_baseline, cannot_tell, in_every_run};
+use super::verdict::{Judgement, Verdict, against_baseline, in_every_run};
+use crate::analysis::findings::Kind;
 
 #[derive(Serialize)]
 pub struct Check {
@@ -25,8 +28,8 @@ pub struct Check {
 #[derive(Serialize)]
 pub struct Outcome {
     pub name: String,
-    pub verdict: Verdict,
-    pub reason: Option<String>,
+    #[serde(flatten)]
+    pub judgement: Judgement,
     #[serde(flatten)]
     pub evidence: Option<Evidence>,
 }
@@ -38,17 +41,13 @@ pub struct Evidence {
     pub bound: Bound,
     #[serde(flatten)]
     pub amount: Amount,
-    pub base: Option<Spread>,
-    pub new: Option<Spread>,
     #[serde(flatten)]
-    pub shift: Option<Shift>,
-    #[serde(skip)]
-    pub measure: Measure,
+    pub comparison: Comparison,
 }
 
 impl Outcome {
-    fn new(name: impl Into<String>, (verdict, reason): Judgement) -> Outcome {
-        Outcome { name: name.into(), verdict, reason, evidence: None }
+    fn new(name: impl Into<String>, judgement: Judgement) -> Outcome {
+        Outcome { name: name.into(), judgement, evidence: None }
     }
 }
 
@@ -64,7 +63,7 @@ impl Check {
         for written in &budget.limits {
             checks.push(apply(written.understand(&runs)?, base_runs, &new.runs));
         }
-        checks.extend(budget.forbidden.iter().map(|kind| forbid(kind, &new.runs)));
+        checks.extend(budget.forbidden.iter().map(|&kind| forbid(kind, &new.runs)));
 
         let mut warnings = base.map(|base| conditions::warnings(base, new)).unwrap_or_default();
         if base.is_some() && !budget.limits.iter().any(|limit| limit.bound.needs_baseline()) {
@@ -72,69 +71,67 @@ impl Check {
         } else if runs.len() == 2 && base.is_some() {
             warnings.push(conditions::ONE_RUN.to_owned());
         }
-        let verdict = checks.iter().map(|check| check.verdict).max().unwrap_or(Verdict::Pass);
+        let verdict = checks.iter().map(|it| it.judgement.verdict).max().unwrap_or(Verdict::Pass);
         Ok(Check { verdict, base: base.map(Side::about), new: new.about(), warnings, checks })
     }
 }
 
+/// Whether the targets ended well, and all that they did was recorded. The status of a watched
+/// target can seldom be read, so that alone is only remarked on.
 fn health(side: &Side, if_failed: Verdict) -> Judgement {
     const NAMED: usize = 3;
-    let (failed, others): (Vec<_>, Vec<_>) =
-        side.runs.iter().partition(|run| run.ending.is_failure());
-    let mut troubles: Vec<_> =
-        failed.iter().chain(&others).flat_map(|run| run.troubles()).collect();
-    if troubles.is_empty() {
-        return (Verdict::Pass, None);
-    }
+    let of_run = |run: &Run| match (&run.ending, &run.doubt) {
+        (Ending::Failed(_), _) => if_failed,
+        (_, Some(_)) => Verdict::CannotTell,
+        _ => Verdict::Pass,
+    };
+    let mut worst_first: Vec<&Run> = side.runs.iter().collect();
+    worst_first.sort_by_key(|run| Reverse(of_run(run)));
+    let mut troubles: Vec<_> = worst_first.iter().flat_map(|run| run.troubles()).collect();
     if troubles.len() > NAMED {
         let more = troubles.drain(NAMED..).len();
         troubles.push(format!("and {more} more"));
     }
-    (if failed.is_empty() { Verdict::CannotTell } else { if_failed }, Some(troubles.join("; ")))
+    let verdict = side.runs.iter().map(of_run).max().unwrap_or(Verdict::Pass);
+    verdict.because((!troubles.is_empty()).then(|| troubles.join("; ")))
 }
 
 fn apply(limit: Limit, base_runs: &[Run], new_runs: &[Run]) -> Outcome {
     let base_runs = if limit.bound.needs_baseline() { base_runs } else { &[] };
-    let spread = |runs: &[Run]| Spread::of(runs.iter().filter_map(|run| run.number(&limit.key)));
-    let (base, new) = (spread(base_runs), spread(new_runs));
-    let shift = base.zip(new).map(|(base, new)| Shift::new(&base, &new));
+    let values = |runs: &[Run]| runs.iter().filter_map(|run| run.number(&limit.key)).collect();
+    let comparison = Comparison::new(values(base_runs), values(new_runs), limit.measure);
     let judgement = match limit.amount {
         Amount::Absolute(amount) if !limit.bound.needs_baseline() => {
             in_every_run(&limit, amount, new_runs)
         }
-        _ => against_baseline(&limit, base_runs, new_runs, base.zip(new)),
+        _ => against_baseline(&limit, base_runs, new_runs, &comparison),
     };
-    let Limit { bound, key, measure, amount, written } = limit;
-    let outcome = Outcome::new(format!("{} {key}={written}", bound.name()), judgement);
-    let evidence = Evidence { key, bound, amount, base, new, shift, measure };
-    Outcome { evidence: Some(evidence), ..outcome }
+    let Limit { bound, key, amount, written, .. } = limit;
+    let name = format!("{} {key}={written}", bound.name());
+    Outcome { name, judgement, evidence: Some(Evidence { key, bound, amount, comparison }) }
 }
 
-fn forbid(kind: &str, runs: &[Run]) -> Outcome {
-    let found = runs.iter().find_map(|run| Some(format!("{}: {}", run.name, run.finding(kind)?)));
-    let partial = runs.iter().find(|run| run.doubt.is_some());
-    let judgement = match (found, partial) {
-        (Some(found), _) => (Verdict::Fail, Some(found)),
-        (None, Some(run)) => cannot_tell(format!("{} is only part of a run", run.name)),
-        (None, None) => (Verdict::Pass, runs.iter().find_map(|run| blind_spot(kind, run))),
+fn forbid(kind: Kind, runs: &[Run]) -> Outcome {
+    let found = |run: &Run| Some(format!("{}: {}", run.name, run.finding(kind.name())?));
+    let doubt = |run: &Run| match run.ending {
+        _ if run.doubt.is_some() => Some(format!("{} is only part of a run", run.name)),
+        Ending::Unknown if kind == Kind::Killed => {
+            Some(format!("how the target of {} ended is not known", run.name))
+        }
+        _ => None,
     };
-    Outcome::new(format!("forbid {kind}"), judgement)
-}
-
-/// One budget may serve boards and servers, so a finding about hardware that isn't there passes.
-fn blind_spot(kind: &str, run: &Run) -> Option<String> {
-    let needs: &[(&str, &str)] = match kind {
-        "throttled" => &[("/thermal", "temperatures")],
-        "clock_low" => &[("/clocks", "clocks")],
-        "cpu_bound" => &[("/npu", "NPU load"), ("/programs", "processes")],
-        "npu_one_core" => &[("/npu", "NPU load")],
-        "cpu_starved" => &[("/cpu/wait_s", "figure for waiting")],
-        "memory_growth" => &[("/memory/growth_bytes_per_s", "readings of the target's memory")],
-        "killed" | "little_core" => &[("/programs", "processes")],
-        _ => &[],
+    // One budget may serve boards and servers, and long runs and short, so a rule that had
+    // nothing to judge by passes.
+    let blind_spot = |run: &Run| {
+        let lack = run.blind_spots.get(&kind)?;
+        Some(format!("{} {lack}, so this could have gone unnoticed", run.name))
     };
-    let is_empty = |part: &Value| part.is_null() || part.as_object().is_some_and(Map::is_empty);
-    let (_, what) =
-        needs.iter().find(|(path, _)| run.summary.pointer(path).is_none_or(is_empty))?;
-    Some(format!("{} has no {what}, so this could have gone unnoticed", run.name))
+    let judgement = if let Some(found) = runs.iter().find_map(found) {
+        Verdict::Fail.because(found)
+    } else if let Some(doubt) = runs.iter().find_map(doubt) {
+        Verdict::CannotTell.because(doubt)
+    } else {
+        Verdict::Pass.because(runs.iter().find_map(blind_spot))
+    };
+    Outcome::new(format!("forbid {}", kind.name()), judgement)
 }

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::comparison::Comparison;
 use super::conditions;
 use super::key::{Key, Step};
 use super::measure::Measure;
@@ -62,12 +63,8 @@ pub struct Figure {
     pub key: Key,
     pub section: Section,
     pub state: State,
-    pub base: Option<Spread>,
-    pub new: Option<Spread>,
     #[serde(flatten)]
-    pub shift: Option<Shift>,
-    #[serde(skip)]
-    pub measure: Measure,
+    pub comparison: Comparison,
     /// What figures are ranked by: the change as a share of the baseline, or of the whole tree.
     #[serde(skip)]
     weight: f64,
@@ -116,13 +113,13 @@ fn figures(base: &Side, new: &Side) -> Vec<Figure> {
         runs().filter_map(|run| run.summary[part][field].as_f64()).fold(0.0, f64::max)
     };
     let (cpu_s, rss_bytes) = (largest("cpu", "total_s"), largest("memory", "peak_rss_bytes"));
-    let figure = |((key, section), sides): ((Key, Section), [Vec<f64>; 2])| {
+    let figure = |((key, section), [before, after]): ((Key, Section), [Vec<f64>; 2])| {
         let measure = Measure::of(&key, runs());
         let is_part =
             matches!(section, Section::Threads | Section::Programs | Section::MemoryClasses);
         let whole = is_part.then_some(if measure == Measure::Seconds { cpu_s } else { rss_bytes });
-        let is_rare = 2 * sides[0].len() <= base.runs.len() && 2 * sides[1].len() <= new.runs.len();
-        let mut figure = Figure::new(key, section, measure, sides.map(Spread::of), whole);
+        let is_rare = 2 * before.len() <= base.runs.len() && 2 * after.len() <= new.runs.len();
+        let mut figure = Figure::new(key, section, Comparison::new(before, after, measure), whole);
         // A brief task is caught in some runs and missed in others.
         if is_rare && figure.state.is_change() {
             figure.state = State::Noise;
@@ -164,14 +161,9 @@ fn section(key: &Key) -> Option<Section> {
 }
 
 impl Figure {
-    fn new(
-        key: Key,
-        section: Section,
-        measure: Measure,
-        [base, new]: [Option<Spread>; 2],
-        whole: Option<f64>,
-    ) -> Figure {
-        let shift = base.zip(new).map(|(base, new)| Shift::new(&base, &new));
+    /// `whole` is the tree's own figure, for a task or a class that is a part of it.
+    fn new(key: Key, section: Section, comparison: Comparison, whole: Option<f64>) -> Figure {
+        let Comparison { base, new, shift, measure } = comparison;
         let mean = |side: Option<Spread>| side.map_or(0.0, |side| side.mean);
         let size = (mean(new) - mean(base)).abs();
         let weight = if size == 0.0 { 0.0 } else { size / whole.unwrap_or(mean(base).abs()) };
@@ -191,7 +183,7 @@ impl Figure {
                 }
             }
         };
-        Figure { key, section, state, base, new, shift, measure, weight }
+        Figure { key, section, state, comparison, weight }
     }
 }
 

@@ -50,10 +50,6 @@ impl Ending {
         })
     }
 
-    pub fn is_failure(&self) -> bool {
-        matches!(self, Ending::Failed(_))
-    }
-
     /// What is wrong with it, where the run's figures are good all the same.
     pub fn trouble(&self) -> Option<String> {
         match self {
@@ -76,4 +72,4 @@ impl Ending {
 }
 
 const UNKNOWN: &str = "the target ended with a status that could not be read, so it may have \
-                       crashed (launch it with tacho-record, or stop recording before it ends)";
+                       crashed (launch it with tacho-record to know)";

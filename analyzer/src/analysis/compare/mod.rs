@@ -6,6 +6,7 @@
 pub mod budget;
 mod catalogue;
 pub mod check;
+pub mod comparison;
 mod conditions;
 pub mod diff;
 pub mod ending;

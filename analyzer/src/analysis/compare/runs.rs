@@ -1,13 +1,16 @@
 //! One run as comparisons see it: figures by key, findings by kind, and how far to trust them.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::ending::Ending;
 use super::key::Key;
-use crate::analysis::figures::tidy;
-use crate::analysis::summary::Summary;
+use crate::analysis::findings::{Kind, blind_spots};
+use crate::analysis::summary::{Summary, groups};
+use crate::load::Recording;
 
 pub struct Run {
     pub name: String,
@@ -16,18 +19,18 @@ pub struct Run {
     pub ending: Ending,
     /// Why this may not be all of the run.
     pub doubt: Option<String>,
+    /// The findings that it could not have had, and why.
+    pub blind_spots: HashMap<Kind, String>,
 }
 
 impl Run {
-    pub fn new(summary: &Summary, ending: Ending) -> Result<Run> {
+    pub fn new(summary: &Summary, recording: &Recording, ending: Ending) -> Result<Run> {
         let mut json = serde_json::to_value(summary)?;
-        let processes = || summary.processes.iter();
-        let threads = processes().flat_map(|process| &process.threads);
-        json["threads"] = by_name(threads.map(|it| (&it.name, it.cpu_s, None)));
-        json["programs"] = by_name(processes().map(|it| (&it.name, it.cpu_s, it.peak_rss_bytes)));
+        json["threads"] = serde_json::to_value(groups::threads(&summary.processes))?;
+        json["programs"] = serde_json::to_value(groups::programs(&summary.processes))?;
         let name = summary.capture.name.clone();
         let doubt = incompleteness(summary).or_else(|| ending.doubt().map(str::to_owned));
-        Ok(Run { name, summary: json, ending, doubt })
+        Ok(Run { name, summary: json, ending, doubt, blind_spots: blind_spots(recording) })
     }
 
     /// For a run that has nothing in the part asked for. How it ended still counts.
@@ -70,22 +73,6 @@ fn incompleteness(summary: &Summary) -> Option<String> {
     let capture = &summary.capture;
     let loss = capture.losses.last().map_or("the rest is in other files", String::as_str);
     (!capture.complete).then(|| format!("the capture is incomplete ({loss})"))
-}
-
-/// For each name: how many tasks had it, their CPU time together, and the largest peak RSS.
-fn by_name<'a>(tasks: impl Iterator<Item = (&'a String, Option<f64>, Option<i64>)>) -> Value {
-    let mut named = Map::new();
-    for (name, cpu_s, peak_rss_bytes) in tasks {
-        let all = named.entry(name).or_insert_with(|| json!({"count": 0, "cpu_s": null}));
-        all["count"] = json!(all["count"].as_u64().unwrap_or(0) + 1);
-        if let Some(cpu_s) = cpu_s {
-            all["cpu_s"] = json!(tidy(all["cpu_s"].as_f64().unwrap_or(0.0) + cpu_s));
-        }
-        if peak_rss_bytes.is_some() {
-            all["peak_rss_bytes"] = json!(all["peak_rss_bytes"].as_i64().max(peak_rss_bytes));
-        }
-    }
-    named.into()
 }
 
 /// The runs of one build. Never none.

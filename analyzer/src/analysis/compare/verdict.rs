@@ -3,14 +3,19 @@
 use serde::Serialize;
 
 use super::catalogue;
+use super::comparison::Comparison;
 use super::ending::Ending;
 use super::key::Key;
 use super::limit::{Amount, Limit};
-use super::noise::{Shift, Spread};
+use super::noise::Spread;
 use super::runs::Run;
 
 /// A figure this close to its limit, as a share of their size, is at it. 1.1 - 1.0 exceeds 0.1.
 const ROUNDING: f64 = 1e-12;
+
+const TOO_NOISY: &str =
+    "the noise is larger than the limit: record more runs or longer ones, or widen the limit";
+const FROM_ZERO: &str = "the baseline is zero, so any change exceeds a percentage";
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -22,49 +27,59 @@ pub enum Verdict {
 }
 
 /// A verdict, and what there is to say about it.
-pub(super) type Judgement = (Verdict, Option<String>);
+#[derive(Serialize)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+}
 
-pub(super) fn cannot_tell(why: impl Into<String>) -> Judgement {
-    (Verdict::CannotTell, Some(why.into()))
+impl Verdict {
+    pub(super) fn because(self, reason: impl Into<Option<String>>) -> Judgement {
+        Judgement { verdict: self, reason: reason.into() }
+    }
 }
 
 pub(super) fn in_every_run(limit: &Limit, amount: f64, runs: &[Run]) -> Judgement {
     let is_upper = limit.bound.is_upper();
     let judge = |run: &Run| {
-        let Some(value) = run.number(&limit.key) else { return (Verdict::CannotTell, None) };
+        let Some(value) = run.number(&limit.key) else { return Verdict::CannotTell.because(None) };
         let excess = if is_upper { value - amount } else { amount - value };
         let is_broken = excess > ROUNDING * amount.abs();
         // A verdict that rests on the figure being high enough survives its being higher.
         let rests_on_high = is_broken == is_upper;
         match objection(run, &limit.key, rests_on_high, is_broken) {
-            Some(why) => cannot_tell(why),
-            None if !is_broken => (Verdict::Pass, None),
-            None => (Verdict::Fail, None),
+            Some(why) => Verdict::CannotTell.because(why),
+            None if is_broken => Verdict::Fail.because(None),
+            None => Verdict::Pass.because(None),
         }
     };
     let judgements: Vec<Judgement> = runs.iter().map(judge).collect();
-    let mut broken = runs.iter().zip(&judgements).filter(|(_, it)| it.0 == Verdict::Fail);
+    let mut broken = runs.iter().zip(&judgements).filter(|(_, it)| it.verdict == Verdict::Fail);
     if let Some((first, _)) = broken.next() {
         let (count, all) = (broken.count() + 1, runs.len());
         let which = format!("broken in {count} of {all} runs, first in {}", first.name);
-        return (Verdict::Fail, (all > 1).then_some(which));
+        return Verdict::Fail.because((all > 1).then_some(which));
     }
-    let doubtful = || judgements.into_iter().find(|(verdict, _)| *verdict != Verdict::Pass);
-    absence(&limit.key, runs).map(cannot_tell).or_else(doubtful).unwrap_or((Verdict::Pass, None))
+    if let Some(why) = absence(&limit.key, runs) {
+        return Verdict::CannotTell.because(why);
+    }
+    let doubtful = judgements.into_iter().find(|it| it.verdict != Verdict::Pass);
+    doubtful.unwrap_or(Verdict::Pass.because(None))
 }
 
 pub(super) fn against_baseline(
     limit: &Limit,
     base_runs: &[Run],
     new_runs: &[Run],
-    sides: Option<(Spread, Spread)>,
+    comparison: &Comparison,
 ) -> Judgement {
     let key = &limit.key;
     let absent = absence(key, new_runs).or_else(|| absence(key, base_runs));
-    let (Some((base, new)), None) = (sides, &absent) else {
-        return (Verdict::CannotTell, absent);
+    let (&Comparison { base: Some(base), new: Some(new), shift: Some(shift), .. }, None) =
+        (comparison, &absent)
+    else {
+        return Verdict::CannotTell.because(absent);
     };
-    let shift = Shift::new(&base, &new);
     let allowance = match limit.amount {
         Amount::Absolute(amount) => amount,
         Amount::Percent(percent) => percent / 100.0 * base.mean.abs(),
@@ -83,16 +98,14 @@ pub(super) fn against_baseline(
             _ => objection(run, key, !rests_on_high, false),
         })
     };
-    match (of_new.or_else(of_base), verdict) {
-        (Some(why), _) => cannot_tell(why),
-        (None, Verdict::CannotTell) => cannot_tell(
-            "the noise is larger than the limit: record more runs or longer ones, or widen the limit",
-        ),
-        (None, Verdict::Fail) if base.mean == 0.0 && allowance == 0.0 => {
-            (verdict, Some("the baseline is zero, so any change exceeds a percentage".to_owned()))
-        }
-        (None, _) => (verdict, disturbance(&base, &new, allowance)),
+    if let Some(why) = of_new.or_else(of_base) {
+        return Verdict::CannotTell.because(why);
     }
+    verdict.because(match verdict {
+        Verdict::CannotTell => Some(TOO_NOISY.to_owned()),
+        Verdict::Fail if base.mean == 0.0 && allowance == 0.0 => Some(FROM_ZERO.to_owned()),
+        _ => disturbance(&base, &new, allowance),
+    })
 }
 
 /// Points out runs that were set aside, if they were far enough off to matter.
@@ -132,11 +145,30 @@ fn objection(run: &Run, key: &Key, rests_on_high: bool, is_broken: bool) -> Opti
 
 /// Whether the figure of a part of a run is at most that of the whole.
 fn only_grows(key: &Key) -> bool {
+    const TOTALS: [&str; 12] = [
+        "count",
+        "total",
+        "total_s",
+        "cpu_s",
+        "tree_cpu_s",
+        "wait_s",
+        "duration_s",
+        "wall_s",
+        "throttled_s",
+        "suspended_s",
+        "oom_kills",
+        "missed_samples",
+    ];
+    const PEAKS: [&str; 2] = ["peak_", "max"];
+    const FLOWS: [&str; 5] =
+        ["_faults", "read_bytes", "write_bytes", "received_bytes", "sent_bytes"];
     let field = key.field();
-    ["peak_", "max"].iter().any(|start| field.starts_with(start))
-        || ["total_s", "cpu_s", "duration_s", "read_bytes", "write_bytes"].contains(&field)
+    TOTALS.contains(&field)
+        || PEAKS.iter().any(|start| field.starts_with(start))
+        || FLOWS.iter().any(|end| field.ends_with(end))
 }
 
+/// Names the first run that has no value for a key.
 fn absence(key: &Key, runs: &[Run]) -> Option<String> {
     let run = runs.iter().find(|run| run.number(key).is_none())?;
     let namesake = catalogue::namesake(key, run).map(|other| format!(", though it has {other}"));
@@ -146,6 +178,7 @@ fn absence(key: &Key, runs: &[Run]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::compare::noise::Shift;
 
     /// How often each verdict comes in 2,000 trials of five runs a side at a 10% limit.
     fn shares(rise: f64, scatter: f64, disturbed_runs: usize) -> [f64; 3] {

@@ -11,12 +11,16 @@ const LEAST_MISSED: f64 = 3.0;
 const MISSED_SHARE: f64 = 0.05;
 const MISSED_TIME: Micros = 30_000_000;
 
+const COPY_AGAIN: &str = "See where with tacho verify, and copy the capture again if you can.";
+
 struct Sign {
     span: Span,
     /// A sentence.
     text: String,
     advice: &'static str,
-    number: (&'static str, f64),
+    /// Its entry in the finding's numbers.
+    key: &'static str,
+    number: f64,
 }
 
 pub fn find(recording: &Recording, losses: &[Loss]) -> Option<Finding> {
@@ -29,7 +33,7 @@ pub fn find(recording: &Recording, losses: &[Loss]) -> Option<Finding> {
     let span = Window::new(signs.iter().map(|sign| sign.span)).hull();
     let text = signs.iter().map(|sign| sign.text.as_str()).collect::<Vec<_>>().join(" ");
     let finding = Finding::new(Kind::DataLoss, span, text, signs.first()?.advice);
-    Some(signs.iter().fold(finding, |finding, sign| finding.with(sign.number.0, sign.number.1)))
+    Some(signs.iter().fold(finding, |finding, sign| finding.with(sign.key, sign.number)))
 }
 
 /// Chunks that the recorder could not store, or that were damaged since.
@@ -48,13 +52,10 @@ fn lost(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
             ),
             "Record to storage that is faster or has more room, such as /dev/shm.",
         ),
-        None => (
-            "the capture is damaged or lacks a part".to_owned(),
-            "See where with tacho verify, and copy the capture again if you can.",
-        ),
+        None => ("the capture is damaged or lacks a part".to_owned(), COPY_AGAIN),
     };
     let text = format!("{how_much} of the samples are lost: {why}.");
-    Some(Sign { span, text, advice, number: ("lost_s", seconds(holes.length())) })
+    Some(Sign { span, text, advice, key: "lost_s", number: seconds(holes.length()) })
 }
 
 fn cut(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
@@ -66,7 +67,8 @@ fn cut(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
             duration(end.to)
         ),
         advice: "Unless it is still recording, look for a power cut, a full disk or a kill -9.",
-        number: ("cut_at_s", seconds(end.to)),
+        key: "cut_at_s",
+        number: seconds(end.to),
     })
 }
 
@@ -83,7 +85,8 @@ fn missed(recording: &Recording) -> Option<Sign> {
             percent(100.0 * share),
         ),
         advice: "Sample less often with --interval, or run the recorder at a higher priority.",
-        number: ("missed_samples", missed),
+        key: "missed_samples",
+        number: missed,
     })
 }
 
@@ -94,7 +97,8 @@ fn slept(recording: &Recording) -> Option<Sign> {
         span: Span::new(suspends.first()?.woke, suspends.last()?.woke),
         text: format!("The machine slept for {}, which no figure counts.", duration(slept)),
         advice: "Keep it awake while recording, as systemd-inhibit does.",
-        number: ("suspended_s", seconds(slept)),
+        key: "suspended_s",
+        number: seconds(slept),
     })
 }
 
@@ -103,7 +107,8 @@ fn unreadable(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
     (!losses.is_empty()).then(|| Sign {
         span: recording.window.hull(),
         text: format!("{} of the capture cannot be read.", counted(losses.len(), "part", "parts")),
-        advice: "See where with tacho verify, and copy the capture again if you can.",
-        number: ("unreadable_parts", losses.len() as f64),
+        advice: COPY_AGAIN,
+        key: "unreadable_parts",
+        number: losses.len() as f64,
     })
 }

@@ -7,7 +7,7 @@ use super::{Finding, Kind};
 use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
 use crate::words::units::{self, bytes};
 
-const BRIEFEST: Micros = 2_500_000;
+pub const BRIEFEST: Micros = 2_500_000;
 /// Shares of the time that are left to warming up and to clearing up.
 const WARM_UP: f64 = 0.25;
 const WIND_DOWN: f64 = 0.05;
@@ -71,7 +71,7 @@ pub fn find(recording: &Recording) -> Option<Finding> {
 impl Growth {
     fn of(owner: &Entity) -> Option<Self> {
         let rss = owner.track("rss")?;
-        let life = Span::new(rss.pieces().first()?.span.from, rss.pieces().last()?.span.to);
+        let life = rss.span()?;
         let part = |share: f64| (share * life.length() as f64) as Micros;
         let end = life.to - part(WIND_DOWN).max(LEAST_WIND_DOWN);
         let after = |share| Self::during(owner, Span::new(life.from + part(share), end));

@@ -3,6 +3,7 @@
 //! A rule works out *when* its symptom held, as a window, and speaks only if that lasted. It
 //! gives one finding however many clocks or threads show the symptom.
 
+mod blind_spots;
 mod evidence;
 mod finding;
 mod wording;
@@ -18,6 +19,7 @@ mod npu_one_core;
 mod paging;
 mod throttled;
 
+pub use self::blind_spots::blind_spots;
 use self::evidence::{Heat, Steps};
 pub use self::finding::{Finding, Kind};
 pub use self::killed::{METRICS as KILLED_METRICS, find as killed};

@@ -9,7 +9,7 @@ use crate::analysis::names::{clock_label, named};
 use crate::load::{Entity, Micros, Recording, Window, seconds};
 use crate::words::units::{celsius, figures, hertz, percent};
 
-const BRIEFEST: Micros = 500_000;
+pub const BRIEFEST: Micros = 500_000;
 /// A cap that never rose above this share of the top clock was down all along. Many chips are
 /// allowed a little less than their top even when cold.
 const DOWN_ALL_ALONG: f64 = 0.92;

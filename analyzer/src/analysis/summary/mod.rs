@@ -1,6 +1,7 @@
 //! The figures of a run. These structs are `summary --format json`: their fields are a contract.
 
 pub mod board;
+pub mod groups;
 pub mod phases;
 pub mod run;
 pub mod system;

@@ -1,7 +1,8 @@
 //! A verdict for people.
 
 use super::{amount, caution_blocks, change_and_noise, side};
-use crate::analysis::compare::check::{Check, Evidence};
+use crate::analysis::compare::check::{Check, Evidence, Outcome};
+use crate::analysis::compare::comparison::Comparison;
 use crate::analysis::compare::limit::Amount;
 use crate::analysis::compare::verdict::Verdict;
 use crate::render::summary::{Block, Page};
@@ -11,11 +12,12 @@ use crate::words::units;
 pub fn page(check: &Check) -> Page {
     let mut table = Table::new(["Result", "Check", "Measured"].map(|it| (it, Align::Left)));
     let mut reasons = Vec::new();
-    for outcome in &check.checks {
-        let measured = outcome.evidence.as_ref().map(measured).unwrap_or_default();
-        table.row([word(outcome.verdict).to_owned(), outcome.name.clone(), measured]);
-        if let Some(reason) = &outcome.reason {
-            reasons.push((word(outcome.verdict).to_owned(), format!("{}: {reason}", outcome.name)));
+    for Outcome { name, judgement, evidence } in &check.checks {
+        let verdict = word(judgement.verdict);
+        let measured = evidence.as_ref().map(measured).unwrap_or_default();
+        table.row([verdict.to_owned(), name.clone(), measured]);
+        if let Some(reason) = &judgement.reason {
+            reasons.push((verdict.to_owned(), format!("{name}: {reason}")));
         }
     }
     let mut blocks = caution_blocks(cautions(check));
@@ -45,18 +47,18 @@ fn word(verdict: Verdict) -> &'static str {
 }
 
 pub(super) fn measured(evidence: &Evidence) -> String {
-    let show = |value| amount(value, evidence.measure);
+    let Comparison { base, new, shift, measure } = evidence.comparison;
+    let show = |value| amount(value, measure);
     if !evidence.bound.needs_baseline() {
-        return units::known(evidence.new, |new| {
+        return units::known(new, |new| {
             let worst = if evidence.bound.is_upper() { new.max } else { new.min };
             show(worst) + if new.runs > 1 { " at worst" } else { "" }
         });
     }
-    let [base, new] =
-        [evidence.base, evidence.new].map(|side| units::known(side, |side| show(side.mean)));
-    let Some(shift) = &evidence.shift else { return format!("{base} → {new}") };
+    let [base, new] = [base, new].map(|side| units::known(side, |side| show(side.mean)));
+    let Some(shift) = &shift else { return format!("{base} → {new}") };
     let as_percent = matches!(evidence.amount, Amount::Percent(_));
-    match change_and_noise(shift, evidence.measure, as_percent) {
+    match change_and_noise(shift, measure, as_percent) {
         (change, Some(noise)) => format!("{base} → {new}, {change} {noise}"),
         (change, None) => format!("{base} → {new}, {change}"),
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::{amount, caution_blocks, cautions, change_and_noise, side};
+use crate::analysis::compare::comparison::Comparison;
 use crate::analysis::compare::diff::{Diff, Figure, Finding, Section, State};
 use crate::analysis::compare::measure::Measure;
 use crate::render::summary::{Block, Page};
@@ -50,7 +51,7 @@ fn worth_showing(figures: &[Figure]) -> Vec<&Figure> {
         it.section == Section::Phases && matches!(it.key.name(2), "thermal" | "clocks")
     };
     for figure in figures.iter().filter(|figure| !is_of_board(figure)) {
-        let Figure { key, section, base, new, .. } = figure;
+        let Figure { key, section, comparison: Comparison { base, new, .. }, .. } = figure;
         let depth = if *section == Section::MemoryClasses { 3 } else { 2 };
         let owner = &key.0[..key.0.len().min(depth)];
         // One row says that a phase is new, and one gives the length of a phase that ran once,
@@ -81,10 +82,11 @@ fn table(figures: &[&Figure], has_noise: bool) -> Table {
     let mut table =
         Table::new([(heading, Align::Left)].into_iter().chain(numbers).chain([("", Align::Left)]));
     for figure in figures {
-        let [base, new] = [figure.base, figure.new]
-            .map(|side| units::known(side, |side| amount(side.mean, figure.measure)));
-        let as_percent = figure.measure != Measure::Celsius;
-        let moved = figure.shift.map(|shift| change_and_noise(&shift, figure.measure, as_percent));
+        let Comparison { base, new, shift, measure } = figure.comparison;
+        let [base, new] =
+            [base, new].map(|side| units::known(side, |side| amount(side.mean, measure)));
+        let as_percent = measure != Measure::Celsius;
+        let moved = shift.map(|shift| change_and_noise(&shift, measure, as_percent));
         let (change, noise) = moved.unwrap_or_default();
         let remark = match figure.state {
             State::Changed => "",

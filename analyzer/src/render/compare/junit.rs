@@ -25,12 +25,12 @@ fn case(outcome: &Outcome, cautions: &[String]) -> TestCase {
     let facts = outcome
         .evidence
         .iter()
-        .filter(|it| it.new.is_some())
+        .filter(|it| it.comparison.new.is_some())
         .map(measured)
-        .chain(outcome.reason.clone());
+        .chain(outcome.judgement.reason.clone());
     let message = text(&facts.collect::<Vec<_>>().join(": "));
     let details = [std::slice::from_ref(&message), cautions].concat().join("\n");
-    let mut status = match outcome.verdict {
+    let mut status = match outcome.judgement.verdict {
         Verdict::Pass => TestCaseStatus::success(),
         Verdict::CannotTell => TestCaseStatus::non_success(NonSuccessKind::Error),
         Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
@@ -38,7 +38,7 @@ fn case(outcome: &Outcome, cautions: &[String]) -> TestCase {
     status.set_message(message).set_description(details.as_str());
     let mut case = TestCase::new(text(&outcome.name), status);
     case.set_classname("tacho");
-    if outcome.verdict == Verdict::Pass && !details.is_empty() {
+    if outcome.judgement.verdict == Verdict::Pass && !details.is_empty() {
         case.set_system_out(details.trim_start());
     }
     case

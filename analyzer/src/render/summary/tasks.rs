@@ -1,9 +1,8 @@
 //! The busiest processes and threads.
 
-use indexmap::IndexMap;
-
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::tasks::{Process, busiest_first};
+use crate::analysis::summary::groups::{self, Group};
+use crate::analysis::summary::tasks::busiest_first;
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
 use crate::words::text::{printable, shorten};
@@ -11,17 +10,13 @@ use crate::words::units::{bytes, counted, known, percent, seconds};
 
 const NAME_COLUMNS: usize = 32;
 
-/// Processes of one name share a row, as the hundred compilers of a build do.
+/// Processes of one name share a row.
 pub fn processes(summary: &Summary, shown: usize) -> Table {
-    let mut by_name = IndexMap::<&str, Vec<&Process>>::new();
-    for process in &summary.processes {
-        by_name.entry(&process.name).or_default().push(process);
-    }
-    let cpu_s = |alike: &Vec<&Process>| alike.iter().filter_map(|it| it.cpu_s).reduce(|a, b| a + b);
-    let mut groups: Vec<Vec<&Process>> = by_name.into_values().collect();
-    busiest_first(&mut groups, cpu_s);
-    let rest =
-        groups.split_off(if groups.len() > shown + 1 { shown } else { groups.len() }).concat();
+    let mut programs = Vec::from_iter(groups::programs(&summary.processes));
+    busiest_first(&mut programs, |(_, group)| group.cpu_s);
+    // A row for the others is worth its line only if it stands for several names.
+    let shown = if programs.len() > shown + 1 { shown } else { programs.len() };
+    let (programs, others) = programs.split_at(shown);
 
     let mut table = Table::new([
         ("Process", Left),
@@ -30,36 +25,28 @@ pub fn processes(summary: &Summary, shown: usize) -> Table {
         ("Share", Right),
         ("Peak RSS", Right),
     ]);
-    let mut row = |name: String, pid: String, cpu_s: Option<f64>, alike: &[&Process]| {
-        let peak = alike.iter().filter_map(|process| process.peak_rss_bytes).max();
-        let share = cpu_s.zip(summary.cpu.total_s.filter(|&total| total > 0.0));
-        let share = known(share, |(part, total)| percent(100.0 * part / total));
-        table.row([name, pid, known(cpu_s, seconds), share, known(peak, |it| bytes(it as f64))]);
+    let mut row = |name: String, group: Group| {
+        let share = group.cpu_s.zip(summary.cpu.total_s.filter(|&total| total > 0.0));
+        table.row([
+            name,
+            if group.count == 1 { known(group.pid, |pid| pid.to_string()) } else { String::new() },
+            known(group.cpu_s, seconds),
+            known(share, |(part, total)| percent(100.0 * part / total)),
+            known(group.peak_rss_bytes, |peak| bytes(peak as f64)),
+        ]);
     };
-    for alike in &groups {
-        match alike.as_slice() {
-            [only] => {
-                row(name(&only.name), known(only.pid, |pid| pid.to_string()), only.cpu_s, alike)
-            }
-            _ => row(
-                format!("{} ×{}", name(&alike[0].name), alike.len()),
-                String::new(),
-                cpu_s(alike),
-                alike,
-            ),
+    for &(program, group) in programs {
+        match group.count {
+            1 => row(name(program), group),
+            count => row(format!("{} ×{count}", name(program)), group),
         }
     }
-    if !rest.is_empty() {
-        row(
-            format!("({})", counted(rest.len(), "other", "others")),
-            String::new(),
-            cpu_s(&rest),
-            &rest,
-        );
+    if let Some(others) = others.iter().map(|&(_, group)| group).reduce(Group::join) {
+        row(format!("({})", counted(others.count, "other", "others")), others);
     }
     let is_noticeable = |unseen: &f64| *unseen > 0.005 * summary.cpu.total_s.unwrap_or(0.0);
-    if let Some(unseen) = summary.cpu.unseen_s.filter(is_noticeable) {
-        row("(too brief to sample)".to_owned(), String::new(), Some(unseen), &[]);
+    if let cpu_s @ Some(_) = summary.cpu.unseen_s.filter(is_noticeable) {
+        row("(too brief to sample)".to_owned(), Group { cpu_s, ..Group::default() });
     }
     table
 }

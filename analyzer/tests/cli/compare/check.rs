@@ -2,7 +2,7 @@
 
 use super::{job, unfinished_job};
 use crate::harness::Scratch;
-use crate::scripted::about;
+use crate::scripted::{Script, about};
 
 const STEADY: [f64; 5] = [2.0, 2.02, 1.98, 2.01, 1.99];
 const WILD: [f64; 5] = [1.0, 1.5, 2.0, 2.5, 3.0];
@@ -85,6 +85,29 @@ fn a_failed_or_partial_run_passes_no_gate() {
     // What was seen of a run can already be too much, but never too little.
     scratch.check("cut --max memory.peak_rss_bytes=1MiB").exits(1);
     scratch.check("cut --min cpu.total_s=0.9").exits(3);
+}
+
+#[test]
+fn any_total_that_a_partial_run_has_exceeded_fails() {
+    let scratch = Scratch::new();
+    let mut script = Script::new(4.0);
+    (script.add("tree", about!()))
+        .counter("cpu", "us", |t| 1e6 * t)
+        .counter("wait", "us", |t| 1e6 * t)
+        .counter("major_faults", "count", |t| 10.0 * t);
+    script.add("process", about!(pid = 7, name = "job"));
+    // The first two seconds hold 2 s of waiting and 20 faults.
+    scratch.write("cut", &script.chunks()[0]);
+    for (limit, status) in [
+        ("cpu.wait_s=1.9", 1),
+        ("cpu.wait_s=2.1", 3),
+        ("memory.major_faults=19", 1),
+        ("memory.major_faults=21", 3),
+        ("programs.job.count=0", 1),
+        ("cpu.mean_pct=50", 3),
+    ] {
+        assert_eq!(scratch.check(&format!("cut --max {limit}")).status, Some(status), "{limit}");
+    }
 }
 
 #[test]

@@ -24,13 +24,53 @@ fn the_end_of_a_watched_target_counts_whatever_time_is_judged() {
         (about!(exit_code = 4), 3.0, 0, "PASS"),
         (about!(root = 1, exit_code = 4), 3.0, 1, "exited with status 4"),
         (about!(root = 1, signal = 11), 3.0, 1, "was killed by SIGSEGV"),
-        (about!(root = 1), 3.0, 3, "may have crashed"),
+        (about!(root = 1), 3.0, 0, "may have crashed"),
     ] {
         scratch.write("run", watched(about, ends_s));
         for narrowing in ["", " --to 1"] {
             scratch.check(&format!("run --max cpu.total_s=1{narrowing}")).exits(status).says(words);
         }
         scratch.check("run --max cpu.mean_pct=5").exits(1);
+    }
+}
+
+#[test]
+fn an_unknown_status_cannot_show_that_nothing_was_killed() {
+    let scratch = Scratch::new();
+    scratch.write("unknown", watched(about!(root = 1), 3.0));
+    scratch.write("known", watched(about!(root = 1, exit_code = 0), 3.0));
+    scratch.check("unknown --forbid killed").exits(3).says("ended is not known");
+    scratch.check("unknown --forbid paging").exits(0);
+    scratch.check("known --forbid killed").exits(0);
+    scratch.check("known --baseline unknown --max-increase cpu.total_s=1%").exits(0);
+}
+
+#[test]
+fn a_rule_with_too_little_to_judge_by_passes_with_a_note() {
+    let scratch = Scratch::new();
+    let mut script = Script::new(4.0);
+    (script.add("tree", about!()))
+        .counter("cpu", "us", |t| 1e5 * t)
+        .counter("wait", "us", |_| 0.0)
+        .gauge("rss", "kib", |_| 20_480.0);
+    script.add("process", about!(pid = 7, root = 1));
+    script.add("thermal", about!(name = "soc")).gauge("temperature", "millicelsius", |_| 90e3);
+    scratch.write("run", script.bytes());
+    for (args, note) in [
+        ("memory_growth --to 2.4", Some("run has less than the 2.50 s")),
+        ("memory_growth --to 2.6", None),
+        ("cpu_starved --to 1.4", Some("run has less than the 1.50 s")),
+        ("cpu_starved --to 1.6", None),
+        ("paging", Some("run has no counts of major faults")),
+        ("throttled", Some("run has no caps")),
+        ("little_core", Some("run has no capacities")),
+        ("killed,data_loss --to 0.1", None),
+    ] {
+        let run = scratch.check(&format!("run --forbid {args}")).exits(0);
+        match note {
+            Some(note) => drop(run.says(note)),
+            None => assert!(!run.stdout.contains("unnoticed"), "{}", run.stdout),
+        }
     }
 }
 

@@ -5,11 +5,6 @@ use crate::load::{Entity, Micros, Recording, Span, Stats, Track, Window, seconds
 
 /// A day has steps of about ten seconds.
 const MOST_STEPS: usize = 8192;
-/// A symptom has lasted if it held for this long and for this share of the time...
-const BRIEFEST: Micros = 1_500_000;
-const LEAST_SHARE: f64 = 0.2;
-/// ...or for this long without a break, however long the run.
-const UNBROKEN: Micros = 30_000_000;
 
 pub struct Steps<'a> {
     window: &'a Window,
@@ -18,6 +13,12 @@ pub struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
+    /// A symptom has lasted if it held for this long and for this share of the time...
+    pub const BRIEFEST: Micros = 1_500_000;
+    const LEAST_SHARE: f64 = 0.2;
+    /// ...or for this long without a break, however long the run.
+    const UNBROKEN: Micros = 30_000_000;
+
     pub fn new(recording: &'a Recording) -> Self {
         let window = &recording.window;
         let count = (seconds(window.hull().length()).round() as usize).clamp(1, MOST_STEPS);
@@ -53,8 +54,8 @@ impl<'a> Steps<'a> {
 
     /// Whether a symptom that held at these times is worth a word.
     pub fn lasted(&self, time: &Window) -> bool {
-        (self.length(time) >= BRIEFEST && self.share(time) >= LEAST_SHARE)
-            || time.spans().iter().any(|&span| self.window.overlap(span) >= UNBROKEN)
+        (self.length(time) >= Self::BRIEFEST && self.share(time) >= Self::LEAST_SHARE)
+            || time.spans().iter().any(|&span| self.window.overlap(span) >= Self::UNBROKEN)
     }
 }
 

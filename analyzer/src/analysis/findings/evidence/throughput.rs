@@ -4,12 +4,14 @@ use crate::load::{Count, Markers, Micros, Recording, Span, Window, seconds};
 
 /// The usual rate is taken from about as long as the spell lasted, on either side of it and in
 /// its breaks. Further off, the program may have been doing something else.
-const REACH: (Micros, Micros) = (5_000_000, 60_000_000);
+const LEAST_REACH: Micros = 5_000_000;
+const MOST_REACH: Micros = 60_000_000;
 /// A rate needs this much time, and this many of the things counted.
 const LEAST_TIME: Micros = 500_000;
 const LEAST_COUNT: u64 = 5;
 /// A silence this long, and this many times the usual, is a pause in the work.
-const PAUSE: (Micros, i64) = (2_000_000, 5);
+const LEAST_PAUSE: Micros = 2_000_000;
+const PAUSE_FACTOR: i64 = 5;
 
 /// Rates are in things a second.
 pub struct Throughput<'a> {
@@ -23,7 +25,7 @@ impl<'a> Throughput<'a> {
     pub fn new(recording: &'a Recording, spell: &Window) -> Option<Self> {
         let markers = &recording.markers;
         let (name, count) = markers.counts.iter().max_by_key(|(_, count)| count.within(spell))?;
-        let reach = spell.length().clamp(REACH.0, REACH.1);
+        let reach = spell.length().clamp(LEAST_REACH, MOST_REACH);
         let near = Span::new(spell.hull().from - reach, spell.hull().to + reach);
         let mut work = at_work(count)?.within(near).intersect(&recording.window);
         if let Some(phase) = phase_of(markers, count, spell) {
@@ -46,7 +48,8 @@ impl<'a> Throughput<'a> {
 /// From a count's first step to its last, without the pauses.
 fn at_work(count: &Count) -> Option<Window> {
     let whole = count.span()?;
-    let pause = PAUSE.0.max(PAUSE.1 * (whole.length() / count.steps().count() as i64));
+    let usual_silence = whole.length() / count.steps().count() as i64;
+    let pause = LEAST_PAUSE.max(PAUSE_FACTOR * usual_silence);
     let times = || count.steps().map(|(time, _)| time);
     let silences = times().zip(times().skip(1)).map(|(from, to)| Span::new(from, to));
     Some(Window::from(whole).without(&Window::new(silences.filter(|it| it.length() > pause))))
