@@ -71,6 +71,22 @@ fn what_was_never_read_is_null_and_what_was_is_kept() {
 }
 
 #[test]
+fn swap_that_is_switched_on_or_off_is_not_taken_for_used() {
+    // From 3 s there are 1,000 KiB of it, of which 100 are used from 5 s on.
+    for off_s in [8.0, 10.0, 11.0] {
+        let total = move |t: f64| if (3.0..off_s).contains(&t) { 1000.0 } else { 0.0 };
+        let free = move |t: f64| total(t) * if t < 5.0 { 1.0 } else { 0.9 };
+        let mut script = Script::new(10.0);
+        script.add("system", about!()).gauge("total_swap", "kib", total).gauge(
+            "free_swap",
+            "kib",
+            free,
+        );
+        assert_eq!(summarise(script, &[])["system"]["peak_swap_bytes"], 100 * 1024);
+    }
+}
+
+#[test]
 fn a_window_has_its_own_totals_and_only_the_marks_that_rose_in_it() {
     let summary = summarise(server(10.0), &["--from", "5", "--to", "7500ms"]);
     assert_eq!([&summary["capture"]["duration_s"], &summary["cpu"]["total_s"]], [2.5, 2.5]);
