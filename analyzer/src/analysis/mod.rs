@@ -4,6 +4,8 @@ pub mod bands;
 pub mod compare;
 pub mod figures;
 pub mod findings;
+mod growth;
+pub mod integrity;
 pub mod memory;
 pub mod names;
 pub mod overview;
@@ -11,6 +13,6 @@ pub mod readings;
 pub mod sampling;
 pub mod summary;
 pub mod timeline;
-pub mod trend;
+
 pub mod trends;
 pub mod usage;

@@ -13,7 +13,7 @@ use crate::analysis::compare::check::Check;
 use crate::analysis::compare::limit::{Bound, Written};
 use crate::analysis::compare::verdict::Verdict;
 use crate::render::compare::{check::page, junit};
-use crate::{input, load, messages, output};
+use crate::{input, load, output};
 
 const MAX_BUDGET_BYTES: u64 = 256 * 1024;
 
@@ -98,15 +98,12 @@ impl Args {
             Verdict::CannotTell => Status::CannotTell,
             Verdict::Fail => Status::Failed,
         };
-        let saved = self.junit.as_ref().map(|path| output::write_text(path, &junit::xml(&check)?));
-        let is_stdout_free = self.junit.as_deref() != Some(Path::new("-"));
-        let shown = is_stdout_free.then(|| self.format.print(&check, || page(&check)));
-        // The exit status is the result. Trouble in telling it must never improve it.
-        for error in saved.into_iter().chain(shown).filter_map(Result::err) {
-            if !crate::is_closed_pipe(&error) {
-                messages::error(&error);
-                status = if status == Status::Fine { Status::Error } else { status };
-            }
+        if let Some(path) = &self.junit {
+            let saved = junit::xml(&check).and_then(|xml| output::write_text(path, &xml));
+            status = status.after_telling(saved);
+        }
+        if self.junit.as_deref() != Some(Path::new("-")) {
+            status = status.after_telling(self.format.print(&check, || page(&check)));
         }
         Ok(status)
     }

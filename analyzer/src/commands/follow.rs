@@ -13,8 +13,18 @@ const POLL: Duration = Duration::from_millis(250);
 /// Each look reads the whole window. Resting this many times as long keeps that cheap.
 const REST: u32 = 4;
 
-/// Calls `show` whenever there is more, until the recording ends or its pipe is closed.
-pub fn follow(selection: &Selection, mut show: impl FnMut(&Selected) -> Result<()>) -> Result<()> {
+/// Whether another look at a capture will come after this one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Look {
+    Passing,
+    Last,
+}
+
+/// Calls `show` whenever there is more, until no more can come.
+pub fn follow(
+    selection: &Selection,
+    mut show: impl FnMut(&Selected, Look) -> Result<()>,
+) -> Result<()> {
     selection.narrowing.validate()?;
     let mut growing = Growing::new(&selection.capture)?;
     if matches!(growing, Growing::Files(_)) && growing.length() == 0 {
@@ -23,40 +33,43 @@ pub fn follow(selection: &Selection, mut show: impl FnMut(&Selected) -> Result<(
     let (mut seen, mut failure) = (0, None);
     loop {
         let (started, is_closed, length) = (Instant::now(), growing.is_closed()?, growing.length());
-        if length == seen && !is_closed {
-            // A chunk may be caught half written, and a file just as it is rotated away.
-            // A failure that outlasts a change is real.
-            failure.take().map_or(Ok(()), Err)?;
-        } else {
+        if length != seen || is_closed {
             seen = length;
             failure = match look(selection, &growing, is_closed, &mut show) {
-                Ok(true) => return Ok(()),
-                Ok(false) => None,
-                Err(error) if is_closed => return Err(error),
+                Ok(Look::Last) => return Ok(()),
+                Ok(Look::Passing) => None,
+                Err(error) if is_closed || crate::is_closed_pipe(&error) => return Err(error),
+                // A chunk may be caught half written, and a file just as it is rotated away.
                 Err(error) => Some(error),
             };
+        } else if let Some(error) = failure {
+            // Nothing has changed since, so it was real.
+            return Err(error);
         }
         thread::sleep(POLL.max(REST * started.elapsed()));
     }
 }
 
-/// Shows the latest recording, and says whether that was the last of it.
+/// Shows the latest recording.
 fn look(
     selection: &Selection,
     growing: &Growing,
     is_closed: bool,
-    show: &mut impl FnMut(&Selected) -> Result<()>,
-) -> Result<bool> {
-    let Some(mut capture) = growing.open()?.pop() else { return Ok(is_closed) };
-    let is_over = is_closed || capture.has_end();
-    if !is_over {
+    show: &mut impl FnMut(&Selected, Look) -> Result<()>,
+) -> Result<Look> {
+    let Some(mut capture) = growing.open()?.pop() else { return Ok(Look::Last) };
+    // A file gains nothing once it is rotated, though a pipe may bring the next one.
+    let is_rotated = matches!(growing, Growing::Files(_)) && capture.goes_on_in_later_file();
+    let look =
+        if is_closed || is_rotated || capture.has_end() { Look::Last } else { Look::Passing };
+    if look == Look::Passing {
         capture.losses.retain(|loss| !matches!(loss, Loss::End { .. }));
     }
     match selection.narrowing.select(vec![capture]) {
-        Ok(selected) => selected.iter().try_for_each(show)?,
-        Err(error) if is_over => return Err(error),
+        Ok(selected) => selected.iter().try_for_each(|selected| show(selected, look))?,
+        Err(error) if look == Look::Last => return Err(error),
         // The time or the phase that was asked for may be yet to come.
         Err(_) => {}
     }
-    Ok(is_over)
+    Ok(look)
 }

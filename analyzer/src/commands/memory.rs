@@ -2,17 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
 use super::Status;
-use super::selection::{Moment, Selected, Selection};
+use super::moment::Moment;
+use super::selection::{Selected, Selection};
 use crate::analysis::memory::audit::Audit;
 use crate::analysis::memory::reading::{Reading, Snapshot};
 use crate::analysis::memory::residence::{Names, Residence};
 use crate::analysis::memory::{self, Memory, Run};
 use crate::analysis::timeline::Timeline;
-use crate::load::{Capture, Described, Entity, Micros, Recording, Span, seconds};
+use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
 use crate::words::text::decode;
 use crate::{messages, model, output, render};
 
@@ -64,8 +65,10 @@ impl Args {
         let model = self.model.as_deref().map(model::read).transpose()?;
         let selected = self.selection.open()?;
         let (capture, recording) = (&selected.capture, selected.load()?);
-        let first = recording.tree_pss().and_then(|pss| pss.pieces().first());
-        let first = first.ok_or_else(|| no_readings(capture, &recording))?.span.from;
+        let Some(Span { from: first, .. }) = recording.tree_pss().and_then(Track::span) else {
+            let why = memory::why_no_readings(capture, &recording);
+            bail!("{} has no memory maps: {why}", capture.name);
+        };
         let peak = peak_time(&selected, &recording)?.unwrap_or(first);
 
         let asked = match self.at {
@@ -158,24 +161,4 @@ fn snapshot(
         }
     }
     load(last.unwrap_or(first).max(first))
-}
-
-fn no_readings(capture: &Capture, recording: &Recording) -> anyhow::Error {
-    let is_smaps = |it: &&Entity| it.attributes.bytes("source") == Some(b"smaps");
-    let refusal =
-        recording.all("missing").find(is_smaps).and_then(|it| it.attributes.text("reason"));
-    let options = recording.metadata.list("options").unwrap_or_default();
-    let reason = refusal.unwrap_or_else(|| {
-        if options.iter().any(|option| option == "--no-maps") {
-            "it was recorded with --no-maps"
-        } else if recording.the("tree").is_none() {
-            "it records no process"
-        } else if recording.window != capture.whole() {
-            "none was read in the time asked for"
-        } else {
-            "no process lived long enough to be read"
-        }
-        .to_owned()
-    });
-    anyhow!("{} has no memory maps: {reason}", capture.name)
 }

@@ -9,6 +9,7 @@ mod follow;
 mod heap;
 mod memory;
 mod model;
+mod moment;
 mod plot;
 mod report;
 mod selection;
@@ -21,6 +22,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+
+use crate::messages;
 
 /// Find out what happened in a run that tacho-record captured.
 #[derive(Parser)]
@@ -90,6 +93,20 @@ pub enum Status {
     Error = 2,
     /// The evidence is too poor for a verdict.
     CannotTell = 3,
+}
+
+impl Status {
+    /// For a command whose status is its result. Trouble in telling that result never improves it,
+    /// and a reader who has left does not change it.
+    fn after_telling(self, told: Result<()>) -> Status {
+        match told {
+            Err(error) if !crate::is_closed_pipe(&error) => {
+                messages::error(&error);
+                if self == Status::Fine { Status::Error } else { self }
+            }
+            _ => self,
+        }
+    }
 }
 
 impl From<Status> for ExitCode {

@@ -12,7 +12,7 @@ use crate::analysis::compare::ending::Ending;
 use crate::analysis::compare::runs::{Run, Side};
 use crate::analysis::summary::Summary;
 use crate::load::{self, Capture};
-use crate::render::summary::Page;
+use crate::render::page::Page;
 use crate::{input, output};
 
 /// The width of a page that is not going to a terminal.

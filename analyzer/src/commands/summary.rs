@@ -4,13 +4,13 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::Status;
-use super::follow::follow;
+use super::follow::{Look, follow};
 use super::selection::{Selected, Selection};
 use crate::analysis::sampling;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::output;
-use crate::render::summary::{Page, curve_steps};
+use crate::render::summary::{SampleJson, curve_steps, page, page_for_screen};
 
 /// The width of a summary that is not going to a terminal.
 const COLUMNS: usize = 96;
@@ -44,15 +44,16 @@ enum Format {
 impl Args {
     pub fn run(self) -> Result<Status> {
         if self.follow {
-            follow(&self.selection, |selected| show(selected, self.format, true))?;
+            follow(&self.selection, |selected, look| show(selected, self.format, Some(look)))?;
         } else {
-            show(&self.selection.open()?, self.format, false)?;
+            show(&self.selection.open()?, self.format, None)?;
         }
         Ok(Status::Fine)
     }
 }
 
-fn show(selected: &Selected, format: Format, following: bool) -> Result<()> {
+/// `look` is `None` unless the capture is being followed.
+fn show(selected: &Selected, format: Format, look: Option<Look>) -> Result<()> {
     let recording = selected.load()?;
     let summary = || Summary::new(&selected.capture, &recording);
     let timeline = |columns| {
@@ -62,34 +63,28 @@ fn show(selected: &Selected, format: Format, following: bool) -> Result<()> {
         Format::Text => {
             let terminal = output::terminal();
             let columns = terminal.map_or(COLUMNS, |terminal| terminal.columns);
-            let text = Page::for_screen(&summary(), &timeline(columns), columns).to_text(columns);
-            output::print(&match terminal.filter(|_| following) {
+            let text = page_for_screen(&summary(), &timeline(columns), columns).to_text(columns);
+            output::print(&match (look, terminal) {
+                (None, _) => text,
+                (Some(_), None) => text + "\n",
+                (Some(Look::Last), Some(_)) => format!("{CLEAR_SCREEN}{text}"),
                 // A text that is taller than the screen would scroll its top away at each redraw.
-                Some(terminal) if !selected.capture.has_end() => {
+                (Some(Look::Passing), Some(terminal)) => {
                     let fitting = text.split_inclusive('\n').take(terminal.rows.saturating_sub(1));
                     CLEAR_SCREEN.to_owned() + &fitting.collect::<String>()
                 }
-                Some(_) => format!("{CLEAR_SCREEN}{text}"),
-                None if following => text + "\n",
-                None => text,
             })
         }
-        Format::Json if following => output::print(&(serde_json::to_string(&summary())? + "\n")),
+        Format::Json if look.is_some() => {
+            output::print(&(serde_json::to_string(&summary())? + "\n"))
+        }
         Format::Json => output::print_json(&summary()),
-        Format::Markdown => output::print(&Page::new(&summary(), &timeline(COLUMNS)).to_markdown()),
+        Format::Markdown => output::print(&page(&summary(), &timeline(COLUMNS)).to_markdown()),
         Format::SampleJson => output::to_stdout(|out| {
-            let totals = serde_json::to_string_pretty(&sampling::Totals::new(&recording))?;
-            write!(out, "{{\n  \"summary\": {},\n  \"samples\": [", totals.replace('\n', "\n  "))?;
-            let mut separator = "";
+            let mut json = SampleJson::start(out, &sampling::Totals::new(&recording))?;
             let samples = |slice| sampling::samples(&slice, &recording);
-            selected.capture.slices(&selected.window, samples, |samples| {
-                for sample in samples {
-                    write!(out, "{}\n    ", std::mem::replace(&mut separator, ","))?;
-                    serde_json::to_writer(&mut *out, &sample)?;
-                }
-                Ok(())
-            })?;
-            Ok(writeln!(out, "\n  ]\n}}")?)
+            selected.capture.slices(&selected.window, samples, |samples| json.add(&samples))?;
+            json.finish()
         }),
     }
 }

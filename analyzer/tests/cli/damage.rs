@@ -88,6 +88,21 @@ fn one_bad_file_does_not_stop_verify() {
 }
 
 #[test]
+fn a_verdict_that_cannot_be_written_is_an_error_unless_it_is_worse() {
+    let scratch = Scratch::new();
+    scratch.write("good", server(4.0).bytes());
+    scratch.write("cut", &server(4.0).chunks()[0]);
+    for (capture, if_closed, if_full) in [("good", 0, 2), ("cut", 1, 1)] {
+        let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
+        tacho.args(["verify", capture]);
+        let (_, closed) = std::io::pipe().unwrap();
+        Run::from(tacho.stdout(closed).output().unwrap()).exits(if_closed);
+        let full = File::options().write(true).open("/dev/full").unwrap();
+        Run::from(tacho.stdout(full).output().unwrap()).exits(if_full);
+    }
+}
+
+#[test]
 fn rotated_files_open_alone_and_as_one_recording() {
     let scratch = Scratch::new();
     let mut script = server(180.0);

@@ -1,12 +1,15 @@
 //! `tacho summary --follow`, on a file and on a pipe that the test feeds a chunk at a time.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
+use std::thread;
+use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::harness::Scratch;
+use crate::scripted::about;
 use crate::summary::server;
 
 /// Follows `capture` while the first chunks of a 6 s run are written. Returns the last summary.
@@ -50,4 +53,31 @@ fn following_what_is_no_capture_is_an_error() {
     scratch.write("notes", "Not samples.\n");
     scratch.tacho(&["summary", "notes", "--follow"]).fails_with(&["notes", "not a Tachograph"]);
     scratch.tacho(&["summary", "-", "--follow"]).fails_with(&["stdin", "empty"]);
+}
+
+#[test]
+fn a_file_is_followed_until_it_is_rotated() {
+    let scratch = Scratch::new();
+    let mut script = server(70.0);
+    script.event(60.0, "rotated", about!());
+    scratch.write("1.tacho", script.chunks()[..30].concat());
+    assert_eq!(scratch.summary("1.tacho", &["--follow"])["capture"]["duration_s"], 60.0);
+}
+
+#[test]
+fn following_stops_when_the_reader_leaves_though_the_file_never_rests() {
+    let scratch = Scratch::new();
+    let chunks = server(10.0).chunks();
+    let path = scratch.write("run.tacho", &chunks[0]);
+    let (_, closed) = io::pipe().unwrap();
+    let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
+    let mut tacho =
+        tacho.args(["summary", "run.tacho", "--follow"]).stdout(closed).spawn().unwrap();
+    let mut file = File::options().append(true).open(path).unwrap();
+    let has_left = (0..1000).any(|_| {
+        file.write_all(&[0]).unwrap();
+        thread::sleep(Duration::from_millis(20));
+        tacho.try_wait().unwrap().is_some()
+    });
+    assert!(tacho.wait().unwrap().success() && has_left);
 }

@@ -10,8 +10,9 @@ use serde::Serialize;
 use self::reading::Reading;
 use self::residence::Residence;
 use super::figures::{tidy, tree_peak_rss, whole};
-use super::trend;
-use crate::load::{Micros, Piece, Recording, Track, seconds};
+use super::growth;
+use super::summary::run::missing;
+use crate::load::{Capture, Described, Micros, Piece, Recording, Track, seconds};
 
 #[derive(Serialize)]
 pub struct Memory {
@@ -77,9 +78,9 @@ pub fn courses(recording: &Recording) -> IndexMap<&'static str, Course> {
 /// tree's `sampled` RSS has no such steps, and trends that don't add up to its own are not given.
 fn trends(classes: &[&Track], sampled: Option<&Track>) -> Option<Vec<f64>> {
     const NEGLIGIBLE_BYTES: f64 = (1 << 20) as f64;
-    let as_held: Option<Vec<_>> = classes.iter().map(|rss| trend::growth(rss)).collect();
+    let as_held: Option<Vec<_>> = classes.iter().map(|rss| growth::per_s(rss)).collect();
     let Some(sampled) = sampled else { return as_held };
-    let expected = trend::growth(sampled)?;
+    let expected = growth::per_s(sampled)?;
     let tolerance = expected.abs() / 3.0 + NEGLIGIBLE_BYTES / seconds(sampled.stats()?.covered);
     let adds_up = |trends: &Vec<f64>| (trends.iter().sum::<f64>() - expected).abs() <= tolerance;
     let as_read = || {
@@ -87,7 +88,7 @@ fn trends(classes: &[&Track], sampled: Option<&Track>) -> Option<Vec<f64>> {
         let mut changes: Vec<_> = pieces.map(|piece| piece.span.from).collect();
         changes.sort_unstable();
         changes.dedup();
-        classes.iter().map(|rss| trend::growth_between(rss, &changes)).collect::<Option<_>>()
+        classes.iter().map(|rss| growth::per_s_between(rss, &changes)).collect::<Option<_>>()
     };
     as_held.filter(adds_up).or_else(|| as_read().filter(adds_up))
 }
@@ -96,4 +97,23 @@ fn trends(classes: &[&Track], sampled: Option<&Track>) -> Option<Vec<f64>> {
 pub fn peak(recording: &Recording) -> Option<Piece> {
     let pieces = recording.tree_pss()?.pieces().iter().copied();
     pieces.reduce(|peak, later| if later.stats.max > peak.stats.max { later } else { peak })
+}
+
+/// Why a recording has no reading of any process's maps.
+pub fn why_no_readings(capture: &Capture, recording: &Recording) -> String {
+    let refusal = missing(recording).into_iter().find(|it| it.source == "smaps");
+    if let Some(refusal) = refusal {
+        return refusal.reason;
+    }
+    let options = recording.metadata.list("options").unwrap_or_default();
+    let reason = if options.iter().any(|option| option == "--no-maps") {
+        "it was recorded with --no-maps"
+    } else if recording.the("tree").is_none() {
+        "it records no process"
+    } else if recording.window != capture.whole() {
+        "none was read in the time asked for"
+    } else {
+        "no process lived long enough to be read"
+    };
+    reason.to_owned()
 }

@@ -5,8 +5,8 @@ use serde::Serialize;
 use tachograph_schema::EntityId;
 
 use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, user_share, whole};
+use crate::analysis::growth;
 use crate::analysis::memory::{self, Course};
-use crate::analysis::trend;
 use crate::load::{Described, Entity, Recording, Track, seconds};
 
 #[derive(Debug, Default, Serialize)]
@@ -69,7 +69,7 @@ impl Memory {
             peak_pss_bytes: memory::peak(recording).map(|peak| whole(peak.stats.max)),
             peak_swap_bytes: swap.filter(|_| was_sampled).map(|swap| whole(swap.max)),
             growth_bytes_per_s: (tree.track("rss").filter(|_| was_sampled))
-                .and_then(trend::growth)
+                .and_then(growth::per_s)
                 .map(whole),
             minor_faults: tree.total("minor_faults").map(whole),
             major_faults: tree.total("major_faults").map(whole),

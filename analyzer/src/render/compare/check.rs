@@ -5,7 +5,7 @@ use crate::analysis::compare::check::{Check, Evidence, Outcome};
 use crate::analysis::compare::comparison::Comparison;
 use crate::analysis::compare::limit::Amount;
 use crate::analysis::compare::verdict::Verdict;
-use crate::render::summary::{Block, Page};
+use crate::render::page::{Block, Page};
 use crate::render::table::{Align, Table};
 use crate::words::units;
 

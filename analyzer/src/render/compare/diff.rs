@@ -6,7 +6,7 @@ use super::{amount, caution_blocks, cautions, change_and_noise, side};
 use crate::analysis::compare::comparison::Comparison;
 use crate::analysis::compare::diff::{Diff, Figure, Finding, Section, State};
 use crate::analysis::compare::measure::Measure;
-use crate::render::summary::{Block, Page};
+use crate::render::page::{Block, Page};
 use crate::render::table::{Align, Table};
 use crate::words::units;
 

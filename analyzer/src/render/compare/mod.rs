@@ -4,13 +4,11 @@ pub mod check;
 pub mod diff;
 pub mod junit;
 
-use super::summary::Block;
+use super::page::{Block, SIMULATED};
 use crate::analysis::compare::measure::Measure;
 use crate::analysis::compare::noise::Shift;
 use crate::analysis::compare::runs::About;
 use crate::words::units;
-
-const SIMULATED: &str = "SIMULATED: these figures are not from a real board.";
 
 fn amount(value: f64, measure: Measure) -> String {
     let with = |unit: &str| match value.abs() {

@@ -5,15 +5,18 @@ mod findings;
 mod notes;
 mod phases;
 mod room;
+mod sample_json;
 mod tasks;
 
 pub use self::notes::cautions;
 use self::room::Room;
+pub use self::sample_json::SampleJson;
+use super::page::{Block, Page};
 use super::table::Table;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::run::Exit;
 use crate::analysis::timeline::Timeline;
-use crate::words::text::{markdown, printable, shorten, wrap};
+
 use crate::words::units;
 
 /// The columns that a row of curves needs beside its sparkline.
@@ -21,91 +24,44 @@ const BESIDE_CURVE: usize = 62;
 
 const SCREEN_LINES: usize = 40;
 
-pub struct Page {
-    pub title: String,
-    pub blocks: Vec<Block>,
-}
-
-pub enum Block {
-    /// Something that changes how the rest is to be read.
-    Caution(String),
-    Paragraph(String),
-    /// Short notes, each with its label.
-    Notes(Vec<(String, String)>),
-    Table(Table),
-}
-
 /// How many steps a timeline should have, for a terminal this wide.
 pub fn curve_steps(columns: usize) -> usize {
     columns.saturating_sub(BESIDE_CURVE).clamp(12, 48)
 }
 
-impl Page {
-    pub fn new(summary: &Summary, timeline: &Timeline) -> Self {
-        Self::with_room(summary, timeline, Room::AMPLE)
-    }
+/// With nothing left out to save room.
+pub fn page(summary: &Summary, timeline: &Timeline) -> Page {
+    page_within(summary, timeline, Room::AMPLE)
+}
 
-    /// With as much as fits on one screen.
-    pub fn for_screen(summary: &Summary, timeline: &Timeline, columns: usize) -> Self {
-        let page = |room| Self::with_room(summary, timeline, room);
-        page(Room::that(|room| page(room).to_text(columns).lines().count() <= SCREEN_LINES))
-    }
+/// With as much as fits on one screen.
+pub fn page_for_screen(summary: &Summary, timeline: &Timeline, columns: usize) -> Page {
+    let page = |room| page_within(summary, timeline, room);
+    page(Room::that(|room| page(room).to_text(columns).lines().count() <= SCREEN_LINES))
+}
 
-    fn with_room(summary: &Summary, timeline: &Timeline, room: Room) -> Self {
-        let mut blocks = vec![Block::Paragraph(circumstances(summary))];
-        let is_new =
-            |caution: &String| !summary.findings.iter().any(|it| it.text.contains(caution));
-        blocks.extend(notes::cautions(summary).into_iter().filter(is_new).map(Block::Caution));
-        if !summary.findings.is_empty() {
-            blocks.push(Block::Notes(findings::notes(&summary.findings, room.advised)));
-        }
-        let tables = [
-            curves::table(summary, timeline, room),
-            phases::costs(summary, room.phases),
-            if room.board_by_phase { phases::board(summary, room.phases) } else { Table::new([]) },
-            tasks::processes(summary, room.processes),
-            tasks::threads(summary, room.threads),
-        ];
-        blocks.extend(tables.into_iter().filter(|table| !table.is_empty()).map(Block::Table));
-        let mut details = notes::details(summary, timeline, room.phases);
-        details.retain(|(label, _)| room.has_note(label));
-        if room.hides() {
-            details.push(("More".to_owned(), "--format markdown has what did not fit".to_owned()));
-        }
-        blocks.push(Block::Notes(details));
-        Page { title: title(summary), blocks }
+fn page_within(summary: &Summary, timeline: &Timeline, room: Room) -> Page {
+    let mut blocks = vec![Block::Paragraph(circumstances(summary))];
+    let is_new = |caution: &String| !summary.findings.iter().any(|it| it.text.contains(caution));
+    blocks.extend(notes::cautions(summary).into_iter().filter(is_new).map(Block::Caution));
+    if !summary.findings.is_empty() {
+        blocks.push(Block::Notes(findings::notes(&summary.findings, room.advised)));
     }
-
-    pub fn to_text(&self, columns: usize) -> String {
-        let mut text = shorten(&printable(&self.title), columns) + "\n";
-        for block in &self.blocks {
-            text += &match block {
-                Block::Paragraph(line) | Block::Caution(line) => wrap("", line, columns),
-                Block::Table(table) => format!("\n{}", table.to_text()),
-                Block::Notes(notes) => {
-                    let width = notes.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
-                    let note = |(label, note): &(String, String)| {
-                        wrap(&format!("{label:width$}  "), note, columns)
-                    };
-                    format!("\n{}", notes.iter().map(note).collect::<String>())
-                }
-            };
-        }
-        text
+    let tables = [
+        curves::table(summary, timeline, room),
+        phases::costs(summary, room.phases),
+        if room.board_by_phase { phases::board(summary, room.phases) } else { Table::new([]) },
+        tasks::processes(summary, room.processes),
+        tasks::threads(summary, room.threads),
+    ];
+    blocks.extend(tables.into_iter().filter(|table| !table.is_empty()).map(Block::Table));
+    let mut details = notes::details(summary, timeline, room.phases);
+    details.retain(|(label, _)| room.has_note(label));
+    if room.hides() {
+        details.push(("More".to_owned(), "--format markdown has what did not fit".to_owned()));
     }
-
-    pub fn to_markdown(&self) -> String {
-        let note = |(label, note): &(String, String)| {
-            format!("- **{}:** {}\n", markdown(label), markdown(note))
-        };
-        let blocks = self.blocks.iter().map(|block| match block {
-            Block::Caution(caution) => format!("\n> **{}**\n", markdown(caution)),
-            Block::Paragraph(line) => format!("\n{}\n", markdown(line)),
-            Block::Notes(notes) => format!("\n{}", notes.iter().map(note).collect::<String>()),
-            Block::Table(table) => format!("\n{}", table.to_markdown()),
-        });
-        format!("### {}\n{}", markdown(&shorten(&self.title, 200)), blocks.collect::<String>())
-    }
+    blocks.push(Block::Notes(details));
+    Page { title: title(summary), blocks }
 }
 
 /// The label and the words of each row of curves, for a page that has charts of its own.
@@ -149,6 +105,16 @@ pub fn circumstances(summary: &Summary) -> String {
         summary.exit.as_ref().map(ending),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
+/// Cuts a list in a note short, and says how many more the JSON has.
+fn abridged(mut items: Vec<String>) -> Vec<String> {
+    const LISTED: usize = 12;
+    if items.len() > LISTED {
+        let more = items.drain(LISTED..).len();
+        items.push(format!("{more} more"));
+    }
+    items
 }
 
 fn ending(exit: &Exit) -> String {

@@ -1,14 +1,12 @@
 //! The summary's lines of words: cautions at the top, and lesser figures at the bottom.
 
 use super::curves::has_row;
-use super::phases;
+use super::{abridged, phases};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::Cgroup;
 use crate::analysis::timeline::{Timeline, Topic};
+use crate::render::page::SIMULATED;
 use crate::words::units::{self, bytes, count, counted, percent, seconds};
-
-/// A list in a note stops here. The JSON has all of it.
-const LISTED: usize = 12;
 
 pub fn cautions(summary: &Summary) -> Vec<String> {
     let capture = &summary.capture;
@@ -17,7 +15,7 @@ pub fn cautions(summary: &Summary) -> Vec<String> {
         None => "PART OF A RECORDING: the rest is in other files, or is yet to come.".to_owned(),
     };
     let cautions = [
-        capture.simulated.then(|| "SIMULATED: these figures are not from a real board.".to_owned()),
+        capture.simulated.then(|| SIMULATED.to_owned()),
         (!capture.complete).then(incomplete),
         (capture.suspended_s > 0.0).then(|| {
             format!(
@@ -51,16 +49,10 @@ pub fn details(
         ("Running", survivors(summary)),
     ];
     notes.splice(..0, phases::notes(summary, phases_shown));
-    let missing = summary.missing.iter().map(|it| vec![format!("{}: {}", it.source, it.reason)]);
-    notes.extend(missing.take(LISTED).map(|note| ("Missing", note)));
+    let missing = summary.missing.iter().map(|it| format!("{}: {}", it.source, it.reason));
+    notes.extend(abridged(missing.collect()).into_iter().map(|note| ("Missing", vec![note])));
     notes.push(("Recorder", recorder(summary)));
-    let joined = |(label, mut parts): (&str, Vec<String>)| {
-        if parts.len() > LISTED {
-            let more = parts.drain(LISTED..).len();
-            parts.push(format!("{more} more"));
-        }
-        (label.to_owned(), parts.join(" · "))
-    };
+    let joined = |(label, parts): (&str, _)| (label.to_owned(), abridged(parts).join(" · "));
     notes.into_iter().filter(|(_, parts)| !parts.is_empty()).map(joined).collect()
 }
 

@@ -1,5 +1,6 @@
 //! A row for each phase, and notes on how far to trust them.
 
+use super::abridged;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::{Phase, TimedBy};
 use crate::render::table::Align::{self, Left, Right};
@@ -7,8 +8,6 @@ use crate::render::table::Table;
 use crate::words::text::{printable, shorten};
 use crate::words::units::{self, UNKNOWN, bytes, count, counted, figures, percent, seconds};
 
-/// How many names a note lists.
-const LISTED: usize = 12;
 const NAME_COLUMNS: usize = 20;
 /// How many of a phase's counts its row has room for.
 const RATES: usize = 2;
@@ -142,11 +141,7 @@ fn table(summary: &Summary, shown: usize, columns: &[Column]) -> Table {
 
 fn names(summary: &Summary, is_meant: impl Fn(&Phase) -> bool) -> Option<String> {
     let meant = summary.phases.iter().filter(|(_, phase)| is_meant(phase));
-    let mut names: Vec<_> = meant.map(|(what, _)| name(what)).collect();
-    if names.len() > LISTED {
-        let more = names.drain(LISTED..).len();
-        names.push(format!("{more} more"));
-    }
+    let names = abridged(meant.map(|(what, _)| name(what)).collect());
     (!names.is_empty()).then(|| names.join(", "))
 }
 

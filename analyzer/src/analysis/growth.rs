@@ -8,13 +8,13 @@ const STEPS: usize = 48;
 
 /// Units a second: the median of the slopes between pairs of steps (Theil and Sen's estimate),
 /// which a spike or the fall at exit does not move.
-pub fn growth(track: &Track) -> Option<f64> {
+pub fn per_s(track: &Track) -> Option<f64> {
     let step = |step: Span| Some((seconds(step.from), track.during(step)?.mean()));
     median_slope(warm(track)?.split(STEPS).into_iter().filter_map(step).collect())
 }
 
 /// The same for a level that is true only at the rising `times`, and merely held between them.
-pub fn growth_between(track: &Track, times: &[Micros]) -> Option<f64> {
+pub fn per_s_between(track: &Track, times: &[Micros]) -> Option<f64> {
     let warm_from = warm(track)?.from;
     let times = &times[times.partition_point(|&time| time <= warm_from).saturating_sub(1)..];
     let point = |&time: &Micros| Some((seconds(time), track.at(time)?));

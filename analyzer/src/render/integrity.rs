@@ -1,0 +1,28 @@
+//! A line on whether a recording is whole, and one for each loss.
+
+use crate::analysis::integrity::{Integrity, State};
+use crate::words::text::printable;
+use crate::words::units::{counted, seconds};
+
+pub fn text(integrity: &Integrity) -> String {
+    let state = match integrity.state {
+        State::Whole => "whole",
+        State::Incomplete => "INCOMPLETE",
+        State::Damaged => "DAMAGED",
+    };
+    let skipped = integrity.skipped_records;
+    let facts = [
+        Some(seconds(integrity.duration_s)),
+        Some(counted(integrity.samples as usize, "sample", "samples")),
+        integrity.started_at.as_ref().map(|date| format!("from {date}")),
+        integrity.simulated.then(|| "simulated".to_owned()),
+        integrity.starts_in_earlier_file.then(|| "its start is in earlier files".to_owned()),
+        integrity.goes_on_in_later_file.then(|| "it goes on in a later file".to_owned()),
+        (skipped > 0)
+            .then(|| counted(skipped, "record", "records") + " of a later release skipped"),
+    ];
+    let facts: Vec<String> = facts.into_iter().flatten().collect();
+    let heading = format!("{}: {state} ({})", integrity.name, facts.join(", "));
+    let losses = integrity.losses.iter().map(|loss| format!("  {loss}"));
+    [heading].into_iter().chain(losses).map(|line| printable(&line) + "\n").collect()
+}

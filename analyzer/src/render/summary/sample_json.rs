@@ -1,0 +1,33 @@
+//! The layout of the NPU sampling script. A day has a million samples, so they are streamed.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use crate::analysis::sampling::{Sample, Totals};
+
+pub struct SampleJson<'a> {
+    out: &'a mut dyn Write,
+    has_samples: bool,
+}
+
+impl<'a> SampleJson<'a> {
+    pub fn start(out: &'a mut dyn Write, totals: &Totals) -> Result<Self> {
+        let totals = serde_json::to_string_pretty(totals)?.replace('\n', "\n  ");
+        write!(out, "{{\n  \"summary\": {totals},\n  \"samples\": [")?;
+        Ok(SampleJson { out, has_samples: false })
+    }
+
+    pub fn add(&mut self, samples: &[Sample]) -> Result<()> {
+        for sample in samples {
+            write!(self.out, "{}\n    ", if self.has_samples { "," } else { "" })?;
+            serde_json::to_writer(&mut *self.out, sample)?;
+            self.has_samples = true;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        Ok(writeln!(self.out, "\n  ]\n}}")?)
+    }
+}
