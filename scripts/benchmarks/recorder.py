@@ -84,6 +84,19 @@ def psrecord(scratch: Path, pid: int) -> Monitor:
     return Monitor("psrecord", command, log, lambda asked: log.read_text().count("\n") / asked)
 
 
+def floors(scratch: Path, pid: int) -> list[Monitor]:
+    """One loop only wakes up. The other also makes the reads that a sample of tasks needs."""
+    process = Path(f"/proc/{pid}")
+    active = [it for it in (process / "task").iterdir() if (it / "comm").read_text() == "active\n"]
+    files = [Path("/proc/loadavg"), process / "io", process / "stat"]
+    files += [thread / name for thread in active for name in ("schedstat", "stat")]
+    floor, log = build(scratch, "floor"), scratch / "floor.log"
+    return [
+        Monitor("A loop that only wakes up", [floor], log, stdout=True),
+        Monitor("One that also reads, but parses nothing", [floor, pid, *files], log, stdout=True),
+    ]
+
+
 def compare(monitors: list[Monitor], seconds: int) -> list[Result]:
     def nudge_for(ticks: int) -> None:
         start = time.monotonic()
@@ -134,13 +147,16 @@ def threads(scratch: Path, total: int, active: int) -> Iterator[int]:
 def main_case(scratch: Path) -> Iterator[Row]:
     case = "64 threads, 4 active"
     with threads(scratch, 64, 4) as pid:
-        floor = Monitor("floor", [build(scratch, "floor")], scratch / "floor.log", stdout=True)
-        peers = [pidstat(scratch, pid), psrecord(scratch, pid)]
+        peers, loops = [pidstat(scratch, pid), psrecord(scratch, pid)], floors(scratch, pid)
         # A whole segment, so that its opening description counts in the size.
-        ours, woken, *theirs = compare([recorder(scratch, "--pid", pid), floor, *peers], 55)
+        ours, *theirs = compare([recorder(scratch, "--pid", pid), *peers, *loops], 55)
     yield against(case, ours, peers[0], theirs[0], 20)
     yield against(case, ours, peers[1], theirs[1])
-    yield Row("A loop that only wakes up", f"{woken.cpu_us:.0f} µs a sample")
+    for loop, result in zip(loops, theirs[len(peers) :], strict=True):
+        ratio = theirs[0].cpu_us / result.cpu_us
+        yield Row(
+            loop.name, f"{result.cpu_us:.0f} µs a sample; pidstat takes {ratio:.1f} times that"
+        )
     size = f"{ours.stored_bytes:.1f} bytes a sample"
     yield Row(f"{case}, capture", size, "60 bytes", ours.stored_bytes <= 60)
     peak = f"{ours.peak_bytes / MB:.2f} MB"
