@@ -1,22 +1,45 @@
-//! The choices of one case, all of which follow from its seed.
+//! The choices of one case, which follow from its seed and from the mutants kept so far.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 /// Text that parsers and renderers tend to trip on, between bars.
 const TOKENS: &str = "\n|\r\n|\0| |\t|\u{feff}|é|語|\u{1b}[2J|-|+|.|,|:|=|%|@|#|(|)|[|]|{|}|<|>|\"|'|\\|/|\
     \\u0000|\\ud800|null|true|nan|inf|1e308|1e-320|-0|0.5|0x|max|340282366920938463463374607431768211456";
 
-/// SplitMix64, which is spelled out so that no update of a library changes what a seed means.
-pub struct Dice(u64);
+/// A mutant is not bred from if it is this much longer than the file that it came from.
+const MAX_GROWTH_BYTES: usize = 16 << 10;
+
+type Bytes = Vec<u8>;
+
+#[derive(Default)]
+pub struct Dice {
+    state: u64,
+    /// For each valid file, its mutants that reached new code.
+    kept: HashMap<Bytes, Vec<Bytes>>,
+    /// The valid files that this case has mutated, and what they became.
+    tried: Vec<(Bytes, Bytes)>,
+}
 
 impl Dice {
-    pub fn new(seed: u64) -> Self {
-        Dice(seed)
+    pub fn start_case(&mut self, seed: u64) {
+        self.state = seed;
+        self.tried.clear();
     }
 
+    /// Lets later cases go on from this one's mutants.
+    pub fn keep_case(&mut self) {
+        for (valid, mutant) in self.tried.drain(..) {
+            if mutant.len() <= valid.len() + MAX_GROWTH_BYTES {
+                self.kept.entry(valid).or_default().push(mutant);
+            }
+        }
+    }
+
+    /// SplitMix64, which is spelled out so that no update of a library changes what a seed means.
     pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.state ^ self.state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         ((mixed ^ mixed >> 31) % bound.max(1) as u64) as usize
     }
@@ -36,14 +59,21 @@ impl Dice {
         (power + self.pick(&[-1, -1, 0, 1])) * self.pick(&[1, 1, 1, -1])
     }
 
-    /// A few edits of `seed`.
-    pub fn mutate(&mut self, seed: &[u8]) -> Vec<u8> {
-        let mut bytes = seed.to_vec();
-        let is_text = str::from_utf8(seed).is_ok();
+    /// A few edits of a valid file, or of one of its kept mutants.
+    pub fn mutate(&mut self, valid: &[u8]) -> Vec<u8> {
+        let kept = self.kept.get(valid).map_or(0, Vec::len);
+        let mut bytes = if kept == 0 || self.one_in(3) {
+            valid.to_vec()
+        } else {
+            let choice = self.below(kept);
+            self.kept[valid][choice].clone()
+        };
+        let is_text = str::from_utf8(valid).is_ok();
         for _ in 0..*self.pick(&[1, 1, 1, 2, 2, 4, 12]) {
             let (place, with) = self.edit(&bytes, is_text);
             bytes.splice(place, with);
         }
+        self.tried.push((valid.to_vec(), bytes.clone()));
         bytes
     }
 

@@ -1,6 +1,7 @@
 //! A seeded mutation fuzzer, which both programs include in their tests. `docs/limits.md` says
-//! how to run it. It sees no coverage, so its reach comes from seeds that are already valid.
+//! how to run it. In a build that counts branches, it breeds from the inputs that reach new ones.
 
+mod coverage;
 mod dice;
 
 use std::collections::HashSet;
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{env, fs, panic, thread};
 
+use self::coverage::Coverage;
 pub use self::dice::Dice;
 
 const MAX_DATA_KIB: u32 = 1 << 20;
@@ -71,13 +73,18 @@ fn work(folder: &Path, quick_cases: u64, case: impl Fn(&mut Dice) -> bool) {
 
     let (start, mut places, mut faults) = (Instant::now(), HashSet::new(), String::new());
     let (mut cases, mut accepted) = (0, 0);
+    let (mut dice, mut coverage) = (Dice::default(), Coverage::new());
     while cases == 0 || seconds.map_or(cases < quick_cases, |s| start.elapsed().as_secs() < s) {
         let seed = first + cases;
         SEED.store(seed, Relaxed);
         let inputs = folder.join(seed.to_string());
         fs::create_dir(&inputs).unwrap();
         env::set_current_dir(&inputs).unwrap();
-        let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| case(&mut Dice::new(seed))));
+        dice.start_case(seed);
+        let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| case(&mut dice)));
+        if coverage.has_grown() && outcome.is_ok() {
+            dice.keep_case();
+        }
         accepted += u64::from(outcome.unwrap_or(false));
         cases += 1;
         let panic = PANIC.lock().unwrap().take();
@@ -89,9 +96,10 @@ fn work(folder: &Path, quick_cases: u64, case: impl Fn(&mut Dice) -> bool) {
             None => fs::remove_dir_all(&inputs).unwrap(),
         }
     }
-    let (wall_s, cpu_s) = (start.elapsed().as_secs_f64(), cpu_s());
+    let (wall_s, cpu_s, branches) = (start.elapsed().as_secs_f64(), cpu_s(), coverage.branches());
     let totals = format!(
-        "{cases} cases from seed {first}, {accepted} accepted, {wall_s:.0} s, {cpu_s:.1} s of CPU"
+        "{cases} cases from seed {first}, {accepted} accepted, {branches} branches, \
+         {wall_s:.0} s, {cpu_s:.1} s of CPU"
     );
     fs::write(&report, format!("{totals}\n{faults}")).unwrap();
     // A quick run that gets past no parser has tested nothing.
