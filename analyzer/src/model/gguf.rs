@@ -16,6 +16,7 @@ const DEFAULT_ALIGNMENT: u64 = 32;
 const MIN_TENSOR_BYTES: u64 = 24;
 const MIN_KEY_BYTES: u64 = 13;
 
+// Types of metadata values.
 const U32: u32 = 4;
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
@@ -128,7 +129,10 @@ fn read_tensor(file: &mut Cursor) -> Result<Tensor> {
     let described_at = file.position();
     let name = read_name(file)?;
     let dimensions = file.u32()?;
-    ensure!(dimensions <= MAX_DIMENSIONS, "{name:?} has {dimensions} dimensions");
+    ensure!(
+        dimensions <= MAX_DIMENSIONS,
+        "{name:?} has {dimensions} dimensions, and the limit is {MAX_DIMENSIONS}"
+    );
     let shape = (0..dimensions).map(|_| file.u64()).collect::<Result<Vec<_>>>()?;
     let (dtype, offset) = (file.u32()?, file.u64()?);
 
@@ -176,34 +180,10 @@ fn add_up(mut tensors: Vec<Tensor>, data_start: u64, file_end: u64) -> Result<Dt
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn string(text: &str) -> Vec<u8> {
-        [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat()
-    }
-
-    fn key(name: &str, kind: u32, value: &[u8]) -> Vec<u8> {
-        [&string(name), &kind.to_le_bytes()[..], value].concat()
-    }
-
-    fn array(kind: u32, count: u64, values: &[u8]) -> Vec<u8> {
-        [&kind.to_le_bytes()[..], &count.to_le_bytes(), values].concat()
-    }
-
-    fn tensor(shape: &[u64], dtype: u32, offset: u64) -> Vec<u8> {
-        let mut bytes = string("t");
-        bytes.extend((shape.len() as u32).to_le_bytes());
-        bytes.extend(shape.iter().flat_map(|size| size.to_le_bytes()));
-        bytes.extend(dtype.to_le_bytes());
-        bytes.extend(offset.to_le_bytes());
-        bytes
-    }
+    use crate::model::staged::gguf::{array, file, key, string, tensor};
 
     fn parse(keys: &[Vec<u8>], tensors: &[Vec<u8>], file_bytes: usize) -> Result<Dtypes> {
-        let mut bytes = b"GGUF\x03\0\0\0".to_vec();
-        bytes.extend([tensors.len() as u64, keys.len() as u64].map(u64::to_le_bytes).concat());
-        bytes.extend([keys.concat(), tensors.concat()].concat());
-        bytes.resize(file_bytes, 0);
-        read(&mut Cursor::over(bytes))
+        read(&mut Cursor::over(file(keys, tensors, file_bytes)))
     }
 
     #[test]
@@ -233,6 +213,7 @@ mod tests {
         check(&[key("k", ARRAY, &array(ARRAY, 1, &[]).repeat(20))], &[], "nest more than 16");
         check(&[key("k", 13, &[])], &[], "at byte 24: 13 is not a type");
         check(&[], &[tensor(&[1 << 40, 1 << 40], 0, 0)], "impossible shape");
+        check(&[], &[tensor(&[1; 17], 0, 0)], "has 17 dimensions, and the limit is 16");
         check(&[], &[tensor(&[33], 2, 0)], "blocks of 32");
         check(&[], &[tensor(&[1], 0, u64::MAX)], "the file ends at byte 1000");
         check(&[], &[tensor(&[1], 99, 5000)], "the file ends at byte 1000");

@@ -6,9 +6,10 @@ mod ggml_types;
 mod gguf;
 mod l3r;
 mod onnx;
-mod protobuf;
 mod render;
 mod safetensors;
+#[cfg(test)]
+pub mod staged;
 mod tally;
 
 use std::fs::{self, File};

@@ -9,7 +9,7 @@ use super::Model;
 use super::format::Format;
 use super::tally::{Dtypes, Tally};
 use crate::render::table::{Align, Table};
-use crate::words::units;
+use crate::words::units::{self, mib, size};
 
 /// The model's part of `--format audit-json`.
 #[derive(Serialize)]
@@ -20,7 +20,6 @@ pub struct Audit {
 
 impl Model {
     pub fn audit(&self) -> Audit {
-        let mib = |bytes: u64| bytes as f64 / f64::from(1 << 20);
         let by_kind = |dtypes: &Dtypes| {
             let key = |dtype: &str, role: Option<&str>| match role {
                 Some(role) => format!("{dtype}_{role}"),
@@ -90,8 +89,4 @@ fn rows(dtypes: &Dtypes) -> impl Iterator<Item = (&str, Option<&str>, &Tally)> {
         let alone = whole.roles.is_empty().then_some((None, whole));
         roles.chain(alone).map(|(role, of)| (dtype.as_str(), role, of))
     })
-}
-
-fn size(bytes: u64) -> String {
-    units::bytes(bytes as f64)
 }

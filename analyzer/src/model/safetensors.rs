@@ -75,6 +75,7 @@ impl<'de> Visitor<'de> for &mut Tensors {
                 map.next_value::<IgnoredAny>()?;
             } else if let Err(error) = self.add(map.next_value()?) {
                 let name = shorten(&name, 200);
+                // serde_json ends the sentence, with a line and a column.
                 return Err(Error::custom(format!("tensor {name:?}: {error}; it is described")));
             }
         }
@@ -96,6 +97,14 @@ mod tests {
         let header = r#"{"a": {"dtype": "F4", "shape": [6], "data_offsets": [13, 16]},
             "__metadata__": {"dtype": "x"}, "b": {"dtype": "F4", "data_offsets": [0, 13]}}  "#;
         assert_eq!(parse(header).unwrap().rows(), [("F4", 2, 16)]);
+    }
+
+    #[test]
+    fn a_dtype_is_short() {
+        let header = |dtype| format!(r#"{{"w": {{"dtype": "{dtype}", "data_offsets": [0, 1]}}}}"#);
+        assert!(parse(&header("x".repeat(64))).is_ok());
+        let error = format!("{:#}", parse(&header("x".repeat(65))).unwrap_err());
+        assert!(error.contains("over 64 bytes"), "{error}");
     }
 
     #[test]

@@ -82,6 +82,21 @@ mod tests {
     }
 
     #[test]
+    fn tensors_and_roles_are_bounded() {
+        let mut dtypes = Dtypes::default();
+        (0..256).for_each(|role| dtypes.add("a", Some(&role.to_string()), 1).unwrap());
+        let error = dtypes.add("a", Some("256"), 1).unwrap_err();
+        assert_eq!(error.to_string(), "the limit is 256 roles");
+
+        dtypes.total.tensors = 999_999;
+        assert!(dtypes.add("b", None, 1).is_ok());
+        assert_eq!(
+            dtypes.add("b", None, 1).unwrap_err().to_string(),
+            "the limit is 1000000 tensors"
+        );
+    }
+
+    #[test]
     fn kinds_and_sums_are_bounded() {
         let mut dtypes = Dtypes::default();
         (0..256).for_each(|number| dtypes.add(&number.to_string(), None, 1).unwrap());

@@ -49,7 +49,8 @@ pub fn shorten(text: &str, columns: usize) -> String {
     }
     let mut used = 1;
     let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
+        // A control character has no width of its own, but is spelled out when it is shown.
+        used += c.width().unwrap_or(1);
         used <= columns
     };
     text.chars().take_while(fits).chain(['…']).collect()
@@ -122,5 +123,6 @@ mod tests {
     fn shortening_counts_columns() {
         assert_eq!(shorten("推论推论", 6), "推论…");
         assert_eq!(shorten("abcdef", 6), "abcdef");
+        assert_eq!(shorten(&"\x1b".repeat(99), 3), "\x1b\x1b…");
     }
 }

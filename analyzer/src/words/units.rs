@@ -36,8 +36,25 @@ pub fn celsius(degrees: f64) -> String {
     format!("{degrees:.1} °C")
 }
 
-pub fn bytes(bytes: f64) -> String {
-    scaled(bytes, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"])
+pub fn bytes(mut value: f64) -> String {
+    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let mut unit = 0;
+    while value.abs() >= 1024.0 && unit + 1 < UNITS.len() {
+        value /= 1024.0;
+        unit += 1;
+    }
+    let number = if unit == 0 { format!("{value:.0}") } else { figures(value) };
+    format!("{number} {}", UNITS[unit])
+}
+
+/// [`bytes`], of a whole number.
+pub fn size(size: u64) -> String {
+    bytes(size as f64)
+}
+
+/// For the layouts that give every size in MiB.
+pub fn mib(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
 }
 
 pub fn hertz(hertz: f64) -> String {
@@ -104,16 +121,6 @@ pub fn counted(number: usize, one: &str, many: &str) -> String {
 /// Shows a value that may be missing.
 pub fn known<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map_or_else(|| UNKNOWN.to_owned(), show)
-}
-
-fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
-    let mut unit = 0;
-    while value.abs() >= step && unit + 1 < units.len() {
-        value /= step;
-        unit += 1;
-    }
-    let number = if unit == 0 { format!("{value:.0}") } else { figures(value) };
-    format!("{number} {}", units[unit])
 }
 
 #[cfg(test)]

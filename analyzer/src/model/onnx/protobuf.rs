@@ -3,7 +3,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::cursor::Cursor;
+use crate::model::cursor::Cursor;
 
 #[derive(Clone, Copy)]
 pub enum Value {
