@@ -1,5 +1,7 @@
 """Input past the limits of docs/limits.md, under a cap on memory and time."""
 
+import gzip
+import json
 import os
 import struct
 import subprocess
@@ -43,6 +45,7 @@ class Limits(InScratch):
             ("model bad", gguf(0, 1) + struct.pack("<Q", 1 << 32), "header"),
             ("model bad", gguf(0, 1) + arrays, "deep"),
             ("model bad.safetensors", struct.pack("<Q", 1 << 32) + b'{"', "header"),
+            ("model bad.l3r", struct.pack("<20xI8xQ", 1_000_001, 256), "1000000 tensors"),
             ("allocs bad", b'{"' + b"a" * (8 << 20), "1 MiB"),
             ("allocs bad", b'{"other":' + b"[" * 100_000, "deep"),
             ("check good --budget bad", b"#", "256 KiB"),
@@ -56,6 +59,44 @@ class Limits(InScratch):
                 self.assertEqual(done.returncode, 2, done.stderr)
                 self.assertIn(words[-1], done.stderr)
                 self.assertIn(cause, done.stderr)
+
+    def heap(self, contents: bytes, *options: str) -> subprocess.CompletedProcess[str]:
+        Path("heap").write_bytes(contents)
+        return capped(TACHO, "heap", "heap", "--format=json", *options)
+
+    def test_a_long_name_costs_once_however_often_it_is_used(self) -> None:
+        name, uses = b"f" * (2 << 20), 50_000
+        addresses = b"".join(b"i 1 1 1 1 %x\n" % line for line in range(uses))
+        heaptrack = b"v 1 2\ns %s\n%st 1 0\na 3e8 1\n+ 0\n# ips: 1\n" % (name, addresses)
+        tree = b"n1: 1000 all\nn%d: 1000 0x1: %s\n" % (uses, name) + b"n0: 0 0x2: g\n" * uses
+        for contents in [heaptrack, MASSIF + tree]:
+            done = self.heap(contents)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            sites = json.loads(done.stdout)["types"]
+            self.assertEqual([(len(it["name"]), it["bytes"]) for it in sites], [(2 << 20, 1000)])
+
+    def test_names_that_unpack_or_multiply_past_their_limit_are_refused(self) -> None:
+        start, string = b"v 1 2\n", b"s " + b"(" * (2 << 20) + b"\n"
+        sites = b"".join(
+            b"i 1 1 1 1 %x\nt %x 0\na 8 %x\n+ %x\n" % (n, n + 1, n + 1, n) for n in range(2000)
+        )
+        for contents, cause in [
+            (gzip.compress(start) + gzip.compress(string) * 2000, "its strings take"),
+            (start + string + sites + b"# ips: 1\n", "the names of its sites take"),
+        ]:
+            done = self.heap(contents)
+            self.assertEqual(done.returncode, 2, done.stderr)
+            self.assertIn(f"{cause} more than 256 MiB", done.stderr)
+
+    def test_addresses_chosen_to_collide_are_no_slower(self) -> None:
+        # Times the multiplier of rustc-hash, these differ only in bits that it does not use.
+        step, roots = pow(0xF1357AEA2E62A9C5, -1, 1 << 64), 200_000
+        dump = b"".join(
+            struct.pack("<3Qq", n * step % (1 << 64), 1, 8, -1) for n in range(1, roots + 1)
+        )
+        done = self.heap(dump + struct.pack("<4q", 0, 0, 0, -1), "--retained")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(json.loads(done.stdout)["types"][0]["retained_bytes"], 8 * roots)
 
     def test_deep_budgets_and_keys_are_refused(self) -> None:
         Path("deep.toml").write_text("forbid = " + "[" * 100_000)

@@ -8,7 +8,7 @@ use super::json::Json;
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 #[value(rename_all = "camelCase")]
 pub enum Field {
-    /// Bytes still held at the end of the call, less those it freed
+    /// Bytes allocated less bytes freed
     Added,
     /// Number of allocations
     NAlloc,

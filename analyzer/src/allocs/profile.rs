@@ -13,6 +13,8 @@ use crate::input::{self, Input};
 use crate::words::text::decode;
 
 const NOT_A_PROFILE: &str = "it is not the JSON that `edmModuleAllocMonitorAnalyze.py -j` writes";
+/// The file gives a group's label once, but each of its measurements then carries it.
+const MAX_GROUP_LABEL_BYTES: usize = 4 << 10;
 
 pub struct Profile {
     json: Json,
@@ -20,7 +22,9 @@ pub struct Profile {
     cannot_read: String,
     field: Field,
     current: Measurement,
+    /// Whether the innermost open object is `modules`, whose keys are labels.
     in_modules: bool,
+    /// The list that is being read.
     list: Option<List>,
     has_measurements: bool,
     has_groups: bool,
@@ -77,6 +81,9 @@ impl Profile {
                 self.list = None;
             }
             match self.json.next_key()?.map(decode) {
+                Some(label) if self.in_modules && label.len() > MAX_GROUP_LABEL_BYTES => {
+                    return Err(self.json.error("the limit for a label in `modules` is 4 KiB"));
+                }
                 Some(label) if self.in_modules => self.open_list(Some(label))?,
                 Some(key) => self.enter(key)?,
                 None if self.in_modules => self.in_modules = false,
@@ -133,7 +140,10 @@ impl Profile {
             self.has_measurements || self.has_groups,
             "{NOT_A_PROFILE}: it has neither `measurements` nor `modules`"
         );
-        self.bad_group.take().filter(|_| self.has_groups).map_or(Ok(()), Err)
+        match self.bad_group.take() {
+            Some(error) if self.has_groups => Err(error),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -74,7 +74,10 @@ struct Events<'a> {
 
 impl<'a> Events<'a> {
     fn new(field: Field, out: &'a mut dyn Write) -> Self {
-        Events { out, field, lanes: Lanes::new(), pending: HEAD.into() }
+        let mut lanes = Lanes::new();
+        // `program start` has lane 1 at time 0.
+        lanes.take(0, 0);
+        Events { out, field, lanes, pending: HEAD.into() }
     }
 
     fn write(&mut self, names: &Names, Call { start_us, end_us, value }: Call) -> Result<()> {

@@ -38,18 +38,11 @@ pub struct Change {
 impl Growth {
     pub fn between(baseline: &Histogram, now: &Histogram, match_by: MatchBy) -> Self {
         let mut changes: IndexMap<(Option<u32>, &str), Change> = IndexMap::new();
-        for (rows, sign) in [(&now.types, 1), (&baseline.types, -1)] {
-            for Row { name, index, count, bytes, .. } in rows {
-                let index = index.filter(|_| match_by == MatchBy::Index);
-                let change = changes.entry((index, name)).or_insert_with(|| Change {
-                    name: name.clone(),
-                    index,
-                    ..Change::default()
-                });
-                *if sign > 0 { &mut change.bytes } else { &mut change.baseline_bytes } += bytes;
-                change.bytes_change += sign * *bytes as i64;
-                change.count_change =
-                    count.map(|count| change.count_change.unwrap_or(0) + sign * count as i64);
+        for (histogram, is_baseline) in [(now, false), (baseline, true)] {
+            for row in &histogram.types {
+                let index = row.index.filter(|_| match_by == MatchBy::Index);
+                let unchanged = || Change { name: row.name.clone(), index, ..Change::default() };
+                changes.entry((index, &row.name)).or_insert_with(unchanged).add(row, is_baseline);
             }
         }
         let mut types: Vec<Change> = (changes.into_values())
@@ -62,6 +55,18 @@ impl Growth {
             count_change: now.objects.zip(baseline.objects).map(|(a, b)| a as i64 - b as i64),
             bytes_change: now.total_bytes as i64 - baseline.total_bytes as i64,
             types,
+        }
+    }
+}
+
+impl Change {
+    fn add(&mut self, row: &Row, is_baseline: bool) {
+        let (side, sign) =
+            if is_baseline { (&mut self.baseline_bytes, -1) } else { (&mut self.bytes, 1) };
+        *side += row.bytes;
+        self.bytes_change += sign * row.bytes as i64;
+        if let Some(count) = row.count {
+            *self.count_change.get_or_insert(0) += sign * count as i64;
         }
     }
 }

@@ -10,9 +10,8 @@ pub struct Lanes {
 const UNUSED: i64 = i64::MIN;
 
 impl Lanes {
-    /// Lane 1 starts out with an end of 0, where an allocation profile has its `program start`.
     pub fn new() -> Self {
-        Lanes { ends: vec![UNUSED, 0] }
+        Lanes { ends: vec![UNUSED; 2] }
     }
 
     /// The lowest lane, from 1, whose last end is strictly before `start`. It now ends at `end`.
@@ -58,9 +57,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn the_tree_agrees_with_a_scan(slices in vec((0..60i64, 0..20i64), 0..100)) {
+        fn the_tree_agrees_with_a_scan(slices in vec((-9..60i64, 0..20i64), 0..100)) {
             let mut lanes = Lanes::new();
-            let mut ends = vec![0];
+            let mut ends = Vec::new();
             for (start, length) in slices {
                 let free = ends.iter().position(|&end| end < start).unwrap_or(ends.len());
                 ends.resize(ends.len().max(free + 1), 0);

@@ -149,7 +149,7 @@ fn text_ranks_the_modules() {
 fn bad_input_is_refused_by_place() {
     let (good, backwards) = (measurement("m", 1, 2, 3), measurement("m", 9, 8, 0));
     let one = profile(std::slice::from_ref(&good));
-    let cases: [(String, &[&str]); 15] = [
+    let cases: [(String, &[&str]); 16] = [
         (" \n".into(), &["empty"]),
         ("[1, 2]".into(), &["edmModuleAllocMonitorAnalyze", "line 1, column 1"]),
         (sample("expected.added"), &["neither `measurements` nor `modules`"]),
@@ -166,6 +166,7 @@ fn bad_input_is_refused_by_place() {
         (one.replace("[1,2]", "[1]"), &["not a start and an end"]),
         (one.repeat(2), &["more follows"]),
         (profile(&[measurement(&"m".repeat(1 << 20), 1, 2, 0)]), &["limit", "1 MiB"]),
+        (json!({"modules": {"m".repeat(4097): [good]}}).to_string(), &["label", "4 KiB"]),
         (json!({"source": [good], "modules": [good]}).to_string(), &["`modules` does not hold"]),
         (json!({"source": [good], "measurements": []}).to_string(), &["one form only"]),
     ];

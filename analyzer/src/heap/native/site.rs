@@ -63,9 +63,13 @@ pub struct Frame {
 }
 
 impl Frame {
+    pub fn named(function: &str, location: Option<&str>) -> Self {
+        Frame { function: function.to_owned(), location: location.map(str::to_owned) }
+    }
+
     /// Stands in where a file gives no frame.
-    pub fn placeholder(text: &str) -> Self {
-        Frame { function: text.to_owned(), location: None }
+    pub fn no_stack() -> Self {
+        Frame::named("<no stack>", None)
     }
 
     /// A frame without a symbol goes by its module, which is the same from run to run.
@@ -77,17 +81,14 @@ impl Frame {
         Frame { function, location: module.map(str::to_owned) }
     }
 
+    /// A frame without a symbol does, to a caller in the same module.
     pub fn gives_way_to(&self, caller: &Frame) -> bool {
         self.function.starts_with("<unnamed in ") && self.location == caller.location
     }
 
     pub fn allocates_for_its_caller(&self) -> bool {
-        let name = qualified_name(&self.function).trim_start_matches('<');
-        let plain = name.trim_start_matches('_');
-        self.function.starts_with("operator new")
-            || ALLOCATORS.contains(&plain)
-            || (LIBRARY_PREFIXES.iter()).any(|p| name.starts_with(p) || plain.starts_with(p))
-            || self.location.as_deref().is_some_and(is_library_source)
+        let file_and_line = self.location.as_deref().and_then(|place| place.rsplit_once(':'));
+        is_allocator(&self.function) || file_and_line.is_some_and(|(file, _)| is_library_file(file))
     }
 
     pub fn row(&self, count: Option<u64>, bytes: u64) -> Row {
@@ -100,8 +101,17 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-fn is_library_source(location: &str) -> bool {
-    let file = location.rsplit_once(':').map_or(location, |(file, _line)| file);
+/// Whether, by its name, a function is an allocator or part of a standard library.
+pub fn is_allocator(function: &str) -> bool {
+    let name = qualified_name(function).trim_start_matches('<');
+    let plain = name.trim_start_matches('_');
+    function.starts_with("operator new")
+        || ALLOCATORS.contains(&plain)
+        || LIBRARY_PREFIXES.iter().any(|start| name.starts_with(start) || plain.starts_with(start))
+}
+
+/// Whether a source file is part of the C++ or the Rust standard library.
+pub fn is_library_file(file: &str) -> bool {
     if file.contains('/') {
         return file.contains("/include/c++/") || file.starts_with("/rustc/");
     }
@@ -143,7 +153,7 @@ mod tests {
             ("_PyMem_RawMalloc", "obmalloc.c:101", true),
             ("<alloc::vec::Vec<T> as core::clone::Clone>::clone", "/opt/app", true),
         ] {
-            let frame = Frame { function: function.into(), location: Some(location.into()) };
+            let frame = Frame::named(function, Some(location));
             assert_eq!(frame.allocates_for_its_caller(), passed_over, "{function}");
         }
     }

@@ -1,10 +1,12 @@
 //! The objects of a dump and the references between them, held in memory.
 
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::absent::GOLDEN_RATIO;
 use super::records::{Object, Visitor};
 
 pub type Node = u32;
@@ -69,6 +71,7 @@ pub struct GraphBuilder {
     objects: Vec<Object>,
     starts: Vec<u32>,
     addresses: Vec<u64>,
+    /// How many of the first objects are roots.
     roots: usize,
 }
 
@@ -94,20 +97,31 @@ impl GraphBuilder {
             objects.len() + addresses.len() < NO_NODE as usize,
             "--retained takes at most 4 billion objects and references"
         );
+        let key = unforeseeable_keys();
         let mut nodes = FxHashMap::with_capacity_and_hasher(objects.len(), FxBuildHasher);
         for (node, object) in (TOP + 1..).zip(&objects) {
-            if nodes.insert(object.address, node).is_some() {
+            if nodes.insert(key(object.address), node).is_some() {
                 bail!("it is damaged: two objects have the address {:#x}", object.address);
             }
         }
         let mut targets: Vec<Node> = (1..=roots as Node).collect();
         for address in addresses {
             let absent = || format!("it is cut short or damaged: it has no object at {address:#x}");
-            targets.push(*nodes.get(&address).with_context(absent)?);
+            targets.push(*nodes.get(&key(address)).with_context(absent)?);
         }
         objects.insert(TOP as usize, Object::default());
         let starts = starts.into_iter().map(|start| start + roots as u32);
         let starts = [0].into_iter().chain(starts).chain([targets.len() as u32]).collect();
         Ok(Graph { objects, references: Edges { starts, targets } })
+    }
+}
+
+/// A different key for each address. The table's hash is quick but fixed, so a file could give
+/// addresses that all collide; it cannot know these.
+fn unforeseeable_keys() -> impl Fn(u64) -> u64 {
+    let salt = RandomState::new().hash_one(0);
+    move |address| {
+        let mixed = (address ^ salt).wrapping_mul(GOLDEN_RATIO);
+        mixed ^ mixed >> 32
     }
 }

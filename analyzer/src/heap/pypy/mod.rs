@@ -87,6 +87,7 @@ impl Dump {
     }
 }
 
+/// What can be counted as the objects stream past.
 #[derive(Default)]
 struct Census {
     by_type: Vec<Tally>,

@@ -10,8 +10,10 @@ use crate::heap::lines::for_each_line;
 use crate::input::{self, Input};
 use crate::words::text::decode;
 
-/// A real table is 0.4 MiB.
+/// A real table is 0.4 MiB, and its longest line 2 KiB.
 const MAX_TABLE_BYTES: usize = 16 << 20;
+/// Every step of every holder's path has a copy of its type's name.
+const MAX_TYPE_BYTES: usize = 64 << 10;
 
 #[derive(Default, PartialEq)]
 pub struct TypeTable(FxHashMap<u32, String>);
@@ -34,6 +36,7 @@ impl TypeTable {
                 !line.contains(&0),
                 "this is not text, so not a type table. To compare two dumps, use --baseline"
             );
+            ensure!(line.len() <= MAX_TYPE_BYTES, "a type cannot be described in over 64 KiB");
             bytes += line.len();
             ensure!(bytes <= MAX_TABLE_BYTES, "a type table cannot be larger than 16 MiB");
             let (label, name) = parse_line(&decode(line));
@@ -78,22 +81,17 @@ fn parse_line(line: &str) -> (Option<u64>, String) {
 
 /// A name that fits in a table: without module paths, lists of field names and `{'hints'}`.
 pub fn short_name(name: &str) -> String {
-    let mut short = String::new();
-    let mut rest = name;
-    while let Some((before, after)) = rest.split_once(" {") {
-        short += before;
-        rest = match after.split_once('}') {
-            Some((hints, after)) if hints.starts_with('\'') => after,
-            Some((fields, after)) if !fields.contains([':', '{']) => after,
-            _ => {
-                short += " {";
-                after
-            }
-        };
-    }
-    short += rest;
+    let short: String = name.split_inclusive('}').map(without_last_list).collect();
     let words = short.split(' ').filter(|word| *word != "GcStruct");
     words.map(|word| word.rsplit('.').next().unwrap_or(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// Drops the hints or the bare field names that `part` ends with. Fields that have types stay.
+fn without_last_list(part: &str) -> &str {
+    let Some(open) = part.strip_suffix('}') else { return part };
+    let hints = open.split_once(" {'");
+    let bare_fields = || open.rsplit_once(" {").filter(|(_, fields)| !fields.contains([':', '{']));
+    hints.or_else(bare_fields).map_or(part, |(before, _)| before)
 }
 
 #[cfg(test)]
@@ -116,6 +114,20 @@ mod tests {
                 names(text),
                 ["<GCROOT>", "a { b }", "GcArray of * GcStruct c", "<typenum 3>"]
             );
+        }
+    }
+
+    #[test]
+    fn tables_past_a_limit_are_refused() {
+        for (text, words) in [
+            ("member1048576 a".to_owned(), "line 1: no type has an index of 1048576"),
+            ("member1 a\nb".to_owned(), "line 2: type 1 is described twice"),
+            ("a".repeat(65_537), "line 1: a type cannot be described in over 64 KiB"),
+            (("a".repeat(65_536) + "\n").repeat(257), "line 257: a type table cannot be larger"),
+        ] {
+            let table = TypeTable::read(Input::new(std::io::Cursor::new(text)).unwrap());
+            let error = format!("{:#}", table.err().unwrap());
+            assert!(error.contains(words), "{error}");
         }
     }
 

@@ -10,13 +10,14 @@
 //!
 //! Kinds are numbered from 0. The others are numbered from 1, and 0 means none.
 
+mod stacks;
+
 use std::io::BufRead;
 
 use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexSet;
 
+use self::stacks::{MAX_NAME_BYTES, Stacks};
 use super::Profile;
-use super::site::Frame;
 use crate::heap::histogram::{Histogram, MAX_HEAP_BYTES, Sizes, Tally};
 use crate::heap::lines::for_each_line;
 use crate::words::text::decode;
@@ -36,36 +37,26 @@ pub fn read(input: impl BufRead) -> Result<Profile> {
         "it is cut short at line {last_line}: the closing `# ips:` line is missing"
     );
     Ok(Profile {
-        peak: replay.histogram(|kind| kind.live_at(replay.peaks)),
-        at_exit: replay.histogram(|kind| kind.live),
+        peak: replay.histogram(|kind| kind.live_at(replay.peaks))?,
+        at_exit: replay.histogram(|kind| kind.live)?,
         allocations: Some(replay.allocations),
         command: replay.command,
     })
 }
 
+/// The heap, as the lines so far have left it.
 #[derive(Default)]
 struct Replay {
     version: u64,
     command: Option<String>,
     ended: bool,
-    strings: Vec<String>,
-    sites: IndexSet<Frame>,
-    code: Vec<Blame>,
-    stacks: Vec<Blame>,
+    stacks: Stacks,
     kinds: Vec<Kind>,
     allocations: u64,
     live_bytes: u64,
     peak_bytes: u64,
     /// How often the peak has risen.
     peaks: u64,
-}
-
-/// The site of a code address or a stack, as a place in `sites`.
-#[derive(Clone, Copy)]
-struct Blame {
-    site: usize,
-    /// It has only allocators and library frames, so a caller would be the better site.
-    for_caller: bool,
 }
 
 /// The blocks of one size from one stack.
@@ -98,12 +89,13 @@ impl Replay {
             b'+' => self.allocate(next()?)?,
             b'-' => self.free(next()?)?,
             b'a' => self.define_kind(next()?, next()?)?,
-            b't' => self.define_stack(next()?, next()?)?,
-            b'i' => self.define_code(&fields.collect::<Result<Vec<_>>>()?)?,
-            b's' => self.define_string(rest),
+            b't' => self.stacks.define_stack(next()?, next()?)?,
+            b'i' => self.stacks.define_code(&fields.collect::<Result<Vec<_>>>()?)?,
+            b's' => self.stacks.define_string(self.without_length(rest))?,
             b'v' => {
                 ensure!(self.version == 0, "a second heaptrack file begins here");
-                self.version = next().and_then(|_release| next())?;
+                let _release = next()?;
+                self.version = next()?;
                 ensure!(
                     (1..=NEWEST_VERSION).contains(&self.version),
                     "heaptrack's file version is {}, and tacho reads 1 to {NEWEST_VERSION}",
@@ -119,64 +111,17 @@ impl Replay {
         Ok(())
     }
 
-    fn define_string(&mut self, rest: &[u8]) {
-        let parts = if self.version >= 3 { 2 } else { 1 };
-        let text = rest.splitn(parts, |&byte| byte == b' ').nth(parts - 1);
-        self.strings.push(decode(text.unwrap_or_default()));
-    }
-
-    fn define_code(&mut self, fields: &[u64]) -> Result<()> {
-        let [_address, module, frames @ ..] = fields else { bail!("a number is missing") };
-        let string = |number: Option<&u64>| {
-            let string = numbered(&self.strings, *number.unwrap_or(&0), "string")?;
-            anyhow::Ok(string.map(String::as_str))
-        };
-        let module = string(Some(module))?;
-        let frame = |fields: &[u64]| {
-            let Some(function) = string(fields.first())? else { return Ok(Frame::unnamed(module)) };
-            let location = match (string(fields.get(1))?, fields.get(2)) {
-                (Some(file), Some(line)) => Some(format!("{file}:{line}")),
-                _ => module.map(str::to_owned),
-            };
-            anyhow::Ok(Frame { function: function.to_owned(), location })
-        };
-        let mut frames = frames.chunks(3).map(frame);
-        let mut site = frames.next().unwrap_or_else(|| Ok(Frame::unnamed(module)))?;
-        while site.allocates_for_its_caller()
-            && let Some(caller) = frames.next()
-        {
-            site = caller?;
+    fn without_length<'a>(&self, string: &'a [u8]) -> &'a [u8] {
+        match self.version {
+            ..3 => string,
+            _ => string.splitn(2, |&byte| byte == b' ').nth(1).unwrap_or_default(),
         }
-        let for_caller = site.allocates_for_its_caller();
-        self.code.push(Blame { site: self.sites.insert_full(site).0, for_caller });
-        Ok(())
-    }
-
-    fn define_stack(&mut self, code: u64, caller: u64) -> Result<()> {
-        let own = numbered(&self.code, code, "code address")?.copied();
-        let caller = numbered(&self.stacks, caller, "stack")?.copied();
-        let blame = match (own, caller) {
-            (Some(own), Some(caller))
-                if own.for_caller
-                    || self.sites[own.site].gives_way_to(&self.sites[caller.site]) =>
-            {
-                caller
-            }
-            _ => own.or(caller).unwrap_or_else(|| self.no_stack()),
-        };
-        self.stacks.push(blame);
-        Ok(())
     }
 
     fn define_kind(&mut self, bytes: u64, stack: u64) -> Result<()> {
-        let blame = numbered(&self.stacks, stack, "stack")?.copied();
-        let site = blame.unwrap_or_else(|| self.no_stack()).site;
+        let site = self.stacks.site_of(stack)?;
         self.kinds.push(Kind { bytes, site, live: 0, saved_live: 0, saved_peak: self.peaks });
         Ok(())
-    }
-
-    fn no_stack(&mut self) -> Blame {
-        Blame { site: self.sites.insert_full(Frame::placeholder("<no stack>")).0, for_caller: true }
     }
 
     fn allocate(&mut self, kind: u64) -> Result<()> {
@@ -208,23 +153,23 @@ impl Replay {
         Ok(kind)
     }
 
-    fn histogram(&self, live: impl Fn(&Kind) -> u64) -> Histogram {
-        let mut by_site = vec![Tally::default(); self.sites.len()];
+    fn histogram(&self, live: impl Fn(&Kind) -> u64) -> Result<Histogram> {
+        let mut by_site = vec![Tally::default(); self.stacks.site_count()];
         let mut sizes = Sizes::default();
         for kind in &self.kinds {
             by_site[kind.site].add(live(kind), kind.bytes);
             sizes.add(live(kind), kind.bytes);
         }
-        let in_use = self.sites.iter().zip(by_site).filter(|(_, tally)| tally.count > 0);
-        Histogram::counted(in_use.map(|(site, t)| site.row(Some(t.count), t.bytes)), &sizes)
+        let (mut rows, mut name_bytes) = (Vec::new(), 0);
+        for (site, tally) in by_site.iter().enumerate().filter(|(_, tally)| tally.count > 0) {
+            // Each row has its own copy of a name that the file gives once.
+            let frame = self.stacks.frame(site);
+            name_bytes += frame.function.len() + frame.location.as_ref().map_or(0, String::len);
+            ensure!(name_bytes <= MAX_NAME_BYTES, "the names of its sites take more than 256 MiB");
+            rows.push(frame.row(Some(tally.count), tally.bytes));
+        }
+        Ok(Histogram::counted(rows, &sizes))
     }
-}
-
-/// Item `number` of a list that counts from 1.
-fn numbered<'a, T>(items: &'a [T], number: u64, what: &str) -> Result<Option<&'a T>> {
-    let Some(place) = number.checked_sub(1) else { return Ok(None) };
-    let item = usize::try_from(place).ok().and_then(|place| items.get(place));
-    item.map(Some).with_context(|| format!("{what} {number:#x} has not been defined"))
 }
 
 fn numbers(text: &[u8]) -> impl Iterator<Item = Result<u64>> {

@@ -1,17 +1,15 @@
 //! massif's output: snapshots of the heap's size, some with a tree of the stacks that hold it.
-//!
-//! A line of a tree is `nCHILDREN: BYTES FRAME`. The root is the whole heap, its children are the
-//! frames that called an allocator, and each deeper level is their callers.
+
+mod tree;
 
 use std::io::BufRead;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexMap;
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
+use self::tree::{Sites, Tree};
 use super::Profile;
-use super::site::Frame;
 use crate::heap::histogram::{Histogram, MAX_HEAP_BYTES, largest_first};
 use crate::heap::lines::for_each_line;
 use crate::words::text::decode;
@@ -52,13 +50,16 @@ pub fn read(input: impl BufRead) -> Result<Profile> {
 #[derive(Default)]
 struct Parser {
     command: Option<String>,
+    /// The snapshot that is being read, and its tree once that has begun.
     open: Option<Reading>,
     tree: Option<Tree>,
     last: Option<Reading>,
     highest: Option<Reading>,
+    /// The one that massif calls the peak.
     marked: Option<Reading>,
 }
 
+/// One snapshot, as the file gives it.
 #[derive(Clone, Default)]
 struct Reading {
     number: u64,
@@ -66,11 +67,14 @@ struct Reading {
     overhead_bytes: u64,
     stack_bytes: u64,
     is_marked_peak: bool,
-    /// The latest tree so far, and the number of its snapshot.
-    sites: Option<(u64, Rc<Sites>)>,
+    /// From the latest tree so far.
+    detail: Option<Rc<Detail>>,
 }
 
-type Sites = IndexMap<Frame, u64>;
+struct Detail {
+    snapshot: u64,
+    sites: Sites,
+}
 
 impl Parser {
     fn line(&mut self, line: &str) -> Result<()> {
@@ -79,7 +83,7 @@ impl Parser {
         }
         if let Some(tree) = &mut self.tree {
             tree.node(line)?;
-            if tree.open.is_empty() {
+            if tree.is_whole() {
                 self.close_snapshot();
             }
             return Ok(());
@@ -114,9 +118,9 @@ impl Parser {
 
     fn close_snapshot(&mut self) {
         let Some(mut reading) = self.open.take() else { return };
-        reading.sites = match self.tree.take() {
-            Some(tree) => Some((reading.number, Rc::new(tree.sites))),
-            None => self.last.take().and_then(|last| last.sites),
+        reading.detail = match self.tree.take() {
+            Some(tree) => Some(Rc::new(Detail { snapshot: reading.number, sites: tree.finish() })),
+            None => self.last.take().and_then(|last| last.detail),
         };
         if reading.is_marked_peak {
             self.marked = Some(reading.clone());
@@ -138,85 +142,20 @@ impl Reading {
         let Reading { number, overhead_bytes, .. } = self;
         let total_bytes = self.heap_bytes.unwrap_or(0);
         // An empty heap needs no tree, and an earlier one would show leaks that are not there.
-        let sites = if total_bytes == 0 { Some((number, Rc::default())) } else { self.sites };
-        let rows = sites.iter().flat_map(|(_, sites)| sites.iter());
+        let (sites_from, types) = match self.detail {
+            _ if total_bytes == 0 => (Some(number), Vec::new()),
+            Some(detail) => {
+                let rows = detail.sites.iter().map(|(site, &bytes)| site.row(None, bytes));
+                (Some(detail.snapshot), largest_first(rows))
+            }
+            None => (None, Vec::new()),
+        };
         Histogram {
             total_bytes,
-            types: largest_first(rows.map(|(site, &bytes)| site.row(None, bytes))),
-            snapshot: Some(Snapshot { number, overhead_bytes, sites_from: sites.map(|s| s.0) }),
+            types,
+            snapshot: Some(Snapshot { number, overhead_bytes, sites_from }),
             ..Histogram::default()
         }
-    }
-}
-
-/// A tree that is being read. Each byte goes to the first frame on its path that is a site.
-struct Tree {
-    sites: Sites,
-    /// The path to the latest node, below a node that stands for the snapshot.
-    open: Vec<OpenNode>,
-}
-
-struct OpenNode {
-    children_left: u64,
-    bytes_left: u64,
-    /// The best site so far for the bytes below.
-    site: Rc<Frame>,
-    /// No caller can be a better one.
-    settled: bool,
-}
-
-impl Tree {
-    /// Valgrind's stacks have at most 500 frames, to which inlined calls add.
-    const MAX_DEPTH: usize = 10_000;
-
-    fn new(bytes: u64) -> Self {
-        let site = Rc::new(Frame::placeholder("<no stack>"));
-        let snapshot = OpenNode { children_left: 1, bytes_left: bytes, site, settled: false };
-        Tree { sites: Sites::new(), open: vec![snapshot] }
-    }
-
-    fn node(&mut self, line: &str) -> Result<()> {
-        let (children, bytes, text) = (line.strip_prefix('n'))
-            .and_then(|rest| rest.split_once(": "))
-            .and_then(|(children, rest)| rest.split_once(' ').map(|(b, t)| (children, b, t)))
-            .context("the tree of this snapshot is cut short or damaged")?;
-        let (children_left, bytes) = (parse_number(children)?, parse_number(bytes)?);
-        let depth = self.open.len();
-        ensure!(depth < Self::MAX_DEPTH, "the tree is more than {} deep", Self::MAX_DEPTH);
-        let parent = self.open.last_mut().context("the tree has already ended")?;
-        parent.children_left -= 1;
-        parent.bytes_left = (parent.bytes_left.checked_sub(bytes))
-            .context("the parts of the tree are larger than the whole")?;
-        // The root has no frame, and each of its children is better than none.
-        let caller = (depth > 1 && !parent.settled).then(|| parse_frame(text));
-        let better = caller.filter(|caller| {
-            depth == 2 || parent.site.allocates_for_its_caller() || parent.site.gives_way_to(caller)
-        });
-        let settled = depth > 1 && better.is_none();
-        let site = better.map_or_else(|| Rc::clone(&parent.site), Rc::new);
-        self.open.push(OpenNode { children_left, bytes_left: bytes, site, settled });
-        while let Some(done) = self.open.pop_if(|node| node.children_left == 0) {
-            if done.bytes_left > 0 {
-                *self.sites.entry(Rc::unwrap_or_clone(done.site)).or_default() += done.bytes_left;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// `0x10A: load() (a.cpp:7)`, `0x10A: ??? (in /lib/libm.so)`, or `in 3 places, all below…`.
-fn parse_frame(text: &str) -> Frame {
-    if text.starts_with("in ") {
-        return Frame::placeholder("<below massif's threshold>");
-    }
-    let text = text.split_once(": ").map_or(text, |(_address, text)| text);
-    let place = text.strip_suffix(')').and_then(|text| {
-        let in_file = || text.rsplit_once(" (").filter(|(_, place)| place.contains(':'));
-        text.rsplit_once(" (in ").or_else(in_file)
-    });
-    match place.map_or((text, None), |(function, place)| (function, Some(place))) {
-        ("???", module) => Frame::unnamed(module),
-        (function, place) => Frame { function: function.into(), location: place.map(Into::into) },
     }
 }
 
