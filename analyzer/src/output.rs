@@ -62,6 +62,10 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) ->
         .prefix(".tacho-")
         .make_in(folder, |draft| File::create_new(draft))
         .with_context(cannot_write)?;
+    // A file that was made private stays so. Some file systems have no permissions to set.
+    if let Ok(replaced) = fs::metadata(&path) {
+        let _ = draft.as_file().set_permissions(replaced.permissions());
+    }
     buffered(Named { file: draft.as_file_mut(), path: &path }, write)?;
     draft.persist(&path).map_err(|failure| failure.error).with_context(cannot_write)?;
     Ok(())
@@ -84,6 +88,14 @@ pub fn to_file_or_gzip(
 
 pub fn write_text(path: &Path, text: &str) -> Result<()> {
     to_file(path, |out| Ok(out.write_all(text.as_bytes())?))
+}
+
+/// Refuses `-` as the value of an option that names a folder for several files.
+pub fn ensure_folder(path: &Path, option: &str) -> Result<()> {
+    if path == Path::new("-") {
+        bail!("the results are several files, which cannot go to stdout: give {option} a folder");
+    }
+    Ok(())
 }
 
 /// Refuses an output path that is the input under any name.

@@ -1,9 +1,9 @@
 //! `tacho export`
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Status;
 use super::selection::{Selected, Selection};
@@ -32,7 +32,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Status> {
-        ensure!(self.output != Path::new("-"), "the tables are several files: give -o a folder");
+        output::ensure_folder(&self.output, "-o")?;
         let selected = self.selection.open()?;
         TABLES.iter().try_for_each(|table| selected.protect_from(&self.path(table)))?;
         let simulated = self.write_totals(&selected)?;

@@ -71,13 +71,15 @@ impl Args {
     }
 
     fn draw(&self, heap: &Heap, folder: &Path) -> Result<()> {
-        let (script, picture) = (folder.join(plot::SCRIPT), folder.join(plot::PICTURE));
+        output::ensure_folder(folder, "--plot")?;
+        let (script, picture) =
+            (folder.join(plot::DRAWING.script), folder.join(plot::DRAWING.picture));
         for input in [&self.dump].into_iter().chain(&self.typeids).chain(&self.baseline) {
             output::ensure_distinct(&script, input)?;
             output::ensure_distinct(&picture, input)?;
         }
         output::write_text(&script, &plot::script(heap))?;
-        if gnuplot::draw(folder, &[plot::SCRIPT])? {
+        if gnuplot::draw(folder, &[plot::DRAWING])? {
             messages::note(format_args!("wrote {}", picture.display()));
         }
         Ok(())

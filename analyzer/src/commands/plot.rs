@@ -1,9 +1,8 @@
 //! `tacho plot`
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::Status;
 use super::selection::{Selected, Selection};
@@ -37,6 +36,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Status> {
+        output::ensure_folder(&self.output, "-o")?;
         write_with(&self.selection.open()?, &self.output, self.threads, &self.log)?;
         Ok(Status::Fine)
     }
@@ -51,7 +51,7 @@ fn write_with(selected: &Selected, folder: &Path, threads: bool, log: &Path) -> 
     let names = [&cpu::NAMES, &overview::NAMES];
     let log = folder.join(log);
     selected.protect_from(&log)?;
-    for name in names.iter().flat_map(|it| [it.data, it.script, it.picture]) {
+    for name in names.iter().flat_map(|it| [it.data, it.drawing.script, it.drawing.picture]) {
         selected.protect_from(&folder.join(name))?;
         ensure!(log != folder.join(name), "{name} is taken: choose another name for the log");
     }
@@ -73,15 +73,9 @@ fn write_with(selected: &Selected, folder: &Path, threads: bool, log: &Path) -> 
     ];
     for (names, plot) in names.iter().zip(plots) {
         output::write_text(&folder.join(names.data), &plot.data)?;
-        output::write_text(&folder.join(names.script), &plot.script)?;
-        // If gnuplot is absent or fails, an earlier run's picture must not pass for this one's.
-        let picture = folder.join(names.picture);
-        match fs::remove_file(&picture) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            removed => removed.with_context(|| format!("cannot replace {}", picture.display()))?,
-        }
+        output::write_text(&folder.join(names.drawing.script), &plot.script)?;
     }
-    gnuplot::draw(folder, &names.map(|names| names.script))?;
+    gnuplot::draw(folder, &names.map(|names| names.drawing))?;
     Ok(())
 }
 

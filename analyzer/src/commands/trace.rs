@@ -43,9 +43,10 @@ pub fn write(selected: &Selected, path: &Path) -> Result<()> {
     })?;
     if bytes > VIEWABLE_BYTES {
         messages::warn(format_args!(
-            "{} holds {} of JSON, which a viewer may not open: narrow it with --from and --to",
-            path.display(),
-            units::bytes(bytes as f64)
+            "the trace of {} holds {} of JSON, which a viewer may not open: narrow it with --from \
+             and --to",
+            capture.name,
+            units::size(bytes)
         ));
     }
     Ok(())

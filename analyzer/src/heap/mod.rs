@@ -2,8 +2,10 @@
 //!
 //! Each reader makes one pass over its file and gives `Histogram`s, which `text` and `plot` show.
 
+mod classic;
 mod growth;
 mod histogram;
+mod labels;
 mod lines;
 mod native;
 pub mod plot;
@@ -12,7 +14,7 @@ pub mod text;
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use self::growth::{Growth, MatchBy};
@@ -54,19 +56,24 @@ pub fn load(request: &Request) -> Result<Heap> {
             baseline.kind()
         );
     }
-    match (&mut heap, baseline) {
-        (Heap::Pypy(dump), Some(Heap::Pypy(baseline))) => compare_dumps(dump, baseline, request)?,
-        (Heap::Pypy(dump), _) => drop(name_types(dump, request)?),
-        _ if request.type_table.is_some() => bail!(
-            "{} is a {}, which has no type table. To compare two files, use --baseline",
-            input::name(request.dump),
-            heap.kind()
-        ),
-        (
-            Heap::Heaptrack(profile) | Heap::Massif(profile),
-            Some(Heap::Heaptrack(baseline) | Heap::Massif(baseline)),
-        ) => profile.compare(&baseline),
-        _ => {}
+    let kind = heap.kind();
+    match &mut heap {
+        Heap::Pypy(dump) => {
+            let table = name_types(dump, request)?;
+            if let Some(Heap::Pypy(baseline)) = baseline {
+                compare_dumps(dump, &table, baseline, request)?;
+            }
+        }
+        Heap::Heaptrack(profile) | Heap::Massif(profile) => {
+            ensure!(
+                request.type_table.is_none(),
+                "{} is a {kind}, which has no type table. To compare two files, use --baseline",
+                input::name(request.dump)
+            );
+            if let Some(Heap::Heaptrack(baseline) | Heap::Massif(baseline)) = baseline {
+                profile.compare(&baseline);
+            }
+        }
     }
     Ok(heap)
 }
@@ -108,6 +115,7 @@ fn read(path: &Path, retained: bool) -> Result<Heap> {
     })
 }
 
+/// Returns the table that the names came from, which is empty if there was none.
 fn name_types(dump: &mut Dump, request: &Request) -> Result<TypeTable> {
     let Some(path) = request.type_table.map(Path::to_owned).or(TypeTable::beside(request.dump))
     else {
@@ -134,14 +142,18 @@ fn name_types(dump: &mut Dump, request: &Request) -> Result<TypeTable> {
 }
 
 /// Type numbers hold only within one build of PyPy, which two different tables give away.
-fn compare_dumps(dump: &mut Dump, mut baseline: Dump, request: &Request) -> Result<()> {
-    let table = name_types(dump, request)?;
+fn compare_dumps(
+    dump: &mut Dump,
+    table: &TypeTable,
+    mut baseline: Dump,
+    request: &Request,
+) -> Result<()> {
     let own_table = (request.baseline.and_then(TypeTable::beside))
         .filter(|_| request.type_table.is_none() && !table.is_empty())
         .map(|path| input::read(&path, TypeTable::read))
         .transpose()?
-        .filter(|own_table| *own_table != table);
-    baseline.name_types(own_table.as_ref().unwrap_or(&table));
+        .filter(|own_table| own_table != table);
+    baseline.name_types(own_table.as_ref().unwrap_or(table));
     let match_by = if own_table.is_some() {
         messages::warn("the two dumps have different type tables, so types are matched by name");
         MatchBy::Name

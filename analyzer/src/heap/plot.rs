@@ -2,12 +2,11 @@
 
 use super::Heap;
 use super::histogram::{Histogram, SizeClass};
-use super::text::{amount, label, moments, size_class, total};
-use crate::render::gnuplot::quote;
+use super::labels::{amount, label, moments, size_class, total};
+use crate::render::gnuplot::{Drawing, quote};
 use crate::words::units::count;
 
-pub const SCRIPT: &str = "heap.gnuplot";
-pub const PICTURE: &str = "heap.png";
+pub const DRAWING: Drawing = Drawing { script: "heap.gnuplot", picture: "heap.png" };
 
 const BARS: usize = 15;
 const WIDTH: usize = 1400;
@@ -35,10 +34,11 @@ pub fn script(heap: &Heap) -> String {
             .collect(),
     };
     let height: usize = panels.iter().map(Panel::pixels).sum();
+    let picture = DRAWING.picture;
     let mut script = format!(
         "set encoding utf8\n\
          set terminal pngcairo noenhanced size {WIDTH},{height} font \"sans,10\"\n\
-         set output \"{PICTURE}\"\n\
+         set output \"{picture}\"\n\
          set style fill solid noborder\n\
          set border 2 linecolor \"gray\"\n\
          set ytics nomirror scale 0 textcolor \"black\"\n\

@@ -1,4 +1,4 @@
-//! What the pictures and the report agree on: the unit of an axis, and the colour of a line.
+//! What all charts agree on: the unit and the ticks of an axis, and the colour of a line.
 
 use crate::analysis::timeline::{Line, Panel, Topic};
 use crate::load::Unit;
@@ -54,4 +54,10 @@ pub fn rounded(value: f64) -> f64 {
     let decimals = (3 - value.abs().max(1e-6).log10().floor() as i32).max(0);
     let scale = 10f64.powi(decimals);
     (value * scale).round() / scale + 0.0
+}
+
+/// The least of 1, 2, 5, 10, 20… or their tenths that is no smaller.
+pub fn round_step(least: f64) -> f64 {
+    let power = 10f64.powf(least.log10().floor());
+    [1.0, 2.0, 5.0].into_iter().map(|it| it * power).find(|&it| it >= least).unwrap_or(10.0 * power)
 }

@@ -1,5 +1,6 @@
 //! Quoting for gnuplot scripts, and running them.
 
+use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -8,6 +9,13 @@ use anyhow::{Context, Result, bail};
 
 use crate::messages;
 use crate::words::text::printable;
+
+/// The names of a script, and of the picture that it draws.
+#[derive(Clone, Copy)]
+pub struct Drawing {
+    pub script: &'static str,
+    pub picture: &'static str,
+}
 
 /// A string literal that shows `text` as it is, on a terminal set to `noenhanced`.
 ///
@@ -32,8 +40,16 @@ pub fn is_installed() -> bool {
 }
 
 /// Runs each script in `folder`. Without gnuplot, says how to get the pictures and returns false.
-pub fn draw(folder: &Path, scripts: &[&str]) -> Result<bool> {
-    for script in scripts {
+pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<bool> {
+    // If gnuplot is absent or fails, an earlier run's picture must not pass for this one's.
+    for picture in drawings.iter().map(|drawing| folder.join(drawing.picture)) {
+        match fs::remove_file(&picture) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            removed => removed.with_context(|| format!("cannot replace {}", picture.display()))?,
+        }
+    }
+    let scripts: Vec<&str> = drawings.iter().map(|drawing| drawing.script).collect();
+    for script in &scripts {
         let run =
             Command::new("gnuplot").arg(script).current_dir(folder).stdin(Stdio::null()).output();
         match run {

@@ -194,6 +194,7 @@ fn the_log_replaces_neither_the_capture_nor_another_output() {
     scratch.write("run.tacho", server(1.0).bytes());
     scratch.tacho(&["plot", "run.tacho", "--log", "run.tacho"]).fails_with(&["is the input"]);
     scratch.tacho(&["plot", "run.tacho", "--log", "cpu.png"]).fails_with(&["is taken"]);
+    scratch.tacho(&["plot", "run.tacho", "-o", "-"]).fails_with(&["give -o a folder"]);
 }
 
 #[test]

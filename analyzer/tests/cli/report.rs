@@ -78,6 +78,19 @@ fn a_crowd_of_tasks_is_cut_to_the_busiest_and_says_so() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_private_page_stays_private_when_it_is_replaced() {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", server(1.0).bytes());
+    let page = scratch.write("run.html", "");
+    fs::set_permissions(&page, fs::Permissions::from_mode(0o600)).unwrap();
+    scratch.tacho(&["report", "run.tacho", "-o", "run.html"]).exits(0);
+    assert_eq!(fs::metadata(page).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
 fn names_stay_text() {
     let page = page(hostile());
     assert!(!page.contains("<b>") && !page.contains('\x1b'));

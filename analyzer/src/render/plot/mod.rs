@@ -6,6 +6,7 @@ pub mod overview;
 mod sheet;
 
 use crate::analysis::bands::Band;
+use crate::render::gnuplot::Drawing;
 
 /// A picture, as the two files that make it.
 pub struct Plot {
@@ -16,8 +17,7 @@ pub struct Plot {
 /// What those files and the picture are called.
 pub struct Names {
     pub data: &'static str,
-    pub script: &'static str,
-    pub picture: &'static str,
+    pub drawing: Drawing,
 }
 
 /// What stands above a picture.

@@ -5,11 +5,13 @@ use super::{Heading, Names, Plot};
 use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
 use crate::load::{Stats, Unit};
 use crate::render::chart::{Axis, PALETTE, colours, peak};
-use crate::render::gnuplot::quote;
+use crate::render::gnuplot::{Drawing, quote};
 use crate::words::text::shorten;
 
-pub const NAMES: Names =
-    Names { data: "overview.dat", script: "plot-overview.gnuplot", picture: "overview.png" };
+pub const NAMES: Names = Names {
+    data: "overview.dat",
+    drawing: Drawing { script: "plot-overview.gnuplot", picture: "overview.png" },
+};
 /// About two pixels each. What happens faster shows as a band around the line.
 pub const STEPS: usize = 450;
 /// More than any recording has. Only a forged one, with a panel for each of its units, gets here.

@@ -3,7 +3,7 @@
 use super::{Heading, Names, Plot};
 use crate::analysis::bands::Band;
 use crate::load::{Micros, Span, seconds};
-use crate::render::chart::{PALETTE, rounded};
+use crate::render::chart::{PALETTE, round_step, rounded};
 use crate::render::gnuplot::quote;
 use crate::words::text::{printable, shorten};
 
@@ -17,6 +17,23 @@ const LEFT_PIXELS: usize = 64;
 /// The room for a panel's title, above its curves.
 const TITLE_PIXELS: usize = 28;
 
+const TITLE: Style = Style { font: "sans:Bold,13", colour: INK, letter_pixels: 12 };
+const DETAIL: Style = Style { font: "sans,10", colour: FAINT_INK, letter_pixels: 9 };
+const CAUTION: Style = Style { font: "sans:Bold,10", colour: "#b35900", letter_pixels: 9 };
+
+/// How a line of the heading is written.
+struct Style {
+    font: &'static str,
+    colour: &'static str,
+    letter_pixels: usize,
+}
+
+struct TimeUnit {
+    name: &'static str,
+    seconds: f64,
+}
+
+/// In pixels, but for the number of panels.
 pub struct Layout {
     pub width: usize,
     pub right_margin: usize,
@@ -30,8 +47,9 @@ pub struct Sheet<'a> {
     height: usize,
     /// The pixels that are used so far, from the top.
     used: usize,
-    time_unit: (&'static str, f64),
+    time_unit: TimeUnit,
     steps: &'a [Span],
+    /// The comments at the top of the data.
     notes: String,
     columns: Vec<Vec<Option<f64>>>,
     script: String,
@@ -45,9 +63,9 @@ impl<'a> Sheet<'a> {
         let from = steps.first().map_or(0, |step| step.from);
         let to = steps.last().map_or(0, |step| step.to).max(from + 1000);
         let time_unit = match seconds(to - from) {
-            ..=900.0 => ("Seconds", 1.0),
-            ..=14_400.0 => ("Minutes", 60.0),
-            _ => ("Hours", 3600.0),
+            ..=900.0 => TimeUnit { name: "Seconds", seconds: 1.0 },
+            ..=14_400.0 => TimeUnit { name: "Minutes", seconds: 60.0 },
+            _ => TimeUnit { name: "Hours", seconds: 3600.0 },
         };
         let notes = heading.cautions.iter().map(|it| format!("# {}\n", printable(it))).collect();
         let (columns, script) = (Vec::new(), String::new());
@@ -68,21 +86,16 @@ impl<'a> Sheet<'a> {
              set format x \"\"\n\
              set format y \"%.10g\"\n\
              set xrange [{from:?}:{to:?}]\n",
-            picture = names.picture,
+            picture = names.drawing.picture,
             data = names.data,
-            script = names.script,
+            script = names.drawing.script,
             from = sheet.x(from),
             to = sheet.x(to),
         );
-        sheet.heading_line(&heading.title, 22, "sans:Bold,13", INK);
-        sheet.heading_line(&heading.detail, 46, "sans,10", FAINT_INK);
-        for (line, caution) in heading.cautions.iter().enumerate() {
-            sheet.heading_line(
-                caution,
-                47 + CAUTION_PIXELS * (line + 1),
-                "sans:Bold,10",
-                "#b35900",
-            );
+        sheet.heading_line(&heading.title, 22, &TITLE);
+        sheet.heading_line(&heading.detail, 46, &DETAIL);
+        for (line, caution) in (1..).zip(&heading.cautions) {
+            sheet.heading_line(caution, 47 + CAUTION_PIXELS * line, &CAUTION);
         }
         for (row, band) in heading.bands.iter().enumerate() {
             let colour = PALETTE[row % PALETTE.len()];
@@ -92,8 +105,8 @@ impl<'a> Sheet<'a> {
     }
 
     /// A time's place on the axis.
-    pub fn x(&self, time: Micros) -> f64 {
-        seconds(time) / self.time_unit.1
+    fn x(&self, time: Micros) -> f64 {
+        seconds(time) / self.time_unit.seconds
     }
 
     /// Adds a value for each step to the data, and gives the number of their column.
@@ -113,9 +126,10 @@ impl<'a> Sheet<'a> {
     pub fn panel(&mut self, title: &str, (low, high): (f64, f64), curves: &[String]) {
         let (height, top) = (self.height, self.used + TITLE_PIXELS);
         self.used += self.layout.panel_height;
-        if self.used + AXIS_PIXELS == height {
+        let is_last = self.used + AXIS_PIXELS == height;
+        if is_last {
             self.command("set format x \"%.10g\"");
-            let label = format!("{} from the start", self.time_unit.0);
+            let label = format!("{} from the start", self.time_unit.name);
             self.command(&format!("set xlabel \"{label}\" textcolor \"{FAINT_INK}\" offset 0,0.4"));
         }
         let tic = round_step((high - low) / (self.layout.panel_height as f64 / 36.0));
@@ -139,7 +153,7 @@ impl<'a> Sheet<'a> {
 
     pub fn finish(mut self) -> Plot {
         self.command("unset multiplot");
-        let mut data = format!("# 1: {} from the start\n{}", self.time_unit.0, self.notes);
+        let mut data = format!("# 1: {} from the start\n{}", self.time_unit.name, self.notes);
         // The first and the last step are drawn out to the edges.
         let last = self.steps.len().saturating_sub(1);
         let middles = self.steps.iter().map(|step| step.from.midpoint(step.to)).enumerate();
@@ -183,18 +197,13 @@ impl<'a> Sheet<'a> {
         ));
     }
 
-    fn heading_line(&mut self, text: &str, down: usize, font: &str, colour: &str) {
+    fn heading_line(&mut self, text: &str, down: usize, style: &Style) {
+        let Style { font, colour, letter_pixels } = style;
         let (width, height) = (self.layout.width, self.height);
-        let text = quote(&shorten(text, width / if font.ends_with("13") { 12 } else { 9 }));
+        let text = quote(&shorten(text, width / letter_pixels));
         self.command(&format!(
             "set label {text} at screen {LEFT_PIXELS}.0 / {width}, 1 - {down}.0 / {height} \
              font \"{font}\" textcolor \"{colour}\""
         ));
     }
-}
-
-/// The least of 1, 2, 5, 10, 20… or their tenths that is no smaller.
-fn round_step(least: f64) -> f64 {
-    let power = 10f64.powf(least.log10().floor());
-    [1.0, 2.0, 5.0].into_iter().map(|it| it * power).find(|&it| it >= least).unwrap_or(10.0 * power)
 }

@@ -205,6 +205,18 @@ fn without_a_table_it_warns_and_goes_on() {
 }
 
 #[test]
+fn without_gnuplot_no_earlier_picture_is_left() {
+    let scratch = Scratch::new();
+    scratch.write("dump", cache_of(&[64]));
+    let picture = scratch.write("out/heap.png", "of an earlier run");
+    let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
+    let run = tacho.env("PATH", "").args(["heap", "dump", "--plot", "out"]).output().unwrap();
+    assert!(Run::from(run).exits(0).stderr.contains("gnuplot heap.gnuplot"));
+    assert!(!picture.exists());
+    scratch.tacho(&["heap", "dump", "--plot", "-"]).fails_with(&["give --plot a folder"]);
+}
+
+#[test]
 fn a_cut_sample_is_refused_wherever_the_cut_falls() {
     let scratch = Scratch::new();
     let records = decode(&unpacked("heap.dump.zst"));
