@@ -1,5 +1,6 @@
 //! Keeping a folder of results up to date with many captures. `docs/batch.md` gives its layout.
 
+mod entry;
 mod fingerprint;
 mod inputs;
 mod shard;
@@ -7,6 +8,7 @@ mod store;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::{env, fs};
 
@@ -14,11 +16,12 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use rayon::prelude::*;
 
-pub use fingerprint::Fingerprint;
-pub use inputs::Inputs;
-use shard::Key;
-pub use shard::Shard;
-pub use store::{Draft, Entry, Listed, Store};
+pub use self::entry::{Entry, Link, Listed};
+pub use self::fingerprint::Fingerprint;
+pub use self::inputs::Inputs;
+use self::shard::Key;
+pub use self::shard::Shard;
+pub use self::store::{Draft, Store};
 
 pub struct Batch<'a> {
     pub store: &'a Store,
@@ -91,8 +94,8 @@ impl Batch<'_> {
         let draft = self.store.draft(key)?;
         let mut entry = (self.analyse)(files, &draft)?;
         entry.fingerprint = fingerprint.filter(|_| !entry.is_partial);
-        entry.files = files.iter().map(|file| file.display().to_string()).collect();
-        entry.named_from = env::current_dir().unwrap_or_default().display().to_string();
+        entry.files = files.iter().map(OsString::from).collect();
+        entry.named_from = env::current_dir().unwrap_or_default().into();
         self.store.commit(draft, &mut entry)?;
         let Entry { runs, faults, warnings, .. } = entry;
         Ok(Tally { analysed: runs.len(), faults, warnings, ..Tally::default() })

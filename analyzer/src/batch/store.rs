@@ -9,12 +9,11 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
+use super::entry::Entry;
 use super::shard::Key;
-use crate::analysis::overview::Overview;
 
 const RUNS: &str = "runs";
 const CAPTURES: &str = "captures";
@@ -22,32 +21,6 @@ const STATE: &str = "state";
 const INDEX: &str = "index.html";
 /// Hidden, so that neither table readers nor CI uploads pick it up.
 const WORK: &str = ".work";
-
-/// What is remembered of a piece of work: enough to report on it again without redoing it.
-#[derive(Default, Deserialize, Serialize)]
-pub struct Entry {
-    /// None if the work failed, so that it is tried again.
-    pub fingerprint: Option<String>,
-    /// Its captures as the user named them, and the working folder at the time.
-    pub files: Vec<String>,
-    pub named_from: String,
-    /// The size of each file that was written, by its path in the output folder.
-    pub outputs: BTreeMap<String, u64>,
-    pub runs: Vec<Listed>,
-    /// What is damaged or unreadable.
-    pub faults: Vec<String>,
-    pub warnings: Vec<String>,
-    /// Whether something failed that may not fail next time, as a read of the capture may.
-    #[serde(skip)]
-    pub is_partial: bool,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct Listed {
-    pub overview: Overview,
-    /// The name of each further output, and its path in the output folder.
-    pub links: Vec<(String, String)>,
-}
 
 pub struct Store {
     root: PathBuf,
@@ -61,25 +34,13 @@ pub struct Draft {
     folder: tempfile::TempDir,
 }
 
-impl Entry {
-    /// The real paths of those of its captures that are still there. They may have moved along
-    /// with the results, as a checkout does from one CI runner to the next.
-    pub fn remaining_files(&self) -> Vec<PathBuf> {
-        let real = |file: &String| {
-            let then = Path::new(&self.named_from).join(file);
-            fs::canonicalize(then).or_else(|_| fs::canonicalize(file))
-        };
-        self.files.iter().flat_map(real).collect()
-    }
-
-    pub fn fail(&mut self, error: &Error) {
-        self.faults.push(format!("{error:#}"));
-        self.is_partial = true;
-    }
-}
-
 impl Draft {
-    pub fn rows(&self) -> PathBuf {
+    pub fn write_rows(&self, parquet: &[u8]) -> Result<()> {
+        let path = self.rows();
+        fs::write(&path, parquet).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn rows(&self) -> PathBuf {
         self.folder.path().join(RUNS)
     }
 
@@ -128,6 +89,7 @@ impl Store {
         open().with_context(|| format!("cannot write in {}", root.display()))
     }
 
+    /// Of all the work that has an entry, in order.
     pub fn keys(&self) -> Result<Vec<Key>> {
         let folder = self.root.join(STATE);
         let key =
@@ -159,6 +121,7 @@ impl Store {
     /// no output is ever unaccounted for, and the row goes last, so that what it names is there.
     pub fn commit(&self, draft: Draft, entry: &mut Entry) -> Result<()> {
         let (key, (extras, extras_path)) = (draft.key, draft.extras(0));
+        let has_extras = extras.exists();
         let mut moves = vec![(extras, extras_path), (draft.rows(), rows_path(key))];
         moves.retain(|(from, _)| from.exists());
         let mut commit = || -> io::Result<()> {
@@ -170,7 +133,7 @@ impl Store {
             let _lock = self.lock()?;
             self.withdraw(&draft)?;
             fs::rename(entry_draft, self.root.join(entry_path(key)))?;
-            if moves.len() > 1 {
+            if has_extras {
                 fs::create_dir_all(self.root.join(CAPTURES))?;
             }
             moves.iter().try_for_each(|(from, to)| fs::rename(from, self.root.join(to)))
@@ -264,6 +227,8 @@ fn list_files(from: &Path, to: &str, sizes: &mut BTreeMap<String, u64>) -> io::R
 }
 
 fn unless_absent(result: io::Result<()>) -> io::Result<()> {
-    result
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
 }

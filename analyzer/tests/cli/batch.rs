@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use crate::harness::{Run, Scratch};
-use crate::scripted::Script;
+use crate::scripted::{Script, about};
 use crate::summary::server;
 
 fn script(id: u64, duration_s: f64) -> Script {
@@ -109,6 +109,35 @@ fn a_row_goes_with_its_capture_and_only_then() {
 
     let absolute = scratch.path("");
     assert_eq!(batch(&scratch, &[absolute.to_str().unwrap()]), "2 recordings analysed, 2 removed");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_capture_is_not_gone_for_having_an_odd_name_or_being_out_of_reach() {
+    use std::os::unix::{ffi::OsStrExt, fs::symlink};
+    let scratch = analysed();
+    let latin1 = scratch.path("in").join(std::ffi::OsStr::from_bytes(b"caf\xe9.tacho"));
+    fs::rename(scratch.path("in/b.tacho"), latin1).unwrap();
+    batch(&scratch, &["in"]);
+    scratch.write("more/c.tacho", script(3, 1.0).bytes());
+    assert_eq!(batch(&scratch, &["more"]), "1 recording analysed, 2 kept from other paths");
+
+    // A loop of links stops even root, as a folder without permission would not.
+    fs::remove_dir_all(scratch.path("in")).unwrap();
+    symlink("in", scratch.path("in")).unwrap();
+    assert!(batch(&scratch, &["more"]).ends_with("1 unchanged, 2 kept from other paths"));
+}
+
+#[test]
+fn a_trend_below_zero_has_an_axis_up_to_zero() {
+    let (scratch, mut script) = (Scratch::new(), Script::new(1.0));
+    script.add("thermal", about!(name = "soc")).gauge("temperature", "millicelsius", |_| -4e4);
+    scratch.write("cold.tacho", script.bytes());
+    batch(&scratch, &["cold.tacho"]);
+    let page = scratch.read("out/index.html");
+    let labels = page.split("text-anchor=\"end\">").skip(1).filter_map(|it| it.split('<').next());
+    let levels: Vec<_> = labels.filter_map(|label| label.strip_suffix(" °C")).collect();
+    assert_eq!(levels, ["-40.0", "-30.0", "-20.0", "-10.0", "0.0", "10.0"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::analysis::trends::{Spread, Trend};
 use crate::load::Unit;
+use crate::render::chart::round_step;
 use crate::words::text::{printable, shorten};
 use crate::words::units::{self, counted};
 
@@ -16,6 +17,7 @@ const MAX_LABELS: usize = 4;
 #[derive(Serialize)]
 pub struct Chart {
     title: &'static str,
+    /// The y of each grid line, and the x of each label below the chart, with their text.
     levels: Vec<(f64, String)>,
     labels: Vec<(f64, String)>,
     lines: Vec<Line>,
@@ -26,6 +28,7 @@ struct Line {
     /// SVG paths: one through the medians, and one of the ranges.
     medians: String,
     ranges: String,
+    /// The x, the y and the tooltip of each median.
     dots: Vec<(f64, f64, String)>,
 }
 
@@ -34,10 +37,10 @@ impl Chart {
     pub fn new(trend: &Trend, (title, field, unit): &(&'static str, &str, Unit)) -> Option<Self> {
         let spreads = trend.spreads(field);
         let all = || spreads.iter().flatten().flatten();
-        let highest = all().map(|spread| spread.max).reduce(f64::max)?;
         // The axis takes in zero, so that noise does not look like a trend.
+        let highest = all().map(|spread| spread.max).reduce(f64::max)?.max(0.0);
         let lowest = all().map(|spread| spread.min).fold(0.0, f64::min);
-        let step = round_step((highest - lowest) / 4.0, unit);
+        let step = level_step((highest - lowest) / 4.0, unit);
         let (low, high) = ((lowest / step).floor(), (highest / step).ceil().max(1.0));
         let y = |value: f64| tenths(BOTTOM - (BOTTOM - TOP) * (value / step - low) / (high - low));
         let count = trend.steps.len();
@@ -46,11 +49,11 @@ impl Chart {
 
         let line = |(spreads, name): (&Vec<Option<Spread>>, &String)| {
             let mut line = Line { medians: String::new(), ranges: String::new(), dots: Vec::new() };
-            let mut pen = 'M';
             for (index, spread) in spreads.iter().enumerate() {
                 let Some(Spread { runs, min, median, max }) = *spread else { continue };
                 let x = x(index);
-                line.medians += &format!("{}{x} {}", std::mem::replace(&mut pen, 'L'), y(median));
+                let pen = if line.medians.is_empty() { 'M' } else { 'L' };
+                line.medians += &format!("{pen}{x} {}", y(median));
                 let mut tip = format!("{}, {name}: {}", trend.steps[index], show(median));
                 if runs > 1 {
                     line.ranges += &format!("M{x} {}V{}", y(min), y(max));
@@ -73,15 +76,14 @@ impl Chart {
 }
 
 /// The smallest step, of at least this size, that reads well in the unit.
-fn round_step(least: f64, unit: &Unit) -> f64 {
+fn level_step(least: f64, unit: &Unit) -> f64 {
     if least <= 0.0 {
         return 1.0;
     }
     if *unit == Unit::Bytes {
         return least.log2().ceil().exp2().max(1.0);
     }
-    let decade = 10f64.powf(least.log10().floor());
-    decade * [1.0, 2.0, 5.0].into_iter().find(|times| times * decade >= least).unwrap_or(10.0)
+    round_step(least)
 }
 
 fn tenths(position: f64) -> f64 {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use self::chart::Chart;
 use crate::analysis::overview::Overview;
 use crate::analysis::trends::{self, MEASURES, Trend};
+use crate::batch::{Link, Listed};
 use crate::words::text::printable;
 use crate::words::units::{self, UNKNOWN, counted};
 
@@ -17,9 +18,6 @@ const TEMPLATE: &str = include_str!("../../../assets/index.html");
 pub const SIGNATURE: &str = r#"<meta name="generator" content="tacho batch">"#;
 /// Browsers grow slow on longer tables.
 const MAX_ROWS: usize = 2_000;
-
-/// A run, with the name and the path of each of its outputs.
-pub type Linked<'a> = (&'a Overview, &'a [(String, String)]);
 
 #[derive(Serialize)]
 struct Section {
@@ -39,12 +37,12 @@ struct Row<'a> {
     simulated: bool,
     troubles: Vec<String>,
     findings: Vec<&'a str>,
-    links: &'a [(String, String)],
+    links: &'a [Link],
 }
 
 /// `runs` are in order of time, and `trends` are theirs.
-pub fn page(runs: &[Linked], trends: &[Trend], faults: &[&String]) -> Result<String> {
-    let count = |is: fn(&Overview) -> bool| runs.iter().filter(|(run, _)| is(run)).count();
+pub fn page(runs: &[&Listed], trends: &[Trend], faults: &[&String]) -> Result<String> {
+    let count = |is: fn(&Overview) -> bool| runs.iter().filter(|run| is(&run.overview)).count();
     let page = context! {
         runs => counted(runs.len(), "run", "runs"),
         simulated => count(|run| run.is("simulated")),
@@ -52,7 +50,7 @@ pub fn page(runs: &[Linked], trends: &[Trend], faults: &[&String]) -> Result<Str
         faults => Vec::from_iter(faults.iter().map(|fault| printable(fault))),
         sections => Vec::from_iter(trends.iter().map(Section::new)),
         measures => MEASURES.map(|(title, ..)| title),
-        rows => Vec::from_iter(runs.iter().rev().take(MAX_ROWS).map(Row::new)),
+        rows => Vec::from_iter(runs.iter().rev().take(MAX_ROWS).copied().map(Row::new)),
         unlisted => runs.len().saturating_sub(MAX_ROWS),
     };
     let mut templates = Environment::new();
@@ -79,7 +77,7 @@ impl Section {
 }
 
 impl<'a> Row<'a> {
-    fn new(&(run, links): &Linked<'a>) -> Self {
+    fn new(Listed { overview: run, links }: &'a Listed) -> Self {
         let text = |text: Option<&str>| printable(text.unwrap_or(UNKNOWN));
         let figure = |(_, field, unit): &(_, &str, _)| {
             units::known(run.number(field), |value| units::quantity(value, unit))
