@@ -4,7 +4,7 @@ mod panels;
 
 use crate::load::{Recording, Span, Stats, Unit};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Topic {
     /// What the program counted, such as frames.
     Throughput,

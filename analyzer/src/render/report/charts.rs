@@ -1,10 +1,11 @@
 //! The data that `assets/report/charts.js` draws.
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::bands::Band;
-use crate::analysis::timeline::{Line, Panel, Timeline};
+use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
 use crate::load::{Span, Stats, Unit, seconds};
 use crate::render::chart::{Axis, PALETTE, colours, peak, rounded};
 use crate::words::text::{printable, shorten};
@@ -13,11 +14,35 @@ const LABEL_COLUMNS: usize = 40;
 
 #[derive(Default)]
 pub struct Charts {
-    /// The time of each run, and into how many steps it is cut.
-    runs: Vec<(Span, usize)>,
+    runs: Vec<Steps>,
     phases: Vec<Phase>,
-    /// The lines of all runs, and for each line its run and its colour.
-    panels: Vec<(Panel, Vec<(usize, &'static str)>)>,
+    /// By topic and unit. Runs share a chart where those are the same.
+    charts: IndexMap<(Topic, Unit), Chart>,
+}
+
+/// What tells a run from the others in a report of several. All of its lines take these.
+#[derive(Clone, Copy)]
+pub struct Badge<'a> {
+    pub label: &'a str,
+    pub colour: &'static str,
+}
+
+/// The time of a run, and into how many steps it is cut.
+struct Steps {
+    span: Span,
+    count: usize,
+}
+
+struct Chart {
+    /// With the lines of all runs.
+    panel: Panel,
+    /// One for each line.
+    owners: Vec<Owner>,
+}
+
+struct Owner {
+    run: usize,
+    colour: &'static str,
 }
 
 #[derive(Serialize)]
@@ -29,15 +54,18 @@ struct Phase {
 }
 
 impl Charts {
-    /// A run that is among others has a label and a colour, which all of its lines take.
-    pub fn add(&mut self, own: Option<(&str, &'static str)>, timeline: &Timeline, bands: &[Band]) {
+    pub fn add(&mut self, badge: Option<Badge>, timeline: &Timeline, bands: &[Band]) {
         let (run, steps) = (self.runs.len(), &timeline.steps);
-        self.runs.push((Span::new(steps[0].from, steps[steps.len() - 1].to), steps.len()));
+        let span = Span::new(steps[0].from, steps[steps.len() - 1].to);
+        self.runs.push(Steps { span, count: steps.len() });
         let label = |name: &str| {
             let name = printable(&shorten(name, LABEL_COLUMNS));
-            own.map_or_else(|| name.clone(), |(run, _)| format!("{run}: {name}"))
+            match badge {
+                Some(badge) => format!("{}: {name}", badge.label),
+                None => name,
+            }
         };
-        let colour = |alone| own.map_or(alone, |(_, colour)| colour);
+        let owner = |colour| Owner { run, colour: badge.map_or(colour, |badge| badge.colour) };
 
         for (band, &colour) in bands.iter().zip(PALETTE.iter().cycle()) {
             self.phases.push(Phase {
@@ -48,36 +76,36 @@ impl Charts {
             });
         }
         for panel in &timeline.panels {
-            let is_alike = |it: &Panel| (it.topic, &it.unit) == (panel.topic, &panel.unit);
-            let at = self.panels.iter().position(|(it, _)| is_alike(it)).unwrap_or_else(|| {
-                let empty = Panel { lines: Vec::new(), unit: panel.unit.clone(), ..*panel };
-                self.panels.push((empty, Vec::new()));
-                self.panels.len() - 1
+            let chart = self.charts.entry((panel.topic, panel.unit.clone())).or_insert_with(|| {
+                let panel = Panel { lines: Vec::new(), unit: panel.unit.clone(), ..*panel };
+                Chart { panel, owners: Vec::new() }
             });
-            let (joint, owners) = &mut self.panels[at];
             let relabelled = |line: &Line| Line { label: label(&line.label), ..line.clone() };
-            joint.lines.extend(panel.lines.iter().map(relabelled));
-            owners.extend(colours(&panel.lines).into_iter().map(|alone| (run, colour(alone))));
+            chart.panel.lines.extend(panel.lines.iter().map(relabelled));
+            chart.owners.extend(colours(&panel.lines).into_iter().map(owner));
         }
     }
 
     pub fn finish(self) -> Value {
-        let from = self.runs.iter().map(|(span, _)| span.from).min().unwrap_or(0);
-        let to = self.runs.iter().map(|(span, _)| span.to).max().unwrap_or(0).max(from + 1000);
-        let run = |&(span, steps): &(Span, usize)| json!({"from": seconds(span.from), "step": seconds(span.length()) / steps as f64});
+        let from = self.runs.iter().map(|run| run.span.from).min().unwrap_or(0);
+        let to = self.runs.iter().map(|run| run.span.to).max().unwrap_or(0).max(from + 1000);
+        let run = |Steps { span, count }: &Steps| {
+            let step = seconds(span.length()) / *count as f64;
+            json!({"from": seconds(span.from), "step": step})
+        };
         json!({
             "from": seconds(from),
             "to": seconds(to),
             "runs": Value::from_iter(self.runs.iter().map(run)),
             "phases": self.phases,
-            "charts": Value::from_iter(self.panels.iter().map(|(it, owners)| chart(it, owners))),
+            "charts": Value::from_iter(self.charts.values().map(chart)),
         })
     }
 }
 
-fn chart(panel: &Panel, owners: &[(usize, &str)]) -> Value {
+fn chart(Chart { panel, owners }: &Chart) -> Value {
     let axis = Axis::new(panel, peak(&panel.lines));
-    let line = |(line, &(run, colour)): (&Line, &(usize, &str))| {
+    let line = |(line, Owner { run, colour }): (&Line, &Owner)| {
         let values = |of: fn(Stats) -> f64| -> Value {
             line.values.iter().map(|value| value.map(|it| number(of(it) / axis.size))).collect()
         };

@@ -7,7 +7,7 @@ use anyhow::Result;
 use minijinja::{Environment, context};
 use serde::Serialize;
 
-use self::charts::Charts;
+use self::charts::{Badge, Charts};
 use self::tables::Tables;
 use super::chart::PALETTE;
 use super::summary;
@@ -71,8 +71,8 @@ impl Report {
 
     pub fn add(&mut self, label: &str, figures: &Summary, timeline: &Timeline, bands: &[Band]) {
         let (label, colour) = (printable(label), PALETTE[self.runs.len() % PALETTE.len()]);
-        let among_others = (self.count > 1).then_some((label.as_str(), colour));
-        self.charts.add(among_others, timeline, bands);
+        let badge = (self.count > 1).then_some(Badge { label: &label, colour });
+        self.charts.add(badge, timeline, bands);
         self.tables.add(&label, figures);
         let plain = |pairs: Vec<(String, String)>| {
             pairs.iter().map(|(label, text)| (printable(label), printable(text))).collect()

@@ -21,10 +21,16 @@ pub struct Counter {
     scale: f64,
     /// Whether it is truly nothing once its task has gone, as a core's number is not.
     ends_at_zero: bool,
-    /// The last value written, and until when it is known to have held.
-    last: Option<(f64, Micros)>,
+    last: Option<Held>,
     /// Held back, since it may go on in the next slice.
     gap: Option<Gap>,
+}
+
+/// The last value written, and until when it is known to have held.
+#[derive(Clone, Copy)]
+struct Held {
+    value: f64,
+    until: Micros,
 }
 
 impl Counter {
@@ -60,11 +66,11 @@ impl Counter {
         // A counter's first reading lasts no time, and has no rate.
         for piece in track.pieces().iter().filter(|piece| !is_rate || piece.stats.covered > 0) {
             let value = (piece.stats.mean() * self.scale * precision).round() / precision;
-            let before = self.last.replace((value, piece.span.to));
-            if before.is_none_or(|(before, _)| before != value) {
+            let before = self.last.replace(Held { value, until: piece.span.to });
+            if before.is_none_or(|before| before.value != value) {
                 events.counter(&self.head, piece.span.from, value)?;
             }
-            let hole = Span::new(before.map_or(piece.span.from, |it| it.1), piece.span.from);
+            let hole = Span::new(before.map_or(piece.span.from, |it| it.until), piece.span.from);
             let has_reason = |gap: &Gap| gap.span.to > hole.from;
             if hole.length() > 0 && !track.is_unread(hole) && !self.gap.iter().any(has_reason) {
                 gaps.push(Gap { span: hole, reason: Arc::from("no valid reading") });
@@ -88,7 +94,7 @@ impl Counter {
 
     /// `ended` is when its task ended, if it did.
     pub fn close(mut self, ended: Option<Micros>, events: &mut Events) -> io::Result<()> {
-        if let Some((ended, (value, until))) = ended.zip(self.last)
+        if let Some((ended, Held { value, until })) = ended.zip(self.last)
             && self.ends_at_zero
             && value != 0.0
         {
