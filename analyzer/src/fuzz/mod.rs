@@ -3,10 +3,14 @@
 mod capture;
 #[path = "../../../fuzz/mod.rs"]
 mod engine;
+mod seeds;
 
 use std::fs;
+use std::io::Read;
 
 use clap::Parser;
+use flate2::Compression;
+use flate2::read::GzEncoder;
 
 use self::engine::{Dice, fixture};
 use crate::commands::Cli;
@@ -30,6 +34,20 @@ fn seed(name: &str) -> Vec<u8> {
     fs::read(fixture(name)).unwrap()
 }
 
+/// A mutation of `good`. Now and then it is packed, and then the packing may be what is spoiled.
+fn spoiled(dice: &mut Dice, good: &[u8]) -> Vec<u8> {
+    let pack: fn(&[u8]) -> Vec<u8> = match dice.below(12) {
+        0 => |bytes| zstd::encode_all(bytes, 1).unwrap(),
+        1 => |bytes| {
+            let mut packed = Vec::new();
+            GzEncoder::new(bytes, Compression::fast()).read_to_end(&mut packed).unwrap();
+            packed
+        },
+        _ => return dice.mutate(good),
+    };
+    if dice.one_in(2) { pack(&dice.mutate(good)) } else { dice.mutate(&pack(good)) }
+}
+
 #[test]
 fn captures() {
     let segments = capture::segments(&seed("captures/simulated-rk3588.tacho"));
@@ -45,10 +63,16 @@ fn captures() {
             "memory bad.tacho",
             "memory bad.tacho --at peak --format audit-json",
             "trace bad.tacho -o -",
+            "trace bad.tacho -o trace.json.gz --phase decode",
             "plot bad.tacho --threads",
+            "plot bad.tacho --phase decode",
             "report bad.tacho -o -",
+            "report bad.tacho good.tacho -o - --from 1s",
+            "export bad.tacho -o tables",
             "export bad.tacho -o tables --format csv",
+            "export bad.tacho -o tables --format jsonl --phase decode",
             "batch bad.tacho -o set",
+            "batch . -o set --with trace,report --group-by commit",
             "diff good.tacho bad.tacho --all",
             "check bad.tacho --baseline bad.tacho --max-increase cpu.total_s=5% --junit -",
         ];
@@ -66,34 +90,55 @@ fn chunks() {
 }
 
 #[test]
+fn states() {
+    let capture = seed("captures/v1.tacho");
+    engine::run("states", 20, |dice| {
+        fs::write("run.tacho", &capture).unwrap();
+        assert!(one_of(dice, &["batch run.tacho -o set", "batch run.tacho -o set --with trace"]));
+        let state = fs::read_dir("set/state").unwrap().next().unwrap().unwrap().path();
+        fs::write(&state, dice.mutate(&fs::read(&state).unwrap())).unwrap();
+        fs::write("other.tacho", "").unwrap();
+        let lines =
+            ["batch --index-only -o set", "batch run.tacho -o set", "batch other.tacho -o set"];
+        one_of(dice, &lines)
+    });
+}
+
+#[test]
 fn heaps() {
-    // Address, type, size and references: two roots, the marker, and a cycle below them.
-    let records: [&[i64]; 6] = [
-        &[0x1000, 1, 32, 0x3000, 0x4000],
-        &[0x2000, 2, 4096, 0x4000],
-        &[0, 0, 0],
-        &[0x3000, 3, 64, 0x5000],
-        &[0x4000, 2, 16],
-        &[0x5000, 1, 24, 0x3000, 0x1000],
+    let seeds = [
+        seeds::pypy_dump(8),
+        seeds::pypy_dump(4),
+        seeds::scattered_pypy_dump(),
+        seed("fuzz/heaptrack"),
+        seed("fuzz/heaptrack-v2"),
+        seed("fuzz/massif"),
     ];
-    let words = records.iter().flat_map(|record| record.iter().chain(&[-1]));
-    let dump = |width| words.clone().flat_map(|w| w.to_le_bytes()[..width].to_vec()).collect();
-    let seeds: [Vec<u8>; 4] = [dump(8), dump(4), seed("fuzz/heaptrack"), seed("fuzz/massif")];
     let types = seed("fuzz/typeids.txt");
     engine::run("heaps", 400, |dice| {
         let good = dice.pick(&seeds);
-        let (bad, types) = match dice.below(8) {
-            0 => (good.clone(), dice.mutate(&types)),
-            _ => (dice.mutate(good), types.clone()),
+        let (bad, bad_types) = match dice.below(8) {
+            0 => (good.clone(), spoiled(dice, &types)),
+            _ => (spoiled(dice, good), types.clone()),
         };
-        for (name, bytes) in [("good", good), ("bad", &bad), ("typeids.txt", &types)] {
+        fs::create_dir("old").unwrap();
+        for (name, bytes) in [
+            ("old/good", good),
+            ("old/typeids.txt", &types),
+            ("bad", &bad),
+            ("typeids.txt", &bad_types),
+        ] {
             fs::write(name, bytes).unwrap();
         }
         let lines = [
+            "heap bad",
+            "heap bad typeids.txt --top 1",
             "heap bad --sizes --plot .",
             "heap bad --retained",
-            "heap bad --baseline good",
-            "heap good --baseline bad --format json",
+            "heap bad --retained --format json",
+            "heap bad --baseline old/good",
+            "heap old/good --baseline bad --top 0",
+            "heap old/good --baseline bad --format json",
         ];
         one_of(dice, &lines)
     });
@@ -102,7 +147,12 @@ fn heaps() {
 #[test]
 fn models() {
     let names = ["tiny.gguf", "tiny.onnx", "tiny.safetensors", "synthetic.l3r"];
-    let seeds = names.map(|name| (name, seed(&format!("models/{name}"))));
+    let mut seeds = names.map(|name| (name, seed(&format!("models/{name}")))).to_vec();
+    seeds.extend([
+        ("staged.gguf", seeds::gguf()),
+        ("staged.onnx", seeds::onnx()),
+        ("staged.tflite", b"\x1c\0\0\0TFL3 and its tables".to_vec()),
+    ]);
     engine::run("models", 600, |dice| {
         let (name, good) = dice.pick(&seeds);
         let bad = match good.split_first_chunk() {
@@ -114,22 +164,25 @@ fn models() {
             }
             _ => dice.mutate(good),
         };
+        // Without an ending, only its content tells its format.
+        let name = if dice.one_in(8) { "blob" } else { name };
         fs::write(name, bad).unwrap();
+        fs::write(seeds::EXTERNAL_DATA, [0; 64]).unwrap();
         tacho(["model", name, "--format", *dice.pick(&["text", "json", "audit-json"])])
     });
 }
 
 #[test]
 fn allocs() {
-    let seeds = ["allocs/grouped.json", "allocs/timeOrdered.json"].map(seed);
+    let seeds = ["allocs/grouped.json", "allocs/timeOrdered.json", "fuzz/allocs.json"].map(seed);
     engine::run("allocs", 200, |dice| {
         let good = dice.pick(&seeds);
-        fs::write("bad", dice.mutate(good)).unwrap();
+        fs::write("bad", spoiled(dice, good)).unwrap();
         let lines = [
             "allocs bad",
-            "allocs bad --pack -f minTemp",
+            "allocs bad --pack -f minTemp -o trace.json.gz",
             "allocs bad --format text",
-            "allocs bad --format text -f nAlloc",
+            "allocs bad --format text -f nAlloc --top 1",
         ];
         one_of(dice, &lines)
     });
