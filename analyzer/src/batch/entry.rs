@@ -19,6 +19,10 @@ pub struct Entry {
     /// bytes, since a path that is not UTF-8 would not be found again from its text.
     pub files: Vec<OsString>,
     pub named_from: OsString,
+    /// For each of `files`, whether it was named itself.
+    pub were_named: Vec<bool>,
+    /// A recording has no end in these files. Whether that is a loss depends on `were_named`.
+    pub is_unfinished: bool,
     /// The size of each file that was written, by its path in the output folder.
     pub outputs: BTreeMap<String, u64>,
     pub runs: Vec<Listed>,

@@ -16,6 +16,8 @@ use crate::load::is_named_as_capture;
 #[derive(Default)]
 pub struct Inputs {
     pub files: BTreeSet<PathBuf>,
+    /// Those of `files` that were named themselves, and not only found in a folder.
+    pub named: BTreeSet<PathBuf>,
     /// The paths and folders that could not be looked at.
     pub errors: Vec<Error>,
 }
@@ -26,8 +28,12 @@ impl Inputs {
         let mut inputs = Inputs::default();
         let mut folders = Folders::default();
         for found in paths.iter().flat_map(|path| WalkDir::new(path).sort_by_file_name()) {
+            let is_named = found.as_ref().is_ok_and(|entry| entry.depth() == 0);
             match found.map_err(cannot_list).and_then(|entry| folders.capture_at(&entry)) {
-                Ok(file) => inputs.files.extend(file),
+                Ok(file) => {
+                    inputs.named.extend(file.clone().filter(|_| is_named));
+                    inputs.files.extend(file);
+                }
                 Err(error) => inputs.errors.push(error),
             }
         }

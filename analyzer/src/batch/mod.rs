@@ -63,7 +63,7 @@ impl Batch<'_> {
         // A bridge gives a thread one item at a time, even while it waits inside one for others'
         // help. That bounds how many recordings are in memory.
         let results = work.iter().par_bridge().map(|(key, files)| {
-            let result = self.update(*key, files);
+            let result = self.update(*key, files, inputs);
             progress.inc(1);
             result
         });
@@ -81,11 +81,15 @@ impl Batch<'_> {
         Ok(tally)
     }
 
-    fn update(&self, key: Key, files: &[PathBuf]) -> Result<Tally> {
+    fn update(&self, key: Key, files: &[PathBuf], inputs: &Inputs) -> Result<Tally> {
         // It is taken first: a capture that grows meanwhile is then done again next time.
         let fingerprint = self.fingerprint.with_files(files).ok();
+        let were_named: Vec<bool> = files.iter().map(|file| inputs.named.contains(file)).collect();
         let is_current = |entry: &Entry| {
-            fingerprint.is_some() && entry.fingerprint == fingerprint && self.store.is_whole(entry)
+            fingerprint.is_some()
+                && entry.fingerprint == fingerprint
+                && (!entry.is_unfinished || entry.were_named == were_named)
+                && self.store.is_whole(entry)
         };
         if let Some(Entry { runs, faults, warnings, .. }) = self.store.entry(key).filter(is_current)
         {
@@ -96,6 +100,7 @@ impl Batch<'_> {
         entry.fingerprint = fingerprint.filter(|_| !entry.is_partial);
         entry.files = files.iter().map(OsString::from).collect();
         entry.named_from = env::current_dir().unwrap_or_default().into();
+        entry.were_named = were_named;
         self.store.commit(draft, &mut entry)?;
         let Entry { runs, faults, warnings, .. } = entry;
         Ok(Tally { analysed: runs.len(), faults, warnings, ..Tally::default() })

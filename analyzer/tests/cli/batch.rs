@@ -169,6 +169,17 @@ fn recordings_and_not_files_are_the_unit() {
 }
 
 #[test]
+fn a_rotated_file_is_judged_anew_when_it_is_named_another_way() {
+    let (scratch, mut script) = (Scratch::new(), script(1, 70.0));
+    script.event(60.0, "rotated", about!());
+    scratch.write("ring/1.tacho", script.chunks()[..30].concat());
+    for (path, status) in [("ring/1.tacho", 0), ("ring", 1), ("ring/1.tacho", 0)] {
+        let run = scratch.tacho(&["batch", path, "-o", "out"]).exits(status);
+        assert!(tally(&run).starts_with("1 recording analysed"), "{path}: {run:?}");
+    }
+}
+
+#[test]
 fn further_outputs_are_linked_and_follow_the_option() {
     let scratch = Scratch::new();
     scratch.write("two.tacho", [script(1, 2.0).bytes(), script(2, 3.0).bytes()].concat());

@@ -60,6 +60,7 @@ impl Job<'_> {
         entry: &mut Entry,
     ) -> Result<Option<Run>> {
         let name = capture.name.clone();
+        entry.is_unfinished |= !capture.has_end();
         if let [loss, others @ ..] = capture.losses.as_slice() {
             let more = if others.is_empty() { "" } else { " (`tacho verify` lists more)" };
             entry.faults.push(format!("{name}: {loss}{more}"));
