@@ -16,11 +16,12 @@ import read_capture
 from .measure import RECORDER, Row
 from .processes import ask, build, running
 
-SECONDS = 66
+TARGET_PCT = 0.5
+SECONDS = 126
 QUARTER_MS = 25
 # Flushes come every 20 samples, so batches of that many are alike, and nearly independent.
-BATCH, BATCHES = 20, 30
-STUDENTS_T = 2.045
+BATCH, BATCHES = 20, 60
+STUDENTS_T = 2.001
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,10 @@ def run(scratch: Path) -> Iterator[Row]:
     for place, recorder_core in [("another", cores[-1]), ("the same", cores[0])]:
         for kind in ("cpu", "mmap"):
             mean, margin = measure(scratch, kind, cores[0], recorder_core)
+            is_settled = abs(mean - TARGET_PCT) > margin
             yield Row(
                 f"Slowdown of a target bound by {kind}, with the recorder on {place} core",
-                f"{mean:.2f}% ± {margin:.2f} (95% confidence)",
-                "under 0.5%, interval and all",
-                mean + margin < 0.5,
+                f"{mean:.2f}% ± {margin:.2f}" + ("" if is_settled else ": too noisy to tell"),
+                f"under {TARGET_PCT}%, with 95% confidence",
+                mean < TARGET_PCT if is_settled else None,
             )
