@@ -11,7 +11,6 @@ use super::conditions;
 use super::ending::Ending;
 use super::key::Key;
 use super::limit::{Amount, Bound, Limit};
-
 use super::runs::{About, Run, Side};
 use super::verdict::{Judgement, Verdict, against_baseline, in_every_run};
 use crate::analysis::findings::Kind;
@@ -76,13 +75,13 @@ impl Check {
     }
 }
 
-/// Whether the targets ended well, and all that they did was recorded. The status of a watched
-/// target can seldom be read, so that alone is only remarked on.
+/// Whether the targets ended well, and all that they did was recorded. A crash must never
+/// pass, so neither does an end whose status could not be read.
 fn health(side: &Side, if_failed: Verdict) -> Judgement {
     const NAMED: usize = 3;
     let of_run = |run: &Run| match (&run.ending, &run.doubt) {
         (Ending::Failed(_), _) => if_failed,
-        (_, Some(_)) => Verdict::CannotTell,
+        (Ending::Unknown, _) | (_, Some(_)) => Verdict::CannotTell,
         _ => Verdict::Pass,
     };
     let mut worst_first: Vec<&Run> = side.runs.iter().collect();

@@ -72,4 +72,4 @@ impl Ending {
 }
 
 const UNKNOWN: &str = "the target ended with a status that could not be read, so it may have \
-                       crashed (launch it with tacho-record to know)";
+                       crashed (launch it with tacho-record, or stop recording before it ends)";

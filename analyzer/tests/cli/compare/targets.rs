@@ -24,7 +24,7 @@ fn the_end_of_a_watched_target_counts_whatever_time_is_judged() {
         (about!(exit_code = 4), 3.0, 0, "PASS"),
         (about!(root = 1, exit_code = 4), 3.0, 1, "exited with status 4"),
         (about!(root = 1, signal = 11), 3.0, 1, "was killed by SIGSEGV"),
-        (about!(root = 1), 3.0, 0, "may have crashed"),
+        (about!(root = 1), 3.0, 3, "may have crashed"),
     ] {
         scratch.write("run", watched(about, ends_s));
         for narrowing in ["", " --to 1"] {
@@ -35,14 +35,14 @@ fn the_end_of_a_watched_target_counts_whatever_time_is_judged() {
 }
 
 #[test]
-fn an_unknown_status_cannot_show_that_nothing_was_killed() {
+fn an_unknown_status_never_passes() {
     let scratch = Scratch::new();
     scratch.write("unknown", watched(about!(root = 1), 3.0));
     scratch.write("known", watched(about!(root = 1, exit_code = 0), 3.0));
     scratch.check("unknown --forbid killed").exits(3).says("ended is not known");
-    scratch.check("unknown --forbid paging").exits(0);
+    scratch.check("unknown --forbid paging").exits(3);
     scratch.check("known --forbid killed").exits(0);
-    scratch.check("known --baseline unknown --max-increase cpu.total_s=1%").exits(0);
+    scratch.check("known --baseline unknown --max-increase cpu.total_s=1%").exits(3);
 }
 
 #[test]
