@@ -71,11 +71,14 @@ pub fn count_after(text: &[u8], key: &[u8]) -> Option<i64> {
 
 /// A number with no sign, which is all that the kernel writes for a count.
 pub fn count<T: TryFrom<u64>>(word: &[u8]) -> Option<T> {
+    // So many digits cannot overflow, and checking each step would take most of the time.
+    const SAFE_DIGITS: usize = 19;
+    let digit = |byte: &u8| char::from(*byte).to_digit(10).map(u64::from);
     word.first()?;
-    let number = word.iter().try_fold(0u64, |number, &byte| {
-        number.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
-    });
-    number?.try_into().ok()
+    let (safe, rest) = word.split_at(word.len().min(SAFE_DIGITS));
+    let start = safe.iter().try_fold(0, |number, byte| Some(number * 10 + digit(byte)?))?;
+    let step = |number: u64, byte| number.checked_mul(10)?.checked_add(digit(byte)?);
+    rest.iter().try_fold(start, step)?.try_into().ok()
 }
 
 #[cfg(test)]
@@ -89,6 +92,16 @@ mod tests {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&[b'7'; 8192]).unwrap();
         assert_eq!(reread(&file, &mut Vec::new()).unwrap(), [b'7'; 8192]);
+    }
+
+    #[test]
+    fn a_count_may_fill_its_type_and_no_more() {
+        assert_eq!(count(b"18446744073709551615"), Some(u64::MAX));
+        assert_eq!(count(b"000000000000000000000255"), Some(u8::MAX));
+        for word in ["18446744073709551616", "99999999999999999999", "", "-1", "+1", "1x"] {
+            assert_eq!(count::<u64>(word.as_bytes()), None, "{word}");
+        }
+        assert_eq!(count::<u8>(b"256"), None);
     }
 
     #[test]

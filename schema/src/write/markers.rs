@@ -1,6 +1,6 @@
 //! Encoding markers, many to an event and column by column.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use crate::markers::{COLUMNS, HAS_CPU, HAS_ID, STAMP_SHIFT};
 use crate::wire::varint;
@@ -10,7 +10,8 @@ use crate::{Attributes, Marker, Verb};
 #[derive(Default)]
 pub struct MarkerBatch {
     columns: [Vec<u8>; COLUMNS.len()],
-    numbers: HashMap<Box<[u8]>, u64>,
+    /// Words are few as a rule, and then comparing them is quicker than hashing one.
+    numbers: BTreeMap<Box<[u8]>, u64>,
     time_us: i64,
     cpu_us: i64,
 }

@@ -12,6 +12,7 @@ use crate::tasks::round::Round;
 
 pub struct Storage {
     file: Held,
+    main_thread_file: Held,
     state: Option<Result<(), Unread>>,
     /// The last reading, or nothing before the first of a process that is older than the recording.
     last: Option<Reading>,
@@ -32,6 +33,7 @@ impl Storage {
         Storage {
             // Once the process exits, only root may open its file.
             file: Held::eager(),
+            main_thread_file: Held::default(),
             state: None,
             last: from_zero.then(Reading::default),
             reaped: Default::default(),
@@ -64,7 +66,8 @@ impl Storage {
             return;
         }
         let file = ProcFile::Thread(pid, pid, "io");
-        let main_thread = round.kernel.parse(file, &mut Held::default(), parse).unwrap_or_default();
+        let main_thread =
+            round.kernel.parse(file, &mut self.main_thread_file, parse).unwrap_or_default();
         let Some(last) = self.last else {
             ledger.start_from(whole, Counts::default());
             self.last = Some(Reading { whole, main_thread, own: whole });
