@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use tachograph_schema::{Item, Reader, Segment, StoredSegment};
+use tachograph_schema::{Error, Event, Item, Reader, Segment, StoredSegment};
 
 use super::store::Store;
 use super::{Micros, Span, slice};
@@ -35,19 +35,27 @@ impl Part {
     }
 
     pub fn decode(&self) -> Result<Segment> {
+        self.read(StoredSegment::decode)
+    }
+
+    pub fn events(&self) -> Result<Vec<Event>> {
+        self.read(StoredSegment::events)
+    }
+
+    fn read<T>(&self, decode: fn(&StoredSegment) -> Result<T, Error>) -> Result<T> {
         let Range { start, end } = self.bytes;
-        let decode = || {
+        let read = || {
             let item = self
                 .store
                 .read_from(start, |file| Ok(Reader::new(file.take(end - start)).next()))?;
             match item {
                 Some(Ok(Item::Segment(stored))) if stored.sealed_us() == self.sealed_us => {
-                    Ok(stored.decode()?)
+                    Ok(decode(&stored)?)
                 }
                 _ => bail!("it changed while it was being read"),
             }
         };
-        decode().with_context(|| format!("cannot read {} at byte {start}", self.store.name))
+        read().with_context(|| format!("cannot read {} at byte {start}", self.store.name))
     }
 
     /// The time of the last sample before it, whose values it restates.

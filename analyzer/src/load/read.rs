@@ -49,7 +49,7 @@ impl Capture {
         }
         let mut pairing = Pairing::new(window, self.start_us, self.span.to);
         let read = |index: usize| {
-            let events = self.parts[index].decode()?.events;
+            let events = self.parts[index].events()?;
             Ok((index, events.into_iter().filter(holds_markers).collect::<Vec<_>>()))
         };
         self.stream(self.span, read, |(index, events)| {
@@ -88,15 +88,9 @@ impl Capture {
 
     pub fn anchors(&self) -> Result<Vec<Anchor>> {
         let mut anchors = Vec::new();
-        let of_segment = |segment: Segment| -> Vec<Anchor> {
-            segment
-                .events
-                .iter()
-                .filter_map(|event| Anchor::from_event(event, self.start_us))
-                .collect()
-        };
-        self.segments(self.span, of_segment, |found| {
-            anchors.extend(found);
+        let read = |index: usize| self.parts[index].events();
+        self.stream(self.span, read, |events| {
+            anchors.extend(events.iter().filter_map(|it| Anchor::from_event(it, self.start_us)));
             Ok(())
         })?;
         Ok(anchors)

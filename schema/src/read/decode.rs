@@ -18,25 +18,17 @@ const MAX_WEIGHT: usize = 1 << 23;
 const HEAVY: usize = 4;
 
 pub fn segment(chunks: &[Chunk]) -> Result<Segment, Error> {
-    let mut decoder = Decoder::default();
-    let mut decompressor = Decompressor::new()?;
-    for chunk in chunks {
-        let length = chunk.header.record_bytes as usize;
-        let records = decompressor.decompress(&chunk.stored, length).ok();
-        let records = records.filter(|records| records.len() == length);
-        let records = records.ok_or(Error::Malformed("it does not decompress to its length"))?;
-        decoder.sealed_us = chunk.header.sealed_us;
-        let mut rest = records.as_slice();
-        while !rest.is_empty() {
-            decoder.apply(&Framed::take(&mut rest)?)?;
-        }
-    }
+    let decoder = Decoder::run(chunks, |_| true)?;
     ensure(decoder.opened, "a segment has no opening record")?;
     let Segment { groups, series, .. } = &decoder.segment;
     ensure(distinct(groups.iter().map(|group| &group.name)), "two groups have one name")?;
     let keys = series.iter().map(|series| (series.entity, &series.metric));
     ensure(distinct(keys), "an entity has a metric twice")?;
     Ok(decoder.segment)
+}
+
+pub fn events(chunks: &[Chunk]) -> Result<Vec<Event>, Error> {
+    Ok(Decoder::run(chunks, |kind| kind == record::Event::KIND)?.segment.events)
 }
 
 fn distinct<T: Ord>(keys: impl Iterator<Item = T>) -> bool {
@@ -68,6 +60,28 @@ struct Decoder {
 }
 
 impl Decoder {
+    /// Takes in the records whose kind is `wanted`.
+    fn run(chunks: &[Chunk], wanted: impl Fn(u64) -> bool) -> Result<Self, Error> {
+        let mut decoder = Decoder::default();
+        let mut decompressor = Decompressor::new()?;
+        for chunk in chunks {
+            let length = chunk.header.record_bytes as usize;
+            let records = decompressor.decompress(&chunk.stored, length).ok();
+            let records = records.filter(|records| records.len() == length);
+            let records =
+                records.ok_or(Error::Malformed("it does not decompress to its length"))?;
+            decoder.sealed_us = chunk.header.sealed_us;
+            let mut rest = records.as_slice();
+            while !rest.is_empty() {
+                let framed = Framed::take(&mut rest)?;
+                if wanted(framed.kind) {
+                    decoder.apply(&framed)?;
+                }
+            }
+        }
+        Ok(decoder)
+    }
+
     fn apply(&mut self, framed: &Framed) -> Result<(), Error> {
         self.weight.add(HEAVY)?;
         match framed.kind {

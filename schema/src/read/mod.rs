@@ -8,7 +8,7 @@ use std::ops::{Range, RangeInclusive};
 
 use self::scan::{Chunk, Found, Scanner};
 use crate::wire::MAX_SEGMENT_BYTES;
-use crate::{Error, Segment};
+use crate::{Error, Event, Segment};
 
 /// What a [`Reader`] finds. Each byte of the input is in exactly one item.
 #[non_exhaustive]
@@ -78,6 +78,11 @@ impl StoredSegment {
     /// Decompresses and decodes it.
     pub fn decode(&self) -> Result<Segment, Error> {
         decode::segment(&self.chunks)
+    }
+
+    /// Its [`events`](Segment::events) alone, which is quicker. The rest is not checked.
+    pub fn events(&self) -> Result<Vec<Event>, Error> {
+        decode::events(&self.chunks)
     }
 
     fn last(&self) -> &Chunk {

@@ -24,6 +24,7 @@ pub fn bytes(bytes: &[u8]) -> Json {
 
 fn segment(stored: &StoredSegment) -> Result<Json, Error> {
     let segment = stored.decode()?;
+    assert_eq!(stored.events()?, segment.events);
     Ok(json!({
         "bytes": [stored.bytes().start, stored.bytes().end],
         "recording": stored.recording(),
