@@ -29,12 +29,12 @@ print(time.process_time() - start)
 """
 
 
-def measurements() -> Iterator[dict[str, object]]:
+def measurements(count: int) -> Iterator[dict[str, object]]:
     """Calls on a few threads, in the order in which they end, as CMSSW logs them."""
     chance = random.Random(1)
     clocks = [150_000] * THREADS
     calls = []
-    for index in range(MEASUREMENTS):
+    for index in range(count):
         start = clocks[index % THREADS] + chance.randint(1, 20)
         end = clocks[index % THREADS] = start + chance.randint(0, 900)
         calls.append((end, start))
@@ -60,7 +60,7 @@ def measurements() -> Iterator[dict[str, object]]:
 
 def run(scratch: Path) -> Iterator[Row]:
     ordered, grouped, trace = (scratch / f"{name}.json" for name in ("ordered", "grouped", "trace"))
-    calls = list(measurements())
+    calls = list(measurements(MEASUREMENTS))
     ordered.write_text(json.dumps({"measurements": calls}, indent=2))
     modules: dict[object, list[dict[str, object]]] = {}
     for call in calls:

@@ -1,12 +1,30 @@
-"""The summary of a day, and how each command that reads a capture grows with its input."""
+"""The summary of a day, and how each command's cost grows with ten times the input.
 
+`trace` and `export` write far more than they read, and have rows in `views` and `batch`.
+"""
+
+import json
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from .measure import MB, TACHO, Row, cost, simulate
+from .allocs import measurements
+from .heap import make_dump
+from .measure import MB, TACHO, Cost, Row, cost, need_packages, simulate
 
 
-def run(scratch: Path) -> Iterator[Row]:
+def growth(case: str, small: Cost, large: Cost) -> Row:
+    ratio = large.wall_s / small.wall_s
+    return Row(
+        f"{case} beside a tenth of it",
+        f"{ratio:.1f} times the time ({large.wall_s:.2f} s); "
+        f"{large.peak_bytes / MB:.0f} MB beside {small.peak_bytes / MB:.0f} MB",
+        "at most 12 times the time",
+        ratio <= 12,
+    )
+
+
+def captures(scratch: Path) -> Iterator[Row]:
     short, long = (simulate(scratch / f"{length}.tacho", length) for length in ("144m", "24h"))
     day = cost(TACHO, "summary", long)
     yield Row(
@@ -15,7 +33,6 @@ def run(scratch: Path) -> Iterator[Row]:
         "3 s and 512 MB",
         day.wall_s <= 3 and day.peak_bytes <= 512 * MB,
     )
-    # `trace` and `export` write far more than they read, and have rows of their own.
     for command, *options in [
         ["summary"],
         ["verify"],
@@ -25,17 +42,58 @@ def run(scratch: Path) -> Iterator[Row]:
         ["report", "-o", str(scratch / "report.html")],
         ["plot", "-o", str(scratch / "plots")],
     ]:
-        small, large = (
+        costs = (
             cost(
                 TACHO, command, it, *(it if word == "ITSELF" else word for word in options), runs=2
             )
             for it in (short, long)
         )
-        ratio = large.wall_s / small.wall_s
-        yield Row(
-            f"`{command}`, 24 hours beside 2.4",
-            f"{ratio:.1f} times the time ({large.wall_s:.1f} s); "
-            f"{large.peak_bytes / MB:.0f} MB beside {small.peak_bytes / MB:.0f} MB",
-            "at most 12 times the time",
-            ratio <= 12,
-        )
+        yield growth(f"`{command}`, 24 hours", *costs)
+
+
+def batches(scratch: Path) -> Row:
+    costs = []
+    for count in (100, 1000):
+        folder = simulate(scratch / f"{count}-captures", "60s", "--count", str(count))
+        costs.append(cost(TACHO, "batch", folder, "-o", scratch / f"{count}-results", runs=1))
+    return growth("`batch`, 1,000 captures", *costs)
+
+
+def heaps(scratch: Path) -> Iterator[Row]:
+    need_packages("pypy3")
+    small, large = scratch / "small.dump", scratch / "large.dump"
+    # PyPy's own objects come on top, some 200,000 of them.
+    make_dump(small, 800_000)
+    size = make_dump(large, 9_800_000)
+    for command in ("heap", "heap --retained"):
+        costs = (cost(TACHO, *command.split(), dump) for dump in (small, large))
+        yield growth(f"`{command}`, {size}", *costs)
+
+
+def allocation_profiles(scratch: Path) -> Row:
+    costs, profile = [], scratch / "profile.json"
+    for count in (50_000, 500_000):
+        profile.write_text(json.dumps({"measurements": list(measurements(count))}))
+        costs.append(cost(TACHO, "allocs", profile))
+    return growth("`allocs`, 500,000 measurements", *costs)
+
+
+def models(scratch: Path) -> Row:
+    costs, model = [], scratch / "model.safetensors"
+    for count in (20_000, 200_000):
+        tensors = {
+            f"layer.{n}.weight": {"dtype": "U8", "shape": [1], "data_offsets": [n, n + 1]}
+            for n in range(count)
+        }
+        header = json.dumps(tensors).encode()
+        model.write_bytes(struct.pack("<Q", len(header)) + header + bytes(count))
+        costs.append(cost(TACHO, "model", model))
+    return growth("`model`, 200,000 tensors", *costs)
+
+
+def run(scratch: Path) -> Iterator[Row]:
+    yield from captures(scratch)
+    yield batches(scratch)
+    yield from heaps(scratch)
+    yield allocation_profiles(scratch)
+    yield models(scratch)
