@@ -21,7 +21,7 @@ const REGION_BITS: u32 = 24;
 /// 4 MiB.
 const HASH_BITS: u32 = 24;
 /// The multiplier of Fibonacci hashing.
-pub const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[derive(Default)]
 pub struct AbsentObjects {

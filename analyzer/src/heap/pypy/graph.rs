@@ -1,12 +1,10 @@
 //! The objects of a dump and the references between them, held in memory.
 
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, RandomState};
 
-use anyhow::{Context, Result, bail, ensure};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use anyhow::{Result, bail, ensure};
+use rayon::prelude::*;
 
-use super::absent::GOLDEN_RATIO;
 use super::records::{Object, Visitor};
 
 pub type Node = u32;
@@ -97,18 +95,13 @@ impl GraphBuilder {
             objects.len() + addresses.len() < NO_NODE as usize,
             "--retained takes at most 4 billion objects and references"
         );
-        let key = unforeseeable_keys();
-        let mut nodes = FxHashMap::with_capacity_and_hasher(objects.len(), FxBuildHasher);
-        for (node, object) in (TOP + 1..).zip(&objects) {
-            if nodes.insert(key(object.address), node).is_some() {
-                bail!("it is damaged: two objects have the address {:#x}", object.address);
-            }
-        }
+        let directory = Directory::of(&objects)?;
         let mut targets: Vec<Node> = (1..=roots as Node).collect();
-        for address in addresses {
-            let absent = || format!("it is cut short or damaged: it has no object at {address:#x}");
-            targets.push(*nodes.get(&key(address)).with_context(absent)?);
+        targets.par_extend(addresses.par_iter().map(|&address| directory.node_at(address)));
+        if let Some(at) = targets[roots..].iter().position(|&target| target == NO_NODE) {
+            bail!("it is cut short or damaged: it has no object at {:#x}", addresses[at]);
         }
+        drop((directory, addresses));
         objects.insert(TOP as usize, Object::default());
         let starts = starts.into_iter().map(|start| start + roots as u32);
         let starts = [0].into_iter().chain(starts).chain([targets.len() as u32]).collect();
@@ -116,12 +109,22 @@ impl GraphBuilder {
     }
 }
 
-/// A different key for each address. The table's hash is quick but fixed, so a file could give
-/// addresses that all collide; it cannot know these.
-fn unforeseeable_keys() -> impl Fn(u64) -> u64 {
-    let salt = RandomState::new().hash_one(0);
-    move |address| {
-        let mixed = (address ^ salt).wrapping_mul(GOLDEN_RATIO);
-        mixed ^ mixed >> 32
+/// The nodes, sorted by address. References that are together in a dump mostly lead to objects
+/// that are together in memory, so a search stays in the cache, which a hash table would not.
+struct Directory(Vec<(u64, Node)>);
+
+impl Directory {
+    fn of(objects: &[Object]) -> Result<Self> {
+        let mut nodes: Vec<_> = objects.iter().map(|it| it.address).zip(TOP + 1..).collect();
+        nodes.par_sort_unstable_by_key(|&(address, _)| address);
+        if let Some(twins) = nodes.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            bail!("it is damaged: two objects have the address {:#x}", twins[0].0);
+        }
+        Ok(Directory(nodes))
+    }
+
+    fn node_at(&self, address: u64) -> Node {
+        let found = self.0.binary_search_by_key(&address, |&(known, _)| known);
+        found.map_or(NO_NODE, |at| self.0[at].1)
     }
 }

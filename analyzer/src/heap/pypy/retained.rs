@@ -136,8 +136,12 @@ impl Tree {
             })
             .map(innermost)
             .collect();
-        holders.sort_unstable_by_key(|&rank| (Reverse(self.retained[rank]), rank));
-        holders.truncate(HOLDERS);
+        let largest_first = |&rank: &usize| (Reverse(self.retained[rank]), rank);
+        if holders.len() > HOLDERS {
+            holders.select_nth_unstable_by_key(HOLDERS, largest_first);
+            holders.truncate(HOLDERS);
+        }
+        holders.sort_unstable_by_key(largest_first);
         holders
     }
 }
