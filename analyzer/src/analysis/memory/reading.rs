@@ -1,7 +1,7 @@
 //! The tree's mappings at one time: by class, by process and by name.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Sum;
 
 use indexmap::IndexMap;
@@ -22,9 +22,23 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn live<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Entity> {
-        let lives =
-            |it: &&Entity| it.life.from <= self.time && (!it.ended || it.life.to > self.time);
+        let last_read = self.read_as_they_end();
+        let lives = move |it: &&Entity| {
+            let process = if it.kind == "process" { Some(it.id) } else { it.parent };
+            let ends_later = it.life.to > self.time
+                || it.life.to == self.time && process.is_some_and(|id| last_read.contains(&id));
+            it.life.from <= self.time && (!it.ended || ends_later)
+        };
         self.recording.all(kind).filter(lives)
+    }
+
+    /// The processes whose maps are read and end at this very instant. The reading came first.
+    fn read_as_they_end(&self) -> BTreeSet<EntityId> {
+        (self.recording.all("maps"))
+            .filter(|maps| maps.ended && maps.life.to == self.time)
+            .filter_map(|maps| maps.parent)
+            .filter(|process| self.read_at.get(process) == Some(&self.time))
+            .collect()
     }
 
     /// The live entities of a kind, by their processes.

@@ -176,3 +176,23 @@ fn a_leak_that_is_seldom_read_is_not_called_steady() {
     let text = only_early.tacho(&["memory", "run.tacho"]).exits(0).stdout;
     assert!(text.contains("too seldom") && !text.contains("steady"), "{text}");
 }
+
+#[test]
+fn a_reading_at_the_instant_of_exit_is_the_last() {
+    let mut writer = Writer::new(1, START_US, about!(mode = "attach")).unwrap();
+    let (tasks, maps) = (writer.group("tasks", Some(1_000_000)), writer.group("maps", None));
+    writer.entity("tree", None, None, about!());
+    let mut root = Process::new(&mut writer, 1, "heap", START_US);
+    for (second, mib) in [(1, 10), (2, 30)] {
+        writer.sample(tasks, START_US + second * 1_000_000);
+        root.read(&mut writer, maps, START_US + second * 1_000_000, mib);
+    }
+    root.end(&mut writer, START_US + 2_000_000);
+    let (scratch, mut bytes) = (Scratch::new(), Vec::new());
+    writer.finish(START_US + 2_000_000, &mut bytes).unwrap();
+    scratch.write("run.tacho", bytes);
+    for at in [&[][..], &["--at", "2"]] {
+        let memory = scratch.memory("json", at);
+        assert_eq!(memory["classes"]["heap"]["rss_bytes"], json!(30 * MIB), "{at:?}");
+    }
+}
