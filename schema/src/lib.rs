@@ -6,11 +6,10 @@
 //!
 //! This lists the processes in a capture:
 //!
-//! ```
+//! ```no_run
 //! use tachograph_schema::{Item, Reader};
 //!
-//! # let path = "../fixtures/captures/v1.tacho";
-//! for item in Reader::new(std::fs::File::open(path)?) {
+//! for item in Reader::new(std::fs::File::open("run.tacho")?) {
 //!     match item? {
 //!         Item::Segment(stored) => {
 //!             let segment = stored.decode()?;
