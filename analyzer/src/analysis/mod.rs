@@ -13,6 +13,5 @@ pub mod readings;
 pub mod sampling;
 pub mod summary;
 pub mod timeline;
-
 pub mod trends;
 pub mod usage;
