@@ -57,6 +57,9 @@ const LOAD: &str = "mean_pct peak_pct";
 const HEAT: &str = "start_c mean_c peak_c";
 const CLOCK: &str = "min_hz mean_hz max_hz min_cap_hz top_hz";
 
+/// Comparing two spellings takes quadratic time, and nobody types a key this long.
+const LONGEST_GUESSED_BYTES: usize = 256;
+
 /// The key that was meant, if it is one that a summary can have.
 pub fn figure(typed: &Key, runs: &[&Run]) -> Result<Key> {
     let is_present = |key: &Key| runs.iter().any(|run| run.number(key).is_some());
@@ -148,6 +151,9 @@ fn keys_of(run: &Run) -> Vec<Key> {
 /// what was typed counts as near.
 fn nearest(typed: &Key, keys: impl Iterator<Item = Key>) -> Option<Key> {
     let (object, typed) = (&typed.0, typed.to_string().to_lowercase());
+    if typed.len() > LONGEST_GUESSED_BYTES {
+        return None;
+    }
     let words: Vec<&str> = typed.split(['.', '_']).collect();
     let score = |key: &Key| {
         if key.0.starts_with(object) {

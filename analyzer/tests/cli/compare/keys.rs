@@ -126,3 +126,13 @@ fn every_number_of_a_full_summary_is_a_known_key_even_where_it_is_absent() {
         scratch.tacho(&args.collect::<Vec<_>>()).exits(status);
     }
 }
+
+#[test]
+fn a_very_long_key_is_refused_without_a_guess() {
+    let scratch = Scratch::new();
+    scratch.write("run", std::fs::read(crate::harness::fixture("captures/v1.tacho")).unwrap());
+    for (length, advice) in [(100, "did you mean"), (900, "shows the keys")] {
+        let limit = format!("threads.{}.cpu=1", "a".repeat(length));
+        scratch.tacho(&["check", "run", "--max", &limit]).fails_with(&["is not a key", advice]);
+    }
+}
