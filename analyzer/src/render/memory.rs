@@ -1,5 +1,6 @@
 //! `tacho memory` for people.
 
+use super::page::SIMULATED;
 use super::sparkline;
 use super::table::Align::{Left, Right};
 use super::table::Table;
@@ -55,7 +56,7 @@ fn cautions(Memory { simulated, reading, run, .. }: &Memory) -> Vec<String> {
     let read = reading.total.rss_bytes;
     let has_moved = |rss: &i64| rss.abs_diff(read) > (read / 8).max(1 << 20).unsigned_abs();
     let cautions = [
-        simulated.then(|| "SIMULATED: these figures are not from a real board.".to_owned()),
+        simulated.then(|| SIMULATED.to_owned()),
         peak.map(|peak| {
             format!(
                 "PSS peaked at {}, at {}: see it with --at peak.",

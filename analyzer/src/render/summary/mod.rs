@@ -16,7 +16,6 @@ use super::table::Table;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::run::Exit;
 use crate::analysis::timeline::Timeline;
-
 use crate::words::units;
 
 /// The columns that a row of curves needs beside its sparkline.
