@@ -14,6 +14,9 @@ BIN = Path(os.environ.get("TACHO_BIN", ROOT / "target/release"))
 TACHO = BIN / "tacho"
 RECORDER = BIN / "tacho-record"
 MB = 1_000_000
+# Ten times the input may take at most this many times the time, the memory and the disk space.
+MAX_GROWTH = 12
+BLOCK_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Cost:
     wall_s: float
     cpu_s: float
     peak_bytes: int
+    # All that it and its children wrote, including temporary files and stdout.
+    written_bytes: int
 
 
 def need_packages(*packages: str) -> None:
@@ -54,6 +59,12 @@ def simulate(output: Path, duration: str, *options: str) -> Path:
     return output
 
 
+def bytes_written() -> int:
+    """The bytes that this process and the children that it has reaped passed to `write`."""
+    counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return int(counters["wchar"])
+
+
 def cost(*command: str | Path, runs: int = 3, env: Mapping[str, str] | None = None) -> Cost:
     """The quickest of a few runs of a command, with its output thrown away."""
     # GNU time forks from a small process; a child of ours would inherit our own peak memory.
@@ -61,7 +72,7 @@ def cost(*command: str | Path, runs: int = 3, env: Mapping[str, str] | None = No
     costs = []
     for _ in range(runs):
         with tempfile.NamedTemporaryFile("r") as report:
-            start = time.perf_counter()
+            written_before, start = bytes_written(), time.perf_counter()
             subprocess.run(
                 ["/usr/bin/time", "-f", "%U %S %M", "-o", report.name, *command],
                 stdout=subprocess.DEVNULL,
@@ -69,6 +80,23 @@ def cost(*command: str | Path, runs: int = 3, env: Mapping[str, str] | None = No
                 check=True,
             )
             wall_s = time.perf_counter() - start
+            written = bytes_written() - written_before
             user_s, system_s, peak_kib = report.read().split()
-        costs.append(Cost(wall_s, float(user_s) + float(system_s), int(peak_kib) * 1024))
+        costs.append(Cost(wall_s, float(user_s) + float(system_s), int(peak_kib) * 1024, written))
     return min(costs, key=lambda each: each.wall_s)
+
+
+def growth(case: str, small: Cost, large: Cost) -> Row:
+    """Checks a command's time, memory and disk space against those for a tenth of the input."""
+    times = large.wall_s / small.wall_s
+    memory = large.peak_bytes / small.peak_bytes
+    # Even the shortest output takes a block of the disk.
+    disk = max(large.written_bytes, BLOCK_BYTES) / max(small.written_bytes, BLOCK_BYTES)
+    return Row(
+        f"{case} beside a tenth of it",
+        f"{times:.1f} times the time ({large.wall_s:.2f} s), "
+        f"{memory:.1f} times the memory ({large.peak_bytes / MB:.0f} MB), "
+        f"{disk:.1f} times the disk ({large.written_bytes / MB:.1f} MB)",
+        f"at most {MAX_GROWTH} times each",
+        max(times, memory, disk) <= MAX_GROWTH,
+    )

@@ -10,18 +10,7 @@ from pathlib import Path
 
 from .allocs import measurements
 from .heap import make_dump
-from .measure import MB, TACHO, Cost, Row, cost, need_packages, simulate
-
-
-def growth(case: str, small: Cost, large: Cost) -> Row:
-    ratio = large.wall_s / small.wall_s
-    return Row(
-        f"{case} beside a tenth of it",
-        f"{ratio:.1f} times the time ({large.wall_s:.2f} s); "
-        f"{large.peak_bytes / MB:.0f} MB beside {small.peak_bytes / MB:.0f} MB",
-        "at most 12 times the time",
-        ratio <= 12,
-    )
+from .measure import MB, TACHO, Row, cost, growth, need_packages, simulate
 
 
 def captures(scratch: Path) -> Iterator[Row]:
