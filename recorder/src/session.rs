@@ -113,7 +113,7 @@ impl Session {
             Mode::Launch => {
                 let born_us = clock::now_us();
                 let pid = session.launch(options, &recording.marks)?;
-                Scope::Launched { pid: pid as i32, born_us }
+                Scope::Launched { pid: pid as i32, born_us, helper: None }
             }
         };
         let config = tasks::Config {

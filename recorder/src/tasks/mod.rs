@@ -42,6 +42,8 @@ pub enum Scope {
     Launched {
         pid: Pid,
         born_us: i64,
+        /// A child of the recorder that works for the recorder, and is no part of the target.
+        helper: Option<Pid>,
     },
     Pids(Vec<Pid>),
     /// Every process of this name, whenever it starts.

@@ -16,6 +16,7 @@ pub enum Rule {
     Launched {
         pid: Pid,
         born_us: i64,
+        helper: Option<Pid>,
     },
     /// Each with its start time.
     Pids(Vec<(Pid, i64)>),
@@ -46,7 +47,7 @@ pub struct Matcher {
 impl Rule {
     pub fn new(config: &Config, kernel: &mut dyn Kernel) -> Result<Self> {
         Ok(match &config.scope {
-            &Scope::Launched { pid, born_us } => Rule::Launched { pid, born_us },
+            &Scope::Launched { pid, born_us, helper } => Rule::Launched { pid, born_us, helper },
             Scope::Pids(pids) => {
                 let identify = |&pid| Ok((pid, start_ticks(config, kernel, pid)?));
                 Rule::Pids(pids.iter().map(identify).collect::<Result<_>>()?)
@@ -105,9 +106,12 @@ impl Rule {
             Rule::All => Verdict::Member,
             _ if Some(pid) == recorder => Verdict::Stranger,
             Rule::Cgroup(_) => Verdict::Member,
-            Rule::Launched { pid: command, .. } if Some(stat.parent) == recorder => {
-                let is_command = round.kernel.own_pid(pid) == Some(*command);
-                if is_command { Verdict::Root } else { Verdict::Member }
+            Rule::Launched { pid: command, helper, .. } if Some(stat.parent) == recorder => {
+                match round.kernel.own_pid(pid) {
+                    Some(child) if child == *command => Verdict::Root,
+                    Some(child) if Some(child) == *helper => Verdict::Stranger,
+                    _ => Verdict::Member,
+                }
             }
             Rule::Pids(roots) if roots.contains(&(pid, stat.start_ticks)) => Verdict::Root,
             Rule::Launched { pid: command, .. } if is_folder && pid == *command => Verdict::Root,
