@@ -36,6 +36,9 @@ mod error;
 mod markers;
 mod read;
 mod segment;
+// The two programs share these rules. They are not public API.
+#[doc(hidden)]
+pub mod validity;
 #[cfg_attr(not(feature = "internal-writer"), allow(dead_code, reason = "half of it writes"))]
 mod wire;
 #[cfg(feature = "internal-writer")]

@@ -1,5 +1,7 @@
 //! Figures that several results share, and the precision that results are given to.
 
+use tachograph_schema::validity::ValidValues;
+
 use crate::load::{Entity, Recording, Stats, Track};
 
 /// Six decimals, which is all that a capture knows. Sums of floats have noise beyond that.
@@ -32,6 +34,12 @@ pub fn engine_load(engine: &Entity, over: impl Over) -> Option<Stats> {
     }
     let active = over(engine.track("active")?).filter(|active| active.covered > 0)?.scaled(100.0);
     Some(Stats { min: active.min.min(100.0), max: active.max.min(100.0), ..active })
+}
+
+/// A clock's top frequency, unless the kernel gave a placeholder for it.
+pub fn top_hz(clock: &Entity) -> Option<i64> {
+    let valid = ValidValues::of("clock", b"", "top_hz", "hz")?;
+    clock.attributes.int("top_hz").filter(|&hz| valid.check(hz).is_ok())
 }
 
 /// The share of a task's CPU time that was spent in its own code. As in the kernel, time that

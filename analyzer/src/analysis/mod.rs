@@ -1,5 +1,6 @@
 //! From loaded recordings to plain result structs. Nothing here reads a file or formats one.
 
+mod attributes;
 pub mod bands;
 pub mod compare;
 pub mod figures;
@@ -15,3 +16,4 @@ pub mod summary;
 pub mod timeline;
 pub mod trends;
 pub mod usage;
+mod zones;

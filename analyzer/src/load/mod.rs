@@ -23,6 +23,7 @@ mod stats;
 mod store;
 mod track;
 mod unit;
+mod validate;
 mod window;
 
 pub use anchors::Anchor;

@@ -7,10 +7,10 @@ use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
 use super::markers::holds_markers;
 use super::pieces::{self, Count, Rows};
 use super::unit::Scale;
+use super::validate::{self, InvalidSteps, Step};
 use super::{Entity, Gap, Micros, Piece, Recording, Span, Stats, Track, Unit, Window, derive};
 
 const LOST: &str = "samples were lost";
-const INVALID_LOAD: &str = "the driver gave an impossible load";
 
 /// What comes before a segment.
 pub enum Before {
@@ -27,7 +27,7 @@ pub fn main_group(segment: &Segment) -> Option<usize> {
 }
 
 /// `span` is the time that the segment covers.
-pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> Recording {
+pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) -> Recording {
     let start_us = segment.start_us;
     let rows = all_rows(&segment, span);
     let mut entities = entities(&segment, span, window);
@@ -36,7 +36,10 @@ pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> R
         Before::Loss(last_read) => Some(last_read.as_deref().map(final_counts).unwrap_or_default()),
     };
     let ticks_hz = segment.metadata.int("clock_ticks_hz");
-    let mut invalid_loads = 0;
+    let invalid_loads = validate::gauges(&mut segment, &rows, window);
+    let during_loss =
+        |series: &Series| step_during_loss(series, &rows[series.group], counts_before.as_ref()?);
+    let invalid_steps = InvalidSteps::find(&segment, &rows, during_loss);
 
     for series in &segment.series {
         let Some(entity) = entities.get_mut(&series.entity) else { continue };
@@ -44,32 +47,32 @@ pub fn slice(segment: Segment, span: Span, before: Before, window: &Window) -> R
         let ended = entity.ended.then_some(entity.life.to);
         let (unit, scale) = Unit::of(&series.unit, ticks_hz);
         let mut track = Track::new(&series.metric, unit, series.kind);
-        let is_npu_load = entity.kind == "npu_core" && series.metric == "load";
-        let mut emit = |piece: Piece| {
-            if is_npu_load && !is_valid_load(piece.stats.max) {
-                track.gaps.push(Gap { span: piece.span, reason: INVALID_LOAD.into() });
-            } else if let Some(piece) = piece.within(window) {
+        let mut push = |piece: Piece| {
+            if let Some(piece) = piece.within(window) {
                 track.push(piece, 0);
             }
         };
         match series.kind {
-            SeriesKind::Gauge => pieces::of_gauge(series, rows, scale, ended, emit),
+            SeriesKind::Gauge => pieces::of_gauge(series, rows, scale, ended, push),
             SeriesKind::Counter => {
-                let counts = counts_before.as_ref();
-                let lost = counts.and_then(|counts| rise_during_loss(series, rows, scale, counts));
-                if let Some(lost) = lost {
-                    emit(lost);
+                let invalid = invalid_steps.of(series);
+                let mut emit = |piece| match invalid {
+                    Some(invalid) => validate::emit_valid_parts(piece, invalid, &mut push),
+                    None => push(piece),
+                };
+                let lost = during_loss(series);
+                if let Some(Step { span, increase }) = lost {
+                    let stats = Stats::rise(scale.apply(increase.max(0)), span.length());
+                    emit(Piece { span, stats });
                 }
                 pieces::of_counter(series, rows, scale, ended, emit);
                 track.gaps.extend(lost.map(|lost| Gap { span: lost.span, reason: LOST.into() }));
+                track.gaps.extend(invalid.into_iter().flat_map(validate::step_gaps));
             }
         }
         track.gaps.extend(pieces::gaps(series, rows));
         track.gaps.retain(|gap| window.touches(gap.span));
-        if is_npu_load {
-            track.gaps.sort_by_key(|gap| gap.span.from);
-            invalid_loads += count_invalid_loads(series, rows, window);
-        }
+        track.gaps.sort_by_key(|gap| gap.span.from);
         if matches!(series.metric.as_str(), "peak_rss" | "reaped_peak_rss") {
             add_rss_marks(entity, series, rows, scale, window);
         }
@@ -143,30 +146,12 @@ fn final_counts(segment: &Segment) -> Counts<'_> {
 }
 
 /// From where a counter stood `before` the loss to what this segment restates.
-fn rise_during_loss(series: &Series, rows: &Rows, scale: Scale, before: &Counts) -> Option<Piece> {
+fn step_during_loss(series: &Series, rows: &Rows, before: &Counts) -> Option<Step> {
     let start = Count { time: rows.since_start(series.baseline?.time_us), counted: 0 };
     let before = before.get(&(series.entity, series.metric.as_str())).unwrap_or(&start);
-    Some(before.rise_to(Count::carried(series, rows)?, scale))
-}
-
-/// Some NPU drivers print loads such as 429496% after a hung job.
-fn is_valid_load(percent: f64) -> bool {
-    (0.0..=100.0).contains(&percent)
-}
-
-fn count_invalid_loads(series: &Series, rows: &Rows, window: &Window) -> usize {
-    let mut load = series.latest.filter(|_| series.gap.is_none()).map(|latest| latest.value);
-    let mut points = series.points.iter().peekable();
-    let is_invalid = |&(row, &time): &(usize, &Micros)| {
-        if let Some(point) = points.next_if(|point| point.row == row) {
-            load = match point.change {
-                Change::Value(load) | Change::Reset(load) => Some(load),
-                Change::Gap(_) => None,
-            };
-        }
-        load.is_some_and(|load| !is_valid_load(load as f64)) && window.contains(time)
-    };
-    rows.times.iter().enumerate().filter(is_invalid).count()
+    let after = Count::carried(series, rows)?;
+    let increase = after.counted.saturating_sub(before.counted);
+    Some(Step { span: Span::new(before.time, after.time), increase })
 }
 
 fn add_rss_marks(entity: &mut Entity, series: &Series, rows: &Rows, scale: Scale, window: &Window) {

@@ -59,6 +59,7 @@ impl Unit {
             "centipercent" => (Unit::Percent, 1.0, 100.0),
             "microwatts" => (Unit::Watts, 1.0, 1e6),
             "millivolts" => (Unit::Volts, 1.0, 1e3),
+            "microvolts" => (Unit::Volts, 1.0, 1e6),
             "milliamps" => (Unit::Amperes, 1.0, 1e3),
             "count" | "" => (Unit::Count, 1.0, 1.0),
             "hundredths" => (Unit::Count, 1.0, 100.0),

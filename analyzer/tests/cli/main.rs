@@ -9,6 +9,7 @@ mod findings;
 mod follow;
 mod harness;
 mod heap;
+mod invalid_readings;
 mod marked_programs;
 mod memory;
 mod model;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::evidence::Steps;
 use super::wording::duration;
 use super::{Kind, memory_growth, throttled};
+use crate::analysis::zones::{Zone, zones};
 use crate::load::{Micros, Recording};
 
 /// For each kind that could not have been found, why not, in words that follow the run's name.
@@ -26,7 +27,7 @@ fn lacking(kind: Kind, recording: &Recording) -> Option<&'static str> {
     };
     Some(match kind {
         Kind::Killed | Kind::CpuBound | Kind::LittleCore if !has_processes => "processes",
-        Kind::Throttled if !read("thermal", "temperature") => "temperatures",
+        Kind::Throttled if !zones(recording).iter().any(Zone::measures_heat) => "temperatures",
         Kind::Throttled if !read("clock", "cap") && !read("cooling", "state") => {
             "caps of clocks or cooling devices"
         }

@@ -5,9 +5,10 @@ use std::cell::LazyCell;
 use super::evidence::{BusyThread, Heat, Npu, Steps, busy_threads, mean, when};
 use super::wording::{duration, list, name};
 use super::{Finding, Kind};
-use crate::analysis::figures::core_load;
+use crate::analysis::attributes::{npu_driver, usual_text};
+use crate::analysis::figures::{core_load, top_hz};
 use crate::analysis::names::{clock_label, cpus_of, named};
-use crate::load::{Described, Entity, Recording, Span, Track, Window, seconds};
+use crate::load::{Entity, Recording, Span, Track, Window, seconds};
 use crate::words::units::{celsius, hertz};
 
 /// Of the top clock.
@@ -37,10 +38,10 @@ struct Cpus<'a> {
 pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding> {
     let npu = Npu::new(recording);
     let cpus = LazyCell::new(|| Cpus::new(recording, steps));
-    let is_board = recording.metadata.bytes("board").is_some() || recording.is_simulated();
+    let is_board = is_board(recording);
     let slow = |(key, clock)| {
         let clock: &Entity = clock;
-        let top_hz = clock.attributes.int("top_hz")? as f64;
+        let top_hz = top_hz(clock)? as f64;
         let is_below = |metric, share: f64, step| {
             mean(clock, metric, step).is_some_and(|hz| hz > 0.0 && hz <= share * top_hz)
         };
@@ -67,7 +68,8 @@ pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding
     let length = steps.length(&worst.time);
     let peak_c = heat.peak(&worst.time).map(|(_, peak)| peak);
     let cap_hz = worst.clock.track("cap").and_then(|cap| Some(cap.within(&worst.time)?.mean()));
-    let (cause, advice) = worst.cause(cap_hz);
+    let governor = usual_text(recording, worst.clock, "governor", &worst.time);
+    let (cause, advice) = worst.cause(cap_hz, governor);
     let mut text = format!(
         "{} was busy at only {} of {} for {}, {}: {cause}.",
         worst.label(),
@@ -90,6 +92,17 @@ pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding
         .with("cap_hz", cap_hz.map(f64::round))
         .with("peak_c", peak_c);
     Some(finding)
+}
+
+/// Whether the machine is a board rather than a PC. A container hides the device tree, which
+/// names the board, so an NPU's driver, load, clock or powered time counts as well.
+fn is_board(recording: &Recording) -> bool {
+    recording.metadata.bytes("board").is_some()
+        || recording.is_simulated()
+        || npu_driver(recording).is_some()
+        || recording.the("npu_core").is_some()
+        || recording.all("clock").any(|clock| clock.attributes.bytes("class") == Some(b"npu"))
+        || recording.all("engine").any(|engine| engine.name().starts_with("npu"))
 }
 
 impl<'a> Cpus<'a> {
@@ -125,13 +138,12 @@ impl Slow<'_> {
     }
 
     /// Why it was slow, and what to do about it.
-    fn cause(&self, cap_hz: Option<f64>) -> (String, String) {
+    fn cause(&self, cap_hz: Option<f64>, governor: Option<String>) -> (String, String) {
         let (folder, prefix) = match self.clock.attributes.bytes("class") {
             Some(b"cpu") => ("/sys/devices/system/cpu/cpufreq", "scaling_"),
             _ => ("/sys/class/devfreq", ""),
         };
         let file = |file| format!("{folder}/{}/{prefix}{file}", name(&self.key));
-        let governor = self.clock.attributes.text("governor");
         let set_governor = format!("Write performance to {}.", file("governor"));
         match (cap_hz.filter(|&cap| cap <= LOW * self.top_hz), governor.as_deref()) {
             (Some(cap), _) => (

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::evidence::{Heat, Throughput, when};
 use super::wording::{duration, list, name};
 use super::{Finding, Kind};
+use crate::analysis::figures::top_hz;
 use crate::analysis::names::{clock_label, named};
 use crate::load::{Entity, Micros, Recording, Window, seconds};
 use crate::words::units::{celsius, figures, hertz, percent};
@@ -72,7 +73,7 @@ impl Capped {
         let cap = clock.track("cap")?;
         let highest = cap.stats()?.max;
         // A cap that was there before the heat is the user's.
-        let top = clock.attributes.int("top_hz").map(|top| top as f64);
+        let top = top_hz(clock).map(|top| top as f64);
         let top = top.filter(|top| !heat.began_cool && highest < DOWN_ALL_ALONG * top);
         let free_hz = top.unwrap_or(highest);
         let time = when(cap, |cap| cap.min < 0.99 * free_hz).intersect(&heat.hot);
@@ -111,7 +112,9 @@ fn braking(device: &Entity, heat: &Heat) -> Option<(String, Window)> {
     let kind = device.name();
     let state = device.track("state").filter(|_| BRAKES.iter().any(|word| kind.contains(word)))?;
     // Older kernels show a user's cap as a state, so one that was there while cool is no sign.
-    let resting = if heat.began_cool { state.stats()?.min.max(0.0) } else { 0.0 };
+    // An idle `intel_powerclamp` has no valid state at all, and so rests at zero.
+    let was_read_cool = when(state, |_| true).without(&heat.hot).length() > 0;
+    let resting = if heat.began_cool && was_read_cool { state.stats()?.min } else { 0.0 };
     let time = when(state, |state| state.max > resting).intersect(&heat.hot);
     (time.length() > 0).then_some((kind, time))
 }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::analysis::figures::{Over, engine_load, tidy, whole};
+use crate::analysis::figures::{Over, engine_load, tidy, top_hz, whole};
 use crate::analysis::names::{by_index, each};
 use crate::load::{Entity, Recording, Stats, Track, Unit};
 
@@ -105,7 +105,7 @@ impl Clock {
             mean_hz: frequency.map(|hz| whole(hz.mean())),
             max_hz: frequency.map(|hz| whole(hz.max)),
             min_cap_hz: clock.track("cap").and_then(over).map(|cap| whole(cap.min)),
-            top_hz: clock.attributes.int("top_hz"),
+            top_hz: top_hz(clock),
         }
     }
 }

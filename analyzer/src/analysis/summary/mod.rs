@@ -2,6 +2,7 @@
 
 pub mod board;
 pub mod groups;
+mod ignored;
 pub mod phases;
 pub mod run;
 pub mod system;
@@ -52,7 +53,10 @@ impl Summary {
             phases: phases::phases(recording),
             markers: phases::Markers::new(recording),
             findings: findings(recording, &capture.losses),
-            missing: run::missing(recording),
+            missing: run::missing(recording)
+                .into_iter()
+                .chain(ignored::readings(recording))
+                .collect(),
             recorder: run::Recorder::new(recording),
         }
     }

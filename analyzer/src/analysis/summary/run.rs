@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::analysis::attributes::{final_text, npu_driver};
 use crate::analysis::figures::{tidy, whole};
 use crate::analysis::names::named;
 use crate::load::{self, Anchor, Described, Recording, seconds};
@@ -85,9 +86,9 @@ impl Host {
             soc: text("soc"),
             kernel: text("kernel"),
             arch: text("arch"),
-            npu_driver: text("npu_driver"),
+            npu_driver: npu_driver(recording),
             governors: clocks
-                .filter_map(|(name, clock)| Some((name, clock.attributes.text("governor")?)))
+                .filter_map(|(name, clock)| Some((name, final_text(recording, clock, "governor")?)))
                 .collect(),
         }
     }

@@ -1,10 +1,10 @@
 //! `throttled` and `clock_low`, which only the temperature tells apart.
 
-use tachograph_schema::{Marker, MarkerBatch, Stamp, Verb};
+use tachograph_schema::{Attributes, Marker, MarkerBatch, Stamp, Verb};
 
 use super::board::Board;
 use super::{findings_in, none, only, sole};
-use crate::harness::assert_near;
+use crate::harness::{Scratch, assert_near};
 use crate::scripted::{START_US, Script, about};
 
 /// Hot from 6 s, with the NPU a fifth down and the big core a third.
@@ -183,4 +183,78 @@ fn half_a_minute_counts_however_long_the_run() {
     sole(findings_in(brief.into(), &["--from=90", "--to=130"]), "clock_low", &["20.0 s"]);
     let npu_mhz = |t| if (100.0..135.0).contains(&t) { 300.0 } else { 1000.0 };
     only(Board { npu_mhz, ..long }, "clock_low", &["35.0 s"]);
+}
+
+/// The user caps the idle big core at 6 s, on a cool board that has one more zone.
+fn capped_beside(zone: Attributes, celsius: fn(f64) -> f64) -> Script {
+    let mut script =
+        Script::from(Board { big_cap_mhz: overheating().big_cap_mhz, ..Board::healthy() });
+    script.add("thermal", zone).gauge("temperature", "millicelsius", move |t| 1e3 * celsius(t));
+    script
+}
+
+#[test]
+fn a_zone_that_is_stuck_or_disabled_is_named_and_makes_no_heat() {
+    let rising = overheating().celsius;
+    for (zone, celsius, reason) in [
+        (about!(name = "PMIC-Die"), (|_| 100.0) as fn(f64) -> f64, "placeholder"),
+        (about!(name = "wifi"), |_| 105.0, "stuck at 105.0 °C"),
+        (about!(name = "gpu", mode = "disabled"), rising, "is disabled"),
+        (about!(name = "gpu"), |_| 2147483.647, "impossible"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write("run.tacho", capped_beside(zone, celsius).bytes());
+        let summary = scratch.summary("run.tacho", &[]);
+        assert_eq!(summary["findings"], serde_json::json!([]));
+        assert!(summary["missing"][0]["reason"].as_str().unwrap().contains(reason), "{summary}");
+    }
+    let passive = about!(name = "wifi").with("trip.0.type", "passive");
+    only(capped_beside(passive.with("trip.0.millicelsius", 100_000), |_| 105.0), "throttled", &[]);
+    only(capped_beside(about!(name = "gpu"), |_| 105.0), "throttled", &["gpu"]);
+    only(capped_beside(about!(name = "wifi"), |_| 84.0), "throttled", &["wifi"]);
+    only(capped_beside(about!(name = "wifi", mode = "enabled"), rising), "throttled", &["wifi"]);
+    only(capped_beside(about!(name = "PMIC-Die"), |_| 120.0), "throttled", &["PMIC-Die"]);
+}
+
+#[test]
+fn throttling_cannot_be_ruled_out_by_disabled_zones_alone() {
+    let mut script = Script::new(5.0);
+    let zone = script.add("thermal", about!(name = "soc", mode = "disabled"));
+    zone.gauge("temperature", "millicelsius", |_| 4e4);
+    script.add("clock", about!(name = "policy0")).gauge("cap", "khz", |_| 1e6);
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", script.bytes());
+    let run = scratch.tacho(&["check", "run.tacho", "--forbid", "throttled"]);
+    assert!(run.stdout.contains("has no temperatures"), "{run:?}");
+}
+
+#[test]
+fn a_cooling_device_that_has_no_state_while_idle_still_counts() {
+    let cooling: (_, fn(f64) -> f64) = ("intel_powerclamp", |t| if t < 6.0 { -1.0 } else { 25.0 });
+    only(Board { celsius: overheating().celsius, cooling, ..Board::healthy() }, "throttled", &[]);
+}
+
+#[test]
+fn an_npu_marks_a_board_whose_device_tree_is_hidden() {
+    // The busy core is at 60% of its top clock, which is low only where the top is no boost.
+    let machine = |metadata: Attributes, sign: Option<(&'static str, Attributes)>| {
+        let mut script = Script::new(5.0);
+        script.metadata = metadata;
+        script.add("cpu", about!(index = 0)).counter("busy", "us", |t| 1e6 * t);
+        let clock = about!(name = "policy0", class = "cpu", cpus = "0", top_hz = 2_000_000_000);
+        script.add("clock", clock).gauge("frequency", "khz", |_| 1.2e6);
+        if let Some((kind, about)) = sign {
+            script.add(kind, about);
+        }
+        script
+    };
+    none(machine(about!(), None));
+    only(machine(about!(npu_driver = "0.9.8"), None), "clock_low", &["1200 MHz"]);
+    for sign in [
+        ("clock", about!(name = "fdab0000.npu", class = "npu")),
+        ("npu_core", about!(index = 0)),
+        ("engine", about!(name = "npu0-powered")),
+    ] {
+        only(machine(about!(), Some(sign)), "clock_low", &["1200 MHz"]);
+    }
 }

@@ -1,0 +1,55 @@
+//! Names the sources that were read, but whose readings were left out or not believed.
+
+use indexmap::IndexSet;
+
+use super::run::Missing;
+use crate::analysis::names::named;
+use crate::analysis::zones::zones;
+use crate::load::{Gap, Recording};
+use crate::words::units::celsius;
+
+pub fn readings(recording: &Recording) -> IndexSet<Missing> {
+    invalid(recording).into_iter().chain(ignored_zones(recording)).collect()
+}
+
+fn invalid(recording: &Recording) -> Vec<Missing> {
+    // A gap that only borders on the window took nothing from it.
+    let matters = |gap: &&Gap| {
+        gap.is_invalid_reading()
+            && (gap.span.length() == 0 || recording.window.overlap(gap.span) > 0)
+    };
+    let entities = recording.entities.values();
+    let affected =
+        entities.filter(|it| it.tracks.iter().flat_map(|t| &t.gaps).any(|g| matters(&g)));
+    let kinds: IndexSet<&str> = affected.map(|entity| entity.kind.as_str()).collect();
+    let mut missing = Vec::new();
+    for (key, entity) in kinds.into_iter().flat_map(|kind| named(recording, kind)) {
+        for track in &entity.tracks {
+            let source = match (entity.kind.as_str(), &*track.metric) {
+                ("cpu", _) => format!("{key} load"),
+                ("sensor", _) => format!("sensor {key}"),
+                ("system", metric) => metric.replace('_', " "),
+                (_, metric) => format!("{key} {metric}"),
+            };
+            let reasons: IndexSet<&str> =
+                track.gaps.iter().filter(matters).map(|gap| &*gap.reason).collect();
+            let entry = |reason: &str| Missing { source: source.clone(), reason: reason.into() };
+            missing.extend(reasons.into_iter().map(entry));
+        }
+    }
+    missing
+}
+
+fn ignored_zones(recording: &Recording) -> impl Iterator<Item = Missing> {
+    // A zone that was never read is listed already.
+    let read = zones(recording).into_iter().filter(|it| it.entity.stats("temperature").is_some());
+    read.filter_map(|zone| {
+        let state = match zone.stuck_at_c {
+            _ if !zone.disabled.spans().is_empty() => "is disabled".to_owned(),
+            Some(stuck_at) => format!("looks stuck at {}", celsius(stuck_at)),
+            None => return None,
+        };
+        let reason = format!("the zone {state}, so findings ignore it");
+        Some(Missing { source: format!("{} temperature", zone.key), reason })
+    })
+}

@@ -1,0 +1,169 @@
+//! Leaves out readings that cannot be true, by the rules in the schema's `validity` module.
+//!
+//! Every decision uses a segment's raw readings alone, so it is the same for any window.
+
+use std::collections::HashMap;
+
+use tachograph_schema::validity::{Invalid, MaxRate, ValidValues};
+use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
+
+use super::pieces::Rows;
+use super::{Gap, Micros, Piece, Span, Window};
+
+/// Some NPU drivers print loads such as 429496% after a hung job.
+const INVALID_NPU_LOAD: &str = "the driver gave an impossible load";
+const OUT_OF_RANGE: &str = "the sensor gave an impossible value";
+const PLACEHOLDER: &str = "the sensor gave a placeholder instead of a measurement";
+const INVALID_STEP: &str = "a counter stepped by an impossible amount";
+
+impl Gap {
+    /// Whether a reading was taken here but left out. NPU loads have a count of their own.
+    pub fn is_invalid_reading(&self) -> bool {
+        [OUT_OF_RANGE, PLACEHOLDER, INVALID_STEP].contains(&&*self.reason)
+    }
+}
+
+/// Corrects what earlier recorders stored wrongly, and turns each invalid value of a gauge into a
+/// gap. Returns the number of NPU load readings in the window that it left out.
+pub fn gauges(segment: &mut Segment, rows: &[Rows], window: &Window) -> usize {
+    let entities: HashMap<_, _> = segment.entities.iter().map(|it| (it.id, it)).collect();
+    let mut invalid_npu_loads = 0;
+    for series in segment.series.iter_mut().filter(|it| it.kind == SeriesKind::Gauge) {
+        let Some(entity) = entities.get(&series.entity) else { continue };
+        let name = entity.attributes.bytes("name").unwrap_or_default();
+        if entity.kind == "sensor" && series.unit == "millivolts" && is_ina3221_shunt(name) {
+            series.unit = "microvolts".to_owned();
+        }
+        let Some(valid) = ValidValues::of(&entity.kind, name, &series.metric, &series.unit) else {
+            continue;
+        };
+        let is_npu_load = entity.kind == "npu_core";
+        if is_npu_load {
+            invalid_npu_loads += count_invalid(series, &valid, &rows[series.group], window);
+        }
+        replace_with_gaps(series, |value| match valid.check(value).err()? {
+            _ if is_npu_load => Some(INVALID_NPU_LOAD),
+            Invalid::OutOfRange => Some(OUT_OF_RANGE),
+            Invalid::Placeholder => Some(PLACEHOLDER),
+        });
+    }
+    invalid_npu_loads
+}
+
+/// Channels 4 to 7 of this meter are in microvolts, but some captures label them as millivolts.
+fn is_ina3221_shunt(name: &[u8]) -> bool {
+    name.starts_with(b"ina3221-") && matches!(name, [.., b'-', b'i', b'n', b'4'..=b'7'])
+}
+
+fn replace_with_gaps(series: &mut Series, why_invalid: impl Fn(i64) -> Option<&'static str>) {
+    let mut open = None;
+    if series.gap.is_none() {
+        open = series.latest.and_then(|latest| why_invalid(latest.value));
+        series.gap = open.map(Into::into);
+    }
+    series.points.retain_mut(|point| {
+        let reason = value_of(&point.change).and_then(&why_invalid);
+        let before = std::mem::replace(&mut open, reason);
+        if let Some(reason) = reason {
+            point.change = Change::Gap(reason.into());
+        }
+        // Several invalid values in a row make one gap.
+        reason.is_none() || reason != before
+    });
+}
+
+fn count_invalid(series: &Series, valid: &ValidValues, rows: &Rows, window: &Window) -> usize {
+    let mut value = series.latest.filter(|_| series.gap.is_none()).map(|latest| latest.value);
+    let mut points = series.points.iter().peekable();
+    let is_invalid = |&(row, &time): &(usize, &Micros)| {
+        if let Some(point) = points.next_if(|point| point.row == row) {
+            value = value_of(&point.change);
+        }
+        value.is_some_and(|value| valid.check(value).is_err()) && window.contains(time)
+    };
+    rows.times.iter().enumerate().filter(is_invalid).count()
+}
+
+fn value_of(change: &Change) -> Option<i64> {
+    match *change {
+        Change::Value(value) | Change::Reset(value) => Some(value),
+        Change::Gap(_) => None,
+    }
+}
+
+/// The times at which the counters of a segment stepped by an impossible amount.
+///
+/// A core's load is a ratio of its counters, so a step that is invalid in one of them is left out
+/// of all of them. Other counters are judged separately.
+pub struct InvalidSteps<'a>(HashMap<(EntityId, Option<&'a str>), Window>);
+
+/// A counter's change between two readings, in its stored unit.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub span: Span,
+    pub increase: i64,
+}
+
+impl<'a> InvalidSteps<'a> {
+    /// `during_loss` gives a counter's step across the segments that were lost before this one.
+    pub fn find(
+        segment: &'a Segment,
+        rows: &[Rows],
+        during_loss: impl Fn(&Series) -> Option<Step>,
+    ) -> Self {
+        let kinds: HashMap<_, _> = segment.entities.iter().map(|it| (it.id, &it.kind)).collect();
+        let mut found = HashMap::<_, Vec<Span>>::new();
+        for series in segment.series.iter().filter(|it| it.kind == SeriesKind::Counter) {
+            let Some(&kind) = kinds.get(&series.entity) else { continue };
+            let Some(rate) = MaxRate::of(kind, &series.metric, &series.unit) else { continue };
+            let is_core = kind == "cpu";
+            // Another counter that falls has wrapped or restarted, which is no fault.
+            let is_invalid = |step: &Step| {
+                !rate.allows(step.increase, step.span.length()) || (is_core && step.increase < 0)
+            };
+            let steps = during_loss(series).into_iter().chain(steps(series, &rows[series.group]));
+            for step in steps.filter(is_invalid) {
+                let metric = (!is_core).then_some(series.metric.as_str());
+                found.entry((series.entity, metric)).or_default().push(step.span);
+            }
+        }
+        InvalidSteps(found.into_iter().map(|(key, spans)| (key, Window::new(spans))).collect())
+    }
+
+    /// The time to leave out of a counter, if there is any.
+    pub fn of(&self, series: &'a Series) -> Option<&Window> {
+        let of_core = self.0.get(&(series.entity, None));
+        of_core.or_else(|| self.0.get(&(series.entity, Some(series.metric.as_str()))))
+    }
+}
+
+/// Every change of a counter, except a reset after a gap: that time is already left out.
+fn steps(series: &Series, rows: &Rows) -> impl Iterator<Item = Step> {
+    let mut last = series.latest.map(|latest| (rows.since_start(latest.time_us), latest.value));
+    let mut is_read = series.gap.is_none();
+    series.points.iter().filter_map(move |point| {
+        let value = value_of(&point.change);
+        let was_read = std::mem::replace(&mut is_read, value.is_some());
+        if was_read && let Some((time, _)) = &mut last {
+            *time = rows.before(point.row).max(*time);
+        }
+        let (now, value) = (rows.times[point.row], value?);
+        let (since, before) = last.replace((now, value))?;
+        let step = Step { span: Span::new(since, now), increase: value.saturating_sub(before) };
+        (was_read || matches!(point.change, Change::Value(_))).then_some(step)
+    })
+}
+
+/// Emits the parts of a counter's piece that lie outside its `invalid` steps.
+pub fn emit_valid_parts(piece: Piece, invalid: &Window, mut emit: impl FnMut(Piece)) {
+    if piece.span.length() == 0 && !invalid.touches(piece.span) {
+        return emit(piece);
+    }
+    for &span in Window::from(piece.span).without(invalid).spans() {
+        piece.within(&span.into()).into_iter().for_each(&mut emit);
+    }
+}
+
+pub fn step_gaps(invalid: &Window) -> impl Iterator<Item = Gap> {
+    invalid.spans().iter().map(|&span| Gap { span, reason: INVALID_STEP.into() })
+}
