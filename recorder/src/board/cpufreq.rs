@@ -19,21 +19,21 @@ fn find(config: &Config) -> Found {
     Ok(policies.iter().flat_map(|(number, folder)| sensors(*number, folder)).collect())
 }
 
-fn sensors(number: i64, folder: &Path) -> [Sensor; 2] {
+fn sensors(number: i64, folder: &Path) -> Vec<Sensor> {
     let mut about = Attributes::new().with("class", "cpu");
     if let Some(cpus) = text_in(folder.join("related_cpus")) {
         about.set("cpus", &*cpus);
-    }
-    if let Some(governor) = text_in(folder.join("scaling_governor")) {
-        about.set("governor", &*governor);
     }
     if let Some(top_khz) = number_in(folder.join("cpuinfo_max_freq")) {
         about.set("top_hz", top_khz.saturating_mul(1000));
     }
     let name = format!("policy{number}");
     let clock = Subject::named("clock", name.as_bytes()).about(&about).shared();
-    [("frequency", "scaling_cur_freq"), ("cap", "scaling_max_freq")].map(|(metric, file)| {
-        let series = (clock, Metric::gauge(metric, "khz"));
-        Sensor::single(format!("{name} {metric}"), folder.join(file), series, integer)
-    })
+    let sensors =
+        [("frequency", "scaling_cur_freq"), ("cap", "scaling_max_freq")].map(|(metric, file)| {
+            let series = (clock, Metric::gauge(metric, "khz"));
+            Sensor::single(format!("{name} {metric}"), folder.join(file), series, integer)
+        });
+    let governor = Sensor::attribute(&name, folder.join("scaling_governor"), clock, "governor");
+    sensors.into_iter().chain(governor).collect()
 }

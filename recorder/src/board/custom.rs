@@ -18,7 +18,7 @@ const HARMFUL: [(&str, &str); 7] = [
 ];
 
 /// The units of `docs/metrics.md` that a name can end in, as in `rail:microwatts`.
-const UNITS: [&str; 13] = [
+const UNITS: [&str; 14] = [
     "count",
     "hundredths",
     "percent",
@@ -30,6 +30,7 @@ const UNITS: [&str; 13] = [
     "millicelsius",
     "microwatts",
     "millivolts",
+    "microvolts",
     "milliamps",
     "rpm",
 ];

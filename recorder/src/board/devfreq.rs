@@ -26,20 +26,19 @@ fn find(config: &Config) -> Found {
     Ok(devices(config).flat_map(sensors).collect())
 }
 
-fn sensors(Device { name, class, folder }: Device) -> [Sensor; 2] {
+fn sensors(Device { name, class, folder }: Device) -> Vec<Sensor> {
     let mut about = Attributes::new().with("class", class);
-    if let Some(governor) = text_in(folder.join("governor")) {
-        about.set("governor", &*governor);
-    }
     let steps = text_in(folder.join("available_frequencies")).unwrap_or_default();
     if let Some(top_hz) = words(&steps).filter_map(integer).max() {
         about.set("top_hz", top_hz);
     }
     let clock = Subject::named("clock", name.as_bytes()).about(&about).shared();
-    [("frequency", "cur_freq"), ("cap", "max_freq")].map(|(metric, file)| {
+    let sensors = [("frequency", "cur_freq"), ("cap", "max_freq")].map(|(metric, file)| {
         let series = (clock, Metric::gauge(metric, "hz"));
         Sensor::single(format!("{name} {metric}"), folder.join(file), series, integer)
-    })
+    });
+    let governor = Sensor::attribute(&name, folder.join("governor"), clock, "governor");
+    sensors.into_iter().chain(governor).collect()
 }
 
 /// Addresses differ from chip to chip, so only what follows them counts.

@@ -13,7 +13,8 @@ pub const DDR: Family = Family::optional("DDR load", find_ddr);
 
 fn find_gpu(config: &Config) -> Found {
     let path = load_file(config, "gpu").filter(|path| path.exists());
-    Ok(Vec::from_iter(path.map(|path| sensor(GPU.name, "gpu", path))))
+    let path = path.ok_or("no GPU has a devfreq load file, which only vendor kernels add")?;
+    Ok(vec![sensor(GPU.name, "gpu", path)])
 }
 
 fn find_ddr(config: &Config) -> Found {

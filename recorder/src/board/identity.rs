@@ -31,7 +31,7 @@ fn device_tree(sysroot: &Path, property: &str) -> Option<Vec<u8>> {
     roots.into_iter().find_map(|root| text_in(sysroot.join(root).join(property)))
 }
 
-fn npu_driver(sysroot: &Path) -> Option<Vec<u8>> {
+pub fn npu_driver(sysroot: &Path) -> Option<Vec<u8>> {
     let paths =
         ["sys/module/rknpu/version", "proc/rknpu/version", "sys/kernel/debug/rknpu/version"];
     let text = paths.into_iter().find_map(|path| text_in(sysroot.join(path)))?;

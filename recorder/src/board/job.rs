@@ -91,7 +91,7 @@ impl Job {
 
     pub fn status(&self) -> Option<Status> {
         match &self.work {
-            Work::Read(sensor) => Some(sensor.status()),
+            Work::Read(sensor) => Some(sensor.status()).filter(|_| !sensor.is_attribute),
             Work::Search(_, health) => health.reason().map(|_| health.status()),
         }
     }

@@ -43,10 +43,10 @@ fn place<'a>(
         }
     }
     let Some(job) = namesake else { return Some(found) };
-    if let (Work::Read(known), None) = (&mut job.work, job.started_us)
-        && !known.file.is_same(&found.file)
-    {
-        known.file = found.file;
+    let Work::Read(known) = &mut job.work else { return None };
+    let file = known.update_from(found);
+    if job.started_us.is_none() && !known.file.is_same(&file) {
+        known.file = file;
         job.due_us = now_us;
     }
     None

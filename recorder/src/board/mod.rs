@@ -32,7 +32,7 @@ use self::family::{Family, Group};
 pub use self::identity::identity;
 use self::job::Job;
 use self::readers::Readers;
-pub use self::thermal::hottest_millicelsius;
+pub use self::thermal::{TEMPERATURE, Zone, zones};
 use crate::sensor::{Ledger, Status};
 use crate::source::Source;
 

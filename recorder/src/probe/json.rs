@@ -31,5 +31,6 @@ fn source(section: &str, status: &Status) -> Value {
         "path": status.path.as_ref().map(|path| path.to_string_lossy()),
         "values": values.collect::<Vec<_>>(),
         "missing": status.missing,
+        "note": status.note,
     })
 }

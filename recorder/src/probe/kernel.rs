@@ -21,6 +21,7 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
         ]);
     }
     let status = |(source, path, remedy): (&str, std::path::PathBuf, &str)| Status {
+        note: None,
         source: source.to_owned(),
         missing: (!path.exists()).then(|| remedy.to_owned()),
         path: Some(path),
@@ -41,6 +42,7 @@ fn cgroups(mount: &Path) -> Vec<Status> {
     let lists = [mount, &mount.join("unified")].map(|folder| folder.join("cgroup.controllers"));
     let found = lists.iter().find(|list| list.exists());
     let status = |source: &str, missing: Option<&str>| Status {
+        note: None,
         source: source.to_owned(),
         path: Some(found.unwrap_or(&lists[0]).clone()),
         missing: missing.map(str::to_owned),

@@ -46,16 +46,16 @@ fn row(label: &str, text: &str) -> (String, String) {
 }
 
 fn describe(status: &Status) -> Vec<String> {
-    match (&status.missing, &status.values[..]) {
-        (Some(reason), _) => vec![format!("MISSING: {reason}")],
-        (None, []) => vec!["available".to_owned()],
-        (None, [only]) if status.source.contains(&only.name) || only.name == "system" => {
+    let mut lines = match &status.values[..] {
+        [] if status.missing.is_none() => vec!["available".to_owned()],
+        [only] if status.source.contains(&only.name) || only.name == "system" => {
             vec![quantity(only)]
         }
-        (None, values) => {
-            wrap(values.iter().map(|value| format!("{} {}", label(value), quantity(value))))
-        }
-    }
+        values => wrap(values.iter().map(|value| format!("{} {}", label(value), quantity(value)))),
+    };
+    lines.extend(status.missing.iter().map(|reason| format!("MISSING: {reason}")));
+    lines.extend(status.note.map(str::to_owned));
+    lines
 }
 
 fn label(value: &Value) -> String {
@@ -91,6 +91,7 @@ fn quantity(value: &Value) -> String {
         "centipercent" => (100, 2, "%"),
         "microwatts" => (1_000_000, 2, " W"),
         "millivolts" => (1000, 2, " V"),
+        "microvolts" => (1000, 2, " mV"),
         "milliamps" => (1000, 2, " A"),
         "hundredths" => (100, 2, ""),
         "count" => (1, 0, ""),

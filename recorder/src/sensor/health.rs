@@ -64,7 +64,7 @@ impl Health {
 
     pub fn status(&self) -> Status {
         let missing = self.reason().map(str::to_owned);
-        Status { source: self.source.clone(), path: None, values: Vec::new(), missing }
+        Status { source: self.source.clone(), path: None, values: Vec::new(), missing, note: None }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the sensors of one group share: its open row, their common entities and their bad news.
 
-use tachograph_schema::{EntityId, GroupId, Writer};
+use tachograph_schema::{Attributes, EntityId, GroupId, Writer};
 
 use crate::messages;
 
@@ -66,6 +66,31 @@ impl Ledger {
         let entity = declare();
         self.shared.push((kind, name.into(), entity));
         entity
+    }
+
+    /// Stores an event for each text attribute that was replaced, since an entity's own record
+    /// keeps only the latest value.
+    pub(super) fn record_changes(
+        &self,
+        capture: &mut Writer,
+        entity: EntityId,
+        before: &Attributes,
+        after: &Attributes,
+    ) {
+        for (name, _) in before.iter() {
+            let (Some(previous), Some(value)) = (before.bytes(name), after.bytes(name)) else {
+                continue;
+            };
+            if previous != value {
+                let change = Attributes::new().with("name", name).with("value", value);
+                capture.event(
+                    self.now_us,
+                    "attribute",
+                    Some(entity),
+                    change.with("previous", previous),
+                );
+            }
+        }
     }
 
     pub(super) fn add_news(&mut self, source: &str, reason: &str) {

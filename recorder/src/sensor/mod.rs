@@ -22,12 +22,16 @@ pub type Parsed = Result<(), &'static str>;
 /// What a parser says of a text that it does not understand.
 pub const UNKNOWN_FORMAT: &str = "its text is not in a known format";
 
-type Parser = Box<dyn Fn(&[u8], &mut Readings) -> Parsed + Send>;
+const DISABLED: &str = "it is disabled, so findings and --cool-to ignore it";
+
+type Parser = Box<dyn FnMut(&[u8], &mut Readings) -> Parsed + Send>;
 
 pub struct Sensor {
     pub file: SensorFile,
     pub health: Health,
     pub readings: Readings,
+    /// Whether its file holds an attribute of an entity, rather than values.
+    pub is_attribute: bool,
     parse: Parser,
     if_absent: Option<&'static str>,
 }
@@ -37,12 +41,13 @@ impl Sensor {
     pub fn new(
         source: impl Into<String>,
         path: PathBuf,
-        parse: impl Fn(&[u8], &mut Readings) -> Parsed + Send + 'static,
+        parse: impl FnMut(&[u8], &mut Readings) -> Parsed + Send + 'static,
     ) -> Self {
         Sensor {
             file: SensorFile::new(path),
             health: Health::new(source.into()),
             readings: Readings::default(),
+            is_attribute: false,
             parse: Box::new(parse),
             if_absent: None,
         }
@@ -61,6 +66,31 @@ impl Sensor {
         });
         sensor.readings.expect(subject, metric);
         sensor
+    }
+
+    /// A file with a text attribute that can change at any moment, such as a clock's governor.
+    /// `owner` names the subject in messages. Returns `None` if the file cannot be read now.
+    pub fn attribute(
+        owner: &str,
+        path: PathBuf,
+        subject: Subject,
+        key: &'static str,
+    ) -> Option<Self> {
+        text_in(&path)?;
+        let mut sensor = Sensor::new(format!("{owner} {key}"), path, move |text, readings| {
+            readings.put_only_attribute(key, text);
+            Ok(())
+        });
+        sensor.readings.expect_subject(subject);
+        Some(Sensor { is_attribute: true, ..sensor })
+    }
+
+    /// Takes over what a new search found out about the same sensor, and returns the file that it
+    /// found.
+    pub fn update_from(&mut self, found: Sensor) -> SensorFile {
+        self.readings.update_attributes_from(&found.readings);
+        (self.parse, self.if_absent) = (found.parse, found.if_absent);
+        found.file
     }
 
     /// Adds a path to try when the earlier ones cannot be opened.
@@ -102,9 +132,14 @@ impl Sensor {
     }
 
     pub fn status(&self) -> Status {
-        let values = self.health.reason().is_none().then(|| self.readings.values());
         let path = Some(self.file.path().to_owned());
-        Status { path, values: values.unwrap_or_default(), ..self.health.status() }
+        let mut status = Status { path, ..self.health.status() };
+        if status.missing.is_none() {
+            status.values = self.readings.values();
+            status.missing = self.readings.why_invalid();
+            status.note = self.readings.is_disabled().then_some(DISABLED);
+        }
+        status
     }
 }
 
@@ -115,6 +150,8 @@ pub struct Status {
     pub values: Vec<Value>,
     /// Why it cannot be read, with the remedy if there is one.
     pub missing: Option<String>,
+    /// What else a user should know about its values.
+    pub note: Option<&'static str>,
 }
 
 /// The latest value of one series.
@@ -124,12 +161,23 @@ pub struct Value {
     pub value: i64,
 }
 
+impl Value {
+    fn why_invalid(&self, kind: &str) -> Option<String> {
+        self.metric.why_invalid(kind, self.name.as_bytes(), self.value)
+    }
+}
+
 fn explain(error: &io::Error, path: &Path, if_absent: Option<&str>) -> String {
     use io::ErrorKind::{NotFound, PermissionDenied, Unsupported};
     let path = path.display();
     match (error.kind(), if_absent) {
         (NotFound | Unsupported, Some(reason)) => reason.to_owned(),
         (NotFound, None) => format!("{path} does not exist"),
+        (PermissionDenied, _) if rustix::process::geteuid().is_root() => {
+            format!(
+                "reading {path} is denied even to root, perhaps by a container or a security policy"
+            )
+        }
         (PermissionDenied, _) => format!("reading {path} needs root: run with sudo"),
         _ => format!("{path}: {error}"),
     }
@@ -137,11 +185,11 @@ fn explain(error: &io::Error, path: &Path, if_absent: Option<&str>) -> String {
 
 /// What a parser makes of a text, as `name.metric=value` for each value.
 #[cfg(test)]
-pub fn parsed(parse: impl Fn(&[u8], &mut Readings) -> Parsed, text: &str) -> String {
+pub fn parsed(mut parse: impl FnMut(&[u8], &mut Readings) -> Parsed, text: &str) -> String {
     let mut readings = Readings::default();
     if let Err(cause) = parse(text.as_bytes(), &mut readings) {
         return cause.to_owned();
     }
-    let show = |each: &Value| format!("{}.{}={}", each.name, each.metric.name, each.value);
-    readings.values().iter().map(show).collect::<Vec<_>>().join(" ")
+    let show = |each: Value| format!("{}.{}={}", each.name, each.metric.name, each.value);
+    readings.raw_values().map(|(_, value)| show(value)).collect::<Vec<_>>().join(" ")
 }

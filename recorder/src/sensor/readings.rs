@@ -1,5 +1,6 @@
 //! The values that a parser found in one file, and the series that they go into.
 
+use tachograph_schema::validity::{Invalid, ValidValues};
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
 use super::{Ledger, Value};
@@ -25,6 +26,15 @@ impl Metric {
     /// A counter that can step back a little. It is stored as level until it has caught up.
     pub const fn unsteady_counter(name: &'static str, unit: &'static str, slack: i64) -> Self {
         Metric { name, unit, slack: Some(slack) }
+    }
+
+    /// Says why a value of an entity of this kind and name is no measurement, if it is not.
+    pub fn why_invalid(self, kind: &str, name: &[u8], value: i64) -> Option<String> {
+        let what = match ValidValues::of(kind, name, self.name, self.unit)?.check(value).err()? {
+            Invalid::OutOfRange => "an impossible value",
+            Invalid::Placeholder => "a placeholder instead of a measurement",
+        };
+        Some(format!("it gives {what} ({value} {})", self.unit))
     }
 }
 
@@ -85,6 +95,8 @@ struct Track {
     index: Option<i64>,
     life: Life,
     attributes: Attributes,
+    /// The attributes as the capture has them, if they have changed since.
+    outdated: Option<Attributes>,
     entity: Option<EntityId>,
     /// The last time at which it was known to have counted nothing yet.
     unused_us: Option<i64>,
@@ -112,6 +124,24 @@ impl Readings {
 
     pub(super) fn expect(&mut self, subject: Subject, metric: Metric) {
         self.column(subject, metric);
+    }
+
+    pub(super) fn expect_subject(&mut self, subject: Subject) {
+        self.track(subject);
+    }
+
+    /// Gives the one expected subject a text attribute.
+    pub(super) fn put_only_attribute(&mut self, key: &str, text: &[u8]) {
+        for track in self.tracks.iter_mut().filter(|it| it.attributes.bytes(key) != Some(text)) {
+            track.update(&Attributes::new().with(key, text));
+        }
+    }
+
+    /// Takes over the attributes of the expected subject from a sensor that was found anew.
+    pub(super) fn update_attributes_from(&mut self, found: &Readings) {
+        for (track, found) in self.tracks.iter_mut().zip(&found.tracks) {
+            track.update(&found.attributes);
+        }
     }
 
     /// Gives the one expected series its value.
@@ -150,30 +180,52 @@ impl Readings {
         }
     }
 
+    /// The latest values that are measurements.
     pub(super) fn values(&self) -> Vec<Value> {
-        let mut values = Vec::new();
-        for track in self.tracks.iter().filter(|track| !track.is_unused()) {
+        let valid = self.raw_values().filter(|(kind, value)| value.why_invalid(kind).is_none());
+        valid.map(|(_, value)| value).collect()
+    }
+
+    /// Says why the first of the other values is no measurement.
+    pub(super) fn why_invalid(&self) -> Option<String> {
+        self.raw_values().find_map(|(kind, value)| value.why_invalid(kind))
+    }
+
+    pub(super) fn is_disabled(&self) -> bool {
+        self.tracks.iter().any(|track| track.attributes.bytes("mode") == Some(b"disabled"))
+    }
+
+    /// The latest values as the capture stores them, each with the kind of its entity.
+    pub(super) fn raw_values(&self) -> impl Iterator<Item = (&'static str, Value)> {
+        self.tracks.iter().filter(|track| !track.is_unused()).flat_map(|track| {
             let name = track.attributes.bytes("name").unwrap_or(track.kind.as_bytes());
-            values.extend(track.columns.iter().filter_map(|column| {
+            track.columns.iter().filter_map(|column| {
                 let name = String::from_utf8_lossy(name).into_owned();
-                Some(Value { name, metric: column.metric, value: column.value? })
-            }));
-        }
-        values
+                Some((track.kind, Value { name, metric: column.metric, value: column.value? }))
+            })
+        })
     }
 
     fn columns(&mut self) -> impl Iterator<Item = &mut Column> {
         self.tracks.iter_mut().flat_map(|track| &mut track.columns)
     }
 
-    fn column(&mut self, subject: Subject, metric: Metric) -> &mut Column {
+    fn track(&mut self, subject: Subject) -> &mut Track {
         let count = self.tracks.len();
         let mut order = (self.cursor.min(count)..count).chain(0..self.cursor.min(count));
         self.cursor = order.find(|&at| self.tracks[at].is(subject)).unwrap_or(count);
         if self.cursor == count {
             self.tracks.push(Track::new(subject));
         }
-        let columns = &mut self.tracks[self.cursor].columns;
+        let track = &mut self.tracks[self.cursor];
+        if let Some(about) = subject.about {
+            track.update(about);
+        }
+        track
+    }
+
+    fn column(&mut self, subject: Subject, metric: Metric) -> &mut Column {
+        let columns = &mut self.track(subject).columns;
         let at = columns.iter().position(|column| column.metric.name == metric.name);
         let at = at.unwrap_or_else(|| {
             columns.push(Column {
@@ -203,7 +255,18 @@ impl Track {
             attributes.set(key, value.clone());
         }
         let (name, columns) = (name.into(), Vec::new());
-        Track { kind, name, index, life, attributes, entity: None, unused_us: None, columns }
+        let (outdated, entity, unused_us) = (None, None, None);
+        Track { kind, name, index, life, attributes, outdated, entity, unused_us, columns }
+    }
+
+    /// Adds or replaces attributes. It allocates nothing unless one of them differs.
+    fn update(&mut self, attributes: &Attributes) {
+        for (key, value) in attributes.iter() {
+            if !self.attributes.iter().any(|known| known == (key, value)) {
+                self.outdated.get_or_insert_with(|| self.attributes.clone());
+                self.attributes.set(key, value.clone());
+            }
+        }
     }
 
     fn is(&self, subject: Subject) -> bool {
@@ -222,6 +285,7 @@ impl Track {
 
     /// Declares whatever the capture has not heard of yet.
     fn declare(&mut self, ledger: &mut Ledger, capture: &mut Writer) {
+        let is_new = self.entity.is_none();
         let entity = *self.entity.get_or_insert_with(|| {
             let mut declare =
                 || capture.entity(self.kind, None, self.unused_us, self.attributes.clone());
@@ -230,6 +294,14 @@ impl Track {
                 Life::Own | Life::WhileUsed => declare(),
             }
         });
+        let outdated = self.outdated.take();
+        // Another sensor may have declared a shared entity, without this one's attributes.
+        if is_new || outdated.is_some() {
+            capture.update(entity, self.attributes.clone());
+        }
+        if let Some(outdated) = outdated.filter(|_| !is_new) {
+            ledger.record_changes(capture, entity, &outdated, &self.attributes);
+        }
         for column in self.columns.iter_mut().filter(|column| column.series.is_none()) {
             let (group, Metric { name, unit, slack }) = (ledger.group(capture), column.metric);
             let declare = if slack.is_some() { Writer::counter } else { Writer::gauge };

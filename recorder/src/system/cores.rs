@@ -9,25 +9,46 @@ use crate::board::numbered_entries;
 use crate::kernel_file::{self, integer, lines, words};
 use crate::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT, number_in};
 
-/// The kernel moves time between `idle` and `iowait` after the fact, so either can step back.
-const SLACK_US: i64 = 10_000_000;
+/// The kernel moves time from `iowait` to `idle` after the fact, so `iowait` often steps back.
+const IOWAIT_SLACK_US: i64 = 10_000_000;
+/// The others step back only by a race in the kernel. Holding one level after a larger fall would
+/// distort the load until it caught up, so that is stored as a reset.
+const SLACK_US: i64 = 50_000;
 
 const BUSY: Metric = Metric::unsteady_counter("busy", "us", SLACK_US);
 const IDLE: Metric = Metric::unsteady_counter("idle", "us", SLACK_US);
-const IOWAIT: Metric = Metric::unsteady_counter("iowait", "us", SLACK_US);
+const IOWAIT: Metric = Metric::unsteady_counter("iowait", "us", IOWAIT_SLACK_US);
 const STEAL: Metric = Metric::unsteady_counter("steal", "us", SLACK_US);
 
 pub fn sensor(procfs: &Path, sysroot: &Path) -> Sensor {
-    let mut sizes = BTreeMap::new();
-    for (index, folder) in numbered_entries(&sysroot.join("sys/devices/system/cpu"), "cpu") {
-        if let Some(capacity) = number_in(folder.join("cpu_capacity")) {
-            sizes.insert(index, Attributes::new().with("capacity", capacity));
-        }
-    }
+    let folder = sysroot.join("sys/devices/system/cpu");
     let tick_us = kernel_file::tick_us();
+    let (mut online, mut sizes) = (Vec::new(), BTreeMap::new());
     Sensor::new("core load", procfs.join("stat"), move |text, readings| {
+        // An offline core may have no capacity file, so they are read when the cores change.
+        let listed = || core_lines(text).filter_map(|line| integer(words(line).next()?));
+        if !listed().eq(online.iter().copied()) {
+            online = listed().collect();
+            sizes = capacities(&folder);
+        }
         parse(text, tick_us, &sizes, readings)
     })
+}
+
+fn capacities(folder: &Path) -> BTreeMap<i64, Attributes> {
+    let mut capacities = BTreeMap::new();
+    for (index, core) in numbered_entries(folder, "cpu") {
+        if let Some(capacity) = number_in(core.join("cpu_capacity")) {
+            capacities.insert(index, Attributes::new().with("capacity", capacity));
+        }
+    }
+    capacities
+}
+
+/// The line of each core, from its number on. The cores come first, and what follows is long.
+fn core_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let lines = lines(text).map_while(|line| line.strip_prefix(b"cpu"));
+    lines.filter(|line| line.first().is_some_and(u8::is_ascii_digit))
 }
 
 fn parse(
@@ -36,11 +57,7 @@ fn parse(
     sizes: &BTreeMap<i64, Attributes>,
     readings: &mut Readings,
 ) -> Parsed {
-    // The cores come first, and what follows them is long.
-    for line in lines(text).map_while(|line| line.strip_prefix(b"cpu")) {
-        if !line.first().is_some_and(u8::is_ascii_digit) {
-            continue;
-        }
+    for line in core_lines(text) {
         let mut numbers = words(line).map(integer);
         let mut next = || numbers.next().flatten().ok_or(UNKNOWN_FORMAT);
         let index = next()?;

@@ -72,11 +72,11 @@ fn rk3588() {
 fn devices_are_described() {
     let capture = Staged::new("rk3588").once("");
     let named = |name: &str| Attributes::new().with("name", name);
-    let cluster =
-        named("policy6").with("class", "cpu").with("cpus", "6 7").with("governor", "schedutil");
-    assert_eq!(about(&capture, "clock", "policy6"), &cluster.with("top_hz", 2_256_000_000));
-    let npu = named("fdab0000.npu").with("class", "npu").with("governor", "rknpu_ondemand");
-    assert_eq!(about(&capture, "clock", "fdab0000.npu"), &npu.with("top_hz", 1_000_000_000));
+    let cluster = named("policy6").with("class", "cpu").with("cpus", "6 7");
+    let cluster = cluster.with("top_hz", 2_256_000_000).with("governor", "schedutil");
+    assert_eq!(about(&capture, "clock", "policy6"), &cluster);
+    let npu = named("fdab0000.npu").with("class", "npu").with("top_hz", 1_000_000_000);
+    assert_eq!(about(&capture, "clock", "fdab0000.npu"), &npu.with("governor", "rknpu_ondemand"));
     let zone = about(&capture, "thermal", "soc-thermal");
     assert_eq!(zone.int("trip.1.millicelsius"), Some(85_000));
     assert_eq!(zone.bytes("trip.2.type").unwrap(), b"critical");
@@ -248,4 +248,53 @@ fn the_board_is_left_alone_once_the_recording_is_over() {
         scratch.capture("run.tacho").events("end")[0].attributes.bytes("reason").unwrap(),
         b"duration"
     );
+}
+
+#[test]
+fn hwmon_is_read_in_each_of_its_layouts() {
+    let files = [
+        ("hwmon0/name", "meter"),
+        ("hwmon0/power1_average", "9000000"),
+        ("hwmon0/power1_average_interval", "1000"),
+        ("hwmon0/power2_average", "1"),
+        ("hwmon0/power2_input", "2"),
+        ("hwmon1/device/name", "superio"),
+        ("hwmon1/device/fan1_input", "1500"),
+        ("hwmon1/device/temp3_input", "112000"),
+        ("hwmon2/name", "k10temp"),
+        ("hwmon2/temp1_input", "55000"),
+        ("hwmon3/name", "nvme"),
+        ("hwmon3/temp1_input", "1"),
+        ("hwmon4/name", "drivetemp"),
+        ("hwmon4/temp1_input", "1"),
+        ("hwmon5/name", "ina3221"),
+        ("hwmon5/in3_input", "12000"),
+        ("hwmon5/in4_input", "8000"),
+    ];
+    let record = |has_zone: bool| {
+        let board = Staged::with_files(&[]);
+        for (file, text) in files {
+            board.replace(&format!("sys/class/hwmon/{file}"), text);
+        }
+        if has_zone {
+            board.replace("sys/class/thermal/thermal_zone0/type", "soc");
+            board.replace("sys/class/thermal/thermal_zone0/temp", "40000");
+        }
+        let capture = board.once("");
+        (latest(&capture, "thermal"), latest(&capture, "sensor"))
+    };
+    let expected = [
+        "ina3221-in3 value millivolts 12000",
+        "ina3221-in4 value microvolts 8000",
+        "meter-power1 value microwatts 9000000",
+        "meter-power2 value microwatts 2",
+        "superio-fan1 value rpm 1500",
+        "superio-temp3 value millicelsius 112000",
+    ];
+    let (zones, sensors) = record(false);
+    assert_eq!(zones, ["k10temp-temp1 temperature millicelsius 55000"]);
+    assert_eq!(sensors, expected);
+    let (zones, sensors) = record(true);
+    assert_eq!(zones, ["soc temperature millicelsius 40000"]);
+    assert_eq!(sensors, expected[..5]);
 }

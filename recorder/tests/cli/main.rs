@@ -1,6 +1,8 @@
 //! Tests that drive the real recorder on real processes.
 
+mod attributes;
 mod boards;
+mod cool_to;
 mod flight;
 mod harness;
 mod launch;

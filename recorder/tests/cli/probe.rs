@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::expect_exit;
-use crate::staged::{ROOTS, Staged};
+use crate::staged::{ROOTS, Staged, latest};
 
 fn probe(board: &Staged, options: &str) -> String {
     let output = expect_exit(&mut board.0.recorder(&format!("probe {ROOTS} {options}")), 0);
@@ -49,6 +49,7 @@ fn json_names_each_file() {
                 "path": "root/proc/rknpu/load",
                 "values": values,
                 "missing": null,
+                "note": null,
             })
         );
         assert!(report["cost"]["system_sample_us"].as_i64().unwrap() > 0);
@@ -76,5 +77,47 @@ fn cgroups_are_found_alone_or_beside_version_1() {
             .map(|it| it["missing"].as_str().and_then(|why| why.split([':', ',']).next()))
             .collect();
         assert_eq!(reasons, expected, "{files:?}");
+    }
+}
+
+fn source(board: &Staged, name: &str) -> Value {
+    let report: Value = serde_json::from_str(&probe(board, "--json")).unwrap();
+    report["sources"].as_array().unwrap().iter().find(|it| it["source"] == name).unwrap().clone()
+}
+
+#[test]
+fn an_impossible_value_is_missing_but_is_recorded_raw() {
+    let board = Staged::new("rk3588");
+    board.replace("sys/class/thermal/thermal_zone0/temp", "-256000");
+    board.replace("sys/class/thermal/thermal_zone1/mode", "disabled");
+    board.replace("sys/kernel/debug/rknpu/load", "NPU load: Core0: 429496%, Core1: 12%,");
+    let zone = source(&board, "soc-thermal (zone 0)");
+    assert_eq!(zone["missing"], "it gives an impossible value (-256000 millicelsius)");
+    assert_eq!(zone["values"], json!([]));
+    let text = probe(&board, "");
+    for part in ["npu1 12%", "MISSING: it gives an impossible value (429496", "it is disabled"] {
+        assert!(text.contains(part), "no {part} in\n{text}");
+    }
+    assert!(!text.contains("npu0") && !text.contains("-256.0"), "{text}");
+    let stored = latest(&board.once(""), "thermal soc-thermal");
+    assert_eq!(stored, ["temperature millicelsius -256000"]);
+}
+
+#[test]
+fn the_reason_for_a_missing_source_fits_its_cause() {
+    let module = ("sys/module/rknpu/version", "0.9.8");
+    let driver = ("sys/bus/platform/drivers/RKNPU/uevent", "");
+    let device = ("sys/bus/platform/drivers/RKNPU/fdab0000.npu/uevent", "");
+    let debugfs = ("sys/kernel/debug/sleep_time", "");
+    for (files, name, reason) in [
+        (&[module, driver][..], "NPU load", "no NPU is bound"),
+        (&[module, debugfs], "NPU load", "no NPU is bound"),
+        (&[module, driver, device], "NPU load", "mount -t debugfs"),
+        (&[module, driver, device, debugfs], "NPU load", "CONFIG_ROCKCHIP_RKNPU_DEBUG_FS"),
+        (&[debugfs], "NPU load", "no RKNPU driver"),
+        (&[("sys/class/hwmon/hwmon0/name", "nvme")], "temperatures", "keep the drive awake"),
+    ] {
+        let missing = source(&Staged::with_files(files), name)["missing"].to_string();
+        assert!(missing.contains(reason), "{files:?}: {missing}");
     }
 }

@@ -128,7 +128,9 @@ fn without_root_the_rest_is_recorded_and_the_remedy_is_told() {
         .unwrap();
     set_mode(board.path("sys/kernel/debug"), 0o755);
 
-    let remedy = "NPU load: reading root/sys/kernel/debug/rknpu/load needs root: run with sudo";
+    let is_root = rustix::process::geteuid().is_root();
+    let remedy = if is_root { "is denied even to root" } else { "needs root: run with sudo" };
+    let remedy = &format!("NPU load: reading root/sys/kernel/debug/rknpu/load {remedy}");
     assert!(output.status.success() && stderr(&output).contains(remedy), "{}", stderr(&output));
     assert_eq!(history(&board.0.capture("run.tacho"), HEAT), ["52000"]);
 }

@@ -22,6 +22,14 @@ impl Staged {
         Staged(scratch)
     }
 
+    /// A machine that has only these files.
+    pub fn with_files(files: &[(&str, &str)]) -> Self {
+        let board = Staged(Scratch::new());
+        fs::create_dir_all(board.path("proc")).unwrap();
+        files.iter().for_each(|(file, text)| board.replace(file, text));
+        board
+    }
+
     pub fn path(&self, file: &str) -> PathBuf {
         self.0.path("root").join(file)
     }

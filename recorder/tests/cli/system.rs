@@ -102,3 +102,16 @@ fn an_interface_counts_from_its_first_byte_until_it_is_removed() {
     assert!(capture.entities("network")[0].born_us.is_some());
     assert_eq!(history(&capture, "network usb0 sent bytes")[0], "0");
 }
+
+#[test]
+fn idle_time_that_falls_by_seconds_is_a_reset_and_is_not_held_level() {
+    let board = Staged::new("rk3566");
+    let stage = |idle: i64| board.replace("proc/stat", &format!("cpu0 0 0 0 {idle} 0 0 0 0\n"));
+    stage(900);
+    let running = board.start("");
+    stage(600);
+    board.wait_for_change("cpu cpu0 idle us", "reset 6000000");
+    stage(680);
+    board.wait_for_change("cpu cpu0 idle us", "6800000");
+    board.stop(running);
+}

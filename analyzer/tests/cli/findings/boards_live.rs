@@ -1,12 +1,13 @@
 //! The real recorder on a copy of the simulated RK3588, whose files change as it reads them.
 
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use serde_json::Value;
 
 use super::{recorded, sole};
-use crate::harness::{Run, Scratch, fixture};
+use crate::harness::{Run, Scratch, fixture, recorder};
 
 const HEAT: &str = "sys/class/thermal/thermal_zone0/temp";
 const FAN: &str = "sys/class/thermal/cooling_device4/cur_state";
@@ -138,4 +139,37 @@ fn one_npu_core_is_found_and_two_are_not() {
 fn a_busy_thread_is_found_on_a_little_core_and_not_on_a_big_one() {
     let found = unlike(Story { core: 3, files: &[] }, Story { core: 5, files: &[] });
     sole(found, "little_core", &["decode (10)", "taskset -c 4-7"]);
+}
+
+#[test]
+fn the_governor_that_is_blamed_is_the_one_of_that_time() {
+    const GOVERNOR: &str = "sys/class/devfreq/fdab0000.npu/governor";
+    let scratch = Scratch::new();
+    let mut copy = scratch.command("cp");
+    Run::from(copy.arg("-r").arg(fixture("boards/rk3588")).arg("root").output().unwrap()).exits(0);
+    put(&scratch, NPU_HZ, "300000000");
+    let wait_until = |done: &dyn Fn(&Value) -> bool| {
+        let started = Instant::now();
+        let summary = || scratch.tacho(&["summary", "run", "--format=json"]).stdout;
+        while !serde_json::from_str(&summary()).is_ok_and(|summary| done(&summary)) {
+            assert!(started.elapsed().as_secs() < 60, "{}", summary());
+            thread::sleep(Duration::from_millis(200));
+        }
+    };
+    // The command ends when its stdin is closed.
+    let options = "-o run --sysroot root --flush 100ms --system-interval 100ms -- cat";
+    let mut command = scratch.command(recorder());
+    command.args(options.split(' ')).stdin(Stdio::piped()).stderr(Stdio::null());
+    let mut running = command.spawn().unwrap();
+    wait_until(&|summary| summary["capture"]["duration_s"].as_f64() > Some(3.0));
+    put(&scratch, NPU_HZ, "1000000000");
+    put(&scratch, GOVERNOR, "performance");
+    wait_until(&|summary| summary["host"]["governors"]["fdab0000.npu"] == "performance");
+    assert!(running.wait().unwrap().success());
+
+    let earlier = scratch.summary("run", &["--to=2"]);
+    assert_eq!(earlier["host"]["governors"]["fdab0000.npu"], "rknpu_ondemand");
+    let mut found = recorded(&scratch, "run", &[]);
+    found.retain(|finding| finding["kind"] == "clock_low");
+    sole(found, "clock_low", &["the rknpu_ondemand governor ignores load"]);
 }
