@@ -12,6 +12,8 @@ pub struct Table {
     /// Sorted, with one for each process.
     ranks: Vec<Rank>,
     by_pid: HashMap<Pid, Rank>,
+    /// Where /proc belongs to another namespace: from the pid that `wait4` gives to that of /proc.
+    aliases: HashMap<Pid, Pid>,
 }
 
 /// Older processes come first. Within one tick, a generation comes before the next.
@@ -51,14 +53,32 @@ impl Table {
         self.processes.insert(index, process);
     }
 
-    pub fn remove(&mut self, index: usize) -> Process {
-        self.by_pid.remove(&self.ranks.remove(index).pid);
-        self.processes.remove(index)
+    pub fn add_alias(&mut self, own_pid: Pid, pid: Pid) {
+        self.aliases.insert(own_pid, pid);
+    }
+
+    pub fn resolve_alias(&self, own_pid: Pid) -> Option<Pid> {
+        self.aliases.get(&own_pid).copied()
+    }
+
+    /// Removes the processes that are gone, in one pass however many they are.
+    pub fn remove_gone(&mut self) {
+        let mut processes = self.processes.iter();
+        self.ranks.retain(|rank| {
+            let is_gone = processes.next().is_some_and(|process| process.life == Life::Gone);
+            if is_gone {
+                self.by_pid.remove(&rank.pid);
+            }
+            !is_gone
+        });
+        self.processes.retain(|process| process.life != Life::Gone);
+        self.aliases.retain(|_, pid| self.by_pid.contains_key(pid));
     }
 
     /// Those that are not known to have exited.
     pub fn live(&self) -> impl Iterator<Item = &Process> {
-        self.iter().filter(|process| process.life != Life::Zombie && !process.has_ended())
+        let is_dead = |process: &Process| matches!(process.life, Life::Zombie | Life::Reaped);
+        self.iter().filter(move |process| !is_dead(process) && !process.has_ended())
     }
 }
 

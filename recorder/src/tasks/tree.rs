@@ -8,9 +8,9 @@ use tachograph_schema::{Attributes, GroupId, Writer};
 use super::census::{Census, Rule};
 use super::cgroup::{self, Cgroup};
 use super::cmdline::{Cmdlines, PATIENCE};
-use super::kernel::{Kernel, Mounted, View};
-use super::ledger::{Counter, Counts};
-use super::process::{Life, NEVER_PASSED_ON};
+use super::kernel::{Facts, Kernel, Mounted, View};
+use super::ledger::Counts;
+use super::process::{Life, WaitResult};
 use super::round::Round;
 use super::table::Table;
 use super::totals::Totals;
@@ -28,8 +28,6 @@ pub struct Tree {
     cgroup: Option<Cgroup>,
     rounds: u64,
     previous_us: i64,
-    /// What another namespace's /proc calls the child that the recorder is about to reap.
-    alias: Option<Pid>,
     ids: Vec<Pid>,
 }
 
@@ -74,7 +72,6 @@ impl Tree {
             },
             rounds: 0,
             previous_us: began_us,
-            alias: None,
             ids: Vec::new(),
             kernel,
         })
@@ -98,37 +95,50 @@ impl Tree {
     }
 
     /// Reads the last figures of a dead child of the recorder, while it is still a zombie.
+    /// The command's death takes a whole sample. An orphan's reads only that orphan.
     pub fn before_reap(&mut self, capture: &mut Writer, pid: Pid, now_us: i64) {
-        let facts = self.kernel.facts();
-        // An orphan that was never sampled needs no row of its own: there may be thousands.
-        if self.table.has(pid) || self.rounds == 0 || facts.view == View::Foreign {
+        if self.rounds == 0 || self.is_command(pid) {
             self.take_sample(capture, now_us, false);
-        }
-        if facts.view == View::Foreign {
-            self.alias = (self.table.iter())
-                .filter(|process| Some(process.stat().parent) == facts.recorder)
-                .map(|child| child.pid)
-                .find(|&child| self.kernel.own_pid(child) == Some(pid));
+        } else if let Some(index) = self.position_of_child(pid) {
+            self.table[index].read_before_reap(&mut *self.kernel);
         }
     }
 
-    /// Settles the books of the child that [`before_reap`](Self::before_reap) was told of.
+    /// Takes what `wait4` said of the child that [`before_reap`](Self::before_reap) was told of.
     pub fn reaped(&mut self, capture: &mut Writer, reaped: Reaped, now_us: i64) {
         let used = Counts::from(reaped.usage);
         self.totals.add_reaped_peak(reaped.usage.peak_rss_kib);
-        let is_foreign = self.kernel.facts().view == View::Foreign;
-        let pid = if is_foreign { self.alias.take() } else { Some(reaped.pid) };
-        let Some(index) = pid.and_then(|pid| self.table.position(pid)) else {
-            return self.totals.add(used);
-        };
-        let mut child = self.table.remove(index);
-        child.end(capture, Some(reaped.exit), now_us);
-        let accounted = child.ledger.accounted();
-        self.totals.add(used.above(accounted));
-        if accounted.above(used)[Counter::Cpu] > 2 * self.kernel.facts().tick_us {
-            self.totals.mark_lower_bound(capture, NEVER_PASSED_ON);
+        match self.position_of_child(reaped.pid) {
+            Some(index) => {
+                let result = WaitResult { exit: reaped.exit, used, time_us: now_us };
+                self.table[index].mark_reaped(result);
+            }
+            // An orphan that was never sampled gets no entity.
+            None => self.totals.add(used),
         }
-        self.totals.write(capture, self.table.live(), now_us);
+        // The row of the command's last sample is still open, so its total can go there.
+        if self.is_command(reaped.pid) {
+            let (facts, reaper) = (self.kernel.facts(), self.reaper());
+            see_off(capture, &mut self.totals, &mut self.table, facts, reaper, now_us);
+            self.totals.write(capture, self.table.live(), now_us);
+        }
+    }
+
+    fn is_command(&self, own_pid: Pid) -> bool {
+        matches!(self.census.rule, Rule::Launched { pid, .. } if pid == own_pid)
+    }
+
+    /// The recorder's pid, if it reaps the tree's orphans.
+    fn reaper(&self) -> Option<Pid> {
+        self.kernel.facts().recorder.filter(|_| matches!(self.census.rule, Rule::Launched { .. }))
+    }
+
+    /// Where a child that `wait4` knows as `own_pid` is in the table. An entry that has been
+    /// reaped already belongs to an earlier process with the same pid.
+    fn position_of_child(&self, own_pid: Pid) -> Option<usize> {
+        let is_foreign = self.kernel.facts().view == View::Foreign;
+        let pid = if is_foreign { self.table.resolve_alias(own_pid)? } else { own_pid };
+        self.table.position(pid).filter(|&index| self.table[index].life != Life::Reaped)
     }
 
     fn take_sample(&mut self, capture: &mut Writer, now_us: i64, is_last: bool) {
@@ -137,7 +147,7 @@ impl Tree {
             capture.sample(self.group, now_us);
         }
         self.rounds += 1;
-        let facts = self.kernel.facts();
+        let (facts, reaper) = (self.kernel.facts(), self.reaper());
         let round = &mut Round {
             kernel: &mut *self.kernel,
             facts,
@@ -150,14 +160,13 @@ impl Tree {
             is_full: is_last || facts.view == View::Folder,
             ids: &mut self.ids,
         };
-        let reaper = facts.recorder.filter(|_| matches!(self.census.rule, Rule::Launched { .. }));
 
         // Parents are read before their children. So if a child's time has reached its parent's
         // totals, that child is seen to be gone before the parent's books are settled.
         read_all(round, &mut self.table);
-        see_off(round, &mut self.table, reaper);
+        see_off(round.capture, round.totals, &mut self.table, facts, reaper, now_us);
         self.census.take(round, &mut self.table);
-        see_off(round, &mut self.table, reaper);
+        see_off(round.capture, round.totals, &mut self.table, facts, reaper, now_us);
         settle(round, &mut self.table);
 
         self.totals.write(capture, self.table.live(), now_us);
@@ -202,46 +211,70 @@ impl Source for Tree {
 fn read_all(round: &mut Round, table: &mut Table) {
     let mut any_died = false;
     for index in 0..table.len() {
-        let parent = any_died.then(|| table.find(table[index].stat().parent)).flatten();
-        let is_orphan = parent.is_some_and(|parent| parent.life != Life::Running);
-        table[index].sample(round, is_orphan);
+        let is_zombie = table[index].life == Life::Zombie;
+        let parent = (any_died || is_zombie).then(|| table.find(table[index].stat().parent));
+        // An orphan has a new parent. A zombie keeps its clock for a moment after its time has
+        // reached its parent, so the clock cannot say that it has not been reaped.
+        let must_read = parent.flatten().is_some_and(|parent| {
+            parent.life != Life::Running || is_zombie && parent.reaped_child_in == round.number
+        });
+        table[index].sample(round, must_read);
         any_died |= table[index].life != Life::Running;
     }
 }
 
 /// Ends those that have exited, and hands the books of those that are gone to their parents.
 /// Children go first, since a parent that is gone too hands theirs on with its own.
-fn see_off(round: &mut Round, table: &mut Table, reaper: Option<Pid>) {
+fn see_off(
+    capture: &mut Writer,
+    totals: &mut Totals,
+    table: &mut Table,
+    facts: Facts,
+    reaper: Option<Pid>,
+    now_us: i64,
+) {
+    let mut any_gone = false;
     for index in (0..table.len()).rev() {
-        match table[index].life {
-            Life::Zombie if Some(table[index].stat().parent) != reaper => {
-                table[index].end(round.capture, None, round.now_us);
+        let process = &mut table[index];
+        match process.life {
+            Life::Zombie if Some(process.stat().parent) != reaper => {
+                process.end(capture, None, now_us);
+            }
+            Life::Reaped => {
+                process.end_reaped(capture, totals, facts.tick_us);
+                (process.life, any_gone) = (Life::Gone, true);
             }
             Life::Gone => {
-                let mut child = table.remove(index);
-                child.end(round.capture, None, round.now_us);
-                let parent = table.find_mut(child.stat().parent);
+                any_gone = true;
+                process.end(capture, None, now_us);
+                let (parent, accounted) = (process.stat().parent, process.ledger.accounted());
+                let parent = table.find_mut(parent);
                 if let Some(parent) = parent.filter(|parent| !parent.stat().ignores_children) {
-                    parent.ledger.expect(child.ledger.accounted());
+                    parent.ledger.expect(accounted);
                 }
             }
             _ => {}
         }
+    }
+    if any_gone {
+        table.remove_gone();
     }
 }
 
 /// Counts the children that came and went unseen. A process with a descendant whose fate is
 /// unsure waits for the next sample.
 fn settle(round: &mut Round, table: &mut Table) {
-    let waiting = &mut *round.ids;
-    waiting.clear();
-    for process in table.iter_mut().rev() {
-        let waits = waiting.contains(&process.pid);
-        if waits || process.life == Life::Unsure {
-            waiting.push(process.stat().parent);
-        }
+    for index in (0..table.len()).rev() {
+        let process = &mut table[index];
+        let waits = std::mem::take(&mut process.has_unsure_descendant);
         if !waits {
             round.totals.add(process.ledger.settle());
+        }
+        let parent = process.stat().parent;
+        if (waits || process.life == Life::Unsure)
+            && let Some(parent) = table.find_mut(parent)
+        {
+            parent.has_unsure_descendant = true;
         }
     }
 }

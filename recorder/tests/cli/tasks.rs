@@ -177,3 +177,19 @@ fn a_pid_that_is_no_process_is_refused() {
         assert!(stderr(&output).contains(&advice), "{}", stderr(&output));
     }
 }
+
+#[test]
+fn orphans_are_reaped_without_a_sample_for_each() {
+    let scratch = scratch_with("orphans");
+    for case in ["zombies", "staggered"] {
+        let options = format!("--force -o run.tacho --no-maps -- ./orphans 300 {case}");
+        expect_exit(&mut scratch.recorder(&options), 0);
+        let capture = scratch.capture("run.tacho");
+        let times = capture.times_us("tasks");
+        let scheduled = (times[times.len() - 1] - times[0]) / 100_000 + 1;
+        assert!(times.len() as i64 <= scheduled + 5, "{} samples", times.len());
+        assert!(capture.named("process", "orphans").len() > 300);
+        assert!(capture.cpu_us_of_all("process") <= capture.counted(capture.tree(), "cpu"));
+        assert_eq!(capture.tree().attributes.bytes("lower_bound"), None);
+    }
+}

@@ -13,7 +13,7 @@ use self::rule::Verdict;
 use self::scan::{Scan, Stranger};
 use super::Pid;
 use super::cmdline::PATIENCE;
-use super::kernel::Stat;
+use super::kernel::{Stat, View};
 use super::process::{Arrival, Process};
 use super::round::Round;
 use super::table::Table;
@@ -109,6 +109,12 @@ impl Census {
         let mut process = Process::new(round, arrival, self.threads);
         process.sample(round, false);
         table.insert(process);
+        if matches!(self.rule, Rule::Launched { .. })
+            && round.facts.view == View::Foreign
+            && let Some(own_pid) = round.kernel.own_pid(pid)
+        {
+            table.add_alias(own_pid, pid);
+        }
         true
     }
 

@@ -123,18 +123,23 @@ impl dyn Kernel + '_ {
         self.stat(ProcFile::Process(pid, "stat"), &mut Held::default())
     }
 
-    /// The pid by which the recorder's system calls know one of its children.
-    pub fn own_pid(&mut self, child: Pid) -> Option<Pid> {
-        if self.facts().view == View::Foreign {
-            self.status_id(child, b"NSpid:")
-        } else {
-            Some(child)
+    /// The pid by which the recorder's system calls know one of its descendants.
+    pub fn own_pid(&mut self, descendant: Pid) -> Option<Pid> {
+        if self.facts().view != View::Foreign {
+            return Some(descendant);
         }
+        // `NSpid` has a pid for each nested namespace, and the recorder's is the last of its own.
+        let recorder = self.facts().recorder?;
+        let level = words(self.status_line(recorder, b"NSpid:")?).count().checked_sub(1)?;
+        count(words(self.status_line(descendant, b"NSpid:")?).nth(level)?)
     }
 
     /// The last number on one line of a process's `status`.
     pub fn status_id(&mut self, pid: Pid, key: &[u8]) -> Option<Pid> {
-        let text = self.read(ProcFile::Process(pid, "status"), &mut Held::default()).ok()?;
-        count(words(line_after(text, key)?).last()?)
+        count(words(self.status_line(pid, key)?).last()?)
+    }
+
+    fn status_line(&mut self, pid: Pid, key: &[u8]) -> Option<&[u8]> {
+        line_after(self.read(ProcFile::Process(pid, "status"), &mut Held::default()).ok()?, key)
     }
 }

@@ -1,6 +1,7 @@
 //! One process: it is read only if its CPU clock has moved, and now and then besides.
 
 mod memory;
+mod reaped;
 mod storage;
 mod thread;
 mod threads;
@@ -8,6 +9,8 @@ mod threads;
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
 use self::memory::Memory;
+use self::reaped::LastReading;
+pub use self::reaped::WaitResult;
 use self::storage::Storage;
 use self::threads::Threads;
 use super::kernel::{Held, ProcFile, Stat, Unread, View};
@@ -28,6 +31,8 @@ pub enum Life {
     Zombie,
     /// It could not be read this time, so its parent may or may not have reaped it.
     Unsure,
+    /// The recorder has reaped it, and the next sample will record its end.
+    Reaped,
     Gone,
 }
 
@@ -50,6 +55,10 @@ pub struct Process {
     pub ledger: Ledger,
     /// Its command line has yet to be asked for, or has changed.
     pub wants_cmdline: bool,
+    /// The number of the last sample that found it to have reaped a child, or 0.
+    pub reaped_child_in: u64,
+    /// Whether this sample failed to read one of its descendants.
+    pub has_unsure_descendant: bool,
     stat: Stat,
     stat_file: Held,
     /// Its CPU time at the last reading, if there has been one.
@@ -62,6 +71,8 @@ pub struct Process {
     overdue_readings: u8,
     refresh_us: i64,
     full_refresh_us: i64,
+    last_reading: Option<Box<LastReading>>,
+    wait_result: Option<Box<WaitResult>>,
     memory: Memory,
     storage: Storage,
     threads: Option<Threads>,
@@ -86,6 +97,8 @@ impl Process {
             life: Life::Running,
             ledger: Ledger::default(),
             wants_cmdline: !stat.is_kernel_thread,
+            reaped_child_in: 0,
+            has_unsure_descendant: false,
             stat,
             stat_file: Held::default(),
             cpu_ns: None,
@@ -95,6 +108,8 @@ impl Process {
             overdue_readings: 0,
             refresh_us: 0,
             full_refresh_us: 0,
+            last_reading: None,
+            wait_result: None,
             counters: Each::declare(capture, group, entity),
             memory: Memory::new(capture, group, entity, pid),
             storage: Storage::new(born_us.is_some()),
@@ -121,12 +136,15 @@ impl Process {
         self.has_ended
     }
 
-    /// Reads whatever may have changed. An orphan has a new parent to tell of.
-    pub fn sample(&mut self, round: &mut Round, is_orphan: bool) {
+    /// Reads whatever may have changed. `must_read` forces a reading even if it has not run.
+    pub fn sample(&mut self, round: &mut Round, must_read: bool) {
+        if self.life == Life::Reaped {
+            return self.record_last_reading(round);
+        }
         let clock_ns = round.kernel.cpu_ns(self.pid);
         let is_full = round.is_full || round.now_us >= self.full_refresh_us;
-        let is_idle = clock_ns.is_some() && clock_ns == self.cpu_ns && self.life == Life::Running;
-        if is_idle && !is_full && !is_orphan && round.now_us < self.refresh_us {
+        let is_idle = clock_ns.is_some() && clock_ns == self.cpu_ns && self.life != Life::Unsure;
+        if is_idle && !is_full && !must_read && round.now_us < self.refresh_us {
             return;
         }
         // `io` comes before `stat`, which says whether a reaped child has swollen it.
@@ -135,8 +153,10 @@ impl Process {
         let before = std::mem::replace(&mut self.stat, stat);
         self.note_exec(round, &before);
 
-        let ticks_ns = stat.own.ticks().saturating_mul(round.facts.tick_us * 1000);
-        let cpu_ns = clock_ns.unwrap_or(ticks_ns);
+        if stat.children != before.children {
+            self.reaped_child_in = round.number;
+        }
+        let cpu_ns = self.cpu_time_ns(round, clock_ns);
         let ran = self.cpu_ns != Some(cpu_ns) || stat.threads != before.threads;
         if let Some(threads) = &mut self.threads
             && (ran || is_full)
@@ -179,6 +199,11 @@ impl Process {
             threads.end(capture, now_us);
         }
         capture.end(self.entity, now_us);
+    }
+
+    /// Its CPU clock, or its ticks where there is no clock.
+    fn cpu_time_ns(&self, round: &Round, clock_ns: Option<i64>) -> i64 {
+        clock_ns.unwrap_or(self.stat.own.ticks().saturating_mul(round.facts.tick_us * 1000))
     }
 
     /// Finds out how it is, and gives its `stat` if that can be trusted.

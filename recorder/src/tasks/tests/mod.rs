@@ -2,6 +2,7 @@
 
 mod children;
 mod fallbacks;
+mod orphans;
 mod random;
 mod recording;
 mod scripted;

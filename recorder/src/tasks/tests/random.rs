@@ -6,7 +6,7 @@ use std::rc::Rc;
 use proptest::prelude::*;
 
 use super::recording::{ROOT, Recording};
-use super::scripted::{RECORDER, World};
+use super::scripted::{Process, RECORDER, World};
 use crate::tasks::Pid;
 
 /// Does one thing to one process of the tree, and gives the CPU time that this took.
@@ -41,6 +41,13 @@ fn spend(world: &mut World, tid: Pid, us: i64) -> i64 {
     us
 }
 
+/// Has the recorder reap a zombie, and gives the bytes that it and its children wrote.
+fn reap(recording: &mut Recording, pid: Pid) -> i64 {
+    let process = recording.world().process(pid).clone();
+    recording.reap(pid);
+    process.written_by_others + process.threads[&pid].written
+}
+
 proptest! {
     #![proptest_config(super::seeded(150))]
 
@@ -50,23 +57,32 @@ proptest! {
     ) {
         let (true_us, mut actions) = (Rc::new(Cell::new(0)), actions.into_iter());
         let mut recording = Recording::launch();
-        let spent_us = true_us.clone();
+        let (spent_us, mut written) = (true_us.clone(), 0);
         recording.world().meddler = Some(Box::new(move |world| {
             spent_us.set(spent_us.get() + actions.next().map_or(0, |action| act(world, action)));
         }));
-        recording.idle(25);
+        for _ in 0..25 {
+            recording.idle(1);
+            // Some die between two samples.
+            let meddler = recording.world().meddler.take();
+            if let Some(mut meddler) = meddler {
+                (0..4).for_each(|_| meddler(&mut recording.world()));
+                recording.world().meddler = Some(meddler);
+            }
+            let is_dead_orphan = |(&pid, it): (&Pid, &Process)| (it.parent == RECORDER && it.is_zombie()).then_some(pid);
+            let dead: Vec<Pid> = recording.world().processes.iter().filter_map(is_dead_orphan).collect();
+            dead.into_iter().for_each(|pid| written += reap(&mut recording, pid));
+        }
         recording.world().meddler = None;
 
-        let (mut written, mut exits_us) = (0, 0);
+        let mut exits_us = 0;
         let left: Vec<Pid> = recording.world().processes.keys().copied().filter(|&pid| pid >= ROOT).collect();
         for pid in left {
             if !recording.world().process(pid).is_zombie() {
                 recording.world().exit(pid);
                 exits_us += 1;
             }
-            let process = recording.world().process(pid).clone();
-            written += process.written_by_others + process.threads[&pid].written;
-            recording.reap(pid);
+            written += reap(&mut recording, pid);
         }
         let capture = recording.finish();
         prop_assert_eq!(capture.total(capture.tree(), "cpu"), true_us.get() + exits_us);

@@ -65,6 +65,8 @@ pub struct World {
     pub broken: BTreeMap<&'static str, i32>,
     pub reads: Vec<ProcFile>,
     pub listings: usize,
+    /// How many questions of any kind the kernel has been asked.
+    pub questions: usize,
     pub meddler: Option<Meddler>,
 }
 
@@ -87,6 +89,7 @@ impl World {
             broken: BTreeMap::new(),
             reads: Vec::new(),
             listings: 0,
+            questions: 0,
             meddler: None,
         };
         world.fork(0, INIT).fork(INIT, RECORDER).now_us = 100_000_000;
@@ -228,6 +231,7 @@ impl Scripted {
             meddler(world);
             world.meddler = Some(meddler);
         }
+        world.questions += 1;
         question(world)
     }
 }
