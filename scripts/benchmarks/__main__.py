@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .measure import Row
 
-NOT_TOPICS = {"__main__", "measure", "processes"}
+NOT_TOPICS = {"__main__", "measure", "orphans", "processes"}
 
 
 def main() -> int:

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+from . import orphans
 from .allocs import measurements
 from .heap import make_dump
 from .measure import MB, TACHO, Row, cost, growth, need_packages, simulate
@@ -86,3 +87,4 @@ def run(scratch: Path) -> Iterator[Row]:
     yield from heaps(scratch)
     yield allocation_profiles(scratch)
     yield models(scratch)
+    yield from orphans.rows(scratch)
