@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::selection::{Selected, Selection};
-use crate::load::{Growing, Loss};
+use crate::load::{self, Growing, Loss};
 use crate::messages;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -50,14 +50,16 @@ pub fn follow(
     }
 }
 
-/// Shows the latest recording.
+/// Shows the newest recording.
 fn look(
     selection: &Selection,
     growing: &Growing,
     is_closed: bool,
     show: &mut impl FnMut(&Selected, Look) -> Result<()>,
 ) -> Result<Look> {
-    let Some(mut capture) = growing.open()?.pop() else { return Ok(Look::Last) };
+    let mut captures = growing.open()?;
+    let Some(newest) = load::newest(&captures) else { return Ok(Look::Last) };
+    let mut capture = captures.swap_remove(newest);
     // A file gains nothing once it is rotated, though a pipe may bring the next one.
     let is_rotated = matches!(growing, Growing::Files(_)) && capture.goes_on_in_later_file();
     let look =

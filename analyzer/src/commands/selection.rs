@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
-use super::moment::Moment;
-use crate::load::{self, Capture, Markers, Micros, Span, Window, seconds};
+use super::moment::{self, Moment};
+use crate::load::{self, Capture, Markers, Window, seconds};
 use crate::messages;
 
 /// The options that narrow any command to a part of a recording.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Narrowing")]
 pub struct Narrowing {
-    /// Leave out what is earlier: seconds from the start, or a date and time
+    /// Leave out what is earlier: seconds from the start, a time of day, or a date and time
     #[arg(long, value_name = "T", value_parser = Moment::parse)]
     from: Option<Moment>,
 
@@ -28,13 +28,7 @@ pub struct Narrowing {
 impl Narrowing {
     /// Catches a mistake that no capture is needed to see.
     pub fn validate(&self) -> Result<()> {
-        let is_backwards = match (self.from, self.to) {
-            (Some(Moment::SinceStart(from)), Some(Moment::SinceStart(to))) => from > to,
-            (Some(Moment::Date(from)), Some(Moment::Date(to))) => from > to,
-            _ => false,
-        };
-        ensure!(!is_backwards, "--from is later than --to");
-        Ok(())
+        moment::ensure_in_order(self.from, self.to)
     }
 
     /// The part of a recording that was asked for. `None` if it has no such part.
@@ -53,15 +47,17 @@ impl Narrowing {
             return Ok(no_such_phase(name, &capture.markers(&times)?));
         }
         let (from, to) = (seconds(capture.span.from), seconds(capture.span.to));
-        Ok(format!("has nothing in the time asked for: it runs from {from:.2} s to {to:.2} s"))
+        let mut covered = format!("from {from:.2} s to {to:.2} s");
+        if [self.from, self.to].iter().any(|it| matches!(it, Some(Moment::Clock(_)))) {
+            covered.extend(moment::local_times(capture)?.map(|times| format!(" ({times})")));
+        }
+        Ok(format!("has nothing in the time asked for: it runs {covered}"))
     }
 
     fn times(&self, capture: &Capture) -> Result<Option<Window>> {
         self.validate()?;
-        let resolve = |moment: Option<Moment>| moment.map(|at| at.resolve(capture)).transpose();
-        let (from, to) = (resolve(self.from)?, resolve(self.to)?);
-        let asked = Span { from: from.unwrap_or(Micros::MIN), to: to.unwrap_or(Micros::MAX) };
-        Ok(capture.span.intersect(asked).map(Window::from))
+        let asked = moment::resolve_range(self.from, self.to, capture)?;
+        Ok(Window::cut_out_of(capture.span, asked))
     }
 
     /// The recordings at a path that have a part that was asked for, each with that part.
@@ -144,14 +140,15 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Of several recordings this takes the last, and says so. It warns of any damage.
+    /// Of several recordings this takes the newest, and says so. It warns of any damage.
     pub fn open(&self) -> Result<Selected> {
         let mut all = self.narrowing.open_all(&self.capture)?;
         let count = all.len();
-        let selected = all.swap_remove(count - 1);
+        let newest = load::newest(all.iter().map(|selected| &selected.capture));
+        let selected = all.swap_remove(newest.unwrap_or_default());
         if count > 1 {
             messages::warn(format_args!(
-                "{} holds {count} recordings, and this is the last. To pick another, name its \
+                "{} holds {count} recordings, and this is the newest. To pick another, name its \
                  file or give dates with --from and --to; `tacho verify` lists them",
                 self.capture.display()
             ));

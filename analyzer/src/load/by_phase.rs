@@ -1,50 +1,79 @@
 //! What tracks did during each phase. It is worked out slice by slice, since a phase may be far
 //! briefer than the steps of a thinned track.
 
-use super::{Markers, Micros, Piece, Recording, Span, Stats, Track, Window};
+use tachograph_schema::Segment;
+
+use super::{Markers, Micros, Phase, Piece, Recording, Span, Stats, Track, Window, slice};
 
 /// The kinds of entity whose tracks are measured, besides the derived ones.
 const KINDS: [&str; 5] = ["tree", "npu_core", "thermal", "clock", "sensor"];
 
-/// `slice` is at full resolution.
-pub fn measure(slice: &mut Recording, markers: &Markers) {
-    for entity in slice.entities.values_mut().filter(|it| KINDS.contains(&it.kind.as_str())) {
+/// The times of a segment's samples and of the one before them, whatever the window.
+pub fn sample_times(segment: &Segment) -> Vec<Micros> {
+    let main = slice::main_group(segment).map(|main| &segment.groups[main]);
+    let times_us = main.into_iter().flat_map(|main| main.previous_us.iter().chain(&main.times_us));
+    times_us.map(|time_us| time_us - segment.start_us).collect()
+}
+
+/// `slice` is at full resolution, `samples` are its [`sample_times`], and the run stops at `end`.
+pub fn measure(slice: &mut Recording, markers: &Markers, samples: &[Micros], end: Micros) {
+    let Recording { entities, derived, .. } = slice;
+    let measure_track = |track: &mut Track, stats: &dyn Fn(&Track, &Phase) -> Option<Stats>| {
+        let phases = markers.phases.values().enumerate();
+        track.by_phase = phases.filter_map(|(at, it)| Some((at, stats(track, it)?))).collect();
+    };
+    let plain = |track: &Track, phase: &Phase| in_window(track, &phase.window, end);
+    let sampled = |track: &Track, phase: &Phase| as_sampled(track, phase, samples, end);
+    for entity in entities.values_mut().filter(|it| KINDS.contains(&it.kind.as_str())) {
         for track in &mut entity.tracks {
             match (entity.kind.as_str(), &*track.metric) {
-                ("tree", "rss") => measure_track(track, markers, &slice.sample_times),
-                ("tree", "cpu") => measure_track(track, markers, &[]),
+                ("tree", "rss") => measure_track(track, &sampled),
+                ("tree", "cpu") => measure_track(track, &plain),
                 ("tree", _) => {}
-                _ => measure_track(track, markers, &[]),
+                _ => measure_track(track, &plain),
             }
         }
     }
-    slice.derived.iter_mut().for_each(|track| measure_track(track, markers, &[]));
+    derived.iter_mut().for_each(|track| measure_track(track, &plain));
 }
 
-/// A span that holds any of `samples` goes by those alone. Otherwise a phase would be charged
-/// with memory that was freed just before it began.
-fn measure_track(track: &mut Track, markers: &Markers, samples: &[Micros]) {
-    let Some(known) = track.span() else { return };
-    let in_phase = |window: &Window| -> Option<Stats> {
-        let spans = window.touching(known);
-        if samples.is_empty() && spans.len() > track.pieces().len() {
-            let part = |piece: &Piece| {
-                share(piece, window.overlap(piece.span), || window.contains(piece.span.from))
-            };
-            return track.pieces().iter().filter_map(part).sum();
-        }
-        let parts = spans.iter().flat_map(|&span| {
-            let sampled = samples.get(samples.partition_point(|&time| time < span.from));
-            let from = sampled.copied().filter(|&time| time < span.to).unwrap_or(span.from);
-            let span = Span::new(from, span.to);
-            track.touching(span).iter().filter_map(move |piece| {
-                share(piece, piece.span.intersect(span)?.length(), || true)
-            })
-        });
-        parts.sum()
-    };
-    let phases = markers.phases.values().enumerate();
-    track.by_phase = phases.filter_map(|(at, it)| Some((at, in_phase(&it.window)?))).collect();
+fn in_window(track: &Track, window: &Window, end: Micros) -> Option<Stats> {
+    let spans = window.touching(track.span()?);
+    if spans.len() > track.pieces().len() {
+        let part = |piece: &Piece| {
+            let holds = || window.touching(piece.span).iter().any(|&it| holds(it, piece, end));
+            share(piece, window.overlap(piece.span), holds)
+        };
+        return track.pieces().iter().filter_map(part).sum();
+    }
+    let parts = spans.iter().flat_map(|&span| {
+        track.touching(span).iter().filter_map(move |piece| {
+            share(piece, piece.span.intersect(span)?.length(), || holds(span, piece, end))
+        })
+    });
+    parts.sum()
+}
+
+/// A stretch of a phase that holds any of `samples` goes by those alone. Otherwise it would be
+/// charged with memory that was freed just before it began. The stretch is judged uncut, so that
+/// a window cannot bring such a reading back.
+fn as_sampled(track: &Track, phase: &Phase, samples: &[Micros], end: Micros) -> Option<Stats> {
+    let parts = phase.uncut().touching(track.span()?).iter().flat_map(|&span| {
+        let sampled = samples.get(samples.partition_point(|&time| time < span.from));
+        let from = sampled.copied().filter(|&time| time < span.to).unwrap_or(span.from);
+        let span = Span::new(from, span.to);
+        track.touching(span).iter().filter_map(move |piece| {
+            let overlap = phase.window.overlap(piece.span.intersect(span)?);
+            share(piece, overlap, || holds(span, piece, end))
+        })
+    });
+    parts.sum()
+}
+
+/// Whether a piece that lasts no time, and touches a span, is part of it. As with windows, the
+/// instant at which a span ends is left out, unless the run ends then too.
+fn holds(span: Span, instant: &Piece, end: Micros) -> bool {
+    instant.span.from < span.to || instant.span.from == end
 }
 
 /// This goes by the piece's level or rate: its area may be that of a narrower window already.

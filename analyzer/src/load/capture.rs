@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use anyhow::Result;
-use tachograph_schema::{Attributes, Event};
+use tachograph_schema::{Attributes, Event, Segment};
 
 use super::markers::holds_markers;
 use super::part::Part;
-use super::{Loss, Span, Window};
+use super::{Anchor, Loss, Micros, Span, Window, ending};
 
 /// An index of one recording. Samples stay on disk until they are asked for.
 pub struct Capture {
@@ -22,8 +22,10 @@ pub struct Capture {
     pub span: Span,
     /// Empty if all of it that is here is sound, and it ends cleanly or goes on in another file.
     pub losses: Vec<Loss>,
-    /// The events of its last segment, which say how it ended. Times are since the start.
-    pub last_events: Vec<Event>,
+    /// The attributes of its `exit` event, if a launched command was seen to end.
+    pub exit: Option<Attributes>,
+    /// When it started in Unix time, counted back from the last date that it saw.
+    pub(super) start_wall_us: Option<i64>,
     pub(super) has_markers: bool,
     /// In order, and never empty.
     pub(super) parts: Vec<Part>,
@@ -36,8 +38,10 @@ impl Capture {
         parts.dedup_by(|next, kept| next.sequence.start() <= kept.sequence.end());
         let last = parts[parts.len() - 1].decode()?;
         let start_us = last.start_us;
+        let exit = ending::exit_event(&parts, &last);
+        let run_end = ending::end_us(&parts[parts.len() - 1], &last, exit.as_ref()) - start_us;
 
-        let holes = place_in_time(&mut parts, start_us, &losses)?;
+        let holes = place_in_time(&mut parts, start_us, run_end, &losses)?;
         losses.extend(holes);
         let (first, end) = (&parts[0], parts[parts.len() - 1].span.to);
         let span = Span::new(if first.follows_loss { 0 } else { first.span.from }, end);
@@ -46,10 +50,11 @@ impl Capture {
         if !parts[parts.len() - 1].ends_recording && !goes_on {
             losses.push(Loss::End { after: end });
         }
-        let mut last_events = last.events;
         // Once there has been a marker, each later segment says so.
-        let has_markers = last_events.extract_if(.., |event| holds_markers(event)).count() > 0;
-        last_events.iter_mut().for_each(|event| event.time_us -= start_us);
+        let has_markers = last.events.iter().any(holds_markers);
+        let anchor = |event: &Event| Anchor::from_event(event, start_us);
+        let start_wall_us =
+            Anchor::wall_time(last.events.iter().rev().find_map(anchor).as_slice(), 0);
         Ok(Capture {
             id,
             name: name(&parts),
@@ -57,7 +62,8 @@ impl Capture {
             start_us,
             span,
             losses,
-            last_events,
+            exit: exit.map(|exit| exit.attributes),
+            start_wall_us,
             has_markers,
             parts,
         })
@@ -66,6 +72,11 @@ impl Capture {
     /// Whether it runs from the recording's start to a clean end, with nothing lost.
     pub fn is_complete(&self) -> bool {
         self.losses.is_empty() && self.has_start() && self.has_end()
+    }
+
+    /// Whether the recorder started the command that it recorded.
+    pub fn is_launched(&self) -> bool {
+        self.metadata.bytes("mode") == Some(b"launch")
     }
 
     pub fn has_start(&self) -> bool {
@@ -101,13 +112,29 @@ impl Capture {
         self.span.into()
     }
 
+    /// The segment of the part at `index`, with nothing in it later than the end of the run.
+    pub(super) fn decode(&self, index: usize) -> Result<Segment> {
+        let part = &self.parts[index];
+        let mut segment = part.decode()?;
+        if part.sealed_us - self.start_us > self.span.to {
+            ending::clamp(&mut segment, self.span.to);
+        }
+        Ok(segment)
+    }
+
     fn last_part(&self) -> &Part {
         &self.parts[self.parts.len() - 1]
     }
 }
 
-/// Gives each part, in order, the time that it covers. Returns the holes between them.
-fn place_in_time(parts: &mut [Part], start_us: i64, damage: &[Loss]) -> Result<Vec<Loss>> {
+/// Gives each part, in order, the time that it covers up to the `end` of the run. Returns the
+/// holes between them.
+fn place_in_time(
+    parts: &mut [Part],
+    start_us: i64,
+    end: Micros,
+    damage: &[Loss],
+) -> Result<Vec<Loss>> {
     // Chunks before the first part were rotated away, unless its file starts with damage.
     let first_file = &parts[0].store.name;
     let starts_damaged = damage.iter().any(|loss| {
@@ -118,14 +145,14 @@ fn place_in_time(parts: &mut [Part], start_us: i64, damage: &[Loss]) -> Result<V
     for part in parts {
         let count = part.sequence.start() - next_sequence;
         if count > 0 {
-            let resumed = part.resumed_at()?.max(time);
+            let resumed = part.resumed_at()?.min(end).max(time);
             part.follows_loss = next_sequence > 0 || starts_damaged;
             if part.follows_loss {
                 holes.push(Loss::Chunks { count, span: Span::new(time, resumed) });
             }
             time = resumed;
         }
-        part.span = Span::new(time, part.sealed_us - start_us);
+        part.span = Span::new(time, end.min(part.sealed_us - start_us));
         (next_sequence, time) = (part.sequence.end() + 1, part.span.to);
     }
     Ok(holes)

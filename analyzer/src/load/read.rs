@@ -1,10 +1,8 @@
 //! The ways to read a capture: folded into one recording, or streamed a slice at a time.
 
-use std::ops::Range;
-
 use anyhow::{Context, Result};
 use rayon::prelude::*;
-use tachograph_schema::Segment;
+use tachograph_schema::{EntityId, Segment};
 
 use super::markers::{Pairing, holds_markers};
 use super::slice::{self, Before};
@@ -22,12 +20,35 @@ impl Capture {
     /// All that was measured in a window. A long one is thinned to fit in bounded memory.
     pub fn load(&self, window: &Window) -> Result<Recording> {
         let markers = self.markers(window)?;
-        let recording = self.fold(window, |index| {
-            let mut slice = self.slice(index, self.parts[index].decode()?, window)?;
-            by_phase::measure(&mut slice, &markers);
+        let mut recording = self.fold(window, |index| {
+            let segment = self.decode(index)?;
+            let samples = by_phase::sample_times(&segment);
+            let mut slice = self.slice(index, segment, window)?;
+            by_phase::measure(&mut slice, &markers, &samples, self.span.to);
             Ok(slice)
         })?;
+        // A suspend is told by two anchors, and the first may be in the part before the window.
+        if let Some(before) = self.first_part_for(window.hull()).checked_sub(1) {
+            let mut anchors = self.parts[before].events().unwrap_or_default();
+            anchors.retain(|event| event.kind == "anchor");
+            anchors.iter_mut().for_each(|anchor| anchor.time_us -= self.start_us);
+            recording.events.splice(..0, anchors);
+        }
+        if !markers.phases.is_empty() {
+            recording.power_sensor = self.power_sensor(&recording)?;
+        }
         Ok(Recording { markers, ..recording })
+    }
+
+    /// One sensor may measure the supply and others its rails, so they cannot be added up. This
+    /// is the one that measured most in the whole capture, so that every window uses the same.
+    fn power_sensor(&self, recording: &Recording) -> Result<Option<EntityId>> {
+        let is_narrowed = recording.window != self.whole();
+        let has_choice = recording.power_sensors().count() > 1;
+        let whole = (is_narrowed && has_choice).then(|| self.outline(&["value"])).transpose()?;
+        let sensors = whole.as_ref().unwrap_or(recording).power_sensors();
+        let microjoules = |joules: f64| (joules * 1e6).round() as i64;
+        Ok(sensors.max_by_key(|(_, power)| power.total().map(microjoules)).map(|(id, _)| id))
     }
 
     /// Every entity and event of the whole capture, with no markers and only the tracks of these
@@ -35,7 +56,7 @@ impl Capture {
     pub fn outline(&self, metrics: &[&str]) -> Result<Recording> {
         let whole = self.whole();
         self.fold(&whole, |index| {
-            let mut segment = self.parts[index].decode()?;
+            let mut segment = self.decode(index)?;
             segment.series.retain(|series| metrics.contains(&series.metric.as_str()));
             self.slice(index, segment, &whole)
         })
@@ -47,7 +68,7 @@ impl Capture {
         if !self.has_markers {
             return Ok(Markers::default());
         }
-        let mut pairing = Pairing::new(window, self.start_us, self.span.to);
+        let mut pairing = Pairing::new(self, window);
         let read = |index: usize| {
             let events = self.parts[index].events()?;
             Ok((index, events.into_iter().filter(holds_markers).collect::<Vec<_>>()))
@@ -71,7 +92,7 @@ impl Capture {
         map: impl Fn(Recording) -> T + Sync,
         fold: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let read = |index: usize| self.slice(index, self.parts[index].decode()?, window).map(&map);
+        let read = |index: usize| self.slice(index, self.decode(index)?, window).map(&map);
         self.stream(window.hull(), read, fold)
     }
 
@@ -83,7 +104,7 @@ impl Capture {
         map: impl Fn(Segment) -> T + Sync,
         fold: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        self.stream(span, |index| self.parts[index].decode().map(&map), fold)
+        self.stream(span, |index| self.decode(index).map(&map), fold)
     }
 
     pub fn anchors(&self) -> Result<Vec<Anchor>> {
@@ -104,14 +125,14 @@ impl Capture {
     ) -> Result<Recording> {
         let length = window.hull().length();
         let mut recording = Recording { window: window.clone(), ..Recording::default() };
-        for batch in self.batches(window.hull()) {
+        for batch in self.parts_for(window.hull()).chunks(BATCH) {
             let resolution = recording.resolution;
-            let thinned = |index| {
+            let thinned = |&index: &usize| {
                 let mut slice = read(index)?;
                 slice.thin(resolution);
                 Ok(slice)
             };
-            for slice in batch.into_par_iter().map(thinned).collect::<Result<Vec<_>>>()? {
+            for slice in batch.par_iter().map(thinned).collect::<Result<Vec<_>>>()? {
                 recording.append(slice);
             }
             while 2 * recording.resolution < length / FEWEST_STEPS
@@ -129,26 +150,18 @@ impl Capture {
         read: impl Fn(usize) -> Result<T> + Sync,
         mut fold: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        for batch in self.batches(span) {
-            let results: Vec<Result<T>> = batch.into_par_iter().map(&read).collect();
+        for batch in self.parts_for(span).chunks(BATCH) {
+            let results: Vec<Result<T>> = batch.par_iter().map(|&index| read(index)).collect();
             results.into_iter().try_for_each(|result| fold(result?))?;
         }
         Ok(())
-    }
-
-    /// The parts that cover a span, and one more: what happened up to a sample is stored with it.
-    fn batches(&self, span: Span) -> impl Iterator<Item = Range<usize>> {
-        let first = self.parts.partition_point(|part| part.span.to < span.from);
-        let end = self.parts.partition_point(|part| part.span.from <= span.to);
-        let end = (end + 1).min(self.parts.len());
-        (first..end).step_by(BATCH).map(move |start| start..end.min(start + BATCH))
     }
 
     /// `segment` is that of the part at `index`.
     fn slice(&self, index: usize, segment: Segment, window: &Window) -> Result<Recording> {
         let part = &self.parts[index];
         let before = if part.follows_loss {
-            let last_read = index.checked_sub(1).map(|before| self.parts[before].decode());
+            let last_read = index.checked_sub(1).map(|before| self.decode(before));
             Before::Loss(last_read.transpose()?.map(Box::new))
         } else {
             Before::Nothing

@@ -6,7 +6,7 @@ use std::collections::btree_map::Entry;
 use tachograph_schema::{Attributes, EntityId, Event};
 
 use super::entity::append_tracks;
-use super::{Entity, Markers, Micros, Track, Window};
+use super::{Entity, Markers, Micros, Track, Unit, Window};
 
 /// A recording, or a slice of one. Its tracks hold only what lies in its window.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +31,8 @@ pub struct Recording {
     pub skipped_records: usize,
     /// How finely the tracks tell time, if they have been thinned. Otherwise 0.
     pub resolution: Micros,
+    /// The sensor that the energy of phases is measured with.
+    pub power_sensor: Option<EntityId>,
 }
 
 impl Recording {
@@ -67,6 +69,11 @@ impl Recording {
 
     pub fn is_simulated(&self) -> bool {
         self.metadata.int("simulated").is_some_and(|simulated| simulated != 0)
+    }
+
+    pub(super) fn power_sensors(&self) -> impl Iterator<Item = (EntityId, &Track)> {
+        let sensors = self.all("sensor").filter_map(|it| Some((it.id, it.track("value")?)));
+        sensors.filter(|(_, track)| track.unit == Unit::Watts)
     }
 
     pub(super) fn append(&mut self, later: Recording) {

@@ -52,6 +52,10 @@ pub struct Window {
     spans: Vec<Span>,
     /// The length of all spans before each.
     before: Vec<Micros>,
+    /// Where `--from` and `--to` cut into the recording. The instant of `cut_to` is left out, so
+    /// that what happened then is in just one of the two windows that meet there.
+    cut_from: Option<Micros>,
+    cut_to: Option<Micros>,
 }
 
 impl From<Span> for Window {
@@ -75,7 +79,25 @@ impl Window {
         let running =
             |sum: &mut Micros, span: &Span| Some(std::mem::replace(sum, *sum + span.length()));
         let before = spans.iter().scan(0, running).collect();
-        Window { spans, before }
+        Window { spans, before, cut_from: None, cut_to: None }
+    }
+
+    /// The part of the time that a recording covers which was asked for.
+    pub fn cut_out_of(covered: Span, asked: Span) -> Option<Self> {
+        let span = covered.intersect(asked)?;
+        Some(Window {
+            cut_from: (span.from > covered.from).then_some(span.from),
+            cut_to: (span.to < covered.to).then_some(span.to),
+            ..span.into()
+        })
+    }
+
+    /// The window, with the rest of the recording added at each end where it was cut.
+    pub(super) fn continued_past_cuts(&self, covered: Span) -> Window {
+        let Span { from, to } = self.hull();
+        let before = (self.cut_from == Some(from)).then(|| Span::new(covered.from, from));
+        let after = (self.cut_to == Some(to)).then(|| Span::new(to, covered.to));
+        Window::new(before.into_iter().chain(self.spans.iter().copied()).chain(after))
     }
 
     /// The time that is in any of them.
@@ -106,7 +128,7 @@ impl Window {
     }
 
     pub fn contains(&self, time: Micros) -> bool {
-        self.touches(Span::new(time, time))
+        self.cut_to != Some(time) && self.touches(Span::new(time, time))
     }
 
     pub fn touches(&self, span: Span) -> bool {
@@ -116,16 +138,17 @@ impl Window {
     /// The part of it that is inside a span.
     pub fn within(&self, span: Span) -> Window {
         Window::new(self.touching(span).iter().filter_map(|own| own.intersect(span)))
+            .with_cuts_of(self)
     }
 
     /// The time that is in both.
     pub fn intersect(self, other: &Window) -> Window {
         if other.overlap(self.hull()) == self.hull().length() && other.touches(self.hull()) {
-            return self;
+            return self.with_cuts_of(other);
         }
         let parts =
             |&span: &Span| other.touching(span).iter().filter_map(move |it| it.intersect(span));
-        Window::new(self.spans.iter().flat_map(parts))
+        Window::new(self.spans.iter().flat_map(parts)).with_cuts_of(&self).with_cuts_of(other)
     }
 
     /// The time that is in it and not in the other.
@@ -146,6 +169,12 @@ impl Window {
         let first = self.spans.partition_point(|own| own.to < span.from);
         let end = self.spans.partition_point(|own| own.from <= span.to);
         &self.spans[first..end.max(first)]
+    }
+
+    fn with_cuts_of(mut self, other: &Window) -> Window {
+        self.cut_from = self.cut_from.or(other.cut_from);
+        self.cut_to = self.cut_to.or(other.cut_to);
+        self
     }
 
     fn length_until(&self, time: Micros) -> Micros {

@@ -1,6 +1,7 @@
 //! Tests that drive the real binaries. They share one test binary, since each one links slowly.
 
 mod allocs;
+mod backlog;
 mod batch;
 mod compare;
 mod damage;
@@ -15,8 +16,10 @@ mod memory;
 mod model;
 mod phases;
 mod plot;
+mod rates;
 mod recorded;
 mod report;
 mod scripted;
+mod selection;
 mod summary;
 mod trace;

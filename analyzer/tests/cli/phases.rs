@@ -8,7 +8,7 @@ use crate::scripted::{START_US, Script, about};
 
 const MIB: f64 = 1024.0 * 1024.0;
 
-fn at(time_s: f64, verb: Verb, name: &str) -> Marker<'_> {
+pub fn at(time_s: f64, verb: Verb, name: &str) -> Marker<'_> {
     let time_us = START_US + (time_s * 1e6).round() as i64;
     Marker { verb, name: name.as_bytes(), id: None, time_us, stamp: Stamp::Writer, cpu_us: None }
 }
@@ -23,7 +23,7 @@ pub fn batch<'a>(markers: impl IntoIterator<Item = Marker<'a>>) -> Attributes {
     batch.take()
 }
 
-fn saved(script: Script) -> Scratch {
+pub fn saved(script: Script) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("run.tacho", script.bytes());
     scratch
@@ -205,4 +205,65 @@ fn names_are_limited_and_stay_text() {
     assert_eq!(scratch.summary("run.tacho", &[])["markers"]["excess"], 10);
     let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
     assert!(text.contains("988 briefer") && !text.contains('\u{1b}'), "{text}");
+}
+
+#[test]
+fn the_basis_of_a_phases_cpu_time_does_not_depend_on_the_window() {
+    let mut script = Script::new(10.0);
+    script.add("tree", about!()).counter("cpu", "us", |t| 3e6 * t);
+    // The writer's own thread uses a tenth of a core.
+    let timed = |it: Marker<'static>| Marker { cpu_us: Some((it.time_us - START_US) / 10), ..it };
+    let mut markers = [run("own", 1.0, 3.0), run("own", 4.0, 6.0), run("mixed", 1.0, 2.0)].concat();
+    markers.push(at(8.0, Verb::Begin, "own"));
+    script.event(
+        9.0,
+        "markers",
+        batch(markers.into_iter().map(timed).chain(run("mixed", 5.0, 6.0))),
+    );
+    let scratch = saved(script);
+    let cpu = |name: &str, options: &[&str]| {
+        let phase = &scratch.summary("run.tacho", options)["phases"][name];
+        json!([phase["cpu_s"], phase["cpu_from"]])
+    };
+    assert_eq!(cpu("own", &[]), json!([0.4, "writer"]));
+    assert_eq!(cpu("own", &["--to=4.5"]), json!([0.25, "writer"]));
+    assert_eq!(cpu("own", &["--from=4.5"]), json!([0.15, "writer"]));
+    assert_eq!(cpu("own", &["--phase=mixed"]), json!([0.2, "writer"]));
+    assert_eq!(cpu("own", &["--from=7"]), json!([null, "writer"]));
+    assert_eq!(cpu("mixed", &[]), json!([6.0, "samples"]));
+    assert_eq!(cpu("mixed", &["--to=3"]), json!([3.0, "samples"]));
+    let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
+    assert!(text.contains("CPU leaves out the open runs of own"), "{text}");
+    for (limit, status) in [("phases.own.cpu_s=0.3", 1), ("phases.own.cpu_s=0.5", 3)] {
+        scratch.tacho(&["check", "run.tacho", "--max", limit]).exits(status);
+    }
+}
+
+#[test]
+fn energy_is_by_the_same_sensor_in_every_window() {
+    let mut script = Script::new(10.0);
+    script.add("sensor", about!(name = "cpu")).gauge("value", "microwatts", |_| 2e6);
+    let burst = |t: f64| if t < 2.0 { 3e6 } else { 0.0 };
+    script.add("sensor", about!(name = "npu")).gauge("value", "microwatts", burst);
+    script.event(3.0, "markers", batch(run("work", 1.0, 3.0)));
+    let work = &saved(script).summary("run.tacho", &["--to=2"])["phases"]["work"];
+    assert_eq!(json!([work["energy_sensor"], work["energy_j"]]), json!(["cpu", 2.0]));
+}
+
+#[test]
+fn a_thousand_open_phases_and_counts_give_a_bounded_summary() {
+    let names: Vec<_> = (0..1000).map(|number| format!("n{number}")).collect();
+    let begins = names.iter().map(|name| at(0.5, Verb::Begin, name));
+    let counts = names.iter().map(|name| at(1.0, Verb::Count(3), name));
+    let mut script = Script::new(2.0);
+    script.event(1.0, "markers", batch(begins.chain(counts)));
+    let scratch = saved(script);
+    let summary = scratch.summary("run.tacho", &[]);
+    assert_eq!(summary["phases"]["n999"]["counts"].as_object().unwrap().len(), 20);
+    assert_eq!(summary["markers"]["counts_not_by_phase"], 980);
+    assert_eq!(summary["markers"]["counts"]["n999"]["total"], 3);
+    let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
+    assert!(text.contains("980 counts"), "{text}");
+    // A count that is not given by phase is not taken for zero.
+    scratch.tacho(&["check", "run.tacho", "--max", "phases.n0.counts.n999.total=1"]).exits(3);
 }

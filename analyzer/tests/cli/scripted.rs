@@ -80,6 +80,8 @@ impl Actor {
 /// A recording with the recorder's default cadences, and a chunk every two seconds.
 pub struct Script {
     pub id: u64,
+    /// When it starts on the recorder's clock.
+    pub start_us: i64,
     pub metadata: Attributes,
     /// The boot clock's and the wall clock's lead over their usual selves, in seconds.
     pub clock_jumps: fn(f64) -> (f64, f64),
@@ -99,7 +101,15 @@ impl Script {
     pub fn new(duration_s: f64) -> Self {
         let metadata = about!(mode = "attach", host = "scripted", simulated = 1);
         let clock_jumps = |_| (0.0, 0.0);
-        Script { id: 1, metadata, clock_jumps, duration_s, actors: Vec::new(), events: Vec::new() }
+        Script {
+            id: 1,
+            start_us: START_US,
+            metadata,
+            clock_jumps,
+            duration_s,
+            actors: Vec::new(),
+            events: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, kind: &'static str, about: Attributes) -> &mut Actor {
@@ -119,7 +129,7 @@ impl Script {
 
     /// Chunk N holds the samples after 2N seconds, up to and with the one at 2N + 2.
     pub fn chunks(mut self) -> Vec<Vec<u8>> {
-        let mut writer = Writer::new(self.id, START_US, self.metadata.clone()).unwrap();
+        let mut writer = Writer::new(self.id, self.start_us, self.metadata.clone()).unwrap();
         let groups = GROUPS.map(|(name, interval_us)| writer.group(name, Some(interval_us)));
         let (mut chunks, mut jumps) = (Vec::new(), None);
         let end_us = us(self.duration_s);
@@ -129,7 +139,7 @@ impl Script {
             if jumps.replace((boot, wall)) != Some((boot, wall)) {
                 let (boot_us, wall_us) = (us(t + boot), us(t + wall) + START_UNIX_S * 1_000_000);
                 writer.event(
-                    START_US + now_us,
+                    self.start_us + now_us,
                     "anchor",
                     None,
                     about!(boot_us = boot_us, wall_us = wall_us),
@@ -141,12 +151,12 @@ impl Script {
                 }
             }
             for (at_s, kind, about) in self.events.extract_if(.., |event| last || event.0 <= t) {
-                writer.event(START_US + us(at_s), kind, None, about);
+                writer.event(self.start_us + us(at_s), kind, None, about);
             }
             if last || (now_us > 0 && now_us % 2_000_000 == 0) {
                 let mut chunk = Vec::new();
                 let seal = if last { Writer::finish } else { Writer::seal };
-                seal(&mut writer, START_US + now_us, &mut chunk).unwrap();
+                seal(&mut writer, self.start_us + now_us, &mut chunk).unwrap();
                 chunks.push(chunk);
                 jumps = jumps.filter(|_| !writer.starts_segment());
             }
@@ -155,7 +165,7 @@ impl Script {
     }
 
     fn sample(&mut self, writer: &mut Writer, index: usize, group: GroupId, now_us: i64) {
-        writer.sample(group, START_US + now_us);
+        writer.sample(group, self.start_us + now_us);
         for at in 0..self.actors.len() {
             let parent =
                 self.actors[at].parent.and_then(|it| Some(self.actors[it].live.as_ref()?.0));
@@ -164,7 +174,7 @@ impl Script {
                 continue;
             }
             let (id, series) = actor.live.get_or_insert_with(|| {
-                let born_us = actor.born_s.map(|born_s| START_US + us(born_s));
+                let born_us = actor.born_s.map(|born_s| self.start_us + us(born_s));
                 let id = writer.entity(actor.kind, parent, born_us, actor.about.clone());
                 let declare = |&(metric, unit, is_counter, _): &Curve| {
                     let declare = if is_counter { Writer::counter } else { Writer::gauge };
@@ -180,7 +190,7 @@ impl Script {
                 }
             }
             if actor.ends_s.is_some_and(|ends_s| us(ends_s) <= now_us) {
-                writer.end(*id, START_US + until_us);
+                writer.end(*id, self.start_us + until_us);
             }
         }
     }

@@ -46,7 +46,7 @@ const FIGURES: &[(&str, &str)] = &[
     ("phases.*.npu.cores[0]", LOAD),
     ("phases.*.thermal.*", HEAT),
     ("phases.*.clocks.*", CLOCK),
-    ("markers", "malformed mistimed unmatched excess"),
+    ("markers", "malformed mistimed unmatched excess counts_not_by_phase"),
     ("markers.counts.*", "total per_s earlier"),
     ("markers.instants.*", "count first_s last_s"),
     ("findings[0]", "from_s to_s"),

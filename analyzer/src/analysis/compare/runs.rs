@@ -62,6 +62,14 @@ impl Run {
         self.summary["cpu"]["lower_bound_reason"].as_str()
     }
 
+    /// Whether this is a phase's CPU time by `cpu=`, which is not known for an open run.
+    pub fn leaves_out_open_runs(&self, key: &Key) -> bool {
+        let beside = |field| key.sibling(field).find(&self.summary);
+        (key.name(0), key.field()) == ("phases", "cpu_s")
+            && beside("cpu_from").is_some_and(|basis| basis == "writer")
+            && beside("left_open").is_some_and(|open| open != 0)
+    }
+
     /// What went wrong with it, in a sentence each.
     pub fn troubles(&self) -> impl Iterator<Item = String> {
         let troubles = self.ending.trouble().into_iter().chain(self.doubt.clone());

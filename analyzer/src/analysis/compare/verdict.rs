@@ -137,6 +137,9 @@ fn objection(run: &Run, key: &Key, rests_on_high: bool, is_broken: bool) -> Opti
     if run.doubt.is_some() && !(is_broken && rests_on_high && only_grows(key)) {
         return Some(format!("{} is only part of a run", run.name));
     }
+    if !rests_on_high && run.leaves_out_open_runs(key) {
+        return Some(format!("in {} it leaves out a run of the phase that never ended", run.name));
+    }
     let is_tree_cpu =
         key.name(0) == "cpu" || key.name(0) == "phases" && key.field().contains("cpu");
     let why = run.cpu_shortfall().filter(|_| is_tree_cpu && !rests_on_high)?;

@@ -3,6 +3,7 @@
 pub mod board;
 pub mod groups;
 mod ignored;
+mod phase_counts;
 pub mod phases;
 pub mod run;
 pub mod system;
@@ -39,6 +40,7 @@ pub struct Summary {
 impl Summary {
     pub fn new(capture: &Capture, recording: &Recording) -> Self {
         let processes = tasks::processes(recording);
+        let (phases, markers) = phases::phases_and_markers(recording);
         Summary {
             capture: run::Capture::new(capture, recording),
             host: run::Host::new(recording),
@@ -50,8 +52,8 @@ impl Summary {
             system: system::System::new(recording),
             cgroup: recording.the("cgroup").map(system::Cgroup::new),
             board: board::Board::new(recording),
-            phases: phases::phases(recording),
-            markers: phases::Markers::new(recording),
+            phases,
+            markers,
             findings: findings(recording, &capture.losses),
             missing: run::missing(recording)
                 .into_iter()

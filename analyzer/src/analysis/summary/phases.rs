@@ -5,9 +5,10 @@ use serde::Serialize;
 use tachograph_schema::Stamp;
 
 use super::board::{Clock, Heat, Npu};
+use super::phase_counts::{PhaseCount, PhaseCounts};
 use crate::analysis::figures::{Over, largest_rss, tidy, whole};
 use crate::analysis::names::{each, named};
-use crate::load::{self, Faults, Micros, Recording, Run, Track, Unit, Window, seconds};
+use crate::load::{self, Faults, Micros, Recording, Run, Track, Window, seconds};
 
 /// Energy is given only if power was read for this share of a phase.
 const LEAST_COVERED: f64 = 0.9;
@@ -38,6 +39,13 @@ pub struct Phase {
     pub energy_sensor: Option<String>,
 }
 
+impl Phase {
+    /// The counts whose rates say something about this phase, which are the ones that text shows.
+    pub fn own_counts(&self) -> impl Iterator<Item = (&String, &Done)> {
+        self.counts.iter().filter(|(_, done)| done.is_own)
+    }
+}
+
 /// The least exact source of any of a phase's times.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,12 +68,17 @@ pub struct Done {
     pub total: u64,
     pub per_s: Option<f64>,
     pub energy_each_j: Option<f64>,
+    /// Whether the phase did the counted work, rather than running beside the one that did.
+    #[serde(skip)]
+    pub is_own: bool,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Markers {
     pub counts: IndexMap<String, Count>,
     pub instants: IndexMap<String, Instant>,
+    /// How many of `counts`, from the last, are not given by phase.
+    pub counts_not_by_phase: usize,
     #[serde(flatten)]
     pub faults: Faults,
 }
@@ -86,7 +99,7 @@ pub struct Instant {
 }
 
 impl Markers {
-    pub fn new(recording: &Recording) -> Self {
+    fn new(recording: &Recording, counts_not_by_phase: usize) -> Self {
         let markers = &recording.markers;
         let count = |count: &load::Count| Count {
             total: count.total(),
@@ -105,22 +118,27 @@ impl Markers {
                 .iter()
                 .map(|(name, it)| (name.clone(), instant(it)))
                 .collect(),
+            counts_not_by_phase,
             faults: markers.faults,
         }
     }
 }
 
-pub fn phases(recording: &Recording) -> IndexMap<String, Phase> {
+pub fn phases_and_markers(recording: &Recording) -> (IndexMap<String, Phase>, Markers) {
+    let PhaseCounts { by_phase, left_out } = PhaseCounts::new(&recording.markers);
+    (phases(recording, by_phase), Markers::new(recording, left_out))
+}
+
+fn phases(recording: &Recording, counts: Vec<Vec<PhaseCount>>) -> IndexMap<String, Phase> {
     if recording.markers.phases.is_empty() {
         return IndexMap::new();
     }
     let shared = Shared::new(recording);
-    let phases = recording.markers.phases.iter().enumerate();
-    phases
-        .map(|(at, (name, phase))| {
-            (name.clone(), shared.phase(phase, |it: &Track| it.in_phase(at)))
-        })
-        .collect()
+    let phases = recording.markers.phases.iter().zip(counts);
+    let phase = |(at, ((name, phase), counts)): (usize, ((&String, _), _))| {
+        (name.clone(), shared.phase(phase, counts, |it: &Track| it.in_phase(at)))
+    };
+    phases.enumerate().map(phase).collect()
 }
 
 /// What every phase is measured against.
@@ -136,40 +154,38 @@ impl<'a> Shared<'a> {
         let mut rss_marks: Vec<_> =
             recording.all("process").flat_map(|process| &process.rss_marks).copied().collect();
         rss_marks.sort_unstable_by_key(|&(time, _)| time);
-        // One sensor may measure the supply and others its rails, so they cannot be added up.
-        let sensors = named(recording, "sensor").into_iter();
+        let mut sensors = named(recording, "sensor").into_iter();
         let power = sensors
-            .filter_map(|(name, sensor)| Some((name, sensor.track("value")?)))
-            .filter(|(_, track)| track.unit == Unit::Watts)
-            .max_by_key(|(_, track)| track.total().map(|joules| whole(joules * 1e6)));
+            .find(|(_, sensor)| Some(sensor.id) == recording.power_sensor)
+            .and_then(|(name, sensor)| Some((name, sensor.track("value")?)));
         Shared { recording, rss_marks, power }
     }
 
-    fn phase(&self, phase: &load::Phase, over: impl Over) -> Phase {
-        let (recording, load::Phase { runs, window }) = (self.recording, phase);
+    fn phase(&self, phase: &load::Phase, counts: Vec<PhaseCount>, over: impl Over) -> Phase {
+        let (recording, load::Phase { runs, window, .. }) = (self.recording, phase);
         let is_whole = |run: &&Run| !run.open && !run.cut;
         let mut lengths: Vec<_> = runs.iter().filter(is_whole).map(|it| it.span.length()).collect();
         lengths.sort_unstable();
-        let total = |time: fn(&Run, &Window) -> Option<Micros>| -> Option<f64> {
-            let times = runs.iter().map(|run| time(run, &recording.window).map(i128::from));
-            times.sum::<Option<i128>>().map(|sum| sum as f64 / 1e6)
-        };
+        let inside = runs.iter().map(|run| i128::from(recording.window.overlap(run.span)));
         let tree = |metric| over(recording.the("tree")?.track(metric)?);
         let tree_cpu_s = tree("cpu").map(|cpu| tidy(cpu.area));
-        let own_cpu_s = total(|run, _| run.cpu().filter(|_| !run.cut));
+        let (cpu_s, cpu_from) = if phase.has_writer_cpu {
+            (phase.writer_cpu_us.map(|cpu_us| tidy(cpu_us / 1e6)), Some(CpuFrom::Writer))
+        } else {
+            (tree_cpu_s, tree_cpu_s.and(Some(CpuFrom::Samples)))
+        };
         let rss = self.rss_marks_in(window).chain(tree("rss").map(|rss| rss.max));
         let energy = self.energy_j(window, over);
-        let counts = recording.markers.counts.iter().filter_map(|(name, count)| {
-            let total = Some(count.within(window)).filter(|&total| total > 0)?;
+        let counts = counts.into_iter().map(|PhaseCount { name, total, is_own }| {
             let energy_each_j = energy.map(|joules| joules / total as f64);
-            Some((name.clone(), Done { total, per_s: per_s(total, window), energy_each_j }))
+            (name.to_owned(), Done { total, per_s: per_s(total, window), energy_each_j, is_own })
         });
         Phase {
             count: runs.len(),
             left_open: runs.iter().filter(|run| run.open).count(),
             from_s: seconds(window.hull().from),
             to_s: seconds(window.hull().to),
-            duration_s: total(|run, asked| Some(asked.overlap(run.span))).unwrap_or_default(),
+            duration_s: inside.sum::<i128>() as f64 / 1e6,
             wall_s: seconds(window.length()),
             p50_s: percentile(&lengths, 50),
             p95_s: percentile(&lengths, 95),
@@ -180,9 +196,8 @@ impl<'a> Shared<'a> {
                 Some(Stamp::Woken) => TimedBy::Recorder,
                 _ => TimedBy::Writer,
             },
-            cpu_s: own_cpu_s.or(tree_cpu_s),
-            cpu_from: (own_cpu_s.and(Some(CpuFrom::Writer)))
-                .or(tree_cpu_s.and(Some(CpuFrom::Samples))),
+            cpu_s,
+            cpu_from,
             tree_cpu_s,
             peak_rss_bytes: largest_rss(rss).map(whole),
             counts: counts.collect(),

@@ -103,10 +103,8 @@ pub struct Exit {
 
 impl Exit {
     pub fn new(capture: &load::Capture) -> Option<Self> {
-        let exit = capture.last_events.iter().find(|event| event.kind == "exit");
-        let number = |name| exit?.attributes.int(name);
-        let launched = capture.metadata.bytes("mode") == Some(b"launch");
-        launched.then(|| Exit { code: number("code"), signal: number("signal") })
+        let number = |name| capture.exit.as_ref()?.int(name);
+        capture.is_launched().then(|| Exit { code: number("code"), signal: number("signal") })
     }
 }
 

@@ -2,14 +2,16 @@
 
 mod count;
 mod pairing;
+mod phase;
 mod rate;
 
 use indexmap::IndexMap;
-use tachograph_schema::{Event, Stamp};
+use tachograph_schema::Event;
 
 pub use self::count::Count;
 pub(super) use self::pairing::Pairing;
-use super::{Micros, Span, Window};
+pub use self::phase::{Phase, Run};
+use super::Micros;
 
 /// The markers in a window. Each map is by name, in order of first appearance, and is never
 /// thinned.
@@ -24,8 +26,6 @@ pub struct Markers {
     /// The names of the phases that ran only outside the window.
     pub phases_elsewhere: Vec<String>,
     ids: Vec<Box<str>>,
-    /// Each time after which some were lost, in order.
-    breaks: Vec<Micros>,
 }
 
 impl Markers {
@@ -42,38 +42,6 @@ impl Markers {
     /// The `id=` that a run was given.
     pub fn id(&self, run: &Run) -> Option<&str> {
         self.ids.get(run.id as usize).map(|id| &**id)
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Phase {
-    /// In order of their starts, and never none. They may overlap.
-    pub runs: Vec<Run>,
-    /// When any of them was under way, within the window that was asked for.
-    pub window: Window,
-}
-
-/// A phase from one `begin` to its `end`.
-#[derive(Clone, Copy, Debug)]
-pub struct Run {
-    /// Cut to the first and last instants of the window.
-    pub span: Span,
-    /// Its end was never seen, so it ends where the capture does, or where some was lost.
-    pub open: bool,
-    /// Part of it lies outside the window.
-    pub cut: bool,
-    /// The less exact of its two times.
-    pub stamp: Stamp,
-    /// An index into [`Markers::ids`], and past their end for none.
-    id: u32,
-    /// Negative if it is not known. Runs come by the million, so an `Option` would weigh.
-    cpu_us: i64,
-}
-
-impl Run {
-    /// What the writer's own CPU clock gained over the whole run.
-    pub fn cpu(&self) -> Option<Micros> {
-        (self.cpu_us >= 0).then_some(self.cpu_us)
     }
 }
 

@@ -8,12 +8,16 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tachograph_schema::{Event, Marker, Stamp, Verb};
 
-use super::{Count, Faults, Markers, Phase, Run};
-use crate::load::{Micros, Span, Window};
+use super::phase::PhaseBuilder;
+use super::rate::RateContext;
+use super::{Count, Faults, Markers, Run, count};
+use crate::load::{Capture, Micros, Span, Window};
 use crate::words::text::decode;
 
 /// Of each of phases, instants and counts. More means that a number went into a name.
 const MAX_NAMES: usize = 1_000;
+/// Later than any marker.
+const FOREVER: Micros = 1 << 59;
 
 type Named<T> = IndexMap<Box<[u8]>, T, FxBuildHasher>;
 /// A phase's place among the names, and an id or nothing.
@@ -33,15 +37,24 @@ struct Step {
     amount: u64,
 }
 
+/// All of a capture's steps of one count.
+#[derive(Default)]
+struct Counted {
+    /// What was counted before the first segment.
+    restated: u64,
+    steps: Vec<count::Step>,
+}
+
 #[derive(Default)]
 pub struct Pairing {
     window: Window,
     start_us: i64,
-    /// The end of the capture. A writer's clock may have been read a little later.
-    end: Micros,
-    phases: Named<Vec<Run>>,
+    /// The time that the capture covers. Markers that were read at its end have later times.
+    span: Span,
+    is_launched: bool,
+    phases: Named<PhaseBuilder>,
     instants: Named<Vec<Micros>>,
-    counts: Named<Count>,
+    counts: Named<Counted>,
     ids: IndexSet<Box<[u8]>, FxBuildHasher>,
     faults: Faults,
     open: FxHashMap<Key, Vec<Begun>>,
@@ -57,8 +70,15 @@ pub struct Pairing {
 }
 
 impl Pairing {
-    pub fn new(window: &Window, start_us: i64, end: Micros) -> Self {
-        Pairing { window: window.clone(), start_us, end, broke_off: Some(0), ..Self::default() }
+    pub fn new(capture: &Capture, window: &Window) -> Self {
+        Pairing {
+            window: window.clone(),
+            start_us: capture.start_us,
+            span: capture.span,
+            is_launched: capture.is_launched(),
+            broke_off: Some(0),
+            ..Self::default()
+        }
     }
 
     /// Says that whatever was stored between this time and the next segment is lost.
@@ -85,43 +105,61 @@ impl Pairing {
 
     pub fn finish(mut self) -> Markers {
         let open = mem::take(&mut self.open);
-        self.abandon(open, self.end);
+        self.abandon(open, FOREVER);
         let mut markers = Markers { faults: self.faults, ..Markers::default() };
-        markers.breaks = self.breaks;
         markers.ids = self.ids.iter().map(|id| decode(id).into()).collect();
-        for (name, mut runs) in self.phases {
-            if runs.is_empty() {
-                markers.phases_elsewhere.push(decode(&name));
-                continue;
+        markers.counts = self.finish_counts();
+        for (name, phase) in self.phases {
+            match phase.finish(&self.window) {
+                Some(phase) => drop(markers.phases.insert(decode(&name), phase)),
+                None => markers.phases_elsewhere.push(decode(&name)),
             }
-            runs.sort_unstable_by_key(|run| (run.span.from, -run.span.to, run.id));
-            let window = Window::new(runs.iter().map(|run| run.span)).intersect(&self.window);
-            markers.phases.insert(decode(&name), Phase { runs, window });
         }
         for (name, mut times) in self.instants.into_iter().filter(|(_, times)| !times.is_empty()) {
             times.sort_unstable();
             markers.instants.insert(decode(&name), times);
         }
-        for (name, mut count) in self.counts {
-            count.settle();
-            markers.counts.insert(decode(&name), count);
-        }
         markers
     }
 
+    fn finish_counts(&mut self) -> IndexMap<String, Count> {
+        if self.counts.is_empty() {
+            return IndexMap::new();
+        }
+        let mut phase_starts: Vec<_> = self.phases.values().flat_map(|it| it.starts()).collect();
+        phase_starts.sort_unstable();
+        let context = RateContext {
+            time: self.window.continued_past_cuts(self.span),
+            end: self.span.to,
+            phase_starts,
+            breaks: &self.breaks,
+            is_launched: self.is_launched,
+        };
+        let finish = |(name, Counted { restated, mut steps }): (Box<[u8]>, Counted)| {
+            steps.sort_unstable();
+            let rates = context.rates(&steps, restated);
+            let mut count = Count::new(steps, restated, &self.window, self.span.to);
+            count.rates = rates;
+            (decode(&name), count)
+        };
+        mem::take(&mut self.counts).into_iter().map(finish).collect()
+    }
+
     fn take(&mut self, marker: Marker) {
-        let time = (marker.time_us - self.start_us).min(self.end);
+        let time = (marker.time_us - self.start_us).min(FOREVER - 1);
         let taken = match marker.verb {
             Verb::Begin => self.begin(marker, time),
             Verb::End => self.end(marker, time),
-            Verb::Mark => place(&mut self.instants, marker.name)
-                .map(|at| self.instants[at].extend(self.window.contains(time).then_some(time))),
+            Verb::Mark => place(&mut self.instants, marker.name).map(|at| {
+                let time = time.min(self.span.to);
+                self.instants[at].extend(self.window.contains(time).then_some(time));
+            }),
             Verb::Count(amount) => place(&mut self.counts, marker.name).map(|count| {
                 if marker.stamp != Stamp::Writer {
                     self.stamped_late.push(self.steps.len());
                 }
                 // Written after a `begin` of the same microsecond, it belongs to that phase.
-                let time = (time + Micros::from(self.last_begin == Some(time))).min(self.end);
+                let time = time + Micros::from(self.last_begin == Some(time));
                 self.steps.push(Step { count, time, amount });
             }),
         };
@@ -173,7 +211,7 @@ impl Pairing {
             if let Verb::Count(total) = marker.verb {
                 if let Some(count) = place(&mut self.counts, marker.name).filter(|_| broke_off == 0)
                 {
-                    self.counts[count].earlier = total;
+                    self.counts[count].restated = total;
                 }
             } else if marker.verb == Verb::Begin {
                 self.take(marker);
@@ -201,22 +239,19 @@ impl Pairing {
 
     /// Keeps what the window holds of a run, and fills in its id.
     fn keep(&mut self, phase: usize, id: &[u8], run: Run) {
-        let (inside, length) = (self.window.overlap(run.span), run.span.length());
-        let is_in = inside > 0 || (length == 0 && self.window.contains(run.span.from));
-        let Some(span) = run.span.intersect(self.window.hull()).filter(|_| is_in) else { return };
-        let id = match id {
+        let Some(kept) = self.phases[phase].add(run, &self.window, self.span.to) else { return };
+        kept.id = match id {
             [] => u32::MAX,
             id => self.ids.get_index_of(id).unwrap_or_else(|| self.ids.insert_full(id.into()).0)
                 as u32,
         };
-        self.phases[phase].push(Run { span, cut: inside < length, id, ..run });
     }
 
     fn settle_steps(&mut self) {
         self.settled_steps += self.steps.len();
         self.stamped_late.clear();
         for Step { count, time, amount } in self.steps.drain(..) {
-            self.counts[count].add(time, amount, &self.window);
+            self.counts[count].steps.push((time, amount));
         }
     }
 }

@@ -120,7 +120,7 @@ impl Table {
 
 fn phase(name: &str, phase: &Phase) -> Row {
     let repeated = |time_s: Option<f64>| number(time_s.filter(|_| phase.count > 1), seconds);
-    let rates: Vec<String> = (phase.counts.iter())
+    let rates: Vec<String> = (phase.own_counts())
         .filter_map(|(what, done)| Some(format!("{} {what}/s", figures(done.per_s?))))
         .collect();
     let loads = phase.npu.iter().flat_map(|npu| &npu.cores).filter_map(|core| core.mean_pct);

@@ -2,7 +2,7 @@
 
 use super::abridged;
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::phases::{Phase, TimedBy};
+use crate::analysis::summary::phases::{CpuFrom, Phase, TimedBy};
 use crate::render::table::Align::{self, Left, Right};
 use crate::render::table::Table;
 use crate::words::text::{printable, shorten};
@@ -21,7 +21,7 @@ pub fn costs(summary: &Summary, shown: usize) -> Table {
     let repeated =
         |phase: &Phase, time_s: Option<f64>| time_s.filter(|_| phase.count > 1).map(seconds);
     let rates = |phase: &Phase| {
-        let rates = phase.counts.iter();
+        let rates = phase.own_counts();
         list(
             rates.filter_map(|(what, it)| Some(format!("{} {}/s", figures(it.per_s?), name(what)))),
         )
@@ -56,7 +56,7 @@ pub fn board(summary: &Summary, shown: usize) -> Table {
         phase.thermal.values().filter_map(|zone| zone.peak_c).reduce(f64::max).map(units::celsius)
     };
     let each = |phase: &Phase| {
-        let counts = phase.counts.iter();
+        let counts = phase.own_counts();
         list(counts.filter_map(|(what, it)| {
             Some(format!("{} ({})", joules(it.energy_each_j?), name(what)))
         }))
@@ -88,6 +88,14 @@ pub fn notes(summary: &Summary, shown: usize) -> [(&'static str, Vec<String>); 4
             .then(|| format!("{} briefer ones are in the JSON", phases.len() - shown)),
         names(summary, |phase| phase.timed_by == TimedBy::Polling && is_brief(phase))
             .map(|names| format!("timed only to 50 ms, so add t= to the markers of {names}")),
+        names(summary, |phase| phase.own_counts().count() == 0 && !phase.counts.is_empty())
+            .map(|names| format!("no rate for {names}: other work was counted meanwhile")),
+        names(summary, |phase| phase.left_open > 0 && phase.cpu_from == Some(CpuFrom::Writer))
+            .map(|names| format!("CPU leaves out the open runs of {names}")),
+        (markers.counts_not_by_phase > 0).then(|| {
+            let left_out = counted(markers.counts_not_by_phase, "count", "counts");
+            format!("no rates for {left_out}: too many to give by phase, so use --phase")
+        }),
         (phases.values().any(|phase| phase.npu.is_some()))
             .then(|| "NPU load lags, so some of a phase's shows in the next".to_owned()),
         (phases.values().find_map(|phase| phase.energy_sensor.as_ref()))
