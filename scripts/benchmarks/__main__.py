@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .measure import Row
 
-NOT_TOPICS = {"__main__", "measure", "orphans", "processes"}
+NOT_TOPICS = {"__main__", "measure", "orphans", "phase_counts", "processes"}
 
 
 def main() -> int:

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import orphans
+from . import orphans, phase_counts
 from .allocs import measurements
 from .heap import make_dump
 from .measure import MB, TACHO, Row, cost, growth, need_packages, simulate
@@ -88,3 +88,4 @@ def run(scratch: Path) -> Iterator[Row]:
     yield allocation_profiles(scratch)
     yield models(scratch)
     yield from orphans.rows(scratch)
+    yield from phase_counts.rows(scratch)
