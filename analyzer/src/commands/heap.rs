@@ -35,6 +35,11 @@ pub struct Args {
     #[arg(long, value_name = "DUMP")]
     baseline: Option<PathBuf>,
 
+    /// Treat this function as an allocator, so that its caller is the site. A trailing `*` matches
+    /// any text (repeatable)
+    #[arg(long = "alloc-fn", value_name = "NAME")]
+    alloc_fns: Vec<String>,
+
     /// Show the N largest rows of each table [default: all of a PyPy histogram, otherwise 20]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -57,6 +62,7 @@ impl Args {
             type_table: self.typeids.as_deref(),
             baseline: self.baseline.as_deref(),
             retained: self.retained,
+            alloc_fns: &self.alloc_fns,
         })?;
         // First, since a reader that closes the pipe ends the command.
         if let Some(folder) = &self.plot {

@@ -18,7 +18,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use self::growth::{Growth, MatchBy};
-use self::native::{Profile, heaptrack, massif};
+use self::native::{Profile, Wrappers, heaptrack, massif};
 use self::pypy::{Dump, TypeTable};
 use crate::input::{self, Input};
 use crate::messages;
@@ -37,6 +37,8 @@ pub struct Request<'a> {
     pub type_table: Option<&'a Path>,
     pub baseline: Option<&'a Path>,
     pub retained: bool,
+    /// More functions to treat as allocator wrappers.
+    pub alloc_fns: &'a [String],
 }
 
 pub fn load(request: &Request) -> Result<Heap> {
@@ -44,8 +46,9 @@ pub fn load(request: &Request) -> Result<Heap> {
     let from_stdin = paths.into_iter().flatten().filter(|path| input::is_stdin(path)).count();
     ensure!(from_stdin <= 1, "only one file can come from standard input");
 
-    let mut heap = read(request.dump, request.retained)?;
-    let baseline = request.baseline.map(|path| read(path, false)).transpose()?;
+    let wrappers = Wrappers { extra: request.alloc_fns };
+    let mut heap = read(request.dump, request.retained, wrappers)?;
+    let baseline = request.baseline.map(|path| read(path, false, wrappers)).transpose()?;
     if let Some((baseline, path)) = baseline.as_ref().zip(request.baseline) {
         ensure!(
             baseline.kind() == heap.kind(),
@@ -88,11 +91,19 @@ impl Heap {
     }
 }
 
-fn read(path: &Path, retained: bool) -> Result<Heap> {
+fn read(path: &Path, retained: bool, wrappers: Wrappers) -> Result<Heap> {
     input::read(path, |mut input: Input| {
         let head = input.peek(256)?;
-        ensure!(!head.is_empty(), "it is empty");
+        ensure!(
+            !head.is_empty(),
+            "it is empty. If heaptrack wrote it, the program may be statically linked, which \
+             heaptrack cannot profile"
+        );
         if let Some(word) = pypy::word_size(&head) {
+            ensure!(
+                wrappers.extra.is_empty(),
+                "--alloc-fn needs a heaptrack or massif file: a PyPy heap dump has no stacks"
+            );
             return Ok(Heap::Pypy(Dump::read(input, word, retained)?));
         }
         input.start_text()?;
@@ -108,9 +119,9 @@ fn read(path: &Path, retained: bool) -> Result<Heap> {
             "--retained needs a PyPy heap dump: heaptrack and massif do not record references"
         );
         Ok(if is_heaptrack {
-            Heap::Heaptrack(heaptrack::read(input)?)
+            Heap::Heaptrack(heaptrack::read(input, wrappers)?)
         } else {
-            Heap::Massif(massif::read(input)?)
+            Heap::Massif(massif::read(input, wrappers)?)
         })
     })
 }

@@ -2,6 +2,7 @@
 
 mod native;
 mod pypy;
+mod sites;
 
 use serde_json::Value;
 
@@ -42,7 +43,7 @@ fn foreign_files_are_refused_by_name() {
     let scratch = Scratch::new();
     let utf16: Vec<u8> =
         "\u{feff}desc: (none)\ncmd: ./app\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let cases: [(&[u8], &str); 6] = [
+    let cases: [(&[u8], &str); 8] = [
         (b"", "empty"),
         (b"{\"objects\": 3, \"types\": []}", "byte 0"),
         (
@@ -52,6 +53,8 @@ fn foreign_files_are_refused_by_name() {
         (&[0; 4096], "byte 0"),
         (&utf16, "UTF-16"),
         (b"v 10400 9\n", "version is 9"),
+        (b"\n# strings: 0\n# ips: 0\n", "heaptrack recorded nothing"),
+        (b"v 10400 3\nX echo a\nbc\n\n# strings: 0\n# ips: 0\n", "a newline in an argument"),
     ];
     for (contents, cause) in cases {
         scratch.write("foreign", contents);

@@ -1,12 +1,16 @@
 //! The heaps of native programs, as heaptrack and Valgrind's massif record them.
 
+mod command;
 pub mod heaptrack;
 pub mod massif;
 mod site;
+mod symbol;
+mod wrappers;
 
 use serde::Serialize;
 
 pub use self::site::file_name;
+pub use self::wrappers::Wrappers;
 use super::growth::{Growth, MatchBy};
 use super::histogram::Histogram;
 

@@ -2,6 +2,8 @@
 //!
 //! | Line | Defines or does |
 //! |---|---|
+//! | `X COMMAND` | The command, which may run over several lines |
+//! | `I PAGE_BYTES PAGES` | The machine's memory. It follows the command |
 //! | `s LENGTH TEXT` | A string. Before version 3 there is no length |
 //! | `i ADDRESS MODULE (FUNCTION FILE LINE)...` | A code address with its frames, innermost first |
 //! | `t CODE CALLER` | A stack: a code address on top of an earlier stack |
@@ -17,40 +19,61 @@ use std::io::BufRead;
 use anyhow::{Context, Result, bail, ensure};
 
 use self::stacks::{MAX_NAME_BYTES, Stacks};
-use super::Profile;
+use super::{Profile, Wrappers, command};
 use crate::heap::histogram::{Histogram, MAX_HEAP_BYTES, Sizes, Tally};
 use crate::heap::lines::for_each_line;
-use crate::words::text::decode;
 
 const NEWEST_VERSION: u64 = 3;
+/// The first of the closing lines, if heaptrack has recorded nothing.
+const NO_STRINGS: &[u8] = b"# strings: 0";
 
 pub fn begins(head: &[u8]) -> bool {
     let line = head.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
-    line.starts_with(b"v ") && numbers(&line[2..]).all(|number| number.is_ok())
+    line == NO_STRINGS
+        || line.starts_with(b"v ") && numbers(&line[2..]).all(|number| number.is_ok())
 }
 
-pub fn read(input: impl BufRead) -> Result<Profile> {
-    let mut replay = Replay::default();
-    let last_line = for_each_line(input, |_, line| replay.line(line))?;
+pub fn read(input: impl BufRead, wrappers: Wrappers) -> Result<Profile> {
+    let (command, input) = command::find(input, b"X ", follows_command)?;
+    let mut replay = Replay { stacks: Stacks::new(wrappers), ..Replay::default() };
+    let last_line = for_each_line(input, |number, line| {
+        if command::has_line(command.as_ref(), number) { Ok(()) } else { replay.line(line) }
+    })?;
     ensure!(
         replay.ended,
         "it is cut short at line {last_line}: the closing `# ips:` line is missing"
+    );
+    ensure!(
+        replay.version > 0,
+        "heaptrack recorded nothing: the program did not start, or heaptrack could not load into \
+         it, as happens with a statically linked program"
+    );
+    ensure!(
+        replay.has_memory_record || replay.allocations > 0,
+        "heaptrack stopped recording at the command line. It does so when a newline in an argument \
+         is followed by text that it takes for a record: pass that text in a file instead"
     );
     Ok(Profile {
         peak: replay.histogram(|kind| kind.live_at(replay.peaks))?,
         at_exit: replay.histogram(|kind| kind.live)?,
         allocations: Some(replay.allocations),
-        command: replay.command,
+        command: command.map(|command| command.text),
     })
+}
+
+fn follows_command(line: &[u8]) -> bool {
+    let Some(fields) = line.strip_prefix(b"I ") else { return line == NO_STRINGS };
+    let fields: Result<Vec<_>> = numbers(fields).collect();
+    matches!(fields.as_deref(), Ok(&[page, _]) if page >= 4096 && page.is_power_of_two())
 }
 
 /// The heap, as the lines so far have left it.
 #[derive(Default)]
-struct Replay {
+struct Replay<'a> {
     version: u64,
-    command: Option<String>,
+    has_memory_record: bool,
     ended: bool,
-    stacks: Stacks,
+    stacks: Stacks<'a>,
     kinds: Vec<Kind>,
     allocations: u64,
     live_bytes: u64,
@@ -76,7 +99,7 @@ impl Kind {
     }
 }
 
-impl Replay {
+impl Replay<'_> {
     fn line(&mut self, line: &[u8]) -> Result<()> {
         let (letter, rest) = match line {
             [letter] => (letter, &[][..]),
@@ -102,7 +125,7 @@ impl Replay {
                     self.version
                 );
             }
-            b'X' => self.command = Some(decode(rest)),
+            b'I' => self.has_memory_record = true,
             b'x' | b'm' => bail!("this is a raw recording: run heaptrack_interpret on it first"),
             b'#' => self.ended |= rest.starts_with(b"ips:"),
             // Times, resident sizes, suppressions and whatever later releases add.
@@ -193,7 +216,10 @@ mod tests {
         t 1 0\nt 2 1\nt 3 2\nt 3 1\na 10 3\na 100 4\n";
 
     fn replay(events: &str) -> Result<Profile> {
-        read(format!("{HEAD}{}\n# ips: 3\n", events.replace(", ", "\n")).as_bytes())
+        read(
+            format!("{HEAD}{}\n# ips: 3\n", events.replace(", ", "\n")).as_bytes(),
+            Wrappers::default(),
+        )
     }
 
     fn rows(histogram: &Histogram) -> Vec<(&str, &str, u64, u64)> {
@@ -221,9 +247,23 @@ mod tests {
     }
 
     #[test]
+    fn an_unnamed_helper_of_a_wrapper_is_passed_over_with_it() {
+        let through_glib = "s 3 lib, s d g_slice_alloc, i 40 7 8, i 50 7, t 4 1, t 5 5, a 2 6, + 2";
+        assert_eq!(rows(&replay(through_glib).unwrap().peak), [("main", "app", 1, 2)]);
+    }
+
+    #[test]
+    fn instances_of_a_generic_function_are_one_site() {
+        let instances = "s 16 f::h0000000000000001, s 16 f::h0000000000000002, \
+            i 40 1 7, i 50 1 8, t 4 1, t 5 1, a 2 5, a 1 6, + 2, + 3";
+        assert_eq!(rows(&replay(instances).unwrap().peak), [("f", "app", 2, 3)]);
+    }
+
+    #[test]
     fn strings_had_no_length_before_version_3() {
         let file = "v 10100 2\ns app\ns f(int, int)\ni 10 1 2\nt 1 0\na 8 1\n+ 0\n# ips: 1\n";
-        assert_eq!(rows(&read(file.as_bytes()).unwrap().peak), [("f(int, int)", "app", 1, 8)]);
+        let profile = read(file.as_bytes(), Wrappers::default()).unwrap();
+        assert_eq!(rows(&profile.peak), [("f(int, int)", "app", 1, 8)]);
     }
 
     #[test]

@@ -4,17 +4,22 @@
 //! is defined, and goes by its number from then on.
 
 use anyhow::{Result, bail, ensure};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
-use crate::heap::native::site::{Frame, is_allocator, is_library_file};
+use crate::heap::native::site::{Frame, Role};
+use crate::heap::native::symbol;
+use crate::heap::native::wrappers::{Wrappers, is_library_file};
 use crate::words::text::decode;
 
 /// Of all strings, and of the rows of a histogram.
 pub const MAX_NAME_BYTES: usize = 256 << 20;
 
 #[derive(Default)]
-pub struct Stacks {
-    names: Vec<Name>,
+pub struct Stacks<'a> {
+    wrappers: Wrappers<'a>,
+    /// The place in `names` of each string. The instances of a generic function share one.
+    strings: Vec<usize>,
+    names: IndexMap<String, Name>,
     name_bytes: usize,
     sites: IndexSet<Site>,
     code: Vec<Blame>,
@@ -23,8 +28,7 @@ pub struct Stacks {
 
 /// A function, a file or a module: the line that defines it does not say which.
 struct Name {
-    text: String,
-    is_allocator: bool,
+    is_wrapper: bool,
     is_library_file: bool,
 }
 
@@ -40,30 +44,34 @@ enum Site {
 #[derive(Clone, Copy)]
 struct Blame {
     site: usize,
-    /// It has only allocators and library frames, so a caller would be the better site.
-    for_caller: bool,
+    /// The role of the innermost frame, which need not be the site.
+    innermost: Role,
 }
 
-impl Stacks {
+impl<'a> Stacks<'a> {
+    pub fn new(wrappers: Wrappers<'a>) -> Self {
+        Stacks { wrappers, ..Stacks::default() }
+    }
+
     pub fn define_string(&mut self, bytes: &[u8]) -> Result<()> {
-        let text = decode(bytes);
+        let text = symbol::normalize(&decode(bytes));
         self.name_bytes += text.len();
         ensure!(self.name_bytes <= MAX_NAME_BYTES, "its strings take more than 256 MiB");
-        self.names.push(Name {
-            is_allocator: is_allocator(&text),
+        let name = Name {
+            is_wrapper: self.wrappers.include(&text),
             is_library_file: is_library_file(&text),
-            text,
-        });
+        };
+        self.strings.push(self.names.insert_full(text, name).0);
         Ok(())
     }
 
     pub fn define_code(&mut self, fields: &[u64]) -> Result<()> {
         let [_address, module, frames @ ..] = fields else { bail!("a number is missing") };
-        let module = place_in(&self.names, *module, "string")?;
+        let module = self.name(*module)?;
         let mut site = Site::InModule { function: None, module };
         for frame in frames.chunks(3) {
             site = self.read_frame(frame, module)?;
-            if !self.allocates_for_its_caller(site) {
+            if !self.role(site).is_wrapper {
                 break;
             }
         }
@@ -76,7 +84,9 @@ impl Stacks {
         let own = place_in(&self.code, code, "code address")?.map(|at| self.code[at]);
         let caller = place_in(&self.stacks, caller, "stack")?.map(|at| self.stacks[at]);
         let blame = match (own, caller) {
-            (Some(own), Some(caller)) if self.gives_way(own, caller) => caller,
+            (Some(own), Some(caller)) if own.innermost.gives_way_to(caller.innermost) => {
+                Blame { site: caller.site, ..own }
+            }
             _ => own.or(caller).unwrap_or_else(|| self.blame(Site::NoStack)),
         };
         self.stacks.push(blame);
@@ -96,7 +106,7 @@ impl Stacks {
     }
 
     pub fn frame(&self, site: usize) -> Frame {
-        let text = |name: usize| self.names[name].text.as_str();
+        let text = |name: usize| self.names.get_index(name).map_or("", |(text, _)| text.as_str());
         match self.sites[site] {
             Site::NoStack => Frame::no_stack(),
             Site::InModule { function: None, module } => Frame::unnamed(module.map(text)),
@@ -111,38 +121,35 @@ impl Stacks {
 
     /// A function, a file and a line, of which the last two may be absent.
     fn read_frame(&self, fields: &[u64], module: Option<usize>) -> Result<Site> {
-        let name = |field| place_in(&self.names, *fields.get(field).unwrap_or(&0), "string");
+        let name = |field| self.name(*fields.get(field).unwrap_or(&0));
         Ok(match (name(0)?, name(1)?, fields.get(2)) {
             (Some(function), Some(file), Some(&line)) => Site::AtLine { function, file, line },
             (function, ..) => Site::InModule { function, module },
         })
     }
 
+    /// The place in `names` of the string with this number.
+    fn name(&self, number: u64) -> Result<Option<usize>> {
+        Ok(place_in(&self.strings, number, "string")?.map(|at| self.strings[at]))
+    }
+
     fn blame(&mut self, site: Site) -> Blame {
-        let for_caller = self.allocates_for_its_caller(site);
-        Blame { site: self.sites.insert_full(site).0, for_caller }
+        Blame { innermost: self.role(site), site: self.sites.insert_full(site).0 }
     }
 
-    fn allocates_for_its_caller(&self, site: Site) -> bool {
+    fn role(&self, site: Site) -> Role {
         match site {
-            Site::NoStack => true,
-            Site::InModule { function, .. } => {
-                function.is_some_and(|function| self.names[function].is_allocator)
-            }
-            Site::AtLine { function, file, .. } => {
-                self.names[function].is_allocator || self.names[file].is_library_file
-            }
-        }
-    }
-
-    /// The rule of [`Frame::gives_way_to`], after that for allocators.
-    fn gives_way(&self, own: Blame, caller: Blame) -> bool {
-        match (self.sites[own.site], self.sites[caller.site]) {
-            (
-                Site::InModule { function: None, module: Some(module) },
-                Site::InModule { module: Some(callers), .. },
-            ) => module == callers,
-            _ => own.for_caller,
+            Site::NoStack => Role::NO_STACK,
+            Site::InModule { function, module } => Role {
+                is_wrapper: function.is_some_and(|function| self.names[function].is_wrapper),
+                is_unnamed: function.is_none(),
+                module,
+            },
+            Site::AtLine { function, file, .. } => Role {
+                is_wrapper: self.names[function].is_wrapper || self.names[file].is_library_file,
+                is_unnamed: false,
+                module: None,
+            },
         }
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use self::tree::{Sites, Tree};
-use super::Profile;
+use super::{Profile, Wrappers, command};
 use crate::heap::histogram::{Histogram, MAX_HEAP_BYTES, largest_first};
 use crate::heap::lines::for_each_line;
 use crate::words::text::decode;
@@ -28,9 +28,18 @@ pub fn begins(head: &[u8]) -> bool {
     head.starts_with(b"desc:") || head.starts_with(b"cmd:")
 }
 
-pub fn read(input: impl BufRead) -> Result<Profile> {
-    let mut parser = Parser::default();
-    let last_line = for_each_line(input, |_, line| parser.line(&decode(line)))?;
+pub fn read(input: impl BufRead, wrappers: Wrappers) -> Result<Profile> {
+    let is_time_unit =
+        |line: &[u8]| matches!(line.strip_prefix(b"time_unit: "), Some(b"i" | b"ms" | b"B"));
+    let (command, input) = command::find(input, b"cmd:", is_time_unit)?;
+    let mut parser = Parser { wrappers, ..Parser::default() };
+    let last_line = for_each_line(input, |number, line| {
+        if command::has_line(command.as_ref(), number) {
+            Ok(())
+        } else {
+            parser.line(&decode(line))
+        }
+    })?;
     if let Some(open) = parser.open {
         bail!("it is cut short at line {last_line}, inside snapshot {}", open.number);
     }
@@ -40,7 +49,7 @@ pub fn read(input: impl BufRead) -> Result<Profile> {
     // massif marks a peak only when memory is freed, and only if it is 1% above the last mark.
     let marked = parser.marked.filter(|marked| marked.bytes() * 101 >= highest.bytes() * 100);
     Ok(Profile {
-        command: parser.command,
+        command: command.map(|command| command.text),
         allocations: None,
         peak: marked.unwrap_or(highest).histogram(),
         at_exit: last.histogram(),
@@ -48,8 +57,8 @@ pub fn read(input: impl BufRead) -> Result<Profile> {
 }
 
 #[derive(Default)]
-struct Parser {
-    command: Option<String>,
+struct Parser<'a> {
+    wrappers: Wrappers<'a>,
     /// The snapshot that is being read, and its tree once that has begun.
     open: Option<Reading>,
     tree: Option<Tree>,
@@ -76,13 +85,13 @@ struct Detail {
     sites: Sites,
 }
 
-impl Parser {
+impl Parser<'_> {
     fn line(&mut self, line: &str) -> Result<()> {
         if line.starts_with('#') {
             return Ok(());
         }
         if let Some(tree) = &mut self.tree {
-            tree.node(line)?;
+            tree.node(line, self.wrappers)?;
             if tree.is_whole() {
                 self.close_snapshot();
             }
@@ -92,12 +101,8 @@ impl Parser {
             (None, Some(("snapshot", number))) => {
                 self.open = Some(Reading { number: parse_number(number)?, ..Reading::default() });
             }
-            // The header. A command with a line break in it runs over several lines.
-            (None, _) if self.last.is_none() => {
-                if let Some(command) = line.strip_prefix("cmd:") {
-                    self.command = Some(command.trim().to_owned());
-                }
-            }
+            // The header.
+            (None, _) if self.last.is_none() => {}
             (Some(open), Some(("mem_heap_B", n))) => open.heap_bytes = Some(parse_number(n)?),
             (Some(open), Some(("mem_heap_extra_B", n))) => open.overhead_bytes = parse_number(n)?,
             (Some(open), Some(("mem_stacks_B", n))) => open.stack_bytes = parse_number(n)?,
@@ -188,6 +193,10 @@ mod tests {
         format!("desc: (none)\ncmd: ./app a=b\ntime_unit: i\n{}", snapshots.collect::<String>())
     }
 
+    fn parse(text: &str) -> Result<Profile> {
+        read(text.as_bytes(), Wrappers::default())
+    }
+
     fn shown(histogram: &Histogram) -> (u64, u64, Option<u64>) {
         let snapshot = histogram.snapshot.as_ref().unwrap();
         (histogram.total_bytes, snapshot.number, snapshot.sites_from)
@@ -195,7 +204,7 @@ mod tests {
 
     #[test]
     fn every_byte_of_a_tree_has_one_site() {
-        let profile = read(file(&[(1000, "peak", TREE)]).as_bytes()).unwrap();
+        let profile = parse(&file(&[(1000, "peak", TREE)])).unwrap();
         let rows = profile.peak.types.iter();
         assert_eq!(
             rows.map(|row| (&*row.name, row.location.as_deref(), row.bytes)).collect::<Vec<_>>(),
@@ -216,7 +225,7 @@ mod tests {
             (2000, (2000, 1, Some(0)), (2000, 1, Some(0))),
             (0, (1000, 0, Some(0)), (0, 1, Some(1))),
         ] {
-            let profile = read(file(&[(1000, "peak", TREE), (last, "empty", "")]).as_bytes());
+            let profile = parse(&file(&[(1000, "peak", TREE), (last, "empty", "")]));
             let profile = profile.unwrap();
             assert_eq!((shown(&profile.peak), shown(&profile.at_exit)), (peak, at_exit));
             assert_eq!(profile.at_exit.types.is_empty(), last == 0);
@@ -232,7 +241,7 @@ mod tests {
             ("n3:", "n2:", "line 20: a massif file has no such line"),
         ] {
             let damaged = file(&[(1000, "peak", &TREE.replace(from, to))]);
-            let error = format!("{:#}", read(damaged.as_bytes()).err().unwrap());
+            let error = format!("{:#}", parse(&damaged).err().unwrap());
             assert!(error.contains(words), "{error}");
         }
     }

@@ -4,10 +4,12 @@
 //! that called an allocator, and each deeper level is their callers.
 
 use anyhow::{Context, Result, ensure};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::parse_number;
-use crate::heap::native::site::Frame;
+use crate::heap::native::site::{Frame, Role};
+use crate::heap::native::symbol;
+use crate::heap::native::wrappers::{Wrappers, is_inlined_rust_library, is_library_file};
 
 /// Valgrind's stacks have at most 500 frames, to which inlined calls add.
 const MAX_DEPTH: usize = 10_000;
@@ -17,6 +19,7 @@ pub type Sites = IndexMap<Frame, u64>;
 
 pub struct Tree {
     sites: Sites,
+    modules: IndexSet<String>,
     /// The path to the latest node, below a node that stands for the snapshot.
     open: Vec<OpenNode>,
 }
@@ -34,17 +37,17 @@ struct OpenNode {
 struct Blame {
     /// A place in `sites`.
     site: usize,
-    /// Any caller would be a better site.
-    for_caller: bool,
+    role: Role,
     /// No caller can be a better one.
     is_settled: bool,
 }
 
 impl Tree {
     pub fn new(bytes: u64) -> Self {
-        let blame = Blame { site: 0, for_caller: true, is_settled: false };
+        let blame = Blame { site: 0, role: Role::NO_STACK, is_settled: false };
         Tree {
             sites: Sites::from([(Frame::no_stack(), 0)]),
+            modules: IndexSet::new(),
             open: vec![OpenNode { children_left: 1, bytes_left: bytes, blame }],
         }
     }
@@ -58,7 +61,7 @@ impl Tree {
         self.sites
     }
 
-    pub fn node(&mut self, line: &str) -> Result<()> {
+    pub fn node(&mut self, line: &str, wrappers: Wrappers) -> Result<()> {
         let [children, bytes, frame] =
             split_node(line).context("the tree of this snapshot is cut short or damaged")?;
         let (children_left, bytes) = (parse_number(children)?, parse_number(bytes)?);
@@ -71,7 +74,7 @@ impl Tree {
 
         let mut blame = parent.blame;
         if !is_root && !blame.is_settled {
-            blame = self.consider(parse_frame(frame), blame);
+            blame = self.consider(frame, blame, wrappers);
         }
         self.open.push(OpenNode { children_left, bytes_left: bytes, blame });
         while let Some(done) = self.open.pop_if(|node| node.children_left == 0) {
@@ -80,17 +83,44 @@ impl Tree {
         Ok(())
     }
 
-    fn consider(&mut self, caller: Frame, so_far: Blame) -> Blame {
-        let gives_way = |(site, _): (&Frame, _)| site.gives_way_to(&caller);
-        if !so_far.for_caller && !self.sites.get_index(so_far.site).is_some_and(gives_way) {
+    fn consider(&mut self, caller: &str, so_far: Blame, wrappers: Wrappers) -> Blame {
+        let (function, place) = split_frame(caller);
+        let function = function.map(symbol::normalize);
+        let role = self.role(function.as_deref(), place, wrappers);
+        if !so_far.role.gives_way_to(role) {
             return Blame { is_settled: true, ..so_far };
         }
-        let for_caller = caller.allocates_for_its_caller();
-        let entry = self.sites.entry(caller);
+        let location = place.map(|(Place::Module(text) | Place::Line(text))| text);
+        let entry = self.sites.entry(match function {
+            Some(function) => Frame::named(&function, location),
+            None => Frame::unnamed(location),
+        });
         let site = entry.index();
         entry.or_default();
-        Blame { site, for_caller, is_settled: false }
+        Blame { site, role, is_settled: false }
     }
+
+    fn role(&mut self, function: Option<&str>, place: Option<Place>, wrappers: Wrappers) -> Role {
+        let (file, module) = match place {
+            Some(Place::Line(line)) => (line.rsplit_once(':').map(|(file, _)| file), None),
+            Some(Place::Module(path)) => (None, Some(self.modules.insert_full(path.to_owned()).0)),
+            None => (None, None),
+        };
+        let is_wrapper = function.is_some_and(|function| {
+            let is_library =
+                |file| is_library_file(file) || is_inlined_rust_library(function, file);
+            wrappers.include(function) || file.is_some_and(is_library)
+        });
+        Role { is_wrapper, is_unnamed: function.is_none(), module }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    /// The path of a library or program.
+    Module(&'a str),
+    /// `file:line`
+    Line(&'a str),
 }
 
 fn split_node(line: &str) -> Option<[&str; 3]> {
@@ -99,18 +129,20 @@ fn split_node(line: &str) -> Option<[&str; 3]> {
     Some([children, bytes, frame])
 }
 
-/// `0x10A: load() (a.cpp:7)`, `0x10A: ??? (in /lib/libm.so)`, or `in 3 places, all below…`.
-fn parse_frame(text: &str) -> Frame {
+/// The function and the place in `0x10A: load() (a.cpp:7)`, `0x10A: ??? (in /lib/libm.so)`, or
+/// `in 3 places, all below…`.
+fn split_frame(text: &str) -> (Option<&str>, Option<Place<'_>>) {
     if text.starts_with("in ") {
-        return Frame::named("<below massif's threshold>", None);
+        return (Some("<below massif's threshold>"), None);
     }
     let text = text.split_once(": ").map_or(text, |(_address, text)| text);
     let placed = text.strip_suffix(')').and_then(|text| {
-        let in_file = || text.rsplit_once(" (").filter(|(_, place)| place.contains(':'));
-        text.rsplit_once(" (in ").or_else(in_file)
+        if let Some((function, module)) = text.rsplit_once(" (in ") {
+            return Some((function, Some(Place::Module(module))));
+        }
+        let (function, line) = text.rsplit_once(" (").filter(|(_, place)| place.contains(':'))?;
+        Some((function, Some(Place::Line(line))))
     });
-    match placed.map_or((text, None), |(function, place)| (function, Some(place))) {
-        ("???", module) => Frame::unnamed(module),
-        (function, place) => Frame::named(function, place),
-    }
+    let (function, place) = placed.unwrap_or((text, None));
+    (Some(function).filter(|&function| function != "???"), place)
 }
