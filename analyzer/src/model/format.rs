@@ -43,6 +43,10 @@ impl Format {
             (_, "safetensors") => Format::Safetensors,
             // Writers put the IR version first: protobuf field 1, a small number.
             (_, "onnx") | ([0x08, 1..=32, ..], _) => Format::Onnx,
+            (_, "json") if path.to_string_lossy().ends_with(".safetensors.index.json") => bail!(
+                "it is the index of a split model and holds no tensors: give one of the \
+                 .safetensors files that it lists"
+            ),
             _ => bail!(
                 "its first bytes and its name fit none of GGUF, safetensors, ONNX, TFLite, \
                  .l3r, .rknn and .rkllm"

@@ -1,5 +1,8 @@
 //! The data types of ggml. Quantised ones pack a block of elements into a block of bytes.
 
+/// Forks of ggml had given this number to other layouts before it became Q2_0.
+pub const Q2_0: u32 = 42;
+
 pub struct GgmlType {
     pub name: &'static str,
     pub block_elements: u64,
@@ -15,7 +18,7 @@ pub fn by_id(id: u32) -> Option<GgmlType> {
         6 => ("Q5_0", 32, 22),
         7 => ("Q5_1", 32, 24),
         8 => ("Q8_0", 32, 34),
-        9 => ("Q8_1", 32, 40),
+        9 => ("Q8_1", 32, 36),
         10 => ("Q2_K", 256, 84),
         11 => ("Q3_K", 256, 110),
         12 => ("Q4_K", 256, 144),
@@ -42,6 +45,7 @@ pub fn by_id(id: u32) -> Option<GgmlType> {
         39 => ("MXFP4", 32, 17),
         40 => ("NVFP4", 64, 36),
         41 => ("Q1_0", 128, 18),
+        Q2_0 => ("Q2_0", 64, 18),
         _ => return None,
     };
     Some(GgmlType { name, block_elements, block_bytes })

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::cursor::Cursor;
-use super::ggml_types;
+use super::ggml_types::{self, Q2_0};
+use super::part::Part;
 use super::tally::{self, Dtypes, MAX_TENSORS};
 
 /// The largest vocabularies take about a twentieth of this.
@@ -17,7 +18,9 @@ const MIN_TENSOR_BYTES: u64 = 24;
 const MIN_KEY_BYTES: u64 = 13;
 
 // Types of metadata values.
+const U16: u32 = 2;
 const U32: u32 = 4;
+const I32: u32 = 5;
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
 
@@ -30,7 +33,13 @@ struct Tensor {
     bytes: Option<u64>,
 }
 
-pub fn read(file: &mut Cursor) -> Result<Dtypes> {
+struct Metadata {
+    alignment: u64,
+    part: Option<Part>,
+}
+
+/// Returns the tensors of this file, and which part it is if the model is split.
+pub fn read(file: &mut Cursor) -> Result<(Dtypes, Option<Part>)> {
     ensure!(&file.array()? == b"GGUF", "byte 0 does not start the signature \"GGUF\"");
     match file.u32()? {
         2 | 3 => {}
@@ -44,13 +53,14 @@ pub fn read(file: &mut Cursor) -> Result<Dtypes> {
         count <= MAX_TENSORS,
         "the count at byte 8 is {count}, and the limit is {MAX_TENSORS} tensors"
     );
-    let alignment = read_metadata(file)?;
+    let Metadata { alignment, part } = read_metadata(file)?;
     let tensors = (1..=count).map(|number| {
         let at = file.position();
         read_tensor(file).with_context(|| format!("tensor {number} at byte {at}"))
     });
     let tensors = tensors.collect::<Result<_>>()?;
-    add_up(tensors, file.position().next_multiple_of(alignment), file.file_bytes())
+    let data_start = file.position().next_multiple_of(alignment);
+    Ok((add_up(tensors, data_start, file.file_bytes())?, part))
 }
 
 /// Reads how many things follow, and checks that so many could.
@@ -75,22 +85,35 @@ fn read_name(file: &mut Cursor) -> Result<String> {
     file.name(bytes)
 }
 
-/// Steps over the metadata, and gives the one thing in it that matters: the data's alignment.
-fn read_metadata(file: &mut Cursor) -> Result<u64> {
+fn read_metadata(file: &mut Cursor) -> Result<Metadata> {
     let mut alignment = DEFAULT_ALIGNMENT;
+    let (mut split_index, mut split_count) = (None, None);
     for _ in 0..read_count(file, MIN_KEY_BYTES, "metadata keys")? {
         let at = file.position();
         let key = read_name(file)?;
         let place = || format!("metadata {key:?} at byte {at}");
         let kind = file.u32().with_context(place)?;
-        if key == "general.alignment" {
-            alignment = file.u32().with_context(place)?.into();
-            ensure!(kind == U32 && alignment > 0, "{}: it is not a u32 above 0", place());
-        } else {
-            skip_value(file, kind, 0).with_context(place)?;
+        match key.as_str() {
+            "general.alignment" => {
+                alignment = file.u32().with_context(place)?.into();
+                ensure!(kind == U32 && alignment > 0, "{}: it is not a u32 above 0", place());
+            }
+            "split.no" => split_index = read_integer(file, kind).with_context(place)?,
+            "split.count" => split_count = read_integer(file, kind).with_context(place)?,
+            _ => skip_value(file, kind, 0).with_context(place)?,
         }
     }
-    Ok(alignment)
+    let split = split_index.zip(split_count);
+    Ok(Metadata { alignment, part: split.and_then(|(index, count)| Part::new(index + 1, count)) })
+}
+
+/// Steps over a value of any other type.
+fn read_integer(file: &mut Cursor, kind: u32) -> Result<Option<u64>> {
+    match kind {
+        U16 => Ok(Some(u16::from_le_bytes(file.array()?).into())),
+        U32 | I32 => Ok(Some(file.u32()?.into())),
+        _ => skip_value(file, kind, 0).map(|()| None),
+    }
 }
 
 fn skip_value(file: &mut Cursor, kind: u32, depth: u32) -> Result<()> {
@@ -136,8 +159,10 @@ fn read_tensor(file: &mut Cursor) -> Result<Tensor> {
     let shape = (0..dimensions).map(|_| file.u64()).collect::<Result<Vec<_>>>()?;
     let (dtype, offset) = (file.u32()?, file.u64()?);
 
-    let bytes = ggml_types::by_id(dtype).map(|of| {
-        let row = shape.first().copied().unwrap_or(1);
+    let row = shape.first().copied().unwrap_or(1);
+    let layout = ggml_types::by_id(dtype)
+        .filter(|of| dtype != Q2_0 || row.is_multiple_of(of.block_elements));
+    let bytes = layout.map(|of| {
         ensure!(
             row.is_multiple_of(of.block_elements),
             "{name:?} has rows of {row}, but {} comes in blocks of {}",
@@ -154,6 +179,7 @@ fn read_tensor(file: &mut Cursor) -> Result<Tensor> {
 fn add_up(mut tensors: Vec<Tensor>, data_start: u64, file_end: u64) -> Result<Dtypes> {
     // Of tensors at one offset, the empty ones go first and leave the gap to the last.
     tensors.sort_by_key(|tensor| (tensor.offset, tensor.bytes != Some(0)));
+    forget_foreign_q2_0(&mut tensors);
     let start_of = |tensor: &Tensor| data_start.saturating_add(tensor.offset);
     let mut dtypes = Dtypes::default();
     let mut extents = Vec::with_capacity(tensors.len());
@@ -168,7 +194,7 @@ fn add_up(mut tensors: Vec<Tensor>, data_start: u64, file_end: u64) -> Result<Dt
             "{} has {bytes} bytes of data at byte {start}, but the file ends at byte {file_end}",
             place()
         );
-        let name = ggml_types::by_id(tensor.dtype)
+        let name = (ggml_types::by_id(tensor.dtype).filter(|_| tensor.bytes.is_some()))
             .map_or_else(|| format!("type{}", tensor.dtype), |of| of.name.to_owned());
         dtypes.add(&name, None, bytes).with_context(place)?;
         extents.push(start..end);
@@ -177,13 +203,39 @@ fn add_up(mut tensors: Vec<Tensor>, data_start: u64, file_end: u64) -> Result<Dt
     Ok(dtypes)
 }
 
+/// If any tensor with Q2_0's number does not fit its layout, a fork wrote the file, and all those
+/// tensors are of an unknown type. `tensors` are in order of offset.
+fn forget_foreign_q2_0(tensors: &mut [Tensor]) {
+    let fits = |(index, tensor): (usize, &Tensor)| {
+        let room = tensors.get(index + 1).map_or(u64::MAX, |next| next.offset - tensor.offset);
+        tensor.dtype != Q2_0 || tensor.bytes.is_some_and(|bytes| bytes <= room)
+    };
+    if !tensors.iter().enumerate().all(fits) {
+        tensors.iter_mut().filter(|it| it.dtype == Q2_0).for_each(|it| it.bytes = None);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::model::staged::gguf::{array, file, key, string, tensor};
 
     fn parse(keys: &[Vec<u8>], tensors: &[Vec<u8>], file_bytes: usize) -> Result<Dtypes> {
-        read(&mut Cursor::over(file(keys, tensors, file_bytes)))
+        read(&mut Cursor::over(file(keys, tensors, file_bytes))).map(|(dtypes, _)| dtypes)
+    }
+
+    #[test]
+    fn q8_1_and_q2_0_have_the_block_sizes_of_ggml() {
+        let tensors = [tensor(&[256], 9, 0), tensor(&[64, 3], 42, 288), tensor(&[8], 0, 352)];
+        let dtypes = parse(&[], &tensors, 1000).unwrap();
+        assert_eq!(dtypes.rows(), [("F32", 1, 32), ("Q2_0", 1, 3 * 18), ("Q8_1", 1, 8 * 36)]);
+    }
+
+    #[test]
+    fn another_layout_with_the_number_of_q2_0_is_an_unknown_type() {
+        // Blocks of 128 elements in 34 bytes. The header takes 96 bytes.
+        let tensors = [tensor(&[2048], 42, 0), tensor(&[128], 42, 544)];
+        assert_eq!(parse(&[], &tensors, 96 + 578).unwrap().rows(), [("type42", 2, 578)]);
     }
 
     #[test]

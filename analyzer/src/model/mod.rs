@@ -6,6 +6,7 @@ mod ggml_types;
 mod gguf;
 mod l3r;
 mod onnx;
+mod part;
 mod render;
 mod safetensors;
 #[cfg(test)]
@@ -13,13 +14,14 @@ pub mod staged;
 mod tally;
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use self::cursor::Cursor;
 use self::format::Format;
+use self::part::Part;
 pub use self::render::Audit;
 use self::tally::Dtypes;
 use crate::messages;
@@ -32,8 +34,20 @@ pub struct Model {
     /// The part of `dtypes` that an ONNX model keeps in other files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external_bytes: Option<u64>,
+    #[serde(skip)]
+    pub external_files: Vec<ExternalFile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<Part>,
     /// Unknown for a format whose tensors we cannot see.
     dtypes: Option<Dtypes>,
+}
+
+/// A file that holds external data of an ONNX model.
+#[derive(Debug)]
+pub struct ExternalFile {
+    pub path: PathBuf,
+    /// Its size, or the least that the model needs if it is absent.
+    pub bytes: u64,
 }
 
 pub fn read(path: &Path) -> Result<Model> {
@@ -48,37 +62,48 @@ fn read_file(path: &Path) -> Result<Model> {
     let file_bytes = file.file_bytes();
     let format = Format::of(path, &file.head(format::HEAD_BYTES)?, file_bytes)?;
 
-    let mut external_bytes = None;
+    let (mut external_bytes, mut external_files, mut part) = (None, Vec::new(), None);
     let bad = || format!("bad {format} file");
     let dtypes = match format {
-        Format::Gguf => Some(gguf::read(&mut file).with_context(bad)?),
+        Format::Gguf => {
+            let dtypes;
+            (dtypes, part) = gguf::read(&mut file).with_context(bad)?;
+            Some(dtypes)
+        }
         Format::L3r => Some(l3r::read(&mut file).with_context(bad)?),
-        Format::Safetensors => Some(safetensors::read(&mut file).with_context(bad)?),
+        Format::Safetensors => {
+            part = Part::from_name(path);
+            Some(safetensors::read(&mut file).with_context(bad)?)
+        }
         Format::Onnx => {
             let found = onnx::read(&mut file).with_context(bad)?;
-            check_external_files(path, &found)?;
+            external_files = find_external_files(path, &found)?;
             external_bytes = (!found.external_ends.is_empty()).then_some(found.external_bytes);
             Some(found.dtypes)
         }
         Format::Rkllm | Format::Rknn | Format::Tflite => None,
     };
-    Ok(Model { format, file_bytes, external_bytes, dtypes })
+    Ok(Model { format, file_bytes, external_bytes, external_files, part, dtypes })
 }
 
 /// Sizes are known without the data files, so an absent one is only worth a warning.
-fn check_external_files(model: &Path, found: &onnx::Initializers) -> Result<()> {
-    let mut absent = Vec::new();
+fn find_external_files(model: &Path, found: &onnx::Weights) -> Result<Vec<ExternalFile>> {
+    let (mut files, mut absent) = (Vec::new(), Vec::new());
+    let resolved = model.canonicalize()?;
     for (location, &end) in &found.external_ends {
-        let path = model.with_file_name(location);
-        match fs::metadata(&path) {
-            Ok(data) => ensure!(
-                end <= data.len(),
-                "its external data runs to byte {end} of {}, which ends at byte {}",
-                path.display(),
-                data.len()
-            ),
-            Err(error) => absent.push(format!("{}: {error}", path.display())),
-        }
+        // If the model is a link, its data is beside the link or beside the link's target.
+        let [by_link, by_target] = [model, &resolved].map(|path| path.with_file_name(location));
+        let path = if !by_link.exists() && by_target.exists() { by_target } else { by_link };
+        let bytes = fs::metadata(&path).map(|data| data.len()).unwrap_or_else(|error| {
+            absent.push(format!("{}: {error}", path.display()));
+            end
+        });
+        ensure!(
+            end <= bytes,
+            "its external data runs to byte {end} of {}, which ends at byte {bytes}",
+            path.display()
+        );
+        files.push(ExternalFile { path, bytes });
     }
     if let [first, others @ ..] = absent.as_slice() {
         let more = match others.len() {
@@ -90,5 +115,5 @@ fn check_external_files(model: &Path, found: &onnx::Initializers) -> Result<()> 
             model.display()
         ));
     }
-    Ok(())
+    Ok(files)
 }

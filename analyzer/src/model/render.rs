@@ -32,8 +32,10 @@ impl Model {
 
     /// A line about the file, then its tensors by data type, largest first.
     pub fn to_text(&self) -> String {
-        let Model { format, file_bytes, external_bytes, dtypes } = self;
-        let mut text = format!("{format} model, a file of {}", size(*file_bytes));
+        let Model { format, file_bytes, external_bytes, part, dtypes, .. } = self;
+        let mut text = format!("{format} model, ");
+        text.extend(part.map(|part| format!("part {} of {}, ", part.number, part.count)));
+        text += &format!("a file of {}", size(*file_bytes));
         if let Some(external) = external_bytes {
             text += &format!(" with {} of external data", size(*external));
         }
@@ -48,11 +50,14 @@ impl Model {
 
         let rest = file_bytes.saturating_sub(dtypes.total.bytes - external_bytes.unwrap_or(0));
         let holds = match format {
-            Format::Onnx => "the graph, with any constants in its nodes",
+            Format::Onnx => "the graph and its metadata",
             _ => "headers, metadata and padding",
         };
         if rest > 0 {
             text += &format!("\nThe other {} of the file: {holds}.\n", size(rest));
+        }
+        if part.is_some() {
+            text += "The tensors of the other parts are not counted.\n";
         }
         text
     }

@@ -58,6 +58,11 @@ pub mod onnx {
         nest(1, nest(5, nest(6, graph)))
     }
 
+    /// `attribute` holds its value.
+    pub fn node(op_type: &str, attribute: Vec<u8>) -> Vec<u8> {
+        [nest(5, attribute), nest(4, op_type)].concat()
+    }
+
     /// The parts of a graph: lists, raw data, strings, an unknown type, sparse data and a subgraph.
     pub fn every_storage() -> Vec<Vec<u8>> {
         let sparse = [nest(1, tensor(1, 11, nest(9, [0; 8]))), nest(2, tensor(1, 7, int(7, 5)))];

@@ -161,3 +161,40 @@ fn foreign_files_are_refused() {
     model("m.rknn", pointer, "json").fails_with(&["git lfs pull"]);
     Scratch::new().tacho(&["model", "."]).fails_with(&["not a regular file"]);
 }
+
+#[test]
+fn a_constant_with_an_external_length_of_zero_is_sized_by_its_shape() {
+    let nest = |key: u8, bytes: &[u8]| [&[key, bytes.len() as u8], bytes].concat();
+    let entry =
+        |key: &[u8], value: &[u8]| nest(0x6a, &[nest(0x0a, key), nest(0x12, value)].concat());
+    // 100 floats, kept outside the file.
+    let head = vec![0x08, 100, 0x10, 1, 0x70, 1];
+    let tensor = [head, entry(b"location", b"weights"), entry(b"length", b"0")].concat();
+    let node = [nest(0x22, b"Constant"), nest(0x2a, &nest(0x2a, &tensor))].concat();
+    let found = model("m.onnx", &nest(0x3a, &nest(0x0a, &node)), "json").json();
+    assert_eq!(found["dtypes"], json!({"FLOAT": {"tensors": 1, "bytes": 400}}));
+    assert_eq!(found["external_bytes"], 400);
+}
+
+#[test]
+fn a_part_of_a_split_model_says_so() {
+    let gguf = |index: u16, count: u16| {
+        let mut bytes = [&b"GGUF\x03\0\0\0"[..], &0u64.to_le_bytes(), &2u64.to_le_bytes()].concat();
+        for (key, value) in [("split.no", index), ("split.count", count)] {
+            let length = (key.len() as u64).to_le_bytes();
+            bytes.extend([&length, key.as_bytes(), &[2, 0, 0, 0], &value.to_le_bytes()].concat());
+        }
+        bytes
+    };
+    let text = model("m.gguf", &gguf(0, 2), "text").exits(0).stdout;
+    assert!(text.starts_with("GGUF model, part 1 of 2, "), "{text}");
+    assert_eq!(
+        model("m.gguf", &gguf(2, 3), "json").json()["part"],
+        json!({"number": 3, "count": 3})
+    );
+    assert_eq!(model("merged.gguf", &gguf(0, 0), "json").json().get("part"), None);
+
+    let shard = model("model-00002-of-00004.safetensors", &sample("tiny.safetensors"), "json");
+    assert_eq!(shard.json()["part"], json!({"number": 2, "count": 4}));
+    model("model.safetensors.index.json", b"{}", "json").fails_with(&["index of a split model"]);
+}

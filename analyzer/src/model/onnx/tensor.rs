@@ -1,4 +1,4 @@
-//! One initializer: its type, its shape and where its data is.
+//! One tensor: its type, its shape and where its data is.
 
 use anyhow::{Context, Result, ensure};
 
@@ -82,7 +82,9 @@ impl Tensor {
 
     /// Its size once loaded, or as stored if its elements have no size that we know.
     pub fn bytes(&self, bits: Option<u64>) -> Result<u64> {
-        let stored = if self.is_external { self.length } else { self.raw_bytes };
+        // ONNX Runtime and the onnx package both take an external length of 0 as no length.
+        let length = self.length.filter(|&length| length > 0 || self.shape.contains(&0));
+        let stored = if self.is_external { length } else { self.raw_bytes };
         let Some(bits) = bits else {
             let is_sized = stored.is_some() || !self.is_external;
             ensure!(is_sized, "neither its data type nor its external data gives a size");
