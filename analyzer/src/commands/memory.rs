@@ -1,6 +1,6 @@
 //! `tacho memory`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -9,17 +9,17 @@ use super::Status;
 use super::moment::Moment;
 use super::selection::{Selected, Selection};
 use crate::analysis::memory::audit::Audit;
+use crate::analysis::memory::peak::PeakTimes;
 use crate::analysis::memory::reading::{Reading, Snapshot};
-use crate::analysis::memory::residence::{Names, Residence};
+use crate::analysis::memory::residence::Residence;
 use crate::analysis::memory::{self, Memory, Run};
 use crate::analysis::timeline::Timeline;
 use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
-use crate::words::text::decode;
 use crate::{messages, model, output, render};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The reading that held at this time, or `peak` for the highest PSS [default: the last]
+    /// The reading that held at this time, or `peak` for the one nearest the peak [default: the last]
     #[arg(long, value_name = "T|peak", value_parser = At::parse)]
     at: Option<At>,
 
@@ -64,16 +64,17 @@ impl Args {
     pub fn run(self) -> Result<Status> {
         let model = self.model.as_deref().map(model::read).transpose()?;
         let selected = self.selection.open()?;
-        let (capture, recording) = (&selected.capture, selected.load()?);
+        let (capture, mut recording) = (&selected.capture, selected.load()?);
         let Some(Span { from: first, .. }) = recording.tree_pss().and_then(Track::span) else {
             let why = memory::why_no_readings(capture, &recording);
             bail!("{} has no memory maps: {why}", capture.name);
         };
-        let peak = peak_time(&selected, &recording)?.unwrap_or(first);
+        let peak = PeakTimes::find(capture, &selected.window, &recording)?
+            .unwrap_or(PeakTimes { highest_pss: first, nearest_reading: first });
 
         let asked = match self.at {
             None => None,
-            Some(At::Peak) => Some(peak),
+            Some(At::Peak) => Some(peak.nearest_reading),
             Some(At::Time(moment)) => Some(inside(&selected, moment)?),
         };
         if self.format == Format::AuditJson {
@@ -87,12 +88,15 @@ impl Args {
         }
 
         let snapshot = snapshot(&selected, &recording, asked, first, None)?;
-        let reading =
+        let mut reading =
             Reading::new(&snapshot, if asked.is_some() { &snapshot.recording } else { &recording });
         let model = self.model.zip(model);
-        let model = model.map(|(path, model)| Residence::new(names(&path), model, &reading));
-        let run = Run::new(&recording, peak);
-        let memory = Memory { simulated: recording.is_simulated(), reading, run, model };
+        let model = model.map(|(path, model)| Residence::new(&path, model, &reading));
+        if let Some(model) = &model {
+            reading.count_as_model(&model.mapped_as);
+            recording.count_as_model(&model.mapped_as);
+        }
+        let memory = Memory::new(&recording, reading, Run::new(&recording, &peak), model);
         if self.format == Format::Json {
             output::print_json(&memory)?;
         } else {
@@ -102,11 +106,6 @@ impl Args {
         }
         Ok(Status::Fine)
     }
-}
-
-fn names(path: &Path) -> Names {
-    let name = |path: &Path| decode(path.file_name().unwrap_or_default().as_encoded_bytes());
-    Names { given: name(path), resolved: name(path.canonicalize().as_deref().unwrap_or(path)) }
 }
 
 fn inside(selected: &Selected, moment: Moment) -> Result<Micros> {
@@ -119,15 +118,6 @@ fn inside(selected: &Selected, moment: Moment) -> Result<Micros> {
         seconds(hull.to)
     );
     Ok(time)
-}
-
-/// A thinned recording knows the peak, but only roughly when it was.
-fn peak_time(selected: &Selected, recording: &Recording) -> Result<Option<Micros>> {
-    let mut peak = memory::peak(recording);
-    if let Some(rough) = peak.filter(|peak| peak.stats.min < peak.stats.max) {
-        peak = memory::peak(&selected.capture.load(&selected.window.within(rough.span))?);
-    }
-    Ok(peak.map(|peak| peak.span.from))
 }
 
 /// The time asked for, if a reading held then. Otherwise that of the last reading before it,

@@ -1,12 +1,17 @@
 //! The tree's memory by class of mapping, added up over the processes that have been read.
 
-use tachograph_schema::SeriesKind;
+use std::collections::BTreeSet;
+
+use tachograph_schema::{EntityId, SeriesKind};
 
 use super::{Entity, Micros, Piece, Recording, Span, Stats, Track, Unit};
 
 /// In the order in which they are shown.
 pub const CLASSES: [&str; 8] =
     ["model", "device", "heap", "stack", "anonymous", "shared", "libraries", "files"];
+
+const MODEL: usize = 0;
+const FILES: usize = CLASSES.len() - 1;
 
 const TREE_PSS: &str = "pss";
 
@@ -21,6 +26,23 @@ impl Recording {
     pub fn rss_by_class(&self) -> impl Iterator<Item = (&'static str, &Track)> {
         CLASSES.into_iter().filter_map(|class| Some((class, self.derived(&rss_metric(class))?)))
     }
+
+    /// Moves the RSS of the mappings with these names to the class `model`. In a downsampled
+    /// recording the classes that this changes are as coarse as its resolution.
+    pub fn count_as_model(&mut self, names: &[String]) {
+        let is_named = |it: &Entity| it.class_index() != MODEL && names.contains(&it.name());
+        let mut changed: BTreeSet<_> =
+            self.all("mapping").filter(|it| is_named(it)).map(Entity::class_index).collect();
+        if changed.is_empty() {
+            return;
+        }
+        changed.insert(MODEL);
+        let moved = sum_by_class(self, |it| it.is_unrecognised_model() || is_named(it));
+        for (_, track) in moved.into_iter().enumerate().filter(|(sum, _)| changed.contains(sum)) {
+            self.derived.retain(|known| known.metric != track.metric);
+            self.derived.push(track);
+        }
+    }
 }
 
 impl Entity {
@@ -28,10 +50,23 @@ impl Entity {
     /// which is "everything else".
     pub fn class_index(&self) -> usize {
         let class = self.attributes.bytes("class");
-        CLASSES
-            .iter()
-            .position(|known| Some(known.as_bytes()) == class)
-            .unwrap_or(CLASSES.len() - 1)
+        CLASSES.iter().position(|known| Some(known.as_bytes()) == class).unwrap_or(FILES)
+    }
+
+    /// Whether a `mapping` is a model that an earlier recorder put in `files`: ONNX external data,
+    /// or a blob in a Hugging Face or Ollama store.
+    pub fn is_unrecognised_model(&self) -> bool {
+        let name = self.name().to_ascii_lowercase();
+        let path = name.strip_suffix(" (deleted)").unwrap_or(&name);
+        let mut parts = path.rsplit('/');
+        let file = parts.next().unwrap_or_default();
+        let is_in_store = parts.next() == Some("blobs")
+            && parts.next().is_some_and(|store| {
+                store.starts_with("models--") || store == "models" && file.starts_with("sha256")
+            });
+        let is_external_data = file.ends_with(".onnx.data")
+            || file.rsplit_once('.').is_some_and(|(_, ending)| ending.starts_with("onnx_data"));
+        self.class_index() == FILES && (is_in_store || is_external_data)
     }
 }
 
@@ -42,7 +77,8 @@ fn rss_metric(class: &str) -> String {
 /// A value that starts or stops counting towards a sum.
 struct Step {
     time: Micros,
-    /// The slice ends here, though the value holds: a reading of this very instant adds to it.
+    /// The value still counts at this very instant: the slice ends here, or its process was read as
+    /// it ended.
     runs_out: bool,
     /// Which sum: a place in [`CLASSES`], or the one after them for PSS.
     sum: usize,
@@ -50,9 +86,14 @@ struct Step {
     bytes: f64,
 }
 
-/// One sweep over all changes, since a build has thousands of processes in a slice.
 pub fn tracks(slice: &Recording) -> Vec<Track> {
-    let mut steps = steps(slice);
+    sum_by_class(slice, Entity::is_unrecognised_model)
+}
+
+/// One sweep over all changes, since a build has thousands of processes in a slice. The mappings
+/// that `is_model` picks are moved from their recorded classes.
+fn sum_by_class(slice: &Recording, is_model: impl Fn(&Entity) -> bool) -> Vec<Track> {
+    let mut steps = steps(slice, is_model);
     if steps.is_empty() {
         return Vec::new();
     }
@@ -70,7 +111,7 @@ pub fn tracks(slice: &Recording) -> Vec<Track> {
         }
         let span = Span::new(moment[0].time, next[0].time);
         for (track, &bytes) in tracks.iter_mut().zip(&sums).filter(|_| counting > 0) {
-            let piece = Piece { span, stats: Stats::level(bytes, span.length()) };
+            let piece = Piece { span, stats: Stats::level(bytes.max(0.0), span.length()) };
             if let Some(piece) = piece.within(&slice.window) {
                 track.push(piece, 0);
             }
@@ -79,18 +120,37 @@ pub fn tracks(slice: &Recording) -> Vec<Track> {
     tracks
 }
 
-fn steps(slice: &Recording) -> Vec<Step> {
+fn steps(slice: &Recording, is_model: impl Fn(&Entity) -> bool) -> Vec<Step> {
+    let read_at_end: BTreeSet<_> =
+        slice.all("map_class").filter(|class| changes_as_it_ends(class)).map(ending).collect();
     let mut steps = Vec::new();
-    for class in slice.all("map_class") {
-        for (sum, metric) in [(class.class_index(), "rss"), (CLASSES.len(), "pss")] {
-            let pieces = class.track(metric).map_or(&[][..], Track::pieces);
-            for (index, piece) in pieces.iter().enumerate() {
-                let bytes = piece.stats.max;
-                let runs_out = index + 1 == pieces.len() && !class.ended;
-                steps.push(Step { time: piece.span.from, runs_out: false, sum, sign: 1, bytes });
-                steps.push(Step { time: piece.span.to, runs_out, sum, sign: -1, bytes });
-            }
+    let mut add = |part: &Entity, metric, sum, factor: f64| {
+        let counts_at_end = !part.ended || read_at_end.contains(&ending(part));
+        let pieces = part.track(metric).map_or(&[][..], Track::pieces);
+        for (index, piece) in pieces.iter().enumerate() {
+            let bytes = factor * piece.stats.max;
+            let runs_out = index + 1 == pieces.len() && counts_at_end;
+            steps.push(Step { time: piece.span.from, runs_out: false, sum, sign: 1, bytes });
+            steps.push(Step { time: piece.span.to, runs_out, sum, sign: -1, bytes });
         }
+    };
+    for class in slice.all("map_class") {
+        add(class, "rss", class.class_index(), 1.0);
+        add(class, "pss", CLASSES.len(), 1.0);
+    }
+    for mapping in slice.all("mapping").filter(|mapping| is_model(mapping)) {
+        add(mapping, "rss", mapping.class_index(), -1.0);
+        add(mapping, "rss", MODEL, 1.0);
     }
     steps
+}
+
+/// Whether a reading changed a class in the same microsecond in which its process ended.
+fn changes_as_it_ends(class: &Entity) -> bool {
+    let mut last_pieces = class.tracks.iter().filter_map(|track| track.pieces().last());
+    class.ended && last_pieces.any(|piece| piece.span.from == class.life.to)
+}
+
+fn ending(part: &Entity) -> (Option<EntityId>, Micros) {
+    (part.parent, part.life.to)
 }

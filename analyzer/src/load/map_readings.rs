@@ -1,6 +1,6 @@
 //! When memory maps were read. Tracks cannot tell: a reading may change no value.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use tachograph_schema::{Change, EntityId, Segment};
@@ -16,6 +16,17 @@ impl Capture {
             Ok(())
         })?;
         Ok(last)
+    }
+
+    /// When the maps of any process were read, within a span.
+    pub fn reading_times(&self, span: Span) -> Result<BTreeSet<Micros>> {
+        let mut times = BTreeSet::new();
+        self.segments(span, readings, |readings| {
+            let all = readings.into_iter().map(|(_, time)| time);
+            times.extend(all.filter(|&time| span.contains(time)));
+            Ok(())
+        })?;
+        Ok(times)
     }
 }
 

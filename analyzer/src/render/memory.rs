@@ -47,9 +47,11 @@ fn headline(capture: &str, reading: &Reading) -> String {
     )
 }
 
-fn cautions(Memory { simulated, reading, run, .. }: &Memory) -> Vec<String> {
+fn cautions(Memory { simulated, reading, peak_share_pct, run, .. }: &Memory) -> Vec<String> {
     let is_well_above = |peak: &i64, level: i64| *peak > level.saturating_add(level / 8);
     let peak = run.peak_pss_bytes.filter(|peak| is_well_above(peak, reading.total.pss_bytes));
+    let is_peak_reading = reading.time_s == run.peak_reading_s;
+    let share = peak_share_pct.zip(run.peak_rss_bytes).filter(|_| is_peak_reading);
     let most_read =
         run.classes.values().fold(0, |sum: i64, it| sum.saturating_add(it.peak_rss_bytes));
     let unread_peak = run.peak_rss_bytes.filter(|peak| is_well_above(peak, most_read));
@@ -57,12 +59,18 @@ fn cautions(Memory { simulated, reading, run, .. }: &Memory) -> Vec<String> {
     let has_moved = |rss: &i64| rss.abs_diff(read) > (read / 8).max(1 << 20).unsigned_abs();
     let cautions = [
         simulated.then(|| SIMULATED.to_owned()),
-        peak.map(|peak| {
+        share.map(|(share, peak)| {
             format!(
-                "PSS peaked at {}, at {}: see it with --at peak.",
-                bytes(peak),
-                seconds(run.peak_s)
+                "This is the reading nearest the peak: its RSS is {} of the peak RSS of {}.",
+                percent(share),
+                bytes(peak)
             )
+        }),
+        peak.map(|peak| {
+            let at =
+                if run.peak_s == run.peak_reading_s { "peak" } else { &run.peak_s.to_string() };
+            let time = seconds(run.peak_s);
+            format!("PSS peaked at {}, at {time}: see it with --at {at}.", bytes(peak))
         }),
         reading.sampled_rss_bytes.filter(has_moved).map(|rss| {
             format!(
@@ -203,8 +211,8 @@ fn notes(Memory { reading, run, .. }: &Memory) -> Vec<String> {
     }
     if reading.classes.get("device").is_some_and(|device| device.mappings > 0) {
         notes.push(
-            "Most drivers keep their pages out of RSS. The device's Size is what is mapped, which \
-             may count a buffer twice, and is not added to any RSS."
+            "Some device buffers count in RSS and others, such as dma-bufs, do not. The device's \
+             Size is what is mapped, which may count a buffer twice, and is not added to any RSS."
                 .to_owned(),
         );
     }

@@ -1,6 +1,7 @@
 //! `tacho memory`, and memory classes in the summary.
 
 mod live;
+mod models;
 mod over_time;
 mod staged;
 

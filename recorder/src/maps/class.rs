@@ -1,10 +1,6 @@
 //! What a mapping is for, as far as its name tells. `docs/memory.md` has these rules as a table.
 
-use std::os::unix::ffi::OsStringExt;
-use std::path::{self, Path};
-
-const MODEL_EXTENSIONS: [&str; 7] =
-    ["l3r", "rknn", "rkllm", "gguf", "onnx", "safetensors", "tflite"];
+use super::models::Models;
 
 /// A class, split further wherever the audit layout's classes cut across it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +36,7 @@ impl Class {
     }
 
     /// `executable` is the process's own, as the kernel names it.
-    pub fn of(name: &[u8], executable: &[u8], models: &Models) -> Class {
+    pub fn of(name: &[u8], executable: &[u8], models: &mut Models) -> Class {
         let path = undeleted(name);
         let under = |prefixes: &[&str]| prefixes.iter().any(|it| path.starts_with(it.as_bytes()));
         match path {
@@ -54,30 +50,9 @@ impl Class {
             _ if under(&["/dev/dri/"]) => Class::Drm,
             _ if under(&["/dev/", "/dmabuf:", "anon_inode:dmabuf"]) => Class::OtherDevice,
             _ if path == undeleted(executable) || is_shared_object(path) => Class::Libraries,
+            _ if models.is_link_target(path) => Class::Model,
             _ => Class::Files,
         }
-    }
-}
-
-/// The paths given with `--model`, as `smaps` would write them.
-#[derive(Default)]
-pub struct Models(Vec<Vec<u8>>);
-
-impl Models {
-    /// It need not exist: the target may have yet to fetch it, or have files of its own.
-    pub fn add(&mut self, path: &Path) {
-        for path in [path.canonicalize(), path::absolute(path)].into_iter().flatten() {
-            let path = path.into_os_string().into_vec();
-            self.0.push(path.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\\012"[..]));
-        }
-    }
-
-    fn include(&self, path: &[u8]) -> bool {
-        let is_within =
-            |model: &Vec<u8>| matches!(path.strip_prefix(&**model), Some([] | [b'/', ..]));
-        let extension = path.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
-        MODEL_EXTENSIONS.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(extension))
-            || self.0.iter().any(is_within)
     }
 }
 
@@ -93,6 +68,8 @@ fn is_shared_object(path: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
 
     #[test]
@@ -108,6 +85,11 @@ mod tests {
                     "/m/yolo v8.rknn (deleted)",
                     "/dev/shm/Q4.GGUF",
                     "/memfd:net.onnx (deleted)",
+                    "/m/net.onnx.data",
+                    "/m/net.onnx_data",
+                    "/m/net.onnx_data_2",
+                    "/hub/models--owner--name/blobs/9f86",
+                    "/root/.ollama/models/blobs/sha256-9f86",
                     "/nowhere/weights.bin",
                     "/nowhere/llm/shard-1",
                     "/nowhere/a\\012b",
@@ -126,13 +108,22 @@ mod tests {
             (Class::Libraries, &["/bin/app", "/lib/a.so", "/lib/libstdc++.so.6.0.30 (deleted)"]),
             (
                 Class::Files,
-                &["/etc/ld.so.cache", "/a.so/b", "/a.gguf/b", "/a.sox", "/nowhere/llm2", "/x/[a]"],
+                &[
+                    "/etc/ld.so.cache",
+                    "/a.so/b",
+                    "/a.gguf/b",
+                    "/a.sox",
+                    "/nowhere/llm2",
+                    "/x/[a]",
+                    "/a.onnx/b.data",
+                    "/hub/datasets--owner--name/blobs/9f86",
+                ],
             ),
         ];
         for (class, names) in cases {
             for name in names {
                 assert_eq!(
-                    Class::of(name.as_bytes(), b"/bin/app (deleted)", &models),
+                    Class::of(name.as_bytes(), b"/bin/app (deleted)", &mut models),
                     class,
                     "{name}"
                 );

@@ -6,6 +6,7 @@
 mod budget;
 mod class;
 mod entities;
+mod models;
 mod plan;
 mod reader;
 mod reading;
@@ -17,8 +18,8 @@ use std::path::PathBuf;
 
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
-use self::class::Models;
 use self::entities::{ProcessMaps, Row};
+use self::models::Models;
 use self::plan::Plan;
 use self::reader::{Answer, Reader};
 use crate::source::Presence;
@@ -173,6 +174,10 @@ impl Maps {
 
 fn explain(error: &io::Error, pid: i32) -> String {
     match error.kind() {
+        ErrorKind::PermissionDenied if rustix::process::geteuid().is_root() => format!(
+            "process {pid} may not be inspected even by root: the recorder lacks CAP_SYS_PTRACE, \
+             as in most containers, or a security module denies it"
+        ),
         ErrorKind::PermissionDenied => {
             format!("process {pid} may not be inspected: record as its user or as root")
         }

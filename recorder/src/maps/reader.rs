@@ -8,7 +8,7 @@ use std::{io, mem, thread};
 use rustix::time::ClockId;
 use tachograph_schema::EntityId;
 
-use super::class::Models;
+use super::models::Models;
 use super::reading::Reading;
 use crate::clock;
 use crate::sys::signals;
@@ -57,13 +57,13 @@ struct Shared {
 pub struct Reader(Arc<Shared>);
 
 impl Reader {
-    pub fn start(procfs: PathBuf, models: Models) -> io::Result<Self> {
+    pub fn start(procfs: PathBuf, mut models: Models) -> io::Result<Self> {
         let shared = Arc::new(Shared::default());
         let reader = Reader(shared.clone());
         thread::Builder::new().name("maps".into()).spawn(move || {
             signals::block_all();
             while let Some(round) = shared.next_round() {
-                shared.read(round, |pid| Reading::take(&procfs.join(pid.to_string()), &models));
+                shared.read(round, |pid| Reading::take(&procfs.join(pid.to_string()), &mut models));
             }
         })?;
         Ok(reader)
@@ -116,8 +116,8 @@ impl Shared {
         woken.unwrap_or_else(PoisonError::into_inner).round.take()
     }
 
-    fn read(&self, round: Round, take: impl Fn(i32) -> io::Result<Option<Reading>>) {
-        let answer = |request: &Request| {
+    fn read(&self, round: Round, mut take: impl FnMut(i32) -> io::Result<Option<Reading>>) {
+        let mut answer = |request: &Request| {
             let (start_us, cpu_before_us) =
                 (clock::now_us(), clock::read_us(ClockId::ThreadCPUTime));
             let Request { process, pid, shared_kib } = *request;
@@ -131,7 +131,7 @@ impl Shared {
             self.desk().answers.push(Answer { process, pid, reading, cpu_us, elapsed_us, done_us });
             moved_kib
         };
-        if round.changed.iter().map(answer).fold(0, i64::saturating_add) >= round.much_kib {
+        if round.changed.iter().map(&mut answer).fold(0, i64::saturating_add) >= round.much_kib {
             round.bystanders.iter().for_each(|request| _ = answer(request));
         }
         self.desk().busy = None;

@@ -7,7 +7,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::class::{Class, Models};
+use super::class::Class;
+use super::models::Models;
 use super::smaps::{self, Amounts, Field};
 
 /// How many names are kept, beside those of model files.
@@ -31,7 +32,7 @@ pub struct Named {
 
 impl Reading {
     /// Reads the process in `folder`. `None` if it has no memory: it has exited, or is the kernel's.
-    pub fn take(folder: &Path, models: &Models) -> io::Result<Option<Reading>> {
+    pub fn take(folder: &Path, models: &mut Models) -> io::Result<Option<Reading>> {
         if let Some(reading) = Self::through(folder, models)? {
             return Ok(Some(reading));
         }
@@ -44,8 +45,8 @@ impl Reading {
         Ok(None)
     }
 
-    fn through(task: &Path, models: &Models) -> io::Result<Option<Reading>> {
-        let read = || -> io::Result<Option<Reading>> {
+    fn through(task: &Path, models: &mut Models) -> io::Result<Option<Reading>> {
+        let mut read = || -> io::Result<Option<Reading>> {
             let file = File::open(task.join("smaps"))?;
             let executable = fs::read_link(task.join("exe")).unwrap_or_default();
             let executable = executable.into_os_string().into_vec();
@@ -61,8 +62,9 @@ impl Reading {
         }
     }
 
-    fn of(text: impl BufRead, executable: &[u8], models: &Models) -> io::Result<Reading> {
+    fn of(text: impl BufRead, executable: &[u8], models: &mut Models) -> io::Result<Reading> {
         let mut reading = Reading::default();
+        models.begin_reading();
         smaps::parse(text, |name, amounts| {
             let class = Class::of(name, executable, models);
             match reading.classes.iter_mut().find(|(known, _)| *known == class) {
@@ -103,7 +105,7 @@ impl Reading {
 }
 
 impl Named {
-    /// Most drivers' pages are in nobody's RSS, so only its size shows that a buffer is large.
+    /// A driver's pages may be in no RSS, and then only its size shows that a buffer is large.
     fn weight_kib(&self) -> i64 {
         match self.class {
             Class::Drm | Class::OtherDevice => self.amounts[Field::Size],
@@ -136,7 +138,7 @@ mod tests {
         let mut text = mapping("/m.gguf", 9, 0) + &mapping("/dev/dri/card0", 7000, 0);
         text.extend((1..=5000).map(|n| mapping(&format!("/data/{n}"), n, n)));
         text += &mapping("/data/4999", 2, 2);
-        let reading = Reading::of(text.as_bytes(), b"", &Models::default()).unwrap();
+        let reading = Reading::of(text.as_bytes(), b"", &mut Models::default()).unwrap();
 
         let names: Vec<_> =
             reading.largest.iter().map(|it| str::from_utf8(&it.name).unwrap()).collect();
@@ -150,7 +152,7 @@ mod tests {
     fn a_process_that_exits_during_a_read_gives_no_reading_and_no_error() {
         let mut child = Command::new("sleep").arg("60").spawn().unwrap();
         let folder = Path::new("/proc").join(child.id().to_string());
-        let take = || Reading::take(&folder, &Models::default()).unwrap();
+        let take = || Reading::take(&folder, &mut Models::default()).unwrap();
         while take().is_none() {}
         let mut smaps = File::open(folder.join("smaps")).unwrap();
         smaps.read_exact(&mut [0; 100]).unwrap();

@@ -2,9 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
-use crate::harness::{Capture, Scratch, expect_exit, stderr, wait_until};
+use crate::harness::{Capture, RECORDER, Scratch, expect_exit, stderr, wait_until};
 use crate::workloads::Workload;
 
 const SMAPS: &[u8] = b"1000-2000 rw-p 00000000 00:00 0  [heap]\nSize: 400 kB\nRss: 100 kB\n";
@@ -169,4 +170,22 @@ fn a_kernel_without_smaps_is_named_and_the_rest_is_recorded() {
     let capture = scratch.capture("run.tacho");
     assert!(capture.why_no_smaps().unwrap().contains("CONFIG_PROC_PAGE_MONITOR"));
     assert!(capture.process(10).is_some() && capture.entities("map_class").is_empty());
+}
+
+#[test]
+fn a_refused_read_gives_advice_that_fits_the_user() {
+    let scratch = Scratch::new();
+    stage(&scratch, 25);
+    fs::write(scratch.path("proc/10/smaps"), SMAPS).unwrap();
+    fs::set_permissions(scratch.path("proc/10/smaps"), fs::Permissions::from_mode(0o000)).unwrap();
+    let mut command = scratch.command("setpriv");
+    let is_root = rustix::process::geteuid().is_root();
+    if is_root {
+        command.args(["--bounding-set=-all", "--inh-caps=-all"]);
+    }
+    let options = "-o run.tacho --procfs proc --pid 10 --once";
+    expect_exit(command.arg(RECORDER).args(options.split(' ')), 0);
+    let reason = scratch.capture("run.tacho").why_no_smaps().unwrap();
+    assert_eq!(reason.contains("CAP_SYS_PTRACE"), is_root, "{reason}");
+    assert_eq!(reason.contains("as root"), !is_root, "{reason}");
 }

@@ -1,24 +1,28 @@
 //! Where the memory is. These structs are `memory --format json`: their fields are a contract.
 
 pub mod audit;
+pub mod peak;
 pub mod reading;
 pub mod residence;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use self::peak::PeakTimes;
 use self::reading::Reading;
 use self::residence::Residence;
 use super::figures::{tidy, tree_peak_rss, whole};
 use super::growth;
 use super::summary::run::missing;
-use crate::load::{Capture, Described, Micros, Piece, Recording, Track, seconds};
+use crate::load::{Capture, Described, Entity, Piece, Recording, Track, seconds};
 
 #[derive(Serialize)]
 pub struct Memory {
     pub simulated: bool,
     #[serde(flatten)]
     pub reading: Reading,
+    /// The reading's RSS as a share of `run.peak_rss_bytes`.
+    pub peak_share_pct: Option<f64>,
     pub run: Run,
     pub model: Option<Residence>,
 }
@@ -28,6 +32,8 @@ pub struct Memory {
 pub struct Run {
     pub peak_pss_bytes: Option<i64>,
     pub peak_s: f64,
+    /// The time of the reading that `--at peak` shows.
+    pub peak_reading_s: f64,
     /// Between readings too, as in the summary.
     pub peak_rss_bytes: Option<i64>,
     pub classes: IndexMap<&'static str, Course>,
@@ -44,12 +50,27 @@ pub struct Course {
     pub growth_bytes_per_s: Option<i64>,
 }
 
+impl Memory {
+    pub fn new(
+        recording: &Recording,
+        reading: Reading,
+        run: Run,
+        model: Option<Residence>,
+    ) -> Self {
+        // A reading can be a little above the samples on either side of it.
+        let share = |peak: i64| (100.0 * reading.total.rss_bytes as f64 / peak as f64).min(100.0);
+        let peak_share_pct = run.peak_rss_bytes.filter(|&peak| peak > 0).map(share).map(tidy);
+        Memory { simulated: recording.is_simulated(), reading, peak_share_pct, run, model }
+    }
+}
+
 impl Run {
-    pub fn new(recording: &Recording, peak_time: Micros) -> Self {
+    pub fn new(recording: &Recording, times: &PeakTimes) -> Self {
         let cost = |metric| recording.the("maps_reader")?.total(metric);
         Run {
             peak_pss_bytes: peak(recording).map(|peak| whole(peak.stats.max)),
-            peak_s: seconds(peak_time),
+            peak_s: seconds(times.highest_pss),
+            peak_reading_s: seconds(times.nearest_reading),
             peak_rss_bytes: tree_peak_rss(recording).map(whole),
             classes: courses(recording),
             readings: cost("readings").map(whole),
@@ -95,7 +116,11 @@ fn trends(classes: &[&Track], sampled: Option<&Track>) -> Option<Vec<f64>> {
 
 /// Where the tree's PSS was first at its highest.
 pub fn peak(recording: &Recording) -> Option<Piece> {
-    let pieces = recording.tree_pss()?.pieces().iter().copied();
+    highest_piece(recording.tree_pss()?)
+}
+
+fn highest_piece(track: &Track) -> Option<Piece> {
+    let pieces = track.pieces().iter().copied();
     pieces.reduce(|peak, later| if later.stats.max > peak.stats.max { later } else { peak })
 }
 
@@ -106,12 +131,22 @@ pub fn why_no_readings(capture: &Capture, recording: &Recording) -> String {
         return refusal.reason;
     }
     let options = recording.metadata.list("options").unwrap_or_default();
+    let processes: Vec<_> = recording.all("process").collect();
+    let tree_rss = recording.the("tree").and_then(|tree| tree.stats("rss"));
+    let is_lasting =
+        |process: &&Entity| !process.ended || process.life.length() > 2 * recording.interval;
     let reason = if options.iter().any(|option| option == "--no-maps") {
         "it was recorded with --no-maps"
     } else if recording.the("tree").is_none() {
         "it records no process"
+    } else if processes.iter().any(is_lasting) && tree_rss.is_some_and(|rss| rss.max == 0.0) {
+        "its processes have no address space, so they are kernel threads or zombies"
     } else if recording.window != capture.whole() {
         "none was read in the time asked for"
+    } else if processes.is_empty() {
+        "no process was found"
+    } else if processes.iter().any(is_lasting) {
+        "the recording ended before any was read"
     } else {
         "no process lived long enough to be read"
     };

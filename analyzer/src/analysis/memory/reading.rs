@@ -121,6 +121,8 @@ impl Reading {
         };
         let mut mappings: Vec<_> = snapshot.live("mapping").map(mapping).collect();
         mappings.sort_by_key(|mapping| Reverse(mapping.weight()));
+        let unrecognised = snapshot.live("mapping").filter(|it| it.is_unrecognised_model());
+        let models: Vec<_> = unrecognised.map(Entity::name).collect();
 
         let is_unread =
             |it: &&Entity| !by_process.contains_key(&it.id) && it.last("rss") > Some(0.0);
@@ -129,7 +131,7 @@ impl Reading {
             let pieces = latest.entities.get(id)?.track("rss")?.pieces().iter();
             pieces.map(|piece| piece.stats.mean()).rfind(|&rss| rss > 0.0)
         };
-        Reading {
+        let mut reading = Reading {
             sampled_rss_bytes: by_process.keys().map(sampled_rss).sum::<Option<f64>>().map(whole),
             time_s: seconds(snapshot.time),
             total: processes.iter().map(|process| process.total).sum(),
@@ -137,6 +139,20 @@ impl Reading {
             unread_processes: snapshot.live("process").filter(is_unread).count(),
             processes,
             mappings,
+        };
+        reading.count_as_model(&models);
+        reading
+    }
+
+    /// Moves the mappings with these names to the class `model`.
+    pub fn count_as_model(&mut self, names: &[String]) {
+        for mapping in self.mappings.iter_mut().filter(|mapping| names.contains(&mapping.name)) {
+            let owner = self.processes.iter_mut().find(|process| process.pid == mapping.pid);
+            for classes in owner.map(|it| &mut it.classes).into_iter().chain([&mut self.classes]) {
+                classes[mapping.class] = classes[mapping.class].minus(mapping.amounts);
+                classes["model"] = classes["model"].plus(mapping.amounts);
+            }
+            mapping.class = "model";
         }
     }
 }
@@ -152,7 +168,7 @@ fn classes<'a>(parts: impl Iterator<Item = &'a Entity>) -> Classes {
 }
 
 impl Mapping {
-    /// Most drivers' pages are in nobody's RSS, so only its size shows that a buffer is large.
+    /// A driver's pages may be in no RSS, and then only its size shows that a buffer is large.
     fn weight(&self) -> i64 {
         let Amounts { size_bytes, rss_bytes, swap_bytes, .. } = self.amounts;
         if self.class == "device" { size_bytes } else { rss_bytes.saturating_add(swap_bytes) }
@@ -172,12 +188,20 @@ impl Amounts {
     }
 
     fn plus(self, more: Amounts) -> Self {
+        self.combine(more, i64::saturating_add)
+    }
+
+    fn minus(self, less: Amounts) -> Self {
+        self.combine(less, i64::saturating_sub)
+    }
+
+    fn combine(self, other: Amounts, operation: fn(i64, i64) -> i64) -> Self {
         Amounts {
-            size_bytes: self.size_bytes.saturating_add(more.size_bytes),
-            rss_bytes: self.rss_bytes.saturating_add(more.rss_bytes),
-            pss_bytes: self.pss_bytes.saturating_add(more.pss_bytes),
-            swap_bytes: self.swap_bytes.saturating_add(more.swap_bytes),
-            mappings: self.mappings.saturating_add(more.mappings),
+            size_bytes: operation(self.size_bytes, other.size_bytes),
+            rss_bytes: operation(self.rss_bytes, other.rss_bytes),
+            pss_bytes: operation(self.pss_bytes, other.pss_bytes),
+            swap_bytes: operation(self.swap_bytes, other.swap_bytes),
+            mappings: operation(self.mappings, other.mappings),
         }
     }
 }

@@ -1,20 +1,25 @@
 //! How much of a model file was in memory.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use serde::Serialize;
 
 use super::reading::{Amounts, Mapping, Reading};
 use crate::analysis::figures::tidy;
 use crate::model::Model;
+use crate::words::text::decode;
 
 const PAGE_BYTES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 /// Many small files have the same number of pages.
 const DISTINCTIVE_BYTES: u64 = 1 << 20;
 
-/// A capture comes from another machine, so only a file's name can match, not its path.
-pub struct Names {
-    pub given: String,
-    /// The kernel shows where a link leads, which in a download cache is named by a hash.
-    pub resolved: String,
+/// One file of a model. A capture may come from another machine, so only the end of a path can match.
+struct ModelFile {
+    /// The path that was given, and the target if that is a link. The kernel shows the target, which
+    /// in a download cache is named by a hash.
+    paths: [String; 2],
+    bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -30,52 +35,77 @@ pub struct Residence {
 }
 
 impl Residence {
-    pub fn new(names: Names, file: Model, reading: &Reading) -> Self {
-        let mappings = mappings_of(&names, &file, reading);
-        // Processes share a file's pages, so their RSS does not add up. Both of these are at most
-        // what is resident, and the PSS is exactly that unless outsiders map the file too.
-        let pss = mappings.iter().map(|mapping| mapping.amounts).sum::<Amounts>().pss_bytes;
-        let most_rss = mappings.iter().map(|mapping| mapping.amounts.rss_bytes).max();
-        let resident_bytes = most_rss.map(|rss| rss.max(pss));
+    pub fn new(path: &Path, file: Model, reading: &Reading) -> Self {
+        let mut names = ModelFile::new(path, file.file_bytes).mapped_as(reading);
+        let external = file.external_files.iter().map(|it| ModelFile::new(&it.path, it.bytes));
+        names.extend(external.flat_map(|data| data.mapped_as(reading)));
+        if names.is_empty() && !file.external_files.is_empty() {
+            // External data is often mapped a tensor at a time, so neither the size nor the name of
+            // a blob in another machine's cache would match.
+            let blobs = reading.mappings.iter().filter(|it| it.class == "model");
+            let is_hash = |name: &&str| !last_components(name, 1).contains('.');
+            names.extend(blobs.map(|it| it.name.as_str()).filter(is_hash));
+        }
+        let resident = names.iter().map(|name| resident_bytes(name, reading));
+        let resident_bytes = resident.reduce(i64::saturating_add);
 
         let whole_bytes = file.file_bytes.saturating_add(file.external_bytes.unwrap_or(0));
         // The last page is resident whole.
         let share = |bytes: i64| tidy((100.0 * bytes as f64 / whole_bytes as f64).min(100.0));
-        let mut mapped_as: Vec<_> = mappings.iter().map(|mapping| mapping.name.clone()).collect();
-        mapped_as.sort();
-        mapped_as.dedup();
-        let name = names.given;
-        Residence { name, file, mapped_as, resident_bytes, resident_pct: resident_bytes.map(share) }
+        Residence {
+            name: decode(path.file_name().unwrap_or_default().as_encoded_bytes()),
+            file,
+            mapped_as: names.into_iter().map(str::to_owned).collect(),
+            resident_bytes,
+            resident_pct: resident_bytes.map(share),
+        }
     }
 }
 
-/// By name, or failing that by size. Nothing ties external data to its graph, so all models count
-/// as that.
-fn mappings_of<'a>(names: &Names, file: &Model, reading: &'a Reading) -> Vec<&'a Mapping> {
-    let is_named = |mapping: &Mapping| {
-        let path = mapping.name.strip_suffix(" (deleted)").unwrap_or(&mapping.name);
-        path.rsplit('/').next().is_some_and(|name| name == names.given || name == names.resolved)
-    };
-    let is_same_size = |mapping: &Mapping| {
-        let sizes = PAGE_BYTES.map(|page| file.file_bytes.next_multiple_of(page));
-        sizes.contains(&mapping.amounts.size_bytes.cast_unsigned())
-    };
-    let could_be_it = |mapping: &Mapping| {
-        mapping.class == "model"
-            || (mapping.class == "files" && file.file_bytes >= DISTINCTIVE_BYTES)
-    };
-    let all = |rule: &dyn Fn(&Mapping) -> bool| -> Vec<_> {
-        reading.mappings.iter().filter(|mapping| rule(mapping)).collect()
-    };
-    if file.external_bytes.is_some() {
-        return all(&|it| is_named(it) || it.class == "model");
+/// Processes share a file's pages, so their RSS does not add up. The largest RSS and the sum of the
+/// PSS are both at most what is resident, and the PSS is exactly that unless outsiders map the file.
+fn resident_bytes(name: &str, reading: &Reading) -> i64 {
+    let mappings = reading.mappings.iter().filter(|it| it.name == name).map(|it| it.amounts);
+    let pss = mappings.clone().sum::<Amounts>().pss_bytes;
+    mappings.map(|amounts| amounts.rss_bytes).fold(pss, i64::max)
+}
+
+impl ModelFile {
+    fn new(path: &Path, bytes: u64) -> Self {
+        let resolved = path.canonicalize();
+        let paths = [path, resolved.as_deref().unwrap_or(path)];
+        ModelFile { paths: paths.map(|path| decode(path.as_os_str().as_encoded_bytes())), bytes }
     }
-    // Two models are often both `model.onnx`, in different folders.
-    let fitting = all(&|it| is_named(it) && is_same_size(it));
-    let best_first = [
-        all(&|it| fitting.iter().any(|fits| fits.name == it.name)),
-        all(&is_named),
-        all(&|it| could_be_it(it) && is_same_size(it)),
-    ];
-    best_first.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
+
+    /// The names of its mappings, found by name or else by size.
+    fn mapped_as<'a>(&self, reading: &'a Reading) -> BTreeSet<&'a str> {
+        let ends_alike = |mapping: &Mapping, components| {
+            let path = mapping.name.strip_suffix(" (deleted)").unwrap_or(&mapping.name);
+            let end = last_components(path, components);
+            self.paths.iter().any(|own| last_components(own, components) == end)
+        };
+        let is_same_size = |mapping: &Mapping| {
+            let sizes = PAGE_BYTES.map(|page| self.bytes.checked_next_multiple_of(page));
+            sizes.contains(&Some(mapping.amounts.size_bytes.cast_unsigned()))
+        };
+        let could_be_it = |mapping: &Mapping| {
+            mapping.class == "model" || mapping.class == "files" && self.bytes >= DISTINCTIVE_BYTES
+        };
+        // Two models are often both `model.onnx`, in different folders.
+        let best_first: [&dyn Fn(&Mapping) -> bool; 5] = [
+            &|it| ends_alike(it, 2) && is_same_size(it),
+            &|it| ends_alike(it, 1) && is_same_size(it),
+            &|it| ends_alike(it, 2),
+            &|it| ends_alike(it, 1),
+            &|it| could_be_it(it) && is_same_size(it),
+        ];
+        let matching = |rule: &dyn Fn(&Mapping) -> bool| -> BTreeSet<_> {
+            reading.mappings.iter().filter(|it| rule(it)).map(|it| it.name.as_str()).collect()
+        };
+        best_first.into_iter().map(matching).find(|names| !names.is_empty()).unwrap_or_default()
+    }
+}
+
+fn last_components(path: &str, count: usize) -> &str {
+    path.rmatch_indices('/').nth(count - 1).map_or(path, |(slash, _)| &path[slash + 1..])
 }

@@ -191,8 +191,106 @@ fn a_reading_at_the_instant_of_exit_is_the_last() {
     let (scratch, mut bytes) = (Scratch::new(), Vec::new());
     writer.finish(START_US + 2_000_000, &mut bytes).unwrap();
     scratch.write("run.tacho", bytes);
-    for at in [&[][..], &["--at", "2"]] {
+    assert_eq!(scratch.summary("run.tacho", &[])["memory"]["peak_pss_bytes"], 15 * MIB);
+    for at in [&[][..], &["--at", "2"], &["--at", "peak"]] {
         let memory = scratch.memory("json", at);
         assert_eq!(memory["classes"]["heap"]["rss_bytes"], json!(30 * MIB), "{at:?}");
+    }
+}
+
+/// A process's class, its RSS in MiB by the second, and the seconds at which its maps are read.
+type Sampled = (&'static str, fn(i64) -> i64, &'static [i64]);
+
+/// A minute of processes that are sampled every second.
+fn sampled_tree(processes: &[Sampled]) -> Scratch {
+    let mut writer = Writer::new(1, START_US, about!(mode = "all")).unwrap();
+    let (tasks, maps) = (writer.group("tasks", Some(1_000_000)), writer.group("maps", None));
+    let tree = writer.entity("tree", None, None, about!());
+    let new =
+        |(pid, &(class, ..)): (i64, &Sampled)| Process::new(&mut writer, pid, class, START_US);
+    let mut members: Vec<_> = (1..).zip(processes).map(new).collect();
+    let mut bytes = Vec::new();
+    for second in 0..=60 {
+        let now_us = START_US + second * 1_000_000;
+        writer.sample(tasks, now_us);
+        let sizes: Vec<_> = processes.iter().map(|(_, mib, _)| mib(second)).collect();
+        let entities = members.iter().map(|member| member.id).chain([tree]);
+        for (entity, mib) in entities.zip(sizes.iter().copied().chain([sizes.iter().sum()])) {
+            let rss = writer.gauge(tasks, entity, "rss", "kib");
+            writer.set(rss, mib << 10);
+        }
+        for (member, (_, mib, read_at)) in members.iter_mut().zip(processes) {
+            if read_at.contains(&second) {
+                member.read(&mut writer, maps, now_us, mib(second));
+            }
+        }
+        let seal = if second == 60 { Writer::finish } else { Writer::seal };
+        seal(&mut writer, now_us, &mut bytes).unwrap();
+        if second % 25 == 24 {
+            writer.end_segment();
+        }
+    }
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", bytes);
+    scratch
+}
+
+#[test]
+fn a_peak_between_readings_is_shown_by_the_reading_that_has_most_of_it() {
+    // The first process has the highest reading, but is small when the second peaks at 40 s.
+    let scratch = sampled_tree(&[
+        ("heap", |second| if second < 10 { 2100 } else { 100 }, &[5, 12]),
+        ("anonymous", |second| (3200 - 300 * (second - 40).abs()).max(0), &[32, 44, 48]),
+    ]);
+    let memory = scratch.memory("json", &["--at", "peak"]);
+    assert_eq!(memory["time_s"], 44.0);
+    assert_eq!(memory["classes"]["anonymous"]["rss_bytes"], 2000 * MIB);
+    assert_near(&memory["peak_share_pct"], 100.0 * 2100.0 / 3300.0, 1e-6);
+    assert_eq!(
+        json!([memory["run"]["peak_s"], memory["run"]["peak_reading_s"]]),
+        json!([5.0, 44.0])
+    );
+    let text = scratch.tacho(&["memory", "run.tacho", "--at", "peak"]).exits(0).stdout;
+    assert!(text.contains("64% of the peak RSS of 3.22 GiB"), "{text}");
+}
+
+#[test]
+fn a_sum_of_readings_that_are_out_of_date_is_not_the_peak() {
+    // At 30 s the readings add up to 1400 MiB, of which the first 1000 were freed long before.
+    let scratch = sampled_tree(&[
+        ("heap", |second| if second < 10 { 1000 } else { 1 }, &[5]),
+        ("anonymous", |second| if second < 30 { 0 } else { 400 }, &[30]),
+    ]);
+    let memory = scratch.memory("json", &["--at", "peak"]);
+    assert_eq!(json!([memory["time_s"], memory["peak_share_pct"]]), json!([5.0, 100.0]));
+}
+
+#[test]
+fn models_that_an_earlier_recorder_counted_as_files_are_models() {
+    let mut writer = Writer::new(1, START_US, about!(mode = "attach")).unwrap();
+    let (tasks, maps) = (writer.group("tasks", Some(1_000_000)), writer.group("maps", None));
+    writer.entity("tree", None, None, about!());
+    let mut root = Process::new(&mut writer, 1, "files", START_US);
+    writer.sample(tasks, START_US);
+    root.read(&mut writer, maps, START_US, 31);
+    for (name, mib) in [
+        ("/m/model.onnx_data", 1),
+        ("/m/model.onnx.data (deleted)", 2),
+        ("/hub/models--owner--name/blobs/9f86", 4),
+        ("/root/.ollama/models/blobs/sha256-9f86", 8),
+        ("/hub/datasets--owner--name/blobs/9f86", 16),
+    ] {
+        let about = about!(class = "files", name = name);
+        let mapping = writer.entity("mapping", Some(root.id), Some(START_US), about);
+        let rss = writer.gauge(maps, mapping, "rss", "kib");
+        writer.set(rss, mib << 10);
+    }
+    let (scratch, mut bytes) = (Scratch::new(), Vec::new());
+    writer.finish(START_US + 1_000_000, &mut bytes).unwrap();
+    scratch.write("run.tacho", bytes);
+    let (memory, summary) = (scratch.memory("json", &[]), scratch.summary("run.tacho", &[]));
+    for (class, mib) in [("model", 15), ("files", 16)] {
+        assert_eq!(memory["classes"][class]["rss_bytes"], mib * MIB);
+        assert_eq!(summary["memory"]["classes"][class]["peak_rss_bytes"], mib * MIB);
     }
 }

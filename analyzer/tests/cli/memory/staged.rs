@@ -24,6 +24,11 @@ fn recorded(options: &[&str]) -> Scratch {
 
 fn recorded_with(mappings: &[(&[u8], i64, i64)], options: &[&str]) -> Scratch {
     let scratch = Scratch::new();
+    record(&scratch, mappings, options);
+    scratch
+}
+
+pub fn record(scratch: &Scratch, mappings: &[(&[u8], i64, i64)], options: &[&str]) {
     let mut smaps = Vec::new();
     for &(name, size, rss) in mappings {
         let figures =
@@ -33,9 +38,8 @@ fn recorded_with(mappings: &[(&[u8], i64, i64)], options: &[&str]) -> Scratch {
     scratch.write("proc/10/smaps", smaps);
     scratch.write("proc/10/stat", "10 (app) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 500 4096 25\n");
     scratch.write("proc/10/status", "VmRSS:\t100 kB\n");
-    let common = ["--once", "--procfs", "proc", "--pid", "10", "-o", "run.tacho"];
+    let common = ["--once", "--force", "--procfs", "proc", "--pid", "10", "-o", "run.tacho"];
     scratch.record(&[&common, options].concat()).exits(0);
-    scratch
 }
 
 #[test]
@@ -150,4 +154,17 @@ fn without_maps_there_is_an_error_and_no_zero() {
     scratch.tacho(&["memory", "run.tacho"]).fails_with(&["run.tacho", "--no-maps"]);
     let memory = &scratch.summary("run.tacho", &[])["memory"];
     assert_eq!((&memory["peak_pss_bytes"], &memory["classes"]), (&json!(null), &json!({})));
+}
+
+#[test]
+fn a_kernel_thread_is_said_to_have_no_address_space() {
+    let scratch = Scratch::new();
+    let stat = "2 (kthreadd) S 0 0 0 0 -1 2129984 0 0 0 0 0 0 0 0 20 0 1 0 5 0 0\n";
+    for (file, text) in [("stat", stat), ("status", "Threads:\t1\n"), ("smaps", "")] {
+        scratch.write(&format!("proc/2/{file}"), text);
+    }
+    for how in ["--once", "--duration=0.3"] {
+        scratch.record(&[how, "--force", "--procfs=proc", "--pid=2", "-o", "run.tacho"]).exits(0);
+        scratch.tacho(&["memory", "run.tacho"]).fails_with(&["no address space", "kernel threads"]);
+    }
 }

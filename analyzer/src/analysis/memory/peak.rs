@@ -1,0 +1,135 @@
+//! Which reading `--at peak` shows.
+//!
+//! That is normally the one with the highest PSS. But on a busy machine, or with many processes,
+//! maps are read seldom. The tree's RSS may then peak between readings, and the highest PSS may be
+//! from other processes at another time, or a sum of readings that were out of date. The samples of
+//! RSS show this, and say how much each process held at the true peak. The reading nearest the peak
+//! is then the one that accounts for the most of that memory.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use tachograph_schema::EntityId;
+
+use crate::load::{Capture, Micros, Recording, Span, Track, Window};
+
+/// The highest PSS stands for the peak if it is at least this share of the estimated peak.
+const CLOSE_SHARE: f64 = 7.0 / 8.0;
+/// Readings that differ by less than this share of the peak are equally good.
+const EQUAL_SHARE: f64 = 0.01;
+
+pub struct PeakTimes {
+    /// When the PSS of the readings was highest.
+    pub highest_pss: Micros,
+    /// When the reading nearest the peak was taken.
+    pub nearest_reading: Micros,
+}
+
+/// The tree at one instant, in bytes.
+struct Instant {
+    sampled_rss: f64,
+    sampled_rss_by_process: BTreeMap<EntityId, f64>,
+    read_rss: f64,
+    read_pss: f64,
+}
+
+impl PeakTimes {
+    /// `recording` is `window` of `capture`. `None` if no maps were read.
+    pub fn find(capture: &Capture, window: &Window, recording: &Recording) -> Result<Option<Self>> {
+        let highest = |track| time_of_highest(capture, window, recording, track);
+        let Some(highest_pss) = highest(Recording::tree_pss)? else { return Ok(None) };
+        let mut nearest_reading = highest_pss;
+        if let Some(highest_rss) = highest(sampled_rss)? {
+            let (read, peak) =
+                (Instant::load(capture, highest_pss)?, Instant::load(capture, highest_rss)?);
+            if read.read_pss.min(read.sampled_rss) < CLOSE_SHARE * peak.estimated_pss() {
+                nearest_reading =
+                    best_reading(capture, window, &peak, highest_rss)?.unwrap_or(highest_pss);
+            }
+        }
+        Ok(Some(PeakTimes { highest_pss, nearest_reading }))
+    }
+}
+
+impl Instant {
+    fn load(capture: &Capture, time: Micros) -> Result<Self> {
+        let recording = capture.load(&Span::new(time, time + 1).into())?;
+        let at = |track: Option<&Track>| track?.at(time);
+        let processes = recording.all("process").filter(|it| !it.ended || it.life.to > time);
+        let read_rss = recording.rss_by_class().filter_map(|(_, rss)| rss.at(time)).sum();
+        Ok(Instant {
+            // The last reading can come after the last sample.
+            sampled_rss: at(sampled_rss(&recording)).unwrap_or(read_rss),
+            sampled_rss_by_process: processes
+                .filter_map(|process| Some((process.id, at(process.track("rss"))?)))
+                .collect(),
+            read_rss,
+            read_pss: at(recording.tree_pss()).unwrap_or(0.0),
+        })
+    }
+
+    /// Takes the memory that no reading accounts for to be unshared.
+    fn estimated_pss(&self) -> f64 {
+        self.sampled_rss - (self.read_rss - self.read_pss)
+    }
+}
+
+fn sampled_rss(recording: &Recording) -> Option<&Track> {
+    recording.the("tree")?.track("rss")
+}
+
+/// A downsampled recording has the highest value but only a rough time, so that part is reloaded.
+fn time_of_highest(
+    capture: &Capture,
+    window: &Window,
+    recording: &Recording,
+    track: fn(&Recording) -> Option<&Track>,
+) -> Result<Option<Micros>> {
+    let mut highest = track(recording).and_then(super::highest_piece);
+    if let Some(rough) = highest.filter(|piece| piece.stats.min < piece.stats.max) {
+        highest = track(&capture.load(&window.within(rough.span))?).and_then(super::highest_piece);
+    }
+    Ok(highest.map(|piece| piece.span.from))
+}
+
+/// Of the readings that account for the most of the peak, the one closest to it in time.
+fn best_reading(
+    capture: &Capture,
+    window: &Window,
+    peak: &Instant,
+    peak_time: Micros,
+) -> Result<Option<Micros>> {
+    // An earlier reading still holds as the window starts.
+    let mut times = capture.reading_times(window.hull())?;
+    times.extend(window.spans().iter().map(|span| span.from));
+    let mut candidates = Vec::new();
+    let score_slice = |slice: Recording| -> Vec<(Micros, f64)> {
+        let Some(pss) = slice.tree_pss() else { return Vec::new() };
+        let hull = slice.window.hull();
+        let classes = slice.children("map_class");
+        let accounted_for = |time: Micros| -> f64 {
+            let of_process = |(process, rss_at_peak): (&EntityId, &f64)| {
+                let classes = classes.get(process)?.iter();
+                let live = classes.filter(|class| !class.ended || class.life.to > time);
+                let read: f64 = live.filter_map(|class| class.track("rss")?.at(time)).sum();
+                Some(read.min(*rss_at_peak))
+            };
+            peak.sampled_rss_by_process.iter().filter_map(of_process).sum()
+        };
+        // A reading can be stored in the segment after its own, so it can precede the slice.
+        let first = classes.values().flatten().filter_map(|class| class.track("rss")?.span());
+        let from = first.map(|span| span.from).fold(hull.from, Micros::min);
+        (times.range(from..=hull.to).copied())
+            .filter(|&time| window.contains(time) && pss.at(time.max(hull.from)).is_some())
+            .map(|time| (time, accounted_for(time)))
+            .collect()
+    };
+    capture.slices(window, score_slice, |scores| {
+        candidates.extend(scores);
+        Ok(())
+    })?;
+    let most = candidates.iter().map(|&(_, bytes)| bytes).fold(0.0, f64::max);
+    let enough = most - EQUAL_SHARE * peak.sampled_rss;
+    let best = candidates.into_iter().filter(|&(_, bytes)| bytes >= enough);
+    Ok(best.map(|(time, _)| time).min_by_key(|time| time.abs_diff(peak_time)))
+}
