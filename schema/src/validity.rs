@@ -117,8 +117,8 @@ pub struct MaxRate {
 }
 
 impl MaxRate {
-    /// Returns `None` for a counter that can rise by any amount. A task's counters can: the time
-    /// of a child arrives all at once when it is reaped.
+    /// Returns `None` for a counter that can rise by any amount. Those of tasks have no limit,
+    /// since they must add up to the tree's, which gains a child's time all at once.
     pub fn of(kind: &str, metric: &str, unit: &str) -> Option<Self> {
         let &Rate(rate) = limit(kind, metric, unit)? else { return None };
         Some(rate)

@@ -31,7 +31,7 @@ fn find(config: &Config) -> Found {
     let zones = zones.into_iter().filter(|zone| !zone.name.is_empty()).map(Zone::sensor);
     let sensors: Vec<Sensor> = zones.chain(others.into_iter().map(Channel::sensor)).collect();
     if sensors.is_empty() && hwmon::has_drive(&config.sysroot) {
-        return Err("only a drive has one, and reading it would keep the drive awake");
+        return Err("only a drive has a thermometer, and reading it would keep the drive awake");
     }
     Ok(sensors)
 }

@@ -4,6 +4,7 @@
 mod file;
 mod health;
 mod ledger;
+mod metric;
 mod readings;
 
 use std::io;
@@ -14,7 +15,8 @@ use tachograph_schema::Writer;
 pub use self::file::{SensorFile, number_in, text_in};
 pub use self::health::Health;
 pub use self::ledger::Ledger;
-pub use self::readings::{Metric, Readings, Subject};
+pub use self::metric::Metric;
+pub use self::readings::{Readings, Subject};
 
 /// The error says why a text holds no values.
 pub type Parsed = Result<(), &'static str>;

@@ -1,42 +1,8 @@
 //! The values that a parser found in one file, and the series that they go into.
 
-use tachograph_schema::validity::{Invalid, ValidValues};
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
-use super::{Ledger, Value};
-
-/// What is measured, by its name and unit in `docs/metrics.md`.
-#[derive(Clone, Copy)]
-pub struct Metric {
-    pub name: &'static str,
-    pub unit: &'static str,
-    /// For a counter, how far it may step back without having started again.
-    slack: Option<i64>,
-}
-
-impl Metric {
-    pub const fn gauge(name: &'static str, unit: &'static str) -> Self {
-        Metric { name, unit, slack: None }
-    }
-
-    pub const fn counter(name: &'static str, unit: &'static str) -> Self {
-        Metric { name, unit, slack: Some(0) }
-    }
-
-    /// A counter that can step back a little. It is stored as level until it has caught up.
-    pub const fn unsteady_counter(name: &'static str, unit: &'static str, slack: i64) -> Self {
-        Metric { name, unit, slack: Some(slack) }
-    }
-
-    /// Says why a value of an entity of this kind and name is no measurement, if it is not.
-    pub fn why_invalid(self, kind: &str, name: &[u8], value: i64) -> Option<String> {
-        let what = match ValidValues::of(kind, name, self.name, self.unit)?.check(value).err()? {
-            Invalid::OutOfRange => "an impossible value",
-            Invalid::Placeholder => "a placeholder instead of a measurement",
-        };
-        Some(format!("it gives {what} ({value} {})", self.unit))
-    }
-}
+use super::{Ledger, Metric, Value};
 
 /// The entity that values belong to.
 #[derive(Clone, Copy)]
