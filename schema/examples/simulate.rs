@@ -10,6 +10,7 @@ mod simulate {
     pub mod noise;
     pub mod server;
     pub mod sheet;
+    pub mod shell;
     pub mod system;
     pub mod world;
 }
@@ -29,7 +30,7 @@ use crate::simulate::noise::Noise;
 use crate::simulate::server::Server;
 use crate::simulate::sheet::{Sheet, about};
 use crate::simulate::world::{START_US, Scenario, TICK_US, World};
-use crate::simulate::{board, system};
+use crate::simulate::{board, shell, system};
 
 /// 2026-01-01T12:00:00Z.
 const START_UNIX_US: i64 = 1_767_268_800_000_000;
@@ -52,6 +53,9 @@ struct Options {
     tag: Vec<(String, String)>,
     #[arg(long, value_enum, default_value = "steady")]
     scenario: Scenario,
+    /// Instead of the server, simulate a shell that runs one brief child each minute
+    #[arg(long, conflicts_with_all = ["scenario", "tag"])]
+    brief_tasks: bool,
 }
 
 fn seconds(text: &str) -> Result<i64, &'static str> {
@@ -92,6 +96,10 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
     // Captures that differ in any option are different recordings, even in one folder.
     let mut noise = Noise::default();
     (options.seed, run, options.duration, options.scenario, &options.tag).hash(&mut noise);
+    if options.brief_tasks {
+        options.brief_tasks.hash(&mut noise);
+        return shell::write(noise.finish(), options.duration, &mut out);
+    }
     let mut metadata = about!(
         host = "simulated",
         board = "Simulated RK3588",

@@ -41,6 +41,15 @@ def captures(scratch: Path) -> Iterator[Row]:
         yield growth(f"`{command}`, 24 hours", *costs)
 
 
+def brief_tasks(scratch: Path) -> Row:
+    """Both the samples and the tasks grow tenfold, and a whole log would grow a hundredfold."""
+    costs = []
+    for length in ("102m", "17h"):
+        capture = simulate(scratch / f"brief-{length}.tacho", length, "--brief-tasks")
+        costs.append(cost(TACHO, "plot", capture, "-o", scratch / f"brief-{length}"))
+    return growth("`plot`, 17 hours with a brief child each minute", *costs)
+
+
 def batches(scratch: Path) -> Row:
     costs = []
     for count in (100, 1000):
@@ -82,7 +91,9 @@ def models(scratch: Path) -> Row:
 
 
 def run(scratch: Path) -> Iterator[Row]:
+    need_packages("gnuplot-nox", "fonts-dejavu-core")
     yield from captures(scratch)
+    yield brief_tasks(scratch)
     yield batches(scratch)
     yield from heaps(scratch)
     yield allocation_profiles(scratch)

@@ -5,6 +5,15 @@ use std::io::{self, Write};
 use crate::analysis::usage::{Task, Usage};
 use crate::load::{Micros, seconds};
 
+/// The two cells of a task that used no CPU.
+const IDLE: &[u8] = b" 0.00% 0.00%";
+
+/// About how many bytes the rows take if no task is busy. The last row is at the time `end`.
+pub fn size_if_idle(rows: u64, end: Micros, tasks: usize) -> u64 {
+    let row_bytes = format!("{:.3}\n", seconds(end)).len() + tasks * IDLE.len();
+    rows.saturating_mul(row_bytes as u64)
+}
+
 pub fn header(out: &mut dyn Write, tasks: &[Task]) -> io::Result<()> {
     write!(out, "timestamp")?;
     tasks.iter().try_for_each(|Task { key, .. }| write!(out, " {key}-user {key}-sys"))?;
@@ -17,7 +26,7 @@ pub fn row(out: &mut dyn Write, time: Micros, tasks: &[Option<Usage>]) -> io::Re
         match usage {
             None => out.write_all(b" NaN NaN")?,
             // Nearly every cell of a build's log is this, and formatting it would be most of the work.
-            Some(usage) if *usage == Usage::default() => out.write_all(b" 0.00% 0.00%")?,
+            Some(usage) if *usage == Usage::default() => out.write_all(IDLE)?,
             Some(Usage { user, system }) => write!(out, " {user:.2}% {system:.2}%")?,
         }
     }

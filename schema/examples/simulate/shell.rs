@@ -1,0 +1,61 @@
+//! A shell that sleeps, and runs one brief child each minute. Its capture is small but has many
+//! tasks, which shows up any cost that grows with samples times tasks.
+
+use std::error::Error;
+use std::io::Write;
+
+use tachograph_schema::Writer;
+
+use super::sheet::about;
+use super::world::START_US;
+
+const PID: i64 = 2410;
+/// It is sampled once a second, like a flight recording.
+const TICK_US: i64 = 1_000_000;
+const TICKS_PER_CHILD: i64 = 60;
+/// A child is busy for this many samples.
+const CHILD_TICKS: i64 = 2;
+
+pub fn write(id: u64, duration_s: i64, out: &mut impl Write) -> Result<(), Box<dyn Error>> {
+    let metadata = about!(host = "simulated", mode = "launch", command = "sh\0", simulated = 1);
+    let mut writer = Writer::new(id, START_US, metadata)?;
+    let tasks = writer.group("tasks", Some(TICK_US));
+    let tree = writer.entity("tree", None, None, about!(cpu_clock = "exact"));
+    let tree_cpu = writer.counter(tasks, tree, "cpu", "us");
+    let shell = about!(pid = PID, name = "sh", root = 1);
+    let shell = writer.entity("process", None, Some(START_US), shell);
+    let shell_cpu = writer.counter(tasks, shell, "cpu", "us");
+
+    let last_tick = duration_s * 1_000_000 / TICK_US;
+    let (mut child, mut busy_us, mut chunk) = (None, 0, Vec::new());
+    for tick in 0..=last_tick {
+        let now_us = START_US + tick * TICK_US;
+        let age = tick % TICKS_PER_CHILD;
+        writer.sample(tasks, now_us);
+        if age == 1 {
+            let about = about!(pid = PID + tick, name = "job");
+            let process = writer.entity("process", Some(shell), Some(now_us - TICK_US), about);
+            child = Some((process, writer.counter(tasks, process, "cpu", "us")));
+        }
+        if let Some((_, cpu)) = child {
+            writer.set(cpu, age * TICK_US);
+            busy_us += TICK_US;
+        }
+        writer.set(tree_cpu, busy_us);
+        writer.set(shell_cpu, 0);
+        if let Some((process, _)) = child.take_if(|_| age == CHILD_TICKS) {
+            writer.end(process, now_us);
+        }
+        if tick == last_tick {
+            writer.end(shell, now_us);
+            writer.event(now_us, "exit", None, about!(code = 0));
+            writer.event(now_us, "end", None, about!(reason = "exit"));
+            writer.finish(now_us, &mut chunk)?;
+        } else if tick > 0 && tick % 2 == 0 {
+            writer.seal(now_us, &mut chunk)?;
+        }
+        out.write_all(&chunk)?;
+        chunk.clear();
+    }
+    Ok(out.flush()?)
+}
