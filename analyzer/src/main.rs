@@ -17,6 +17,7 @@ mod messages;
 mod model;
 mod output;
 mod render;
+mod temporary;
 mod words;
 
 use std::io;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         Some(written) => written.map(|()| Status::Fine),
         None => Cli::parse().run(),
     };
+    temporary::die_if_signalled();
     match outcome {
         Ok(status) => status.into(),
         Err(error) if is_closed_pipe(&error) => Status::Fine.into(),

@@ -1,5 +1,6 @@
 //! Where results go: to stdout, or to a file that appears whole or not at all.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
@@ -9,6 +10,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
 use tachograph_schema::{Error, Reader};
+
+use crate::temporary::Temporary;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -26,7 +29,7 @@ pub fn terminal() -> Option<Terminal> {
 }
 
 pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    buffered(io::stdout().lock(), write)
+    write_named(io::stdout().lock(), &"stdout", write)
 }
 
 pub fn print(text: &str) -> Result<()> {
@@ -49,26 +52,21 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) ->
     let cannot_write = || format!("cannot write {}", path.display());
     // Renaming over a device, a pipe or a link would replace it rather than write to it.
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        let mut device = File::options().write(true).open(path).with_context(cannot_write)?;
-        return buffered(Named { file: &mut device, path }, write);
+        let device = File::options().write(true).open(path).with_context(cannot_write)?;
+        return write_named(device, &path.display(), write);
     }
     if is_capture(path) {
         bail!("{} is a capture: choose another name for the output", path.display());
     }
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    fs::create_dir_all(folder).with_context(cannot_write)?;
-    let mut draft = tempfile::Builder::new()
-        .prefix(".tacho-")
-        .make_in(folder, |draft| File::create_new(draft))
-        .with_context(cannot_write)?;
+    let (file, draft) = Temporary::file_in(folder).with_context(cannot_write)?;
     // A file that was made private stays so. Some file systems have no permissions to set.
     if let Ok(replaced) = fs::metadata(&path) {
-        let _ = draft.as_file().set_permissions(replaced.permissions());
+        let _ = file.set_permissions(replaced.permissions());
     }
-    buffered(Named { file: draft.as_file_mut(), path: &path }, write)?;
-    draft.persist(&path).map_err(|failure| failure.error).with_context(cannot_write)?;
-    Ok(())
+    write_named(file, &path.display(), write)?;
+    draft.rename_to(&path).with_context(cannot_write)
 }
 
 /// Like [`to_file`], and gzipped if the name ends in `.gz`.
@@ -88,6 +86,14 @@ pub fn to_file_or_gzip(
 
 pub fn write_text(path: &Path, text: &str) -> Result<()> {
     to_file(path, |out| Ok(out.write_all(text.as_bytes())?))
+}
+
+/// Removes what an earlier run wrote at `path`, so that it cannot pass for this run's result.
+pub fn remove_stale(path: &Path) -> Result<()> {
+    if fs::symlink_metadata(path).is_ok_and(|it| it.is_file()) && !is_capture(path) {
+        fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
+    }
+    Ok(())
 }
 
 /// Refuses `-` as the value of an option that names a folder for several files.
@@ -121,20 +127,43 @@ fn buffered(sink: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) 
     Ok(out.flush()?)
 }
 
-/// Puts the file's name into write errors, which surface far from where it is known.
-struct Named<'a> {
-    file: &'a mut File,
-    path: &'a Path,
+/// If `sink` fails, this reports its name and its own error. Encoders replace that error with one of
+/// theirs: Parquet's calls a full disk "File out of specification".
+fn write_named(
+    sink: impl Write,
+    name: &dyn Display,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let mut sink = KeepFirstError { sink, error: None };
+    let written = buffered(&mut sink, write);
+    match sink.error {
+        Some(error) => Err(error).with_context(|| format!("cannot write {name}")),
+        None => written,
+    }
 }
 
-impl Write for Named<'_> {
+struct KeepFirstError<W> {
+    sink: W,
+    error: Option<io::Error>,
+}
+
+impl<W> KeepFirstError<W> {
+    /// Returns an error of the same kind to pass on.
+    fn keep(&mut self, error: io::Error) -> io::Error {
+        let kind = error.kind();
+        if kind != io::ErrorKind::Interrupted {
+            self.error.get_or_insert(error);
+        }
+        kind.into()
+    }
+}
+
+impl<W: Write> Write for KeepFirstError<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot write {}: {error}", self.path.display()))
-        })
+        self.sink.write(bytes).map_err(|error| self.keep(error))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        self.sink.flush().map_err(|error| self.keep(error))
     }
 }

@@ -32,6 +32,9 @@ pub struct Entry {
     /// Whether something failed that may not fail next time, as a read of the capture may.
     #[serde(skip)]
     pub is_partial: bool,
+    /// How many of the faults are outputs that could not be written. Such work is always redone.
+    #[serde(skip)]
+    pub failed_outputs: usize,
 }
 
 /// A recording, as the index lists it.

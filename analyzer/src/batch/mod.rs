@@ -41,6 +41,8 @@ pub struct Tally {
     /// Results of captures that are still there, but were not named this time.
     pub kept: usize,
     pub faults: Vec<String>,
+    /// How many of the faults are outputs that could not be written.
+    pub failed_outputs: usize,
     pub warnings: Vec<String>,
 }
 
@@ -73,6 +75,7 @@ impl Batch<'_> {
         for result in results? {
             tally.analysed += result.analysed;
             tally.unchanged += result.unchanged;
+            tally.failed_outputs += result.failed_outputs;
             tally.faults.extend(result.faults);
             tally.warnings.extend(result.warnings);
         }
@@ -102,8 +105,8 @@ impl Batch<'_> {
         entry.named_from = env::current_dir().unwrap_or_default().into();
         entry.were_named = were_named;
         self.store.commit(draft, &mut entry)?;
-        let Entry { runs, faults, warnings, .. } = entry;
-        Ok(Tally { analysed: runs.len(), faults, warnings, ..Tally::default() })
+        let Entry { runs, faults, failed_outputs, warnings, .. } = entry;
+        Ok(Tally { analysed: runs.len(), faults, failed_outputs, warnings, ..Tally::default() })
     }
 
     /// Removes results whose files are all gone, or are now part of other work.

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +14,7 @@ use walkdir::WalkDir;
 
 use super::entry::Entry;
 use super::shard::Key;
+use crate::temporary::{Temporary, uninterrupted};
 
 const RUNS: &str = "runs";
 const CAPTURES: &str = "captures";
@@ -31,7 +32,7 @@ pub struct Store {
 /// Results that are not yet in place. They are deleted if it is dropped.
 pub struct Draft {
     key: Key,
-    folder: tempfile::TempDir,
+    folder: Temporary,
 }
 
 impl Draft {
@@ -113,7 +114,7 @@ impl Store {
     }
 
     pub fn draft(&self, key: Key) -> Result<Draft> {
-        let folder = tempfile::tempdir_in(self.drafts()).with_context(|| self.cannot_write())?;
+        let folder = Temporary::folder_in(&self.drafts()).with_context(|| self.cannot_write())?;
         Ok(Draft { key, folder })
     }
 
@@ -131,12 +132,15 @@ impl Store {
             let entry_draft = draft.folder.path().join(STATE);
             fs::write(&entry_draft, serde_json::to_vec(entry)?)?;
             let _lock = self.lock()?;
-            self.withdraw(&draft)?;
-            fs::rename(entry_draft, self.root.join(entry_path(key)))?;
-            if has_extras {
-                fs::create_dir_all(self.root.join(CAPTURES))?;
-            }
-            moves.iter().try_for_each(|(from, to)| fs::rename(from, self.root.join(to)))
+            // A signal must not delete the draft's files while they are being moved into place.
+            uninterrupted(|| {
+                self.withdraw(&draft)?;
+                fs::rename(entry_draft, self.root.join(entry_path(key)))?;
+                if has_extras {
+                    fs::create_dir_all(self.root.join(CAPTURES))?;
+                }
+                moves.iter().try_for_each(|(from, to)| fs::rename(from, self.root.join(to)))
+            })
         };
         commit().with_context(|| self.cannot_write())
     }
@@ -159,9 +163,12 @@ impl Store {
             self.keys()?.into_iter().filter_map(|it| self.entry(it)).collect();
         let (page, index) = (page(&entries)?, self.root.join(INDEX));
         if fs::read(&index).ok().as_deref() != Some(page.as_bytes()) {
-            let draft = self.drafts().join(INDEX);
-            (fs::write(&draft, page).and_then(|()| fs::rename(&draft, &index)))
-                .with_context(|| self.cannot_write())?;
+            let write = || {
+                let (mut file, draft) = Temporary::file_in(&self.drafts())?;
+                file.write_all(page.as_bytes())?;
+                draft.rename_to(&index)
+            };
+            write().with_context(|| self.cannot_write())?;
         }
         Ok(index)
     }

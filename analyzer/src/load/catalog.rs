@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use tachograph_schema::{Damage, Error, Item, Reader};
 
 use super::part::Part;
-use super::store::Store;
+use super::store::{CopyError, Store};
 use super::{Capture, Loss};
 use crate::input;
 
@@ -93,6 +93,10 @@ fn recordings(indexes: Vec<(String, Result<Index>)>) -> Result<Vec<Capture>> {
     let mut first_error = None;
     let mut current = None;
     for (file, index) in indexes {
+        let index = match index {
+            Err(error) if error.is::<CopyError>() => return Err(error),
+            index => index,
+        };
         let found = index.unwrap_or_else(|error| {
             let loss = Loss::File { file: file.clone(), cause: format!("{error:#}") };
             first_error.get_or_insert(error.context(format!("cannot read {file}")));

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 
-use super::store::Store;
+use super::store::{CopyError, Store};
 use super::{Capture, catalog};
 
 pub enum Growing {
@@ -42,7 +42,10 @@ impl Growing {
         let Growing::Stream(store, filling) = self else { return Ok(false) };
         if let Some(filled) = filling.take_if(|filling| filling.is_finished()) {
             let filled = filled.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            filled.with_context(|| format!("cannot read {}", store.name))?;
+            match filled {
+                Err(error) if error.is::<CopyError>() => return Err(error),
+                filled => filled.with_context(|| format!("cannot read {}", store.name))?,
+            }
         }
         Ok(filling.is_none())
     }

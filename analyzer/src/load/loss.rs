@@ -51,8 +51,8 @@ impl fmt::Display for Loss {
             ),
             Loss::End { after } => write!(
                 f,
-                "nothing after {:.2} s: the recorder was killed or is still running, \
-                 or the file was cut",
+                "nothing after {:.2} s: the recorder is still running, ran out of disk space or \
+                 was killed, or the file was cut",
                 seconds(*after)
             ),
         }

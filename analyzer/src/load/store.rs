@@ -1,11 +1,13 @@
 //! Bytes of captures that can be read more than once: a file, or a copy of what a pipe gave.
 
+use std::error::Error;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{env, fmt};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tachograph_schema::Reader;
 
 use crate::input;
@@ -26,8 +28,9 @@ impl Store {
     /// The store of a stream is empty until it is filled.
     pub fn new(path: &Path) -> Result<Store> {
         let copy = Store::is_stream(path).then(tempfile::tempfile).transpose();
-        let copy = copy.context("cannot make a temporary copy")?.map(Mutex::new);
-        Ok(Store { name: input::name(path), path: path.to_owned(), copy })
+        let name = input::name(path);
+        let copy = copy.map_err(|cause| CopyError { name: name.clone(), cause })?.map(Mutex::new);
+        Ok(Store { name, path: path.to_owned(), copy })
     }
 
     /// Copies a stream to its end. What has arrived can be read meanwhile.
@@ -39,7 +42,12 @@ impl Store {
             Box::new(File::open(&self.path)?)
         };
         // Copying through a reader stops at a foreign input, which may have no end.
-        Ok(Reader::new(Tee { input, copy }).try_for_each(|item| item.map(drop))?)
+        let mut tee = Tee { input, copy, write_error: None };
+        let read = Reader::new(&mut tee).try_for_each(|item| item.map(drop));
+        match tee.write_error {
+            Some(cause) => Err(CopyError { name: self.name.clone(), cause }.into()),
+            None => Ok(read?),
+        }
     }
 
     pub fn length(&self) -> io::Result<u64> {
@@ -61,6 +69,28 @@ impl Store {
     }
 }
 
+/// The temporary copy of a stream cannot be written. The stream itself is not at fault.
+#[derive(Debug)]
+pub struct CopyError {
+    name: String,
+    cause: io::Error,
+}
+
+impl fmt::Display for CopyError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "cannot write a temporary copy of {} in {}: {}. Set TMPDIR to another folder, or name \
+             the capture's file",
+            self.name,
+            env::temp_dir().display(),
+            self.cause
+        )
+    }
+}
+
+impl Error for CopyError {}
+
 /// Every user seeks first, so a panic elsewhere leaves nothing to mend.
 fn lock(copy: &Mutex<File>) -> MutexGuard<'_, File> {
     copy.lock().unwrap_or_else(PoisonError::into_inner)
@@ -70,14 +100,18 @@ fn lock(copy: &Mutex<File>) -> MutexGuard<'_, File> {
 struct Tee<'a> {
     input: Box<dyn Read>,
     copy: &'a Mutex<File>,
+    write_error: Option<io::Error>,
 }
 
 impl Read for Tee<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.input.read(buffer)?;
         let mut copy = lock(self.copy);
-        copy.seek(SeekFrom::End(0))?;
-        copy.write_all(&buffer[..length])?;
+        if let Err(error) =
+            copy.seek(SeekFrom::End(0)).and_then(|_| copy.write_all(&buffer[..length]))
+        {
+            return Err(self.write_error.insert(error).kind().into());
+        }
         Ok(length)
     }
 }

@@ -1,13 +1,14 @@
 //! Quoting for gnuplot scripts, and running them.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
 use crate::messages;
+use crate::temporary::Temporary;
 use crate::words::text::printable;
 
 /// The names of a script, and of the picture that it draws.
@@ -49,11 +50,17 @@ pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<bool> {
         }
     }
     let scripts: Vec<&str> = drawings.iter().map(|drawing| drawing.script).collect();
-    for script in &scripts {
+    for Drawing { script, picture } in drawings {
+        // gnuplot creates the picture when it starts, and leaves it unfinished if it is stopped.
+        let picture = Temporary::file_at(folder.join(picture));
         let run =
             Command::new("gnuplot").arg(script).current_dir(folder).stdin(Stdio::null()).output();
         match run {
-            Ok(run) if run.status.success() => {}
+            Ok(run) if run.status.success() => {
+                let path = picture.path();
+                ensure_whole(path).with_context(|| format!("cannot write {}", path.display()))?;
+                picture.keep();
+            }
             Ok(run) => bail!(
                 "gnuplot failed on {}: {}",
                 folder.join(script).display(),
@@ -72,6 +79,17 @@ pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// gnuplot ignores write errors, and exits with 0 when a full disk has cut its picture short.
+fn ensure_whole(picture: &Path) -> Result<()> {
+    const PNG_END: &[u8] = b"IEND\xae\x42\x60\x82";
+    if fs::read(picture)?.ends_with(PNG_END) {
+        return Ok(());
+    }
+    // One more write most likely meets the same error.
+    File::options().append(true).open(picture)?.write_all(&[0])?;
+    bail!("gnuplot left it unfinished. Is the disk full?")
 }
 
 #[cfg(test)]

@@ -80,7 +80,10 @@ impl Job<'_> {
                     name: extra.name().to_owned(),
                     path: format!("{place}/{}", extra.first_file()),
                 }),
-                Err(error) => entry.fail(&error.context(name.clone())),
+                Err(error) => {
+                    entry.fail(&error.context(name.clone()));
+                    entry.failed_outputs += 1;
+                }
             }
         }
         run.outputs = (!links.is_empty()).then_some(place);

@@ -119,7 +119,11 @@ fn describe(tally: &Tally, index: &Path) -> String {
         (tally.unchanged, "unchanged"),
         (tally.removed, "removed"),
         (tally.kept, "kept from other paths"),
-        (tally.faults.len(), "damaged or unreadable"),
+        (tally.faults.len() - tally.failed_outputs, "damaged or unreadable"),
+        (
+            tally.failed_outputs,
+            if tally.failed_outputs == 1 { "output not written" } else { "outputs not written" },
+        ),
     ];
     for (number, fate) in others.into_iter().filter(|&(number, _)| number > 0) {
         text += &format!(", {} {fate}", count(number as u64));

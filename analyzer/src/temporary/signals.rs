@@ -1,0 +1,70 @@
+//! Removes the temporary files when a fatal signal arrives, then dies of that signal.
+
+use std::ffi::c_int;
+use std::process::{self, Command};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::thread;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ};
+use signal_hook::iterator::Signals;
+use signal_hook::{flag, low_level};
+
+/// The signals that a terminal, a supervisor or a resource limit sends.
+const FATAL: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
+
+/// The number of the last signal received, or 0. The signal handler itself sets it.
+static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+
+/// Returns once the handlers are in place. If that fails, the signals keep their default actions.
+pub fn install() {
+    let (installed, wait) = mpsc::channel::<()>();
+    // The thread installs the handlers, so that there are none if it cannot be started.
+    let _ = thread::Builder::new().name("signals".to_owned()).spawn(move || {
+        let caught = not_ignored();
+        let Ok(mut signals) = Signals::new(&caught) else { return };
+        for signal in caught {
+            let _ = flag::register_usize(signal, Arc::clone(&RECEIVED), signal as usize);
+        }
+        drop(installed);
+        if let Some(signal) = signals.forever().next() {
+            die_of(signal);
+        }
+    });
+    let _ = wait.recv();
+}
+
+pub fn die_if_received() {
+    match RECEIVED.load(Ordering::SeqCst) {
+        0 => {}
+        signal => die_of(signal as c_int),
+    }
+}
+
+fn die_of(signal: c_int) -> ! {
+    super::remove_all_before_exit();
+    // The first process of a container is immune to the default action.
+    if process::id() != 1 {
+        let _ = low_level::emulate_default_handler(signal);
+    }
+    process::exit(128 + signal)
+}
+
+/// The fatal signals that were not ignored when the process started, as SIGHUP is under `nohup` and
+/// SIGINT in a script's background job. A handler would make those fatal.
+///
+/// Reading a signal's disposition takes `unsafe` or Linux's /proc, so this asks the shell. A child
+/// inherits ignored signals, and POSIX does not let a script trap a signal that was ignored on
+/// entry. The script sends itself each signal, and prints those that arrive.
+fn not_ignored() -> Vec<c_int> {
+    const SCRIPT: &str = r#"for s do trap "echo $s" "$s"; kill "-$s" $$; done; exit 0"#;
+    let mut shell = Command::new("/bin/sh");
+    shell.env_clear().args(["-c", SCRIPT, "sh"]).args(FATAL.map(|signal| signal.to_string()));
+    match shell.output() {
+        Ok(output) if output.status.success() => {
+            String::from_utf8_lossy(&output.stdout).lines().flat_map(str::parse).collect()
+        }
+        // A container may have no shell. These two are the ones that stop it.
+        _ => vec![SIGINT, SIGTERM],
+    }
+}
