@@ -9,7 +9,7 @@ mod sample_json;
 mod tasks;
 
 pub use self::notes::cautions;
-use self::room::Room;
+use self::room::{MARKDOWN_ROWS, Room};
 pub use self::sample_json::SampleJson;
 use super::page::{Block, Page};
 use super::table::Table;
@@ -22,15 +22,22 @@ use crate::words::units;
 const BESIDE_CURVE: usize = 62;
 
 const SCREEN_LINES: usize = 40;
+/// How many items a list in a note usually has.
+const LISTED: usize = 12;
 
 /// How many steps a timeline should have, for a terminal this wide.
 pub fn curve_steps(columns: usize) -> usize {
     columns.saturating_sub(BESIDE_CURVE).clamp(12, 48)
 }
 
-/// With nothing left out to save room.
+/// The Markdown page. It has every block, and says so if a table is past its limit of rows.
 pub fn page(summary: &Summary, timeline: &Timeline) -> Page {
-    page_within(summary, timeline, Room::AMPLE)
+    let mut page = page_within(summary, timeline, Room::MARKDOWN);
+    if tasks::exceed(summary, MARKDOWN_ROWS) {
+        let note = format!("--format json has the tasks past the busiest {MARKDOWN_ROWS}");
+        page.blocks.push(Block::Notes(vec![("More".to_owned(), note)]));
+    }
+    page
 }
 
 /// With as much as fits on one screen.
@@ -54,7 +61,7 @@ fn page_within(summary: &Summary, timeline: &Timeline, room: Room) -> Page {
         tasks::threads(summary, room.threads),
     ];
     blocks.extend(tables.into_iter().filter(|table| !table.is_empty()).map(Block::Table));
-    let mut details = notes::details(summary, timeline, room.phases);
+    let mut details = notes::details(summary, timeline, room.phases, room.listed);
     details.retain(|(label, _)| room.has_note(label));
     if room.hides() {
         details.push(("More".to_owned(), "--format markdown has what did not fit".to_owned()));
@@ -71,7 +78,7 @@ pub fn figures(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> 
 
 /// The notes, for a page that lists every phase.
 pub fn details(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
-    notes::details(summary, timeline, usize::MAX)
+    notes::details(summary, timeline, usize::MAX, LISTED)
 }
 
 pub fn title(summary: &Summary) -> String {
@@ -107,10 +114,13 @@ pub fn circumstances(summary: &Summary) -> String {
 }
 
 /// Cuts a list in a note short, and says how many more the JSON has.
-fn abridged(mut items: Vec<String>) -> Vec<String> {
-    const LISTED: usize = 12;
-    if items.len() > LISTED {
-        let more = items.drain(LISTED..).len();
+fn abridged(items: Vec<String>) -> Vec<String> {
+    abridged_to(LISTED, items)
+}
+
+fn abridged_to(most: usize, mut items: Vec<String>) -> Vec<String> {
+    if items.len() > most {
+        let more = items.drain(most..).len();
         items.push(format!("{more} more"));
     }
     items

@@ -1,7 +1,7 @@
 //! The summary's lines of words: cautions at the top, and lesser figures at the bottom.
 
 use super::curves::has_row;
-use super::{abridged, phases};
+use super::{abridged_to, phases};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::Cgroup;
 use crate::analysis::timeline::{Timeline, Topic};
@@ -33,7 +33,9 @@ pub fn details(
     summary: &Summary,
     timeline: &Timeline,
     phases_shown: usize,
+    listed: usize,
 ) -> Vec<(String, String)> {
+    let abridged = |items| abridged_to(listed, items);
     let mut notes = vec![
         ("Tasks", tasks(summary)),
         ("Memory", memory(summary)),

@@ -5,6 +5,8 @@ const LESSER_NOTES: [&str; 6] = ["Traffic", "Heat", "Cooling", "Clocks", "Engine
 /// Notes that add detail to a row of curves.
 const USUAL_NOTES: [&str; 3] = ["Tasks", "Memory", "System"];
 
+pub const MARKDOWN_ROWS: usize = 200;
+
 /// What a page has room for.
 #[derive(Clone, Copy)]
 pub struct Room {
@@ -16,6 +18,8 @@ pub struct Room {
     pub lesser_curves: bool,
     /// How many findings come with their advice.
     pub advised: usize,
+    /// How many items a list in a note has.
+    pub listed: usize,
     lesser_notes: bool,
     usual_notes: bool,
 }
@@ -44,8 +48,19 @@ impl Room {
         board_by_phase: true,
         lesser_curves: true,
         advised: usize::MAX,
+        listed: super::LISTED,
         lesser_notes: true,
         usual_notes: true,
+    };
+
+    /// Markdown has no screen to fit. Its limit keeps a build with thousands of threads to a size
+    /// that can be posted as a comment.
+    pub const MARKDOWN: Room = Room {
+        processes: MARKDOWN_ROWS,
+        threads: MARKDOWN_ROWS,
+        phases: MARKDOWN_ROWS,
+        listed: MARKDOWN_ROWS,
+        ..Room::AMPLE
     };
 
     /// The most that fits, or else the least there is.

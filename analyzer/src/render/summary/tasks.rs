@@ -2,7 +2,7 @@
 
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::groups::{self, Group};
-use crate::analysis::summary::tasks::busiest_first;
+use crate::analysis::summary::tasks::{Process, Thread, busiest_first};
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
 use crate::words::text::{printable, shorten};
@@ -51,13 +51,22 @@ pub fn processes(summary: &Summary, shown: usize) -> Table {
     table
 }
 
+/// Whether either table leaves out some names when it shows this many.
+pub fn exceed(summary: &Summary, shown: usize) -> bool {
+    groups::programs(&summary.processes).len() > shown + 1 || busy_threads(summary).len() > shown
+}
+
 /// Only those of processes that have several: the rest are in the table above.
-pub fn threads(summary: &Summary, shown: usize) -> Table {
+fn busy_threads(summary: &Summary) -> Vec<(&Process, &Thread)> {
     let threaded = summary.processes.iter().filter(|process| process.threads.len() > 1);
     let mut threads: Vec<_> =
         threaded.flat_map(|process| process.threads.iter().map(move |it| (process, it))).collect();
+    threads.retain(|(_, thread)| thread.cpu_s > Some(0.0));
     busiest_first(&mut threads, |(_, thread)| thread.cpu_s);
+    threads
+}
 
+pub fn threads(summary: &Summary, shown: usize) -> Table {
     let mut table = Table::new([
         ("Thread", Left),
         ("Tid", Right),
@@ -65,7 +74,7 @@ pub fn threads(summary: &Summary, shown: usize) -> Table {
         ("Waiting", Right),
         ("Process", Left),
     ]);
-    for (process, thread) in threads.iter().take(shown).filter(|(_, it)| it.cpu_s > Some(0.0)) {
+    for (process, thread) in busy_threads(summary).into_iter().take(shown) {
         table.row([
             name(&thread.name),
             known(thread.tid, |tid| tid.to_string()),
