@@ -188,7 +188,7 @@ impl Figure {
 }
 
 /// The least change that means anything, however large a share of the figure it is.
-fn least(key: &Key, measure: Measure) -> f64 {
+pub fn least(key: &Key, measure: Measure) -> f64 {
     let is_latency = key.name(0) == "phases" && !key.field().contains("cpu");
     match measure {
         Measure::Seconds if is_latency => 1e-5,

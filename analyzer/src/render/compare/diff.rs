@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{amount, caution_blocks, cautions, change_and_noise, side};
 use crate::analysis::compare::comparison::Comparison;
-use crate::analysis::compare::diff::{Diff, Figure, Finding, Section, State};
+use crate::analysis::compare::diff::{Diff, Figure, Finding, Section, State, least};
 use crate::analysis::compare::measure::Measure;
 use crate::render::page::{Block, Page};
 use crate::render::table::{Align, Table};
@@ -83,9 +83,11 @@ fn table(figures: &[&Figure], has_noise: bool) -> Table {
         Table::new([(heading, Align::Left)].into_iter().chain(numbers).chain([("", Align::Left)]));
     for figure in figures {
         let Comparison { base, new, shift, measure } = figure.comparison;
+        // Beside a baseline of next to nothing, any change would be thousands of percent.
+        let is_negligible = base.is_some_and(|base| base.mean.abs() < least(&figure.key, measure));
         let [base, new] =
             [base, new].map(|side| units::known(side, |side| amount(side.mean, measure)));
-        let as_percent = measure != Measure::Celsius;
+        let as_percent = measure != Measure::Celsius && !is_negligible;
         let moved = shift.map(|shift| change_and_noise(&shift, measure, as_percent));
         let (change, noise) = moved.unwrap_or_default();
         let remark = match figure.state {

@@ -19,17 +19,37 @@ fn amount(value: f64, measure: Measure) -> String {
         Measure::Seconds => units::seconds(value),
         Measure::Bytes => units::bytes(value),
         Measure::BytesPerSecond => units::bytes(value) + "/s",
-        Measure::PerSecond => units::figures(value) + "/s",
+        Measure::PerSecond => nonzero_figures(value) + "/s",
         Measure::Hertz if value < 0.0 => format!("-{}", units::hertz(-value)),
         Measure::Hertz => units::hertz(value),
         Measure::Celsius => units::celsius(value),
+        Measure::Percent if value != 0.0 && value.abs() < 0.05 => first_digit(value) + "%",
         Measure::Percent => units::percent(value),
         Measure::Joules => with("J"),
         Measure::Watts => with("W"),
         Measure::Volts => with("V"),
         Measure::Amperes => with("A"),
         Measure::Plain if value.fract() == 0.0 => value.to_string(),
-        Measure::Fraction | Measure::Plain => units::figures(value),
+        Measure::Fraction | Measure::Plain => nonzero_figures(value),
+    }
+}
+
+/// A baseline that is rounded to zero would make nonsense of the percentage beside it.
+fn nonzero_figures(value: f64) -> String {
+    if value != 0.0 && value.abs() < 0.005 { first_digit(value) } else { units::figures(value) }
+}
+
+/// A small number, rounded to its first significant digit or to six decimals.
+fn first_digit(value: f64) -> String {
+    let decimals = (-value.abs().log10().floor()).min(6.0) as usize;
+    format!("{value:.decimals$}")
+}
+
+/// The difference between two percentages is in points, or it would pass for a relative change.
+fn difference(value: f64, measure: Measure) -> String {
+    match measure {
+        Measure::Percent => amount(value, measure).replace('%', " points"),
+        _ => amount(value, measure),
     }
 }
 
@@ -41,8 +61,8 @@ fn change_and_noise(shift: &Shift, measure: Measure, as_percent: bool) -> (Strin
         }
         None => {
             let sign = if shift.change < 0.0 { "" } else { "+" };
-            let noise = shift.noise.map(|noise| format!("±{}", amount(noise, measure)));
-            (format!("{sign}{}", amount(shift.change, measure)), noise)
+            let noise = shift.noise.map(|noise| format!("±{}", difference(noise, measure)));
+            (format!("{sign}{}", difference(shift.change, measure)), noise)
         }
     }
 }

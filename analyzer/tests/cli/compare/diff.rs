@@ -111,3 +111,20 @@ fn phases_of_real_runs_are_compared_and_limited() {
     }
     scratch.check("a b --max cpu.total_s=9 --phase warm").exits(3).says("a: it has no phase warm");
 }
+
+#[test]
+fn a_change_from_next_to_nothing_is_an_amount_and_not_a_percentage() {
+    // Over four seconds, these are 0.03%, 2.1%, 25% and 50% of a core.
+    let scratch = Scratch::new();
+    for (name, cpu_s) in [("idle", 0.0012), ("light", 0.084), ("busy", 1.0), ("busier", 2.0)] {
+        scratch.write(name, job(cpu_s).bytes());
+    }
+    scratch
+        .tacho(&["diff", "idle", "light"])
+        .says("cpu.mean_pct 0.03% 2.1% +2.1 points")
+        .says("cpu.total_s 1.20 ms 84.0 ms +82.8 ms");
+    scratch.tacho(&["diff", "busy", "busier"]).says("cpu.mean_pct 25% 50% +100.0%");
+    // A relative limit is judged by the percentage, so that stays, beside a baseline that explains it.
+    let check = scratch.check("light --baseline idle --max-increase cpu.mean_pct=10%");
+    check.exits(1).says("0.03% → 2.1%, +6900.0%");
+}
