@@ -43,6 +43,21 @@ function time(seconds) {
 }
 
 /**
+ * Labels that fit in `AXIS_WIDTH`. Large and small values take an SI prefix, as in `1.5M`.
+ * @param {number[]} ticks
+ */
+function valueLabels(ticks) {
+  const largest = Math.max(...ticks.map(Math.abs));
+  const isPlain = largest === 0 || (largest >= 0.01 && largest < 1e5);
+  const thousands = isPlain ? 0 : Math.min(Math.max(Math.floor(Math.log10(largest) / 3), -4), 8);
+  const prefix = "pnµm kMGTPEZY"[thousands + 4].trim();
+  return ticks.map((tick) => {
+    const scaled = Number((tick / 1000 ** thousands).toPrecision(6));
+    return scaled === 0 ? "0" : scaled.toLocaleString(undefined, { maximumFractionDigits: 4 }) + prefix;
+  });
+}
+
+/**
  * Shows this time in every chart, or the nearest that lies within the runs.
  * @param {number} from
  * @param {number} to
@@ -74,6 +89,23 @@ function stepsInView(line) {
   if (step === 0) return [0, line.mean.length];
   const first = Math.max(Math.floor((view.min - from) / step), 0);
   return [first, Math.max(Math.min(Math.ceil((view.max - from) / step), line.mean.length), 0)];
+}
+
+/**
+ * The index in a chart's data of a line's step under the cursor, or null outside the line's run.
+ * The nearest point will not do: it may be another run's, or the last of a run that has ended.
+ * @param {uPlot} plot
+ * @param {Line} line
+ * @param {number} seconds
+ */
+function indexAt(plot, line, seconds) {
+  const { from, step } = data.runs[line.run];
+  // A run of one instant has no length. The page gives it a millisecond.
+  const to = from + (step * line.mean.length || 0.001);
+  const pixel = (view.max - view.min) / plot.over.clientWidth;
+  if (seconds < from - pixel / 2 || seconds > to + pixel / 2) return null;
+  const at = step && Math.min(Math.max(Math.floor((seconds - from) / step), 0), line.mean.length - 1);
+  return plot.valToIdx(from + (at + 0.5) * step);
 }
 
 /**
@@ -179,7 +211,7 @@ function drawPhases(plot) {
 /**
  * Adds a figure that follows the shared view and cursor.
  * @param {string} title
- * @param {Pick<uPlot.Options, "height" | "series" | "legend">} options
+ * @param {Pick<uPlot.Options, "height" | "series" | "legend" | "cursor">} options
  * @param {uPlot.AlignedData} values
  * @param {uPlot.Scale["range"]} range
  * @param {(plot: uPlot) => void} draw
@@ -195,6 +227,8 @@ function addFigure(title, options, values, range, draw) {
     grid: { stroke: () => themed("grid"), width: 1 },
     ticks: { show: false },
   };
+  /** @type {uPlot.Axis} */
+  const valueAxis = hasLines ? { values: (_, ticks) => valueLabels(ticks) } : { splits: () => [] };
   /** @type {uPlot.Options} */
   const shared = {
     ...options,
@@ -203,9 +237,9 @@ function addFigure(title, options, values, range, draw) {
     scales: { x: { time: false, range: () => [view.min, view.max] }, y: { range } },
     axes: [
       { ...axis, size: 22, space: 75, incrs: TICKS, values: (_, ticks) => ticks.map(time) },
-      { ...axis, size: AXIS_WIDTH, space: 26, ...(hasLines ? {} : { splits: () => [] }) },
+      { ...axis, size: AXIS_WIDTH, space: 26, ...valueAxis },
     ],
-    cursor: { y: false, drag: { x: true, setScale: false }, sync: { key: "time" } },
+    cursor: { ...options.cursor, y: false, drag: { x: true, setScale: false }, sync: { key: "time" } },
     hooks: { drawAxes: [draw], setSelect: [zoomToSelection], setCursor: [showCursor] },
   };
   const plot = new uPlot(shared, values, figure);
@@ -242,18 +276,18 @@ function addChart(chart) {
     width: line.is_limit ? 1 : 1.5,
     dash: line.is_limit ? [6, 6] : undefined,
     points: { show: line.mean.length === 1 },
-    // Runs have different steps, so the cursor's own index may belong to another.
-    value: (plot, _value, _series, index) => {
-      if (index === null) return "";
-      const { from, step } = data.runs[line.run];
-      return line.mean[step && Math.floor((plot.data[0][index] - from) / step)] ?? "-";
-    },
+    value: (plot, value) => value ?? (typeof plot.cursor.idx === "number" ? "-" : ""),
   }));
+  /** @type {uPlot.Cursor} */
+  const cursor = {
+    dataIdx: (plot, index, nearest, seconds) =>
+      index === 0 ? nearest : indexAt(plot, chart.lines[index - 1], seconds),
+  };
   /** @type {uPlot.Legend} */
   const legend = { markers: { fill: (_, index) => markerFill(chart.lines[index - 1]) } };
   addFigure(
     chart.title,
-    { height: 160, series: [{}, ...series], legend },
+    { height: 160, series: [{}, ...series], legend, cursor },
     uPlot.join(tables),
     (plot) => valueRange(plot, chart),
     (plot) => drawBackdrop(plot, chart),

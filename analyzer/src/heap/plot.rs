@@ -1,5 +1,7 @@
 //! A gnuplot script that draws a heap's histograms, with its data inside it.
 
+use unicode_width::UnicodeWidthStr;
+
 use super::Heap;
 use super::histogram::{Histogram, SizeClass};
 use super::labels::{amount, label, moments, size_class, total};
@@ -9,7 +11,10 @@ use crate::words::units::count;
 pub const DRAWING: Drawing = Drawing { script: "heap.gnuplot", picture: "heap.png" };
 
 const BARS: usize = 15;
-const WIDTH: usize = 1400;
+/// The labels are on the left, and get more than this if one is long.
+const MIN_LABEL_PIXELS: usize = 672;
+const LETTER_PIXELS: usize = 8;
+const BARS_PIXELS: usize = 728;
 const BAR_PIXELS: usize = 22;
 const TITLE_PIXELS: usize = 60;
 
@@ -34,17 +39,20 @@ pub fn script(heap: &Heap) -> String {
             .collect(),
     };
     let height: usize = panels.iter().map(Panel::pixels).sum();
+    let labels = panels.iter().flat_map(|panel| &panel.bars).map(|bar| bar.label.width());
+    let label_pixels = MIN_LABEL_PIXELS.max(LETTER_PIXELS * (labels.max().unwrap_or(0) + 2));
+    let width = label_pixels + BARS_PIXELS;
     let picture = DRAWING.picture;
     let mut script = format!(
         "set encoding utf8\n\
-         set terminal pngcairo noenhanced size {WIDTH},{height} font \"sans,10\"\n\
+         set terminal pngcairo noenhanced size {width},{height} font \"sans,10\"\n\
          set output \"{picture}\"\n\
          set style fill solid noborder\n\
          set border 2 linecolor \"gray\"\n\
          set ytics nomirror scale 0 textcolor \"black\"\n\
          unset xtics\n\
          unset key\n\
-         set lmargin at screen 0.48\n\
+         set lmargin at screen {label_pixels}.0 / {width}\n\
          set rmargin at screen 0.98\n\
          set multiplot\n"
     );

@@ -56,6 +56,16 @@ pub fn rounded(value: f64) -> f64 {
     (value * scale).round() / scale + 0.0
 }
 
+/// A short label for a tick on an axis that reaches `largest`, with an SI prefix: `1.5M`, `200µ`.
+pub fn prefixed(value: f64, largest: f64) -> String {
+    const PREFIXES: [&str; 13] = ["p", "n", "µ", "m", "", "k", "M", "G", "T", "P", "E", "Z", "Y"];
+    let thousands = ((largest.log10() / 3.0).floor() as i32).clamp(-4, 8);
+    match rounded(value / 1000f64.powi(thousands)) {
+        0.0 => "0".to_owned(),
+        scaled => format!("{scaled}{}", PREFIXES[(thousands + 4) as usize]),
+    }
+}
+
 /// The least of 1, 2, 5, 10, 20… or their tenths that is no smaller.
 pub fn round_step(least: f64) -> f64 {
     let power = 10f64.powf(least.log10().floor());

@@ -1,4 +1,4 @@
-// The report in headless Chromium. It needs the debug binaries: `cargo build --workspace`.
+// The report in headless Chromium. It needs the debug binaries: `cargo build --workspace --bins --examples`.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -153,7 +153,63 @@ test("a real run with markup in its names is overlaid, and they stay text", asyn
   });
 });
 
+/**
+ * Records a shell script that writes markers to its stdout, and returns the capture.
+ * @param {string} name
+ * @param {string} script
+ */
+function record(name, script) {
+  const capture = join(scratch, `${name}.tacho`);
+  const options = ["-o", capture, "--sysroot", "fixtures/boards/rk3588"];
+  const command = ["sh", "-c", `exec >>"$TACHO_MARKS"; ${script}`];
+  execFileSync(join(BIN, "tacho-record"), [...options, "--", ...command], { stdio: "pipe" });
+  return capture;
+}
+
+test("a run that has ended has no values in any legend", () =>
+  // The simulated run lasts 180 s. Some charts have both runs, and some only the short one.
+  withReport([record("short", "sleep 1.2"), SIMULATED], async (page) => {
+    const values = page.locator('.u-series:has(.u-label:text-matches("^short: ")) .u-value');
+    await point(page, "CPU, %", 0.003);
+    assert.ok((await values.allTextContents()).some((value) => /\d/.test(value)));
+    await point(page, "CPU, %", 0.5);
+    assert.deepEqual(new Set(await values.allTextContents()), new Set(["-"]));
+    assert.equal(await megahertz(page, "simulated-rk3588: npu", 0.1), "1000");
+  }));
+
+test("axis labels of millions fit beside their chart", () =>
+  withReport([record("fast", "for n in 1 2 3; do sleep 0.3; echo count items 90000000; done")], async (page) => {
+    /** @type {{ text: string, left: number }[]} */
+    const labels = [];
+    await page.exposeFunction("onLabel", labels.push.bind(labels));
+    await page.evaluate(() => {
+      const { fillText } = CanvasRenderingContext2D.prototype;
+      /** @type {(this: CanvasRenderingContext2D, text: string, x: number, y: number) => void} */
+      CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+        const left = x - this.measureText(text).actualBoundingBoxLeft;
+        if (this.textAlign === "right") Reflect.get(window, "onLabel")({ text, left });
+        fillText.call(this, text, x, y);
+      };
+    });
+    await page.setViewportSize({ width: 1000, height: 900 });
+    await settle(page);
+    assert.deepEqual(labels.filter(({ left }) => left < 0), []);
+    assert.ok(labels.some(({ text }) => /^\d+M$/.test(text)), JSON.stringify(labels));
+  }));
+
 test("one instant is a report too", () =>
   withReport([SIMULATED, "--from", "100", "--to", "100"], async (page) => {
     assert.deepEqual(await range(page), [100, 100]);
   }));
+
+test("axis labels in minutes and seconds fit in the index of a batch", async () => {
+  const [capture, results] = [join(scratch, "half-hour.tacho"), join(scratch, "results")];
+  execFileSync(join(BIN, "examples/simulate"), ["-o", capture, "-d", "30m"]);
+  execFileSync(join(BIN, "tacho"), ["batch", capture, "-o", results]);
+  const page = await browser.newPage();
+  await page.goto(pathToFileURL(join(results, "index.html")).href);
+  const chart = page.locator("svg").first();
+  const [frame, label] = [await chart.boundingBox(), await chart.getByText("33 min 20 s").boundingBox()];
+  assert.ok(frame && label && label.x >= frame.x, JSON.stringify({ frame, label }));
+  await page.close();
+});

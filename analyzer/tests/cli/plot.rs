@@ -1,11 +1,13 @@
 //! `tacho plot`, with the real gnuplot.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
-use tachograph_schema::Verb;
+use tachograph_schema::{Verb, Writer};
 
 use crate::harness::{Run, Scratch, fixture};
-use crate::scripted::{Script, about};
+use crate::scripted::{START_US, Script, about};
 use crate::summary::server;
 use crate::trace::{hostile, mark};
 
@@ -208,4 +210,111 @@ fn memory_without_a_reading_of_its_maps_is_drawn_as_that() {
         scratch.tacho(&["plot", "run.tacho", "-o", "."]).exits(0);
         assert_eq!(scratch.read("plot-overview.gnuplot").contains("not read yet"), is_drawn);
     }
+}
+
+/// A sample each second, and between two samples `per_sample` processes that each use half a core.
+/// `Script` visits every task at every sample, and would take too long.
+fn brief_tasks(seconds: i64, per_sample: i64) -> Vec<u8> {
+    let mut writer = Writer::new(1, START_US, about!(mode = "attach", simulated = 1)).unwrap();
+    let group = writer.group("tasks", Some(1_000_000));
+    let mut capture = Vec::new();
+    writer.sample(group, START_US);
+    for second in 1..=seconds {
+        let now_us = START_US + second * 1_000_000;
+        writer.sample(group, now_us);
+        for pid in second * per_sample..(second + 1) * per_sample {
+            let process =
+                writer.entity("process", None, Some(now_us - 1_000_000), about!(pid = pid));
+            let cpu = writer.counter(group, process, "cpu", "us");
+            writer.set(cpu, 500_000);
+            writer.end(process, now_us);
+        }
+        let seal = if second == seconds { Writer::finish } else { Writer::seal };
+        let mut chunk = Vec::new();
+        seal(&mut writer, now_us, &mut chunk).unwrap();
+        capture.extend(chunk);
+    }
+    capture
+}
+
+#[test]
+fn a_log_past_256_mb_is_skipped_unless_it_is_asked_for() {
+    // 3,300 rows of 6,600 tasks at 12 bytes each are 261.4 MB.
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", brief_tasks(3300, 2));
+    scratch.write("out/cpu-usage.log", "of an earlier run");
+    // The limit, of about 1 MB, would kill a command that started on the log.
+    let script = "ulimit -f 2000; exec \"$0\" plot run.tacho -o out";
+    let mut shell = scratch.command("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_tacho")]);
+    let warning = Run::from(shell.output().unwrap()).exits(0).stderr;
+    assert!(warning.contains("about 262 MB") && warning.contains("--log"), "{warning}");
+    assert!(!scratch.path("out/cpu-usage.log").exists());
+    assert_eq!(size(&scratch, "out/cpu.png")[0], 1500);
+    assert_eq!(size(&scratch, "out/overview.png")[0], 1200);
+
+    let narrowed = scratch.tacho(&["plot", "run.tacho", "-o", "out", "--to", "10"]).exits(0);
+    assert_eq!(narrowed.stderr, "");
+    assert_eq!(scratch.read("out/cpu-usage.log").lines().count(), 11);
+
+    let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
+    tacho.args(["plot", "run.tacho", "--log", "/dev/stdout"]).stdout(Stdio::piped());
+    let mut child = tacho.spawn().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines().take(3);
+    let columns: Vec<_> = lines.map(|line| line.unwrap().split(' ').count()).collect();
+    assert_eq!(columns, [1 + 2 * 6600; 3]);
+    assert!(child.wait().unwrap().success());
+}
+
+/// The text that gnuplot draws, with the x and y of its anchor, from the same script as an SVG.
+fn texts(scratch: &Scratch) -> Vec<(String, f64, f64)> {
+    let script = scratch.read("out/plot-overview.gnuplot").replace("pngcairo", "svg");
+    scratch.write("out/svg.gnuplot", script.replace("overview.png", "overview.svg"));
+    let mut gnuplot = scratch.command("gnuplot");
+    Run::from(gnuplot.current_dir(scratch.path("out")).arg("svg.gnuplot").output().unwrap())
+        .exits(0);
+    let text = |group: &str| {
+        let (x, y) = group.split_once(')')?.0.split_once(',')?;
+        let text = group.split_once("<text>")?.1.split_once("</text>")?.0;
+        Some((text.trim().to_owned(), x.parse().ok()?, y.parse().ok()?))
+    };
+    scratch.read("out/overview.svg").split("translate(").filter_map(text).collect()
+}
+
+#[test]
+fn a_legend_of_eight_lines_stays_in_one_column() {
+    let mut script = Script::new(2.0);
+    for zone in 0..8 {
+        let sensor = script.add("thermal", about!(name = &*format!("zone{zone}")));
+        sensor.gauge("temperature", "millicelsius", move |_| 4e4 + 1e3 * f64::from(zone));
+    }
+    let mut legend = texts(&plot(script, &[]));
+    legend.retain(|(text, ..)| text.starts_with("zone"));
+    assert_eq!(legend.len(), 8);
+    assert!(legend.is_sorted_by(|a, b| a.1 == b.1 && a.2 < b.2), "{legend:?}");
+}
+
+#[test]
+fn large_and_small_values_on_an_axis_take_a_prefix() {
+    let mut script = Script::new(2.0);
+    script.add("sensor", about!(name = "events")).gauge("value", "count", |_| 45e6);
+    script.add("sensor", about!(name = "sleep")).gauge("value", "microwatts", |_| 450.0);
+    let mut labels = texts(&plot(script, &[]));
+    labels.retain(|&(_, x, _)| x < 60.0);
+    let labels: Vec<_> = labels.iter().map(|(text, ..)| text).collect();
+    assert_eq!(labels, ["0", "20M", "40M", "0", "200µ", "400µ"]);
+}
+
+#[test]
+fn a_heaps_picture_widens_for_a_long_label() {
+    let site = format!("{} ({}.cpp:10)", "function".repeat(8), "file".repeat(10));
+    let massif = format!(
+        "desc: (none)\ncmd: ./app\ntime_unit: i\nsnapshot=0\ntime=0\nmem_heap_B=1000\n\
+         mem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree=peak\nn1: 1000 all\n n0: 1000 0x1: {site}\n"
+    );
+    let scratch = Scratch::new();
+    scratch.write("massif.out", massif);
+    scratch.tacho(&["heap", "massif.out", "--plot", "out"]).exits(0);
+    // The bars take 728 pixels, and a letter about 7.
+    assert!(size(&scratch, "out/heap.png")[0] as usize >= 728 + 7 * site.len());
 }

@@ -15,7 +15,7 @@ pub const STEPS: usize = 1400;
 
 pub fn plot(heading: &Heading, busiest: &Busiest) -> Plot {
     let panels = busiest.curves.len();
-    let layout = Layout { width: 1500, right_margin: 30, panel_height: 120, panels };
+    let layout = Layout { width: 1500, right_margin: 30, panel_heights: vec![120; panels.max(1)] };
     let mut sheet = Sheet::new(&NAMES, layout, heading, &busiest.steps);
     sheet.command(&format!(
         "set format y \"%.10g%%\"\n\

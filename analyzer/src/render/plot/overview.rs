@@ -1,6 +1,6 @@
 //! `overview.png`: the run's main curves, one above another.
 
-use super::sheet::{INK, Layout, Sheet};
+use super::sheet::{INK, Layout, Sheet, TITLE_PIXELS};
 use super::{Heading, Names, Plot};
 use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
 use crate::load::{Stats, Unit};
@@ -16,6 +16,9 @@ pub const NAMES: Names = Names {
 pub const STEPS: usize = 450;
 /// More than any recording has. Only a forged one, with a panel for each of its units, gets here.
 const MOST_PANELS: usize = 24;
+const PANEL_PIXELS: usize = 132;
+/// The height of a row of the legend, with some to spare for a taller font.
+const LEGEND_ROW_PIXELS: usize = 16;
 
 pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
     let has_tasks = timeline.lines(Topic::Cpu).next().is_some();
@@ -26,7 +29,11 @@ pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
         _ => true,
     };
     let panels: Vec<&Panel> = timeline.panels.iter().filter(is_shown).take(MOST_PANELS).collect();
-    let layout = Layout { width: 1200, right_margin: 190, panel_height: 132, panels: panels.len() };
+    let panel_heights = match panels.as_slice() {
+        [] => vec![PANEL_PIXELS],
+        panels => panels.iter().copied().map(height).collect(),
+    };
+    let layout = Layout { width: 1200, right_margin: 220, panel_heights };
     let mut sheet = Sheet::new(&NAMES, layout, heading, &timeline.steps);
     sheet.command(&format!(
         "set key at graph 1.005,1.05 top left Left reverse samplen 1.6 font \",9\" textcolor \"{INK}\""
@@ -38,6 +45,18 @@ pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
         sheet.panel("Nothing was measured", (0.0, 1.0), &[]);
     }
     sheet.finish()
+}
+
+/// gnuplot moves the rows of a legend that do not fit its panel to a second column, which would be
+/// outside the picture. A panel is therefore at least as tall as its legend.
+fn height(panel: &Panel) -> usize {
+    let rows = highest(panel).into_iter().filter(|line| is_in_legend(panel, line)).count();
+    PANEL_PIXELS.max(TITLE_PIXELS + rows * LEGEND_ROW_PIXELS)
+}
+
+/// Where a clock sits at its cap, the cap needs no row of its own.
+fn is_in_legend(panel: &Panel, line: &Line) -> bool {
+    !(line.is_limit && panel.topic == Topic::Clocks)
 }
 
 fn draw(sheet: &mut Sheet, panel: &Panel) {
@@ -57,11 +76,10 @@ fn draw(sheet: &mut Sheet, panel: &Panel) {
         let mean = column("mean", Stats::mean);
         let (least, most) = (column("least", |it| it.min), column("most", |it| it.max));
         let style = if line.is_limit { "linewidth 1 dashtype (6,6)" } else { "linewidth 1.6" };
-        // Where a clock sits at its cap, the cap needs no line of its own in the key.
-        let label = if line.is_limit && panel.topic == Topic::Clocks {
-            "notitle".to_owned()
-        } else {
+        let label = if is_in_legend(panel, line) {
             format!("title {}", quote(&shorten(&line.label, 20)))
+        } else {
+            "notitle".to_owned()
         };
         bands.push(format!(
             "using 1:{least}:{most} with filledcurves fillstyle transparent solid 0.25 noborder \

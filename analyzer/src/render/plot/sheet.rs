@@ -3,7 +3,7 @@
 use super::{Heading, Names, Plot};
 use crate::analysis::bands::Band;
 use crate::load::{Micros, Span, seconds};
-use crate::render::chart::{PALETTE, round_step, rounded};
+use crate::render::chart::{PALETTE, prefixed, round_step, rounded};
 use crate::render::gnuplot::quote;
 use crate::words::text::{printable, shorten};
 
@@ -15,7 +15,7 @@ const BAND_PIXELS: usize = 18;
 const AXIS_PIXELS: usize = 48;
 const LEFT_PIXELS: usize = 64;
 /// The room for a panel's title, above its curves.
-const TITLE_PIXELS: usize = 28;
+pub const TITLE_PIXELS: usize = 28;
 
 const TITLE: Style = Style { font: "sans:Bold,13", colour: INK, letter_pixels: 12 };
 const DETAIL: Style = Style { font: "sans,10", colour: FAINT_INK, letter_pixels: 9 };
@@ -33,12 +33,12 @@ struct TimeUnit {
     seconds: f64,
 }
 
-/// In pixels, but for the number of panels.
+/// In pixels.
 pub struct Layout {
     pub width: usize,
     pub right_margin: usize,
-    pub panel_height: usize,
-    pub panels: usize,
+    /// One for each panel, from the top down.
+    pub panel_heights: Vec<usize>,
 }
 
 pub struct Sheet<'a> {
@@ -47,6 +47,7 @@ pub struct Sheet<'a> {
     height: usize,
     /// The pixels that are used so far, from the top.
     used: usize,
+    panels_drawn: usize,
     time_unit: TimeUnit,
     steps: &'a [Span],
     /// The comments at the top of the data.
@@ -59,7 +60,7 @@ impl<'a> Sheet<'a> {
     pub fn new(names: &'a Names, layout: Layout, heading: &Heading, steps: &'a [Span]) -> Self {
         let words = HEADING_PIXELS + CAUTION_PIXELS * heading.cautions.len();
         let used = words + BAND_PIXELS * heading.bands.len();
-        let height = used + layout.panels.max(1) * layout.panel_height + AXIS_PIXELS;
+        let height = used + layout.panel_heights.iter().sum::<usize>() + AXIS_PIXELS;
         let from = steps.first().map_or(0, |step| step.from);
         let to = steps.last().map_or(0, |step| step.to).max(from + 1000);
         let time_unit = match seconds(to - from) {
@@ -69,8 +70,18 @@ impl<'a> Sheet<'a> {
         };
         let notes = heading.cautions.iter().map(|it| format!("# {}\n", printable(it))).collect();
         let (columns, script) = (Vec::new(), String::new());
-        let mut sheet =
-            Sheet { names, layout, height, used, time_unit, steps, notes, columns, script };
+        let mut sheet = Sheet {
+            names,
+            layout,
+            height,
+            used,
+            panels_drawn: 0,
+            time_unit,
+            steps,
+            notes,
+            columns,
+            script,
+        };
         let Layout { width, right_margin, .. } = sheet.layout;
         sheet.script = format!(
             "# Draws {picture} from {data}. Run it in this folder: gnuplot {script}\n\
@@ -125,14 +136,16 @@ impl<'a> Sheet<'a> {
     /// Draws the next panel. Each of `curves` is what follows the file's name in a `plot` command.
     pub fn panel(&mut self, title: &str, (low, high): (f64, f64), curves: &[String]) {
         let (height, top) = (self.height, self.used + TITLE_PIXELS);
-        self.used += self.layout.panel_height;
+        let panel_height = self.layout.panel_heights[self.panels_drawn];
+        self.panels_drawn += 1;
+        self.used += panel_height;
         let is_last = self.used + AXIS_PIXELS == height;
         if is_last {
             self.command("set format x \"%.10g\"");
             let label = format!("{} from the start", self.time_unit.name);
             self.command(&format!("set xlabel \"{label}\" textcolor \"{FAINT_INK}\" offset 0,0.4"));
         }
-        let tic = round_step((high - low) / (self.layout.panel_height as f64 / 36.0));
+        let tic = round_step((high - low) / (panel_height as f64 / 36.0));
         let (low, high) = ((low / tic).floor() * tic, (high / tic * 2.0).ceil() * tic / 2.0);
         let curves: Vec<String> =
             curves.iter().map(|curve| format!("\"{}\" {curve}", self.names.data)).collect();
@@ -141,12 +154,13 @@ impl<'a> Sheet<'a> {
              set bmargin at screen 1 - {bottom}.0 / {height}\n\
              set label {title} at graph 0,1 offset 0,0.65 font \"sans:Bold,10\" textcolor \"{INK}\"\n\
              set yrange [{low:?}:{high:?}]\n\
-             set ytics {tic:?}\n\
+             set ytics {tics}\n\
              plot {curves}\n\
              unset label\n\
              unset object\n",
             bottom = self.used,
             title = quote(title),
+            tics = value_tics(low, high, tic),
             curves = if curves.is_empty() { "NaN notitle".into() } else { curves.join(", \\\n     ") },
         ));
     }
@@ -206,4 +220,18 @@ impl<'a> Sheet<'a> {
              font \"{font}\" textcolor \"{colour}\""
         ));
     }
+}
+
+/// The argument of `set ytics`. Labels that would be too long for the left margin take a prefix.
+fn value_tics(low: f64, high: f64, step: f64) -> String {
+    let largest = high.max(-low);
+    if (0.01..100_000.0).contains(&largest) {
+        return format!("{step:?}");
+    }
+    // A panel has a tic for each 36 pixels at most, so the limit only stops an infinite range.
+    let values = (0..100).map(|index| low + f64::from(index) * step);
+    let tics = values
+        .take_while(|value| *value <= high + step / 4.0)
+        .map(|value| format!("\"{}\" {value:?}", prefixed(value, largest)));
+    format!("({})", tics.collect::<Vec<_>>().join(", "))
 }
