@@ -42,16 +42,20 @@ pub fn gguf() -> Vec<u8> {
         key("general.alignment", 4, &64u32.to_le_bytes()),
         key("nested", 9, &array(9, 2, &[words, array(2, 3, &[7; 6])].concat())),
         key("wide", 12, &[0; 8]),
+        key("split.no", 2, &[1, 0]),
+        key("split.count", 4, &[2, 0, 0, 0]),
     ];
-    file(&keys, &[tensor(&[32, 2], 2, 0), tensor(&[0], 0, 64), tensor(&[9], 99, 64)], 448)
+    file(&keys, &[tensor(&[32, 2], 2, 0), tensor(&[0], 0, 64), tensor(&[9], 99, 64)], 512)
 }
 
 /// Every way of storing a tensor in the file, and one that is outside it.
 pub fn onnx() -> Vec<u8> {
-    use onnx::{every_storage, int, nest, tensor};
+    use onnx::{every_storage, int, nest, node, tensor};
     let entry = |key: &str, value: &str| nest(13, [nest(1, key), nest(2, value)].concat());
     let outside =
         [int(14, 1), entry("location", EXTERNAL_DATA), entry("offset", "8"), entry("length", "16")];
     let graph = [every_storage().concat(), nest(5, tensor(4, 1, outside.concat()))];
-    [int(1, 8), nest(7, graph.concat())].concat()
+    let constants = [nest(5, tensor(1, 1, nest(9, [0; 4]))), nest(7, [0; 8]), nest(8, [1, 2])];
+    let function = constants.map(|value| nest(7, node("Constant", value)));
+    [int(1, 8), nest(7, graph.concat()), nest(25, function.concat())].concat()
 }

@@ -56,6 +56,9 @@ impl Entity {
     /// Whether a `mapping` is a model that an earlier recorder put in `files`: ONNX external data,
     /// or a blob in a Hugging Face or Ollama store.
     pub fn is_unrecognised_model(&self) -> bool {
+        if self.class_index() != FILES {
+            return false;
+        }
         let name = self.name().to_ascii_lowercase();
         let path = name.strip_suffix(" (deleted)").unwrap_or(&name);
         let mut parts = path.rsplit('/');
@@ -66,7 +69,7 @@ impl Entity {
             });
         let is_external_data = file.ends_with(".onnx.data")
             || file.rsplit_once('.').is_some_and(|(_, ending)| ending.starts_with("onnx_data"));
-        self.class_index() == FILES && (is_in_store || is_external_data)
+        is_in_store || is_external_data
     }
 }
 

@@ -11,6 +11,9 @@ const FUNCTIONS: &[&str] = &[
     "aligned_alloc", "asprintf", "asprintf_chk", "calloc", "malloc", "memalign", "posix_memalign",
     "pvalloc", "realloc", "reallocarray", "strdup", "strndup", "valloc", "vasprintf",
     "vasprintf_chk", "vasprintf_internal", "wcsdup",
+    // How glibc's asprintf grows its buffer.
+    "IO_default_xsputn", "IO_padn", "IO_str_overflow", "outstring_func", "pad_func",
+    "printf_buffer*", "vfprintf_internal",
     // System calls and glibc's way to them, which massif shows with --pages-as-heap.
     "brk", "mmap", "mmap64", "mremap", "sbrk", "alloc_new_heap", "arena_get2", "default_morecore",
     "glibc_morecore", "int_malloc", "int_memalign", "int_new_arena", "int_realloc", "mid_memalign",
