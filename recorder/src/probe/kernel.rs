@@ -1,13 +1,17 @@
 //! The optional parts of the kernel that the recording of tasks makes use of.
 
+use std::fs;
 use std::path::Path;
 
 use crate::kernel_file::words;
 use crate::sensor::{Status, text_in};
+use crate::tasks;
 
 pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
     // Whichever process is there will do, and a stand-in for /proc has no `self`.
-    let any_process = crate::board::numbered_entries(procfs, "").into_iter().next();
+    // Under `hidepid`, a process may be listed although its files cannot be opened.
+    let mut processes = crate::board::numbered_entries(procfs, "").into_iter();
+    let any_process = processes.find(|(_, folder)| fs::read_dir(folder).is_ok());
     let mut features = Vec::new();
     if let Some((_, process)) = any_process {
         features.extend([
@@ -32,6 +36,15 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
         && first.path.as_ref().and_then(text_in).is_some_and(|text| text == b"0 0 0")
     {
         first.missing = Some("the kernel keeps no figures: boot with delayacct".to_owned());
+    }
+    if tasks::hides_processes(procfs) {
+        statuses.push(Status {
+            note: None,
+            source: "hidden processes".to_owned(),
+            path: Some(procfs.to_owned()),
+            missing: Some(tasks::HIDDEN_REASON.to_owned()),
+            values: Vec::new(),
+        });
     }
     statuses.extend(cgroups(&sysroot.join("sys/fs/cgroup")));
     statuses

@@ -19,6 +19,13 @@ pub fn timestamp() -> String {
     format!("{year}{month:02}{day:02}-{:02}{:02}{:02}", time.tm_hour, time.tm_min, time.tm_sec)
 }
 
+/// The session of any process. It is 0 if its leader is the kernel or is in another pid namespace,
+/// which rustix's wrapper cannot return.
+pub fn session(pid: i32) -> Option<i32> {
+    // SAFETY: the call takes no pointer and changes nothing.
+    Some(unsafe { libc::getsid(pid) }).filter(|&session| session >= 0)
+}
+
 /// The CPU time of any process, dead threads included. It takes no privilege and no descriptor.
 #[allow(clippy::useless_conversion, reason = "these fields are narrower on 32-bit targets")]
 pub fn process_cpu_ns(pid: i32) -> Option<i64> {

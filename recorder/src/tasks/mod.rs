@@ -22,7 +22,12 @@ use std::path::PathBuf;
 use tachograph_schema::EntityId;
 
 pub use self::cgroup::is_staged as is_staged_cgroup;
+pub use self::kernel::hides_processes;
 pub use self::tree::Tree;
+
+/// Why processes are missing where [`hides_processes`] holds, and what to do about it.
+pub const HIDDEN_REASON: &str = "/proc is mounted with hidepid, which hides other users' and \
+                                 setuid processes: record as root with CAP_SYS_PTRACE";
 
 /// The id of a process or a thread.
 pub type Pid = i32;

@@ -5,6 +5,7 @@ use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 use super::kernel::{Facts, Unread, View};
 use super::ledger::{Counter, Counts, Each};
 use super::process::Process;
+use super::{HIDDEN_REASON, Pid};
 use crate::source::Presence;
 
 pub struct Totals {
@@ -14,6 +15,8 @@ pub struct Totals {
     wait_ns: Option<i64>,
     reaped_peak_kib: Option<i64>,
     is_lower_bound: bool,
+    has_hidden_processes: bool,
+    has_unattributed_orphan: bool,
     /// The state of the `io` files, as of the last row with a live process.
     storage: Result<(), Unread>,
     threads: bool,
@@ -24,6 +27,7 @@ pub struct Totals {
     reaped_peak: SeriesId,
     io_files: Presence,
     schedstat_files: Presence,
+    hidden_processes: Presence,
 }
 
 impl Totals {
@@ -43,6 +47,8 @@ impl Totals {
             wait_ns: None,
             reaped_peak_kib: None,
             is_lower_bound: false,
+            has_hidden_processes: false,
+            has_unattributed_orphan: false,
             storage: Err(Unread::Absent),
             threads,
             counters: Each::declare(capture, group, entity),
@@ -52,6 +58,7 @@ impl Totals {
             reaped_peak: capture.gauge(group, entity, "reaped_peak_rss", "kib"),
             io_files: Presence::new("I/O bytes"),
             schedstat_files: Presence::new("run-queue wait"),
+            hidden_processes: Presence::new("hidden processes"),
         }
     }
 
@@ -77,6 +84,24 @@ impl Totals {
         }
     }
 
+    /// Says that `hidepid` hides processes that belong, or may belong, to the target.
+    pub fn mark_processes_hidden(&mut self, capture: &mut Writer, now_us: i64) {
+        self.has_hidden_processes = true;
+        self.hidden_processes.missing(capture, now_us, HIDDEN_REASON);
+        self.mark_lower_bound(
+            capture,
+            "/proc is mounted with hidepid, so some processes are hidden",
+        );
+    }
+
+    /// Records the first orphan that may have come from the target, and is not followed.
+    pub fn note_unattributed_orphan(&mut self, capture: &mut Writer, pid: Pid) {
+        if !std::mem::replace(&mut self.has_unattributed_orphan, true) {
+            let about = Attributes::new().with("unattributed_orphan", i64::from(pid));
+            capture.update(self.entity, about);
+        }
+    }
+
     /// Fills in the open row.
     pub fn write<'a>(
         &mut self,
@@ -95,8 +120,8 @@ impl Totals {
                 None => {}
             }
         }
-        rss.write(capture, self.rss);
-        swap.write(capture, self.swap);
+        rss.write(capture, self.rss, self.has_hidden_processes);
+        swap.write(capture, self.swap, self.has_hidden_processes);
         self.counters.set(capture, &Counter::SPENT, &self.counts);
         if let Some(kib) = self.reaped_peak_kib {
             capture.set(self.reaped_peak, kib);
@@ -164,9 +189,9 @@ impl Sum {
         }
     }
 
-    fn write(&self, capture: &mut Writer, series: SeriesId) {
+    fn write(&self, capture: &mut Writer, series: SeriesId, any_hidden: bool) {
         match self.known {
-            None if self.any_process => capture.gap(series, "no process gives it"),
+            None if self.any_process || any_hidden => capture.gap(series, "no process gives it"),
             sum => capture.set(series, sum.unwrap_or(0)),
         }
     }

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use tachograph_schema::{Attributes, GroupId, Writer};
 
 use super::census::{Census, Rule};
-use super::cgroup::{self, Cgroup};
+use super::cgroup::{self, Cgroup, Quotas};
 use super::cmdline::{Cmdlines, PATIENCE};
 use super::kernel::{Facts, Kernel, Mounted, View};
-use super::ledger::Counts;
+use super::ledger::{Counter, Counts};
 use super::process::{Life, WaitResult};
 use super::round::Round;
 use super::table::Table;
@@ -26,6 +26,7 @@ pub struct Tree {
     totals: Totals,
     cmdlines: Option<Cmdlines>,
     cgroup: Option<Cgroup>,
+    quotas: Option<Quotas>,
     rounds: u64,
     previous_us: i64,
     ids: Vec<Pid>,
@@ -43,7 +44,8 @@ impl Tree {
             );
             *path = cgroup::locate(path)?;
         }
-        Tree::on(Box::new(kernel), capture, config, now_us)
+        let quotas = Quotas::new(&config.procfs, config.interval_us);
+        Ok(Tree { quotas, ..Tree::on(Box::new(kernel), capture, config, now_us)? })
     }
 
     pub(super) fn on(
@@ -70,6 +72,7 @@ impl Tree {
                 Scope::Cgroup(folder) => Some(Cgroup::new(capture, group, folder)),
                 _ => None,
             },
+            quotas: None,
             rounds: 0,
             previous_us: began_us,
             ids: Vec::new(),
@@ -172,6 +175,15 @@ impl Tree {
         self.totals.write(capture, self.table.live(), now_us);
         if let Some(cgroup) = &mut self.cgroup {
             cgroup.sample(capture, now_us);
+        }
+        if let Some(quotas) = &mut self.quotas {
+            // A quota that applies to every process is the recorder's too.
+            let target = || match self.census.rule {
+                Rule::All => facts.recorder,
+                _ => (self.table.live().max_by_key(|it| it.ledger.own()[Counter::Cpu]))
+                    .map(|busiest| busiest.pid),
+            };
+            quotas.sample(capture, &mut *self.kernel, target, now_us, is_last);
         }
         if let Some(cmdlines) = &mut self.cmdlines {
             for process in self.table.iter_mut().filter(|process| process.wants_cmdline) {

@@ -12,6 +12,7 @@ mod marks;
 mod options;
 mod probe;
 mod repeat;
+mod restricted_procfs;
 mod sensor_faults;
 mod services;
 mod staged;

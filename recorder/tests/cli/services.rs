@@ -192,3 +192,20 @@ fn what_is_no_version_2_cgroup_is_refused() {
         assert!(stderr(&output).contains(cause), "{}", stderr(&output));
     }
 }
+
+#[test]
+fn absent_cgroup_files_are_put_down_to_their_cause() {
+    let scratch = Scratch::new();
+    let script = "mkdir -p root/unit; touch root/cgroup.procs root/unit/cgroup.{procs,events}
+                  echo usage_usec 1 | tee root/cpu.stat >root/unit/cpu.stat
+                  echo memory >root/cgroup.controllers";
+    expect_exit(&mut scratch.bash(script), 0);
+    let said = |folder: &str| {
+        let options = format!("--force -o run.tacho --once --cgroup {folder}");
+        stderr(&expect_exit(&mut scratch.recorder(&options), 0))
+    };
+    let (root, unit) = (said("root"), said("root/unit"));
+    assert!(root.contains("CPU limit: the root cgroup") && !root.contains("parent"), "{root}");
+    assert!(unit.contains("CPU limit: cgroup version 2 has no cpu controller"), "{unit}");
+    assert!(unit.contains("memory: its parent's cgroup.subtree_control"), "{unit}");
+}

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::Scratch;
+use crate::harness::{Scratch, expect_exit};
 
 /// A pid, its parent, its start, its own ticks and its reaped children's.
 type Task = (u32, u32, u32, u32, u32);
@@ -63,4 +63,41 @@ fn the_folder_may_be_swapped_by_rename() {
             .unwrap();
         fs::remove_dir_all(scratch.path("next")).unwrap();
     });
+}
+
+#[test]
+fn a_cpu_quota_above_the_targets_cgroup_is_recorded_in_either_version() {
+    let version_1 = (
+        "cgroup cgroup rw,cpu,cpuacct",
+        "3:cpu,cpuacct:",
+        "echo 100000 | tee cpu.cfs_period_us >job/cpu.cfs_period_us
+         echo 25000 >cpu.cfs_quota_us; echo -1 >job/cpu.cfs_quota_us",
+        ["throttled_time 5000000", "throttled_time 12000000"],
+    );
+    let version_2 = (
+        "cgroup2 cgroup2 rw",
+        "0::",
+        "echo 25000 100000 >cpu.max; echo max 100000 >job/cpu.max",
+        ["throttled_usec 5000", "throttled_usec 12000"],
+    );
+    for (file_system, hierarchy, limits, [before, after]) in [version_1, version_2] {
+        let scratch = Scratch::new();
+        stage(&scratch, "proc", &[(10, 1, 500, 0, 0)]);
+        let script = format!(
+            "mkdir -p proc/self cpu/unit/job; echo {hierarchy}/ >proc/10/cgroup
+             echo \"37 36 0:33 / $PWD/cpu rw - {file_system}\" >proc/self/mountinfo
+             cd cpu/unit; {limits}; echo {before} >cpu.stat"
+        );
+        expect_exit(&mut scratch.bash(&script), 0);
+        let recorder = scratch.watch("--procfs proc --pid 10");
+        // The target enters the cgroup after the recording has started.
+        fs::write(scratch.path("proc/10/cgroup"), format!("{hierarchy}/unit/job\n")).unwrap();
+        scratch.wait_for_capture("the quota", |capture| !capture.times_us("quota").is_empty());
+        fs::write(scratch.path("cpu/unit/cpu.stat"), after).unwrap();
+        let capture = scratch.stop(recorder);
+        let [quota] = capture.entities("cpu_quota")[..] else { panic!("not one quota") };
+        assert!(quota.attributes.bytes("name").unwrap().ends_with(b"/cpu/unit"));
+        assert_eq!(capture.values(quota, "cpu_limit"), [25]);
+        assert_eq!(capture.counted(quota, "throttled"), 7000);
+    }
 }

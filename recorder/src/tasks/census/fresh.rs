@@ -3,9 +3,8 @@
 
 use std::ops::RangeInclusive;
 
-use crate::kernel_file::{count, words};
 use crate::tasks::Pid;
-use crate::tasks::kernel::{Held, ProcFile, View};
+use crate::tasks::kernel::{Held, ProcFile, last_pid};
 use crate::tasks::round::Round;
 
 /// With more than this many to try, listing /proc is cheaper.
@@ -29,11 +28,9 @@ impl Counter {
     /// Gives each pid twice running: the kernel hands one out before /proc shows its task.
     /// Gives nothing where that can't be known.
     pub fn advance(&mut self, round: &mut Round) -> Option<Fresh> {
-        // The number is that of the reader's namespace, whichever /proc it is read from.
-        if round.facts.view != View::Own {
+        if !round.facts.has_last_pid {
             return None;
         }
-        let last_pid = |text: &[u8]| count(words(text).nth(4)?);
         let last: Pid = round.kernel.parse(ProcFile::Loadavg, &mut self.file, last_pid).ok()?;
         let [after, previous] = self.before.unwrap_or([last; 2]);
         self.before = Some([previous, last]);

@@ -4,6 +4,7 @@ mod fresh;
 mod pattern;
 mod rule;
 mod scan;
+mod unseen;
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use self::rule::Verdict;
 use self::scan::{Scan, Stranger};
 use super::Pid;
 use super::cmdline::PATIENCE;
-use super::kernel::{Stat, View};
+use super::kernel::{Stat, Unread, View};
 use super::process::{Arrival, Process};
 use super::round::Round;
 use super::table::Table;
@@ -38,11 +39,11 @@ struct Candidate {
 }
 
 impl Candidate {
-    fn read(round: &mut Round, pid: Pid) -> Option<Self> {
+    fn read(round: &mut Round, pid: Pid) -> Result<Option<Self>, Unread> {
         let cpu_ns = round.kernel.cpu_ns(pid);
+        let stat = round.kernel.glance(pid)?;
         // One that is being released may already be in its parent's totals.
-        let stat = round.kernel.glance(pid).ok().filter(|stat| stat.state != b'X')?;
-        Some(Candidate { pid, cpu_ns, stat })
+        Ok((stat.state != b'X').then_some(Candidate { pid, cpu_ns, stat }))
     }
 }
 
@@ -54,6 +55,9 @@ impl Census {
     /// Adds newcomers to the table, each with its first reading, and marks those that have left
     /// a cgroup as gone.
     pub fn take(&mut self, round: &mut Round, table: &mut Table) {
+        if round.is_first() && unseen::may_hide_unnoticed(round, &self.rule) {
+            round.totals.mark_processes_hidden(round.capture, round.now_us);
+        }
         self.scan.choose(round, table, &mut self.rule);
         self.judge(round, table);
         let patience = if round.is_first() { PATIENCE } else { Duration::ZERO };
@@ -67,8 +71,12 @@ impl Census {
     /// Judges the pids in `round.ids`, and the children of any that belongs.
     fn judge(&mut self, round: &mut Round, table: &mut Table) {
         while let Some(pid) = round.ids.pop() {
-            if !table.has(pid) {
-                self.candidates.extend(Candidate::read(round, pid));
+            if table.has(pid) {
+                continue;
+            }
+            match Candidate::read(round, pid) {
+                Ok(candidate) => self.candidates.extend(candidate),
+                Err(fault) => self.check_if_hidden(round, table, pid, fault),
             }
         }
         self.candidates.sort_unstable_by_key(|each| Reverse((each.stat.start_ticks, each.pid)));
@@ -77,8 +85,17 @@ impl Census {
                 let strangers = self.scan.strangers.iter();
                 let children = strangers.filter(|(_, stranger)| stranger.parent == candidate.pid);
                 self.candidates
-                    .extend(children.filter_map(|(&pid, _)| Candidate::read(round, pid)));
+                    .extend(children.filter_map(|(&pid, _)| Candidate::read(round, pid).ok()?));
             }
+        }
+    }
+
+    fn check_if_hidden(&self, round: &mut Round, table: &Table, pid: Pid, fault: Unread) {
+        let is_new = self.scan.fresh.is_some_and(|fresh| fresh.contains(pid));
+        if round.kernel.hidden_cpu_ns(pid, fault).is_some()
+            && unseen::hidden_process_may_belong(round, table, &self.rule, pid, is_new)
+        {
+            round.totals.mark_processes_hidden(round.capture, round.now_us);
         }
     }
 
@@ -87,14 +104,21 @@ impl Census {
         let Stat { start_ticks, parent, .. } = stat;
         let known =
             self.scan.strangers.remove(&pid).filter(|known| known.start_ticks == start_ticks);
-        let is_old = known.map_or(round.is_first(), |known| known.is_old);
+        let is_old = known.as_ref().map_or(round.is_first(), |known| known.is_old);
+        let found_in = known.map_or(round.number, |known| known.found_in);
         let verdict = self.rule.judge(round, table, pid, &stat, is_old);
         if let Verdict::Stranger | Verdict::Undecided = verdict {
             let (cpu_ns, judged_in) =
                 (cpu_ns.filter(|_| verdict == Verdict::Stranger), round.number);
             self.scan
                 .strangers
-                .insert(pid, Stranger { start_ticks, parent, is_old, cpu_ns, judged_in });
+                .insert(pid, Stranger { start_ticks, parent, is_old, cpu_ns, judged_in, found_in });
+            if found_in == round.number
+                && !is_old
+                && unseen::may_be_orphan_of_target(round, table, &self.rule, &stat)
+            {
+                round.totals.note_unattributed_orphan(round.capture, pid);
+            }
             return false;
         }
         let (parent, is_root) = (table.find(parent), verdict == Verdict::Root);

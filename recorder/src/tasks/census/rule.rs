@@ -10,7 +10,7 @@ use crate::tasks::cmdline::Cmdlines;
 use crate::tasks::kernel::{Kernel, Stat, Unread, View};
 use crate::tasks::round::Round;
 use crate::tasks::table::Table;
-use crate::tasks::{Config, Pid, Scope};
+use crate::tasks::{Config, HIDDEN_REASON, Pid, Scope};
 
 pub enum Rule {
     Launched {
@@ -74,9 +74,14 @@ impl Rule {
         matches!(self, Rule::Named(_) | Rule::Matching(_) | Rule::Cgroup(_))
     }
 
-    pub fn named_pids(&self) -> impl Iterator<Item = Pid> {
+    /// The pids that the user gave, or that of the command if /proc knows it by the same one.
+    pub fn named_pids(&self, view: View) -> impl Iterator<Item = Pid> {
         let roots = if let Rule::Pids(roots) = self { &roots[..] } else { &[] };
-        roots.iter().map(|&(pid, _)| pid)
+        let command = match *self {
+            Rule::Launched { pid, .. } if view == View::Own => Some(pid),
+            _ => None,
+        };
+        roots.iter().map(|&(pid, _)| pid).chain(command)
     }
 
     /// Replaces `pids` with those whose command line has turned out to match.
@@ -116,8 +121,10 @@ impl Rule {
             Rule::Pids(roots) if roots.contains(&(pid, stat.start_ticks)) => Verdict::Root,
             Rule::Launched { pid: command, .. } if is_folder && pid == *command => Verdict::Root,
             _ if is_descendant => Verdict::Member,
-            _ if stat.is_zombie() => Verdict::Stranger,
+            _ if stat.is_zombie() && is_old => Verdict::Stranger,
+            // A zombie keeps its name and its totals, but has no command line.
             Rule::Named(name) if pattern::has_name(&stat.name, name) => Verdict::Root,
+            _ if stat.is_zombie() => Verdict::Stranger,
             Rule::Matching(matcher) if !stat.is_kernel_thread => matcher.judge(pid),
             _ => Verdict::Stranger,
         }
@@ -140,6 +147,9 @@ fn start_ticks(config: &Config, kernel: &mut dyn Kernel, pid: Pid) -> Result<i64
     let procfs = config.procfs.display();
     let stat = match kernel.glance(pid) {
         Ok(stat) => stat,
+        Err(fault) if kernel.hidden_cpu_ns(pid, fault).is_some() => {
+            bail!("process {pid} is hidden: {HIDDEN_REASON}")
+        }
         Err(Unread::Absent) => bail!("no process {pid} in {procfs}"),
         Err(fault) => bail!("cannot read {procfs}/{pid}/stat: {}", fault.reason()),
     };

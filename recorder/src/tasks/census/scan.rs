@@ -10,7 +10,7 @@ use crate::tasks::process::Life;
 use crate::tasks::round::Round;
 use crate::tasks::table::Table;
 
-/// How often every process is listed, in case this is a container whose `loadavg` is made up.
+/// How often every process is listed, in case trying the new pids has missed one.
 const LISTING_US: i64 = 10_000_000;
 /// The same where an exec or a move to another cgroup, which no new pid announces, makes a member.
 const FOLLOWING_US: i64 = 1_000_000;
@@ -19,6 +19,8 @@ const FOLLOWING_US: i64 = 1_000_000;
 pub struct Scan {
     pub strangers: HashMap<Pid, Stranger>,
     pids: fresh::Counter,
+    /// The pids that were new in the last call of [`choose`](Self::choose), if that is known.
+    pub fresh: Option<Fresh>,
     next_listing_us: i64,
     /// With more strangers than this, most have exited, and a listing clears them out.
     crowd: usize,
@@ -33,12 +35,15 @@ pub struct Stranger {
     /// Its CPU time just before it was judged. It cannot have changed unless that has.
     pub cpu_ns: Option<i64>,
     pub judged_in: u64,
+    /// The number of the sample in which it was first judged.
+    pub found_in: u64,
 }
 
 impl Scan {
     /// Leaves those pids in `round.ids`.
     pub fn choose(&mut self, round: &mut Round, table: &mut Table, rule: &mut Rule) {
         let fresh = self.pids.advance(round);
+        self.fresh = fresh;
         let follows = rule.admits_strangers();
         let is_due = round.now_us >= self.next_listing_us
             || round.is_full
@@ -59,21 +64,17 @@ impl Scan {
             };
             round.ids.extend(pids.filter(|pid| follows || !is_just_judged(pid)));
         } else if round.kernel.list(None, round.ids).is_ok() {
-            self.pass_over_strangers(round, fresh, is_due && follows);
+            self.pass_over_strangers(round, follows, is_due);
             // /proc may hide a process from its listing and still answer for it.
             if round.is_first() {
-                round.ids.extend(rule.named_pids());
+                round.ids.extend(rule.named_pids(round.facts.view));
             }
         }
     }
 
     /// Thins out a listing of every process.
-    fn pass_over_strangers(
-        &mut self,
-        round: &mut Round,
-        fresh: Option<Fresh>,
-        unless_they_ran: bool,
-    ) {
+    fn pass_over_strangers(&mut self, round: &mut Round, follows: bool, is_due: bool) {
+        let fresh = self.fresh;
         round.ids.sort_unstable();
         self.strangers.retain(|pid, _| round.ids.binary_search(pid).is_ok());
         self.make_room(round.ids.len());
@@ -82,7 +83,9 @@ impl Scan {
             let may_be_another =
                 round.facts.view == View::Folder || fresh.is_some_and(|fresh| fresh.contains(pid));
             let mut ran = || round.kernel.cpu_ns(pid).is_none_or(|ns| Some(ns) != stranger.cpu_ns);
-            may_be_another || unless_they_ran && ran()
+            // A new process may have been found between its fork and its exec.
+            let is_new = !stranger.is_old && stranger.found_in + 1 == round.number;
+            may_be_another || follows && (is_due || is_new) && ran()
         });
     }
 
@@ -104,8 +107,14 @@ impl Scan {
                 process.life = Life::Gone;
                 let (start_ticks, judged_in) = (process.stat().start_ticks, round.number);
                 // With no parent, only a listing can bring it back.
-                let left =
-                    Stranger { start_ticks, parent: 0, is_old: true, cpu_ns: None, judged_in };
+                let left = Stranger {
+                    start_ticks,
+                    parent: 0,
+                    is_old: true,
+                    cpu_ns: None,
+                    judged_in,
+                    found_in: judged_in,
+                };
                 self.strangers.insert(process.pid, left);
             }
         }

@@ -1,25 +1,43 @@
-//! A cgroup (v2): the processes in it, and what it used against its limits.
+//! Cgroups: the processes in one of version 2 and what it used against its limits, and the CPU
+//! quotas that apply to any target.
 
+mod advice;
 mod members;
+mod quota;
 mod usage;
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 pub use self::members::Members;
+pub use self::quota::Quotas;
 pub use self::usage::Cgroup;
 use crate::file_system::FileSystem;
 
 /// Where cgroup v2 is mounted: alone, or beside version 1.
 const MOUNTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
+/// Where a cgroup of version 1 is looked for, so that it can be refused for the right reason.
+const VERSION_1_MOUNTS: [&str; 3] =
+    ["/sys/fs/cgroup/cpu", "/sys/fs/cgroup/memory", "/sys/fs/cgroup/systemd"];
 
 /// The folder of a cgroup, which may be given as /proc/PID/cgroup or systemd names it.
 pub fn locate(given: &Path) -> Result<PathBuf> {
     let below = given.strip_prefix("/").unwrap_or(given);
     let mounted = MOUNTS.iter().map(|mount| Path::new(mount).join(below));
-    let mut folders = std::iter::once(given.to_owned()).chain(mounted);
-    let Some(folder) = folders.find(|folder| folder.join("cgroup.procs").exists()) else {
+    let folders: Vec<PathBuf> = std::iter::once(given.to_owned()).chain(mounted).collect();
+    let version_1 = VERSION_1_MOUNTS.iter().map(|mount| Path::new(mount).join(below));
+    let mut candidates = folders.iter().cloned().chain(version_1);
+    let Some(folder) = candidates.find(|folder| folder.join("cgroup.procs").exists()) else {
+        for file in folders.iter().map(|folder| folder.join("cgroup.procs")) {
+            match file.try_exists() {
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    bail!("cannot read {}: {error}", file.display())
+                }
+                _ => {}
+            }
+        }
         bail!(
             "no cgroup {}: there is no cgroup.procs in it, here or below {}",
             given.display(),

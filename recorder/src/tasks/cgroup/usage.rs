@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use rustix::fs::{CWD, OFlags};
 use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
 
+use super::advice::why_absent;
 use super::members::open;
 use crate::kernel_file::{count_after, integer, reread, words};
 use crate::source::Presence;
@@ -27,7 +28,8 @@ type Metric = (&'static str, &'static str, Field);
 /// Files that come and go together.
 struct Family {
     name: &'static str,
-    why_absent: &'static str,
+    /// The controller that provides the files, if they need one.
+    controller: Option<&'static str>,
     files: &'static [(&'static str, &'static [Metric])],
 }
 
@@ -35,11 +37,13 @@ struct Family {
 const FAMILIES: [Family; 3] = [
     Family {
         name: "the cgroup",
-        why_absent: "it has been removed, or has no cpu.stat",
+        controller: None,
         files: &[(
             "cpu.stat",
             &[
                 ("cpu", "us", Field::Counter(b"usage_usec ")),
+                ("user", "us", Field::Counter(b"user_usec ")),
+                ("system", "us", Field::Counter(b"system_usec ")),
                 ("throttled", "us", Field::Counter(b"throttled_usec ")),
                 ("periods", "count", Field::Counter(b"nr_periods ")),
                 ("throttled_periods", "count", Field::Counter(b"nr_throttled ")),
@@ -48,12 +52,12 @@ const FAMILIES: [Family; 3] = [
     },
     Family {
         name: "the cgroup's CPU limit",
-        why_absent: "its parent's cgroup.subtree_control does not enable cpu",
+        controller: Some("cpu"),
         files: &[("cpu.max", &[("cpu_limit", "percent", Field::Gauge(cpu_limit))])],
     },
     Family {
         name: "the cgroup's memory",
-        why_absent: "its parent's cgroup.subtree_control does not enable memory",
+        controller: Some("memory"),
         files: &[
             ("memory.current", &[("memory", "bytes", Field::Gauge(amount))]),
             ("memory.max", &[("memory_limit", "bytes", Field::Gauge(amount))]),
@@ -63,8 +67,8 @@ const FAMILIES: [Family; 3] = [
 ];
 
 pub struct Cgroup {
-    /// The files of each of [`FAMILIES`].
-    families: [(Vec<ControlFile>, Presence); FAMILIES.len()],
+    /// The files of each of [`FAMILIES`], and why they would be absent.
+    families: [(Vec<ControlFile>, String, Presence); FAMILIES.len()],
     text: Vec<u8>,
 }
 
@@ -99,7 +103,7 @@ impl Cgroup {
                 held: None,
                 series: metrics.iter().map(&mut declare).collect(),
             });
-            (files.collect(), Presence::new(family.name))
+            (files.collect(), why_absent(&folder, family.controller), Presence::new(family.name))
         });
         Cgroup { families, text: Vec::new() }
     }
@@ -107,7 +111,7 @@ impl Cgroup {
     /// Fills in the open row.
     pub fn sample(&mut self, capture: &mut Writer, now_us: i64) {
         let mut is_gone = false;
-        for (index, (files, presence)) in self.families.iter_mut().enumerate() {
+        for (index, (files, why_absent, presence)) in self.families.iter_mut().enumerate() {
             let mut fault = None;
             for file in files {
                 let text = file.read(&mut self.text);
@@ -117,9 +121,7 @@ impl Cgroup {
             match fault {
                 None => presence.present(capture, now_us),
                 Some(_) if is_gone => {}
-                Some(Unread::Absent) => {
-                    presence.missing(capture, now_us, FAMILIES[index].why_absent)
-                }
+                Some(Unread::Absent) => presence.missing(capture, now_us, why_absent),
                 Some(fault) => presence.missing(capture, now_us, fault.reason()),
             }
             is_gone |= index == 0 && fault.is_some();
@@ -168,11 +170,15 @@ fn amount(text: &[u8]) -> Value {
     }
 }
 
-/// A quota and its period, as the nearest percent of one core.
-fn cpu_limit(text: &[u8]) -> Value {
+/// The text of `cpu.max`, as a percent of one core.
+pub fn cpu_limit(text: &[u8]) -> Value {
     let mut numbers = words(text).map(amount);
     let mut next = || numbers.next().unwrap_or(Err(Unread::Malformed.reason()));
-    let (quota, period) = (next()?, next()?);
+    percent_of_core(next()?, next()?)
+}
+
+/// A quota and its period, as the nearest percent of one core.
+pub fn percent_of_core(quota: i64, period: i64) -> Value {
     let scaled = quota.saturating_mul(100).saturating_add(period / 2);
     (period > 0).then(|| scaled / period).ok_or(Unread::Malformed.reason())
 }

@@ -1,11 +1,13 @@
 //! All that the accounting asks of the kernel, so that tests can script the answers.
 
 mod mounted;
+mod mounts;
 mod stat;
 
 use std::{fmt, io};
 
 pub use self::mounted::{Held, Mounted};
+pub use self::mounts::{hides_processes, mounts, read_mountinfo};
 pub use self::stat::{Name, Spent, Stat};
 use super::Pid;
 use crate::kernel_file::{count, line_after, words};
@@ -22,6 +24,9 @@ pub trait Kernel {
     /// The CPU time of a process, its dead threads included. Only a [`View::Own`] has it.
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64>;
 
+    /// The session of a process, even of a hidden one. Only a [`View::Own`] has it.
+    fn session(&mut self, pid: Pid) -> Option<Pid>;
+
     /// How far the boot clock, on which tasks give their start, is ahead of the monotonic one.
     /// A [`View::Folder`] has no clock.
     fn suspended_us(&self) -> Option<i64>;
@@ -34,6 +39,10 @@ pub struct Facts {
     pub recorder: Option<Pid>,
     /// Whether `schedstat` files count. Some kernels lack them, and some write zeros.
     pub schedstat: bool,
+    /// Whether `loadavg` gives the last pid that was handed out in this /proc's namespace.
+    pub has_last_pid: bool,
+    /// Whether `hidepid` keeps the recorder from seeing processes that it may not trace.
+    pub hides_processes: bool,
     pub tick_us: i64,
     pub page_kib: i64,
 }
@@ -104,6 +113,11 @@ impl From<io::Error> for Unread {
     }
 }
 
+/// The last pid that was handed out, from the text of `loadavg`.
+pub fn last_pid(loadavg: &[u8]) -> Option<Pid> {
+    count(words(loadavg).nth(4)?)
+}
+
 impl dyn Kernel + '_ {
     pub fn parse<T>(
         &mut self,
@@ -121,6 +135,13 @@ impl dyn Kernel + '_ {
     /// The `stat` of a process that is not being followed.
     pub fn glance(&mut self, pid: Pid) -> Result<Stat, Unread> {
         self.stat(ProcFile::Process(pid, "stat"), &mut Held::default())
+    }
+
+    /// The CPU time of a process whose `stat` could not be read, if `hidepid` was the cause.
+    pub fn hidden_cpu_ns(&mut self, pid: Pid, fault: Unread) -> Option<i64> {
+        let may_be_hidden =
+            self.facts().hides_processes && matches!(fault, Unread::Absent | Unread::Denied);
+        if may_be_hidden { self.cpu_ns(pid) } else { None }
     }
 
     /// The pid by which the recorder's system calls know one of its descendants.

@@ -8,11 +8,12 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
+use std::thread;
 
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::Resource;
 
-use super::{Facts, Kernel, ProcFile, View};
+use super::{Facts, Kernel, ProcFile, View, hides_processes, last_pid};
 use crate::clock::{Clock, KernelClock};
 use crate::file_system::FileSystem;
 use crate::kernel_file::{self, count, reread, words};
@@ -79,6 +80,9 @@ impl Mounted {
             view,
             recorder: recorder.filter(|_| view != View::Folder),
             schedstat: view == View::Folder || fs::read(root.join(witness)).is_ok_and(counts),
+            // The number is that of the reader's namespace, whichever /proc it is read from.
+            has_last_pid: view == View::Own && last_pid_advances(&root.join("loadavg")),
+            hides_processes: view != View::Folder && hides_processes(root),
             tick_us: kernel_file::tick_us(),
             page_kib: kernel_file::page_kib(),
         };
@@ -138,10 +142,26 @@ impl Kernel for Mounted {
         if self.facts.view == View::Own { sys::process_cpu_ns(pid) } else { None }
     }
 
+    fn session(&mut self, pid: Pid) -> Option<Pid> {
+        if self.facts.view == View::Own { sys::session(pid) } else { None }
+    }
+
     fn suspended_us(&self) -> Option<i64> {
         let moment = KernelClock.moment();
         (self.facts.view != View::Folder).then_some(moment.boot_us - moment.now_us)
     }
+}
+
+/// Whether `loadavg` is the kernel's own file, and its last pid moves when a thread is started.
+/// gVisor always gives 0, and lxcfs mounts a file over it that lags by seconds.
+fn last_pid_advances(loadavg: &Path) -> bool {
+    if FileSystem::at(loadavg) != Some(FileSystem::Proc) {
+        return false;
+    }
+    let read = || last_pid(&fs::read(loadavg).ok()?);
+    let before = read();
+    let started = sys::signals::while_blocked(|| thread::Builder::new().spawn(|| ()));
+    started.is_ok_and(|thread| thread.join().is_ok()) && read() != before
 }
 
 fn id(name: &[u8]) -> Option<Pid> {

@@ -54,10 +54,12 @@ impl Memory {
             status = self.read_through_any_thread(round, pid);
         }
         let is_real = round.facts.view != View::Folder;
+        // A `stat` that is held open can still be read after `hidepid` has hidden its process.
+        let is_hidden = round.facts.hides_processes && stat.rss_pages > Some(0);
         match status {
             Ok(status) => self.write(round.capture, status, "not in its status file"),
             // It is the kernel's own thread, or has let go of its memory on the way out.
-            Err(Unread::Absent | Unread::Malformed) if is_real => {
+            Err(Unread::Absent | Unread::Malformed) if is_real && !is_hidden => {
                 (self.rss_kib, self.swap_kib) = (Some(0), Some(0));
                 round.capture.set(self.rss, 0);
                 round.capture.set(self.swap, 0);
@@ -68,6 +70,10 @@ impl Memory {
                 self.write(round.capture, Status { rss_kib, ..Status::default() }, fault.reason());
             }
         }
+    }
+
+    pub fn mark_unread(&mut self, capture: &mut Writer, reason: &str) {
+        self.write(capture, Status::default(), reason);
     }
 
     fn write(&mut self, capture: &mut Writer, status: Status, why_not: &str) {

@@ -172,7 +172,7 @@ impl Process {
         if !stat.is_zombie() {
             let moved =
                 (stat.rss_pages, stat.own.faults()) != (before.rss_pages, before.own.faults());
-            if moved || is_full || stat.is_dead() {
+            if moved || is_full || stat.is_dead() || self.memory.rss_kib.is_none() {
                 self.memory.sample(round, self.pid, &stat);
             }
             round.capture.set(self.thread_count, stat.threads - i64::from(stat.is_dead()));
@@ -211,6 +211,13 @@ impl Process {
         let is_folder = round.facts.view == View::Folder;
         let read = round.kernel.stat(ProcFile::Process(self.pid, "stat"), &mut self.stat_file);
         let was_absent = std::mem::take(&mut self.was_absent);
+        if let Err(fault) = read
+            && let Some(cpu_ns) = round.kernel.hidden_cpu_ns(self.pid, fault)
+            && self.cpu_ns.is_some_and(|before| before <= cpu_ns)
+        {
+            self.sample_hidden(round, cpu_ns);
+            return None;
+        }
         self.life = match read {
             Ok(stat) if stat.start_ticks != self.stat.start_ticks => Life::Gone,
             Ok(stat) if stat.state != b'X' && (stat.threads > 0 || is_folder) => {
@@ -230,6 +237,17 @@ impl Process {
             }
         };
         None
+    }
+
+    /// Follows a process that `hidepid` has hidden since it was found, by its CPU clock alone.
+    fn sample_hidden(&mut self, round: &mut Round, cpu_ns: i64) {
+        if self.life == Life::Unsure {
+            self.life = Life::Running;
+        }
+        round.totals.mark_processes_hidden(round.capture, round.now_us);
+        self.account(round, cpu_ns);
+        self.memory.mark_unread(round.capture, "hidden by hidepid");
+        self.refresh_us = self.next_turn(round.now_us, IDLE_REFRESH_US);
     }
 
     fn note_exec(&mut self, round: &mut Round, before: &Stat) {

@@ -197,6 +197,8 @@ impl Threads {
             false => self.process_born_us,
             // It took the main thread's place, and brings time that was counted under its old id.
             true if tid == self.pid => None,
+            // Its process was hidden for a while, and its earlier time has been counted.
+            true if round.facts.hides_processes && predates_last_sample(round, &first) => None,
             true => Some(round.previous_us),
         };
         let born_us = earliest_us.map(|earliest_us| round.birth_us(&first.stat, earliest_us));
@@ -205,6 +207,10 @@ impl Threads {
         self.known.push(thread);
         self.record(round, self.known.len() - 1, &first);
     }
+}
+
+fn predates_last_sample(round: &Round, reading: &Reading) -> bool {
+    round.start_us(&reading.stat).is_some_and(|us| us + round.facts.tick_us < round.previous_us)
 }
 
 /// How far a thread that is timed in ticks can lag: user and system time are each rounded down.

@@ -7,6 +7,7 @@ mod random;
 mod recording;
 mod scripted;
 mod threads;
+mod unseen;
 
 use proptest::test_runner::{Config, RngSeed};
 

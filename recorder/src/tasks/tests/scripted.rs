@@ -35,6 +35,8 @@ pub struct Process {
     pub rss_kib: i64,
     pub ignores_sigchld: bool,
     pub wait_status: i32,
+    /// Whether `hidepid` keeps it out of /proc.
+    pub is_hidden: bool,
 }
 
 impl Process {
@@ -77,6 +79,8 @@ impl World {
             view: View::Own,
             recorder: Some(RECORDER),
             schedstat: true,
+            has_last_pid: true,
+            hides_processes: false,
             tick_us: TICK_US,
             page_kib: 4,
         };
@@ -181,7 +185,7 @@ impl World {
             ProcFile::Process(pid, name) => (pid, None, name),
             ProcFile::Thread(pid, tid, name) => (pid, Some(tid), name),
         };
-        let process = self.processes.get(&pid)?;
+        let process = self.processes.get(&pid).filter(|process| !process.is_hidden)?;
         let thread = process.threads.get(&tid.unwrap_or(pid))?;
         let text = match name {
             "stat" => return Some(stat(pid, process, thread, tid.is_none())),
@@ -238,7 +242,8 @@ impl Scripted {
 
 impl Kernel for Scripted {
     fn facts(&self) -> Facts {
-        self.world.borrow().facts
+        let facts = self.world.borrow().facts;
+        Facts { has_last_pid: facts.has_last_pid && facts.view == View::Own, ..facts }
     }
 
     fn read(&mut self, file: ProcFile, _: &mut Held) -> io::Result<&[u8]> {
@@ -259,7 +264,10 @@ impl Kernel for Scripted {
             world.listings += 1;
             match threads_of {
                 Some(pid) => Some(world.processes.get(&pid)?.threads.keys().copied().collect()),
-                None => Some(world.processes.keys().copied().collect()),
+                None => {
+                    let visible = world.processes.iter().filter(|(_, it)| !it.is_hidden);
+                    Some(visible.map(|(&pid, _)| pid).collect())
+                }
             }
         });
         *ids = listed.ok_or(io::Error::from_raw_os_error(libc::ENOENT))?;
@@ -271,6 +279,10 @@ impl Kernel for Scripted {
             let process = world.processes.get(&pid).filter(|_| world.facts.view == View::Own)?;
             Some(process.cpu_us() * 1000)
         })
+    }
+
+    fn session(&mut self, pid: Pid) -> Option<Pid> {
+        self.ask(|world| Some(world.processes.get(&pid)?.session))
     }
 
     fn suspended_us(&self) -> Option<i64> {
