@@ -7,6 +7,7 @@ pub mod figures;
 pub mod findings;
 mod growth;
 pub mod integrity;
+pub mod lower_bounds;
 pub mod memory;
 pub mod names;
 pub mod overview;

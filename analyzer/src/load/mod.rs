@@ -7,6 +7,7 @@ mod anchors;
 mod by_phase;
 mod capture;
 mod catalog;
+mod cgroup_cpu;
 mod classes;
 mod coverage;
 mod derive;

@@ -101,6 +101,7 @@ pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) 
     slice.events.iter_mut().for_each(|event| event.time_us -= start_us);
     let mut invalid = Track::new("npu_invalid", Unit::Count, SeriesKind::Counter);
     invalid.push(Piece { span, stats: Stats::rise(invalid_loads as f64, span.length()) }, 0);
+    super::cgroup_cpu::apply(&mut slice, window);
     slice.derived = derive::tracks(&slice);
     slice.derived.push(invalid);
     slice

@@ -4,6 +4,7 @@ mod budget;
 mod check;
 mod diff;
 mod keys;
+mod lower_bounds;
 mod reports;
 mod targets;
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::ending::Ending;
 use super::key::Key;
 use crate::analysis::findings::{Kind, blind_spots};
+use crate::analysis::lower_bounds::LowerBounds;
 use crate::analysis::summary::{Summary, groups};
 use crate::load::Recording;
 
@@ -21,6 +22,7 @@ pub struct Run {
     pub doubt: Option<String>,
     /// The findings that it could not have had, and why.
     pub blind_spots: HashMap<Kind, String>,
+    pub lower_bounds: LowerBounds,
 }
 
 impl Run {
@@ -30,7 +32,8 @@ impl Run {
         json["programs"] = serde_json::to_value(groups::programs(&summary.processes))?;
         let name = summary.capture.name.clone();
         let doubt = incompleteness(summary).or_else(|| ending.doubt().map(str::to_owned));
-        Ok(Run { name, summary: json, ending, doubt, blind_spots: blind_spots(recording) })
+        let (blind_spots, lower_bounds) = (blind_spots(recording), LowerBounds::new(recording));
+        Ok(Run { name, summary: json, ending, doubt, blind_spots, lower_bounds })
     }
 
     /// For a run that has nothing in the part asked for. How it ended still counts.

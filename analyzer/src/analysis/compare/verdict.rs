@@ -9,6 +9,7 @@ use super::key::Key;
 use super::limit::{Amount, Limit};
 use super::noise::Spread;
 use super::runs::Run;
+use crate::analysis::lower_bounds::LowerBounds;
 
 /// A figure this close to its limit, as a share of their size, is at it. 1.1 - 1.0 exceeds 0.1.
 const ROUNDING: f64 = 1e-12;
@@ -140,10 +141,26 @@ fn objection(run: &Run, key: &Key, rests_on_high: bool, is_broken: bool) -> Opti
     if !rests_on_high && run.leaves_out_open_runs(key) {
         return Some(format!("in {} it leaves out a run of the phase that never ended", run.name));
     }
-    let is_tree_cpu =
-        key.name(0) == "cpu" || key.name(0) == "phases" && key.field().contains("cpu");
-    let why = run.cpu_shortfall().filter(|_| is_tree_cpu && !rests_on_high)?;
-    Some(format!("CPU time in {} is a lower bound: {why}", run.name))
+    let (what, why) = lower_bound(run, key).filter(|_| !rests_on_high)?;
+    Some(format!("{what} in {} is a lower bound: {why}", run.name))
+}
+
+/// What a figure is, and why it may be too low in this run, if it may be.
+fn lower_bound<'a>(run: &'a Run, key: &Key) -> Option<(&'static str, &'a str)> {
+    let LowerBounds { cpu, task_totals, memory } = &run.lower_bounds;
+    let is_from_markers =
+        || key.sibling("cpu_from").find(&run.summary).is_some_and(|it| it == "writer");
+    let (what, why) = match (key.name(0), key.field()) {
+        ("phases", "cpu_s") if is_from_markers() => return None,
+        ("cpu", "wait_s") | ("programs" | "threads", "cpu_s" | "count") => {
+            ("this figure", task_totals)
+        }
+        ("io", _) | ("memory", "minor_faults" | "major_faults") => ("this figure", task_totals),
+        ("cpu", _) | ("phases", "cpu_s" | "tree_cpu_s") => ("CPU time", cpu),
+        ("memory", _) | ("phases" | "programs", "peak_rss_bytes") => ("memory", memory),
+        _ => return None,
+    };
+    Some((what, why.as_deref()?))
 }
 
 /// Whether the figure of a part of a run is at most that of the whole.

@@ -6,6 +6,7 @@ use tachograph_schema::EntityId;
 
 use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, user_share, whole};
 use crate::analysis::growth;
+use crate::analysis::lower_bounds::LowerBounds;
 use crate::analysis::memory::{self, Course};
 use crate::load::{Described, Entity, Recording, Track, seconds};
 
@@ -33,7 +34,7 @@ impl Cpu {
         let is_once =
             recording.events("end").any(|end| end.attributes.bytes("reason") == Some(b"once"));
         let has_rate = duration > 0.0 && !is_once;
-        let lower_bound_reason = tree.attributes.text("lower_bound");
+        let lower_bound_reason = LowerBounds::new(recording).cpu;
         Cpu {
             total_s: total,
             user_s: user,

@@ -133,7 +133,7 @@ fn part_of_process(kind: &str, entity: &Entity) -> String {
 /// A kind that this release doesn't know makes a group of its own.
 fn group_of(kind: &str) -> &str {
     match kind {
-        "tree" | "cgroup" | "recorder" | "maps_reader" => "Run",
+        "tree" | "cgroup" | "cpu_quota" | "recorder" | "maps_reader" => "Run",
         "cpu" | "system" | "disk" | "network" => "System",
         "npu_core" | "clock" | "thermal" | "cooling" | "engine" | "sensor" => "Board",
         other => other,

@@ -94,6 +94,53 @@ fn a_parallel_build_is_not_starved_by_itself() {
 }
 
 #[test]
+fn a_saturated_machine_is_starved_when_every_process_is_recorded() {
+    let of_all = |mut script: Script| {
+        script.metadata.set("mode", "all");
+        script
+            .add("process", about!(pid = 1, name = "encoder"))
+            .counter("cpu", "us", |t| 1.95e6 * t);
+        script
+    };
+    for (jobs, life_s) in [(6, 6), (8, 6), (16, 2)] {
+        let words = ["saturated", "3.90 of 4 cores", "waited", "encoder (50%)"];
+        let found = only(of_all(sharing(jobs, 3.9, 0.1, life_s)), "cpu_starved", &words);
+        crate::harness::assert_near(&found["numbers"]["wait_s"], 6.0 * (jobs as f64 - 3.9), 1e-4);
+    }
+    none(of_all(sharing(4, 3.9, 0.1, 6)));
+
+    // Threads that are too brief to sample leave no waits.
+    let with_pressure = |share: f64| {
+        let mut script = of_all(sharing(4, 3.9, 0.1, 6));
+        script.add("system", about!()).counter("cpu_pressure", "us", move |t| 1e6 * share * t);
+        script
+    };
+    only(with_pressure(0.8), "cpu_starved", &["CPU pressure was 80%"]);
+    none(with_pressure(0.1));
+}
+
+#[test]
+fn a_quota_on_any_target_is_named_while_the_target_waits() {
+    let limited = |mut script: Script, version: i64, held_back: f64| {
+        for (name, limit, held_back) in [("/cpu/a", 300.0, 0.0), ("/cpu/a/job", 25.0, held_back)] {
+            script
+                .add("cpu_quota", about!(name = name, version = version))
+                .counter("throttled", "us", move |t| 1e6 * held_back * t)
+                .gauge("cpu_limit", "percent", move |_| limit);
+        }
+        script
+    };
+    for (version, file) in [(1, "cpu.cfs_quota_us"), (2, "cpu.max")] {
+        let script = limited(sharing(1, 0.25, 3.0, 6), version, 0.75);
+        let found = only(script, "cpu_starved", &["cgroup job", "quota (25% of a core)", file]);
+        assert_eq!(found["subject"], "/cpu/a/job");
+        assert_eq!(found["numbers"]["throttled_s"], 4.5);
+    }
+    only(limited(sharing(4, 2.0, 2.0, 6), 1, 0.02), "cpu_starved", &["other programs"]);
+    none(limited(sharing(1, 0.95, 0.0, 6), 1, 0.75));
+}
+
+#[test]
 fn a_quota_that_bites_is_the_one_cause_given() {
     let limited = |mut script: Script, held_back: f64| {
         let cgroup = script.add("cgroup", about!(name = "unit"));
