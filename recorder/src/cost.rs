@@ -5,7 +5,7 @@ use std::fs::File;
 use rustix::time::ClockId;
 use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
 
-use crate::{clock, kernel_file};
+use crate::{clock, kernel_file, sys};
 
 pub struct Cost {
     group: GroupId,
@@ -13,6 +13,29 @@ pub struct Cost {
     peak_rss: SeriesId,
     missed_samples: SeriesId,
     memory: OwnMemory,
+    helper: Helper,
+}
+
+/// A child process that works for the recorder.
+#[derive(Default)]
+struct Helper {
+    /// Its pid, until it has exited.
+    pid: Option<i32>,
+    /// Its CPU clock when the recording began, and at the last reading.
+    first_cpu_ns: i64,
+    last_cpu_ns: i64,
+    /// The memory that it does not share with other processes.
+    private_kib: i64,
+}
+
+impl Helper {
+    fn cpu_us(&mut self) -> i64 {
+        match self.pid.and_then(sys::process_cpu_ns) {
+            Some(cpu_ns) => self.last_cpu_ns = cpu_ns,
+            None => self.pid = None,
+        }
+        (self.last_cpu_ns - self.first_cpu_ns) / 1000
+    }
 }
 
 impl Cost {
@@ -25,17 +48,28 @@ impl Cost {
             peak_rss: capture.gauge(group, recorder, "peak_rss", "kib"),
             missed_samples: capture.counter(group, recorder, "missed_samples", "count"),
             memory: OwnMemory::open(),
+            helper: Helper::default(),
         };
         cost.sample(capture, now_us, 0);
         cost
     }
 
+    /// Counts an idle child, whose memory does not change, as part of the recorder.
+    pub fn add_helper(&mut self, pid: u32) {
+        let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+        let private_kib = kernel_file::count_after(&status, b"RssAnon:").unwrap_or(0);
+        let pid = pid.cast_signed();
+        let cpu_ns = sys::process_cpu_ns(pid).unwrap_or(0);
+        self.helper =
+            Helper { pid: Some(pid), first_cpu_ns: cpu_ns, last_cpu_ns: cpu_ns, private_kib };
+    }
+
     pub fn sample(&mut self, capture: &mut Writer, now_us: i64, missed_samples: i64) {
         capture.sample(self.group, now_us);
-        capture.set(self.cpu, clock::read_us(ClockId::ProcessCPUTime));
+        capture.set(self.cpu, clock::read_us(ClockId::ProcessCPUTime) + self.helper.cpu_us());
         capture.set(self.missed_samples, missed_samples);
         match self.memory.peak_rss_kib() {
-            Some(kib) => capture.set(self.peak_rss, kib),
+            Some(kib) => capture.set(self.peak_rss, kib + self.helper.private_kib),
             None => capture.gap(self.peak_rss, "/proc/self/status cannot be read"),
         }
     }

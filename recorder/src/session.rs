@@ -1,17 +1,16 @@
 //! One run of the recorder, from finding its target to the status that it exits with.
 
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{ExitStatusExt, parent_id};
 use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
-use libc::SIGCHLD;
 use tachograph_schema::Attributes;
 
 use crate::clock::{self, KernelClock};
 use crate::cost::OwnMemory;
-use crate::launch::{self, Launched};
+use crate::launch::{self, Launched, Launcher, Role};
 use crate::marks::Marks;
 use crate::options::{Every, Mode, Options};
 use crate::recording::Recording;
@@ -36,9 +35,13 @@ pub fn run(options: &Options) -> Result<Outcome> {
     }
     let store = Store::open(options)?;
     let signals = Signals::take_over().context("cannot take over signals")?;
+    let launcher = prepare_launch(options)?;
     let mut recording = start_recording(options, metadata, store)?;
+    if let Some(monitor) = launcher.as_ref().and_then(Launcher::monitor_pid) {
+        recording.cost.add_helper(monitor);
+    }
     recording.marks = Marks::open(options)?;
-    let mut session = Session::start(options, signals, &mut recording)?;
+    let mut session = Session::start(options, signals, launcher, &mut recording)?;
     code::release();
 
     let reason = if options.once { "once" } else { session.record(options, &mut recording) };
@@ -50,6 +53,11 @@ pub fn run(options: &Options) -> Result<Outcome> {
         _ if stored.is_err() => Outcome::RecordingFailed,
         _ => Outcome::Code(0),
     })
+}
+
+fn prepare_launch(options: &Options) -> Result<Option<Launcher<'_>>> {
+    let role = options.run.map_or(Role::Only, |_| Role::Inner { outer: parent_id() });
+    (options.mode() == Mode::Launch).then(|| Launcher::new(&options.command, role)).transpose()
 }
 
 fn start_recording(
@@ -100,21 +108,18 @@ impl Session {
     fn start(
         options: &Options,
         signals: Signals,
+        launcher: Option<Launcher>,
         recording: &mut Recording<KernelClock>,
     ) -> Result<Self> {
         let mut session =
             Session { signals, target: None, command: None, status: None, inherited_rss_kib: None };
-        let scope = match options.mode() {
-            Mode::System => return Ok(session),
-            Mode::Attach => Scope::Pids(options.pids.clone()),
-            Mode::Follow => followed(options),
-            Mode::Cgroup => Scope::Cgroup(options.cgroup.clone().unwrap_or_default()),
-            Mode::All => Scope::All,
-            Mode::Launch => {
-                let born_us = clock::now_us();
-                let pid = session.launch(options, &recording.marks)?;
-                Scope::Launched { pid: pid as i32, born_us, helper: None }
-            }
+        let scope = match (launcher, options.mode()) {
+            (Some(launcher), _) => session.launch(launcher, options, &recording.marks)?,
+            (None, Mode::Attach) => Scope::Pids(options.pids.clone()),
+            (None, Mode::Follow) => followed(options),
+            (None, Mode::Cgroup) => Scope::Cgroup(options.cgroup.clone().unwrap_or_default()),
+            (None, Mode::All) => Scope::All,
+            (None, Mode::System | Mode::Launch) => return Ok(session),
         };
         let config = tasks::Config {
             procfs: options.procfs.clone(),
@@ -138,7 +143,7 @@ impl Session {
         Ok(session)
     }
 
-    fn launch(&mut self, options: &Options, marks: &Marks) -> Result<u32> {
+    fn launch(&mut self, launcher: Launcher, options: &Options, marks: &Marks) -> Result<Scope> {
         if let Some(engine) = launch::container_client(&options.command) {
             messages::note(format_args!(
                 "this records only the {engine} client, not the container. Start the container, then \
@@ -149,10 +154,16 @@ impl Session {
         if let Err(error) = rustix::process::set_child_subreaper(Some(rustix::process::getpid())) {
             messages::note(format_args!("cannot adopt orphans, so some may be missed: {error}"));
         }
-        let pid = self.command.insert(Launched::start(&options.command, marks.path())?).pid;
+        let (helper, born_us) = (launcher.monitor_pid().map(u32::cast_signed), clock::now_us());
+        let pid = self.command.insert(launcher.start(marks.path(), &self.signals)?).pid;
         self.inherited_rss_kib = OwnMemory::open().peak_rss_kib();
         inherited::release_descriptors();
-        Ok(pid)
+        Ok(Scope::Launched { pid: pid.cast_signed(), born_us, helper })
+    }
+
+    /// The signals that are this thread's to handle. While a command runs, that is only SIGCHLD.
+    fn signals(&self) -> &Signals {
+        self.command.as_ref().map_or(&self.signals, |command| &command.child_signals)
     }
 
     fn target(&mut self) -> Option<&mut dyn Source> {
@@ -176,7 +187,7 @@ impl Session {
             }
             let timeout_us = due_us.min(end_us) - clock::now_us();
             let (signal, marked) =
-                self.signals.wait_beside(recording.marks.descriptor(), timeout_us);
+                self.signals().wait_beside(recording.marks.descriptor(), timeout_us);
             if marked {
                 recording.marks.wake(clock::now_us());
             }
@@ -196,7 +207,7 @@ impl Session {
 
     /// Handles the signals that are waiting. False if one asks the recorder to stop.
     fn serve_signals(&mut self) -> bool {
-        while let Some(signal) = self.signals.wait(0) {
+        while let Some(signal) = self.signals().wait(0) {
             if self.handle(signal, None) {
                 return false;
             }
@@ -207,7 +218,7 @@ impl Session {
     fn wait_for_command(&mut self, marks: &mut Marks) -> Option<ExitStatus> {
         while self.command.is_some() {
             marks.discard();
-            if let Some(signal) = self.signals.wait(DISCARD_US) {
+            if let Some(signal) = self.signals().wait(DISCARD_US) {
                 self.handle(signal, None);
             }
         }
@@ -220,18 +231,21 @@ impl Session {
         signal: Signal,
         mut recording: Option<&mut Recording<KernelClock>>,
     ) -> bool {
-        let Some(command) = &mut self.command else { return launch::obey(signal) };
-        command.relay(signal);
-        while signal.number == SIGCHLD
-            && let Some(pid) = children::next_dead()
-        {
+        if self.command.is_none() {
+            return launch::obey(signal);
+        }
+        while let Some(pid) = children::next_dead() {
             self.reap(pid, recording.as_deref_mut());
         }
         false
     }
 
     fn reap(&mut self, pid: u32, recording: Option<&mut Recording<KernelClock>>) {
+        if self.command.as_mut().is_some_and(|command| command.reap_monitor(pid)) {
+            return;
+        }
         let now_us = clock::now_us();
+        let is_command = self.command.take_if(|it| it.pid == pid).map(Launched::finish).is_some();
         let mut capture = recording.map(Recording::capture);
         if let (Some(Target { tree, .. }), Some(capture)) = (&mut self.target, &mut capture) {
             tree.before_reap(capture, pid as i32, now_us);
@@ -245,7 +259,7 @@ impl Session {
                 .take_if(|&mut kib| self.inherited_rss_kib.is_none_or(|ours| kib <= ours));
             tree.reaped(capture, tasks::Reaped { pid: pid as i32, exit, usage }, now_us);
         }
-        if self.command.take_if(|command| command.pid == pid).is_some() {
+        if is_command {
             self.status = Some(status);
             let (how, number) = match exit {
                 Exit::Code(code) => ("code", code),

@@ -16,11 +16,11 @@ const CLOSEST_SAMPLES_US: i64 = 5_000;
 
 pub struct Recording<C> {
     pub marks: Marks,
+    pub cost: Cost,
     capture: Writer,
     clock: C,
     start_us: i64,
     anchor: Anchor,
-    cost: Cost,
     sources: Vec<(Box<dyn Source>, Cadence)>,
     /// The target is lent for each call, since its owner also tells it of deaths.
     target_cadence: Option<Cadence>,

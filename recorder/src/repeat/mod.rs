@@ -15,7 +15,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 pub use self::cooling::wait_to_cool;
-use crate::launch::{self, Launched};
+use crate::launch::{self, Launched, Launcher, Role};
 use crate::options::Options;
 use crate::sink::{self, NumberedFiles};
 use crate::sys::children;
@@ -31,7 +31,7 @@ pub fn run(options: &Options, runs: u32) -> Result<Outcome> {
     let warmups = options.warmup.unwrap_or(0);
     for number in 1..=warmups {
         if let Some(outcome) =
-            series.step(&format!("warm-up {number} of {warmups}"), &options.command)?
+            series.step(&format!("warm-up {number} of {warmups}"), &options.command, Role::Only)?
         {
             return Ok(outcome);
         }
@@ -42,7 +42,7 @@ pub fn run(options: &Options, runs: u32) -> Result<Outcome> {
         output.push(files.path(number.into()));
         let start = [recorder.clone().into(), format!("--run={number}").into(), output];
         let command: Vec<_> = start.into_iter().chain(env::args_os().skip(1)).collect();
-        let outcome = series.step(&format!("run {number} of {runs}"), &command)?;
+        let outcome = series.step(&format!("run {number} of {runs}"), &command, Role::Outer)?;
         // Two series must not be mixed, but a mistyped command must not cost the earlier one.
         if number == 1 && header_of(&files.path(1)) != earlier {
             delete_after_first(&files)?;
@@ -96,7 +96,7 @@ struct Series {
 
 impl Series {
     /// Runs one command. Returns how to exit, if the series must stop here.
-    fn step(&mut self, name: &str, command: &[OsString]) -> Result<Option<Outcome>> {
+    fn step(&mut self, name: &str, command: &[OsString], role: Role) -> Result<Option<Outcome>> {
         while let Some(signal) = self.signals.wait(0) {
             self.interrupted_by =
                 self.interrupted_by.or(launch::obey(signal).then_some(signal.number));
@@ -107,24 +107,22 @@ impl Series {
         }
         messages::note(name);
         messages::flush();
-        let status = self.see_through(Launched::start(command, crate::marks::NOWHERE.as_ref())?);
+        let launcher = Launcher::new(command, role)?;
+        let status =
+            self.wait_for(launcher.start(crate::marks::NOWHERE.as_ref(), &self.signals)?)?;
         if !status.success() {
             messages::note(format_args!("stopping, since {name} failed ({status})"));
         }
         Ok((!status.success()).then(|| status.into()))
     }
 
-    fn see_through(&mut self, mut command: Launched) -> ExitStatus {
-        loop {
-            let Some(signal) = self.signals.wait(i64::MAX) else { continue };
-            command.relay(signal);
-            // A command may catch Ctrl-C and exit with 0. The user still wants no more runs.
-            if launch::asks_to_end(signal) {
-                self.interrupted_by = Some(signal.number);
-            }
-            if let Some((status, _)) = children::reap(command.pid) {
-                return status;
-            }
+    fn wait_for(&mut self, command: Launched) -> Result<ExitStatus> {
+        let pid = command.pid;
+        while !children::is_dead(pid) {
+            command.child_signals.wait(i64::MAX);
         }
+        // A command may catch Ctrl-C and exit with 0. The user still wants no more runs.
+        self.interrupted_by = command.finish();
+        Ok(children::reap(pid).context("cannot get the command's exit status")?.0)
     }
 }

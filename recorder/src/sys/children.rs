@@ -12,6 +12,10 @@ pub fn next_dead() -> Option<u32> {
     peek(libc::P_ALL, 0, libc::WEXITED)
 }
 
+pub fn is_dead(pid: u32) -> bool {
+    peek(libc::P_PID, pid, libc::WEXITED).is_some()
+}
+
 pub fn is_stopped(pid: u32) -> bool {
     peek(libc::P_PID, pid, libc::WSTOPPED).is_some()
 }

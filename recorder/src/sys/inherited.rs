@@ -6,7 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{
+    Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit,
+};
 
 use super::signals::{self, Mask};
 
@@ -61,6 +63,22 @@ pub fn pass_on(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(restore) }
 }
 
+/// Makes a helper of the recorder start with none of that state, and die with the recorder.
+pub fn withhold(command: &mut Command) -> &mut Command {
+    let descriptors = inherited_descriptors();
+    let reset = move || {
+        for &fd in &descriptors {
+            // SAFETY: nothing in the recorder owns it, so nothing uses it before exec.
+            unsafe { libc::close(fd) };
+        }
+        (1..=signals::LAST).for_each(|signal| signals::set_ignored(signal, false));
+        signals::change_mask(libc::SIG_SETMASK, &Mask::default());
+        Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+    };
+    // SAFETY: `reset` only makes system calls. It neither allocates nor takes a lock.
+    unsafe { command.pre_exec(reset) }
+}
+
 /// Lets go of every inherited descriptor but stderr. A pipe that the command closes must reach
 /// its end then, and not when the recorder exits.
 pub fn release_descriptors() {
@@ -68,13 +86,19 @@ pub fn release_descriptors() {
         let _ = rustix::stdio::dup2_stdin(&null);
         let _ = rustix::stdio::dup2_stdout(&null);
     }
-    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    for fd in open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
-        if fd > 2 && descriptor_flags(fd).is_some_and(|flags| flags & libc::FD_CLOEXEC == 0) {
-            // SAFETY: all that the recorder opens is close-on-exec, so nothing here owns this.
-            unsafe { libc::close(fd) };
-        }
+    for fd in inherited_descriptors() {
+        // SAFETY: nothing in the recorder owns it.
+        unsafe { libc::close(fd) };
     }
+}
+
+/// Those other than stdio. All that the recorder opens itself is close-on-exec.
+fn inherited_descriptors() -> Vec<RawFd> {
+    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let is_inherited = |&fd: &RawFd| {
+        fd > 2 && descriptor_flags(fd).is_some_and(|flags| flags & libc::FD_CLOEXEC == 0)
+    };
+    open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(is_inherited).collect()
 }
 
 fn descriptor_flags(fd: RawFd) -> Option<c_int> {

@@ -7,6 +7,23 @@ pub mod code;
 pub mod inherited;
 pub mod signals;
 
+use std::os::fd::BorrowedFd;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+/// Waits until one of these descriptors is readable or closed, and says which are. It may give up
+/// before `timeout_us` has passed.
+pub fn wait_readable<const N: usize>(fds: [Option<BorrowedFd>; N], timeout_us: i64) -> [bool; N] {
+    let us = timeout_us.clamp(0, 3_600_000_000);
+    let timeout = Timespec { tv_sec: us / 1_000_000, tv_nsec: (us % 1_000_000 * 1000) as _ };
+    // `poll` ignores a negative descriptor, which `CWD` is.
+    let watch =
+        |fd: Option<_>| PollFd::from_borrowed_fd(fd.unwrap_or(rustix::fs::CWD), PollFlags::IN);
+    let mut watched = fds.map(watch);
+    let _ = rustix::event::poll(&mut watched, Some(&timeout));
+    watched.map(|fd| !fd.revents().is_empty())
+}
+
 /// The local time as `20260131-235959`, for the names of files.
 pub fn timestamp() -> String {
     // SAFETY: zeros are a valid `tm`, and both pointers are to locals that outlive the calls.

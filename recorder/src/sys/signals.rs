@@ -7,7 +7,6 @@ use std::ffi::{c_int, c_ulong};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{io, mem, ptr};
 
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{self, DumpableBehavior};
 
 pub const LAST: c_int = 64;
@@ -30,11 +29,23 @@ pub struct Signals(OwnedFd);
 impl Signals {
     /// Takes over every signal. Threads inherit that, so it comes before any is started.
     pub fn take_over() -> io::Result<Self> {
-        let all = block_all();
+        block_all();
         // While SIGCHLD is ignored, the kernel reaps children and their status is lost.
         set_ignored(libc::SIGCHLD, false);
-        // SAFETY: `all` is an initialised set.
-        match unsafe { libc::signalfd(-1, &all, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) } {
+        Self::matching(|_| true)
+    }
+
+    /// Reads only some of the signals, once all have been taken over.
+    pub fn matching(is_wanted: impl Fn(c_int) -> bool) -> io::Result<Self> {
+        // SAFETY: zeros are a valid set, and every pointer is to that local.
+        let fd = unsafe {
+            let mut wanted = mem::zeroed();
+            for number in (1..=LAST).filter(|&number| is_wanted(number)) {
+                libc::sigaddset(&mut wanted, number);
+            }
+            libc::signalfd(-1, &wanted, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK)
+        };
+        match fd {
             -1 => Err(io::Error::last_os_error()),
             // SAFETY: the descriptor is new, so nothing else owns it.
             fd => Ok(Signals(unsafe { OwnedFd::from_raw_fd(fd) })),
@@ -52,18 +63,12 @@ impl Signals {
         other: Option<BorrowedFd>,
         timeout_us: i64,
     ) -> (Option<Signal>, bool) {
-        let us = timeout_us.clamp(0, 3_600_000_000);
-        let timeout = Timespec { tv_sec: us / 1_000_000, tv_nsec: (us % 1_000_000 * 1000) as _ };
-        let own = self.0.as_fd();
-        let mut watched =
-            [own, other.unwrap_or(own)].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        let _ =
-            rustix::event::poll(&mut watched[..1 + usize::from(other.is_some())], Some(&timeout));
-        let [signalled, readable] = watched.map(|fd| !fd.revents().is_empty());
+        let [signalled, readable] = super::wait_readable([Some(self.as_fd()), other], timeout_us);
         (signalled.then(|| self.read()).flatten(), readable)
     }
 
-    fn read(&self) -> Option<Signal> {
+    /// The next signal, if one is pending.
+    pub fn read(&self) -> Option<Signal> {
         let mut bytes = [0_u8; size_of::<libc::signalfd_siginfo>()];
         rustix::io::read(&self.0, &mut bytes).ok()?;
         // SAFETY: the struct is all integers, so any bytes of its size are a valid one.
@@ -73,14 +78,19 @@ impl Signals {
     }
 }
 
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
 /// Keeps signals away from the calling thread.
-pub fn block_all() -> libc::sigset_t {
+pub fn block_all() {
     // SAFETY: zeros are a valid set, and the pointers are to a local or may be null.
     unsafe {
         let mut all = mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_BLOCK, &all, ptr::null_mut());
-        all
     }
 }
 
@@ -104,7 +114,10 @@ pub fn suffer(signal: c_int) {
     let mut only = Mask::default();
     only[bit / WORD_BITS] = 1 << (bit % WORD_BITS);
     set_ignored(signal, false);
-    send(std::process::id(), signal);
+    // It goes to this thread alone, so that no other thread can read it first.
+    let (process, thread) = (process::getpid().as_raw_pid(), rustix::thread::gettid().as_raw_pid());
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, process, thread, signal) };
     let before = change_mask(libc::SIG_UNBLOCK, &only);
     change_mask(libc::SIG_SETMASK, &before);
 }

@@ -15,6 +15,7 @@ mod repeat;
 mod restricted_procfs;
 mod sensor_faults;
 mod services;
+mod signals;
 mod staged;
 mod staged_procfs;
 mod system;

@@ -1,0 +1,214 @@
+//! Forwarding signals to a launched command, so that it receives each one once. This has a thread
+//! of its own, so that no slow sample or backlog of markers delays a signal.
+
+use std::ffi::c_int;
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::AsFd;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread::{self, JoinHandle};
+
+use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+use rustix::process::{Pid, getpgid, getpgrp, getpid, getsid};
+
+use super::monitor::{Connection, Report};
+use super::pending::{Origin, PendingSignals};
+use super::{Role, asks_to_end};
+use crate::clock;
+use crate::sys::signals::{self, Signal, Signals};
+use crate::sys::{self, children};
+
+const STOP_SIGNALS: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
+/// If the command stops this soon after a Ctrl-Z, that was the cause.
+const STOP_WINDOW_US: i64 = 5_000_000;
+const STOP_POLL_US: i64 = 5_000;
+/// A monitor that has not answered after this long is stopped, and signals are forwarded without it.
+const ANSWER_TIMEOUT_US: i64 = 1_000_000;
+
+/// The handle of the forwarding thread.
+pub struct Forwarder {
+    start: SyncSender<(u32, Vec<Signal>)>,
+    /// The thread ends when this is closed.
+    stop: PipeWriter,
+    thread: JoinHandle<Option<c_int>>,
+}
+
+impl Forwarder {
+    /// Starts the thread, which does nothing until [`begin`](Self::begin).
+    pub fn new(role: Role, monitor: Option<Connection>) -> io::Result<Self> {
+        let signals = Signals::matching(|number| number != SIGCHLD)?;
+        let (start, started) = mpsc::sync_channel(1);
+        let (stopped, stop) = io::pipe()?;
+        let thread = thread::Builder::new().name("signals".into()).spawn(move || {
+            let (pid, early) = started.recv().ok()?;
+            Forwarding::new(pid, role, signals, monitor).run(early, &stopped)
+        })?;
+        Ok(Forwarder { start, stop, thread })
+    }
+
+    /// `early` holds the signals that came before the command existed.
+    pub fn begin(&self, pid: u32, early: Vec<Signal>) {
+        let _ = self.start.send((pid, early));
+    }
+
+    /// Ends the thread. Returns the last signal that asked the command to end, if any did.
+    pub fn finish(self) -> Option<c_int> {
+        drop((self.start, self.stop));
+        self.thread.join().ok().flatten()
+    }
+}
+
+/// The state of the thread.
+struct Forwarding {
+    pid: u32,
+    role: Role,
+    signals: Signals,
+    monitor: Option<Connection>,
+    pending: PendingSignals,
+    /// When the monitor was asked to catch up, if it has yet to answer.
+    asked_us: Option<i64>,
+    /// The last signal that asked the job to stop, and when it came.
+    stop_request: Option<(c_int, i64)>,
+    end_request: Option<c_int>,
+}
+
+impl Forwarding {
+    fn new(pid: u32, role: Role, signals: Signals, monitor: Option<Connection>) -> Self {
+        let (pending, asked_us, stop_request, end_request) = Default::default();
+        Forwarding { pid, role, signals, monitor, pending, asked_us, stop_request, end_request }
+    }
+
+    fn run(mut self, early: Vec<Signal>, stopped: &PipeReader) -> Option<c_int> {
+        for signal in early.into_iter().filter(|&signal| !is_for_the_recorder(signal)) {
+            self.note_request(signal);
+            signals::send(self.pid, signal.number);
+        }
+        loop {
+            let monitor = self.monitor.as_ref().map(AsFd::as_fd);
+            let watched = [Some(stopped.as_fd()), monitor, Some(self.signals.as_fd())];
+            let [is_stopped, has_reports, _] = sys::wait_readable(watched, self.timeout_us());
+            // A report can only drop the copies that have been queued, so those are read first.
+            while let Some(signal) = self.signals.read() {
+                self.receive(signal);
+            }
+            if is_stopped {
+                return self.end_request;
+            }
+            if has_reports {
+                self.read_reports();
+            }
+            self.forward_when_due();
+            self.stop_with_command();
+        }
+    }
+
+    fn timeout_us(&self) -> i64 {
+        let due_us = self.asked_us.map(|asked_us| asked_us + ANSWER_TIMEOUT_US);
+        let due_us = due_us.or(self.pending.due_us()).unwrap_or(i64::MAX);
+        let longest_us = if self.stop_request.is_some() { STOP_POLL_US } else { i64::MAX };
+        (due_us - clock::now_us()).min(longest_us)
+    }
+
+    fn receive(&mut self, signal: Signal) {
+        self.note_request(signal);
+        let Signal { number, sender } = signal;
+        match sender {
+            _ if is_for_the_recorder(signal) => {}
+            // The command signalled its parent or its whole group. Neither must come back to it.
+            Some(sender) if sender == self.pid => {}
+            None if self.terminal_delivers(number) => {}
+            Some(sender) if self.role != Role::Outer => {
+                let is_relayed = self.role == Role::Inner { outer: sender };
+                let origin = if is_relayed { Origin::Relayed } else { Origin::Direct };
+                self.pending.recorder_received(number, origin, clock::now_us());
+            }
+            _ => signals::send(self.pid, number),
+        }
+    }
+
+    fn note_request(&mut self, signal: Signal) {
+        if asks_to_end(signal) {
+            self.end_request = Some(signal.number);
+        }
+        if STOP_SIGNALS.contains(&signal.number) {
+            self.stop_request = Some((signal.number, clock::now_us()));
+            self.pending.discard(SIGCONT);
+        } else if signal.number == SIGCONT {
+            // As in the kernel, continuing and stopping each cancel the other while it is pending.
+            self.stop_request = None;
+            STOP_SIGNALS.into_iter().for_each(|stop| self.pending.discard(stop));
+        }
+    }
+
+    /// Whether the kernel sends the command its own copy of a signal that it sent to the recorder.
+    fn terminal_delivers(&self, number: c_int) -> bool {
+        let is_for_group = match number {
+            // A terminal that hangs up tells only the leader of its session.
+            SIGHUP | SIGCONT => getsid(None) != Ok(getpid()),
+            _ => matches!(number, SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH),
+        };
+        is_for_group && self.is_in_our_group()
+    }
+
+    fn is_in_our_group(&self) -> bool {
+        getpgid(Pid::from_raw(self.pid as i32)) == Ok(getpgrp())
+    }
+
+    fn read_reports(&mut self) {
+        // A command that has left the group does not receive what the monitor receives.
+        let is_in_our_group = self.is_in_our_group();
+        let Some(monitor) = &mut self.monitor else { return };
+        let mut is_ready = false;
+        let read = monitor.read(|report| match report {
+            Report::Signal(number) if is_in_our_group => {
+                self.pending.monitor_received(number, clock::now_us());
+            }
+            Report::Signal(_) => {}
+            Report::Ready => is_ready = true,
+        });
+        if read.is_err() {
+            self.monitor = None;
+        }
+        if is_ready || read.is_err() {
+            self.forward_asked();
+        }
+    }
+
+    /// On a busy machine the monitor may not have run yet, so it is asked to catch up first.
+    fn forward_when_due(&mut self) {
+        let now_us = clock::now_us();
+        if let Some(asked_us) = self.asked_us {
+            if now_us - asked_us >= ANSWER_TIMEOUT_US {
+                self.forward_asked();
+            }
+        } else if self.pending.due_us().is_some_and(|due_us| due_us <= now_us) {
+            self.asked_us = Some(now_us);
+            if self.monitor.as_mut().is_none_or(|monitor| monitor.request_ready().is_err()) {
+                self.forward_asked();
+            }
+        }
+    }
+
+    /// Forwards the signals that were due when the monitor was asked.
+    fn forward_asked(&mut self) {
+        let Some(asked_us) = self.asked_us.take() else { return };
+        while let Some(number) = self.pending.pop_due(asked_us) {
+            signals::send(self.pid, number);
+        }
+    }
+
+    /// The shell watches only the recorder, so the recorder stops when a Ctrl-Z has stopped the
+    /// command. A command that was stopped on its own will be continued on its own, and nobody
+    /// would wake the recorder then.
+    fn stop_with_command(&mut self) {
+        self.stop_request.take_if(|(_, asked_us)| clock::now_us() - *asked_us > STOP_WINDOW_US);
+        if let Some((stop, _)) = self.stop_request.take_if(|_| children::is_stopped(self.pid)) {
+            signals::suffer(stop);
+        }
+    }
+}
+
+/// Whether a signal concerns the recorder alone: its children, its CPU limit or its failed writes.
+fn is_for_the_recorder(signal: Signal) -> bool {
+    matches!((signal.number, signal.sender), (SIGCHLD, _) | (libc::SIGXCPU, None))
+        || signal.sender == Some(std::process::id())
+}

@@ -1,0 +1,213 @@
+//! A launched command receives each signal once, however the signal is addressed.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Lines};
+use std::os::unix::process::CommandExt;
+use std::process::{ChildStdout, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
+
+use crate::harness::{Running, Scratch, expect_exit, wait_until};
+
+const COUNTED: [Signal; 4] = [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1];
+
+/// Who a signal is sent to.
+#[derive(Clone, Copy, Debug)]
+enum Address {
+    Recorder,
+    Group,
+    /// The recorder and then its group, as `timeout` does.
+    RecorderThenGroup,
+    /// As systemd does.
+    EachInTurn,
+    /// As `killall` does.
+    RecordersName,
+    /// As `pkill -f` does, with the name of the command.
+    CommandLine,
+}
+
+/// `count_signals` under the recorder, in a process group of its own.
+struct Job {
+    leader: Running,
+    output: Lines<BufReader<ChildStdout>>,
+    /// A name for the recorder that no other process has.
+    name: String,
+    scratch: Scratch,
+}
+
+impl Job {
+    /// In `script`, `$RECORDER` is the recorder.
+    fn start(script: &str) -> Self {
+        let scratch = Scratch::new();
+        scratch.compile("count_signals", "count_signals");
+        let name = format!("rec{}", scratch.path("").file_name().unwrap().display());
+        expect_exit(&mut scratch.bash(&format!("cp $RECORDER {name}")), 0);
+        let mut job = scratch.bash(&format!("exec {script}"));
+        job.env("RECORDER", scratch.path(&name)).process_group(0);
+        let mut leader =
+            Running::start(job.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
+        let mut output = BufReader::new(leader.0.stdout.take().unwrap()).lines();
+        assert_eq!(output.next().unwrap().unwrap(), "ready");
+        Job { leader, output, name, scratch }
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_child(&self.leader.0)
+    }
+
+    /// The processes of its group, with their command lines.
+    fn members(&self) -> Vec<(Pid, String)> {
+        let member = |entry: fs::DirEntry| {
+            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+            let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+            let group = stat.rsplit_once(')')?.1.split(' ').nth(3)?.parse();
+            let cmdline = || fs::read_to_string(entry.path().join("cmdline")).ok();
+            Some((pid, (group == Ok(self.pid().as_raw_pid())).then(cmdline)??))
+        };
+        fs::read_dir("/proc").unwrap().flatten().filter_map(member).collect()
+    }
+
+    fn member_with(&self, argument: &str) -> Pid {
+        let has = |cmdline: &str| cmdline.split('\0').any(|word| word == argument);
+        self.members().into_iter().find(|(_, cmdline)| has(cmdline)).unwrap().0
+    }
+
+    /// The processes that are signalled one by one, and whether the group is signalled afterwards.
+    fn recipients(&self, address: Address) -> (Vec<Pid>, bool) {
+        let members_with = |text| {
+            let members = self.members().into_iter();
+            members.filter(|(_, cmdline)| cmdline.contains(text)).map(|(pid, _)| pid).collect()
+        };
+        match address {
+            Address::Recorder => (vec![self.pid()], false),
+            Address::Group => (Vec::new(), true),
+            Address::RecorderThenGroup => (vec![self.pid()], true),
+            Address::EachInTurn => (members_with(""), false),
+            Address::CommandLine => (members_with("count_signals"), false),
+            Address::RecordersName => {
+                let found =
+                    expect_exit(self.scratch.command("busybox").args(["pidof", &self.name]), 0);
+                let pids = String::from_utf8(found.stdout).unwrap();
+                let pid = |word: &str| Pid::from_raw(word.parse().unwrap()).unwrap();
+                (pids.split_whitespace().map(pid).collect(), false)
+            }
+        }
+    }
+
+    /// The command's counts. The request is forwarded after every signal that came before it.
+    fn counts(&mut self, recorder: Pid) -> String {
+        let request = format!("kill -s RTMAX {}", recorder.as_raw_pid());
+        expect_exit(&mut self.scratch.bash(&request), 0);
+        self.output.next().unwrap().unwrap()
+    }
+}
+
+fn assert_once_in_fifty_rounds(options: &str, address: Address) {
+    let mut job = Job::start(&format!("$RECORDER {options} -- ./count_signals"));
+    let (pids, is_for_group) = job.recipients(address);
+    for round in 1..=50 {
+        for signal in COUNTED {
+            pids.iter().for_each(|&pid| kill_process(pid, signal).unwrap());
+            if is_for_group {
+                kill_process_group(job.pid(), signal).unwrap();
+            }
+        }
+        let expected = format!("{round} {round} {round} {round}");
+        assert_eq!(job.counts(job.pid()), expected, "{address:?} with {options}");
+    }
+}
+
+#[test]
+fn the_handler_runs_once_for_each_signal_on_a_busy_machine() {
+    use Address::*;
+
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| while !is_done.load(Ordering::Relaxed) {});
+        }
+        let mut cases = Vec::new();
+        for options in ["-o run.tacho", "-o runs --repeat 1", "-o runs --repeat 1 --warmup 1"] {
+            for address in
+                [Recorder, Group, RecorderThenGroup, EachInTurn, RecordersName, CommandLine]
+            {
+                cases.push(scope.spawn(move || assert_once_in_fifty_rounds(options, address)));
+            }
+        }
+        let failed = cases.into_iter().filter_map(|case| case.join().err()).count();
+        is_done.store(true, Ordering::Relaxed);
+        assert_eq!(failed, 0);
+    });
+}
+
+#[test]
+fn a_command_under_timeout_receives_one_signal() {
+    let mut job = Job::start("timeout 1h $RECORDER -o run.tacho -- ./count_signals");
+    let members = job.members();
+    let recorder = members
+        .iter()
+        .find(|(_, cmdline)| cmdline.starts_with(job.scratch.path("rec").to_str().unwrap()));
+    let recorder = recorder.unwrap().0;
+    job.leader.signal(Signal::ALARM);
+    wait_until("the timeout", || job.counts(recorder) != "0 0 0 0");
+    assert_eq!(job.counts(recorder), "1 0 0 0");
+}
+
+#[test]
+fn a_group_signal_is_forwarded_to_a_command_that_left_the_group() {
+    for options in ["-o run.tacho", "-o runs --repeat 1"] {
+        let mut job = Job::start(&format!("$RECORDER {options} -- setsid ./count_signals"));
+        kill_process_group(job.pid(), Signal::TERM).unwrap();
+        assert_eq!(job.counts(job.pid()), "1 0 0 0", "{options}");
+    }
+}
+
+#[test]
+fn signals_are_forwarded_when_the_monitor_is_stopped_or_dead() {
+    let mut job = Job::start("$RECORDER -o run.tacho -- ./count_signals");
+    let monitor = job.member_with("signal-monitor");
+    for (fault, expected) in [(Signal::STOP, "1 0 0 0"), (Signal::KILL, "2 0 0 0")] {
+        kill_process(monitor, fault).unwrap();
+        job.leader.signal(Signal::TERM);
+        assert_eq!(job.counts(job.pid()), expected);
+    }
+    drop(job.leader.0.stdin.take());
+    assert!(job.leader.wait().success());
+    assert_eq!(job.scratch.capture("run.tacho").entities("process").len(), 1);
+}
+
+#[test]
+fn the_monitor_holds_no_inherited_descriptor_and_dies_with_the_recorder() {
+    let mut job = Job::start("$RECORDER -o run.tacho -- ./count_signals 7>held");
+    let monitor = job.member_with("signal-monitor");
+    assert_eq!(getpgid(Some(monitor)), Ok(job.pid()));
+    assert_eq!(job.scratch.list(&format!("/proc/{}/fd", monitor.as_raw_pid())), ["0", "1", "2"]);
+    job.leader.signal(Signal::KILL);
+    job.leader.wait();
+    let is_monitor = |(_, cmdline): &(Pid, String)| cmdline.contains("signal-monitor");
+    wait_until("the monitor to exit", || !job.members().iter().any(is_monitor));
+}
+
+/// The capture goes to a pipe that nobody reads, so the backlog cannot be drained.
+#[test]
+fn a_backlog_of_markers_does_not_delay_a_signal() {
+    let scratch = Scratch::new();
+    expect_exit(&mut scratch.bash("mkfifo pipe"), 0);
+    let _unread = fs::File::options().read(true).write(true).open(scratch.path("pipe")).unwrap();
+    let script = r#"trap 'touch got; exit' TERM
+        seq -f 'count n %.0f' 1000000 | shuf >>"$TACHO_MARKS"; touch flooded
+        while [ -e flooded ]; do sleep 0.05; done"#;
+    let recorder = Running::start(
+        scratch
+            .launcher("-o pipe -d 2", script)
+            .stderr(fs::File::create(scratch.path("log")).unwrap()),
+    );
+    scratch.wait_for_file("flooded");
+    thread::sleep(std::time::Duration::from_secs(2));
+    recorder.signal(Signal::TERM);
+    scratch.wait_for_file("got");
+    // The recorder gives up on the backlog, and says so, only after waiting ten seconds for the pipe.
+    assert!(!scratch.text("log").contains("stalled"), "{}", scratch.text("log"));
+}
