@@ -48,7 +48,11 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let (sink, mut marks) = recording.finish(session.target(), reason);
     session.target = None;
     let stored = sink.close(|| session.serve_signals()).inspect_err(|error| messages::note(error));
-    Ok(match session.wait_for_command(&mut marks) {
+    let status = session.wait_for_command(&mut marks);
+    if children::any_left() {
+        marks.keep_writable();
+    }
+    Ok(match status {
         Some(status) if !status.success() => status.into(),
         _ if stored.is_err() => Outcome::RecordingFailed,
         _ => Outcome::Code(0),

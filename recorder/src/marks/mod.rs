@@ -7,25 +7,27 @@ mod file;
 mod inputs;
 mod ledger;
 mod line;
+mod overwrites;
 mod rule;
 mod tail;
+mod temporary;
 mod watch;
 
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 
 use anyhow::Result;
+use rustix::fs::inotify::ReadFlags;
 use tachograph_schema::{Stamp, Writer};
 
 use self::file::MarkerFile;
 use self::ledger::{Ledger, Sighting};
 pub use self::rule::Rule;
 use self::tail::Tail;
-use self::watch::{Allowance, Watch};
+use self::watch::{Allowance, NEW_FILES, WRITERS, WRITES, Watch};
 use crate::clock;
 use crate::options::{Mode, Options};
 use crate::schedule::next_beat;
-use crate::source::Presence;
 
 /// Where a command that is not being recorded can write its markers.
 pub const NOWHERE: &str = "/dev/null";
@@ -50,6 +52,8 @@ pub struct Marks {
     watch: Option<Watch>,
     /// Whether every write since the last look would have woken the recorder.
     is_watching: bool,
+    /// Whether a file may change in ways that a watch misses. The recorder's temporary one cannot.
+    needs_recheck: bool,
     woken: bool,
     wakes: Allowance,
     samples: Allowance,
@@ -69,6 +73,7 @@ impl Marks {
             ledger: Ledger::default(),
             watch: None,
             is_watching: false,
+            needs_recheck: false,
             woken: false,
             wakes: Allowance::default(),
             samples: Allowance::default(),
@@ -106,7 +111,7 @@ impl Marks {
     }
 
     pub fn wake(&mut self, now_us: i64) {
-        self.watch.iter().for_each(Watch::acknowledge);
+        self.read_events();
         self.wakes.take(now_us);
         (self.woken, self.due_us) = (true, now_us);
         if !self.wakes.has_any(now_us) {
@@ -142,6 +147,7 @@ impl Marks {
     pub fn read(&mut self, capture: &mut Writer, now_us: i64, start_us: i64) -> bool {
         let was_woken = std::mem::take(&mut self.woken);
         let seen = self.sighting(now_us, was_woken);
+        let was_watched = self.is_watching && !self.is_behind;
         // Watching comes before reading, or a write between the two would go unnoticed.
         self.is_watching = false;
         if self.descriptor().is_some() {
@@ -153,6 +159,7 @@ impl Marks {
             self.start_watching();
             lines += self.take_lines(capture, seen);
         }
+        self.tails().for_each(|tail| tail.report_lost_lines(was_watched, capture, now_us));
         self.schedule(now_us, start_us);
         let edges = self.ledger.edges - edges_before;
         lines > 0 && (1..=FEW_EDGES).contains(&edges) && self.samples.take(now_us)
@@ -171,22 +178,43 @@ impl Marks {
     /// Takes the last lines. Any backlog is left for [`read`](Self::read).
     pub fn finish(&mut self, capture: &mut Writer, now_us: i64) {
         let seen = self.sighting(now_us, true);
+        self.read_events();
         self.watch.iter_mut().for_each(Watch::clear);
         self.take_lines(capture, seen);
-        self.file.iter_mut().map(|(_, tail)| tail).chain(&mut self.logs).for_each(Tail::close);
+        self.tails().for_each(Tail::close);
         self.take_lines(capture, seen);
-        for Tail { path, failure, .. } in &self.logs {
-            if let Some(error) = failure {
-                let source = format!("markers from {}", path.display());
-                Presence::new(source).missing(capture, now_us, &error.to_string());
-            }
-        }
+        let was_watched = seen.stamp == Stamp::Woken;
+        self.tails().for_each(|tail| tail.report_lost_lines(was_watched, capture, now_us));
+        self.logs.iter().for_each(|log| log.report_failure(capture, now_us));
+    }
+
+    /// Lets processes that outlive the recorder go on writing to `$TACHO_MARKS`.
+    pub fn keep_writable(&mut self) {
+        self.file.iter_mut().for_each(|(file, _)| file.keep_writable());
     }
 
     /// Keeps the file small once nobody reads it.
     pub fn discard(&mut self) {
         self.watch.iter_mut().for_each(Watch::clear);
         self.file.iter_mut().for_each(|(file, _)| file.release_all());
+    }
+
+    fn tails(&mut self) -> impl Iterator<Item = &mut Tail> {
+        self.file.iter_mut().map(|(_, tail)| tail).chain(&mut self.logs)
+    }
+
+    /// Every file is read whatever the events were. They only count the writers of each log.
+    fn read_events(&mut self) {
+        let Some(watch) = &self.watch else { return };
+        watch.read_events(|path, kind| {
+            for log in self.logs.iter_mut().filter(|log| log.path == path) {
+                match kind {
+                    ReadFlags::MODIFY => log.changes.written(),
+                    ReadFlags::CLOSE_WRITE => log.changes.closed(),
+                    _ => {}
+                }
+            }
+        });
     }
 
     /// A wake-up gives the time of the lines behind it, unless some had been waiting already.
@@ -201,19 +229,24 @@ impl Marks {
         if watch.len() > 4 * (1 + self.logs.len()) {
             watch.clear();
         }
-        let file = self.file.iter().map(|(file, tail)| (tail, !file.is_temporary));
-        let mut tails = file.chain(self.logs.iter().map(|log| (log, true)));
-        self.is_watching = tails.all(|(tail, replaceable)| watch.add(&tail.path, replaceable));
+        // The writers of a log that does not exist yet can only be counted through its folder.
+        let all_exist = self.logs.iter().all(Tail::is_open);
+        let of_folder = Some(if all_exist { NEW_FILES } else { NEW_FILES | WRITERS });
+        // A temporary folder is busy, so it is watched only once the file there has been deleted.
+        let is_replaceable = self.file.as_ref().is_some_and(|(file, _)| file.is_replaceable());
+        self.is_watching = (self.file.iter())
+            .all(|(file, _)| watch.add(&file.path, WRITES, of_folder.filter(|_| is_replaceable)))
+            && self.logs.iter().all(|log| watch.add(&log.path, WRITES | WRITERS, of_folder));
+        self.needs_recheck = is_replaceable || !self.logs.is_empty();
     }
 
     fn schedule(&mut self, now_us: i64, start_us: i64) {
         let next = |interval_us| next_beat(start_us, interval_us, now_us);
-        let is_temporary = self.file.as_ref().is_some_and(|(file, _)| file.is_temporary);
         self.due_us = match (self.is_behind, self.is_watching) {
             (true, _) => now_us,
             (false, false) => next(POLL_US),
-            (false, true) if is_temporary && self.logs.is_empty() => i64::MAX,
-            (false, true) => next(RECHECK_US),
+            (false, true) if self.needs_recheck => next(RECHECK_US),
+            (false, true) => i64::MAX,
         };
     }
 

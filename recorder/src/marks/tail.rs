@@ -6,6 +6,11 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::SeekFrom;
+use tachograph_schema::Writer;
+
+use super::overwrites::{Changes, LostLines};
+use crate::source::Presence;
+use crate::sys::truncation::TruncationDetector;
 
 /// This much of what was read is read again each time, to see that the file is still the same.
 pub const OVERLAP_BYTES: usize = 64;
@@ -14,7 +19,9 @@ pub struct Tail {
     pub path: PathBuf,
     open: Option<Position>,
     /// Why it has yet to be opened.
-    pub failure: Option<io::Error>,
+    failure: Option<io::Error>,
+    pub changes: Changes,
+    lost_lines: LostLines,
 }
 
 struct Position {
@@ -23,6 +30,7 @@ struct Position {
     /// The start of the first line that has not been given out.
     offset: u64,
     overlap: Vec<u8>,
+    truncation: Option<TruncationDetector>,
     /// The line at `offset` is the rest of one that was too long.
     skipping: bool,
     /// Nothing is read beyond this.
@@ -32,15 +40,32 @@ struct Position {
 impl Tail {
     /// Passes over what the file holds now. If there is none yet, all of it will be read.
     pub fn from_end(path: PathBuf) -> io::Result<Self> {
-        match Position::open(&path) {
+        let (open, failure) = match Position::open(&path) {
             Ok((mut position, length)) => {
                 position.move_to(length)?;
-                Ok(Tail { path, open: Some(position), failure: None })
+                (Some(position), None)
             }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Ok(Tail { path, open: None, failure: Some(error) })
-            }
-            Err(error) => Err(error),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => (None, Some(error)),
+            Err(error) => return Err(error),
+        };
+        let lost_lines = LostLines::new(source_name(&path));
+        Ok(Tail { path, open, failure, changes: Changes::default(), lost_lines })
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// Reports any lines that were overwritten since the last call. `was_watched` says whether
+    /// every write in that time was noted in `changes`.
+    pub fn report_lost_lines(&mut self, was_watched: bool, capture: &mut Writer, now_us: i64) {
+        self.lost_lines.check(&std::mem::take(&mut self.changes), was_watched, capture, now_us);
+    }
+
+    /// Reports why the file could not be opened, if it could not.
+    pub fn report_failure(&self, capture: &mut Writer, now_us: i64) {
+        if let Some(error) = &self.failure {
+            Presence::new(source_name(&self.path)).missing(capture, now_us, &error.to_string());
         }
     }
 
@@ -61,13 +86,13 @@ impl Tail {
             false => None,
         };
         if let Some(open) = &mut self.open
-            && open.read(buffer, successor.is_some(), each)
+            && open.read(buffer, successor.is_some(), &mut self.changes, each)
         {
             return true;
         }
         let Some((successor, _)) = successor else { return false };
         self.failure = None;
-        self.open.insert(successor).read(buffer, false, each)
+        self.open.insert(successor).read(buffer, false, &mut self.changes, each)
     }
 
     /// Leaves out whatever is written from now on, and takes a last line without its newline.
@@ -76,6 +101,10 @@ impl Tail {
             open.limit = Some(open.file.metadata().map_or(0, |now| now.len()));
         }
     }
+}
+
+fn source_name(path: &Path) -> String {
+    format!("markers from {}", path.display())
 }
 
 pub fn inode(metadata: &Metadata) -> (u64, u64) {
@@ -98,7 +127,15 @@ impl Position {
         let found = file.metadata()?;
         let (inode, overlap) = (inode(&found), Vec::new());
         Ok((
-            Position { file, inode, offset: 0, overlap, skipping: false, limit: None },
+            Position {
+                file,
+                inode,
+                offset: 0,
+                overlap,
+                truncation: None,
+                skipping: false,
+                limit: None,
+            },
             found.len(),
         ))
     }
@@ -106,14 +143,31 @@ impl Position {
     fn move_to(&mut self, offset: u64) -> io::Result<()> {
         self.overlap.resize(offset.min(OVERLAP_BYTES as u64) as usize, 0);
         (self.offset, self.skipping) = (offset, false);
+        self.detect_truncation();
         self.file.read_exact_at(&mut self.overlap, offset - offset.min(OVERLAP_BYTES as u64))
     }
 
-    fn read(&mut self, buffer: &mut [u8], is_over: bool, each: &mut dyn FnMut(&[u8])) -> bool {
+    fn detect_truncation(&mut self) {
+        if self.truncation.is_none() && self.offset > 0 {
+            self.truncation = TruncationDetector::new(&self.file);
+        }
+    }
+
+    fn read(
+        &mut self,
+        buffer: &mut [u8],
+        is_over: bool,
+        changes: &mut Changes,
+        each: &mut dyn FnMut(&[u8]),
+    ) -> bool {
         let start = self.offset - self.overlap.len() as u64;
         let Ok(length) = self.file.read_at(buffer, start) else { return false };
-        if !buffer[..length].starts_with(&self.overlap) {
-            // It was truncated. A writer that does not append goes on where it was, after a hole.
+        changes.read_from_start |= self.offset == 0;
+        if !buffer[..length].starts_with(&self.overlap)
+            || self.truncation.as_mut().is_some_and(TruncationDetector::was_truncated)
+        {
+            (changes.was_truncated, self.truncation) = (true, None);
+            // A writer that does not append goes on where it was, after a hole.
             let data = rustix::fs::seek(&self.file, SeekFrom::Data(0)).unwrap_or(0);
             (self.offset, self.skipping) = (data, false);
             self.overlap.clear();
@@ -131,6 +185,7 @@ impl Position {
                 each(&buffer[next..first + end]);
             }
             next = first + end + 1;
+            changes.lines_read = changes.lines_read.saturating_add(1);
         }
         let takes_rest = if is_full { next == fresh } else { is_over || self.limit.is_some() };
         if takes_rest && next < length {
@@ -142,6 +197,7 @@ impl Position {
         self.offset = start + next as u64;
         self.overlap.clear();
         self.overlap.extend_from_slice(&buffer[next.saturating_sub(OVERLAP_BYTES)..next]);
+        self.detect_truncation();
         is_full
     }
 }
@@ -205,6 +261,18 @@ mod tests {
         assert_eq!(log.lines(), ["longer than before"]);
         File::create(&log.tail.path).unwrap().write_all_at(b"after a hole\n", 9000).unwrap();
         assert_eq!(log.lines(), ["after a hole"]);
+    }
+
+    #[test]
+    fn a_rewrite_with_the_same_start_is_read_again_but_a_touch_is_not() {
+        let mut log = Log::new(Some("done\n"));
+        for text in ["done\n", "done\n", "done\ndone\n"] {
+            fs::write(&log.tail.path, text).unwrap();
+            assert_eq!(log.lines(), Vec::from_iter(text.lines()));
+        }
+        File::open(&log.tail.path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert_eq!(log.append("log", "more\n").lines(), ["more"]);
+        assert_eq!(fs::read_to_string(&log.tail.path).unwrap(), "done\ndone\nmore\n");
     }
 
     #[test]

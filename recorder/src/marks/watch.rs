@@ -1,10 +1,21 @@
 //! Being woken by writes, for as long as they are rare. A watch slows each write that it reports.
 
+use std::ffi::OsStr;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
+
+/// Writes to a file, and its deletion or renaming.
+pub const WRITES: WatchFlags =
+    WatchFlags::MODIFY.union(WatchFlags::ATTRIB).union(WatchFlags::MOVE_SELF);
+/// Enough to count the programs that write to a file, or to those in a folder.
+pub const WRITERS: WatchFlags = WatchFlags::MODIFY.union(WatchFlags::CLOSE_WRITE);
+/// A folder's new files.
+pub const NEW_FILES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::MOVED_TO);
 
 /// Lets something happen 20 times in a second.
 #[derive(Default)]
@@ -29,7 +40,7 @@ impl Allowance {
 pub struct Watch {
     /// Each user may have only so many, and without one the files are polled.
     inotify: Option<OwnedFd>,
-    watches: Vec<i32>,
+    watches: Vec<(i32, PathBuf)>,
 }
 
 impl Watch {
@@ -43,20 +54,24 @@ impl Watch {
         self.inotify.as_ref().filter(|_| !self.watches.is_empty()).map(AsFd::as_fd)
     }
 
-    /// Watches for writes to a file, and if it is `replaceable` for another to take its name.
-    /// False if something would go unreported.
-    pub fn add(&mut self, path: &Path, replaceable: bool) -> bool {
+    /// Watches a file for some events, and its folder for any others. False if something would go
+    /// unreported.
+    pub fn add(&mut self, path: &Path, of_file: WatchFlags, of_folder: Option<WatchFlags>) -> bool {
         let Some(inotify) = &self.inotify else { return false };
-        let mut add = |path, flags| {
+        let mut add = |path: &Path, flags| {
             let watch = inotify::add_watch(inotify, path, flags)?;
-            if !self.watches.contains(&watch) {
-                self.watches.push(watch);
+            if !self.watches.iter().any(|&(known, _)| known == watch) {
+                self.watches.push((watch, path.to_owned()));
             }
             Ok(())
         };
-        let folder = path.parent().filter(|_| replaceable);
-        folder.is_none_or(|folder| add(folder, WatchFlags::CREATE | WatchFlags::MOVED_TO).is_ok())
-            && matches!(add(path, WatchFlags::MODIFY), Ok(()) | Err(Errno::NOENT))
+        match path.parent().zip(of_folder) {
+            Some((folder, flags)) => {
+                add(folder, flags).is_ok()
+                    && matches!(add(path, of_file), Ok(()) | Err(Errno::NOENT))
+            }
+            None => add(path, of_file).is_ok(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -67,17 +82,30 @@ impl Watch {
         let Some(inotify) = self.inotify.as_ref().filter(|_| !self.watches.is_empty()) else {
             return;
         };
-        for watch in self.watches.drain(..) {
+        for (watch, _) in self.watches.drain(..) {
             // The kernel has dropped it already if its file is gone.
             let _ = inotify::remove_watch(inotify, watch);
         }
-        self.acknowledge();
+        self.read_events(|_, _| ());
     }
 
-    /// Which events they were does not matter, since every file is looked at.
-    pub fn acknowledge(&self) {
-        if let Some(inotify) = &self.inotify {
-            let _ = rustix::io::read(inotify, &mut [0; 1024]);
+    /// Gives the path and the kind of each waiting event, up to one buffer of them.
+    pub fn read_events(&self, mut each: impl FnMut(&Path, ReadFlags)) {
+        let Some(inotify) = &self.inotify else { return };
+        let mut buffer = [MaybeUninit::uninit(); 2048];
+        let mut events = inotify::Reader::new(inotify, &mut buffer);
+        while let Ok(event) = events.next() {
+            if let Some((_, path)) = self.watches.iter().find(|&&(watch, _)| watch == event.wd()) {
+                match event.file_name() {
+                    Some(name) => {
+                        each(&path.join(OsStr::from_bytes(name.to_bytes())), event.events())
+                    }
+                    None => each(path, event.events()),
+                }
+            }
+            if events.is_buffer_empty() {
+                break;
+            }
         }
     }
 }

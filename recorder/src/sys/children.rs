@@ -5,11 +5,19 @@ use std::mem;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use rustix::process::{WaitId, WaitIdOptions, waitid};
+
 use crate::tasks::Usage;
 
 /// A child that has died. It stays a zombie, so its files in /proc can still be read.
 pub fn next_dead() -> Option<u32> {
     peek(libc::P_ALL, 0, libc::WEXITED)
+}
+
+/// Whether the recorder has any child left, dead or alive.
+pub fn any_left() -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    waitid(WaitId::All, options).is_ok()
 }
 
 pub fn is_dead(pid: u32) -> bool {

@@ -5,7 +5,9 @@
 pub mod children;
 pub mod code;
 pub mod inherited;
+pub mod reader_lock;
 pub mod signals;
+pub mod truncation;
 
 use std::os::fd::BorrowedFd;
 

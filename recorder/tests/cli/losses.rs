@@ -184,7 +184,7 @@ fn a_streamed_recording_keeps_its_markers_off_the_flash() {
     let scratch = Scratch::new();
     let mut command = scratch.launcher("-o -", "echo $TACHO_MARKS");
     let output = expect_exit(command.env_remove("TMPDIR"), 0);
-    assert!(stderr(&output).contains("/dev/shm/tacho-marks-"), "{}", stderr(&output));
+    assert!(stderr(&output).contains("/dev/shm/"), "{}", stderr(&output));
 }
 
 #[test]

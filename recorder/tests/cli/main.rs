@@ -8,6 +8,7 @@ mod harness;
 mod launch;
 mod losses;
 mod maps;
+mod marker_files;
 mod marks;
 mod options;
 mod probe;

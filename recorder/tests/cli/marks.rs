@@ -10,11 +10,11 @@ fn decode(events: Vec<&Event>) -> Vec<Marker<'_>> {
     events.into_iter().flat_map(|event| Marker::decode(&event.attributes).unwrap()).collect()
 }
 
-fn markers(capture: &Capture) -> Vec<Marker<'_>> {
+pub fn markers(capture: &Capture) -> Vec<Marker<'_>> {
     decode(capture.events("markers"))
 }
 
-fn spelled(markers: &[Marker]) -> Vec<String> {
+pub fn spelled(markers: &[Marker]) -> Vec<String> {
     let spell = |it: &Marker| format!("{:?} {}", it.verb, String::from_utf8_lossy(it.name));
     markers.iter().map(spell).collect()
 }
