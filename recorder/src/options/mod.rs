@@ -23,7 +23,7 @@ Times are seconds, or have a unit: 100ms, 2m, 1h.
 Examples:
   tacho-record -o run.tacho -- ./infer model.rknn    launch a command and record its whole tree
   tacho-record --pid 1234 -d 1m                      attach to a running process for a minute
-  tacho-record -o /var/log/tacho --keep 200MiB       watch the system, in bounded disk space
+  tacho-record -o /var/lib/tacho --keep 200MiB       watch the system, in bounded disk space
 
 Read a capture with `tacho summary FILE`.";
 

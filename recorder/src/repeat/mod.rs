@@ -5,12 +5,12 @@
 
 mod cooling;
 
+use std::env;
 use std::ffi::{OsString, c_int};
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
@@ -23,7 +23,9 @@ use crate::sys::signals::Signals;
 use crate::{Outcome, messages};
 
 pub fn run(options: &Options, runs: u32) -> Result<Outcome> {
-    let files = prepare_folder(options, runs)?;
+    let folder = options.output.clone().map_or_else(sink::create_default_folder, Ok)?;
+    let _lock = sink::lock_folder(&folder)?;
+    let files = check_folder(folder, options, runs)?;
     let recorder = env::current_exe().context("cannot find the recorder's own file")?;
     let signals = Signals::take_over().context("cannot take over signals")?;
     let mut series = Series { signals, interrupted_by: None };
@@ -54,10 +56,8 @@ pub fn run(options: &Options, runs: u32) -> Result<Outcome> {
     Ok(Outcome::Code(0))
 }
 
-fn prepare_folder(options: &Options, runs: u32) -> Result<NumberedFiles> {
-    let folder = options.output.clone().unwrap_or_else(|| sink::new_name(""));
-    let cannot = format!("cannot use {} as a folder of captures", folder.display());
-    fs::create_dir_all(&folder).with_context(|| cannot.clone())?;
+fn check_folder(folder: PathBuf, options: &Options, runs: u32) -> Result<NumberedFiles> {
+    let cannot = format!("cannot list {}", folder.display());
     let files = NumberedFiles { folder, prefix: "run", digits: 3 };
     for number in files.taken().context(cannot)? {
         let path = files.path(number);

@@ -1,13 +1,15 @@
 //! One file, pipe or device that chunks are appended to.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags};
+use rustix::fs::FlockOperation;
+use rustix::io::Errno;
 
 use crate::sys::inherited;
 
@@ -15,6 +17,8 @@ pub struct CaptureFile {
     file: File,
     /// The bytes in whole chunks, if this is a file of ours that can be cut back to them.
     length: Option<u64>,
+    /// Where the segment that is being written starts.
+    segment_start: u64,
     untouched: Option<Origin>,
 }
 
@@ -26,8 +30,19 @@ enum Origin {
 
 impl CaptureFile {
     pub fn create(path: &Path) -> io::Result<Self> {
-        let untouched = Some(Origin::Created(path.to_owned()));
-        Ok(CaptureFile { file: File::create_new(path)?, length: Some(0), untouched })
+        let file = File::options().read(true).write(true).create_new(true).open(path)?;
+        lock(&file)?;
+        Ok(Self::new(file, Some(Origin::Created(path.to_owned()))))
+    }
+
+    /// `origin` is `None` for anything but a plain file.
+    fn new(file: File, origin: Option<Origin>) -> Self {
+        CaptureFile {
+            file,
+            length: origin.as_ref().map(|_| 0),
+            segment_start: 0,
+            untouched: origin,
+        }
     }
 
     pub fn open(path: &Path, force: bool) -> Result<Self> {
@@ -45,9 +60,12 @@ impl CaptureFile {
         }
         let is_stream = kind.is_fifo() || kind.is_char_device();
         ensure!(is_stream || force, "{} exists: add --force to replace it", path.display());
-        let file = File::options().write(true).open(path).with_context(cannot)?;
-        let untouched = kind.is_file().then_some(Origin::ToBeReplaced);
-        Ok(CaptureFile { file, length: kind.is_file().then_some(0), untouched })
+        let file =
+            File::options().read(kind.is_file()).write(true).open(path).with_context(cannot)?;
+        if !is_stream {
+            lock(&file).with_context(cannot)?;
+        }
+        Ok(Self::new(file, kind.is_file().then_some(Origin::ToBeReplaced)))
     }
 
     /// Takes stdout for the capture alone. What a launched command prints goes to stderr.
@@ -57,16 +75,24 @@ impl CaptureFile {
             !io::stdout().is_terminal(),
             "a capture is binary: redirect -o - to a file or pipe"
         );
-        let file = io::stdout().as_fd().try_clone_to_owned().context("cannot use stdout")?.into();
+        let file = io::stdout().as_fd().try_clone_to_owned().context("cannot use stdout")?;
+        let file = File::from(file);
+        if file.metadata().is_ok_and(|stdout| stdout.is_file()) {
+            lock(&file).context("cannot write to stdout")?;
+        }
         rustix::stdio::dup2_stdout(io::stderr()).context("cannot redirect stdout")?;
-        Ok(CaptureFile { file, length: None, untouched: None })
+        Ok(Self::new(file, None))
     }
 
     /// After a failure a file still ends with a whole chunk.
-    pub fn append(&mut self, chunk: &[u8]) -> io::Result<()> {
+    pub fn append(&mut self, chunk: &[u8], starts_segment: bool) -> io::Result<()> {
         if let Some(Origin::ToBeReplaced) = self.untouched {
             self.file.set_len(0)?;
             self.untouched = None;
+        }
+        self.check_length()?;
+        if starts_segment {
+            self.segment_start = self.length.unwrap_or(0);
         }
         let written = self.write_all(chunk);
         match (&written, &mut self.length) {
@@ -82,6 +108,40 @@ impl CaptureFile {
             (_, None) => {}
         }
         written
+    }
+
+    /// After another program has truncated the file, as logrotate can, writing goes on at its end.
+    fn check_length(&mut self) -> io::Result<()> {
+        let Some(expected) = self.length else { return Ok(()) };
+        let found = self.file.metadata()?.len();
+        if found < expected {
+            (self.length, self.segment_start) = (Some(found), found);
+            self.file.seek(SeekFrom::Start(found))?;
+            return Err(io::Error::other("another program truncated the file"));
+        }
+        Ok(())
+    }
+
+    /// Whether it is a plain file that no longer has a name. It can still be read back.
+    pub fn is_deleted(&self) -> bool {
+        self.length.is_some() && self.file.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+
+    /// The chunks so far of the segment that is being written, which its later chunks depend on.
+    pub fn read_last_segment(&mut self) -> io::Result<Vec<u8>> {
+        let mut chunks = Vec::new();
+        self.file.seek(SeekFrom::Start(self.segment_start))?;
+        self.file.read_to_end(&mut chunks)?;
+        Ok(chunks)
+    }
+
+    /// Copies all that it holds to a new file.
+    pub fn copy_to(&mut self, path: &Path) -> io::Result<()> {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        let mut copy = File::create_new(path)?;
+        self.file.rewind()?;
+        io::copy(&mut self.file, &mut copy)?;
+        copy.sync_data()
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -108,6 +168,17 @@ impl CaptureFile {
             }
         }
         Ok(())
+    }
+}
+
+/// Keeps other recorders out of a file or folder for as long as it is open.
+pub fn lock(file: &File) -> io::Result<()> {
+    match rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive) {
+        Err(Errno::AGAIN) => {
+            Err(io::Error::new(ErrorKind::ResourceBusy, "another tacho-record is writing to it"))
+        }
+        // Some network file systems have no locks. Recording matters more.
+        _ => Ok(()),
     }
 }
 

@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::{Access, FlockOperation};
-use rustix::io::Errno;
+use rustix::fs::Access;
 
-use super::NumberedFiles;
-use super::file::CaptureFile;
+use super::file::{self, CaptureFile};
+use super::{NumberedFiles, space};
+use crate::messages;
 
 /// A file has this name until its first chunk is stored, so no crash leaves an empty capture.
 const UNFINISHED: &str = ".flight.part";
@@ -36,46 +37,67 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(path: &Path, keep_bytes: Option<u64>) -> Result<Self> {
-        let cannot = || format!("cannot use {} as a folder of captures", path.display());
-        fs::create_dir_all(path).with_context(cannot)?;
-        rustix::fs::access(path, Access::WRITE_OK).with_context(cannot)?;
-        let handle = File::open(path).with_context(cannot)?;
-        // Some network file systems have no locks. Recording matters more.
-        if rustix::fs::flock(&handle, FlockOperation::NonBlockingLockExclusive) == Err(Errno::AGAIN)
-        {
-            bail!(
-                "another tacho-record is writing to {}: give each its own folder",
-                path.display()
-            );
-        }
-        let files = NumberedFiles { folder: path.to_owned(), prefix: "flight", digits: 8 };
-        let taken = files.taken().with_context(cannot)?;
-        let kept: VecDeque<_> = taken
-            .iter()
-            .filter_map(|&number| Some(Kept { number, bytes: files.capture_bytes(number)? }))
-            .collect();
-        let total_bytes = kept.iter().map(|file| file.bytes).sum();
-        let next_number = taken.last().map_or(1, |last| last + 1);
-        Ok(Folder {
-            files,
-            handle,
+        let mut folder = Folder {
+            files: NumberedFiles { folder: path.to_owned(), prefix: "flight", digits: 8 },
+            handle: lock_folder(path)?,
             keep_bytes,
-            kept,
-            total_bytes,
-            next_number,
+            kept: VecDeque::new(),
+            total_bytes: 0,
+            next_number: 1,
             current: None,
             part: 0,
-        })
+        };
+        folder.list_files().with_context(|| cannot_use(path))?;
+        space::warn_if_unsuitable(path, keep_bytes.map(|it| it.saturating_sub(folder.total_bytes)));
+        Ok(folder)
     }
 
-    pub fn append(&mut self, chunk: &[u8], part: u64) -> io::Result<()> {
+    fn list_files(&mut self) -> io::Result<()> {
+        let taken = self.files.taken()?;
+        let kept = |&number: &u64| Some(Kept { number, bytes: self.files.capture_bytes(number)? });
+        self.kept = taken.iter().filter_map(kept).collect();
+        self.total_bytes = self.kept.iter().map(|file| file.bytes).sum();
+        self.next_number = self.next_number.max(taken.last().map_or(1, |last| last + 1));
+        Ok(())
+    }
+
+    /// `part` counts the rotations before this chunk.
+    pub fn append(&mut self, chunk: &[u8], part: u64, starts_segment: bool) -> io::Result<()> {
+        let deleted = self.current.take_if(|current| current.is_deleted());
         if part != self.part {
             self.part = part;
             self.current.take().map_or(Ok(()), |finished| finished.sync())?;
         }
+        if self.current.is_none() {
+            self.remake_if_gone()?;
+        }
+        let Some(mut deleted) = deleted else { return self.store(chunk, starts_segment) };
+        messages::note(format_args!(
+            "the capture that was being written in {} was deleted: going on in a new file",
+            self.files.folder.display()
+        ));
+        self.list_files()?;
+        let earlier = if starts_segment { Vec::new() } else { deleted.read_last_segment()? };
+        self.store(&[&earlier, chunk].concat(), true)
+    }
+
+    /// Makes and locks the folder again, if it has been deleted or moved away.
+    fn remake_if_gone(&mut self) -> io::Result<()> {
+        let identity = |folder: fs::Metadata| (folder.dev(), folder.ino());
+        if fs::metadata(&self.files.folder).map(identity).ok()
+            != Some(identity(self.handle.metadata()?))
+        {
+            let locked = lock_folder(&self.files.folder);
+            self.handle = locked.map_err(|error| io::Error::other(format!("{error:#}")))?;
+            self.list_files()?;
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, chunk: &[u8], starts_segment: bool) -> io::Result<()> {
         self.make_room(chunk.len() as u64)?;
         match &mut self.current {
-            Some(file) => file.append(chunk)?,
+            Some(file) => file.append(chunk, starts_segment)?,
             None => self.start_file(chunk)?,
         }
         self.total_bytes += chunk.len() as u64;
@@ -103,7 +125,7 @@ impl Folder {
         let unfinished = self.files.folder.join(UNFINISHED);
         let _ = fs::remove_file(&unfinished);
         let mut file = CaptureFile::create(&unfinished)?;
-        file.append(chunk)?;
+        file.append(chunk, true)?;
         file.sync()?;
         while fs::symlink_metadata(self.files.path(self.next_number)).is_ok() {
             self.next_number += 1;
@@ -119,4 +141,19 @@ impl Folder {
         self.current = Some(file);
         Ok(())
     }
+}
+
+/// Makes a folder of captures, and keeps other recorders out of it while the result is open.
+pub fn lock_folder(path: &Path) -> Result<File> {
+    fs::create_dir_all(path).with_context(|| cannot_use(path))?;
+    rustix::fs::access(path, Access::WRITE_OK).with_context(|| cannot_use(path))?;
+    let handle = File::open(path).with_context(|| cannot_use(path))?;
+    if file::lock(&handle).is_err() {
+        bail!("another tacho-record is writing to {}: give each its own folder", path.display());
+    }
+    Ok(handle)
+}
+
+fn cannot_use(path: &Path) -> String {
+    format!("cannot use {} as a folder of captures", path.display())
 }

@@ -5,6 +5,7 @@ mod folder;
 mod numbered;
 mod queue;
 mod rotation;
+mod space;
 mod store;
 
 use std::mem;
@@ -14,10 +15,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use tachograph_schema::{Attributes, Writer};
 
+pub use self::folder::lock_folder;
 pub use self::numbered::NumberedFiles;
 use self::queue::{Label, Queue};
 pub use self::rotation::Rotation;
-pub use self::store::{Store, new_name};
+pub use self::store::{Store, create_default_folder};
 
 /// At the end, how long the store may take over one chunk before it is given up on.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -135,7 +135,7 @@ impl Queue {
                     self.state().lose(label);
                     continue;
                 }
-                let stored = store.append(chunk, label.part);
+                let stored = store.append(chunk, label);
                 in_broken_segment = stored.is_err();
                 let Err(error) = stored else {
                     self.state().stored_chunks += 1;
@@ -151,6 +151,9 @@ impl Queue {
             if let Err(error) = store.sync() {
                 self.state().fail(&error.to_string());
             }
+        }
+        if let Err(error) = store.finish() {
+            self.state().fail(&error.to_string());
         }
     }
 

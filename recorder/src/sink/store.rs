@@ -1,12 +1,13 @@
 //! Where the chunks of a recording end up.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::file::CaptureFile;
 use super::folder::Folder;
+use super::queue::Label;
 use crate::options::Options;
 use crate::{messages, sys};
 
@@ -17,7 +18,8 @@ pub struct Store {
 }
 
 enum Place {
-    File(CaptureFile),
+    /// With its path, if it has one.
+    File(CaptureFile, Option<PathBuf>),
     Folder(Folder),
 }
 
@@ -26,34 +28,54 @@ impl Store {
         if let Some(path) = &options.run_output {
             return Self::file(path, options.force);
         }
-        let suffix = if options.rotates() { "" } else { ".tacho" };
-        let path = options.output.clone().unwrap_or_else(|| new_name(suffix));
         if options.is_streamed() {
-            return Ok(Store { name: "stdout".into(), place: Place::File(CaptureFile::stdout()?) });
+            let place = Place::File(CaptureFile::stdout()?, None);
+            return Ok(Store { name: "stdout".into(), place });
         }
-        if !options.rotates() {
-            return Self::file(&path, options.force);
+        if options.rotates() {
+            let path = options.output.clone().map_or_else(create_default_folder, Ok)?;
+            let place = Place::Folder(Folder::open(&path, options.keep_bytes)?);
+            return Ok(Store { name: path.display().to_string(), place });
         }
-        let place = Place::Folder(Folder::open(&path, options.keep_bytes)?);
-        Ok(Store { name: path.display().to_string(), place })
+        match &options.output {
+            Some(path) => Self::file(path, options.force),
+            None => create_with_default_name(".tacho", CaptureFile::create)
+                .map(|(path, file)| Self::at(&path, file)),
+        }
     }
 
     pub fn file(path: &Path, force: bool) -> Result<Self> {
-        let place = Place::File(CaptureFile::open(path, force)?);
-        Ok(Store { name: path.display().to_string(), place })
+        Ok(Self::at(path, CaptureFile::open(path, force)?))
     }
 
-    /// `part` counts the rotations before this chunk.
-    pub(super) fn append(&mut self, chunk: &[u8], part: u64) -> io::Result<()> {
+    fn at(path: &Path, file: CaptureFile) -> Self {
+        // `/dev/fd/N` can name a file that has no name of its own.
+        let own_path = (!file.is_deleted()).then(|| path.to_owned());
+        Store { name: path.display().to_string(), place: Place::File(file, own_path) }
+    }
+
+    pub(super) fn append(&mut self, chunk: &[u8], label: Label) -> io::Result<()> {
         match &mut self.place {
-            Place::File(file) => file.append(chunk),
-            Place::Folder(folder) => folder.append(chunk, part),
+            Place::File(file, _) => file.append(chunk, label.starts_segment),
+            Place::Folder(folder) => folder.append(chunk, label.part, label.starts_segment),
         }
+    }
+
+    /// Puts a single file back if it was deleted, as by a recorded `make clean`. This waits until the
+    /// end, so that the command does not find the file there again.
+    pub(super) fn finish(&mut self) -> io::Result<()> {
+        let Place::File(file, Some(path)) = &mut self.place else { return Ok(()) };
+        if file.is_deleted() {
+            let cause = |error| io::Error::other(format!("it was deleted or replaced: {error}"));
+            file.copy_to(path).map_err(cause)?;
+            messages::note(format_args!("{} was deleted while recording: restored it", self.name));
+        }
+        Ok(())
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {
         match &self.place {
-            Place::File(file) => file.sync(),
+            Place::File(file, _) => file.sync(),
             Place::Folder(folder) => folder.sync(),
         }
     }
@@ -63,13 +85,29 @@ impl Store {
     }
 }
 
-/// Picks a timestamped name that is not in use, and tells the user.
-pub fn new_name(suffix: &str) -> PathBuf {
+/// Makes the folder for rotation or repeats when `-o` names none.
+pub fn create_default_folder() -> Result<PathBuf> {
+    Ok(create_with_default_name("", |path| fs::create_dir(path))?.0)
+}
+
+/// Creates something with a timestamped name, and tells the user. `create` must fail if the name is
+/// taken, so that recorders that start in the same second get different names.
+fn create_with_default_name<T>(
+    suffix: &str,
+    create: impl Fn(&Path) -> io::Result<T>,
+) -> Result<(PathBuf, T)> {
     let stem = format!("tacho-{}", sys::timestamp());
-    let mut path = PathBuf::from(format!("{stem}{suffix}"));
-    if path.symlink_metadata().is_ok() {
-        path = format!("{stem}-{}{suffix}", std::process::id()).into();
+    let (mut path, mut attempt) = (PathBuf::from(format!("{stem}{suffix}")), 1);
+    loop {
+        match create(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+            created => {
+                let created =
+                    created.with_context(|| format!("cannot write to {}", path.display()))?;
+                messages::note(format_args!("recording to {}", path.display()));
+                return Ok((path, created));
+            }
+        }
+        path = format!("{stem}-{attempt}{suffix}").into();
     }
-    messages::note(format_args!("recording to {}", path.display()));
-    path
 }

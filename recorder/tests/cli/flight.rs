@@ -115,6 +115,58 @@ fn a_folder_takes_one_recorder_at_a_time() {
 }
 
 #[test]
+fn recording_goes_on_after_the_files_or_the_folder_are_deleted() {
+    for removal in ["rm log/*", "mv log gone; rm -r gone"] {
+        let scratch = Scratch::new();
+        let mut recorder = scratch.recorder("-o log -i 5ms --flush 20ms --keep 100MB");
+        let recorder =
+            Running::start(recorder.stderr(fs::File::create(scratch.path("said")).unwrap()));
+        scratch.wait_for_chunks(&file(1), 3);
+        expect_exit(&mut scratch.bash(removal), 0);
+        scratch.wait_for_file(&file(2));
+        let second = expect_exit(&mut scratch.recorder("-o log --rotate 1h -d 1"), 1);
+        assert!(stderr(&second).contains("another tacho-record"));
+        stop(recorder);
+
+        assert_eq!(numbers(&scratch), [2]);
+        assert!(scratch.capture(&file(2)).is_complete(), "{removal}");
+        assert!(scratch.text("said").contains("was deleted: going on in a new file"));
+    }
+}
+
+#[test]
+fn a_folder_in_memory_or_too_small_draws_a_warning() {
+    let scratch = Scratch::new();
+    let memory = tempfile::tempdir_in("/dev/shm").unwrap();
+    let said = |keep: &str| {
+        let options = format!("-o {} -d 1ms --keep {keep}", memory.path().display());
+        let said = stderr(&expect_exit(&mut scratch.recorder(&options), 0));
+        [said.contains("is in memory"), said.contains("the disk will fill up")]
+    };
+    assert_eq!(said("64kB"), [true, false]);
+    assert_eq!(said("100000GB"), [true, true]);
+}
+
+#[test]
+fn the_systemd_unit_keeps_a_folder_that_has_captures() {
+    let unit = include_str!("../../../deploy/tacho-record.service");
+    assert!(unit.contains("\nStateDirectory=tacho\n"));
+    let start = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
+    // systemd splits this line as a shell does, and turns `$$` into `$`.
+    let start = start.replace("$$", "$").replace("/var/", "var/");
+    let start = start.replace("/usr/local/bin/tacho-record", RECORDER);
+    for (setup, folder) in [
+        ("mkdir -p var/log/tacho", "var/lib/tacho"),
+        ("$RECORDER -o var/log/tacho $OPTIONS", "var/log/tacho"),
+    ] {
+        let scratch = Scratch::new();
+        let mut service = scratch.bash(&format!("{setup}; {start}; {start}"));
+        expect_exit(service.env("OPTIONS", "--rotate 1h -d 1ms"), 0);
+        assert!(scratch.path(folder).join("flight-00000002.tacho").exists(), "{folder}");
+    }
+}
+
+#[test]
 fn the_init_script_starts_and_stops_one_recorder() {
     let scratch = Scratch::new();
     let init = |action: &str, code| {

@@ -11,6 +11,7 @@ mod maps;
 mod marker_files;
 mod marks;
 mod options;
+mod output_files;
 mod probe;
 mod repeat;
 mod restricted_procfs;
