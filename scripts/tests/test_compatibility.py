@@ -4,6 +4,7 @@ Each folder in fixtures/releases was made by that release's own binaries. Never 
 """
 
 import contextlib
+import html
 import json
 import shutil
 from collections.abc import Iterator
@@ -11,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-
 from release_snapshot import contents, observe, options
 
 from .harness import BIN, ROOT, TACHO, InScratch, run
@@ -65,9 +65,9 @@ class Compatibility(InScratch):
             released = batch_rows()
             Path("batch/index.html").unlink()
             run(TACHO, "batch", "--index-only", "-o", "batch")
-            index = Path("batch/index.html").read_text()
+            index = html.unescape(Path("batch/index.html").read_text())
             for capture, *_ in released:
-                self.assertIn(Path(capture).name, index)
+                self.assertIn(capture, index)
             for outputs in Path("batch/captures").iterdir():
                 self.assertIn(f"captures/{outputs.name}/trace.json.gz", index)
 

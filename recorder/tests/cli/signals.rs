@@ -126,7 +126,11 @@ fn the_handler_runs_once_for_each_signal_on_a_busy_machine() {
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !is_done.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         let mut cases = Vec::new();
         for options in ["-o run.tacho", "-o runs --repeat 1", "-o runs --repeat 1 --warmup 1"] {
