@@ -46,7 +46,7 @@ pub fn of_slice(slice: &Recording) -> Vec<Series> {
             series.push((subject, Vec::from_iter(gap(entity.life, reason, window))));
         }
     }
-    let has_news = |track: &&Track| track.kind == SeriesKind::Gauge || track.total() != Some(0.0);
+    let has_news = |track: &&Track| track.kind == SeriesKind::Gauge || track.total() > Some(0.0);
     let derived = slice.derived.iter().filter(has_news);
     series.extend(derived.map(|track| of_track(Subject::bare("derived"), track, window)));
     series

@@ -15,8 +15,15 @@ pub fn sample_times(segment: &Segment) -> Vec<Micros> {
     times_us.map(|time_us| time_us - segment.start_us).collect()
 }
 
-/// `slice` is at full resolution, `samples` are its [`sample_times`], and the run stops at `end`.
-pub fn measure(slice: &mut Recording, markers: &Markers, samples: &[Micros], end: Micros) {
+/// `slice` is at full resolution. `tree_cpu` is its track from `cpu_time`, `samples` are its
+/// [`sample_times`], and the run stops at `end`.
+pub fn measure(
+    slice: &mut Recording,
+    markers: &Markers,
+    tree_cpu: Option<&Track>,
+    samples: &[Micros],
+    end: Micros,
+) {
     let Recording { entities, derived, .. } = slice;
     let measure_track = |track: &mut Track, stats: &dyn Fn(&Track, &Phase) -> Option<Stats>| {
         let phases = markers.phases.values().enumerate();
@@ -28,7 +35,7 @@ pub fn measure(slice: &mut Recording, markers: &Markers, samples: &[Micros], end
         for track in &mut entity.tracks {
             match (entity.kind.as_str(), &*track.metric) {
                 ("tree", "rss") => measure_track(track, &sampled),
-                ("tree", "cpu") => measure_track(track, &plain),
+                ("tree", "cpu") => measure_track(track, &|_, phase| plain(tree_cpu?, phase)),
                 ("tree", _) => {}
                 _ => measure_track(track, &plain),
             }

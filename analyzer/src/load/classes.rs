@@ -126,10 +126,11 @@ fn sum_by_class(slice: &Recording, is_model: impl Fn(&Entity) -> bool) -> Vec<Tr
 fn steps(slice: &Recording, is_model: impl Fn(&Entity) -> bool) -> Vec<Step> {
     let read_at_end: BTreeSet<_> =
         slice.all("map_class").filter(|class| changes_as_it_ends(class)).map(ending).collect();
-    let mut steps = Vec::new();
+    let (mut steps, end) = (Vec::new(), slice.window.hull().to);
     let mut add = |part: &Entity, metric, sum, factor: f64| {
-        let counts_at_end = !part.ended || read_at_end.contains(&ending(part));
         let pieces = part.track(metric).map_or(&[][..], Track::pieces);
+        let outlasts_slice = !part.ended && pieces.last().is_some_and(|last| last.span.to >= end);
+        let counts_at_end = outlasts_slice || read_at_end.contains(&ending(part));
         for (index, piece) in pieces.iter().enumerate() {
             let bytes = factor * piece.stats.max;
             let runs_out = index + 1 == pieces.len() && counts_at_end;

@@ -11,7 +11,7 @@ impl Capture {
     /// Their indexes, in order.
     pub(super) fn parts_for(&self, span: Span) -> Vec<usize> {
         let last = self.parts.len() - 1;
-        let next = self.parts.partition_point(|part| part.span.from <= span.to).min(last);
+        let next = self.next_part_after(span);
         let mut parts: Vec<usize> = (self.first_part_for(span)..=next).collect();
         if next < last {
             let unread = |index| (index, self.unread_counters(index, span.to));
@@ -26,6 +26,11 @@ impl Capture {
 
     pub(super) fn first_part_for(&self, span: Span) -> usize {
         self.parts.partition_point(|part| part.span.to < span.from)
+    }
+
+    /// Or the last part, if none starts after the span.
+    pub(super) fn next_part_after(&self, span: Span) -> usize {
+        self.parts.partition_point(|part| part.span.from <= span.to).min(self.parts.len() - 1)
     }
 
     /// How many counters, as a part starts, have not been read since before a time. This never

@@ -10,6 +10,7 @@ mod catalog;
 mod cgroup_cpu;
 mod classes;
 mod coverage;
+mod cpu_time;
 mod derive;
 mod ending;
 mod entity;

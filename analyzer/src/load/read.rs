@@ -6,7 +6,7 @@ use tachograph_schema::{EntityId, Segment};
 
 use super::markers::{Pairing, holds_markers};
 use super::slice::{self, Before};
-use super::{Anchor, Capture, Markers, Recording, Span, Window, by_phase};
+use super::{Anchor, Capture, Markers, Recording, Span, Window, by_phase, cpu_time, derive};
 
 /// How many segments are decoded at once. It is fixed so that results are the same on any machine.
 const BATCH: usize = 16;
@@ -20,13 +20,7 @@ impl Capture {
     /// All that was measured in a window. A long one is thinned to fit in bounded memory.
     pub fn load(&self, window: &Window) -> Result<Recording> {
         let markers = self.markers(window)?;
-        let mut recording = self.fold(window, |index| {
-            let segment = self.decode(index)?;
-            let samples = by_phase::sample_times(&segment);
-            let mut slice = self.slice(index, segment, window)?;
-            by_phase::measure(&mut slice, &markers, &samples, self.span.to);
-            Ok(slice)
-        })?;
+        let mut recording = self.fold(window, |index| self.measure(index, window, &markers))?;
         // A suspend is told by two anchors, and the first may be in the part before the window.
         if let Some(before) = self.first_part_for(window.hull()).checked_sub(1) {
             let mut anchors = self.parts[before].events().unwrap_or_default();
@@ -38,6 +32,22 @@ impl Capture {
             recording.power_sensor = self.power_sensor(&recording)?;
         }
         Ok(Recording { markers, ..recording })
+    }
+
+    /// The slice of the part at `index`, with the figures that need its full resolution.
+    fn measure(&self, index: usize, window: &Window, markers: &Markers) -> Result<Recording> {
+        let (segment, whole) = (self.decode(index)?, self.whole());
+        let samples = by_phase::sample_times(&segment);
+        let earlier_shares = cpu_time::earlier_shares(&segment);
+        let cpu_series = (*window != whole).then(|| cpu_time::cpu_series(&segment));
+        let uncut = cpu_series.map(|segment| self.slice(index, segment, &whole)).transpose()?;
+        let mut slice = self.slice(index, segment, window)?;
+        slice.peak_system_swap = derive::peak_swap(&slice, window);
+        let tree_cpu;
+        (slice.cpu_time, tree_cpu) =
+            cpu_time::divide(uncut.as_ref().unwrap_or(&slice), &earlier_shares, window);
+        by_phase::measure(&mut slice, markers, tree_cpu.as_ref(), &samples, self.span.to);
+        Ok(slice)
     }
 
     /// One sensor may measure the supply and others its rails, so they cannot be added up. This
@@ -125,6 +135,7 @@ impl Capture {
     ) -> Result<Recording> {
         let length = window.hull().length();
         let mut recording = Recording { window: window.clone(), ..Recording::default() };
+        let next = self.next_part_after(window.hull());
         for batch in self.parts_for(window.hull()).chunks(BATCH) {
             let resolution = recording.resolution;
             let thinned = |&index: &usize| {
@@ -132,8 +143,13 @@ impl Capture {
                 slice.thin(resolution);
                 Ok(slice)
             };
-            for slice in batch.par_iter().map(thinned).collect::<Result<Vec<_>>>()? {
-                recording.append(slice);
+            let slices = batch.par_iter().map(thinned).collect::<Result<Vec<_>>>()?;
+            for (&index, slice) in batch.iter().zip(slices) {
+                if index <= next {
+                    recording.append(slice)
+                } else {
+                    recording.append_counted(slice)
+                }
             }
             while 2 * recording.resolution < length / FEWEST_STEPS
                 && recording.pieces() > MAX_PIECES

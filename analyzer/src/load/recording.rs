@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 
 use tachograph_schema::{Attributes, EntityId, Event};
 
+use super::cpu_time::CpuTime;
 use super::entity::append_tracks;
 use super::{Entity, Markers, Micros, Track, Unit, Window};
 
@@ -31,6 +32,10 @@ pub struct Recording {
     pub skipped_records: usize,
     /// How finely the tracks tell time, if they have been thinned. Otherwise 0.
     pub resolution: Micros,
+    /// Only a loaded recording has this and the next two, not a streamed slice.
+    pub cpu_time: CpuTime,
+    /// In bytes.
+    pub peak_system_swap: Option<f64>,
     /// The sensor that the energy of phases is measured with.
     pub power_sensor: Option<EntityId>,
 }
@@ -82,6 +87,9 @@ impl Recording {
         self.samples += later.samples;
         self.skipped_records += later.skipped_records;
         self.events.extend(later.events);
+        self.peak_system_swap =
+            self.peak_system_swap.into_iter().chain(later.peak_system_swap).reduce(f64::max);
+        self.cpu_time.add(later.cpu_time);
         append_tracks(&mut self.derived, later.derived, self.resolution);
         for (id, entity) in later.entities {
             let entity = match self.entities.entry(id) {
@@ -95,6 +103,19 @@ impl Recording {
             if entity.ended {
                 entity.tracks.shrink_to_fit();
                 entity.tracks.iter_mut().for_each(Track::release_spare_room);
+            }
+        }
+    }
+
+    /// Takes only the tracks of a slice that comes long after the window, and ends a gap in it.
+    pub(super) fn append_counted(&mut self, later: Recording) {
+        self.cpu_time.add(later.cpu_time);
+        for (id, entity) in later.entities {
+            match self.entities.entry(id) {
+                Entry::Vacant(new) => drop(new.insert(entity)),
+                Entry::Occupied(known) => {
+                    append_tracks(&mut known.into_mut().tracks, entity.tracks, self.resolution);
+                }
             }
         }
     }

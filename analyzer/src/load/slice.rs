@@ -36,7 +36,7 @@ pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) 
         Before::Loss(last_read) => Some(last_read.as_deref().map(final_counts).unwrap_or_default()),
     };
     let ticks_hz = segment.metadata.int("clock_ticks_hz");
-    let invalid_loads = validate::gauges(&mut segment, &rows, window);
+    let invalid_loads = validate::gauges(&mut segment, &rows);
     let during_loss =
         |series: &Series| step_during_loss(series, &rows[series.group], counts_before.as_ref()?);
     let invalid_steps = InvalidSteps::find(&segment, &rows, during_loss);
@@ -100,7 +100,10 @@ pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) 
     slice.events.retain(|event| !holds_markers(event));
     slice.events.iter_mut().for_each(|event| event.time_us -= start_us);
     let mut invalid = Track::new("npu_invalid", Unit::Count, SeriesKind::Counter);
-    invalid.push(Piece { span, stats: Stats::rise(invalid_loads as f64, span.length()) }, 0);
+    for together in invalid_loads.chunk_by(|a, b| a == b).filter(|it| window.contains(it[0])) {
+        let span = Span::new(together[0], together[0]);
+        invalid.push(Piece { span, stats: Stats::rise(together.len() as f64, 0) }, 0);
+    }
     super::cgroup_cpu::apply(&mut slice, window);
     slice.derived = derive::tracks(&slice);
     slice.derived.push(invalid);
@@ -115,8 +118,9 @@ fn all_rows(segment: &Segment, span: Span) -> Vec<Rows> {
 fn entities(segment: &Segment, span: Span, window: &Window) -> BTreeMap<EntityId, Entity> {
     let since_start = |time_us: i64| (time_us - segment.start_us).max(0);
     let hull = window.hull();
+    let ends_us = ends_us(segment);
     let entities = segment.entities.iter().filter_map(|stored| {
-        let ended = stored.ended_us.map(since_start);
+        let ended = ends_us.get(&stored.id).copied().map(since_start);
         let born = stored.born_us.map(since_start);
         let life = Span::new(born.unwrap_or(0), ended.unwrap_or(span.to));
         let entity = Entity {
@@ -133,6 +137,19 @@ fn entities(segment: &Segment, span: Span, window: &Window) -> BTreeMap<EntityId
         Some((stored.id, entity))
     });
     entities.collect()
+}
+
+/// When entities ended. A counter's last reading may come after that, and then the life includes
+/// it: otherwise a window that starts between the two would lose its share of the rise.
+fn ends_us(segment: &Segment) -> HashMap<EntityId, i64> {
+    let ended = segment.entities.iter().filter_map(|entity| Some((entity.id, entity.ended_us?)));
+    let mut ends_us: HashMap<_, _> = ended.collect();
+    for series in segment.series.iter().filter(|series| series.kind == SeriesKind::Counter) {
+        if let Some((end_us, point)) = ends_us.get_mut(&series.entity).zip(series.points.last()) {
+            *end_us = segment.groups[series.group].times_us[point.row].max(*end_us);
+        }
+    }
+    ends_us
 }
 
 type Counts<'a> = HashMap<(EntityId, &'a str), Count>;

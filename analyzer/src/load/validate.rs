@@ -24,10 +24,10 @@ impl Gap {
 }
 
 /// Corrects what earlier recorders stored wrongly, and turns each invalid value of a gauge into a
-/// gap. Returns the number of NPU load readings in the window that it left out.
-pub fn gauges(segment: &mut Segment, rows: &[Rows], window: &Window) -> usize {
+/// gap. Returns the times of the NPU load readings that it left out, in order.
+pub fn gauges(segment: &mut Segment, rows: &[Rows]) -> Vec<Micros> {
     let entities: HashMap<_, _> = segment.entities.iter().map(|it| (it.id, it)).collect();
-    let mut invalid_npu_loads = 0;
+    let mut invalid_npu_loads = Vec::new();
     for series in segment.series.iter_mut().filter(|it| it.kind == SeriesKind::Gauge) {
         let Some(entity) = entities.get(&series.entity) else { continue };
         let name = entity.attributes.bytes("name").unwrap_or_default();
@@ -39,7 +39,7 @@ pub fn gauges(segment: &mut Segment, rows: &[Rows], window: &Window) -> usize {
         };
         let is_npu_load = entity.kind == "npu_core";
         if is_npu_load {
-            invalid_npu_loads += count_invalid(series, &valid, &rows[series.group], window);
+            invalid_npu_loads.extend(invalid_times(series, &valid, &rows[series.group]));
         }
         replace_with_gaps(series, |value| match valid.check(value).err()? {
             _ if is_npu_load => Some(INVALID_NPU_LOAD),
@@ -47,6 +47,7 @@ pub fn gauges(segment: &mut Segment, rows: &[Rows], window: &Window) -> usize {
             Invalid::Placeholder => Some(PLACEHOLDER),
         });
     }
+    invalid_npu_loads.sort_unstable();
     invalid_npu_loads
 }
 
@@ -72,16 +73,16 @@ fn replace_with_gaps(series: &mut Series, why_invalid: impl Fn(i64) -> Option<&'
     });
 }
 
-fn count_invalid(series: &Series, valid: &ValidValues, rows: &Rows, window: &Window) -> usize {
+fn invalid_times(series: &Series, valid: &ValidValues, rows: &Rows) -> Vec<Micros> {
     let mut value = series.latest.filter(|_| series.gap.is_none()).map(|latest| latest.value);
     let mut points = series.points.iter().peekable();
-    let is_invalid = |&(row, &time): &(usize, &Micros)| {
+    let is_invalid = |&(row, _): &(usize, &Micros)| {
         if let Some(point) = points.next_if(|point| point.row == row) {
             value = value_of(&point.change);
         }
-        value.is_some_and(|value| valid.check(value).is_err()) && window.contains(time)
+        value.is_some_and(|value| valid.check(value).is_err())
     };
-    rows.times.iter().enumerate().filter(is_invalid).count()
+    rows.times.iter().enumerate().filter(is_invalid).map(|(_, &time)| time).collect()
 }
 
 fn value_of(change: &Change) -> Option<i64> {

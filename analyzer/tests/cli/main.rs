@@ -26,3 +26,4 @@ mod scripted;
 mod selection;
 mod summary;
 mod trace;
+mod windows;

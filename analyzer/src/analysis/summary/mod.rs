@@ -39,16 +39,15 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(capture: &Capture, recording: &Recording) -> Self {
-        let processes = tasks::processes(recording);
         let (phases, markers) = phases::phases_and_markers(recording);
         Summary {
             capture: run::Capture::new(capture, recording),
             host: run::Host::new(recording),
             exit: run::Exit::new(capture),
-            cpu: tasks::Cpu::new(recording, &processes),
+            cpu: tasks::Cpu::new(recording),
             memory: tasks::Memory::new(recording),
             io: tasks::Io::new(recording),
-            processes,
+            processes: tasks::processes(recording),
             system: system::System::new(recording),
             cgroup: recording.the("cgroup").map(system::Cgroup::new),
             board: board::Board::new(recording),

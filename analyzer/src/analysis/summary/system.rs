@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::analysis::figures::{core_load, tidy, whole};
 use crate::analysis::names::{by_index, each};
-use crate::load::{Entity, Piece, Recording, Track};
+use crate::load::{Entity, Recording, Track};
 
 #[derive(Debug, Serialize)]
 pub struct System {
@@ -61,7 +61,7 @@ impl System {
             cores: loads.into_iter().map(|mean_pct| Mean { mean_pct }).collect(),
             total_bytes: stats("total_memory").map(|total| whole(total.max)),
             min_available_bytes: stats("available_memory").map(|available| whole(available.min)),
-            peak_swap_bytes: system.and_then(peak_swap).map(whole),
+            peak_swap_bytes: recording.peak_system_swap.map(whole),
             mean_load_average: stats("load_average").map(|load| tidy(load.mean())),
             oom_kills: stats("oom_kills").map(|kills| whole(kills.area)),
             pressure: Pressure {
@@ -79,19 +79,6 @@ impl System {
             }),
         }
     }
-}
-
-/// What is free is set against the total of its own time, since swap can be added and taken away.
-fn peak_swap(system: &Entity) -> Option<f64> {
-    let (total, free) = (system.track("total_swap")?, system.track("free_swap")?);
-    let used = |free: &Piece| {
-        // Within a thinned piece, the least that was free may belong to the least that there was.
-        let is_thinned = free.stats.min < free.stats.max;
-        let total =
-            if is_thinned { total.during(free.span)?.min } else { total.at(free.span.from)? };
-        Some((total - free.stats.min).max(0.0))
-    };
-    free.pieces().iter().filter_map(used).reduce(f64::max)
 }
 
 /// A limit is unknown where there is none.

@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use tachograph_schema::EntityId;
 
-use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, user_share, whole};
+use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, whole};
 use crate::analysis::growth;
 use crate::analysis::lower_bounds::LowerBounds;
 use crate::analysis::memory::{self, Course};
-use crate::load::{Described, Entity, Recording, Track, seconds};
+use crate::load::{Described, Entity, Recording, seconds};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Cpu {
@@ -23,12 +23,11 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    pub fn new(recording: &Recording, processes: &[Process]) -> Self {
+    pub fn new(recording: &Recording) -> Self {
         let Some(tree) = recording.the("tree") else { return Cpu::default() };
-        let seen: f64 = processes.iter().filter_map(|process| process.cpu_s).sum();
-        // Where a window cuts between samples, each share is an estimate of its own.
-        let total = tree.total("cpu").map(|total| tidy(total.max(seen)));
-        let user = total.map(|total| tidy(total * user_share(tree, Track::stats)));
+        let time = &recording.cpu_time;
+        let total = (tree.total("cpu").is_some() || time.total > 0.0).then(|| tidy(time.total));
+        let user = total.map(|total| user_s(total, tree, recording));
         let duration = seconds(recording.window.length());
         // A single sample gives no rate.
         let is_once =
@@ -41,7 +40,7 @@ impl Cpu {
             system_s: total.zip(user).map(|(total, user)| tidy(total - user)),
             mean_pct: total.filter(|_| has_rate).map(|total| tidy(100.0 * total / duration)),
             wait_s: tree.total("wait").map(tidy),
-            unseen_s: total.map(|total| tidy(total - seen)),
+            unseen_s: total.map(|_| tidy(time.unseen)),
             lower_bound: lower_bound_reason.is_some(),
             lower_bound_reason,
         }
@@ -139,7 +138,7 @@ pub fn processes(recording: &Recording) -> Vec<Process> {
         busiest_first(&mut threads, |thread| thread.cpu_s);
         let in_threads: f64 = threads.iter().filter_map(|thread| thread.cpu_s).sum();
         let cpu = process.total("cpu").map(tidy);
-        let user = cpu.map(|cpu| tidy(cpu * user_share(process, Track::stats)));
+        let user = cpu.map(|cpu| user_s(cpu, process, recording));
         let count = |metric| process.total(metric).map(whole);
         Process {
             id: process.id,
@@ -180,6 +179,10 @@ impl Thread {
             wait_s: thread.total("wait").map(tidy),
         }
     }
+}
+
+fn user_s(cpu_s: f64, task: &Entity, recording: &Recording) -> f64 {
+    tidy((cpu_s - recording.cpu_time.system(task)).max(0.0))
 }
 
 pub fn busiest_first<T>(tasks: &mut [T], cpu_s: impl Fn(&T) -> Option<f64>) {

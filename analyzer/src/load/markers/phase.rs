@@ -70,7 +70,8 @@ impl PhaseBuilder {
         self.lacks_cpu |= !run.open && run.cpu().is_none();
         let span = Span::new(run.span.from.min(end), run.span.to.min(end));
         let (inside, length) = (window.overlap(span), span.length());
-        let is_in = inside > 0 || (length == 0 && window.contains(span.from));
+        // What a run holds after the end belongs to the instant of the end.
+        let is_in = inside > 0 || ((length == 0 || span != run.span) && window.contains(span.to));
         let cut = inside < length;
         if !is_in || cut || span != run.span {
             self.cut_spans.push(run.span);
