@@ -83,11 +83,12 @@ pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) 
 
     let main = main_group(&segment);
     let times = main.map_or(&[][..], |main| &rows[main].times);
+    // A sample at the window's end closes its last interval, though it counts in the next window.
     let mut sample_times: Vec<_> =
-        times.iter().copied().filter(|&time| window.contains(time)).collect();
+        times.iter().copied().filter(|&time| window.touches(Span::new(time, time))).collect();
     sample_times.dedup();
     let mut slice = Recording {
-        samples: sample_times.len() as u64,
+        samples: sample_times.iter().filter(|&&time| window.contains(time)).count() as u64,
         interval: main.and_then(|main| segment.groups[main].interval_us).unwrap_or(0).max(0),
         sample_times,
         metadata: segment.metadata,
