@@ -2,9 +2,9 @@
 //! of its own, so that no slow sample or backlog of markers delays a signal.
 
 use std::ffi::c_int;
-use std::io::{self, PipeReader, PipeWriter};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
@@ -26,9 +26,10 @@ const ANSWER_TIMEOUT_US: i64 = 1_000_000;
 
 /// The handle of the forwarding thread.
 pub struct Forwarder {
-    start: SyncSender<(u32, Vec<Signal>)>,
-    /// The thread ends when this is closed.
-    stop: PipeWriter,
+    /// The arguments of [`begin`](Self::begin).
+    command: Arc<OnceLock<(u32, Vec<Signal>)>>,
+    /// The thread begins when a byte is written to this, and ends when it is closed.
+    control: PipeWriter,
     thread: JoinHandle<Option<c_int>>,
 }
 
@@ -36,23 +37,25 @@ impl Forwarder {
     /// Starts the thread, which does nothing until [`begin`](Self::begin).
     pub fn new(role: Role, monitor: Option<Connection>) -> io::Result<Self> {
         let signals = Signals::matching(|number| number != SIGCHLD)?;
-        let (start, started) = mpsc::sync_channel(1);
-        let (stopped, stop) = io::pipe()?;
+        let command = Arc::new(OnceLock::<(u32, Vec<Signal>)>::new());
+        let (shared, (mut stopped, control)) = (Arc::clone(&command), io::pipe()?);
         let thread = thread::Builder::new().name("signals".into()).spawn(move || {
-            let (pid, early) = started.recv().ok()?;
-            Forwarding::new(pid, role, signals, monitor).run(early, &stopped)
+            stopped.read_exact(&mut [0]).ok()?;
+            let (pid, early) = shared.get()?;
+            Forwarding::new(*pid, role, signals, monitor).run(early, &stopped)
         })?;
-        Ok(Forwarder { start, stop, thread })
+        Ok(Forwarder { command, control, thread })
     }
 
     /// `early` holds the signals that came before the command existed.
     pub fn begin(&self, pid: u32, early: Vec<Signal>) {
-        let _ = self.start.send((pid, early));
+        self.command.get_or_init(|| (pid, early));
+        let _ = (&self.control).write_all(&[0]);
     }
 
     /// Ends the thread. Returns the last signal that asked the command to end, if any did.
     pub fn finish(self) -> Option<c_int> {
-        drop((self.start, self.stop));
+        drop(self.control);
         self.thread.join().ok().flatten()
     }
 }
@@ -77,8 +80,8 @@ impl Forwarding {
         Forwarding { pid, role, signals, monitor, pending, asked_us, stop_request, end_request }
     }
 
-    fn run(mut self, early: Vec<Signal>, stopped: &PipeReader) -> Option<c_int> {
-        for signal in early.into_iter().filter(|&signal| !is_for_the_recorder(signal)) {
+    fn run(mut self, early: &[Signal], stopped: &PipeReader) -> Option<c_int> {
+        for &signal in early.iter().filter(|&&signal| !is_for_the_recorder(signal)) {
             self.note_request(signal);
             signals::send(self.pid, signal.number);
         }
