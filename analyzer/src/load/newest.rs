@@ -4,17 +4,38 @@
 //! the recorder numbers its files so that their order does not depend on one.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 use std::path::Path;
 
 use indexmap::IndexMap;
 
 use super::Capture;
 
+/// A number in a name is often a setting, as in `batch16` or `int8`. It gives an order only in the
+/// recorder's own names, or among numbers of one width that are padded with zeros.
+#[derive(PartialEq, Eq, Hash)]
+enum Series<'a> {
+    Recorder(&'a [u8]),
+    Padded(&'a [u8], usize),
+    File(&'a Path),
+}
+
 /// The index of the newest. Of recordings that nothing else tells apart, it is the last.
 pub fn newest<'a>(captures: impl IntoIterator<Item = &'a Capture>) -> Option<usize> {
+    let captures: Vec<_> = captures.into_iter().collect();
+    let names: Vec<_> = captures.iter().map(|it| split_digits(it.last_file())).collect();
+    let padded: HashSet<_> = (names.iter().filter(|(_, digits)| matches!(digits, [b'0', _, ..])))
+        .map(|&(prefix, digits)| (prefix, digits.len()))
+        .collect();
     let mut last_of_series = IndexMap::new();
-    for (index, capture) in captures.into_iter().enumerate() {
-        let (series, number) = split_number(capture.last_file());
+    for (index, (capture, (prefix, digits))) in captures.into_iter().zip(names).enumerate() {
+        // Any other file is a series of its own, whose recordings are in the order it holds them.
+        let series = match (prefix, digits.len()) {
+            (b"run-", 3..) | (b"flight-", 8..) => Series::Recorder(prefix),
+            (_, width) if padded.contains(&(prefix, width)) => Series::Padded(prefix, width),
+            _ => Series::File(capture.last_file()),
+        };
+        let number = str::from_utf8(digits).ok().and_then(|it| it.parse::<u128>().ok());
         let last = last_of_series.entry(series).or_insert((number, index, capture));
         if number >= last.0 {
             *last = (number, index, capture);
@@ -24,14 +45,11 @@ pub fn newest<'a>(captures: impl IntoIterator<Item = &'a Capture>) -> Option<usi
     newest.map(|(_, index, _)| index)
 }
 
-/// `run-012.tacho` is number 12 of the series `run-`. A file without a number is a series of its
-/// own, whose recordings are in the order that it holds them.
-fn split_number(file: &Path) -> ((&[u8], bool), Option<u128>) {
+/// `run-012.tacho` gives `run-` and `012`.
+fn split_digits(file: &Path) -> (&[u8], &[u8]) {
     let stem = file.file_stem().unwrap_or_default().as_encoded_bytes();
     let digits = stem.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    let (prefix, digits) = stem.split_at(stem.len() - digits);
-    let number = str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok());
-    ((if number.is_some() { prefix } else { stem }, number.is_some()), number)
+    stem.split_at(stem.len() - digits)
 }
 
 fn by_start(a: &Capture, b: &Capture) -> Ordering {

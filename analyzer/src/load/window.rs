@@ -100,6 +100,14 @@ impl Window {
         Window::new(before.into_iter().chain(self.spans.iter().copied()).chain(after))
     }
 
+    /// Keeps the instant of `--to` unless one of `runs` is in the window that starts there. A run
+    /// that ends at that instant is only in this window, so the instant must be too.
+    pub(super) fn closed_unless_continued_by(mut self, runs: &[Span]) -> Window {
+        let continues = |run: &Span, cut| run.from == cut || (run.from..run.to).contains(&cut);
+        self.cut_to = self.cut_to.filter(|&cut| runs.iter().any(|run| continues(run, cut)));
+        self
+    }
+
     /// The time that is in any of them.
     pub fn union(windows: impl IntoIterator<Item = Window>) -> Self {
         Window::new(windows.into_iter().flat_map(|window| window.spans))

@@ -98,6 +98,38 @@ fn of_the_stages_of_a_pipeline_only_the_one_that_counts_shows_a_rate() {
 }
 
 #[test]
+fn a_count_belongs_to_the_stage_that_ends_just_after_it() {
+    // Both are busy nearly all the time, so each holds all of the other's counts.
+    for counting in ["video", "audio"] {
+        let mut markers = Vec::new();
+        for (name, first_s, period_s, runs) in
+            [("video", 1.0, 0.05, 140), ("audio", 1.003, 0.07, 100)]
+        {
+            for from_s in (0..runs).map(|at| first_s + f64::from(at) * period_s) {
+                markers.extend(run(name, from_s, from_s + period_s - 0.0004));
+                let count = at(from_s + period_s - 0.0005, Verb::Count(1), "frames");
+                markers.extend((name == counting).then_some(count));
+            }
+        }
+        assert_eq!(phases_with_rates(markers, &["video", "audio"]), [counting]);
+    }
+}
+
+#[test]
+fn stages_that_share_a_count_show_no_rate() {
+    for early_s in [0.001, 0.02] {
+        let mut markers = Vec::new();
+        for from_s in (10..90).map(|item| f64::from(item) / 10.0) {
+            for (name, begin_s, end_s) in [("left", 0.0, 0.062), ("right", 0.03, 0.092)] {
+                markers.extend(run(name, from_s + begin_s, from_s + end_s));
+                markers.push(at(from_s + end_s - early_s, Verb::Count(1), "frames"));
+            }
+        }
+        assert!(phases_with_rates(markers, &["left", "right"]).is_empty());
+    }
+}
+
+#[test]
 fn phases_that_nest_or_take_turns_all_show_their_rates() {
     let mut markers = Vec::new();
     for from_s in [1.0, 4.0, 7.0] {
@@ -109,4 +141,21 @@ fn phases_that_nest_or_take_turns_all_show_their_rates() {
     }
     let phases = ["request", "prefill", "generate"];
     assert_eq!(phases_with_rates(markers, &phases), phases);
+}
+
+#[test]
+fn an_instant_at_the_end_of_a_run_is_in_one_side_of_a_split_there() {
+    for next_s in [2.0, 3.0] {
+        let mut markers = Vec::from(run("work", 1.0, 2.0));
+        markers.push(at(2.0, Verb::Mark, "done"));
+        markers.extend(run("work", next_s, 4.0));
+        let mut script = Script::new(10.0);
+        script.event(10.0, "markers", batch(markers));
+        let scratch = saved(script);
+        let instants = ["--to=2", "--from=2"].map(|side| {
+            let summary = scratch.summary("run.tacho", &["--phase=work", side]);
+            summary["markers"]["instants"]["done"]["count"].as_u64().unwrap_or(0)
+        });
+        assert_eq!(instants.iter().sum::<u64>(), 1, "{next_s}");
+    }
 }

@@ -31,7 +31,16 @@ fn of_a_folder_the_newest_recording_is_read() {
     assert_eq!(chosen(vec![("a", old(1)), ("b", new(2))]), "b");
     let set_later = starting_at(|t| (0.0, if t < 5.0 { -1e9 } else { 30.0 }), 1);
     assert_eq!(chosen(vec![("a", set_later), ("b", old(2))]), "a");
-    assert_eq!(chosen(vec![("a", new(1)), ("run-1", new(2)), ("run-2", old(3))]), "a");
+    assert_eq!(chosen(vec![("a", new(1)), ("run-001", new(2)), ("run-002", old(3))]), "a");
+}
+
+#[test]
+fn a_number_that_is_a_setting_gives_no_order() {
+    let (old, new) = (|id| starting_at(|_| (0.0, 0.0), id), |id| starting_at(|_| (0.0, 60.0), id));
+    for (first, second) in [("batch16", "batch8"), ("int8", "int4"), ("b32", "b16"), ("O2", "O0")] {
+        assert_eq!(chosen(vec![(first, old(1)), (second, new(2))]), second);
+    }
+    assert_eq!(chosen(vec![("take09", new(1)), ("take10", old(2))]), "take10");
 }
 
 #[test]

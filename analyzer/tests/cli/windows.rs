@@ -12,8 +12,9 @@ use self::generate::{PHASES, Random};
 use crate::harness::Scratch;
 
 const SEEDS: u64 = 24;
-/// Later seeds that have found a fault: in the sum over memory maps, and in counts after the end.
-const RARE_SEEDS: [u64; 2] = [141, 171];
+/// Later seeds that have found a fault: in the sum over memory maps, in counts after the end, and
+/// in the CPU time of a thread.
+const RARE_SEEDS: [u64; 4] = [141, 171, 506, 575];
 
 /// How a figure of the parts relates to that of the whole.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -206,9 +207,7 @@ fn split(seed: u64, rules: &[(String, Rule)]) -> (Vec<String>, Vec<String>) {
     let (first_us, last_us) = (time_us("capture.from_s"), time_us("capture.to_s"));
 
     // Edges come in pairs, on or near a sample or a marker, so that some windows are very brief.
-    // `--phase` holds the last instant of each run, which no window that starts there can.
-    let offsets_us: &[i64] =
-        if phase.is_some() { &[7, -7, 33_337] } else { &[0, 0, 0, 1, -1, 33_333] };
+    let offsets_us: &[i64] = &[0, 0, 0, 1, -1, 33_333];
     let mut edges_us = BTreeSet::new();
     for _ in 0..3 {
         let near_us = random.pick(&capture.times_us);

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use tachograph_schema::EntityId;
 
-use crate::load::{Capture, Micros, Recording, Span, Track, Window};
+use crate::load::{Capture, Entity, Micros, Recording, Span, Track, Window};
 
 /// The highest PSS stands for the peak if it is at least this share of the estimated peak.
 const CLOSE_SHARE: f64 = 7.0 / 8.0;
@@ -28,8 +28,7 @@ pub struct PeakTimes {
 /// The tree at one instant, in bytes.
 struct Instant {
     sampled_rss: f64,
-    sampled_rss_by_process: BTreeMap<EntityId, f64>,
-    read_rss: f64,
+    estimated_pss_by_process: BTreeMap<EntityId, f64>,
     read_pss: f64,
 }
 
@@ -55,22 +54,39 @@ impl Instant {
     fn load(capture: &Capture, time: Micros) -> Result<Self> {
         let recording = capture.load(&Span::new(time, time + 1).into())?;
         let at = |track: Option<&Track>| track?.at(time);
-        let processes = recording.all("process").filter(|it| !it.ended || it.life.to > time);
+        let is_live = |it: &&Entity| !it.ended || it.life.to > time;
+        let processes = || recording.all("process").filter(is_live);
+        let rss_by_process: BTreeMap<EntityId, f64> =
+            processes().filter_map(|it| Some((it.id, at(it.track("rss"))?))).collect();
+        let classes = recording.children("map_class");
+        let estimate = |process: &Entity| {
+            let rss = at(process.track("rss"))?;
+            let read = |metric| -> f64 {
+                let classes = classes.get(&process.id).into_iter().flatten().copied();
+                classes.filter(is_live).filter_map(|class| at(class.track(metric))).sum()
+            };
+            let (read_rss, read_pss) = (read("rss"), read("pss"));
+            let pss = if read_rss > 0.0 {
+                // What it has gained since its reading is taken to be unshared.
+                read_pss * (rss / read_rss).min(1.0) + (rss - read_rss).max(0.0)
+            } else {
+                // A forked child starts with its parent's pages, which are counted already.
+                let parent = process.parent.and_then(|parent| rss_by_process.get(&parent));
+                (rss - parent.unwrap_or(&0.0)).max(0.0)
+            };
+            Some((process.id, pss))
+        };
         let read_rss = recording.rss_by_class().filter_map(|(_, rss)| rss.at(time)).sum();
         Ok(Instant {
             // The last reading can come after the last sample.
             sampled_rss: at(sampled_rss(&recording)).unwrap_or(read_rss),
-            sampled_rss_by_process: processes
-                .filter_map(|process| Some((process.id, at(process.track("rss"))?)))
-                .collect(),
-            read_rss,
+            estimated_pss_by_process: processes().filter_map(estimate).collect(),
             read_pss: at(recording.tree_pss()).unwrap_or(0.0),
         })
     }
 
-    /// Takes the memory that no reading accounts for to be unshared.
     fn estimated_pss(&self) -> f64 {
-        self.sampled_rss - (self.read_rss - self.read_pss)
+        self.estimated_pss_by_process.values().sum()
     }
 }
 
@@ -108,13 +124,13 @@ fn best_reading(
         let hull = slice.window.hull();
         let classes = slice.children("map_class");
         let accounted_for = |time: Micros| -> f64 {
-            let of_process = |(process, rss_at_peak): (&EntityId, &f64)| {
+            let of_process = |(process, pss_at_peak): (&EntityId, &f64)| {
                 let classes = classes.get(process)?.iter();
                 let live = classes.filter(|class| !class.ended || class.life.to > time);
                 let read: f64 = live.filter_map(|class| class.track("rss")?.at(time)).sum();
-                Some(read.min(*rss_at_peak))
+                Some(read.min(*pss_at_peak))
             };
-            peak.sampled_rss_by_process.iter().filter_map(of_process).sum()
+            peak.estimated_pss_by_process.iter().filter_map(of_process).sum()
         };
         // A reading can be stored in the segment after its own, so it can precede the slice.
         let first = classes.values().flatten().filter_map(|class| class.track("rss")?.span());
@@ -129,7 +145,7 @@ fn best_reading(
         Ok(())
     })?;
     let most = candidates.iter().map(|&(_, bytes)| bytes).fold(0.0, f64::max);
-    let enough = most - EQUAL_SHARE * peak.sampled_rss;
+    let enough = most - EQUAL_SHARE * peak.estimated_pss();
     let best = candidates.into_iter().filter(|&(_, bytes)| bytes >= enough);
     Ok(best.map(|(time, _)| time).min_by_key(|time| time.abs_diff(peak_time)))
 }

@@ -3,29 +3,47 @@
 //! A count belongs to every phase that was under way at its time. Where phases follow each other
 //! or nest, that gives each a true rate. The stages of a pipeline run side by side instead, and a
 //! stage that counts nothing still catches some of another's counts by chance. Such stages are
-//! told by runs that overlap without nesting. Among them, a count is the work of the stage that
-//! holds nearly all of it in the least time.
+//! told by runs that overlap without nesting. Among them, a count is the work of the one stage
+//! whose runs end just after it, or else of the one that holds clearly the most of it.
 
 use std::collections::BTreeSet;
 
-use crate::load::{Count, Markers, Span};
+use crate::load::{Count, Markers, Micros, Phase, Span};
 
 /// The most pairs of a phase and a count. Without a limit, a few kilobytes of markers could ask
 /// for a million.
 const MAX_PAIRS: usize = 20_000;
 /// A stage must hold this share of what was counted while the pipeline ran.
 const NEARLY_ALL: f64 = 0.95;
+/// Where the ends of runs tell nothing, no other stage may hold more than this share.
+const MINOR_SHARE: f64 = 0.25;
+/// A count is near a run's end within one part in this many of the run, and of the usual time
+/// between counts. So at most one run in this many has one there by chance.
+const NEAR_PARTS: i64 = 4;
+/// A pattern must hold for this share of a stage's runs, and for `MIN_RUNS` of them.
+const MOST_RUNS: f64 = 0.8;
+const MIN_RUNS: usize = 3;
+/// At most this many of a stage's runs are examined for each count.
+const MAX_EXAMINED: usize = 64;
 /// Runs that share less than one part in this many of the shorter are a handover, not an overlap.
 const HANDOVER_PARTS: i64 = 20;
 /// A run is compared with at most this many others, which keeps the search linear.
 const MAX_COMPARED: usize = 16;
+
+/// Which phase did the work that was counted during a phase.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Owner {
+    ThisPhase,
+    AnotherStage,
+    Unknown,
+}
 
 #[derive(Clone)]
 pub struct PhaseCount<'a> {
     pub name: &'a str,
     /// Never zero.
     pub total: u64,
-    pub is_own: bool,
+    pub owner: Owner,
 }
 
 pub struct PhaseCounts<'a> {
@@ -51,8 +69,15 @@ impl<'a> PhaseCounts<'a> {
             }
             let stages = counting_stages(markers, count, &totals, &pipelines);
             for (at, &total) in totals.iter().enumerate().filter(|(_, total)| **total > 0) {
-                let is_own = pipelines[at].is_none() || stages.contains(&at);
-                by_phase[at].push(PhaseCount { name, total, is_own });
+                let owner = match pipelines[at] {
+                    None => Owner::ThisPhase,
+                    Some(_) if stages.iter().any(|&(stage, _)| stage == at) => Owner::ThisPhase,
+                    Some(span) if stages.iter().any(|&(_, it)| span.intersect(it).is_some()) => {
+                        Owner::AnotherStage
+                    }
+                    Some(_) => Owner::Unknown,
+                };
+                by_phase[at].push(PhaseCount { name, total, owner });
             }
         }
         PhaseCounts { by_phase, left_out: 0 }
@@ -100,18 +125,50 @@ fn counting_stages(
     count: &Count,
     totals: &[u64],
     pipelines: &[Option<Span>],
-) -> Vec<usize> {
-    let stages = pipelines.iter().enumerate().filter_map(|(at, &span)| Some((at, span?)));
-    let holds_nearly_all = |&(at, span): &(usize, Span)| {
-        totals[at] > 0 && totals[at] as f64 >= NEARLY_ALL * count.during(span) as f64
-    };
-    let mut candidates: Vec<_> = stages.filter(holds_nearly_all).collect();
-    candidates.sort_by_key(|&(at, _)| markers.phases[at].window.length());
-    let mut chosen: Vec<(usize, Span)> = Vec::new();
-    for (at, span) in candidates {
-        if chosen.iter().all(|&(_, other)| span.intersect(other).is_none()) {
-            chosen.push((at, span));
-        }
+) -> Vec<(usize, Span)> {
+    let stages = || pipelines.iter().enumerate().filter_map(|(at, &span)| Some((at, span?)));
+    let share = |at: usize, span| totals[at] as f64 / count.during(span).max(1) as f64;
+    let mut chosen: Vec<_> = stages().filter(|&(at, span)| share(at, span) >= NEARLY_ALL).collect();
+    if chosen.is_empty() {
+        return chosen;
     }
-    chosen.into_iter().map(|(at, _)| at).collect()
+    let spacing = match count.steps().count() as i64 {
+        ..2 => Micros::MAX,
+        steps => count.span().map_or(0, Span::length) / (steps - 1),
+    };
+    let near_ends = |side: fn(Micros, Micros) -> Span| -> Vec<bool> {
+        let phases = markers.phases.values().zip(pipelines);
+        phases
+            .map(|(it, pipeline)| pipeline.is_some() && is_near_ends(count, it, spacing, side))
+            .collect()
+    };
+    let before_end = near_ends(|end, near| Span::new(end - near, end));
+    let after_end = near_ends(|end, near| Span::new(end, end + near));
+    chosen.retain(|&(at, span)| {
+        let mut others =
+            stages().filter(|&(other, it)| other != at && span.intersect(it).is_some());
+        others.all(|(other, _)| {
+            let may_have_counted = after_end[other] || share(other, span) > MINOR_SHARE;
+            !before_end[other] && (before_end[at] || !may_have_counted)
+        })
+    });
+    chosen
+}
+
+/// Whether most runs of a stage have a count on one `side` of their end. `spacing` is the usual
+/// time between counts.
+fn is_near_ends(
+    count: &Count,
+    stage: &Phase,
+    spacing: Micros,
+    side: fn(Micros, Micros) -> Span,
+) -> bool {
+    let runs = stage.runs.iter().step_by(stage.runs.len().div_ceil(MAX_EXAMINED));
+    let (mut examined, mut with_count) = (0, 0);
+    for run in runs.filter(|run| !run.open && !run.cut) {
+        let near = run.span.length().min(spacing) / NEAR_PARTS;
+        examined += 1;
+        with_count += usize::from(count.during(side(run.span.to, near)) > 0);
+    }
+    with_count >= MIN_RUNS && with_count as f64 >= MOST_RUNS * f64::from(examined)
 }

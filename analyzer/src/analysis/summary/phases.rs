@@ -5,7 +5,7 @@ use serde::Serialize;
 use tachograph_schema::Stamp;
 
 use super::board::{Clock, Heat, Npu};
-use super::phase_counts::{PhaseCount, PhaseCounts};
+use super::phase_counts::{Owner, PhaseCount, PhaseCounts};
 use crate::analysis::figures::{Over, largest_rss, tidy, whole};
 use crate::analysis::names::{each, named};
 use crate::load::{self, Faults, Micros, Recording, Run, Track, Window, seconds};
@@ -42,7 +42,12 @@ pub struct Phase {
 impl Phase {
     /// The counts whose rates say something about this phase, which are the ones that text shows.
     pub fn own_counts(&self) -> impl Iterator<Item = (&String, &Done)> {
-        self.counts.iter().filter(|(_, done)| done.is_own)
+        self.counts.iter().filter(|(_, done)| done.owner == Owner::ThisPhase)
+    }
+
+    /// Whether it cannot be told which stage did some of the work that was counted meanwhile.
+    pub fn has_unattributed_count(&self) -> bool {
+        self.counts.values().any(|done| done.owner == Owner::Unknown)
     }
 }
 
@@ -70,7 +75,7 @@ pub struct Done {
     pub energy_each_j: Option<f64>,
     /// Whether the phase did the counted work, rather than running beside the one that did.
     #[serde(skip)]
-    pub is_own: bool,
+    pub owner: Owner,
 }
 
 #[derive(Debug, Serialize)]
@@ -176,9 +181,9 @@ impl<'a> Shared<'a> {
         };
         let rss = self.rss_marks_in(window).chain(tree("rss").map(|rss| rss.max));
         let energy = self.energy_j(window, over);
-        let counts = counts.into_iter().map(|PhaseCount { name, total, is_own }| {
+        let counts = counts.into_iter().map(|PhaseCount { name, total, owner }| {
             let energy_each_j = energy.map(|joules| joules / total as f64);
-            (name.to_owned(), Done { total, per_s: per_s(total, window), energy_each_j, is_own })
+            (name.to_owned(), Done { total, per_s: per_s(total, window), energy_each_j, owner })
         });
         Phase {
             count: runs.len(),

@@ -96,11 +96,12 @@ impl PhaseBuilder {
         runs.first()?;
         runs.sort_unstable_by_key(|run| (run.span.from, -run.span.to, run.id));
         let held = Window::new(runs.iter().map(|run| run.span));
+        let window = held.clone().intersect(window).closed_unless_continued_by(&cut_spans);
         let uncut = (!cut_spans.is_empty()).then(|| {
             cut_spans.extend(held.spans());
             Window::new(cut_spans)
         });
         let has_writer_cpu = self.has_ended_run && !self.lacks_cpu;
-        Some(Phase { runs, window: held.intersect(window), has_writer_cpu, writer_cpu_us, uncut })
+        Some(Phase { runs, window, has_writer_cpu, writer_cpu_us, uncut })
     }
 }

@@ -3,6 +3,7 @@
 use super::{amount, caution_blocks, change_and_noise, side};
 use crate::analysis::compare::check::{Check, Evidence, Outcome};
 use crate::analysis::compare::comparison::Comparison;
+use crate::analysis::compare::diff::least;
 use crate::analysis::compare::limit::Amount;
 use crate::analysis::compare::verdict::Verdict;
 use crate::render::page::{Block, Page};
@@ -55,11 +56,18 @@ pub(super) fn measured(evidence: &Evidence) -> String {
             show(worst) + if new.runs > 1 { " at worst" } else { "" }
         });
     }
+    let is_negligible = base.is_some_and(|base| base.mean.abs() < least(&evidence.key, measure));
     let [base, new] = [base, new].map(|side| units::known(side, |side| show(side.mean)));
     let Some(shift) = &shift else { return format!("{base} → {new}") };
     let as_percent = matches!(evidence.amount, Amount::Percent(_));
-    match change_and_noise(shift, measure, as_percent) {
-        (change, Some(noise)) => format!("{base} → {new}, {change} {noise}"),
-        (change, None) => format!("{base} → {new}, {change}"),
+    let moved = |as_percent| match change_and_noise(shift, measure, as_percent) {
+        (change, Some(noise)) => format!("{change} {noise}"),
+        (change, None) => change,
+    };
+    // Beside a tiny baseline the percentage says little, but it is what the limit judges.
+    if as_percent && is_negligible && shift.change_pct.is_some() {
+        format!("{base} → {new}, {} ({})", moved(false), moved(true))
+    } else {
+        format!("{base} → {new}, {}", moved(as_percent))
     }
 }

@@ -88,8 +88,14 @@ pub fn notes(summary: &Summary, shown: usize) -> [(&'static str, Vec<String>); 4
             .then(|| format!("{} briefer ones are in the JSON", phases.len() - shown)),
         names(summary, |phase| phase.timed_by == TimedBy::Polling && is_brief(phase))
             .map(|names| format!("timed only to 50 ms, so add t= to the markers of {names}")),
-        names(summary, |phase| phase.own_counts().count() == 0 && !phase.counts.is_empty())
-            .map(|names| format!("no rate for {names}: other work was counted meanwhile")),
+        names(summary, Phase::has_unattributed_count)
+            .map(|names| format!("no rate for {names}: cannot tell which stage did the work")),
+        names(summary, |phase| {
+            phase.own_counts().count() == 0
+                && !phase.counts.is_empty()
+                && !phase.has_unattributed_count()
+        })
+        .map(|names| format!("no rate for {names}: other work was counted meanwhile")),
         names(summary, |phase| phase.left_open > 0 && phase.cpu_from == Some(CpuFrom::Writer))
             .map(|names| format!("CPU leaves out the open runs of {names}")),
         (markers.counts_not_by_phase > 0).then(|| {

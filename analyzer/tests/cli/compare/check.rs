@@ -46,6 +46,15 @@ fn any_rise_from_zero_exceeds_a_percentage_but_not_an_amount() {
 }
 
 #[test]
+fn a_rise_from_a_tiny_baseline_is_shown_as_an_amount() {
+    let scratch = Scratch::new();
+    scratch.jobs("base", &[0.04]);
+    scratch.jobs("new", &[1.0]);
+    let run = scratch.check("new --baseline base --max-increase cpu.mean_pct=10%");
+    run.exits(1).says("points (+2400.0%)").says("+24");
+}
+
+#[test]
 fn an_absolute_limit_holds_for_every_run() {
     let scratch = Scratch::new();
     scratch.jobs("runs", &[1.0, 3.0, 1.0, 1.0, 1.0]);

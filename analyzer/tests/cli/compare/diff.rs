@@ -126,5 +126,5 @@ fn a_change_from_next_to_nothing_is_an_amount_and_not_a_percentage() {
     scratch.tacho(&["diff", "busy", "busier"]).says("cpu.mean_pct 25% 50% +100.0%");
     // A relative limit is judged by the percentage, so that stays, beside a baseline that explains it.
     let check = scratch.check("light --baseline idle --max-increase cpu.mean_pct=10%");
-    check.exits(1).says("0.03% → 2.1%, +6900.0%");
+    check.exits(1).says("0.03% → 2.1%, +2.1 points (+6900.0%)");
 }

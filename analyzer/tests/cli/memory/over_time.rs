@@ -11,6 +11,9 @@ use super::MIB;
 use crate::harness::{Scratch, assert_near};
 use crate::scripted::{START_US, about};
 
+/// A process whose memory is of this class is a child of the root.
+const FORKED: &str = "stack";
+
 struct Process {
     id: EntityId,
     class: &'static str,
@@ -22,8 +25,10 @@ struct Process {
 impl Process {
     fn new(writer: &mut Writer, pid: i64, class: &'static str, now_us: i64) -> Self {
         let about = about!(pid = pid, name = class, root = i64::from(pid == 1));
+        // In `sampled_tree` the root comes just after the tree.
+        let parent = (class == FORKED).then_some(EntityId(2));
         Process {
-            id: writer.entity("process", None, Some(now_us), about),
+            id: writer.entity("process", parent, Some(now_us), about),
             class,
             read: None,
             readings: 0,
@@ -252,6 +257,21 @@ fn a_peak_between_readings_is_shown_by_the_reading_that_has_most_of_it() {
     );
     let text = scratch.tacho(&["memory", "run.tacho", "--at", "peak"]).exits(0).stdout;
     assert!(text.contains("64% of the peak RSS of 3.22 GiB"), "{text}");
+}
+
+#[test]
+fn the_pages_that_forked_children_share_are_not_a_peak() {
+    let child: fn(i64) -> i64 = |second| if (30..40).contains(&second) { 300 } else { 0 };
+    for read_at in [&[][..], &[35]] {
+        let scratch = sampled_tree(&[
+            ("heap", |second| if second < 10 { 1000 } else { 300 }, &[5, 25]),
+            (FORKED, child, read_at),
+            (FORKED, child, &[]),
+            (FORKED, child, &[]),
+            (FORKED, child, &[]),
+        ]);
+        assert_eq!(scratch.memory("json", &["--at", "peak"])["time_s"], 5.0);
+    }
 }
 
 #[test]
