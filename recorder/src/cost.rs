@@ -13,11 +13,10 @@ pub struct Cost {
     peak_rss: SeriesId,
     missed_samples: SeriesId,
     memory: OwnMemory,
-    helper: Helper,
+    helpers: Vec<Helper>,
 }
 
 /// A child process that works for the recorder.
-#[derive(Default)]
 struct Helper {
     /// Its pid, until it has exited.
     pid: Option<i32>,
@@ -48,7 +47,7 @@ impl Cost {
             peak_rss: capture.gauge(group, recorder, "peak_rss", "kib"),
             missed_samples: capture.counter(group, recorder, "missed_samples", "count"),
             memory: OwnMemory::open(),
-            helper: Helper::default(),
+            helpers: Vec::new(),
         };
         cost.sample(capture, now_us, 0);
         cost
@@ -60,16 +59,22 @@ impl Cost {
         let private_kib = kernel_file::count_after(&status, b"RssAnon:").unwrap_or(0);
         let pid = pid.cast_signed();
         let cpu_ns = sys::process_cpu_ns(pid).unwrap_or(0);
-        self.helper =
-            Helper { pid: Some(pid), first_cpu_ns: cpu_ns, last_cpu_ns: cpu_ns, private_kib };
+        self.helpers.push(Helper {
+            pid: Some(pid),
+            first_cpu_ns: cpu_ns,
+            last_cpu_ns: cpu_ns,
+            private_kib,
+        });
     }
 
     pub fn sample(&mut self, capture: &mut Writer, now_us: i64, missed_samples: i64) {
+        let helpers_cpu_us: i64 = self.helpers.iter_mut().map(Helper::cpu_us).sum();
+        let helpers_kib: i64 = self.helpers.iter().map(|helper| helper.private_kib).sum();
         capture.sample(self.group, now_us);
-        capture.set(self.cpu, clock::read_us(ClockId::ProcessCPUTime) + self.helper.cpu_us());
+        capture.set(self.cpu, clock::read_us(ClockId::ProcessCPUTime) + helpers_cpu_us);
         capture.set(self.missed_samples, missed_samples);
         match self.memory.peak_rss_kib() {
-            Some(kib) => capture.set(self.peak_rss, kib + self.helper.private_kib),
+            Some(kib) => capture.set(self.peak_rss, kib + helpers_kib),
             None => capture.gap(self.peak_rss, "/proc/self/status cannot be read"),
         }
     }

@@ -37,7 +37,7 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let signals = Signals::take_over().context("cannot take over signals")?;
     let launcher = prepare_launch(options)?;
     let mut recording = start_recording(options, metadata, store)?;
-    if let Some(monitor) = launcher.as_ref().and_then(Launcher::monitor_pid) {
+    for monitor in launcher.iter().flat_map(Launcher::monitor_pids) {
         recording.cost.add_helper(monitor);
     }
     recording.marks = Marks::open(options)?;
@@ -158,11 +158,12 @@ impl Session {
         if let Err(error) = rustix::process::set_child_subreaper(Some(rustix::process::getpid())) {
             messages::note(format_args!("cannot adopt orphans, so some may be missed: {error}"));
         }
-        let (helper, born_us) = (launcher.monitor_pid().map(u32::cast_signed), clock::now_us());
+        let helpers = launcher.monitor_pids().map(u32::cast_signed).collect();
+        let born_us = clock::now_us();
         let pid = self.command.insert(launcher.start(marks.path(), &self.signals)?).pid;
         self.inherited_rss_kib = OwnMemory::open().peak_rss_kib();
         inherited::release_descriptors();
-        Ok(Scope::Launched { pid: pid.cast_signed(), born_us, helper })
+        Ok(Scope::Launched { pid: pid.cast_signed(), born_us, helpers })
     }
 
     /// The signals that are this thread's to handle. While a command runs, that is only SIGCHLD.

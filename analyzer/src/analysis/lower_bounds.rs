@@ -10,6 +10,8 @@ use crate::load::{Described, Entity, Micros, Recording, Span};
 const BRIEF_INTERVALS: Micros = 3;
 /// The share of the CPU time that processes may lose after their last samples without a warning.
 const TOLERATED_LOSS: f64 = 0.05;
+/// A parent's user and system time for its children can each be a tick more than theirs was.
+const TICK_ROUNDING_S: f64 = 0.02;
 /// The rounding errors in the time that a track covers stay below this.
 const ROUNDING: Micros = 1_000;
 
@@ -85,6 +87,12 @@ fn missed_processes(recording: &Recording, tree: &Entity) -> Option<&'static str
     }
     if tree.attributes.int("unattributed_orphan").is_some() {
         return Some("a process that may be the target's was orphaned before any sample saw it");
+    }
+    let tolerated_s = TOLERATED_LOSS * tree.total("cpu").unwrap_or(0.0) + TICK_ROUNDING_S;
+    if tree.total("unidentified_cpu").is_some_and(|cpu_s| cpu_s > tolerated_s) {
+        return Some(
+            "processes too brief to be identified used CPU time, and some may have matched",
+        );
     }
     let interval = recording.interval;
     let ended = || recording.all("process").filter(|it| is_reaped_outside(it, recording));

@@ -8,9 +8,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
-use rustix::process::{Pid, getpgid, getpgrp, getpid, getsid};
 
-use super::monitor::{Connection, Report};
+use super::monitor::Connection;
 use super::pending::{Origin, PendingSignals};
 use super::{Role, asks_to_end};
 use crate::clock;
@@ -35,14 +34,14 @@ pub struct Forwarder {
 
 impl Forwarder {
     /// Starts the thread, which does nothing until [`begin`](Self::begin).
-    pub fn new(role: Role, monitor: Option<Connection>) -> io::Result<Self> {
+    pub fn new(role: Role, monitors: Vec<Connection>) -> io::Result<Self> {
         let signals = Signals::matching(|number| number != SIGCHLD)?;
         let command = Arc::new(OnceLock::<(u32, Vec<Signal>)>::new());
         let (shared, (mut stopped, control)) = (Arc::clone(&command), io::pipe()?);
         let thread = thread::Builder::new().name("signals".into()).spawn(move || {
             stopped.read_exact(&mut [0]).ok()?;
             let (pid, early) = shared.get()?;
-            Forwarding::new(*pid, role, signals, monitor).run(early, &stopped)
+            Forwarding::new(*pid, role, signals, monitors).run(early, &stopped)
         })?;
         Ok(Forwarder { command, control, thread })
     }
@@ -65,9 +64,9 @@ struct Forwarding {
     pid: u32,
     role: Role,
     signals: Signals,
-    monitor: Option<Connection>,
+    monitors: Vec<Connection>,
     pending: PendingSignals,
-    /// When the monitor was asked to catch up, if it has yet to answer.
+    /// When the monitors were asked to catch up, if one has yet to answer.
     asked_us: Option<i64>,
     /// The last signal that asked the job to stop, and when it came.
     stop_request: Option<(c_int, i64)>,
@@ -75,9 +74,9 @@ struct Forwarding {
 }
 
 impl Forwarding {
-    fn new(pid: u32, role: Role, signals: Signals, monitor: Option<Connection>) -> Self {
+    fn new(pid: u32, role: Role, signals: Signals, monitors: Vec<Connection>) -> Self {
         let (pending, asked_us, stop_request, end_request) = Default::default();
-        Forwarding { pid, role, signals, monitor, pending, asked_us, stop_request, end_request }
+        Forwarding { pid, role, signals, monitors, pending, asked_us, stop_request, end_request }
     }
 
     fn run(mut self, early: &[Signal], stopped: &PipeReader) -> Option<c_int> {
@@ -86,9 +85,9 @@ impl Forwarding {
             signals::send(self.pid, signal.number);
         }
         loop {
-            let monitor = self.monitor.as_ref().map(AsFd::as_fd);
-            let watched = [Some(stopped.as_fd()), monitor, Some(self.signals.as_fd())];
-            let [is_stopped, has_reports, _] = sys::wait_readable(watched, self.timeout_us());
+            let [first, second] = [0, 1].map(|index| self.monitors.get(index).map(AsFd::as_fd));
+            let watched = [Some(stopped.as_fd()), Some(self.signals.as_fd()), first, second];
+            let [is_stopped, _, has_reports @ ..] = sys::wait_readable(watched, self.timeout_us());
             // A report can only drop the copies that have been queued, so those are read first.
             while let Some(signal) = self.signals.read() {
                 self.receive(signal);
@@ -96,9 +95,7 @@ impl Forwarding {
             if is_stopped {
                 return self.end_request;
             }
-            if has_reports {
-                self.read_reports();
-            }
+            self.read_reports(has_reports);
             self.forward_when_due();
             self.stop_with_command();
         }
@@ -146,56 +143,43 @@ impl Forwarding {
     fn terminal_delivers(&self, number: c_int) -> bool {
         let is_for_group = match number {
             // A terminal that hangs up tells only the leader of its session.
-            SIGHUP | SIGCONT => getsid(None) != Ok(getpid()),
+            SIGHUP | SIGCONT => sys::session(0) != Some(std::process::id().cast_signed()),
             _ => matches!(number, SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH),
         };
-        is_for_group && self.is_in_our_group()
+        is_for_group && sys::is_in_our_process_group(self.pid)
     }
 
-    fn is_in_our_group(&self) -> bool {
-        getpgid(Pid::from_raw(self.pid as i32)) == Ok(getpgrp())
-    }
-
-    fn read_reports(&mut self) {
-        // A command that has left the group does not receive what the monitor receives.
-        let is_in_our_group = self.is_in_our_group();
-        let Some(monitor) = &mut self.monitor else { return };
-        let mut is_ready = false;
-        let read = monitor.read(|report| match report {
-            Report::Signal(number) if is_in_our_group => {
-                self.pending.monitor_received(number, clock::now_us());
+    /// Reads the monitors that have written something, and forgets any that has exited.
+    fn read_reports(&mut self, has_reports: [bool; 2]) {
+        let mut has_reports = has_reports.into_iter();
+        self.monitors.retain_mut(|monitor| {
+            if has_reports.next() != Some(true) {
+                return true;
             }
-            Report::Signal(_) => {}
-            Report::Ready => is_ready = true,
+            let mut received = Vec::new();
+            let is_alive = monitor.read(|number| received.push(number)).is_ok();
+            if !received.is_empty() && monitor.stands_for(self.pid) {
+                received.iter().for_each(|&it| self.pending.monitor_received(it, clock::now_us()));
+            }
+            is_alive
         });
-        if read.is_err() {
-            self.monitor = None;
-        }
-        if is_ready || read.is_err() {
-            self.forward_asked();
-        }
     }
 
-    /// On a busy machine the monitor may not have run yet, so it is asked to catch up first.
+    /// On a busy machine the monitors may not have run yet, so they are asked to catch up first.
     fn forward_when_due(&mut self) {
         let now_us = clock::now_us();
-        if let Some(asked_us) = self.asked_us {
-            if now_us - asked_us >= ANSWER_TIMEOUT_US {
-                self.forward_asked();
-            }
-        } else if self.pending.due_us().is_some_and(|due_us| due_us <= now_us) {
+        if self.asked_us.is_none() && self.pending.due_us().is_some_and(|due_us| due_us <= now_us) {
             self.asked_us = Some(now_us);
-            if self.monitor.as_mut().is_none_or(|monitor| monitor.request_ready().is_err()) {
-                self.forward_asked();
-            }
+            self.monitors.retain_mut(|monitor| monitor.ping().is_ok());
         }
-    }
-
-    /// Forwards the signals that were due when the monitor was asked.
-    fn forward_asked(&mut self) {
-        let Some(asked_us) = self.asked_us.take() else { return };
-        while let Some(number) = self.pending.pop_due(asked_us) {
-            signals::send(self.pid, number);
+        let is_over = |asked_us: &mut i64| {
+            self.monitors.iter().all(Connection::has_answered)
+                || now_us - *asked_us >= ANSWER_TIMEOUT_US
+        };
+        if let Some(asked_us) = self.asked_us.take_if(is_over) {
+            while let Some(number) = self.pending.pop_due(asked_us) {
+                signals::send(self.pid, number);
+            }
         }
     }
 

@@ -53,7 +53,7 @@ pub enum Role {
 /// A command that is ready to start. Preparing takes about a millisecond, which is not run time.
 pub struct Launcher<'a> {
     command: &'a [OsString],
-    monitor: Option<Monitor>,
+    monitors: Vec<Monitor>,
     forwarder: Forwarder,
     child_signals: Signals,
 }
@@ -61,23 +61,23 @@ pub struct Launcher<'a> {
 impl<'a> Launcher<'a> {
     /// `command` is not empty, and signals have been taken over.
     pub fn new(command: &'a [OsString], role: Role) -> Result<Self> {
-        // Without a shell there is no monitor, and every signal is forwarded.
-        let monitored = (role != Role::Outer).then(|| Monitor::start(command).ok()).flatten();
-        let (monitor, connection) = monitored.unzip();
+        // Without a shell there are no monitors, and every signal is forwarded.
+        let monitored = if role == Role::Outer { Vec::new() } else { monitor::start(command) };
+        let (monitors, connections) = monitored.into_iter().unzip();
         let cannot = "cannot set up the forwarding of signals";
-        let forwarder = Forwarder::new(role, connection).context(cannot)?;
+        let forwarder = Forwarder::new(role, connections).context(cannot)?;
         let child_signals = Signals::matching(|number| number == SIGCHLD).context(cannot)?;
-        Ok(Launcher { command, monitor, forwarder, child_signals })
+        Ok(Launcher { command, monitors, forwarder, child_signals })
     }
 
-    /// The pid of the signal monitor, which is part of the recorder and not of the target.
-    pub fn monitor_pid(&self) -> Option<u32> {
-        self.monitor.as_ref().map(Monitor::pid)
+    /// The pids of the signal monitors, which are part of the recorder and not of the target.
+    pub fn monitor_pids(&self) -> impl Iterator<Item = u32> {
+        self.monitors.iter().map(Monitor::pid)
     }
 
     /// Starts the command. Until it is [finished](Launched::finish), `signals` must not be read.
     pub fn start(self, marks: &Path, signals: &Signals) -> Result<Launched, CannotRun> {
-        let Launcher { command, monitor, forwarder, child_signals } = self;
+        let Launcher { command, monitors, forwarder, child_signals } = self;
         let (program, arguments) = (&command[0], &command[1..]);
         let mut early = Vec::new();
         let mut spawn = |command: &mut Command| {
@@ -94,7 +94,7 @@ impl<'a> Launcher<'a> {
         });
         let pid = child.map_err(|cause| CannotRun { program: program.clone(), cause })?.id();
         forwarder.begin(pid, early);
-        Ok(Launched { pid, child_signals, monitor, forwarder })
+        Ok(Launched { pid, child_signals, monitors, forwarder })
     }
 }
 
@@ -103,14 +103,14 @@ pub struct Launched {
     pub pid: u32,
     /// Gives SIGCHLD. Every other signal goes to the forwarding thread.
     pub child_signals: Signals,
-    monitor: Option<Monitor>,
+    monitors: Vec<Monitor>,
     forwarder: Forwarder,
 }
 
 impl Launched {
-    /// Reaps a dead child if it is the signal monitor, and says whether it was.
+    /// Reaps a dead child if it is a signal monitor, and says whether it was.
     pub fn reap_monitor(&mut self, pid: u32) -> bool {
-        self.monitor.take_if(|monitor| monitor.pid() == pid).is_some()
+        self.monitors.extract_if(.., |monitor| monitor.pid() == pid).count() > 0
     }
 
     /// Stops forwarding, which must happen before the command is reaped. Returns the last signal

@@ -1,15 +1,17 @@
-//! The signal monitor: an idle child that reports the signals it receives.
+//! Signal monitors: idle children that report the signals they receive.
 //!
 //! A signal looks the same to the recorder whether it was sent to the recorder alone, to the process
-//! group, or to every process of a service. The monitor shares the command's group and service, so
-//! a signal that reaches the monitor has reached the command too.
+//! group, or to every process of a service. Each monitor has something in common with the command,
+//! so a signal that reaches a monitor has reached the command too.
 //!
-//! It is a shell, and not a fork of the recorder, because `pidof` and BusyBox's `killall` match a
-//! process by its executable. They would signal a fork as well, and the command would get nothing.
+//! A monitor is a shell, and not a fork of the recorder, because `pidof` and BusyBox's `killall` match
+//! a process by its executable. They would signal a fork as well, and the command would get nothing.
 
 use std::ffi::{OsString, c_int};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use crate::sys::{self, inherited, signals};
@@ -23,46 +25,55 @@ const PING: &str = ".\n";
 
 const STARTUP_TIMEOUT_US: i64 = 2_000_000;
 
-/// The monitor's process, which is killed when this is dropped.
-pub struct Monitor(Child);
-
-/// The pipes to and from the monitor.
-pub struct Connection {
-    requests: ChildStdin,
-    reports: BufReader<ChildStdout>,
+/// What a monitor has in common with the command. Both kinds share its service.
+enum Shared {
+    ProcessGroup,
+    /// The monitor's command line ends with these arguments of the command's, each with its NUL, so
+    /// that a `pkill -f` for the command matches the monitor too. It has a process group of its own.
+    Arguments(Vec<u8>),
 }
 
-pub enum Report {
-    Signal(c_int),
-    /// Every signal that it received before the last request has been reported.
-    Ready,
+/// A monitor's process, which is killed when this is dropped.
+pub struct Monitor(Child);
+
+/// The pipes to and from a monitor.
+pub struct Connection {
+    shared: Shared,
+    requests: ChildStdin,
+    reports: BufReader<ChildStdout>,
+    /// How many requests it has yet to answer.
+    unanswered: u32,
+}
+
+/// Starts a monitor of each kind, and returns those that are listening.
+pub fn start(command: &[OsString]) -> Vec<(Monitor, Connection)> {
+    let started =
+        [&[], command].map(|arguments| Monitor::start(Command::new("/bin/sh"), arguments));
+    let mut monitors = Vec::from_iter(started.into_iter().flatten());
+    monitors.retain_mut(|(_, connection)| connection.wait_for_answer(|_| ()).is_ok());
+    monitors
 }
 
 impl Monitor {
-    /// Starts a monitor, and waits until it is listening. Its command line ends with `command`, so
-    /// that a `pkill -f` that matches the command matches the monitor too.
-    pub fn start(command: &[OsString]) -> io::Result<(Monitor, Connection)> {
-        Self::start_in(Command::new("/bin/sh"), command)
-    }
-
-    fn start_in(mut shell: Command, command: &[OsString]) -> io::Result<(Monitor, Connection)> {
-        shell.args(["-c", SCRIPT, "signal-monitor"]).args(command);
+    /// With no `arguments`, the monitor shares the process group instead.
+    fn start(mut shell: Command, arguments: &[OsString]) -> io::Result<(Monitor, Connection)> {
+        shell.args(["-c", SCRIPT, "signal-monitor"]).args(arguments);
         shell.env_clear().env("SIGNALS", trapped_signals()).current_dir("/");
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let shared = if arguments.is_empty() {
+            Shared::ProcessGroup
+        } else {
+            shell.process_group(0);
+            Shared::Arguments(
+                arguments.iter().flat_map(|it| [it.as_bytes(), b"\0"].concat()).collect(),
+            )
+        };
         let mut monitor = Monitor(inherited::withhold(&mut shell).spawn()?);
         let pipes = monitor.0.stdin.take().zip(monitor.0.stdout.take());
         let (requests, reports) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let mut connection =
-            Connection { requests, reports: BufReader::with_capacity(256, reports) };
-
-        connection.request_ready()?;
-        let mut is_ready = false;
-        while !is_ready {
-            if sys::wait_readable([Some(connection.as_fd())], STARTUP_TIMEOUT_US) == [false] {
-                return Err(io::ErrorKind::TimedOut.into());
-            }
-            connection.read(|report| is_ready |= matches!(report, Report::Ready))?;
-        }
+        let reports = BufReader::with_capacity(256, reports);
+        let mut connection = Connection { shared, requests, reports, unanswered: 0 };
+        connection.ping()?;
         Ok((monitor, connection))
     }
 
@@ -79,20 +90,44 @@ impl Drop for Monitor {
 }
 
 impl Connection {
-    /// Asks for a [`Report::Ready`].
-    pub fn request_ready(&mut self) -> io::Result<()> {
+    /// Whether the command with this pid still receives what the monitor receives.
+    pub fn stands_for(&self, command: u32) -> bool {
+        match &self.shared {
+            Shared::ProcessGroup => sys::is_in_our_process_group(command),
+            // An interpreter adds arguments in front, and a wrapper such as `env` removes them.
+            Shared::Arguments(first) => std::fs::read(format!("/proc/{command}/cmdline"))
+                .is_ok_and(|now| now.ends_with(first) || first.ends_with(&now)),
+        }
+    }
+
+    /// Asks for an answer, which comes after the report of every signal that it has received so far.
+    pub fn ping(&mut self) -> io::Result<()> {
+        self.unanswered += 1;
         self.requests.write_all(PING.as_bytes())
     }
 
-    /// Reads the reports that have arrived. It blocks if there is none, and fails once the monitor
-    /// has exited.
-    pub fn read(&mut self, mut each: impl FnMut(Report)) -> io::Result<()> {
+    pub fn has_answered(&self) -> bool {
+        self.unanswered == 0
+    }
+
+    fn wait_for_answer(&mut self, mut each_signal: impl FnMut(c_int)) -> io::Result<()> {
+        while !self.has_answered() {
+            if sys::wait_readable([Some(self.as_fd())], STARTUP_TIMEOUT_US) == [false] {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+            self.read(&mut each_signal)?;
+        }
+        Ok(())
+    }
+
+    /// Reads what has arrived. It blocks if nothing has, and fails once the monitor has exited.
+    pub fn read(&mut self, mut each_signal: impl FnMut(c_int)) -> io::Result<()> {
         loop {
             let mut line = String::new();
             self.reports.read_line(&mut line)?;
             match line.trim_end().parse() {
-                Ok(number) => each(Report::Signal(number)),
-                Err(_) if line == PING => each(Report::Ready),
+                Ok(number) => each_signal(number),
+                Err(_) if line == PING => self.unanswered = self.unanswered.saturating_sub(1),
                 Err(_) if line.is_empty() => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Err(_) => {}
             }
@@ -129,18 +164,13 @@ mod tests {
         {
             let mut shell = Command::new(program);
             shell.args(arguments);
-            let (monitor, mut connection) = Monitor::start_in(shell, &[]).unwrap();
+            let (monitor, mut connection) = Monitor::start(shell, &[]).unwrap();
+            connection.wait_for_answer(|_| ()).unwrap();
             for _ in 0..200 {
                 sent.iter().for_each(|&number| signals::send(monitor.pid(), number));
-                connection.request_ready().unwrap();
-                let (mut reported, mut is_ready) = (Vec::new(), false);
-                while !is_ready {
-                    let note = |report| match report {
-                        Report::Signal(number) if !is_ready => reported.push(number),
-                        _ => is_ready = true,
-                    };
-                    connection.read(note).unwrap();
-                }
+                connection.ping().unwrap();
+                let mut reported = Vec::new();
+                connection.wait_for_answer(|number| reported.push(number)).unwrap();
                 reported.sort();
                 assert_eq!(reported, sent, "{program}");
             }

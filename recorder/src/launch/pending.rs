@@ -1,6 +1,6 @@
 //! Deciding which of the signals that the recorder received the command has yet to receive.
 //!
-//! Each signal waits for a grace period. If the monitor reports the same signal by then, the command
+//! Each signal waits for a grace period. If a monitor reports the same signal by then, the command
 //! has received it too, and the recorder's copy is dropped. For example, `timeout` sends SIGTERM to
 //! the recorder and then to the process group. The recorder queues two copies, the monitor reports
 //! one, and both are dropped, so the command receives only the one that was sent to the group.

@@ -21,7 +21,10 @@ pub fn folders(is_streamed: bool) -> Vec<PathBuf> {
     folders.sort_by_cached_key(|folder| {
         let free =
             rustix::fs::statvfs(folder).map_or(0, |fs| fs.f_bavail.saturating_mul(fs.f_frsize));
-        (may_change_user() && !is_public(folder), AMPLE_BYTES.saturating_sub(free))
+        // A command may empty its own `$TMPDIR`. It can then create the file again, but not a folder.
+        let may_be_emptied =
+            may_change_user() && !usual.iter().any(|usual| folder == Path::new(usual));
+        (may_change_user() && !is_public(folder), AMPLE_BYTES.saturating_sub(free), may_be_emptied)
     });
     folders
 }
@@ -54,7 +57,7 @@ impl TemporaryPath {
         let mut temporary =
             TemporaryPath { path: folder.join(name()), hiding_folder: None, is_kept: false };
         if may_change_user() {
-            // The dot keeps it from a command's `rm -r "$TMPDIR"/*`, after which no write could succeed.
+            // The dot keeps it from a command's `rm -r /tmp/*`, after which no write could succeed.
             let hiding_folder = folder.join(format!(".{}", name()));
             DirBuilder::new().mode(0o700).create(&hiding_folder)?;
             temporary.path = hiding_folder.join(name());

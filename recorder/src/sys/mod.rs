@@ -45,6 +45,12 @@ pub fn session(pid: i32) -> Option<i32> {
     Some(unsafe { libc::getsid(pid) }).filter(|&session| session >= 0)
 }
 
+/// rustix's wrappers cannot return the 0 of a group whose leader is in another pid namespace.
+pub fn is_in_our_process_group(pid: u32) -> bool {
+    // SAFETY: the calls take no pointer and change nothing.
+    unsafe { libc::getpgid(pid.cast_signed()) == libc::getpgrp() }
+}
+
 /// The CPU time of any process, dead threads included. It takes no privilege and no descriptor.
 #[allow(clippy::useless_conversion, reason = "these fields are narrower on 32-bit targets")]
 pub fn process_cpu_ns(pid: i32) -> Option<i64> {

@@ -16,6 +16,7 @@ mod table;
 mod tests;
 mod totals;
 mod tree;
+mod unidentified;
 
 use std::path::PathBuf;
 
@@ -47,8 +48,8 @@ pub enum Scope {
     Launched {
         pid: Pid,
         born_us: i64,
-        /// A child of the recorder that works for the recorder, and is no part of the target.
-        helper: Option<Pid>,
+        /// The children that work for the recorder, and are no part of the target.
+        helpers: Vec<Pid>,
     },
     Pids(Vec<Pid>),
     /// Every process of this name, whenever it starts.

@@ -5,11 +5,13 @@ use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 use super::kernel::{Facts, Unread, View};
 use super::ledger::{Counter, Counts, Each};
 use super::process::Process;
+use super::unidentified::UnidentifiedCpu;
 use super::{HIDDEN_REASON, Pid};
 use crate::source::Presence;
 
 pub struct Totals {
-    entity: EntityId,
+    pub entity: EntityId,
+    pub unidentified: UnidentifiedCpu,
     counts: Counts,
     /// Nothing until some thread's wait has been read.
     wait_ns: Option<i64>,
@@ -43,6 +45,7 @@ impl Totals {
         let entity = capture.entity("tree", None, Some(from_us), about);
         Totals {
             entity,
+            unidentified: UnidentifiedCpu::default(),
             counts: Counts::default(),
             wait_ns: None,
             reaped_peak_kib: None,

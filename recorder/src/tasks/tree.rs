@@ -261,8 +261,10 @@ fn see_off(
                 process.end(capture, None, now_us);
                 let (parent, accounted) = (process.stat().parent, process.ledger.accounted());
                 let parent = table.find_mut(parent);
-                if let Some(parent) = parent.filter(|parent| !parent.stat().ignores_children) {
-                    parent.ledger.expect(accounted);
+                match parent {
+                    Some(parent) if parent.stat().ignores_children => {}
+                    Some(parent) => parent.ledger.expect(accounted),
+                    None => totals.unidentified.subtract_seen(accounted[Counter::Cpu]),
                 }
             }
             _ => {}

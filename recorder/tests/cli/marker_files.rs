@@ -89,13 +89,28 @@ fn with_every_disk_full_markers_are_discarded() {
 }
 
 #[test]
+fn a_command_that_empties_its_tmpdir_can_still_write() {
+    let scratch = Scratch::new();
+    fs::set_permissions(scratch.path("."), PermissionsExt::from_mode(0o755)).unwrap();
+    fs::create_dir(scratch.path("tmp")).unwrap();
+    let script = r#"set -e; rm -r "$TMPDIR"; mkdir "$TMPDIR"; echo mark after >>"$TACHO_MARKS""#;
+    expect_exit(scratch.launcher("-o run", script).env("TMPDIR", scratch.path("tmp")), 0);
+    assert_eq!(spelled(&markers(&scratch.capture("run"))), ["Mark after"]);
+}
+
+#[test]
 fn a_process_that_outlives_the_recorder_can_still_write() {
     let scratch = Scratch::new();
     let script = r#"(set -e; until [ -e go ]; do sleep 0.02; done
         echo mark late >>"$TACHO_MARKS"; echo "$TACHO_MARKS" >path; mv path wrote) >&- 2>&- &"#;
-    expect_exit(scratch.launcher("-o run", script).env("TMPDIR", scratch.path(".")), 0);
+    expect_exit(&mut scratch.launcher("-o run", script), 0);
     fs::write(scratch.path("go"), "").unwrap();
     scratch.wait_for_file("wrote");
+    let left = std::path::PathBuf::from(scratch.text("wrote").trim());
+    fs::remove_file(&left).unwrap();
+    if is_root() {
+        fs::remove_dir(left.parent().unwrap()).unwrap();
+    }
 }
 
 #[test]

@@ -1,13 +1,15 @@
 //! A launched command receives each signal once, however the signal is addressed.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Lines};
+use std::iter::successors;
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdout, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::harness::{Running, Scratch, expect_exit, wait_until};
 
@@ -37,6 +39,10 @@ struct Job {
     scratch: Scratch,
 }
 
+fn cmdline(pid: Pid) -> String {
+    fs::read_to_string(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default()
+}
+
 impl Job {
     /// In `script`, `$RECORDER` is the recorder.
     fn start(script: &str) -> Self {
@@ -57,35 +63,36 @@ impl Job {
         Pid::from_child(&self.leader.0)
     }
 
-    /// The processes of its group, with their command lines.
+    /// The processes that it started, and itself, with their command lines.
     fn members(&self) -> Vec<(Pid, String)> {
-        let member = |entry: fs::DirEntry| {
+        let process = |entry: fs::DirEntry| {
             let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
             let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-            let group = stat.rsplit_once(')')?.1.split(' ').nth(3)?.parse();
-            let cmdline = || fs::read_to_string(entry.path().join("cmdline")).ok();
-            Some((pid, (group == Ok(self.pid().as_raw_pid())).then(cmdline)??))
+            Some((pid, Pid::from_raw(stat.rsplit_once(')')?.1.split(' ').nth(2)?.parse().ok()?)?))
         };
-        fs::read_dir("/proc").unwrap().flatten().filter_map(member).collect()
+        let parents: HashMap<_, _> =
+            fs::read_dir("/proc").unwrap().flatten().filter_map(process).collect();
+        let is_member = |&pid: &Pid| {
+            successors(Some(pid), |it| parents.get(it).copied()).any(|it| it == self.pid())
+        };
+        let mut members = Vec::from_iter(parents.keys().copied().filter(is_member));
+        members.sort_by_key(|pid| pid.as_raw_pid());
+        members.into_iter().map(|pid| (pid, cmdline(pid))).collect()
     }
 
-    fn member_with(&self, argument: &str) -> Pid {
-        let has = |cmdline: &str| cmdline.split('\0').any(|word| word == argument);
-        self.members().into_iter().find(|(_, cmdline)| has(cmdline)).unwrap().0
+    fn members_with(&self, text: &str) -> Vec<Pid> {
+        let members = self.members().into_iter();
+        members.filter(|(_, cmdline)| cmdline.contains(text)).map(|(pid, _)| pid).collect()
     }
 
     /// The processes that are signalled one by one, and whether the group is signalled afterwards.
     fn recipients(&self, address: Address) -> (Vec<Pid>, bool) {
-        let members_with = |text| {
-            let members = self.members().into_iter();
-            members.filter(|(_, cmdline)| cmdline.contains(text)).map(|(pid, _)| pid).collect()
-        };
         match address {
             Address::Recorder => (vec![self.pid()], false),
             Address::Group => (Vec::new(), true),
             Address::RecorderThenGroup => (vec![self.pid()], true),
-            Address::EachInTurn => (members_with(""), false),
-            Address::CommandLine => (members_with("count_signals"), false),
+            Address::EachInTurn => (self.members_with(""), false),
+            Address::CommandLine => (self.members_with("count_signals"), false),
             Address::RecordersName => {
                 let found =
                     expect_exit(self.scratch.command("busybox").args(["pidof", &self.name]), 0);
@@ -160,20 +167,47 @@ fn a_command_under_timeout_receives_one_signal() {
 }
 
 #[test]
-fn a_group_signal_is_forwarded_to_a_command_that_left_the_group() {
+fn a_command_that_left_the_group_receives_each_signal_once() {
     for options in ["-o run.tacho", "-o runs --repeat 1"] {
         let mut job = Job::start(&format!("$RECORDER {options} -- setsid ./count_signals"));
         kill_process_group(job.pid(), Signal::TERM).unwrap();
-        assert_eq!(job.counts(job.pid()), "1 0 0 0", "{options}");
+        job.members_with("").iter().for_each(|&pid| kill_process(pid, Signal::HUP).unwrap());
+        assert_eq!(job.counts(job.pid()), "1 0 1 0", "{options}");
     }
 }
 
 #[test]
-fn signals_are_forwarded_when_the_monitor_is_stopped_or_dead() {
+fn a_signal_by_the_launch_line_reaches_a_command_that_has_replaced_itself() {
+    for (command, pattern) in [
+        ("sh -c 'exec ./count_signals' wrapper", "wrapper"),
+        ("env A=1 ./count_signals", "count_signals"),
+    ] {
+        let mut job = Job::start(&format!("$RECORDER -o run.tacho -- {command}"));
+        job.members_with(pattern).iter().for_each(|&pid| kill_process(pid, Signal::TERM).unwrap());
+        assert_eq!(job.counts(job.pid()), "1 0 0 0", "{command}");
+    }
+}
+
+#[test]
+fn the_first_process_of_a_pid_namespace_forwards_signals() {
+    let unshare = "unshare --map-root-user --pid --fork --mount-proc";
+    if !Scratch::new().bash(&format!("{unshare} true")).status().unwrap().success() {
+        return eprintln!("skipped: pid namespaces are not allowed");
+    }
+    let mut job = Job::start(&format!("{unshare} $RECORDER -o run.tacho -- ./count_signals"));
+    let recorder = job.members_with("run.tacho").into_iter().find(|&it| it != job.pid()).unwrap();
+    kill_process(recorder, Signal::HUP).unwrap();
+    // `unshare` ignores SIGTERM while it waits.
+    kill_process_group(job.pid(), Signal::TERM).unwrap();
+    assert_eq!(job.counts(recorder), "1 0 1 0");
+}
+
+#[test]
+fn signals_are_forwarded_when_the_monitors_are_stopped_or_dead() {
     let mut job = Job::start("$RECORDER -o run.tacho -- ./count_signals");
-    let monitor = job.member_with("signal-monitor");
+    let monitors = job.members_with("signal-monitor");
     for (fault, expected) in [(Signal::STOP, "1 0 0 0"), (Signal::KILL, "2 0 0 0")] {
-        kill_process(monitor, fault).unwrap();
+        monitors.iter().for_each(|&monitor| kill_process(monitor, fault).unwrap());
         job.leader.signal(Signal::TERM);
         assert_eq!(job.counts(job.pid()), expected);
     }
@@ -183,15 +217,16 @@ fn signals_are_forwarded_when_the_monitor_is_stopped_or_dead() {
 }
 
 #[test]
-fn the_monitor_holds_no_inherited_descriptor_and_dies_with_the_recorder() {
-    let mut job = Job::start("$RECORDER -o run.tacho -- ./count_signals 7>held");
-    let monitor = job.member_with("signal-monitor");
-    assert_eq!(getpgid(Some(monitor)), Ok(job.pid()));
-    assert_eq!(job.scratch.list(&format!("/proc/{}/fd", monitor.as_raw_pid())), ["0", "1", "2"]);
+fn the_monitors_hold_no_inherited_descriptor_and_die_with_the_recorder() {
+    let job = Job::start("$RECORDER -o run.tacho -- ./count_signals 7>held");
+    let monitors = job.members_with("signal-monitor");
+    assert_eq!(monitors.len(), 2);
+    for monitor in &monitors {
+        let descriptors = job.scratch.list(&format!("/proc/{}/fd", monitor.as_raw_pid()));
+        assert_eq!(descriptors, ["0", "1", "2"]);
+    }
     job.leader.signal(Signal::KILL);
-    job.leader.wait();
-    let is_monitor = |(_, cmdline): &(Pid, String)| cmdline.contains("signal-monitor");
-    wait_until("the monitor to exit", || !job.members().iter().any(is_monitor));
+    wait_until("the monitors to exit", || monitors.iter().all(|&it| cmdline(it).is_empty()));
 }
 
 /// The capture goes to a pipe that nobody reads, so the backlog cannot be drained.

@@ -160,3 +160,16 @@ fn brief_processes_of_one_name_never_pass_as_exact() {
     assert_eq!(scratch.summary("run", &[])["cpu"]["lower_bound"], true);
     scratch.check("run --max cpu.total_s=9").exits(3);
 }
+
+#[test]
+fn unidentified_processes_beside_a_lasting_one_make_a_lower_bound() {
+    // The tree uses 0.4 s, so up to 0.02 s and two ticks are tolerated.
+    for (unidentified_s, expected) in [(0.03, false), (0.06, true)] {
+        let mut script = Script::new(4.0);
+        script.metadata.set("mode", "follow");
+        let tree = script.add("tree", about!()).counter("cpu", "us", |t| 1e5 * t);
+        tree.counter("unidentified_cpu", "us", move |t| unidentified_s * 2.5e5 * t);
+        script.add("process", about!(pid = 1, name = "server")).counter("cpu", "us", |t| 1e5 * t);
+        assert_eq!(is_lower_bound(script), expected);
+    }
+}

@@ -58,11 +58,14 @@ impl Census {
         if round.is_first() && unseen::may_hide_unnoticed(round, &self.rule) {
             round.totals.mark_processes_hidden(round.capture, round.now_us);
         }
-        self.scan.choose(round, table, &mut self.rule);
+        let has_seen_all = self.scan.choose(round, table, &mut self.rule);
         self.judge(round, table);
         let patience = if round.is_first() { PATIENCE } else { Duration::ZERO };
         self.rule.matches(patience, round.ids);
         self.judge(round, table);
+        if has_seen_all && matches!(self.rule, Rule::Named(_) | Rule::Matching(_)) {
+            round.totals.unidentified.write(round.capture, round.group, round.totals.entity);
+        }
         if round.is_first() && self.rule.admits_strangers() && table.is_empty() {
             messages::note("found no such process yet: waiting for one to start");
         }
@@ -105,14 +108,28 @@ impl Census {
         let known =
             self.scan.strangers.remove(&pid).filter(|known| known.start_ticks == start_ticks);
         let is_old = known.as_ref().map_or(round.is_first(), |known| known.is_old);
-        let found_in = known.map_or(round.number, |known| known.found_in);
+        let found_in = known.as_ref().map_or(round.number, |known| known.found_in);
         let verdict = self.rule.judge(round, table, pid, &stat, is_old);
         if let Verdict::Stranger | Verdict::Undecided = verdict {
             let (cpu_ns, judged_in) =
                 (cpu_ns.filter(|_| verdict == Verdict::Stranger), round.number);
-            self.scan
-                .strangers
-                .insert(pid, Stranger { start_ticks, parent, is_old, cpu_ns, judged_in, found_in });
+            let [own_us, reaped_us] =
+                [stat.own, stat.children].map(|it| it.ticks().saturating_mul(round.facts.tick_us));
+            let reaped_before_us =
+                known.map(|known| known.reaped_us).or(is_old.then_some(reaped_us));
+            round.totals.unidentified.add_reaped(reaped_us - reaped_before_us.unwrap_or(0));
+            let total_us = own_us.saturating_add(reaped_us);
+            let stranger = Stranger {
+                start_ticks,
+                parent,
+                is_old,
+                cpu_ns,
+                judged_in,
+                found_in,
+                reaped_us,
+                total_us,
+            };
+            self.scan.strangers.insert(pid, stranger);
             if found_in == round.number
                 && !is_old
                 && unseen::may_be_orphan_of_target(round, table, &self.rule, &stat)

@@ -16,7 +16,7 @@ pub enum Rule {
     Launched {
         pid: Pid,
         born_us: i64,
-        helper: Option<Pid>,
+        helpers: Vec<Pid>,
     },
     /// Each with its start time.
     Pids(Vec<(Pid, i64)>),
@@ -47,7 +47,9 @@ pub struct Matcher {
 impl Rule {
     pub fn new(config: &Config, kernel: &mut dyn Kernel) -> Result<Self> {
         Ok(match &config.scope {
-            &Scope::Launched { pid, born_us, helper } => Rule::Launched { pid, born_us, helper },
+            &Scope::Launched { pid, born_us, ref helpers } => {
+                Rule::Launched { pid, born_us, helpers: helpers.clone() }
+            }
             Scope::Pids(pids) => {
                 let identify = |&pid| Ok((pid, start_ticks(config, kernel, pid)?));
                 Rule::Pids(pids.iter().map(identify).collect::<Result<_>>()?)
@@ -111,10 +113,10 @@ impl Rule {
             Rule::All => Verdict::Member,
             _ if Some(pid) == recorder => Verdict::Stranger,
             Rule::Cgroup(_) => Verdict::Member,
-            Rule::Launched { pid: command, helper, .. } if Some(stat.parent) == recorder => {
+            Rule::Launched { pid: command, helpers, .. } if Some(stat.parent) == recorder => {
                 match round.kernel.own_pid(pid) {
                     Some(child) if child == *command => Verdict::Root,
-                    Some(child) if Some(child) == *helper => Verdict::Stranger,
+                    Some(child) if helpers.contains(&child) => Verdict::Stranger,
                     _ => Verdict::Member,
                 }
             }

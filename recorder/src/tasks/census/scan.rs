@@ -37,11 +37,14 @@ pub struct Stranger {
     pub judged_in: u64,
     /// The number of the sample in which it was first judged.
     pub found_in: u64,
+    /// The CPU time of the children that it had reaped when it was last judged, and with its own.
+    pub reaped_us: i64,
+    pub total_us: i64,
 }
 
 impl Scan {
-    /// Leaves those pids in `round.ids`.
-    pub fn choose(&mut self, round: &mut Round, table: &mut Table, rule: &mut Rule) {
+    /// Leaves those pids in `round.ids`. Returns whether they include every process that has run.
+    pub fn choose(&mut self, round: &mut Round, table: &mut Table, rule: &mut Rule) -> bool {
         let fresh = self.pids.advance(round);
         self.fresh = fresh;
         let follows = rule.admits_strangers();
@@ -70,13 +73,16 @@ impl Scan {
                 round.ids.extend(rule.named_pids(round.facts.view));
             }
         }
+        is_due && follows
     }
 
     /// Thins out a listing of every process.
     fn pass_over_strangers(&mut self, round: &mut Round, follows: bool, is_due: bool) {
         let fresh = self.fresh;
         round.ids.sort_unstable();
-        self.strangers.retain(|pid, _| round.ids.binary_search(pid).is_ok());
+        for (_, gone) in self.strangers.extract_if(|pid, _| round.ids.binary_search(pid).is_err()) {
+            round.totals.unidentified.subtract_seen(gone.total_us);
+        }
         self.make_room(round.ids.len());
         round.ids.retain(|&pid| {
             let Some(stranger) = self.strangers.get(&pid) else { return true };
@@ -114,6 +120,8 @@ impl Scan {
                     cpu_ns: None,
                     judged_in,
                     found_in: judged_in,
+                    reaped_us: 0,
+                    total_us: 0,
                 };
                 self.strangers.insert(process.pid, left);
             }

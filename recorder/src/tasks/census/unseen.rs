@@ -30,7 +30,7 @@ pub fn hidden_process_may_belong(
 ) -> bool {
     match rule {
         Rule::Launched { pid: command, .. } if pid == *command => true,
-        Rule::Launched { helper, .. } if Some(pid) == *helper => false,
+        Rule::Launched { helpers, .. } if helpers.contains(&pid) => false,
         Rule::Launched { .. } | Rule::Pids(_) => {
             let session = round.kernel.session(pid).filter(|_| is_new);
             session.is_some_and(|session| table.iter().any(|it| it.stat().session == session))

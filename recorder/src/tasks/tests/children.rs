@@ -176,7 +176,7 @@ fn wait4_settles_a_launched_tree_to_the_microsecond() {
 #[test]
 fn a_late_first_sample_loses_no_birth() {
     let mut world = World::new();
-    let scope = Scope::Launched { pid: ROOT, born_us: world.now_us, helper: None };
+    let scope = Scope::Launched { pid: ROOT, born_us: world.now_us, helpers: Vec::new() };
     world.fork(RECORDER, ROOT).fork(ROOT, 50).fork(RECORDER, 51).run(50, 70).run(51, 5);
     world.now_us += 80_000;
     assert_eq!(Recording::start(world, scope).finish().total_and_unseen_ms(), (75, 0));

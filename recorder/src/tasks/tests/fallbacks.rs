@@ -55,7 +55,7 @@ fn running_out_of_descriptors_is_no_exit_and_counts_nothing_twice() {
 fn another_namespaces_proc_is_read_in_ticks_and_under_its_own_pids() {
     let mut world = World::new();
     world.fork(RECORDER, ROOT).facts.view = View::Foreign;
-    let scope = Scope::Launched { pid: ROOT + 1000, born_us: world.now_us, helper: None };
+    let scope = Scope::Launched { pid: ROOT + 1000, born_us: world.now_us, helpers: Vec::new() };
     let mut recording = Recording::start(world, scope);
     recording.step(|world| _ = world.run(ROOT, 105).fork(ROOT, 50).run(50, 200));
     recording.step(|world| _ = world.exit(50).reap(50));

@@ -14,7 +14,8 @@ fn with_children(view: View) -> Recording {
     let mut world = World::new();
     world.fork(RECORDER, ROOT).reaper = RECORDER;
     world.facts.view = view;
-    let scope = Scope::Launched { pid: own_pid(view, ROOT), born_us: world.now_us, helper: None };
+    let scope =
+        Scope::Launched { pid: own_pid(view, ROOT), born_us: world.now_us, helpers: Vec::new() };
     let mut recording = Recording::start(world, scope);
     recording.step(|world| CHILDREN.for_each(|pid| _ = world.fork(ROOT, pid).run(pid, 10)));
     recording

@@ -51,7 +51,7 @@ impl Recording {
         let mut world = World::new();
         world.fork(RECORDER, ROOT).reaper = RECORDER;
         let born_us = world.now_us;
-        Recording::start(world, Scope::Launched { pid: ROOT, born_us, helper: None })
+        Recording::start(world, Scope::Launched { pid: ROOT, born_us, helpers: Vec::new() })
     }
 
     pub fn world(&self) -> RefMut<'_, World> {

@@ -15,7 +15,7 @@ fn with_hidepid() -> World {
 
 fn launch(mut world: World, is_hidden: bool) -> Recording {
     world.fork(RECORDER, ROOT).process(ROOT).is_hidden = is_hidden;
-    let scope = Scope::Launched { pid: ROOT, born_us: world.now_us, helper: None };
+    let scope = Scope::Launched { pid: ROOT, born_us: world.now_us, helpers: Vec::new() };
     Recording::start(world, scope)
 }
 
@@ -97,4 +97,20 @@ fn a_new_zombie_with_the_name_is_counted() {
     recording.idle(12);
     let capture = recording.finish();
     assert_eq!((capture.all("process").len(), capture.total_and_unseen_ms()), (1, (30, 0)));
+}
+
+#[test]
+fn time_that_other_processes_reap_is_unidentified_unless_its_process_was_seen() {
+    let mut recording = Recording::start(World::new(), Scope::Named(b"infer".into()));
+    recording.step(|world| _ = world.fork(INIT, 40).exec(40, 40, "infer").run(40, 700));
+    recording.step(|world| _ = world.fork(INIT, 41).exec(41, 41, "make").run(41, 300));
+    recording.idle(12);
+    for pid in [40, 41] {
+        recording.step(|world| _ = world.run(INIT, 1).exit(pid).reap(pid));
+    }
+    recording
+        .step(|world| _ = world.fork(INIT, 42).exec(42, 42, "infer").run(42, 30).exit(42).reap(42));
+    let capture = recording.finish();
+    let changes = capture.changes(capture.tree(), "unidentified_cpu");
+    assert!(matches!(changes[..], [Change::Value(0), Change::Value(30_000)]), "{changes:?}");
 }
