@@ -3,29 +3,26 @@
 //! Data flows one way: `load` reads captures, `analysis` turns them into plain result structs,
 //! and `render` turns those into text or files. `commands` ties the three to the command line.
 
-mod allocs;
 mod analysis;
 mod batch;
-mod commands;
+mod cli;
+mod format;
 #[cfg(test)]
 mod fuzz;
-mod heap;
+mod import;
 mod input;
 mod load;
-mod manuals;
-mod messages;
-mod model;
 mod output;
 mod render;
+mod tables;
 mod temporary;
-mod words;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::{Cli, Status};
+use crate::cli::{Cli, Status, manuals, messages};
 
 fn main() -> ExitCode {
     let outcome = match manuals::write_if_asked::<Cli>() {

@@ -10,13 +10,13 @@ use clap::Parser;
 use tachograph_schema::{Attributes, Item, Marker, Reader, Writer};
 
 use self::engine::{Dice, fixture};
-use crate::marks::Marks;
-use crate::options::Options;
-use crate::source::Source;
-use crate::system::System;
-use crate::target::Target;
-use crate::tasks::{self, Tree};
-use crate::{board, clock};
+use crate::cli::options::Options;
+use crate::os::clock;
+use crate::session::target::Target;
+use crate::sources::markers::Marks;
+use crate::sources::system::System;
+use crate::sources::tasks::{self, Tree};
+use crate::sources::{Source, board};
 
 const ROUNDS: i64 = 4;
 const SECOND: i64 = 1_000_000;

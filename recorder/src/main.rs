@@ -3,33 +3,14 @@
 //! A `session` owns the target and the signals, and drives a `recording`. That samples each
 //! `source` on a `schedule` and hands chunks to the `sink`, which stores them on its own thread.
 
-mod board;
-mod clock;
-mod cost;
-mod file_system;
+mod cli;
 #[cfg(test)]
 mod fuzz;
-mod kernel_file;
-mod launch;
-#[cfg(feature = "manuals")]
-mod manuals;
-mod maps;
-mod marks;
 mod messages;
-mod metadata;
-mod options;
-mod probe;
-mod recording;
-mod repeat;
-mod schedule;
-mod sensor;
+mod os;
 mod session;
 mod sink;
-mod source;
-mod sys;
-mod system;
-mod target;
-mod tasks;
+mod sources;
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
@@ -37,8 +18,8 @@ use std::process::{ExitCode, ExitStatus};
 use anyhow::{Result, ensure};
 use clap::Parser;
 
-use crate::launch::CannotRun;
-use crate::options::{Action, Mode, Options};
+use crate::cli::options::{Action, Mode, Options};
+use crate::session::launch::CannotRun;
 
 /// How the recorder should end.
 enum Outcome {
@@ -55,11 +36,11 @@ impl From<ExitStatus> for Outcome {
 
 fn main() -> ExitCode {
     #[cfg(feature = "manuals")]
-    if let Some(written) = manuals::write_if_asked::<Options>() {
+    if let Some(written) = cli::manuals::write_if_asked::<Options>() {
         return std::process::Termination::report(written);
     }
     let options =
-        Options::try_parse().unwrap_or_else(|error| options::with_tip(error).exit()).checked();
+        Options::try_parse().unwrap_or_else(|error| cli::options::with_tip(error).exit()).checked();
     let outcome = run(&options).unwrap_or_else(|error| {
         messages::note(format_args!("{error:#}"));
         let cannot_run = error.downcast_ref::<CannotRun>();
@@ -68,7 +49,7 @@ fn main() -> ExitCode {
     messages::flush();
     match outcome {
         Outcome::Code(code) => code.into(),
-        Outcome::Signal(signal) => sys::signals::die_of(signal),
+        Outcome::Signal(signal) => os::signals::die_of(signal),
         // As with `env` and `timeout`, this leaves the low statuses to the command.
         Outcome::RecordingFailed if options.mode() == Mode::Launch => 125.into(),
         Outcome::RecordingFailed => ExitCode::FAILURE,
@@ -83,7 +64,7 @@ fn run(options: &Options) -> Result<Outcome> {
         return probe.run(&options.procfs, options.board()).map(|()| Outcome::Code(0));
     }
     match (options.repeat, options.run) {
-        (Some(runs), None) => repeat::run(options, runs),
+        (Some(runs), None) => session::repeat::run(options, runs),
         _ => session::run(options),
     }
 }

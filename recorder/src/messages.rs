@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
-use crate::sys::signals;
+use crate::os::signals;
 
 /// While stderr is blocked, messages beyond this much are dropped.
 const MAX_WAITING_BYTES: usize = 64 << 10;

@@ -13,8 +13,7 @@ use flate2::Compression;
 use flate2::read::GzEncoder;
 
 use self::engine::{Dice, fixture};
-use crate::commands::Cli;
-use crate::messages;
+use crate::cli::{Cli, messages};
 
 /// Says whether the command accepted its input.
 fn tacho<'a>(words: impl IntoIterator<Item = &'a str>) -> bool {

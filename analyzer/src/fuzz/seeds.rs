@@ -1,6 +1,6 @@
 //! Valid binary files that between them take every branch of their formats.
 
-use crate::model::staged::{gguf, onnx};
+use crate::import::model::staged::{gguf, onnx};
 
 /// The file beside [`onnx()`] that holds one of its tensors.
 pub const EXTERNAL_DATA: &str = "weights";

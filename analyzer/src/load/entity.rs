@@ -3,7 +3,7 @@
 use tachograph_schema::{Attributes, EntityId};
 
 use super::{Micros, Span, Stats, Track};
-use crate::words::text::decode;
+use crate::format::text::decode;
 
 /// Attributes read as text.
 pub trait Described {

@@ -1,8 +1,8 @@
 //! What all charts agree on: the unit and the ticks of an axis, and the colour of a line.
 
 use crate::analysis::timeline::{Line, Panel, Topic};
+use crate::format::units::symbol;
 use crate::load::Unit;
-use crate::words::units::symbol;
 
 /// Distinct on white and on near-black, and for most who are colour-blind.
 pub const PALETTE: [&str; 8] =

@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use crate::messages;
+use crate::cli::messages;
+use crate::format::text::printable;
 use crate::temporary::Temporary;
-use crate::words::text::printable;
 
 /// The names of a script, and of the picture that it draws.
 #[derive(Clone, Copy)]

@@ -1,8 +1,8 @@
 //! A line on whether a recording is whole, and one for each loss.
 
 use crate::analysis::integrity::{Integrity, State};
-use crate::words::text::printable;
-use crate::words::units::{counted, seconds};
+use crate::format::text::printable;
+use crate::format::units::{counted, seconds};
 
 pub fn text(integrity: &Integrity) -> String {
     let state = match integrity.state {

@@ -8,8 +8,8 @@ use crate::analysis::memory::reading::{Amounts, Reading};
 use crate::analysis::memory::residence::Residence;
 use crate::analysis::memory::{Course, Memory, Run};
 use crate::analysis::timeline::{Timeline, Topic};
-use crate::words::text::{printable, shorten, wrap};
-use crate::words::units::{self, counted, known, percent, seconds};
+use crate::format::text::{printable, shorten, wrap};
+use crate::format::units::{self, counted, known, percent, seconds};
 
 pub const CURVE_STEPS: usize = 30;
 const COLUMNS: usize = 96;

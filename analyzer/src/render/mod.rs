@@ -13,5 +13,4 @@ pub mod report;
 pub mod sparkline;
 pub mod summary;
 pub mod table;
-pub mod tables;
 pub mod trace;

@@ -1,7 +1,7 @@
 //! A result for people as a few blocks, which can be written as text or as Markdown.
 
 use super::table::Table;
-use crate::words::text::{markdown, printable, shorten, wrap};
+use crate::format::text::{markdown, printable, shorten, wrap};
 
 pub const SIMULATED: &str = "SIMULATED: these figures are not from a real board.";
 

@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::words::text::{markdown, printable};
+use crate::format::text::{markdown, printable};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Align {

@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 
-use crate::sys::inherited;
+use crate::os::inherited;
 
 pub struct CaptureFile {
     file: File,

@@ -1,6 +1,6 @@
 //! Deciding which chunk is the last of its file.
 
-use crate::options::Every;
+use crate::cli::options::Every;
 
 #[derive(Default)]
 pub struct Rotation {

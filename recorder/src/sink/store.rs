@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use super::file::CaptureFile;
 use super::folder::Folder;
 use super::queue::Label;
-use crate::options::Options;
-use crate::{messages, sys};
+use crate::cli::options::Options;
+use crate::{messages, os};
 
 pub struct Store {
     /// What messages call it.
@@ -96,7 +96,7 @@ fn create_with_default_name<T>(
     suffix: &str,
     create: impl Fn(&Path) -> io::Result<T>,
 ) -> Result<(PathBuf, T)> {
-    let stem = format!("tacho-{}", sys::timestamp());
+    let stem = format!("tacho-{}", os::timestamp());
     let (mut path, mut attempt) = (PathBuf::from(format!("{stem}{suffix}")), 1);
     loop {
         match create(&path) {

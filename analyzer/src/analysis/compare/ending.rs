@@ -2,8 +2,8 @@
 
 use crate::analysis::findings;
 use crate::analysis::summary::run::Exit;
+use crate::format::units;
 use crate::load::{Entity, Recording};
-use crate::words::units;
 
 pub enum Ending {
     /// It exited with status 0, or was not meant to end while it was recorded.

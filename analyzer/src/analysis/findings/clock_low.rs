@@ -8,8 +8,8 @@ use super::{Finding, Kind};
 use crate::analysis::attributes::{npu_driver, usual_text};
 use crate::analysis::figures::{core_load, top_hz};
 use crate::analysis::names::{clock_label, cpus_of, named};
+use crate::format::units::{celsius, hertz};
 use crate::load::{Entity, Recording, Span, Track, Window, seconds};
-use crate::words::units::{celsius, hertz};
 
 /// Of the top clock.
 const LOW: f64 = 0.75;

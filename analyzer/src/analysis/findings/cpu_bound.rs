@@ -3,8 +3,8 @@
 use super::evidence::{BusyThread, Npu, Steps, busy_threads};
 use super::wording::{duration, task};
 use super::{Finding, Kind};
+use crate::format::units::percent;
 use crate::load::{Recording, Span, Window, seconds};
-use crate::words::units::percent;
 
 /// Of the time, running or ready to.
 const SATURATED: f64 = 0.85;

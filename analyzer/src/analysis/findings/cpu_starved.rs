@@ -7,8 +7,8 @@ use super::wording::{duration, list, name, task};
 use super::{Finding, Kind};
 use crate::analysis::figures::core_load;
 use crate::analysis::lower_bounds::is_of_all_processes;
+use crate::format::units::{self, counted, figures, percent};
 use crate::load::{Entity, Recording, Span, Track, Window, seconds};
-use crate::words::units::{self, counted, figures, percent};
 
 /// Seconds a second that a cgroup was held back.
 const HELD_BACK: f64 = 0.1;

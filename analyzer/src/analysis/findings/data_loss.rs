@@ -3,8 +3,8 @@
 use super::evidence::when;
 use super::wording::duration;
 use super::{Finding, Kind};
+use crate::format::units::{count, counted, percent};
 use crate::load::{Described, Loss, Micros, Recording, Span, Window, seconds};
-use crate::words::units::{count, counted, percent};
 
 /// Missed samples matter if there are this many and this share of all, or this much time's worth.
 const LEAST_MISSED: f64 = 3.0;

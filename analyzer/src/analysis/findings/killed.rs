@@ -4,8 +4,8 @@ use super::evidence::when;
 use super::wording::task;
 use super::{Finding, Kind};
 use crate::analysis::figures::peak_rss;
+use crate::format::units::{self, bytes};
 use crate::load::{Entity, Micros, Recording, Span, Window};
-use crate::words::units::{self, bytes};
 
 /// Every track that this rule reads. `check` loads no others to learn how a narrowed run ended.
 pub const METRICS: [&str; 4] = ["oom_kills", "total_memory", "rss", "peak_rss"];

@@ -4,8 +4,8 @@ use super::evidence::{Steps, busy_threads};
 use super::wording::{duration, task};
 use super::{Finding, Kind};
 use crate::analysis::figures::core_load;
+use crate::format::units::{counted, percent};
 use crate::load::{Entity, Recording, Track, seconds};
-use crate::words::units::{counted, percent};
 
 /// Of the biggest core's capacity.
 const LITTLE: f64 = 0.7;

@@ -4,8 +4,8 @@
 
 use super::wording::{duration, task};
 use super::{Finding, Kind};
+use crate::format::units::{self, bytes};
 use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
-use crate::words::units::{self, bytes};
 
 pub const BRIEFEST: Micros = 2_500_000;
 /// Shares of the time that are left to warming up and to clearing up.

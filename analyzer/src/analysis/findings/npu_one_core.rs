@@ -3,8 +3,8 @@
 use super::evidence::{Npu, Steps};
 use super::wording::{duration, name};
 use super::{Finding, Kind};
+use crate::format::units::percent;
 use crate::load::{Recording, seconds};
-use crate::words::units::percent;
 
 const IDLE_PCT: f64 = 5.0;
 

@@ -3,8 +3,8 @@
 use super::evidence::{Steps, mean, total};
 use super::wording::{duration, task};
 use super::{Finding, Kind};
+use crate::format::units::{bytes, count};
 use crate::load::{Entity, Recording, Span, Window, seconds};
-use crate::words::units::{bytes, count};
 
 const FAULTS_PER_S: f64 = 20.0;
 const SWAP_BYTES_PER_S: f64 = 1_048_576.0;

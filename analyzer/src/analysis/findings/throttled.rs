@@ -7,8 +7,8 @@ use super::wording::{duration, list, name};
 use super::{Finding, Kind};
 use crate::analysis::figures::top_hz;
 use crate::analysis::names::{clock_label, named};
+use crate::format::units::{celsius, figures, hertz, percent};
 use crate::load::{Entity, Micros, Recording, Window, seconds};
-use crate::words::units::{celsius, figures, hertz, percent};
 
 pub const BRIEFEST: Micros = 500_000;
 /// A cap that never rose above this share of the top clock was down all along. Many chips are

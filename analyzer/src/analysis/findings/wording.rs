@@ -1,8 +1,8 @@
 //! Phrases that several rules use.
 
+use crate::format::text::shorten;
+use crate::format::units;
 use crate::load::{Entity, Micros, seconds};
-use crate::words::text::shorten;
-use crate::words::units;
 
 const NAME_COLUMNS: usize = 32;
 const LISTED: usize = 3;

@@ -6,8 +6,8 @@ use tachograph_schema::EntityId;
 
 use super::reading::Snapshot;
 use crate::analysis::figures::whole;
+use crate::import::model;
 use crate::load::Described;
-use crate::model;
 
 /// The script's keys are those of `smaps`, and our metrics are the same in lower case.
 const FIELDS: [&str; 8] = [

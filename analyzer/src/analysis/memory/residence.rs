@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::reading::{Amounts, Mapping, Reading};
 use crate::analysis::figures::tidy;
-use crate::model::Model;
-use crate::words::text::decode;
+use crate::format::text::decode;
+use crate::import::model::Model;
 
 const PAGE_BYTES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 /// Many small files have the same number of pages.

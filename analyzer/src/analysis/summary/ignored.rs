@@ -5,8 +5,8 @@ use indexmap::IndexSet;
 use super::run::Missing;
 use crate::analysis::names::named;
 use crate::analysis::zones::zones;
+use crate::format::units::celsius;
 use crate::load::{Gap, Recording};
-use crate::words::units::celsius;
 
 pub fn readings(recording: &Recording) -> IndexSet<Missing> {
     invalid(recording).into_iter().chain(ignored_zones(recording)).collect()

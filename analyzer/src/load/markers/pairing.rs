@@ -11,8 +11,8 @@ use tachograph_schema::{Event, Marker, Stamp, Verb};
 use super::phase::PhaseBuilder;
 use super::rate::RateContext;
 use super::{Count, Faults, Markers, Run, count};
+use crate::format::text::decode;
 use crate::load::{Capture, Micros, Span, Window};
-use crate::words::text::decode;
 
 /// Of each of phases, instants and counts. More means that a number went into a name.
 const MAX_NAMES: usize = 1_000;

@@ -6,9 +6,9 @@ use crate::analysis::compare::comparison::Comparison;
 use crate::analysis::compare::diff::least;
 use crate::analysis::compare::limit::Amount;
 use crate::analysis::compare::verdict::Verdict;
+use crate::format::units;
 use crate::render::page::{Block, Page};
 use crate::render::table::{Align, Table};
-use crate::words::units;
 
 pub fn page(check: &Check) -> Page {
     let mut table = Table::new(["Result", "Check", "Measured"].map(|it| (it, Align::Left)));

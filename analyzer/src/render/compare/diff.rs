@@ -6,9 +6,9 @@ use super::{amount, caution_blocks, cautions, change_and_noise, side};
 use crate::analysis::compare::comparison::Comparison;
 use crate::analysis::compare::diff::{Diff, Figure, Finding, Section, State, least};
 use crate::analysis::compare::measure::Measure;
+use crate::format::units;
 use crate::render::page::{Block, Page};
 use crate::render::table::{Align, Table};
-use crate::words::units;
 
 /// The most changes that a section shows, unless all are asked for.
 const ROWS: usize = 10;

@@ -6,7 +6,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::check::{cautions, measured, subject};
 use crate::analysis::compare::check::{Check, Outcome};
 use crate::analysis::compare::verdict::Verdict;
-use crate::words::text::printable;
+use crate::format::text::printable;
 
 const SUITE: &str = "tacho check";
 

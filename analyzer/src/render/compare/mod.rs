@@ -8,7 +8,7 @@ use super::page::{Block, SIMULATED};
 use crate::analysis::compare::measure::Measure;
 use crate::analysis::compare::noise::Shift;
 use crate::analysis::compare::runs::About;
-use crate::words::units;
+use crate::format::units;
 
 fn amount(value: f64, measure: Measure) -> String {
     let with = |unit: &str| match value.abs() {

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use crate::analysis::trends::{Spread, Trend};
+use crate::format::text::{printable, shorten};
+use crate::format::units::{self, counted};
 use crate::load::Unit;
 use crate::render::chart::round_step;
-use crate::words::text::{printable, shorten};
-use crate::words::units::{self, counted};
 
 const LEFT: f64 = 68.0;
 const RIGHT: f64 = 410.0;

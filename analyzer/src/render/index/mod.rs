@@ -10,8 +10,8 @@ use self::chart::Chart;
 use crate::analysis::overview::Overview;
 use crate::analysis::trends::{self, MEASURES, Trend};
 use crate::batch::{Link, Listed};
-use crate::words::text::printable;
-use crate::words::units::{self, UNKNOWN, counted};
+use crate::format::text::printable;
+use crate::format::units::{self, UNKNOWN, counted};
 
 const TEMPLATE: &str = include_str!("../../../assets/index.html");
 /// Tells this page from one of the user's own.

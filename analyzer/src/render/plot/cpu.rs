@@ -3,10 +3,10 @@
 use super::sheet::{FAINT_INK, Layout, Sheet};
 use super::{Heading, Names, Plot};
 use crate::analysis::usage::{Busiest, Curve, Subject, Usage};
+use crate::format::text::shorten;
+use crate::format::units::{counted, known, seconds};
 use crate::render::chart::PALETTE;
 use crate::render::gnuplot::Drawing;
-use crate::words::text::shorten;
-use crate::words::units::{counted, known, seconds};
 
 pub const NAMES: Names =
     Names { data: "cpu.dat", drawing: Drawing { script: "plot-cpu.gnuplot", picture: "cpu.png" } };

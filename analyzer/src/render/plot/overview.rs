@@ -3,10 +3,10 @@
 use super::sheet::{INK, Layout, Sheet, TITLE_PIXELS};
 use super::{Heading, Names, Plot};
 use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
+use crate::format::text::shorten;
 use crate::load::{Stats, Unit};
 use crate::render::chart::{Axis, PALETTE, colours, peak};
 use crate::render::gnuplot::{Drawing, quote};
-use crate::words::text::shorten;
 
 pub const NAMES: Names = Names {
     data: "overview.dat",

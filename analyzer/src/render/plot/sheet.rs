@@ -2,10 +2,10 @@
 
 use super::{Heading, Names, Plot};
 use crate::analysis::bands::Band;
+use crate::format::text::{printable, shorten};
 use crate::load::{Micros, Span, seconds};
 use crate::render::chart::{PALETTE, prefixed, round_step, rounded};
 use crate::render::gnuplot::quote;
-use crate::words::text::{printable, shorten};
 
 pub const INK: &str = "#1f2328";
 pub const FAINT_INK: &str = "#656d76";

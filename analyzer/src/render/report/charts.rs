@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use crate::analysis::bands::Band;
 use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
+use crate::format::text::{printable, shorten};
 use crate::load::{Span, Stats, Unit, seconds};
 use crate::render::chart::{Axis, PALETTE, colours, peak, rounded};
-use crate::words::text::{printable, shorten};
 
 const LABEL_COLUMNS: usize = 40;
 

@@ -15,8 +15,8 @@ use crate::analysis::bands::Band;
 use crate::analysis::findings::Finding;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
-use crate::words::text::{printable, shorten};
-use crate::words::units;
+use crate::format::text::{printable, shorten};
+use crate::format::units;
 
 macro_rules! asset {
     ($path:literal) => {

@@ -5,8 +5,8 @@ use serde::Serialize;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::Phase;
 use crate::analysis::summary::tasks::{Process, Thread, busiest_first};
-use crate::words::text::{printable, shorten};
-use crate::words::units::{UNKNOWN, bytes, celsius, count, figures, known, percent, seconds};
+use crate::format::text::{printable, shorten};
+use crate::format::units::{UNKNOWN, bytes, celsius, count, figures, known, percent, seconds};
 
 /// In each table, shared among the runs. A build has more tasks than a page can sort.
 const MOST_ROWS: usize = 1_000;

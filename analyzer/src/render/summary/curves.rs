@@ -4,11 +4,11 @@ use super::room::Room;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::board::Load;
 use crate::analysis::timeline::{Line, Timeline, Topic};
+use crate::format::text::shorten;
+use crate::format::units::{self, bytes, celsius, hertz, known, percent, seconds};
 use crate::load::{Stats, Unit};
 use crate::render::sparkline;
 use crate::render::table::{Align, Table};
-use crate::words::text::shorten;
-use crate::words::units::{self, bytes, celsius, hertz, known, percent, seconds};
 
 const LABEL_COLUMNS: usize = 18;
 /// A curve of temperature spans at least this, so that a degree of noise looks like noise.

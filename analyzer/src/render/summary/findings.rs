@@ -1,7 +1,7 @@
 //! Findings as notes: the kind, then when, what and what to try.
 
 use crate::analysis::findings::Finding;
-use crate::words::units::seconds;
+use crate::format::units::seconds;
 
 /// Only the first `advised` of them come with their advice.
 pub fn notes(findings: &[Finding], advised: usize) -> Vec<(String, String)> {

@@ -16,7 +16,7 @@ use super::table::Table;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::run::Exit;
 use crate::analysis::timeline::Timeline;
-use crate::words::units;
+use crate::format::units;
 
 /// The columns that a row of curves needs beside its sparkline.
 const BESIDE_CURVE: usize = 62;

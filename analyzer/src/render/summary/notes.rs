@@ -5,8 +5,8 @@ use super::{abridged_to, phases};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::Cgroup;
 use crate::analysis::timeline::{Timeline, Topic};
+use crate::format::units::{self, bytes, count, counted, percent, seconds};
 use crate::render::page::SIMULATED;
-use crate::words::units::{self, bytes, count, counted, percent, seconds};
 
 pub fn cautions(summary: &Summary) -> Vec<String> {
     let capture = &summary.capture;

@@ -3,10 +3,10 @@
 use super::abridged;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::{CpuFrom, Phase, TimedBy};
+use crate::format::text::{printable, shorten};
+use crate::format::units::{self, UNKNOWN, bytes, count, counted, figures, percent, seconds};
 use crate::render::table::Align::{self, Left, Right};
 use crate::render::table::Table;
-use crate::words::text::{printable, shorten};
-use crate::words::units::{self, UNKNOWN, bytes, count, counted, figures, percent, seconds};
 
 const NAME_COLUMNS: usize = 20;
 /// How many of a phase's counts its row has room for.

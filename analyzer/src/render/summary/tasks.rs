@@ -3,10 +3,10 @@
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::groups::{self, Group};
 use crate::analysis::summary::tasks::{Process, Thread, busiest_first};
+use crate::format::text::{printable, shorten};
+use crate::format::units::{bytes, counted, known, percent, seconds};
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
-use crate::words::text::{printable, shorten};
-use crate::words::units::{bytes, counted, known, percent, seconds};
 
 const NAME_COLUMNS: usize = 32;
 

@@ -10,9 +10,9 @@ use serde_json::json;
 use tachograph_schema::SeriesKind;
 
 use super::events::{CounterHead, Events};
+use crate::format::text::printable;
+use crate::format::units::symbol;
 use crate::load::{Gap, Micros, Span, Track, Unit};
-use crate::words::text::printable;
-use crate::words::units::symbol;
 
 pub struct Counter {
     pid: i64,

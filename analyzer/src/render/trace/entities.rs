@@ -9,8 +9,8 @@ use super::Trace;
 use super::counter::Counter;
 use super::events::args;
 use crate::analysis::names::clock_label;
+use crate::format::text::printable;
 use crate::load::{Described, Entity, Span};
-use crate::words::text::printable;
 
 /// An entity that has been seen, and has not ended.
 pub struct Shown {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 use tachograph_schema::{Attributes, Value as Stored};
 
+use crate::format::text::{decode, printable};
 use crate::load::{Micros, Span};
-use crate::words::text::{decode, printable};
 
 /// Attributes as an event's arguments. The items of a list are set apart by spaces.
 pub fn args(attributes: &Attributes) -> Value {

@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::Trace;
 use super::counter::Counter;
+use crate::format::text::printable;
 use crate::load::Markers;
 use crate::render::lanes::Lanes;
-use crate::words::text::printable;
 
 impl Trace<'_> {
     pub fn add_markers(&mut self, markers: &Markers) -> io::Result<()> {

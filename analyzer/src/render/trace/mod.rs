@@ -16,8 +16,8 @@ use tachograph_schema::{EntityId, Event};
 use self::entities::Shown;
 use self::events::{Events, args};
 use self::ids::Ids;
+use crate::format::text::printable;
 use crate::load::{Capture, Loss, Recording, Window};
-use crate::words::text::printable;
 
 const SIMULATED: &str = "SIMULATED: these figures are not from a real board";
 

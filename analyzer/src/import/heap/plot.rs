@@ -1,0 +1,141 @@
+//! A gnuplot script that draws a heap's histograms, with its data inside it.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::Heap;
+use super::histogram::{Histogram, SizeClass};
+use super::labels::{amount, label, moments, size_class, total};
+use crate::format::units::count;
+use crate::render::gnuplot::{Drawing, quote};
+
+pub const DRAWING: Drawing = Drawing { script: "heap.gnuplot", picture: "heap.png" };
+
+const BARS: usize = 15;
+/// The labels are on the left, and get more than this if one is long.
+const MIN_LABEL_PIXELS: usize = 672;
+const LETTER_PIXELS: usize = 8;
+const BARS_PIXELS: usize = 728;
+const BAR_PIXELS: usize = 22;
+const TITLE_PIXELS: usize = 60;
+
+/// Horizontal bars, so that long names can be read.
+struct Panel {
+    title: String,
+    colour: &'static str,
+    bars: Vec<Bar>,
+}
+
+struct Bar {
+    label: String,
+    bytes: u64,
+    caption: String,
+}
+
+pub fn script(heap: &Heap) -> String {
+    let panels: Vec<Panel> = match heap {
+        Heap::Pypy(dump) => panels("Heap", &dump.histogram, "object", "type").collect(),
+        Heap::Heaptrack(profile) | Heap::Massif(profile) => (moments(profile).into_iter())
+            .flat_map(|(moment, histogram)| panels(moment, histogram, "block", "site"))
+            .collect(),
+    };
+    let height: usize = panels.iter().map(Panel::pixels).sum();
+    let labels = panels.iter().flat_map(|panel| &panel.bars).map(|bar| bar.label.width());
+    let label_pixels = MIN_LABEL_PIXELS.max(LETTER_PIXELS * (labels.max().unwrap_or(0) + 2));
+    let width = label_pixels + BARS_PIXELS;
+    let picture = DRAWING.picture;
+    let mut script = format!(
+        "set encoding utf8\n\
+         set terminal pngcairo noenhanced size {width},{height} font \"sans,10\"\n\
+         set output \"{picture}\"\n\
+         set style fill solid noborder\n\
+         set border 2 linecolor \"gray\"\n\
+         set ytics nomirror scale 0 textcolor \"black\"\n\
+         unset xtics\n\
+         unset key\n\
+         set lmargin at screen {label_pixels}.0 / {width}\n\
+         set rmargin at screen 0.98\n\
+         set multiplot\n"
+    );
+    let mut top = height;
+    for panel in &panels {
+        let share = |pixels: usize| pixels as f64 / height as f64;
+        let bottom = top - panel.pixels();
+        script += &format!(
+            "\nset tmargin at screen {:.5}\nset bmargin at screen {:.5}\n",
+            share(top - TITLE_PIXELS * 3 / 4),
+            share(bottom + TITLE_PIXELS / 4)
+        );
+        script += &panel.commands();
+        top = bottom;
+    }
+    script + "\nunset multiplot\n"
+}
+
+fn panels(
+    moment: &str,
+    histogram: &Histogram,
+    noun: &str,
+    group: &str,
+) -> impl Iterator<Item = Panel> + use<> {
+    let bar = |label, bytes, count| {
+        let caption = if count == Some(0) { String::new() } else { amount(bytes, count, noun) };
+        Bar { label, bytes, caption }
+    };
+    let (largest, rest) = histogram.types.split_at(histogram.types.len().min(BARS));
+    let mut bars: Vec<Bar> =
+        (largest.iter()).map(|row| bar(label(row), row.bytes, row.count)).collect();
+    if !rest.is_empty() {
+        bars.push(bar(
+            format!("{} more", count(rest.len() as u64)),
+            rest.iter().map(|row| row.bytes).sum(),
+            rest.iter().map(|row| row.count).sum(),
+        ));
+    }
+    let mut title = format!("{moment}, by {group}: {}", total(histogram, noun));
+    if let Some(snapshot) = &histogram.snapshot
+        && let Some(from) = snapshot.sites_from.filter(|&from| from != snapshot.number)
+    {
+        title += &format!(" (sites from snapshot {from}, not {})", snapshot.number);
+    }
+    let class_bar = |class: &SizeClass| {
+        bar(format!("up to {}", size_class(class.up_to_bytes)), class.bytes, Some(class.count))
+    };
+    let by_size = histogram.sizes.as_ref().map(|classes| Panel {
+        title: format!("{moment}, by {noun} size"),
+        colour: "#e69f00",
+        bars: classes.iter().map(class_bar).collect(),
+    });
+    [Panel { title, colour: "#0072b2", bars }].into_iter().chain(by_size)
+}
+
+impl Panel {
+    fn pixels(&self) -> usize {
+        TITLE_PIXELS + BAR_PIXELS * self.bars.len().max(1)
+    }
+
+    fn commands(&self) -> String {
+        let nothing =
+            [Bar { label: "nothing to show".to_owned(), bytes: 0, caption: String::new() }];
+        let bars = if self.bars.is_empty() { &nothing[..] } else { &self.bars };
+        let (mut data, mut tics) = (String::new(), Vec::new());
+        for (row, bar) in bars.iter().enumerate() {
+            data += &format!("{row} {} \"{}\"\n", bar.bytes, bar.caption);
+            // The label of a tic is a format string.
+            tics.push(format!("{} {row}", quote(&bar.label.replace('%', "%%"))));
+        }
+        let longest = bars.iter().map(|bar| bar.bytes).max().unwrap_or(0).max(1);
+        format!(
+            "$bars << END\n{data}END\n\
+             set label 1 {title} at graph 0,1 offset 0,1 font \"sans:Bold,11\"\n\
+             set ytics ({tics})\n\
+             set xrange [0:{longest}.0 * 1.45]\n\
+             set yrange [{rows} - 0.5:-0.5]\n\
+             plot $bars using 2:1:(0):2:($1 - 0.4):($1 + 0.4) with boxxyerror linecolor \"{colour}\", \\\n     \
+             $bars using 2:1:3 with labels left offset 0.5,0\n",
+            title = quote(&self.title),
+            tics = tics.join(", \\\n    "),
+            rows = bars.len(),
+            colour = self.colour,
+        )
+    }
+}

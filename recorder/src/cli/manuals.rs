@@ -1,0 +1,1 @@
+../../../analyzer/src/cli/manuals.rs

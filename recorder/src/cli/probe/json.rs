@@ -1,0 +1,36 @@
+//! The probe's report as JSON, to attach to a bug report. Values are as the capture stores them.
+
+use serde_json::{Map, Value, json};
+
+use super::Report;
+use crate::sources::sensor::Status;
+
+pub fn render(report: &Report) -> String {
+    let host: Map<_, _> =
+        report.host.iter().map(|(name, text)| ((*name).to_owned(), json!(text))).collect();
+    let sections = report.sections.iter();
+    let sources =
+        sections.flat_map(|(section, all)| all.iter().map(|status| source(section, status)));
+    let report = json!({
+        "host": host,
+        "simulated": report.simulated,
+        "root": report.root,
+        "sources": sources.collect::<Vec<_>>(),
+        "cost": { "system_sample_us": report.system_cost_us, "tasks_sample_us": report.tasks_cost_us },
+    });
+    format!("{report:#}\n")
+}
+
+fn source(section: &str, status: &Status) -> Value {
+    let values = status.values.iter().map(|each| {
+        json!({ "name": each.name, "metric": each.metric.name, "value": each.value, "unit": each.metric.unit })
+    });
+    json!({
+        "section": section,
+        "source": status.source,
+        "path": status.path.as_ref().map(|path| path.to_string_lossy()),
+        "values": values.collect::<Vec<_>>(),
+        "missing": status.missing,
+        "note": status.note,
+    })
+}

@@ -1,0 +1,136 @@
+//! `tacho-record probe`: what can be read on this machine, what cannot, and what a sample costs.
+
+mod json;
+mod kernel;
+mod text;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::time::ClockId;
+use tachograph_schema::{Attributes, Writer};
+
+use crate::os::clock::{now_us, read_us};
+use crate::session::metadata;
+use crate::sources::schedule::next_beat;
+use crate::sources::sensor::Status;
+use crate::sources::system::System;
+use crate::sources::{Source, board, tasks};
+
+/// Samples are timed apart, since in a recording each finds the caches cold.
+const TRIAL_INTERVAL_US: i64 = 25_000;
+const TRIAL_SAMPLES: i64 = 10;
+
+#[derive(clap::Args)]
+pub struct Probe {
+    /// The form of the report
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+
+    /// Short for --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+struct Report {
+    /// Facts about the machine, by their names in a capture's metadata.
+    host: Vec<(&'static str, Option<String>)>,
+    simulated: bool,
+    root: bool,
+    sections: [(&'static str, Vec<Status>); 3],
+    /// The CPU time of one sample of the system and the board.
+    system_cost_us: i64,
+    /// The same for one small process.
+    tasks_cost_us: Option<i64>,
+}
+
+impl Probe {
+    pub fn run(&self, procfs: &Path, board: board::Config) -> Result<()> {
+        let report = gather(procfs, board)?;
+        let is_json = self.json || self.format == Format::Json;
+        let text = if is_json { json::render(&report) } else { text::render(&report) };
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write the report"),
+        }
+    }
+}
+
+fn gather(procfs: &Path, config: board::Config) -> Result<Report> {
+    let sysroot = config.sysroot.clone();
+    let start_us = now_us();
+    let mut capture = Writer::new(0, start_us, Attributes::new())?;
+    let tasks_cost_us = cost_of_tasks(&mut capture);
+
+    let start_us = now_us();
+    let mut system = System::new(procfs, &sysroot, TRIAL_INTERVAL_US, start_us);
+    let mut boards =
+        board::sources(board::Config { interval_us: TRIAL_INTERVAL_US, ..config }, start_us);
+    let system_cost_us = cost_us(start_us, |now_us| {
+        system.sample_quietly(&mut capture, now_us);
+        boards.iter_mut().for_each(|board| board.sample_quietly(&mut capture, now_us));
+    });
+    boards.iter_mut().for_each(|board| board.sample_afresh(&mut capture, now_us()));
+
+    Ok(Report {
+        host: host(&sysroot),
+        simulated: metadata::is_simulated(&sysroot, procfs),
+        root: rustix::process::geteuid().is_root(),
+        sections: [
+            ("board", boards.iter().flat_map(board::Board::statuses).collect()),
+            ("system", system.statuses()),
+            ("tasks", kernel::statuses(procfs, &sysroot)),
+        ],
+        system_cost_us,
+        tasks_cost_us,
+    })
+}
+
+fn host(sysroot: &Path) -> Vec<(&'static str, Option<String>)> {
+    let (identity, uname) = (board::identity(sysroot), rustix::system::uname());
+    let facts = [
+        ("board", identity.bytes("board")),
+        ("soc", identity.bytes("soc")),
+        ("npu_driver", identity.bytes("npu_driver")),
+        ("kernel", Some(uname.release().to_bytes())),
+        ("arch", Some(uname.machine().to_bytes())),
+        ("recorder_version", Some(env!("CARGO_PKG_VERSION").as_bytes())),
+    ];
+    facts
+        .map(|(name, text)| (name, text.map(|text| String::from_utf8_lossy(text).into_owned())))
+        .into()
+}
+
+/// The recorder itself stands in for a target.
+fn cost_of_tasks(capture: &mut Writer) -> Option<i64> {
+    let config = tasks::Config {
+        procfs: "/proc".into(),
+        interval_us: TRIAL_INTERVAL_US,
+        threads: true,
+        cmdline: false,
+        scope: tasks::Scope::Pids(vec![std::process::id() as _]),
+    };
+    let mut tree = tasks::Tree::new(capture, config, now_us()).ok()?;
+    Some(cost_us(now_us(), |now_us| tree.sample(capture, now_us)))
+}
+
+/// The mean CPU time of a sample, on all threads, without the first, which sets things up.
+fn cost_us(start_us: i64, mut sample: impl FnMut(i64)) -> i64 {
+    sample(now_us());
+    let before_us = read_us(ClockId::ProcessCPUTime);
+    for _ in 0..TRIAL_SAMPLES {
+        let asleep_us = now_us();
+        let rest_us = next_beat(start_us, TRIAL_INTERVAL_US, asleep_us) - asleep_us;
+        std::thread::sleep(Duration::from_micros(rest_us as u64));
+        sample(now_us());
+    }
+    (read_us(ClockId::ProcessCPUTime) - before_us) / TRIAL_SAMPLES
+}

@@ -1,0 +1,122 @@
+//! The probe's report for a person.
+
+use super::Report;
+use crate::messages::spelled_out;
+use crate::sources::sensor::{Status, Value};
+
+/// Values wrap after this many characters.
+const VALUES_WIDTH: usize = 64;
+
+pub fn render(report: &Report) -> String {
+    let mut rows = vec![heading("host")];
+    rows.extend(
+        report.host.iter().map(|(name, text)| row(name, text.as_deref().unwrap_or("unknown"))),
+    );
+    rows.push(row("root", if report.root { "yes" } else { "no" }));
+    if report.simulated {
+        rows.push(row("simulated", "yes: these values are not from this machine's kernel"));
+    }
+    for (section, statuses) in &report.sections {
+        rows.push(heading(section));
+        for status in statuses {
+            for (number, line) in describe(status).iter().enumerate() {
+                rows.push(row(if number == 0 { &status.source } else { "" }, line));
+            }
+        }
+    }
+    rows.push(heading("CPU time of a sample"));
+    rows.push(row("system and board", &format!("{} µs", report.system_cost_us)));
+    rows.extend(
+        report.tasks_cost_us.map(|cost_us| row("one small process", &format!("{cost_us} µs"))),
+    );
+
+    let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
+    let line = |(label, text): &(String, String)| {
+        format!("{label:width$}  {text}").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect::<String>().trim_start().to_owned()
+}
+
+fn heading(title: &str) -> (String, String) {
+    (format!("\n{title}"), String::new())
+}
+
+fn row(label: &str, text: &str) -> (String, String) {
+    (format!("  {}", spelled_out(label)), spelled_out(text))
+}
+
+fn describe(status: &Status) -> Vec<String> {
+    let mut lines = match &status.values[..] {
+        [] if status.missing.is_none() => vec!["available".to_owned()],
+        [only] if status.source.contains(&only.name) || only.name == "system" => {
+            vec![quantity(only)]
+        }
+        values => wrap(values.iter().map(|value| format!("{} {}", label(value), quantity(value)))),
+    };
+    lines.extend(status.missing.iter().map(|reason| format!("MISSING: {reason}")));
+    lines.extend(status.note.map(str::to_owned));
+    lines
+}
+
+fn label(value: &Value) -> String {
+    match (value.name.as_str(), value.metric.name) {
+        ("system", metric) => metric.replace('_', " "),
+        (name, "load" | "value") => name.to_owned(),
+        (name, metric) => format!("{name} {metric}"),
+    }
+}
+
+fn wrap(items: impl Iterator<Item = String>) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for item in items {
+        match lines.last_mut() {
+            Some(line) if line.len() + item.len() < VALUES_WIDTH => *line += &format!(", {item}"),
+            _ => lines.push(item),
+        }
+    }
+    lines
+}
+
+/// In whole numbers, since printing floats would add much to the binary.
+fn quantity(value: &Value) -> String {
+    let (divisor, decimals, unit) = match value.metric.unit {
+        "us" => (1_000_000, 2, " s"),
+        "ms" => (1000, 2, " s"),
+        "bytes" => (1 << 20, 1, " MiB"),
+        "kib" => (1 << 10, 1, " MiB"),
+        "hz" => (1_000_000, 0, " MHz"),
+        "khz" => (1000, 0, " MHz"),
+        "millicelsius" => (1000, 1, " °C"),
+        "percent" => (1, 0, "%"),
+        "centipercent" => (100, 2, "%"),
+        "microwatts" => (1_000_000, 2, " W"),
+        "millivolts" => (1000, 2, " V"),
+        "microvolts" => (1000, 2, " mV"),
+        "milliamps" => (1000, 2, " A"),
+        "hundredths" => (100, 2, ""),
+        "count" => (1, 0, ""),
+        other => return format!("{} {other}", value.value),
+    };
+    let (size, scale) = (value.value.unsigned_abs(), 10_u64.pow(decimals));
+    let rounded = (size.saturating_mul(scale)).saturating_add(divisor / 2) / divisor;
+    let sign = if value.value < 0 { "-" } else { "" };
+    match decimals as usize {
+        0 => format!("{sign}{rounded}{unit}"),
+        width => format!("{sign}{}.{:0width$}{unit}", rounded / scale, rounded % scale),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sources::sensor::Metric;
+
+    #[test]
+    fn quantities_are_rounded_in_familiar_units() {
+        let show = |(value, unit)| {
+            quantity(&Value { name: String::new(), metric: Metric::gauge("", unit), value })
+        };
+        let stored = [(-460, "millicelsius"), (786_531_991, "hz"), (105, "hundredths"), (9, "rpm")];
+        assert_eq!(stored.map(show), ["-0.5 °C", "787 MHz", "1.05", "9 rpm"]);
+    }
+}

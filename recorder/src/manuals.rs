@@ -1,1 +1,0 @@
-../../analyzer/src/manuals.rs

@@ -1,0 +1,78 @@
+//! Waiting for children, without ever blocking.
+
+use std::ffi::{c_int, c_long};
+use std::mem;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use rustix::process::{WaitId, WaitIdOptions, waitid};
+
+use crate::sources::tasks::Usage;
+
+/// A child that has died. It stays a zombie, so its files in /proc can still be read.
+pub fn next_dead() -> Option<u32> {
+    peek(libc::P_ALL, 0, libc::WEXITED)
+}
+
+/// Whether the recorder has any child left, dead or alive.
+pub fn any_left() -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    waitid(WaitId::All, options).is_ok()
+}
+
+pub fn is_dead(pid: u32) -> bool {
+    peek(libc::P_PID, pid, libc::WEXITED).is_some()
+}
+
+pub fn is_stopped(pid: u32) -> bool {
+    peek(libc::P_PID, pid, libc::WSTOPPED).is_some()
+}
+
+/// How a dead child ended, and what it and the children that it waited for used.
+pub fn reap(pid: u32) -> Option<(ExitStatus, Usage)> {
+    const BLOCK_BYTES: i64 = 512;
+    let mut status: c_int = 0;
+    let mut usage: [c_long; 18] = [0; 18];
+    // This goes straight to the kernel: musl's wrapper for 32-bit times leaves `usage` unfilled.
+    // SAFETY: the kernel's `rusage` is 18 longs, and both pointers are to locals.
+    let reaped = unsafe {
+        libc::syscall(libc::SYS_wait4, pid, &raw mut status, libc::WNOHANG, usage.as_mut_ptr())
+    };
+    #[allow(clippy::useless_conversion, reason = "a long is narrower on 32-bit targets")]
+    let [
+        user_s,
+        user_us,
+        system_s,
+        system_us,
+        peak_kib,
+        _,
+        _,
+        _,
+        minor,
+        major,
+        _,
+        read,
+        written,
+        ..,
+    ] = usage.map(i64::from);
+    let usage = Usage {
+        user_us: user_s * 1_000_000 + user_us,
+        system_us: system_s * 1_000_000 + system_us,
+        minor_faults: minor,
+        major_faults: major,
+        read_bytes: read * BLOCK_BYTES,
+        write_bytes: written * BLOCK_BYTES,
+        peak_rss_kib: Some(peak_kib),
+    };
+    (reaped > 0).then(|| (ExitStatus::from_raw(status), usage))
+}
+
+fn peek(among: libc::idtype_t, id: u32, state: c_int) -> Option<u32> {
+    // SAFETY: zeros are a valid `siginfo_t`. Its pid stays zero unless a child is reported.
+    let pid = unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        libc::waitid(among, id, &mut info, state | libc::WNOHANG | libc::WNOWAIT);
+        info.si_pid()
+    };
+    (pid > 0).then_some(pid as u32)
+}

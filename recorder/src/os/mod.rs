@@ -1,0 +1,68 @@
+//! The system calls that have no safe wrapper. All of the recorder's `unsafe` is in here.
+
+#![allow(unsafe_code)]
+
+pub mod children;
+pub mod clock;
+pub mod code;
+pub mod file_system;
+pub mod inherited;
+pub mod kernel_file;
+pub mod reader_lock;
+pub mod signals;
+pub mod truncation;
+
+use std::os::fd::BorrowedFd;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+/// Waits until one of these descriptors is readable or closed, and says which are. It may give up
+/// before `timeout_us` has passed.
+pub fn wait_readable<const N: usize>(fds: [Option<BorrowedFd>; N], timeout_us: i64) -> [bool; N] {
+    let us = timeout_us.clamp(0, 3_600_000_000);
+    let timeout = Timespec { tv_sec: us / 1_000_000, tv_nsec: (us % 1_000_000 * 1000) as _ };
+    // `poll` ignores a negative descriptor, which `CWD` is.
+    let watch =
+        |fd: Option<_>| PollFd::from_borrowed_fd(fd.unwrap_or(rustix::fs::CWD), PollFlags::IN);
+    let mut watched = fds.map(watch);
+    let _ = rustix::event::poll(&mut watched, Some(&timeout));
+    watched.map(|fd| !fd.revents().is_empty())
+}
+
+/// The local time as `20260131-235959`, for the names of files.
+pub fn timestamp() -> String {
+    // SAFETY: zeros are a valid `tm`, and both pointers are to locals that outlive the calls.
+    let time = unsafe {
+        let mut time: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut time);
+        time
+    };
+    let (year, month, day) = (time.tm_year + 1900, time.tm_mon + 1, time.tm_mday);
+    format!("{year}{month:02}{day:02}-{:02}{:02}{:02}", time.tm_hour, time.tm_min, time.tm_sec)
+}
+
+/// The session of any process. It is 0 if its leader is the kernel or is in another pid namespace,
+/// which rustix's wrapper cannot return.
+pub fn session(pid: i32) -> Option<i32> {
+    // SAFETY: the call takes no pointer and changes nothing.
+    Some(unsafe { libc::getsid(pid) }).filter(|&session| session >= 0)
+}
+
+/// rustix's wrappers cannot return the 0 of a group whose leader is in another pid namespace.
+pub fn is_in_our_process_group(pid: u32) -> bool {
+    // SAFETY: the calls take no pointer and change nothing.
+    unsafe { libc::getpgid(pid.cast_signed()) == libc::getpgrp() }
+}
+
+/// The CPU time of any process, dead threads included. It takes no privilege and no descriptor.
+#[allow(clippy::useless_conversion, reason = "these fields are narrower on 32-bit targets")]
+pub fn process_cpu_ns(pid: i32) -> Option<i64> {
+    // The id that `clock_getcpuclockid` gives, without the system call that it makes to check it.
+    let clock = (1..1 << 28).contains(&pid).then_some(!pid << 3 | 2)?;
+    // SAFETY: zeros are a valid `timespec`, and the pointer is to a local that outlives the call.
+    let (status, time) = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        (libc::clock_gettime(clock, &mut time), time)
+    };
+    (status == 0).then(|| i64::from(time.tv_sec) * 1_000_000_000 + i64::from(time.tv_nsec))
+}

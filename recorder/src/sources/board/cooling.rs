@@ -1,0 +1,29 @@
+//! How hard the kernel is cooling: by slowing a clock, or by running a fan.
+
+use std::path::Path;
+
+use tachograph_schema::Attributes;
+
+use super::Config;
+use super::family::{Family, Found, numbered_entries};
+use crate::os::kernel_file::integer;
+use crate::sources::sensor::{Metric, Sensor, Subject, number_in, text_in};
+
+pub const FAMILY: Family = Family::optional("cooling devices", find);
+
+fn find(config: &Config) -> Found {
+    let devices = numbered_entries(&config.sysroot.join("sys/class/thermal"), "cooling_device");
+    Ok(devices.iter().filter_map(|(index, folder)| sensor(*index, folder)).collect())
+}
+
+fn sensor(index: i64, folder: &Path) -> Option<Sensor> {
+    let name = text_in(folder.join("type"))?;
+    let mut about = Attributes::new().with("name", &*name);
+    if let Some(max_state) = number_in(folder.join("max_state")) {
+        about.set("max_state", max_state);
+    }
+    let source = format!("{} (cooling device {index})", String::from_utf8_lossy(&name));
+    let device = Subject::numbered("cooling", "cooling", index).about(&about);
+    let series = (device, Metric::gauge("state", "count"));
+    Some(Sensor::single(source, folder.join("cur_state"), series, integer))
+}

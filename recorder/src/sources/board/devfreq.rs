@@ -1,0 +1,64 @@
+//! The clocks and caps of the NPU, GPU, memory and codecs.
+
+use std::path::PathBuf;
+
+use tachograph_schema::Attributes;
+
+use super::Config;
+use super::family::{Family, Found, entries};
+use crate::os::kernel_file::{integer, words};
+use crate::sources::sensor::{Metric, Sensor, Subject, text_in};
+
+pub const FAMILY: Family = Family::optional("device clocks", find);
+
+pub struct Device {
+    name: String,
+    pub class: &'static str,
+    pub folder: PathBuf,
+}
+
+pub fn devices(config: &Config) -> impl Iterator<Item = Device> {
+    let listed = entries(&config.sysroot.join("sys/class/devfreq")).into_iter();
+    listed.map(|(name, folder)| Device { class: class_of(&name), name, folder })
+}
+
+fn find(config: &Config) -> Found {
+    Ok(devices(config).flat_map(sensors).collect())
+}
+
+fn sensors(Device { name, class, folder }: Device) -> Vec<Sensor> {
+    let mut about = Attributes::new().with("class", class);
+    let steps = text_in(folder.join("available_frequencies")).unwrap_or_default();
+    if let Some(top_hz) = words(&steps).filter_map(integer).max() {
+        about.set("top_hz", top_hz);
+    }
+    let clock = Subject::named("clock", name.as_bytes()).about(&about).shared();
+    let sensors = [("frequency", "cur_freq"), ("cap", "max_freq")].map(|(metric, file)| {
+        let series = (clock, Metric::gauge(metric, "hz"));
+        Sensor::single(format!("{name} {metric}"), folder.join(file), series, integer)
+    });
+    let governor = Sensor::attribute(&name, folder.join("governor"), clock, "governor");
+    sensors.into_iter().chain(governor).collect()
+}
+
+/// Addresses differ from chip to chip, so only what follows them counts.
+fn class_of(name: &str) -> &'static str {
+    match name.rsplit('.').next().unwrap_or(name) {
+        "npu" => "npu",
+        "dmc" | "memory-controller" => "ddr",
+        device if device == "gpu" || device.starts_with("gpu-") => "gpu",
+        _ => "other",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_is_known_by_its_suffix() {
+        let names =
+            ["27700000.npu", "fb000000.gpu", "fb000000.gpu-panthor", "dmc", "fdbd0000.rkvenc-core"];
+        assert_eq!(names.map(class_of), ["npu", "gpu", "gpu", "ddr", "other"]);
+    }
+}

@@ -1,0 +1,29 @@
+//! The total of all buffers shared with devices. The files beside it lock every buffer.
+
+use super::Config;
+use super::family::{Family, Found};
+use crate::os::kernel_file::integer;
+use crate::sources::sensor::{Metric, Sensor, Subject};
+
+pub const FAMILY: Family = Family::optional("dma-buf total", find);
+
+fn find(config: &Config) -> Found {
+    let path = config.sysroot.join("proc/rk_dmabuf/size");
+    let series = (Subject::named("sensor", b"dma-buf"), Metric::gauge("value", "kib"));
+    Ok(Vec::from_iter(path.exists().then(|| Sensor::single(FAMILY.name, path, series, parse))))
+}
+
+fn parse(text: &[u8]) -> Option<i64> {
+    integer(text.strip_prefix(b"Total:")?.strip_suffix(b"KiB")?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_total_must_be_in_kib() {
+        assert_eq!(parse(b"Total: 20480 KiB"), Some(20480));
+        assert_eq!(parse(b"Total: 20 MiB"), None);
+    }
+}

@@ -1,0 +1,52 @@
+//! The load of the GPU and of the memory, which vendor kernels add to devfreq.
+
+use std::path::PathBuf;
+
+use super::Config;
+use super::devfreq::devices;
+use super::family::{Family, Found};
+use crate::os::kernel_file::integer;
+use crate::sources::sensor::{Metric, Sensor, Subject};
+
+pub const GPU: Family = Family::optional("GPU load", find_gpu);
+pub const DDR: Family = Family::optional("DDR load", find_ddr);
+
+fn find_gpu(config: &Config) -> Found {
+    let path = load_file(config, "gpu").filter(|path| path.exists());
+    let path = path.ok_or("no GPU has a devfreq load file, which only vendor kernels add")?;
+    Ok(vec![sensor(GPU.name, "gpu", path)])
+}
+
+fn find_ddr(config: &Config) -> Found {
+    if !config.ddr_load {
+        return Err("it is read only with --ddr-load, since each read nudges the governor");
+    }
+    // It was asked for, so its absence is worth telling.
+    let usual = || config.sysroot.join("sys/class/devfreq/dmc/load");
+    Ok(vec![sensor(DDR.name, "ddr", load_file(config, "ddr").unwrap_or_else(usual))])
+}
+
+fn load_file(config: &Config, class: &str) -> Option<PathBuf> {
+    Some(devices(config).find(|device| device.class == class)?.folder.join("load"))
+}
+
+fn sensor(source: &str, name: &str, path: PathBuf) -> Sensor {
+    let series = (Subject::named("engine", name.as_bytes()), Metric::gauge("load", "percent"));
+    Sensor::single(source, path, series, parse)
+}
+
+/// `22@300000000Hz`.
+fn parse(text: &[u8]) -> Option<i64> {
+    integer(&text[..memchr::memchr(b'@', text)?])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_load_comes_before_the_clock() {
+        assert_eq!(parse(b"31@2112000000Hz"), Some(31));
+        assert_eq!(parse(b"2112000000"), None);
+    }
+}

@@ -1,0 +1,100 @@
+//! Power meters, fans and thermometers in the hwmon class.
+
+use std::path::{Path, PathBuf};
+
+use super::Config;
+use super::family::{Family, Found, entries, numbered_entries};
+use crate::os::kernel_file::integer;
+use crate::sources::sensor::{Metric, Sensor, Subject, text_in};
+
+pub const FAMILY: Family = Family::optional("power and fans", find);
+
+/// One value that a chip measures.
+pub struct Channel {
+    pub chip: String,
+    /// Such as `ina226-power1`, or `ina226-hwmon3-power1` for a second chip of that name.
+    pub name: String,
+    pub unit: &'static str,
+    pub path: PathBuf,
+}
+
+impl Channel {
+    pub fn is_temperature(&self) -> bool {
+        self.unit == "millicelsius"
+    }
+
+    pub fn sensor(self) -> Sensor {
+        let subject = Subject::named("sensor", self.name.as_bytes());
+        let series = (subject, Metric::gauge("value", self.unit));
+        Sensor::single(&*self.name, self.path, series, integer)
+    }
+}
+
+/// Temperatures belong to the `thermal` family.
+fn find(config: &Config) -> Found {
+    let channels = channels(&config.sysroot).into_iter().filter(|it| !it.is_temperature());
+    let sensors: Vec<Sensor> = channels.map(Channel::sensor).collect();
+    if sensors.is_empty() { Err("no hwmon device measures either") } else { Ok(sensors) }
+}
+
+/// Lists the channels that can be recorded, without opening any of them.
+pub fn channels(sysroot: &Path) -> Vec<Channel> {
+    let mut channels: Vec<Channel> = Vec::new();
+    for (number, folder) in numbered_entries(&sysroot.join("sys/class/hwmon"), "hwmon") {
+        // Older drivers keep their files in the folder of the device itself.
+        let folders = [folder.clone(), folder.join("device")];
+        let Some(chip) = folders.iter().find_map(|it| text_in(it.join("name"))) else { continue };
+        let chip = String::from_utf8_lossy(&chip);
+        let files = folders.iter().map(|it| value_files(it)).find(|files| !files.is_empty());
+        for (channel, path) in files.unwrap_or_default() {
+            let Some(unit) = unit_of(&chip, &channel) else { continue };
+            let mut name = format!("{chip}-{channel}");
+            if channels.iter().any(|known| known.name == name) {
+                name = format!("{chip}-hwmon{number}-{channel}");
+            }
+            channels.push(Channel { chip: chip.to_string(), name, unit, path });
+        }
+    }
+    channels
+}
+
+/// The channels in a folder, such as `power1`, each with the file that holds its value.
+fn value_files(folder: &Path) -> Vec<(String, PathBuf)> {
+    let value_file = |(file, path): (String, PathBuf)| {
+        // Some power meters give only an average.
+        let average = file.strip_suffix("_average").filter(|channel| {
+            channel.starts_with("power") && !folder.join(format!("{channel}_input")).exists()
+        });
+        Some((file.strip_suffix("_input").or(average)?.to_owned(), path))
+    };
+    entries(folder).into_iter().filter_map(value_file).collect()
+}
+
+/// The unit of a channel such as `power1`, if it is one to record.
+fn unit_of(chip: &str, channel: &str) -> Option<&'static str> {
+    match (chip, channel.trim_end_matches(|c: char| c.is_ascii_digit())) {
+        // That is what a USB supply has promised, not what is drawn.
+        _ if chip.starts_with("tcpm") => None,
+        _ if is_drive(chip.as_bytes()) => None,
+        (_, "power") => Some("microwatts"),
+        (_, "fan") => Some("rpm"),
+        (_, "temp") => Some("millicelsius"),
+        // This meter leaves the multiplying to its user. After its three bus voltages come the
+        // voltages across its shunts.
+        ("ina3221", "in") if matches!(channel, "in1" | "in2" | "in3") => Some("millivolts"),
+        ("ina3221", "in") => Some("microvolts"),
+        ("ina3221", "curr") => Some("milliamps"),
+        _ => None,
+    }
+}
+
+/// Whether a chip or a thermal zone of this name is a drive's. Asking a drive for its temperature
+/// keeps it awake.
+pub fn is_drive(name: &[u8]) -> bool {
+    name.starts_with(b"nvme") || name == b"drivetemp"
+}
+
+pub fn has_drive(sysroot: &Path) -> bool {
+    let chips = numbered_entries(&sysroot.join("sys/class/hwmon"), "hwmon").into_iter();
+    chips.filter_map(|(_, folder)| text_in(folder.join("name"))).any(|name| is_drive(&name))
+}

@@ -1,0 +1,128 @@
+//! The load of each NPU core, from Rockchip's RKNPU driver.
+//!
+//! The NPU's devfreq `load` file is no fallback: it always says 100.
+
+use std::io::ErrorKind::PermissionDenied;
+use std::path::Path;
+
+use tachograph_schema::Attributes;
+
+use super::family::{Family, Found, Group, entries};
+use super::{Config, devfreq, identity, rocket};
+use crate::os::kernel_file::integer;
+use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+
+pub const FAMILY: Family = Family { group: Group::Npu, ..Family::expected("NPU load", find) };
+
+const NO_DEBUGFS: &str = "the driver's load file is absent. It needs RKNPU 0.7.2 or later, \
+                          and debugfs: mount -t debugfs none /sys/kernel/debug";
+const OLD_DRIVER: &str = "the driver's load file is absent. It needs RKNPU 0.7.2 or later, \
+                          built with CONFIG_ROCKCHIP_RKNPU_DEBUG_FS";
+const UNBOUND: &str = "the kernel has the RKNPU driver, but no NPU is bound to it. If this chip \
+                       has one, enable it in the device tree, or see why it failed: dmesg | grep -i npu";
+
+fn find(config: &Config) -> Found {
+    let sysroot = &config.sysroot;
+    let for_anyone = sysroot.join("proc/rknpu/load");
+    let for_root = sysroot.join("sys/kernel/debug/rknpu/load");
+    let has_debugfs =
+        sysroot.join("sys/kernel/debug").read_dir().is_ok_and(|mut it| it.next().is_some());
+    if !for_anyone.exists() && !for_root.exists() {
+        if !rocket::cores(sysroot).is_empty() {
+            return Err(
+                "the rocket driver has no such figure; each core's powered time is recorded",
+            );
+        }
+        let has_npu_clock = devfreq::devices(config).any(|device| device.class == "npu");
+        // A closed debugfs hides an NPU only on a machine that shows some sign of one.
+        let is_hidden = || {
+            let is_rockchip = |soc: Vec<u8>| soc.starts_with(b"rk") || soc.starts_with(b"rv");
+            for_root.metadata().is_err_and(|error| error.kind() == PermissionDenied)
+                && (has_npu_clock || identity::soc(sysroot).is_some_and(is_rockchip))
+        };
+        let has_module = sysroot.join("sys/module/rknpu").exists();
+        let has_folder =
+            [&for_anyone, &for_root].iter().any(|it| it.parent().is_some_and(Path::exists));
+        match is_bound(sysroot) {
+            Some(false) => return Err(UNBOUND),
+            None if has_module && has_debugfs && !has_npu_clock && !has_folder => {
+                return Err(UNBOUND);
+            }
+            None if !has_module && !is_hidden() => return Err("no RKNPU driver was found"),
+            _ => {}
+        }
+    }
+    // The metadata has no version if the driver was loaded after the start.
+    let mut about = Attributes::new();
+    if let Some(version) = identity::npu_driver(sysroot) {
+        about.set("driver", &*version);
+    }
+    let sensor =
+        Sensor::new(FAMILY.name, for_anyone, move |text, readings| parse(text, &about, readings));
+    Ok(vec![sensor.or_at(for_root).if_absent(if has_debugfs { OLD_DRIVER } else { NO_DEBUGFS })])
+}
+
+/// Whether the driver has a device, or `None` if it is not registered. Vendor kernels have it
+/// built in, even for chips that have no NPU.
+fn is_bound(sysroot: &Path) -> Option<bool> {
+    let driver = sysroot.join("sys/bus/platform/drivers/RKNPU");
+    let is_device = |name: &str| !["bind", "unbind", "uevent", "module"].contains(&name);
+    driver.exists().then(|| entries(&driver).iter().any(|(name, _)| is_device(name)))
+}
+
+/// `NPU load: 48%`, or with more cores `NPU load:  Core0: 86%, Core1:  4%,`.
+fn parse(text: &[u8], about: &Attributes, readings: &mut Readings) -> Parsed {
+    let cores = text.strip_prefix(b"NPU load:").ok_or(UNKNOWN_FORMAT)?;
+    let cores = cores.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+    for (index, core) in (0..).zip(cores.filter(|core| !core.is_empty())) {
+        let figure =
+            core.rsplit(|&byte| byte == b':').next().and_then(|last| last.strip_suffix(b"%"));
+        let load = figure.and_then(integer).ok_or(UNKNOWN_FORMAT)?;
+        readings.put(
+            Subject::numbered("npu_core", "npu", index).about(about),
+            Metric::gauge("load", "percent"),
+            load,
+        );
+    }
+    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(text: &str) -> String {
+        crate::sources::sensor::parsed(
+            |text, readings| parse(text, &Attributes::new(), readings),
+            text,
+        )
+    }
+
+    #[test]
+    fn the_text_says_how_many_cores_there_are() {
+        for (text, expected) in [
+            ("NPU load:  0%\n", "npu0.load=0"),
+            ("NPU load: 37%\n", "npu0.load=37"),
+            ("NPU load:  Core0:  5%, Core1:  0%,\n", "npu0.load=5 npu1.load=0"),
+            (
+                "NPU load:  Core0: 71%, Core1:100%, Core2:  9%,\n",
+                "npu0.load=71 npu1.load=100 npu2.load=9",
+            ),
+        ] {
+            assert_eq!(parsed(text), expected);
+        }
+    }
+
+    #[test]
+    fn an_overflowed_figure_is_kept_as_it_is() {
+        let text = "NPU load:  Core0: 429496%, Core1: 12%";
+        assert_eq!(parsed(text), "npu0.load=429496 npu1.load=12");
+    }
+
+    #[test]
+    fn anything_else_is_not_zero() {
+        for text in ["NPU load:", "NPU load:  Core0: 8", "NPU load: high%", "100@1000000000Hz"] {
+            assert_eq!(parsed(text), UNKNOWN_FORMAT, "{text}");
+        }
+    }
+}

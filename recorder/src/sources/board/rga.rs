@@ -1,0 +1,61 @@
+//! The load of each core of the RGA, Rockchip's 2D engine.
+
+use super::Config;
+use super::family::{Family, Found};
+use crate::os::kernel_file::{integer, lines};
+use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+
+pub const FAMILY: Family = Family::optional("RGA load", find);
+
+fn find(Config { sysroot, .. }: &Config) -> Found {
+    let for_anyone = sysroot.join("proc/rkrga/load");
+    let for_root = sysroot.join("sys/kernel/debug/rkrga/load");
+    // The device shows that there is an RGA even where debugfs is closed.
+    if !for_anyone.exists() && !for_root.exists() && !sysroot.join("sys/class/misc/rga").exists() {
+        return Ok(Vec::new());
+    }
+    let no_file = "the driver's load file is absent. It needs debugfs: \
+                   mount -t debugfs none /sys/kernel/debug";
+    Ok(vec![Sensor::new(FAMILY.name, for_anyone, parse).or_at(for_root).if_absent(no_file)])
+}
+
+/// `scheduler[0]: rga3`, then `load = 3%`. The names repeat, so the number is the key.
+fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
+    // Users' command lines follow the cores, and could look like anything.
+    let ends_the_cores =
+        |line: &[u8]| line.starts_with(b"<session>") || line.starts_with(b"process ");
+    let mut core = None;
+    for line in lines(text).map(<[u8]>::trim_ascii).take_while(|line| !ends_the_cores(line)) {
+        if let Some(rest) = line.strip_prefix(b"scheduler[") {
+            core = rest.split(|&byte| byte == b']').next().and_then(integer);
+        } else if let Some(figure) = line.strip_prefix(b"load =")
+            && let Some(index) = core.take()
+        {
+            let load = figure.strip_suffix(b"%").and_then(integer).ok_or(UNKNOWN_FORMAT)?;
+            readings.put(
+                Subject::numbered("engine", "rga", index),
+                Metric::gauge("load", "percent"),
+                load,
+            );
+        }
+    }
+    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sources::sensor::parsed;
+
+    #[test]
+    fn cores_of_one_name_are_kept_apart_and_command_lines_are_not_read() {
+        let cores = "num of scheduler = 2\n==== load ====\nscheduler[0]: rga3\n\t load = 14%\n----\n\
+                     scheduler[1]: rga3_core1\n\t load = 0%\n----\n";
+        let forged = "x\nscheduler[7]: x\n load = 99%\n";
+        for users in
+            ["====\n<session> <status> <tgid> <process>\n1 active 9 ", "\t process 1: name: "]
+        {
+            assert_eq!(parsed(parse, &[cores, users, forged].concat()), "rga0.load=14 rga1.load=0");
+        }
+    }
+}

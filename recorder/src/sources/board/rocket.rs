@@ -1,0 +1,28 @@
+//! How long each NPU core has been powered, under mainline's `rocket` driver.
+//!
+//! A core stays powered for a while after a job, so this is only an upper bound on its load.
+
+use std::path::{Path, PathBuf};
+
+use super::Config;
+use super::family::{Family, Found, entries};
+use crate::os::kernel_file::integer;
+use crate::sources::sensor::{Metric, Sensor, Subject};
+
+pub const FAMILY: Family = Family::optional("NPU powered time", find);
+
+/// One device for each core, in the order of their addresses.
+pub fn cores(sysroot: &Path) -> Vec<PathBuf> {
+    let bound = entries(&sysroot.join("sys/bus/platform/drivers/rocket"));
+    bound.into_iter().filter(|(name, _)| name.ends_with(".npu")).map(|(_, path)| path).collect()
+}
+
+fn find(config: &Config) -> Found {
+    let sensor = |(index, device): (usize, PathBuf)| {
+        let name = format!("npu{index}-powered");
+        let series = (Subject::named("engine", name.as_bytes()), Metric::counter("active", "ms"));
+        Sensor::single(&*name, device.join("power/runtime_active_time"), series, integer)
+    };
+    let sensors: Vec<_> = cores(&config.sysroot).into_iter().enumerate().map(sensor).collect();
+    if sensors.is_empty() { Err("only mainline's rocket driver offers it") } else { Ok(sensors) }
+}

@@ -1,0 +1,110 @@
+//! The temperature of each thermal zone, with the trips at which the kernel acts on it. On a
+//! machine without zones, hwmon's thermometers take their place.
+
+use std::path::{Path, PathBuf};
+
+use tachograph_schema::Attributes;
+
+use super::Config;
+use super::family::{Family, Found, numbered_entries};
+use super::hwmon::{self, Channel};
+use crate::os::kernel_file::integer;
+use crate::sources::sensor::{Metric, Sensor, Subject, number_in, text_in};
+
+pub const FAMILY: Family = Family::expected("temperatures", find);
+
+pub const TEMPERATURE: Metric = Metric::gauge("temperature", "millicelsius");
+
+/// The hwmon drivers of processors that have no thermal zone.
+const PROCESSOR_CHIPS: [&str; 5] = ["coretemp", "k10temp", "k8temp", "via_cputemp", "zenpower"];
+
+pub struct Zone {
+    pub name: Vec<u8>,
+    /// The file that holds its temperature.
+    pub path: PathBuf,
+    /// Its index and folder in the thermal class. A hwmon channel has neither.
+    class_entry: Option<(i64, PathBuf)>,
+}
+
+fn find(config: &Config) -> Found {
+    let (zones, others) = thermometers(&config.sysroot);
+    let zones = zones.into_iter().filter(|zone| !zone.name.is_empty()).map(Zone::sensor);
+    let sensors: Vec<Sensor> = zones.chain(others.into_iter().map(Channel::sensor)).collect();
+    if sensors.is_empty() && hwmon::has_drive(&config.sysroot) {
+        return Err("only a drive has a thermometer, and reading it would keep the drive awake");
+    }
+    Ok(sensors)
+}
+
+/// The zones that tell how hot the machine is.
+pub fn zones(sysroot: &Path) -> Vec<Zone> {
+    thermometers(sysroot).0
+}
+
+/// Lists the zones, and the hwmon temperatures to record as plain sensors.
+fn thermometers(sysroot: &Path) -> (Vec<Zone>, Vec<Channel>) {
+    let zones = numbered_entries(&sysroot.join("sys/class/thermal"), "thermal_zone").into_iter();
+    let zones = zones.map(|(index, folder)| Zone {
+        name: text_in(folder.join("type")).unwrap_or_default(),
+        path: folder.join("temp"),
+        class_entry: Some((index, folder)),
+    });
+    let zones: Vec<Zone> = zones.filter(|zone| !hwmon::is_drive(&zone.name)).collect();
+    if !zones.is_empty() {
+        return (zones, Vec::new());
+    }
+    // A motherboard's chip gives noise for its unconnected inputs, so a processor's is preferred.
+    let is_processor = |channel: &Channel| PROCESSOR_CHIPS.contains(&channel.chip.as_str());
+    let channels = hwmon::channels(sysroot).into_iter().filter(Channel::is_temperature);
+    let (mut chosen, mut others): (Vec<_>, Vec<_>) = channels.partition(is_processor);
+    if chosen.is_empty() {
+        chosen.append(&mut others);
+    }
+    let zone = |it: Channel| Zone { name: it.name.into_bytes(), path: it.path, class_entry: None };
+    (chosen.into_iter().map(zone).collect(), others)
+}
+
+impl Zone {
+    /// Its name in messages.
+    pub fn source(&self) -> String {
+        let name = String::from_utf8_lossy(&self.name);
+        match self.class_entry {
+            Some((index, _)) => format!("{name} (zone {index})").trim_start().to_owned(),
+            None => name.into_owned(),
+        }
+    }
+
+    /// The kernel does not act on a disabled zone, and its driver may stop updating it.
+    pub fn is_disabled(&self) -> bool {
+        self.mode().is_some_and(|mode| mode == b"disabled")
+    }
+
+    fn mode(&self) -> Option<Vec<u8>> {
+        text_in(self.class_entry.as_ref()?.1.join("mode"))
+    }
+
+    fn sensor(self) -> Sensor {
+        let mut about = Attributes::new().with("name", &*self.name);
+        if let Some(mode) = self.mode() {
+            about.set("mode", &*mode);
+        }
+        let zone = match &self.class_entry {
+            Some((index, folder)) => {
+                add_trips(folder, &mut about);
+                Subject::numbered("thermal", "zone", *index)
+            }
+            None => Subject::named("thermal", &self.name),
+        };
+        Sensor::single(self.source(), self.path.clone(), (zone.about(&about), TEMPERATURE), integer)
+    }
+}
+
+fn add_trips(folder: &Path, about: &mut Attributes) {
+    for trip in 0.. {
+        let Some(kind) = text_in(folder.join(format!("trip_point_{trip}_type"))) else { break };
+        if let Some(limit) = number_in(folder.join(format!("trip_point_{trip}_temp"))) {
+            about.set(&format!("trip.{trip}.type"), &*kind);
+            about.set(&format!("trip.{trip}.millicelsius"), limit);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Telling when lines of a followed file may have been overwritten before they were read.
+
+use tachograph_schema::Writer;
+
+use crate::messages;
+use crate::sources::Presence;
+
+const REASON: &str = "the file was overwritten before it could be read, so lines may have been \
+                      missed: append to it, as with >>";
+
+/// What has happened to a file since the recorder last looked at it.
+#[derive(Default)]
+pub struct Changes {
+    /// How many times it was opened and written to, going by inotify's events.
+    writers: u32,
+    is_writer_open: bool,
+    pub was_truncated: bool,
+    /// Whether reading began at its start. A truncation cannot be seen then.
+    pub read_from_start: bool,
+    pub lines_read: u32,
+}
+
+impl Changes {
+    pub fn written(&mut self) {
+        self.writers += u32::from(!std::mem::replace(&mut self.is_writer_open, true));
+    }
+
+    pub fn closed(&mut self) {
+        self.is_writer_open = false;
+    }
+
+    /// One writer that truncates the file loses nothing, since the earlier lines have been read. Two
+    /// writers between one look and the next may, and so may any truncation that was not watched.
+    fn may_have_lost_lines(&self, was_watched: bool) -> bool {
+        if self.was_truncated {
+            self.writers > 1 || !was_watched
+        } else {
+            self.writers > 1 && self.read_from_start && self.lines_read < self.writers
+        }
+    }
+}
+
+/// Reports one file's lost lines: in the capture each time, and to the user once.
+pub struct LostLines {
+    source: String,
+    presence: Presence,
+}
+
+impl LostLines {
+    pub fn new(source: String) -> Self {
+        LostLines { presence: Presence::new(&source), source }
+    }
+
+    pub fn check(
+        &mut self,
+        changes: &Changes,
+        was_watched: bool,
+        capture: &mut Writer,
+        now_us: i64,
+    ) {
+        if changes.may_have_lost_lines(was_watched) {
+            if self.presence.missing_untold(capture, now_us, REASON) {
+                messages::note(format_args!("{}: {REASON}", self.source));
+            }
+            self.presence.present(capture, now_us);
+        }
+    }
+}

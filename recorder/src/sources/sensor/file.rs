@@ -1,0 +1,166 @@
+//! A sensor's file: held open if it is the kernel's, opened afresh if it is a stand-in.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Resource, getrlimit};
+
+use crate::os::file_system::FileSystem;
+use crate::os::kernel_file::{MAX_BYTES, integer};
+
+/// The kernel hands out a table a page at a time, less the row that did not fit. No row is half
+/// a page long, so a read shorter than this has reached the end.
+const LAST_READ_BYTES: usize = 2048;
+
+#[derive(Default)]
+pub struct SensorFile {
+    paths: Vec<PathBuf>,
+    /// Which path was read last, or failed in the most telling way.
+    chosen: usize,
+    held: Option<File>,
+}
+
+impl SensorFile {
+    pub(super) fn new(path: PathBuf) -> Self {
+        SensorFile { paths: vec![path], ..Self::default() }
+    }
+
+    pub(super) fn add_path(&mut self, path: PathBuf) {
+        self.paths.push(path);
+    }
+
+    pub fn path(&self) -> &Path {
+        self.paths.get(self.chosen).map_or(Path::new(""), PathBuf::as_path)
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.paths == other.paths
+    }
+
+    /// Reads the whole text into `buffer`, which is reused. `flags` are for opening it.
+    pub fn read<'a>(&mut self, flags: OFlags, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+        // A held file that fails is let go: its device may come back as a new one.
+        let length = match self.held.take() {
+            Some(file) => self.read_and_hold(file, buffer)?,
+            None => match self.open(flags)? {
+                file if is_the_kernels(&file) && may_hold(&file) => {
+                    self.read_and_hold(file, buffer)?
+                }
+                file => read_once(&file, buffer)?,
+            },
+        };
+        Ok(&buffer[..length])
+    }
+
+    fn read_and_hold(&mut self, file: File, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let length = fill(buffer, LAST_READ_BYTES, |space, at| file.read_at(space, at))?;
+        self.held = Some(file);
+        Ok(length)
+    }
+
+    fn open(&mut self, flags: OFlags) -> io::Result<File> {
+        let mut failure = (0, io::Error::from(io::ErrorKind::NotFound));
+        for (index, path) in self.paths.iter().enumerate() {
+            match open(path, flags) {
+                Ok(file) => {
+                    self.chosen = index;
+                    return Ok(file);
+                }
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => failure = (index, error),
+            }
+        }
+        self.chosen = failure.0;
+        Err(failure.1)
+    }
+}
+
+/// The text of a file that describes a device, without the white space or NULs around it.
+pub fn text_in(path: impl AsRef<Path>) -> Option<Vec<u8>> {
+    let file = open(path.as_ref(), OFlags::NONBLOCK).ok()?;
+    let mut buffer = Vec::new();
+    let length = fill(&mut buffer, 1, |space, _| (&file).read(space)).ok()?;
+    let text = &buffer[..length];
+    let text = text.strip_suffix(b"\0").unwrap_or(text).trim_ascii();
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
+/// The number in a file that describes a device.
+pub fn number_in(path: impl AsRef<Path>) -> Option<i64> {
+    integer(&text_in(path)?)
+}
+
+fn open(path: &Path, flags: OFlags) -> io::Result<File> {
+    let flags = flags | OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOCTTY;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+fn is_the_kernels(file: &File) -> bool {
+    matches!(FileSystem::of(file), Some(FileSystem::Proc | FileSystem::Sys | FileSystem::Debug))
+}
+
+/// Descriptors are numbered from the lowest free one, so this leaves most of them to the tasks.
+fn may_hold(file: &File) -> bool {
+    getrlimit(Resource::Nofile).current.is_none_or(|limit| (file.as_raw_fd() as u64) < limit / 4)
+}
+
+/// An ordinary file is empty for a moment while it is rewritten, so that gets a second look.
+fn read_once(mut file: &File, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    let mut length = fill(buffer, 1, |space, _| file.read(space))?;
+    if length == 0 && !is_the_kernels(file) {
+        std::thread::sleep(Duration::from_millis(1));
+        length = fill(buffer, 1, |space, _| file.read(space))?;
+    }
+    Ok(length)
+}
+
+/// Reads on until a read gives fewer than `last_bytes`, and says how much there is.
+fn fill(
+    buffer: &mut Vec<u8>,
+    last_bytes: usize,
+    mut read: impl FnMut(&mut [u8], u64) -> io::Result<usize>,
+) -> io::Result<usize> {
+    let mut length = 0;
+    loop {
+        if length >= MAX_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        if buffer.len() < length + 4096 {
+            buffer.resize(length + 4096, 0);
+        }
+        let more = read(&mut buffer[length..], length as u64)?;
+        length += more;
+        if more < last_bytes {
+            return Ok(length);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_table_longer_than_a_page_is_read_to_its_end() {
+        let last_name = |text: &[u8]| {
+            let line = text.trim_ascii().rsplit(|&byte| byte == b'\n').next().unwrap();
+            crate::os::kernel_file::words(line).next().unwrap().to_owned()
+        };
+        let (mut file, mut buffer) = (SensorFile::new("/proc/self/smaps".into()), Vec::new());
+        let text = file.read(OFlags::empty(), &mut buffer).unwrap();
+        assert!(text.len() > 3 * 4096);
+        assert_eq!(last_name(text), last_name(&std::fs::read("/proc/self/smaps").unwrap()));
+    }
+
+    #[test]
+    fn a_file_without_end_is_refused() {
+        let error =
+            SensorFile::new("/dev/zero".into()).read(OFlags::empty(), &mut Vec::new()).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::FileTooLarge);
+    }
+}

@@ -1,0 +1,102 @@
+//! How each core spent its time, from /proc/stat. An offline core has no line there.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use tachograph_schema::Attributes;
+
+use crate::os::kernel_file::{self, integer, lines, words};
+use crate::sources::board::numbered_entries;
+use crate::sources::sensor::{
+    Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT, number_in,
+};
+
+/// The kernel moves time from `iowait` to `idle` after the fact, so `iowait` often steps back.
+const IOWAIT_SLACK_US: i64 = 10_000_000;
+/// The others step back only by a race in the kernel. Holding one level after a larger fall would
+/// distort the load until it caught up, so that is stored as a reset.
+const SLACK_US: i64 = 50_000;
+
+const BUSY: Metric = Metric::unsteady_counter("busy", "us", SLACK_US);
+const IDLE: Metric = Metric::unsteady_counter("idle", "us", SLACK_US);
+const IOWAIT: Metric = Metric::unsteady_counter("iowait", "us", IOWAIT_SLACK_US);
+const STEAL: Metric = Metric::unsteady_counter("steal", "us", SLACK_US);
+
+pub fn sensor(procfs: &Path, sysroot: &Path) -> Sensor {
+    let folder = sysroot.join("sys/devices/system/cpu");
+    let tick_us = kernel_file::tick_us();
+    let (mut online, mut sizes) = (Vec::new(), BTreeMap::new());
+    Sensor::new("core load", procfs.join("stat"), move |text, readings| {
+        // An offline core may have no capacity file, so they are read when the cores change.
+        let listed = || core_lines(text).filter_map(|line| integer(words(line).next()?));
+        if !listed().eq(online.iter().copied()) {
+            online = listed().collect();
+            sizes = capacities(&folder);
+        }
+        parse(text, tick_us, &sizes, readings)
+    })
+}
+
+fn capacities(folder: &Path) -> BTreeMap<i64, Attributes> {
+    let mut capacities = BTreeMap::new();
+    for (index, core) in numbered_entries(folder, "cpu") {
+        if let Some(capacity) = number_in(core.join("cpu_capacity")) {
+            capacities.insert(index, Attributes::new().with("capacity", capacity));
+        }
+    }
+    capacities
+}
+
+/// The line of each core, from its number on. The cores come first, and what follows is long.
+fn core_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let lines = lines(text).map_while(|line| line.strip_prefix(b"cpu"));
+    lines.filter(|line| line.first().is_some_and(u8::is_ascii_digit))
+}
+
+fn parse(
+    text: &[u8],
+    tick_us: i64,
+    sizes: &BTreeMap<i64, Attributes>,
+    readings: &mut Readings,
+) -> Parsed {
+    for line in core_lines(text) {
+        let mut numbers = words(line).map(integer);
+        let mut next = || numbers.next().flatten().ok_or(UNKNOWN_FORMAT);
+        let index = next()?;
+        let [user, nice, system, idle] = [next()?, next()?, next()?, next()?];
+        let [iowait, irq, softirq, steal] = [next()?, next()?, next()?, next()?];
+        // A guest's time is in `user` already.
+        let busy = [user, nice, system, irq, softirq].into_iter().fold(0, i64::saturating_add);
+
+        let core = Subject::numbered("cpu", "cpu", index);
+        let core = sizes.get(&index).map_or(core, |size| core.about(size));
+        for (metric, ticks) in [(BUSY, busy), (IDLE, idle), (IOWAIT, iowait), (STEAL, steal)] {
+            readings.put(core, metric, ticks.saturating_mul(tick_us));
+        }
+    }
+    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sources::sensor::parsed;
+
+    fn check(text: &str) -> String {
+        parsed(|text, readings| parse(text, 10, &BTreeMap::new(), readings), text)
+    }
+
+    #[test]
+    fn a_core_is_known_by_its_number_and_guests_count_once() {
+        assert_eq!(
+            check("cpu  9 9 9 9 9 9 9 9 9 9\ncpu3 1 2 4 100 200 8 16 300 1 1\nintr 5 0 0\n"),
+            "cpu3.busy=310 cpu3.idle=1000 cpu3.iowait=2000 cpu3.steal=3000"
+        );
+    }
+
+    #[test]
+    fn a_cut_line_or_no_core_is_an_error() {
+        assert_eq!(check("cpu0 1 2 3"), UNKNOWN_FORMAT);
+        assert_eq!(check("cpu  1 2 3 4 5 6 7 8\n"), UNKNOWN_FORMAT);
+    }
+}

@@ -1,0 +1,63 @@
+//! Memory, swap and the contiguous pool (CMA) that devices draw on, from /proc/meminfo.
+
+use std::path::Path;
+
+use super::SYSTEM;
+use crate::os::kernel_file::{integer, lines, words};
+use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+
+pub fn sensor(procfs: &Path) -> Sensor {
+    Sensor::new("system memory", procfs.join("meminfo"), parse)
+}
+
+fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
+    let (mut cma_total, mut cma_allocated, mut cma_free) = (None, None, None);
+    for line in lines(text) {
+        let mut words = words(line);
+        let key = words.next().unwrap_or_default();
+        let mut kib = || words.next().and_then(integer);
+        let mut put = |name| kib().map(|kib| readings.put(SYSTEM, Metric::gauge(name, "kib"), kib));
+        match key {
+            b"MemTotal:" => _ = put("total_memory"),
+            b"MemFree:" => _ = put("free_memory"),
+            b"MemAvailable:" => _ = put("available_memory"),
+            b"Cached:" => _ = put("cached_memory"),
+            b"SwapTotal:" => _ = put("total_swap"),
+            b"SwapFree:" => _ = put("free_swap"),
+            b"CmaTotal:" => cma_total = kib(),
+            b"CmaAllocated:" => cma_allocated = kib(),
+            b"CmaFree:" => cma_free = kib(),
+            _ => {}
+        }
+    }
+    if let Some(total) = cma_total.filter(|&total| total > 0) {
+        let value = Metric::gauge("value", "kib");
+        readings.put(Subject::named("sensor", b"cma-total"), value, total);
+        // Vendor kernels can show nothing free in a pool that nobody uses.
+        if let Some(used) = cma_allocated.or(cma_free.map(|free| total.saturating_sub(free))) {
+            readings.put(Subject::named("sensor", b"cma-used"), value, used);
+        }
+    }
+    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sources::sensor::parsed;
+
+    #[test]
+    fn similar_keys_are_kept_apart_and_an_absent_pool_is_left_out() {
+        let text =
+            "MemTotal: 900 kB\nCached:  30 kB\nSwapCached: 7 kB\nCmaTotal: 0 kB\nCmaFree: 0 kB";
+        assert_eq!(parsed(parse, text), "system.total_memory=900 system.cached_memory=30");
+    }
+
+    #[test]
+    fn the_pool_in_use_is_the_vendors_figure_if_there_is_one() {
+        let vendor = "CmaTotal: 8192 kB\nCmaAllocated: 512 kB\nCmaReleased: 7680 kB\nCmaFree: 0 kB";
+        assert_eq!(parsed(parse, vendor), "cma-total.value=8192 cma-used.value=512");
+        let mainline = "CmaTotal: 8192 kB\nCmaFree: 8000 kB";
+        assert_eq!(parsed(parse, mainline), "cma-total.value=8192 cma-used.value=192");
+    }
+}

@@ -1,0 +1,77 @@
+//! The machine as a whole, from /proc. These files come from the kernel's memory and never wait
+//! for a device, so they are read on the sampling thread.
+
+mod cores;
+mod disks;
+mod load_average;
+mod memory;
+mod network;
+mod paging;
+mod pressure;
+
+use std::path::Path;
+
+use rustix::fs::OFlags;
+use tachograph_schema::Writer;
+
+use crate::sources::Source;
+use crate::sources::sensor::{Ledger, Sensor, Status, Subject};
+
+const SYSTEM: Subject = Subject::named("system", b"").shared();
+
+pub struct System {
+    sensors: Vec<Sensor>,
+    ledger: Ledger,
+    buffer: Vec<u8>,
+}
+
+impl System {
+    /// `sysroot` is only asked how big each core is.
+    pub fn new(procfs: &Path, sysroot: &Path, interval_us: i64, now_us: i64) -> Self {
+        let mut sensors = vec![
+            cores::sensor(procfs, sysroot),
+            memory::sensor(procfs),
+            load_average::sensor(procfs),
+            paging::sensor(procfs),
+            disks::sensor(procfs),
+            network::sensor(procfs),
+        ];
+        sensors.extend(pressure::sensors(procfs));
+        System { sensors, ledger: Ledger::new("system", interval_us, now_us), buffer: Vec::new() }
+    }
+
+    /// Keeps quiet about what is missing from the start.
+    pub fn told_already(mut self, is_told: bool) -> Self {
+        self.ledger.first_news_is_old = is_told;
+        self
+    }
+
+    /// Takes a sample, and says nothing on stderr.
+    pub fn sample_quietly(&mut self, capture: &mut Writer, now_us: i64) {
+        self.ledger.advance(now_us);
+        self.ledger.open_row(capture);
+        for sensor in &mut self.sensors {
+            if sensor.health.retry_us() <= now_us {
+                // A stand-in could be a named pipe.
+                let text = sensor.file.read(OFlags::NONBLOCK, &mut self.buffer);
+                sensor.accept(text, now_us);
+                sensor.record(&mut self.ledger, capture);
+            }
+        }
+    }
+
+    pub fn statuses(&self) -> Vec<Status> {
+        self.sensors.iter().map(Sensor::status).collect()
+    }
+}
+
+impl Source for System {
+    fn interval_us(&self) -> i64 {
+        self.ledger.interval_us()
+    }
+
+    fn sample(&mut self, capture: &mut Writer, now_us: i64) {
+        self.sample_quietly(capture, now_us);
+        self.ledger.tell_news();
+    }
+}

@@ -1,0 +1,44 @@
+//! The bytes that each network interface has moved, from /proc/net/dev.
+
+use std::path::Path;
+
+use crate::os::kernel_file::{integer, lines, words};
+use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+
+pub fn sensor(procfs: &Path) -> Sensor {
+    Sensor::new("network", procfs.join("net/dev"), parse)
+}
+
+fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
+    for line in lines(text) {
+        // The headings have no colon, and a long number can follow one without a space.
+        let Some(colon) = memchr::memrchr(b':', line) else { continue };
+        let name = line[..colon].trim_ascii();
+        // These never leave the machine, and a host of containers has hundreds.
+        if name == b"lo" || name.starts_with(b"veth") {
+            continue;
+        }
+        let interface = Subject::named("network", name).while_used();
+        let mut numbers = words(&line[colon + 1..]);
+        for (metric, skipped) in [("received", 0), ("sent", 7)] {
+            let bytes = numbers.nth(skipped).and_then(integer).ok_or(UNKNOWN_FORMAT)?;
+            readings.put(interface, Metric::counter(metric, "bytes"), bytes);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sources::sensor::parsed;
+
+    #[test]
+    fn interfaces_that_lead_outside_are_read() {
+        let text = "Inter-| Receive | Transmit\n face |bytes packets\n\
+                    lo: 5 1 0 0 0 0 0 0 5 1 0 0 0 0 0 0\n\
+                    veth1a: 5 1 0 0 0 0 0 0 5 1 0 0 0 0 0 0\n\
+                    end0:9000000000 1 2 3 4 5 6 7 800 9 0 0 0 0 0 0\n";
+        assert_eq!(parsed(parse, text), "end0.received=9000000000 end0.sent=800");
+    }
+}

@@ -1,0 +1,49 @@
+//! Swapping, and kills for want of memory, from /proc/vmstat.
+
+use std::path::Path;
+
+use super::SYSTEM;
+use crate::os::kernel_file::{self, integer};
+use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, UNKNOWN_FORMAT};
+
+pub fn sensor(procfs: &Path) -> Sensor {
+    let page_kib = kernel_file::page_kib();
+    Sensor::new("swapping and OOM kills", procfs.join("vmstat"), move |text, readings| {
+        parse(text, page_kib, readings)
+    })
+}
+
+fn parse(text: &[u8], page_kib: i64, readings: &mut Readings) -> Parsed {
+    for (key, metric, scale) in [
+        ("pswpin ", Metric::counter("swap_in", "kib"), page_kib),
+        ("pswpout ", Metric::counter("swap_out", "kib"), page_kib),
+        ("oom_kill ", Metric::counter("oom_kills", "count"), 1),
+    ] {
+        if let Some(count) = number_after(key, text) {
+            readings.put(SYSTEM, metric, count.saturating_mul(scale));
+        }
+    }
+    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+}
+
+/// Three lines of some two hundred are wanted, so they are searched for.
+fn number_after(key: &str, text: &[u8]) -> Option<i64> {
+    let start =
+        memchr::memmem::find_iter(text, key).find(|&at| at == 0 || text[at - 1] == b'\n')?;
+    integer(text[start + key.len()..].split(|&byte| byte == b'\n').next()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sources::sensor::parsed;
+
+    #[test]
+    fn pages_become_kib_and_only_whole_keys_count() {
+        let text = "pswpin 3\nzpswpout 99\npswpout 5\noom_kill 2";
+        assert_eq!(
+            parsed(|text, readings| parse(text, 16, readings), text),
+            "system.swap_in=48 system.swap_out=80 system.oom_kills=2"
+        );
+    }
+}

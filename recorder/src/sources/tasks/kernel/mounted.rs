@@ -1,0 +1,169 @@
+//! A real /proc, or a folder that stands in for one.
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::rc::Rc;
+use std::thread;
+
+use rustix::fs::{Mode, OFlags, RawDir};
+use rustix::process::Resource;
+
+use super::{Facts, Kernel, ProcFile, View, hides_processes, last_pid};
+use crate::os;
+use crate::os::clock::{Clock, KernelClock};
+use crate::os::file_system::FileSystem;
+use crate::os::kernel_file::{self, count, reread, words};
+use crate::sources::tasks::Pid;
+
+/// Descriptors that are left for the other sources, the output, and files that are not held.
+const RESERVED_DESCRIPTORS: u64 = 128;
+/// Each held file pins a page of the kernel's memory.
+const MAX_HELD: u64 = 4096;
+
+/// A place to keep a file open, which halves the cost of reading it.
+///
+/// A file is kept from its second reading on, so that the descriptors go to busy tasks
+/// before idle or brief ones.
+#[derive(Default)]
+pub struct Held {
+    kept: Option<(File, Budget)>,
+    wanted: bool,
+}
+
+/// How many more files may be held.
+type Budget = Rc<Cell<u64>>;
+
+impl Held {
+    /// One that keeps its file from the first reading.
+    pub fn eager() -> Self {
+        Held { kept: None, wanted: true }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if let Some((_, budget)) = &self.kept {
+            budget.set(budget.get() + 1);
+        }
+    }
+}
+
+pub struct Mounted {
+    facts: Facts,
+    budget: Budget,
+    /// The root, and after it whatever was last opened.
+    path: Vec<u8>,
+    root_length: usize,
+    text: Vec<u8>,
+}
+
+impl Mounted {
+    pub fn open(root: &Path) -> io::Result<Self> {
+        fs::read_dir(root)?;
+        let recorder =
+            fs::read_link(root.join("self")).ok().and_then(|to| id(to.as_os_str().as_bytes()));
+        let view = if FileSystem::at(root) != Some(FileSystem::Proc) {
+            View::Folder
+        } else if recorder == Some(std::process::id() as Pid) {
+            View::Own
+        } else {
+            View::Foreign
+        };
+        let witness = if recorder.is_some() { "self/schedstat" } else { "1/schedstat" };
+        let counts = |text: Vec<u8>| words(&text).any(|word| word != b"0");
+        let facts = Facts {
+            view,
+            recorder: recorder.filter(|_| view != View::Folder),
+            schedstat: view == View::Folder || fs::read(root.join(witness)).is_ok_and(counts),
+            // The number is that of the reader's namespace, whichever /proc it is read from.
+            has_last_pid: view == View::Own && last_pid_advances(&root.join("loadavg")),
+            hides_processes: view != View::Folder && hides_processes(root),
+            tick_us: kernel_file::tick_us(),
+            page_kib: kernel_file::page_kib(),
+        };
+        let limit = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let budget = match view {
+            // A held file would go on giving the old text once another is renamed over it.
+            View::Folder => 0,
+            _ => limit.saturating_sub(RESERVED_DESCRIPTORS).min(MAX_HELD),
+        };
+        let path = [root.as_os_str().as_bytes(), b"/"].concat();
+        let (budget, root_length) = (Rc::new(Cell::new(budget)), path.len());
+        Ok(Mounted { facts, budget, path, root_length, text: Vec::new() })
+    }
+
+    fn open_below(&mut self, name: std::fmt::Arguments, flags: OFlags) -> io::Result<OwnedFd> {
+        self.path.truncate(self.root_length);
+        self.path.write_fmt(name)?;
+        // A folder may hold a FIFO, on which an ordinary open would wait.
+        let flags = flags | OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        Ok(rustix::fs::open(&*self.path, flags, Mode::empty())?)
+    }
+}
+
+impl Kernel for Mounted {
+    fn facts(&self) -> Facts {
+        self.facts
+    }
+
+    fn read(&mut self, file: ProcFile, held: &mut Held) -> io::Result<&[u8]> {
+        if let Some((kept, _)) = &held.kept {
+            return reread(kept, &mut self.text);
+        }
+        let opened = File::from(self.open_below(format_args!("{file}"), OFlags::empty())?);
+        let text = reread(&opened, &mut self.text)?;
+        if std::mem::replace(&mut held.wanted, true) && self.budget.get() > 0 {
+            self.budget.set(self.budget.get() - 1);
+            held.kept = Some((opened, self.budget.clone()));
+        }
+        Ok(text)
+    }
+
+    fn list(&mut self, threads_of: Option<Pid>, ids: &mut Vec<Pid>) -> io::Result<()> {
+        ids.clear();
+        let folder = match threads_of {
+            Some(pid) => self.open_below(format_args!("{pid}/task"), OFlags::DIRECTORY)?,
+            None => self.open_below(format_args!(""), OFlags::DIRECTORY)?,
+        };
+        let mut buffer = [MaybeUninit::uninit(); 8192];
+        let mut entries = RawDir::new(folder, &mut buffer);
+        while let Some(entry) = entries.next() {
+            ids.extend(id(entry?.file_name().to_bytes()));
+        }
+        Ok(())
+    }
+
+    fn cpu_ns(&mut self, pid: Pid) -> Option<i64> {
+        if self.facts.view == View::Own { os::process_cpu_ns(pid) } else { None }
+    }
+
+    fn session(&mut self, pid: Pid) -> Option<Pid> {
+        if self.facts.view == View::Own { os::session(pid) } else { None }
+    }
+
+    fn suspended_us(&self) -> Option<i64> {
+        let moment = KernelClock.moment();
+        (self.facts.view != View::Folder).then_some(moment.boot_us - moment.now_us)
+    }
+}
+
+/// Whether `loadavg` is the kernel's own file, and its last pid moves when a thread is started.
+/// gVisor always gives 0, and lxcfs mounts a file over it that lags by seconds.
+fn last_pid_advances(loadavg: &Path) -> bool {
+    if FileSystem::at(loadavg) != Some(FileSystem::Proc) {
+        return false;
+    }
+    let read = || last_pid(&fs::read(loadavg).ok()?);
+    let before = read();
+    let started = os::signals::while_blocked(|| thread::Builder::new().spawn(|| ()));
+    started.is_ok_and(|thread| thread.join().is_ok()) && read() != before
+}
+
+fn id(name: &[u8]) -> Option<Pid> {
+    count(name).filter(|&id| id > 0)
+}

@@ -1,0 +1,192 @@
+//! The `stat` file of a process or a thread.
+
+use std::ops::Deref;
+
+use crate::os::kernel_file::{self, words};
+use crate::sources::tasks::Pid;
+
+const PF_EXITING: u64 = 0x4;
+const PF_KTHREAD: u64 = 0x20_0000;
+
+/// A task's name, kept in place so that reading one allocates nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Name {
+    bytes: [u8; Name::MAX_BYTES],
+    length: u8,
+}
+
+impl Name {
+    /// Programs get 15 bytes, and the kernel's own threads this many.
+    const MAX_BYTES: usize = 63;
+
+    fn new(text: &[u8]) -> Self {
+        let length = text.len().min(Name::MAX_BYTES);
+        let mut bytes = [0; Name::MAX_BYTES];
+        bytes[..length].copy_from_slice(&text[..length]);
+        Name { bytes, length: length as u8 }
+    }
+}
+
+impl Deref for Name {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.length.into()]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spent {
+    pub user_ticks: i64,
+    pub system_ticks: i64,
+    pub minor_faults: i64,
+    pub major_faults: i64,
+}
+
+impl Spent {
+    pub fn ticks(&self) -> i64 {
+        self.user_ticks.saturating_add(self.system_ticks)
+    }
+
+    pub fn faults(&self) -> i64 {
+        self.minor_faults.saturating_add(self.major_faults)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub name: Name,
+    pub state: u8,
+    pub parent: Pid,
+    pub group: Pid,
+    pub session: Pid,
+    pub own: Spent,
+    /// By the children that it has reaped, and theirs.
+    pub children: Spent,
+    pub threads: i64,
+    pub start_ticks: i64,
+    /// Of its address space.
+    pub size_kib: i64,
+    pub rss_pages: Option<i64>,
+    /// Where its stack starts, which an exec moves.
+    pub stack: u64,
+    pub core: Option<i64>,
+    /// As `wait` would give it. The kernel writes 0 for those who may not know.
+    pub wait_status: Option<i32>,
+    pub ignores_children: bool,
+    pub is_exiting: bool,
+    pub is_kernel_thread: bool,
+}
+
+impl Stat {
+    /// Needs the fields up to the start time, which identifies the task.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        // A name may hold any byte, but nothing after it holds a bracket.
+        let close = memchr::memrchr(b')', text)?;
+        let name = Name::new(text.get(memchr::memchr(b'(', text)? + 1..close)?);
+
+        // Numbered as in proc_pid_stat(5).
+        let mut fields: [&[u8]; 53] = [&[]; 53];
+        fields[3..].iter_mut().zip(words(&text[close + 1..])).for_each(|(to, word)| *to = word);
+        let bits = |field: usize| kernel_file::count::<u64>(fields[field]);
+        let count = |field: usize| kernel_file::count::<i64>(fields[field]);
+        let id = |field: usize| kernel_file::count::<Pid>(fields[field]);
+        let spent = |user, system, minor, major| {
+            Some(Spent {
+                user_ticks: count(user)?,
+                system_ticks: count(system)?,
+                minor_faults: count(minor)?,
+                major_faults: count(major)?,
+            })
+        };
+        let flags = bits(9).unwrap_or(0);
+        Some(Stat {
+            name,
+            state: *fields[3].first()?,
+            parent: id(4)?,
+            group: id(5).unwrap_or(0),
+            session: id(6).unwrap_or(0),
+            own: spent(14, 15, 10, 12)?,
+            children: spent(16, 17, 11, 13)?,
+            threads: count(20)?,
+            start_ticks: count(22)?,
+            size_kib: count(23).unwrap_or(0) / 1024,
+            rss_pages: count(24),
+            stack: bits(28).unwrap_or(0),
+            core: count(39),
+            wait_status: id(52),
+            ignores_children: bits(33).is_some_and(|mask| mask & 1 << (libc::SIGCHLD - 1) != 0),
+            is_exiting: flags & PF_EXITING != 0,
+            is_kernel_thread: flags & PF_KTHREAD != 0,
+        })
+    }
+
+    /// Whether this one thread has exited. The main thread may do so before the others.
+    pub fn is_dead(&self) -> bool {
+        matches!(self.state, b'Z' | b'X')
+    }
+
+    /// Whether the whole process has exited.
+    pub fn is_zombie(&self) -> bool {
+        self.is_dead() && self.threads <= 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use procfs::FromRead;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// A line in which each number is that of its field.
+    fn line(name: &[u8], last_field: u32) -> Vec<u8> {
+        let numbers: String = (4..=last_field).map(|field| format!(" {field}")).collect();
+        [b"7 (", name, b") S", numbers.as_bytes(), b"\n"].concat()
+    }
+
+    #[test]
+    fn no_name_shifts_the_fields() {
+        for name in [&b"a) R 9 (b"[..], b"x\ny", b"fourteen bytes\xc3", b"", b")"] {
+            let stat = Stat::parse(&line(name, 52)).unwrap();
+            assert_eq!((&*stat.name, stat.state, stat.parent), (name, b'S', 4));
+            assert_eq!((stat.own.user_ticks, stat.core), (14, Some(39)));
+        }
+    }
+
+    #[test]
+    fn agrees_with_the_procfs_crate() {
+        for text in [line(b"x", 52), std::fs::read("/proc/self/stat").unwrap()] {
+            let ours = Stat::parse(&text).unwrap();
+            let theirs = procfs::process::Stat::from_read(&*text).unwrap();
+            let all = |s: Spent| [s.user_ticks, s.system_ticks, s.minor_faults, s.major_faults];
+            let own = [theirs.utime, theirs.stime, theirs.minflt, theirs.majflt];
+            assert_eq!(all(ours.own), own.map(|n| n as i64));
+            let faults = [theirs.cminflt as i64, theirs.cmajflt as i64];
+            assert_eq!(all(ours.children), [theirs.cutime, theirs.cstime, faults[0], faults[1]]);
+            assert_eq!((ours.group, ours.session), (theirs.pgrp, theirs.session));
+            assert_eq!(ours.threads, theirs.num_threads);
+            assert_eq!(ours.start_ticks as u64, theirs.starttime);
+            assert_eq!(ours.rss_pages, Some(theirs.rss as i64));
+            assert_eq!((ours.stack, ours.wait_status), (theirs.startstack, theirs.exit_code));
+        }
+    }
+
+    #[test]
+    fn a_line_may_stop_after_the_start_time_and_no_sooner() {
+        let short = Stat::parse(&line(b"x", 22)).unwrap();
+        assert_eq!((short.start_ticks, short.rss_pages, short.core), (22, None, None));
+        assert_eq!(Stat::parse(&line(b"x", 21)), None);
+        assert_eq!(Stat::parse(b") 1 ("), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::sources::tasks::tests::seeded(256))]
+
+        #[test]
+        fn any_name_is_kept(name in prop::collection::vec(any::<u8>(), 0..16)) {
+            let stat = Stat::parse(&line(&name, 52)).unwrap();
+            prop_assert_eq!((&*stat.name, stat.start_ticks), (&*name, 22));
+        }
+    }
+}

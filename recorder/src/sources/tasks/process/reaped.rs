@@ -1,0 +1,67 @@
+//! The end of a process that the recorder reaps itself.
+//!
+//! Thousands of orphans may die between two samples, so reaping one must not read the rest of the
+//! tree. Nor can it write a row of its own, since a row says that every other counter stood still.
+//! Its last figures are therefore kept in memory until the next sample records them.
+
+use tachograph_schema::Writer;
+
+use super::{Life, NEVER_PASSED_ON, Process};
+use crate::sources::tasks::Exit;
+use crate::sources::tasks::kernel::{Kernel, ProcFile, Stat, Unread};
+use crate::sources::tasks::ledger::{Counter, Counts};
+use crate::sources::tasks::round::Round;
+use crate::sources::tasks::totals::Totals;
+
+/// What a zombie's files said just before it was reaped.
+pub struct LastReading {
+    clock_ns: Option<i64>,
+    io: Result<Counts, Unread>,
+    stat: Stat,
+}
+
+/// What `wait4` returned, and when.
+pub struct WaitResult {
+    pub exit: Exit,
+    pub used: Counts,
+    pub time_us: i64,
+}
+
+impl Process {
+    /// Reads a zombie for the last time, unless a sample has read it as a zombie already.
+    pub fn read_before_reap(&mut self, kernel: &mut dyn Kernel) {
+        if self.life == Life::Zombie {
+            return;
+        }
+        let (clock_ns, io) = (kernel.cpu_ns(self.pid), self.storage.read(kernel, self.pid));
+        let stat = kernel.stat(ProcFile::Process(self.pid, "stat"), &mut self.stat_file).ok();
+        self.last_reading = (stat.filter(|stat| stat.start_ticks == self.stat.start_ticks))
+            .map(|stat| Box::new(LastReading { clock_ns, io, stat }));
+    }
+
+    pub fn mark_reaped(&mut self, result: WaitResult) {
+        self.life = Life::Reaped;
+        self.wait_result = Some(Box::new(result));
+    }
+
+    pub(super) fn record_last_reading(&mut self, round: &mut Round) {
+        let Some(reading) = self.last_reading.take() else { return };
+        let LastReading { clock_ns, io, stat } = *reading;
+        let before = std::mem::replace(&mut self.stat, stat);
+        self.note_exec(round, &before);
+        self.storage.account(round, self.pid, io, &stat, &mut self.ledger);
+        self.account(round, self.cpu_time_ns(round, clock_ns));
+    }
+
+    /// Ends a reaped process, and adds to the totals whatever it used that no sample counted.
+    /// The children that it reaped must have been handed to its ledger first.
+    pub fn end_reaped(&mut self, capture: &mut Writer, totals: &mut Totals, tick_us: i64) {
+        let Some(result) = self.wait_result.take() else { return };
+        self.end(capture, Some(result.exit), result.time_us);
+        let accounted = self.ledger.accounted();
+        totals.add(result.used.above(accounted));
+        if accounted.above(result.used)[Counter::Cpu] > 2 * tick_us {
+            totals.mark_lower_bound(capture, NEVER_PASSED_ON);
+        }
+    }
+}

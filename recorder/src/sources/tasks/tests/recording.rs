@@ -1,0 +1,196 @@
+//! A tree on a scripted kernel, and the capture that it leaves.
+
+use std::cell::{RefCell, RefMut};
+use std::rc::Rc;
+
+use tachograph_schema::{Attributes, Change, Entity, Item, Reader, Segment, Series, Writer};
+
+use super::scripted::{INIT, RECORDER, Scripted, World};
+use crate::sources::Source;
+use crate::sources::tasks::{Config, Exit, Pid, Reaped, Scope, Tree};
+
+/// The target's pid.
+pub const ROOT: Pid = 20;
+
+pub struct Recording {
+    world: Rc<RefCell<World>>,
+    writer: Writer,
+    pub tree: Tree,
+}
+
+impl Recording {
+    /// Takes the first sample, a second after whatever is in the world.
+    pub fn start(mut world: World, scope: Scope) -> Self {
+        if !matches!(scope, Scope::Launched { .. }) {
+            world.now_us += 1_000_000;
+        }
+        let now_us = world.now_us;
+        let world = Rc::new(RefCell::new(world));
+        let kernel = Box::new(Scripted { world: world.clone(), text: Vec::new() });
+        let config = Config {
+            procfs: "/proc".into(),
+            interval_us: 100_000,
+            threads: true,
+            cmdline: false,
+            scope,
+        };
+        let mut writer = Writer::new(1, now_us, Attributes::new()).unwrap();
+        let mut tree = Tree::on(kernel, &mut writer, config, now_us).unwrap();
+        tree.sample(&mut writer, now_us);
+        Recording { world, writer, tree }
+    }
+
+    /// Attaches to [`ROOT`], once `prepare` has had its way.
+    pub fn attach(prepare: impl FnOnce(&mut World)) -> Self {
+        let mut world = World::new();
+        prepare(world.fork(INIT, ROOT));
+        Recording::start(world, Scope::Pids(vec![ROOT]))
+    }
+
+    pub fn launch() -> Self {
+        let mut world = World::new();
+        world.fork(RECORDER, ROOT).reaper = RECORDER;
+        let born_us = world.now_us;
+        Recording::start(world, Scope::Launched { pid: ROOT, born_us, helpers: Vec::new() })
+    }
+
+    pub fn world(&self) -> RefMut<'_, World> {
+        self.world.borrow_mut()
+    }
+
+    /// Changes the world, and takes a sample a tenth of a second after the last.
+    pub fn step(&mut self, change: impl FnOnce(&mut World)) {
+        self.world().now_us += 50_000;
+        change(&mut self.world());
+        self.world().now_us += 50_000;
+        let now_us = self.world().now_us;
+        self.tree.sample(&mut self.writer, now_us);
+    }
+
+    pub fn idle(&mut self, samples: usize) {
+        (0..samples).for_each(|_| self.step(|_| ()));
+    }
+
+    /// Reaps a zombie as the recorder does, which knows it as `own_pid`.
+    pub fn reap_as(&mut self, pid: Pid, own_pid: Pid) {
+        self.world().now_us += 1000;
+        let now_us = self.world().now_us;
+        self.tree.before_reap(&mut self.writer, own_pid, now_us);
+        let usage = self.world().reap(pid);
+        let reaped = Reaped { pid: own_pid, exit: Exit::Code(3), usage };
+        self.tree.reaped(&mut self.writer, reaped, now_us);
+    }
+
+    pub fn reap(&mut self, pid: Pid) {
+        self.reap_as(pid, pid);
+    }
+
+    /// Ends the recording, and checks what must hold of any.
+    pub fn finish(mut self) -> Capture {
+        let now_us = self.world().now_us + 1000;
+        self.tree.finish(&mut self.writer, now_us);
+        let mut bytes = Vec::new();
+        self.writer.finish(now_us, &mut bytes).unwrap();
+        let Some(Ok(Item::Segment(stored))) = Reader::new(&*bytes).next() else {
+            panic!("no segment")
+        };
+        let capture = Capture(stored.decode().unwrap());
+        capture.check_sums();
+        capture
+    }
+}
+
+pub struct Capture(pub Segment);
+
+impl Capture {
+    pub fn all(&self, kind: &str) -> Vec<&Entity> {
+        self.0.entities.iter().filter(|entity| entity.kind == kind).collect()
+    }
+
+    pub fn tree(&self) -> &Entity {
+        self.all("tree")[0]
+    }
+
+    pub fn processes(&self, pid: Pid) -> Vec<&Entity> {
+        self.with("pid", pid)
+    }
+
+    pub fn threads(&self, tid: Pid) -> Vec<&Entity> {
+        self.with("tid", tid)
+    }
+
+    /// All that a counter counted.
+    pub fn total(&self, entity: &Entity, metric: &str) -> i64 {
+        self.counted_by(self.series(entity, metric), usize::MAX)
+    }
+
+    pub fn cpu_ms(&self, entity: &Entity) -> i64 {
+        self.total(entity, "cpu") / 1000
+    }
+
+    /// The CPU time of the tree, and the part of it that no process has.
+    pub fn total_and_unseen_ms(&self) -> (i64, i64) {
+        let seen: i64 = self.all("process").iter().map(|process| self.total(process, "cpu")).sum();
+        (self.cpu_ms(self.tree()), (self.total(self.tree(), "cpu") - seen) / 1000)
+    }
+
+    pub fn changes(&self, entity: &Entity, metric: &str) -> Vec<Change> {
+        self.series(entity, metric).points.iter().map(|point| point.change.clone()).collect()
+    }
+
+    pub fn is_lower_bound(&self) -> bool {
+        self.tree().attributes.bytes("lower_bound").is_some()
+    }
+
+    pub fn missing(&self) -> Vec<&[u8]> {
+        self.all("missing")
+            .iter()
+            .filter_map(|absence| absence.attributes.bytes("source"))
+            .collect()
+    }
+
+    fn with(&self, key: &str, id: Pid) -> Vec<&Entity> {
+        self.0
+            .entities
+            .iter()
+            .filter(|entity| entity.attributes.int(key) == Some(id.into()))
+            .collect()
+    }
+
+    fn series(&self, entity: &Entity, metric: &str) -> &Series {
+        let is_it = |series: &&Series| series.entity == entity.id && series.metric == metric;
+        self.0.series.iter().find(is_it).unwrap()
+    }
+
+    fn counted_by(&self, series: &Series, row: usize) -> i64 {
+        let points = series.points.iter().filter(|point| point.row <= row);
+        let mut values = points.filter_map(|point| match point.change {
+            Change::Value(value) => Some(value),
+            _ => None,
+        });
+        let baseline = series.baseline.map(|baseline| baseline.value).or(values.clone().next());
+        values.next_back().zip(baseline).map_or(0, |(last, baseline)| last - baseline)
+    }
+
+    /// In each row, the tree has no less than before or than its processes, and each process
+    /// no less than its threads.
+    fn check_sums(&self) {
+        let mut before = 0;
+        for row in 0..self.0.groups[0].times_us.len() {
+            let cpu = |entity: &Entity| self.counted_by(self.series(entity, "cpu"), row);
+            let tree = cpu(self.tree());
+            assert!(
+                tree >= before.max(self.all("process").into_iter().map(cpu).sum()),
+                "row {row}"
+            );
+            before = tree;
+            for process in self.all("process") {
+                let threads = self
+                    .all("thread")
+                    .into_iter()
+                    .filter(|thread| thread.parent == Some(process.id));
+                assert!(cpu(process) >= threads.map(cpu).sum(), "row {row}");
+            }
+        }
+    }
+}

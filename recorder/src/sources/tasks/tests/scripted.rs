@@ -1,0 +1,291 @@
+//! A kernel that keeps its books as Linux does, and does what a test tells it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
+use std::rc::Rc;
+
+use crate::sources::tasks::kernel::{Facts, Held, Kernel, ProcFile, View};
+use crate::sources::tasks::{Pid, Usage};
+
+pub const INIT: Pid = 1;
+pub const RECORDER: Pid = 9;
+const TICK_US: i64 = 10_000;
+
+#[derive(Clone, Default)]
+pub struct Thread {
+    pub name: Vec<u8>,
+    pub start_ticks: i64,
+    pub cpu_us: i64,
+    pub wait_us: i64,
+    pub written: i64,
+    pub is_dead: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Process {
+    pub parent: Pid,
+    pub session: Pid,
+    pub threads: BTreeMap<Pid, Thread>,
+    pub exited_us: i64,
+    pub children_us: i64,
+    pub children_faults: i64,
+    /// By dead threads and reaped children.
+    pub written_by_others: i64,
+    pub rss_kib: i64,
+    pub ignores_sigchld: bool,
+    pub wait_status: i32,
+    /// Whether `hidepid` keeps it out of /proc.
+    pub is_hidden: bool,
+}
+
+impl Process {
+    pub fn cpu_us(&self) -> i64 {
+        self.exited_us + self.threads.values().map(|thread| thread.cpu_us).sum::<i64>()
+    }
+
+    pub fn is_zombie(&self) -> bool {
+        self.threads.values().all(|thread| thread.is_dead)
+    }
+
+    fn written(&self) -> i64 {
+        self.written_by_others + self.threads.values().map(|thread| thread.written).sum::<i64>()
+    }
+}
+
+/// Called before each question that the kernel is asked, to change things in mid-sample.
+pub type Meddler = Box<dyn FnMut(&mut World)>;
+
+pub struct World {
+    pub facts: Facts,
+    pub now_us: i64,
+    pub processes: BTreeMap<Pid, Process>,
+    pub last_pid: Pid,
+    /// Who adopts orphans.
+    pub reaper: Pid,
+    /// Names of files that fail, and how.
+    pub broken: BTreeMap<&'static str, i32>,
+    pub reads: Vec<ProcFile>,
+    pub listings: usize,
+    /// How many questions of any kind the kernel has been asked.
+    pub questions: usize,
+    pub meddler: Option<Meddler>,
+}
+
+impl World {
+    /// Has been up for 100 s, with init and the recorder.
+    pub fn new() -> Self {
+        let facts = Facts {
+            view: View::Own,
+            recorder: Some(RECORDER),
+            schedstat: true,
+            has_last_pid: true,
+            hides_processes: false,
+            tick_us: TICK_US,
+            page_kib: 4,
+        };
+        let mut world = World {
+            facts,
+            now_us: 0,
+            processes: BTreeMap::new(),
+            last_pid: 0,
+            reaper: INIT,
+            broken: BTreeMap::new(),
+            reads: Vec::new(),
+            listings: 0,
+            questions: 0,
+            meddler: None,
+        };
+        world.fork(0, INIT).fork(INIT, RECORDER).now_us = 100_000_000;
+        world
+    }
+
+    pub fn process(&mut self, pid: Pid) -> &mut Process {
+        self.processes.get_mut(&pid).unwrap()
+    }
+
+    pub fn thread(&mut self, tid: Pid) -> &mut Thread {
+        self.processes.values_mut().find_map(|process| process.threads.get_mut(&tid)).unwrap()
+    }
+
+    pub fn fork(&mut self, parent: Pid, pid: Pid) -> &mut Self {
+        let session = self.processes.get(&parent).map_or(INIT, |parent| parent.session);
+        self.processes.insert(pid, Process { parent, session, rss_kib: 400, ..Process::default() });
+        self.spawn(pid, pid)
+    }
+
+    pub fn spawn(&mut self, pid: Pid, tid: Pid) -> &mut Self {
+        let thread = Thread {
+            name: b"task".into(),
+            start_ticks: self.now_us / TICK_US,
+            ..Thread::default()
+        };
+        self.process(pid).threads.insert(tid, thread);
+        self.last_pid = tid;
+        self
+    }
+
+    pub fn run(&mut self, tid: Pid, ms: i64) -> &mut Self {
+        self.thread(tid).cpu_us += ms * 1000;
+        self
+    }
+
+    pub fn end_thread(&mut self, pid: Pid, tid: Pid) -> &mut Self {
+        let process = self.process(pid);
+        let thread = process.threads.remove(&tid).unwrap();
+        process.exited_us += thread.cpu_us;
+        process.written_by_others += thread.written;
+        self
+    }
+
+    /// The thread kills the others, and takes the main one's id and start time.
+    pub fn exec(&mut self, pid: Pid, tid: Pid, name: &str) -> &mut Self {
+        let start_ticks = self.thread(pid).start_ticks;
+        let survivor = self.process(pid).threads.remove(&tid).unwrap();
+        while let Some(&other) = self.process(pid).threads.keys().next() {
+            self.end_thread(pid, other);
+        }
+        self.process(pid)
+            .threads
+            .insert(pid, Thread { name: name.into(), start_ticks, ..survivor });
+        self
+    }
+
+    /// Leaves a zombie. Exiting takes a microsecond.
+    pub fn exit(&mut self, pid: Pid) -> &mut Self {
+        while let Some(&other) = self.process(pid).threads.keys().find(|&&tid| tid != pid) {
+            self.end_thread(pid, other);
+        }
+        self.thread(pid).is_dead = true;
+        self.thread(pid).cpu_us += 1;
+        for child in self.processes.values_mut().filter(|child| child.parent == pid) {
+            child.parent = self.reaper;
+        }
+        self
+    }
+
+    pub fn reap(&mut self, pid: Pid) -> Usage {
+        let child = self.processes.remove(&pid).unwrap();
+        let (user_us, write_bytes) = (child.cpu_us() + child.children_us, child.written());
+        let minor_faults = child.children_faults + 1;
+        let parent = self.process(child.parent);
+        if !parent.ignores_sigchld {
+            parent.children_us += user_us;
+            parent.children_faults += minor_faults;
+            parent.written_by_others += write_bytes;
+        }
+        Usage { user_us, write_bytes, minor_faults, ..Usage::default() }
+    }
+
+    fn text(&self, file: ProcFile) -> Option<Vec<u8>> {
+        let (pid, tid, name) = match file {
+            ProcFile::Loadavg => {
+                return Some(format!("0.1 0.1 0.1 1/9 {}\n", self.last_pid).into());
+            }
+            ProcFile::Process(pid, name) => (pid, None, name),
+            ProcFile::Thread(pid, tid, name) => (pid, Some(tid), name),
+        };
+        let process = self.processes.get(&pid).filter(|process| !process.is_hidden)?;
+        let thread = process.threads.get(&tid.unwrap_or(pid))?;
+        let text = match name {
+            "stat" => return Some(stat(pid, process, thread, tid.is_none())),
+            "schedstat" => format!("{}000 {}000 1\n", thread.cpu_us, thread.wait_us),
+            "io" => {
+                let written = if tid.is_some() { thread.written } else { process.written() };
+                format!("rchar: 1\nread_bytes: 0\nwrite_bytes: {written}\n")
+            }
+            _ if thread.is_dead => format!("Tgid:\t{pid}\nNSpid:\t{pid}\t{}\n", pid + 1000),
+            _ => format!(
+                "Tgid:\t{pid}\nNSpid:\t{pid}\t{}\nVmHWM:\t9000 kB\nVmRSS:\t{} kB\nVmSwap:\t8 kB\n",
+                pid + 1000,
+                process.rss_kib
+            ),
+        };
+        Some(text.into())
+    }
+}
+
+fn stat(pid: Pid, process: &Process, thread: &Thread, is_whole: bool) -> Vec<u8> {
+    let mut fields = [0; 53];
+    fields[4] = process.parent.into();
+    fields[6] = process.session.into();
+    fields[10] = 1;
+    fields[11] = process.children_faults;
+    fields[14] = if is_whole { process.cpu_us() } else { thread.cpu_us } / TICK_US;
+    fields[16] = process.children_us / TICK_US;
+    fields[20] = process.threads.len() as i64;
+    fields[22] = thread.start_ticks;
+    fields[24] = if thread.is_dead { 0 } else { process.rss_kib / 4 };
+    fields[33] = i64::from(process.ignores_sigchld) << (libc::SIGCHLD - 1);
+    fields[52] = process.wait_status.into();
+    let numbers: String = fields[4..].iter().map(|field| format!(" {field}")).collect();
+    let state = if thread.is_dead { b") Z" } else { b") S" };
+    [format!("{pid} (").as_bytes(), &thread.name, state, numbers.as_bytes()].concat()
+}
+
+pub struct Scripted {
+    pub world: Rc<RefCell<World>>,
+    pub text: Vec<u8>,
+}
+
+impl Scripted {
+    fn ask<T>(&self, question: impl FnOnce(&mut World) -> T) -> T {
+        let world = &mut *self.world.borrow_mut();
+        if let Some(mut meddler) = world.meddler.take() {
+            meddler(world);
+            world.meddler = Some(meddler);
+        }
+        world.questions += 1;
+        question(world)
+    }
+}
+
+impl Kernel for Scripted {
+    fn facts(&self) -> Facts {
+        let facts = self.world.borrow().facts;
+        Facts { has_last_pid: facts.has_last_pid && facts.view == View::Own, ..facts }
+    }
+
+    fn read(&mut self, file: ProcFile, _: &mut Held) -> io::Result<&[u8]> {
+        let text = self.ask(|world| {
+            world.reads.push(file);
+            let path = file.to_string();
+            match world.broken.iter().find(|(name, _)| path.ends_with(*name)) {
+                Some((_, &errno)) => Err(errno),
+                None => world.text(file).ok_or(libc::ENOENT),
+            }
+        });
+        self.text = text.map_err(io::Error::from_raw_os_error)?;
+        Ok(&self.text)
+    }
+
+    fn list(&mut self, threads_of: Option<Pid>, ids: &mut Vec<Pid>) -> io::Result<()> {
+        let listed = self.ask(|world| {
+            world.listings += 1;
+            match threads_of {
+                Some(pid) => Some(world.processes.get(&pid)?.threads.keys().copied().collect()),
+                None => {
+                    let visible = world.processes.iter().filter(|(_, it)| !it.is_hidden);
+                    Some(visible.map(|(&pid, _)| pid).collect())
+                }
+            }
+        });
+        *ids = listed.ok_or(io::Error::from_raw_os_error(libc::ENOENT))?;
+        Ok(())
+    }
+
+    fn cpu_ns(&mut self, pid: Pid) -> Option<i64> {
+        self.ask(|world| {
+            let process = world.processes.get(&pid).filter(|_| world.facts.view == View::Own)?;
+            Some(process.cpu_us() * 1000)
+        })
+    }
+
+    fn session(&mut self, pid: Pid) -> Option<Pid> {
+        self.ask(|world| Some(world.processes.get(&pid)?.session))
+    }
+
+    fn suspended_us(&self) -> Option<i64> {
+        (self.facts().view != View::Folder).then_some(0)
+    }
+}

@@ -1,0 +1,201 @@
+//! The `tree` entity: what all the processes add up to, and what that leaves out.
+
+use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
+
+use super::kernel::{Facts, Unread, View};
+use super::ledger::{Counter, Counts, Each};
+use super::process::Process;
+use super::unidentified::UnidentifiedCpu;
+use super::{HIDDEN_REASON, Pid};
+use crate::sources::Presence;
+
+pub struct Totals {
+    pub entity: EntityId,
+    pub unidentified: UnidentifiedCpu,
+    counts: Counts,
+    /// Nothing until some thread's wait has been read.
+    wait_ns: Option<i64>,
+    reaped_peak_kib: Option<i64>,
+    is_lower_bound: bool,
+    has_hidden_processes: bool,
+    has_unattributed_orphan: bool,
+    /// The state of the `io` files, as of the last row with a live process.
+    storage: Result<(), Unread>,
+    threads: bool,
+    counters: Each<SeriesId>,
+    wait: SeriesId,
+    rss: SeriesId,
+    swap: SeriesId,
+    reaped_peak: SeriesId,
+    io_files: Presence,
+    schedstat_files: Presence,
+    hidden_processes: Presence,
+}
+
+impl Totals {
+    pub fn new(
+        capture: &mut Writer,
+        group: GroupId,
+        facts: Facts,
+        threads: bool,
+        from_us: i64,
+    ) -> Self {
+        let clock = if facts.view == View::Own { "exact" } else { "ticks" };
+        let about = Attributes::new().with("cpu_clock", clock);
+        let entity = capture.entity("tree", None, Some(from_us), about);
+        Totals {
+            entity,
+            unidentified: UnidentifiedCpu::default(),
+            counts: Counts::default(),
+            wait_ns: None,
+            reaped_peak_kib: None,
+            is_lower_bound: false,
+            has_hidden_processes: false,
+            has_unattributed_orphan: false,
+            storage: Err(Unread::Absent),
+            threads,
+            counters: Each::declare(capture, group, entity),
+            wait: capture.counter(group, entity, "wait", "us"),
+            rss: capture.gauge(group, entity, "rss", "kib"),
+            swap: capture.gauge(group, entity, "swap", "kib"),
+            reaped_peak: capture.gauge(group, entity, "reaped_peak_rss", "kib"),
+            io_files: Presence::new("I/O bytes"),
+            schedstat_files: Presence::new("run-queue wait"),
+            hidden_processes: Presence::new("hidden processes"),
+        }
+    }
+
+    pub fn add(&mut self, news: Counts) {
+        self.counts = self.counts.plus(news);
+        if Counter::STORAGE.iter().any(|&counter| news[counter] > 0) {
+            self.storage = Ok(());
+        }
+    }
+
+    pub fn add_wait(&mut self, ns: i64) {
+        self.wait_ns = Some(self.wait_ns.unwrap_or(0).saturating_add(ns));
+    }
+
+    pub fn add_reaped_peak(&mut self, kib: Option<i64>) {
+        self.reaped_peak_kib = self.reaped_peak_kib.max(kib);
+    }
+
+    /// Says that some CPU time may have escaped. The first reason stands.
+    pub fn mark_lower_bound(&mut self, capture: &mut Writer, reason: &str) {
+        if !std::mem::replace(&mut self.is_lower_bound, true) {
+            capture.update(self.entity, Attributes::new().with("lower_bound", reason));
+        }
+    }
+
+    /// Says that `hidepid` hides processes that belong, or may belong, to the target.
+    pub fn mark_processes_hidden(&mut self, capture: &mut Writer, now_us: i64) {
+        self.has_hidden_processes = true;
+        self.hidden_processes.missing(capture, now_us, HIDDEN_REASON);
+        self.mark_lower_bound(
+            capture,
+            "/proc is mounted with hidepid, so some processes are hidden",
+        );
+    }
+
+    /// Records the first orphan that may have come from the target, and is not followed.
+    pub fn note_unattributed_orphan(&mut self, capture: &mut Writer, pid: Pid) {
+        if !std::mem::replace(&mut self.has_unattributed_orphan, true) {
+            let about = Attributes::new().with("unattributed_orphan", i64::from(pid));
+            capture.update(self.entity, about);
+        }
+    }
+
+    /// Fills in the open row.
+    pub fn write<'a>(
+        &mut self,
+        capture: &mut Writer,
+        live: impl Iterator<Item = &'a Process>,
+        now_us: i64,
+    ) {
+        let (mut rss, mut swap) = (Sum::default(), Sum::default());
+        let (mut any_storage, mut storage_fault) = (false, None);
+        for process in live {
+            rss.add(process.memory().rss_kib);
+            swap.add(process.memory().swap_kib);
+            match process.storage_state() {
+                Some(Ok(())) => any_storage = true,
+                Some(Err(fault)) => storage_fault = Some(fault),
+                None => {}
+            }
+        }
+        rss.write(capture, self.rss, self.has_hidden_processes);
+        swap.write(capture, self.swap, self.has_hidden_processes);
+        self.counters.set(capture, &Counter::SPENT, &self.counts);
+        if let Some(kib) = self.reaped_peak_kib {
+            capture.set(self.reaped_peak, kib);
+        }
+        self.write_storage(capture, any_storage, storage_fault, now_us);
+        self.write_wait(capture, rss.any_process, now_us);
+    }
+
+    fn write_storage(
+        &mut self,
+        capture: &mut Writer,
+        any_read: bool,
+        fault: Option<Unread>,
+        now_us: i64,
+    ) {
+        match fault {
+            None => self.io_files.present(capture, now_us),
+            Some(fault) => self.io_files.missing(capture, now_us, why_no_storage(fault)),
+        }
+        self.storage = if any_read { Ok(()) } else { fault.map_or(self.storage, Err) };
+        match self.storage {
+            Ok(()) => self.counters.set(capture, &Counter::STORAGE, &self.counts),
+            Err(fault) => self.counters.gap(capture, &Counter::STORAGE, fault.reason()),
+        }
+    }
+
+    fn write_wait(&mut self, capture: &mut Writer, any_process: bool, now_us: i64) {
+        if let Some(ns) = self.wait_ns {
+            self.schedstat_files.present(capture, now_us);
+            capture.set(self.wait, ns / 1000);
+        } else if !self.threads {
+            capture.gap(self.wait, "threads are not recorded");
+        } else if any_process {
+            let reason = "no schedstat files, so threads are timed in ticks too: \
+                          the kernel needs CONFIG_SCHED_INFO";
+            self.schedstat_files.missing(capture, now_us, reason);
+            capture.gap(self.wait, Unread::Absent.reason());
+        }
+    }
+}
+
+fn why_no_storage(fault: Unread) -> &'static str {
+    match fault {
+        Unread::Denied if rustix::process::geteuid().is_root() => {
+            "some processes keep theirs even from root, which may lack CAP_SYS_PTRACE"
+        }
+        Unread::Denied => "those of another user's process need root: run with sudo",
+        Unread::Absent => "no io file: the kernel needs CONFIG_TASK_IO_ACCOUNTING",
+        other => other.reason(),
+    }
+}
+
+/// A sum over the live processes, which is a gap if there are some and none could be read.
+#[derive(Default)]
+struct Sum {
+    known: Option<i64>,
+    any_process: bool,
+}
+
+impl Sum {
+    fn add(&mut self, value: Option<i64>) {
+        self.any_process = true;
+        if let Some(value) = value {
+            self.known = Some(self.known.unwrap_or(0).saturating_add(value));
+        }
+    }
+
+    fn write(&self, capture: &mut Writer, series: SeriesId, any_hidden: bool) {
+        match self.known {
+            None if self.any_process || any_hidden => capture.gap(series, "no process gives it"),
+            sum => capture.set(series, sum.unwrap_or(0)),
+        }
+    }
+}
