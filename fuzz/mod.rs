@@ -1,4 +1,4 @@
-//! A seeded mutation fuzzer, which both programs include in their tests. `docs/limits.md` says
+//! A seeded mutation fuzzer, which both programs include in their tests. `docs/reference/limits.md` says
 //! how to run it. In a build that counts branches, it breeds from the inputs that reach new ones.
 
 mod coverage;

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Print a capture as JSON lines: one for each segment, and one for each stretch of damage.
 
-A second reader of docs/format.md that shares no code with the first, so that a test can show
+A second reader of docs/reference/format.md that shares no code with the first, so that a test can show
 the page to be enough. It needs only the zstd command. It holds the whole file in memory and
 checks little beyond the checksums: for real work, use tacho.
 """

@@ -25,7 +25,7 @@
 //! # Ok::<(), tachograph_schema::Error>(())
 //! ```
 //!
-//! `docs/format.md` gives the bytes, and `docs/metrics.md` the names that the recorder uses.
+//! `docs/reference/format.md` gives the bytes, and `docs/reference/metrics.md` the names that the recorder uses.
 //!
 //! The `internal-writer` feature is for `tacho-record` alone. What it adds is not public API.
 

@@ -1,4 +1,4 @@
-//! Markers, stored many to an event and column by column. `docs/metrics.md` gives the bytes.
+//! Markers, stored many to an event and column by column. `docs/reference/metrics.md` gives the bytes.
 
 use crate::wire::{storable, varint};
 use crate::{Attributes, Error};

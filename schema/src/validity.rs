@@ -1,6 +1,6 @@
 //! Which readings are physically possible. A capture stores whatever the kernel said, so both
 //! programs apply these rules when they use a reading: `tacho` as it loads a capture, and
-//! `tacho-record` in `probe` and `--cool-to`. `docs/metrics.md` lists them for users.
+//! `tacho-record` in `probe` and `--cool-to`. `docs/reference/metrics.md` lists them for users.
 
 use std::ops::RangeInclusive;
 

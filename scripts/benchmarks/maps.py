@@ -9,7 +9,7 @@ from pathlib import Path
 from .measure import RECORDER, TACHO, Row
 
 SECONDS = 60
-# One thousandth of the time, and what `docs/memory.md` lets a recording borrow for a peak.
+# One thousandth of the time, and what `docs/reference/memory.md` lets a recording borrow for a peak.
 SHARE = 0.001
 CREDIT_S = 0.022
 CREDIT_READINGS = 4

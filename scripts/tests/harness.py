@@ -33,7 +33,7 @@ def simulate(output: str, *options: str) -> None:
 
 def examples(page: str, language: str) -> list[str]:
     """The code blocks of a page of the manual, so that what it shows is what is tested."""
-    text = (ROOT / "docs" / page).read_text()
+    text = (ROOT / "docs/reference" / page).read_text()
     blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    assert blocks, f"docs/{page} has no {language} in it"
+    assert blocks, f"docs/reference/{page} has no {language} in it"
     return blocks

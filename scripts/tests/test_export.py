@@ -80,7 +80,7 @@ class Export(InScratch):
         for form in ["parquet", "csv", "jsonl"]:
             run(TACHO, "export", "run.tacho", "-o", ".", "--format", form)
         self.assertCountEqual([path.stem for path in Path().glob("*.csv")], TABLES)
-        manual = (ROOT / "docs/export.md").read_text()
+        manual = (ROOT / "docs/reference/export.md").read_text()
         for table in TABLES:
             typed = pandas.read_parquet(f"{table}.parquet")
             self.assertEqual([name for name in typed if f"`{name}`" not in manual], [])

@@ -1,4 +1,4 @@
-"""Input past the limits of docs/limits.md, under a cap on memory and time."""
+"""Input past the limits of docs/reference/limits.md, under a cap on memory and time."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
-//! Keeping a folder of results up to date with many captures. `docs/batch.md` gives its layout.
+//! Keeping a folder of results up to date with many captures. `docs/reference/batch.md` gives its layout.
 
 mod entry;
 mod fingerprint;

@@ -25,7 +25,7 @@ impl Described for Attributes {
     }
 }
 
-/// `docs/metrics.md` lists the kinds, with their attributes and metrics.
+/// `docs/reference/metrics.md` lists the kinds, with their attributes and metrics.
 #[derive(Clone, Debug)]
 pub struct Entity {
     pub id: EntityId,

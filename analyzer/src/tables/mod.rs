@@ -1,4 +1,4 @@
-//! Results as tables for other programs. `docs/export.md` lists the columns, which are a contract.
+//! Results as tables for other programs. `docs/reference/export.md` lists the columns, which are a contract.
 
 mod encode;
 mod frame;

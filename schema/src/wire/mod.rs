@@ -1,4 +1,4 @@
-//! The bytes of format version 1, as `docs/format.md` gives them. Nothing here may change.
+//! The bytes of format version 1, as `docs/reference/format.md` gives them. Nothing here may change.
 
 mod fields;
 pub mod header;

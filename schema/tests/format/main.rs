@@ -1,4 +1,4 @@
-//! The capture format, through the crate's public API and the bytes of `docs/format.md`.
+//! The capture format, through the crate's public API and the bytes of `docs/reference/format.md`.
 
 mod cost;
 mod damage;

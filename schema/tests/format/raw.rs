@@ -1,4 +1,4 @@
-//! Chunks and records built byte by byte from `docs/format.md`, for what no writer would write.
+//! Chunks and records built byte by byte from `docs/reference/format.md`, for what no writer would write.
 
 use std::ops::Range;
 

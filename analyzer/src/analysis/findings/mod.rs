@@ -1,4 +1,4 @@
-//! Why a run was slow, or ended. Each rule is a file; `docs/findings.md` lists their thresholds.
+//! Why a run was slow, or ended. Each rule is a file; `docs/reference/findings.md` lists their thresholds.
 //!
 //! A rule works out *when* its symptom held, as a window, and speaks only if that lasted. It
 //! gives one finding however many clocks or threads show the symptom.

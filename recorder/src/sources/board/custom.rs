@@ -17,7 +17,7 @@ const HARMFUL: [(&str, &str); 7] = [
     ("clk_summary", "locks every clock"),
 ];
 
-/// The units of `docs/metrics.md` that a name can end in, as in `rail:microwatts`.
+/// The units of `docs/reference/metrics.md` that a name can end in, as in `rail:microwatts`.
 const UNITS: [&str; 14] = [
     "count",
     "hundredths",

@@ -1,7 +1,7 @@
 //! The board's sensors. Each family of them is one file here, and one line in [`FAMILIES`].
 //!
 //! Only files that a family names are opened. Drivers keep others beside them that crash the
-//! kernel or wake a device when read: `docs/boards.md` lists those.
+//! kernel or wake a device when read: `docs/reference/boards.md` lists those.
 
 mod cooling;
 mod cpufreq;

@@ -1,4 +1,4 @@
-//! What a mapping is for, as far as its name tells. `docs/memory.md` has these rules as a table.
+//! What a mapping is for, as far as its name tells. `docs/reference/memory.md` has these rules as a table.
 
 use super::models::Models;
 

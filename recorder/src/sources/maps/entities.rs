@@ -1,4 +1,4 @@
-//! A process's readings as entities of the capture. `docs/metrics.md` lists them.
+//! A process's readings as entities of the capture. `docs/reference/metrics.md` lists them.
 
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 

@@ -1,4 +1,4 @@
-//! What each process's memory is for, from its `smaps`. `docs/memory.md` gives the method.
+//! What each process's memory is for, from its `smaps`. `docs/reference/memory.md` gives the method.
 //!
 //! After each sample of the tree, the `plan` picks processes whose memory has changed, as far as
 //! the `budget` goes. The `reader` reads them on its own thread, and a later sample stores that.

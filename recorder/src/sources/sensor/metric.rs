@@ -2,7 +2,7 @@
 
 use tachograph_schema::validity::{Invalid, ValidValues};
 
-/// What is measured, by its name and unit in `docs/metrics.md`.
+/// What is measured, by its name and unit in `docs/reference/metrics.md`.
 #[derive(Clone, Copy)]
 pub struct Metric {
     pub name: &'static str,

@@ -1,5 +1,5 @@
 //! A tree of processes and their threads, at a cost that follows their activity.
-//! `docs/accounting.md` gives the method and its limits.
+//! `docs/reference/accounting.md` gives the method and its limits.
 //!
 //! The `census` finds who belongs, each `process` reads itself from the `kernel`, and the `tree`
 //! keeps the books, so that time which passes from a child to its parent is counted once.
