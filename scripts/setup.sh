@@ -54,11 +54,12 @@ need_cross_tools() {
   need_python cross ziglang==0.14.1 cargo-zigbuild==0.20.1
 }
 
-# The npm packages in package-lock.json, installed again only when that file has changed.
-need_node_modules() {
+# Installs the report page's npm packages, unless its lock file is unchanged since the last install.
+need_node_modules() (
+  cd analyzer/web || exit
   command -v npm >/dev/null || need_packages nodejs npm
   if ! cmp -s package-lock.json node_modules/.installed; then
     npm ci --silent --ignore-scripts --no-audit --no-fund
     cp package-lock.json node_modules/.installed
   fi
-}
+)

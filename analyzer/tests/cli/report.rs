@@ -1,4 +1,4 @@
-//! What `tacho report` puts in its page. `tests/browser` tests the page at work.
+//! What `tacho report` puts in its page. `web/tests` tests the page at work.
 
 use serde_json::{Value, json};
 

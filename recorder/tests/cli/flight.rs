@@ -149,7 +149,7 @@ fn a_folder_in_memory_or_too_small_draws_a_warning() {
 
 #[test]
 fn the_systemd_unit_keeps_a_folder_that_has_captures() {
-    let unit = include_str!("../../../deploy/tacho-record.service");
+    let unit = include_str!("../../deploy/tacho-record.service");
     assert!(unit.contains("\nStateDirectory=tacho\n"));
     let start = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
     // systemd splits this line as a shell does, and turns `$$` into `$`.
@@ -173,7 +173,7 @@ fn the_init_script_starts_and_stops_one_recorder() {
         let mut busybox = scratch.command("busybox");
         busybox.args([
             "sh",
-            concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/S90tacho-record"),
+            concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/S90tacho-record"),
             action,
         ]);
         busybox.envs([

@@ -13,7 +13,7 @@ use crate::batch::{Link, Listed};
 use crate::format::text::printable;
 use crate::format::units::{self, UNKNOWN, counted};
 
-const TEMPLATE: &str = include_str!("../../../assets/index.html");
+const TEMPLATE: &str = include_str!("../../../web/index.html");
 /// Tells this page from one of the user's own.
 pub const SIGNATURE: &str = r#"<meta name="generator" content="tacho batch">"#;
 /// Browsers grow slow on longer tables.

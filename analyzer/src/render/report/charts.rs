@@ -1,4 +1,4 @@
-//! The data that `assets/report/charts.js` draws.
+//! The data that `web/report/charts.js` draws.
 
 use indexmap::IndexMap;
 use serde::Serialize;

@@ -1,4 +1,4 @@
-//! The report: one HTML page that needs nothing else. Its template and scripts are in `assets/`.
+//! The report: one HTML page that needs nothing else. Its template and scripts are in `web/`.
 
 mod charts;
 mod tables;
@@ -20,7 +20,7 @@ use crate::format::units;
 
 macro_rules! asset {
     ($path:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/assets/", $path))
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/web/", $path))
     };
 }
 

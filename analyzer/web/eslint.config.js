@@ -1,7 +1,7 @@
 import js from "@eslint/js";
 
 export default [
-  { ignores: ["analyzer/assets/vendor/", "target/", "dist/", "out/"] },
+  { ignores: ["vendor/"] },
   js.configs.recommended,
   // tsc knows the browser's and node's globals, and reports any other name.
   { rules: { "no-undef": "off", eqeqeq: ["error", "smart"], "prefer-const": "error" } },

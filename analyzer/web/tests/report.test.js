@@ -6,11 +6,14 @@ import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { after, test } from "node:test";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 
 import { chromium } from "playwright-core";
 
 /** @typedef {import("playwright-core").Page} Page */
+
+// The paths below are relative to the top of the checkout.
+process.chdir(fileURLToPath(new URL("../../..", import.meta.url)));
 
 const BIN = resolve(process.env.CARGO_TARGET_DIR ?? "target", "debug");
 const SIMULATED = "fixtures/captures/simulated-rk3588.tacho";
