@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::Status;
 use crate::import::allocs::{Field, Profile, Ranking, write_trace};
@@ -16,7 +17,7 @@ pub struct Args {
     file: PathBuf,
 
     /// What to draw, or to rank modules by
-    #[arg(short, long, value_enum, ignore_case = true, default_value_t = Field::Added)]
+    #[arg(short, long, value_parser = field_parser(), ignore_case = true, default_value = "added")]
     field: Field,
 
     /// Where to write, gzipped if the name ends in .gz; `-` is stdout
@@ -43,6 +44,14 @@ enum Format {
     Trace,
     /// A table of the modules that allocate most
     Text,
+}
+
+fn field_parser() -> impl TypedValueParser<Value = Field> {
+    let values = Field::ALL.map(|field| PossibleValue::new(field.key()).help(field.description()));
+    PossibleValuesParser::new(values).try_map(|name| {
+        let mut fields = Field::ALL.into_iter();
+        fields.find(|field| field.key().eq_ignore_ascii_case(&name)).ok_or("unknown field")
+    })
 }
 
 impl Args {

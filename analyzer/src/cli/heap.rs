@@ -58,13 +58,14 @@ enum Format {
 
 impl Args {
     pub fn run(self) -> Result<Status> {
-        let heap = heap::load(&Request {
+        let (heap, warnings) = heap::load(&Request {
             dump: &self.dump,
             type_table: self.typeids.as_deref(),
             baseline: self.baseline.as_deref(),
             retained: self.retained,
             alloc_fns: &self.alloc_fns,
         })?;
+        warnings.iter().for_each(messages::warn);
         // First, since a reader that closes the pipe ends the command.
         if let Some(folder) = &self.plot {
             self.draw(&heap, folder)?;

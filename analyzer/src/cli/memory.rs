@@ -15,7 +15,6 @@ use crate::analysis::memory::residence::Residence;
 use crate::analysis::memory::{self, Memory, Run};
 use crate::analysis::timeline::Timeline;
 use crate::cli::messages;
-use crate::import::model;
 use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
 use crate::{output, render};
 
@@ -64,7 +63,7 @@ impl At {
 
 impl Args {
     pub fn run(self) -> Result<Status> {
-        let model = self.model.as_deref().map(model::read).transpose()?;
+        let model = self.model.as_deref().map(super::model::read).transpose()?;
         let selected = self.selection.open()?;
         let (capture, mut recording) = (&selected.capture, selected.load()?);
         let Some(Span { from: first, .. }) = recording.tree_pss().and_then(Track::span) else {

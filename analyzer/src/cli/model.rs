@@ -1,12 +1,13 @@
 //! `tacho model`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
 
 use super::Status;
-use crate::import::model;
+use crate::cli::messages;
+use crate::import::model::{self, Model};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -29,9 +30,16 @@ enum Format {
     AuditJson,
 }
 
+/// Reads a model file and prints its warning, if it has one.
+pub fn read(path: &Path) -> Result<Model> {
+    let (model, warning) = model::read(path)?;
+    warning.iter().for_each(messages::warn);
+    Ok(model)
+}
+
 impl Args {
     pub fn run(self) -> Result<Status> {
-        let model = model::read(&self.file)?;
+        let model = read(&self.file)?;
         match self.format {
             Format::Text => output::print(&model.to_text())?,
             Format::Json => output::print_json(&model)?,

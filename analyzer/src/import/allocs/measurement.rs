@@ -1,25 +1,16 @@
 //! One call of one module, and the six things measured of it.
 
 use anyhow::Result;
-use clap::ValueEnum;
 
 use super::json::Json;
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-#[value(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Field {
-    /// Bytes allocated less bytes freed
     Added,
-    /// Number of allocations
     NAlloc,
-    /// Number of deallocations
     NDealloc,
-    /// Bytes of the largest single allocation
-    #[value(name = "max1Alloc")]
     Max1Alloc,
-    /// Lowest point of the running total of bytes during the call
     MinTemp,
-    /// Highest point of the running total of bytes during the call
     MaxTemp,
 }
 
@@ -30,6 +21,17 @@ impl Field {
 
     pub fn key(self) -> &'static str {
         ["added", "nAlloc", "nDealloc", "max1Alloc", "minTemp", "maxTemp"][self as usize]
+    }
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Added => "Bytes allocated minus bytes freed",
+            Self::NAlloc => "Number of allocations",
+            Self::NDealloc => "Number of deallocations",
+            Self::Max1Alloc => "Size of the largest single allocation, in bytes",
+            Self::MinTemp => "Minimum of the running total of bytes during the call",
+            Self::MaxTemp => "Maximum of the running total of bytes during the call",
+        }
     }
 }
 

@@ -20,7 +20,6 @@ use serde::Serialize;
 use self::growth::{Growth, MatchBy};
 use self::native::{Profile, Wrappers, heaptrack, massif};
 use self::pypy::{Dump, TypeTable};
-use crate::cli::messages;
 use crate::input::{self, Input};
 
 #[derive(Serialize)]
@@ -41,7 +40,8 @@ pub struct Request<'a> {
     pub alloc_fns: &'a [String],
 }
 
-pub fn load(request: &Request) -> Result<Heap> {
+/// Returns the heap, and any warnings for the user.
+pub fn load(request: &Request) -> Result<(Heap, Vec<String>)> {
     let paths = [Some(request.dump), request.type_table, request.baseline];
     let from_stdin = paths.into_iter().flatten().filter(|path| input::is_stdin(path)).count();
     ensure!(from_stdin <= 1, "only one file can come from standard input");
@@ -60,11 +60,12 @@ pub fn load(request: &Request) -> Result<Heap> {
         );
     }
     let kind = heap.kind();
+    let mut warnings = Vec::new();
     match &mut heap {
         Heap::Pypy(dump) => {
-            let table = name_types(dump, request)?;
+            let table = name_types(dump, request, &mut warnings)?;
             if let Some(Heap::Pypy(baseline)) = baseline {
-                compare_dumps(dump, &table, baseline, request)?;
+                compare_dumps(dump, &table, baseline, request, &mut warnings)?;
             }
         }
         Heap::Heaptrack(profile) | Heap::Massif(profile) => {
@@ -78,7 +79,7 @@ pub fn load(request: &Request) -> Result<Heap> {
             }
         }
     }
-    Ok(heap)
+    Ok((heap, warnings))
 }
 
 impl Heap {
@@ -127,10 +128,10 @@ fn read(path: &Path, retained: bool, wrappers: Wrappers) -> Result<Heap> {
 }
 
 /// Returns the table that the names came from, which is empty if there was none.
-fn name_types(dump: &mut Dump, request: &Request) -> Result<TypeTable> {
+fn name_types(dump: &mut Dump, request: &Request, warnings: &mut Vec<String>) -> Result<TypeTable> {
     let Some(path) = request.type_table.map(Path::to_owned).or(TypeTable::beside(request.dump))
     else {
-        messages::warn(format_args!(
+        warnings.push(format!(
             "no typeids.txt beside {}, so types are shown by number. PyPy writes one with each \
              dump: give its path after the dump's",
             input::name(request.dump)
@@ -143,7 +144,7 @@ fn name_types(dump: &mut Dump, request: &Request) -> Result<TypeTable> {
     let indexes = dump.histogram.types.iter().filter_map(|row| row.index);
     let unknown = indexes.filter(|&index| !table.describes(index)).count();
     if unknown > 0 {
-        messages::warn(format_args!(
+        warnings.push(format!(
             "{} does not describe {unknown} of the dump's types. If it is from another build of \
              PyPy, the other names are wrong too",
             input::name(&path)
@@ -158,6 +159,7 @@ fn compare_dumps(
     table: &TypeTable,
     mut baseline: Dump,
     request: &Request,
+    warnings: &mut Vec<String>,
 ) -> Result<()> {
     let own_table = (request.baseline.and_then(TypeTable::beside))
         .filter(|_| request.type_table.is_none() && !table.is_empty())
@@ -166,7 +168,9 @@ fn compare_dumps(
         .filter(|own_table| own_table != table);
     baseline.name_types(own_table.as_ref().unwrap_or(table));
     let match_by = if own_table.is_some() {
-        messages::warn("the two dumps have different type tables, so types are matched by name");
+        warnings.push(
+            "the two dumps have different type tables, so types are matched by name".to_owned(),
+        );
         MatchBy::Name
     } else {
         MatchBy::Index

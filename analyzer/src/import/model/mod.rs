@@ -24,7 +24,6 @@ use self::format::Format;
 use self::part::Part;
 pub use self::render::Audit;
 use self::tally::Dtypes;
-use crate::cli::messages;
 
 #[derive(Debug, Serialize)]
 pub struct Model {
@@ -50,11 +49,12 @@ pub struct ExternalFile {
     pub bytes: u64,
 }
 
-pub fn read(path: &Path) -> Result<Model> {
+/// Returns the model, and a warning if any of its external data files is missing.
+pub fn read(path: &Path) -> Result<(Model, Option<String>)> {
     read_file(path).with_context(|| format!("cannot read the model {}", path.display()))
 }
 
-fn read_file(path: &Path) -> Result<Model> {
+fn read_file(path: &Path) -> Result<(Model, Option<String>)> {
     // Asked before opening, since opening a named pipe waits for a writer.
     let seekable = path != Path::new("-") && fs::metadata(path)?.is_file();
     ensure!(seekable, "it is not a regular file");
@@ -63,6 +63,7 @@ fn read_file(path: &Path) -> Result<Model> {
     let format = Format::of(path, &file.head(format::HEAD_BYTES)?, file_bytes)?;
 
     let (mut external_bytes, mut external_files, mut part) = (None, Vec::new(), None);
+    let mut warning = None;
     let bad = || format!("bad {format} file");
     let dtypes = match format {
         Format::Gguf => {
@@ -77,17 +78,20 @@ fn read_file(path: &Path) -> Result<Model> {
         }
         Format::Onnx => {
             let found = onnx::read(&mut file).with_context(bad)?;
-            external_files = find_external_files(path, &found)?;
+            (external_files, warning) = find_external_files(path, &found)?;
             external_bytes = (!found.external_ends.is_empty()).then_some(found.external_bytes);
             Some(found.dtypes)
         }
         Format::Rkllm | Format::Rknn | Format::Tflite => None,
     };
-    Ok(Model { format, file_bytes, external_bytes, external_files, part, dtypes })
+    Ok((Model { format, file_bytes, external_bytes, external_files, part, dtypes }, warning))
 }
 
 /// Sizes are known without the data files, so an absent one is only worth a warning.
-fn find_external_files(model: &Path, found: &onnx::Weights) -> Result<Vec<ExternalFile>> {
+fn find_external_files(
+    model: &Path,
+    found: &onnx::Weights,
+) -> Result<(Vec<ExternalFile>, Option<String>)> {
     let (mut files, mut absent) = (Vec::new(), Vec::new());
     let resolved = model.canonicalize()?;
     for (location, &end) in &found.external_ends {
@@ -105,15 +109,15 @@ fn find_external_files(model: &Path, found: &onnx::Weights) -> Result<Vec<Extern
         );
         files.push(ExternalFile { path, bytes });
     }
-    if let [first, others @ ..] = absent.as_slice() {
+    let warning = absent.split_first().map(|(first, others)| {
         let more = match others.len() {
             0 => String::new(),
             count => format!(" (and {count} more)"),
         };
-        messages::warn(format_args!(
+        format!(
             "external data is counted as {} declares it, but cannot be checked: {first}{more}",
             model.display()
-        ));
-    }
-    Ok(files)
+        )
+    });
+    Ok((files, warning))
 }
