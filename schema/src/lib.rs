@@ -34,6 +34,9 @@
 mod attributes;
 mod error;
 mod markers;
+// Both programs parse their options with this. It is not public API.
+#[doc(hidden)]
+pub mod quantity;
 mod read;
 mod segment;
 // The two programs share these rules. They are not public API.
