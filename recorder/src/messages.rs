@@ -22,7 +22,7 @@ static OUTBOX: Mutex<Outbox> = Mutex::new(Outbox { text: String::new(), being_wr
 static EMPTIED: Condvar = Condvar::new();
 
 /// Names and paths can hold control characters, which a terminal would obey.
-pub fn spelled_out(text: &str) -> String {
+pub fn escape_controls(text: &str) -> String {
     let mut safe = String::new();
     for c in text.chars() {
         if c.is_control() { safe.extend(c.escape_default()) } else { safe.push(c) }
@@ -31,7 +31,7 @@ pub fn spelled_out(text: &str) -> String {
 }
 
 pub fn note(message: impl Display) {
-    let message = spelled_out(&message.to_string());
+    let message = escape_controls(&message.to_string());
     let mut outbox = outbox();
     if outbox.text.len() > MAX_WAITING_BYTES {
         return;

@@ -7,7 +7,33 @@ use std::process::ExitStatus;
 
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 
-use crate::sources::tasks::Usage;
+/// What `wait4` reported about one of the recorder's children.
+#[derive(Clone, Copy)]
+pub struct ReapedChild {
+    pub pid: i32,
+    pub exit: ChildExit,
+    pub usage: ResourceUsage,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChildExit {
+    Code(i32),
+    Signal(i32),
+}
+
+/// Everything that a process used, including the children that it reaped.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ResourceUsage {
+    pub user_us: i64,
+    pub system_us: i64,
+    pub minor_faults: i64,
+    pub major_faults: i64,
+    pub read_bytes: i64,
+    pub write_bytes: i64,
+    /// `None` if the peak does not exceed what the child inherited from the recorder.
+    pub peak_rss_kib: Option<i64>,
+}
 
 /// A child that has died. It stays a zombie, so its files in /proc can still be read.
 pub fn next_dead() -> Option<u32> {
@@ -29,7 +55,7 @@ pub fn is_stopped(pid: u32) -> bool {
 }
 
 /// How a dead child ended, and what it and the children that it waited for used.
-pub fn reap(pid: u32) -> Option<(ExitStatus, Usage)> {
+pub fn reap(pid: u32) -> Option<(ExitStatus, ResourceUsage)> {
     const BLOCK_BYTES: i64 = 512;
     let mut status: c_int = 0;
     let mut usage: [c_long; 18] = [0; 18];
@@ -55,7 +81,7 @@ pub fn reap(pid: u32) -> Option<(ExitStatus, Usage)> {
         written,
         ..,
     ] = usage.map(i64::from);
-    let usage = Usage {
+    let usage = ResourceUsage {
         user_us: user_s * 1_000_000 + user_us,
         system_us: system_s * 1_000_000 + system_us,
         minor_faults: minor,

@@ -8,7 +8,7 @@ const JUMP_US: i64 = 10_000;
 
 /// The three clocks at one moment.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct ClockReadings {
     pub now_us: i64,
     /// Also counts time spent suspended.
     pub boot_us: i64,
@@ -17,7 +17,7 @@ pub struct Moment {
 
 pub trait Clock {
     fn now_us(&self) -> i64;
-    fn moment(&self) -> Moment;
+    fn read_all(&self) -> ClockReadings;
 }
 
 pub struct KernelClock;
@@ -27,8 +27,8 @@ impl Clock for KernelClock {
         now_us()
     }
 
-    fn moment(&self) -> Moment {
-        let read = || Moment {
+    fn read_all(&self) -> ClockReadings {
+        let read = || ClockReadings {
             now_us: now_us(),
             boot_us: read_us(ClockId::Boottime),
             wall_us: read_us(ClockId::Realtime),
@@ -49,17 +49,17 @@ pub fn read_us(clock: ClockId) -> i64 {
 }
 
 /// The last moment that was written to the capture.
-pub struct Anchor(Moment);
+pub struct Anchor(ClockReadings);
 
 impl Anchor {
-    pub fn write(capture: &mut Writer, at: Moment) -> Self {
+    pub fn write(capture: &mut Writer, at: ClockReadings) -> Self {
         let clocks = Attributes::new().with("boot_us", at.boot_us).with("wall_us", at.wall_us);
         capture.event(at.now_us, "anchor", None, clocks);
         Anchor(at)
     }
 
     /// Whether it still gives the right boot time and wall time.
-    pub fn holds(&self, at: Moment) -> bool {
+    pub fn holds(&self, at: ClockReadings) -> bool {
         let passed_us = at.now_us - self.0.now_us;
         [at.boot_us - self.0.boot_us, at.wall_us - self.0.wall_us]
             .iter()

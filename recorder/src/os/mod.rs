@@ -29,6 +29,23 @@ pub fn wait_readable<const N: usize>(fds: [Option<BorrowedFd>; N], timeout_us: i
     watched.map(|fd| !fd.revents().is_empty())
 }
 
+/// Starts a thread with every signal blocked. A thread that could take a signal, even for a moment,
+/// might swallow a SIGCHLD.
+///
+/// The body is boxed because `std::thread` adds kilobytes of code for each type of closure.
+#[inline(never)]
+pub fn spawn_thread(
+    name: &str,
+    stack_bytes: Option<usize>,
+    body: Box<dyn FnOnce() + Send>,
+) -> std::io::Result<std::thread::JoinHandle<()>> {
+    let mut builder = std::thread::Builder::new().name(name.to_owned());
+    if let Some(bytes) = stack_bytes {
+        builder = builder.stack_size(bytes);
+    }
+    signals::while_blocked(|| builder.spawn(body))
+}
+
 /// The local time as `20260131-235959`, for the names of files.
 pub fn timestamp() -> String {
     // SAFETY: zeros are a valid `tm`, and both pointers are to locals that outlive the calls.
@@ -43,7 +60,7 @@ pub fn timestamp() -> String {
 
 /// The session of any process. It is 0 if its leader is the kernel or is in another pid namespace,
 /// which rustix's wrapper cannot return.
-pub fn session(pid: i32) -> Option<i32> {
+pub fn session_id(pid: i32) -> Option<i32> {
     // SAFETY: the call takes no pointer and changes nothing.
     Some(unsafe { libc::getsid(pid) }).filter(|&session| session >= 0)
 }

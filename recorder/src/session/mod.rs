@@ -25,8 +25,8 @@ use crate::sink::{Rotation, Sink, Store};
 use crate::sources::cost::OwnMemory;
 use crate::sources::markers::Marks;
 use crate::sources::system::System;
-use crate::sources::tasks::{self, Exit, Scope, Tree};
-use crate::sources::{Presence, Source, board};
+use crate::sources::tasks::{self, ChildExit, Scope, Tree};
+use crate::sources::{Availability, Source, board};
 use crate::{Outcome, messages};
 
 /// How often markers are thrown away, while a command outlives its recording.
@@ -142,7 +142,7 @@ impl Session {
             Ok(tree) => session.target = Some(Target::new(recording.capture(), tree, options)),
             // The command runs by now, and must be seen through.
             Err(error) if session.command.is_some() => {
-                Presence::new("tasks").missing(
+                Availability::new("tasks").set_missing(
                     recording.capture(),
                     clock::now_us(),
                     &format!("{error:#}"),
@@ -262,19 +262,20 @@ impl Session {
             tree.before_reap(capture, pid as i32, now_us);
         }
         let Some((status, mut usage)) = children::reap(pid) else { return };
-        let exit =
-            status.signal().map_or(Exit::Code(status.code().unwrap_or_default()), Exit::Signal);
+        let exit = status
+            .signal()
+            .map_or(ChildExit::Code(status.code().unwrap_or_default()), ChildExit::Signal);
         if let (Some(Target { tree, .. }), Some(capture)) = (&mut self.target, &mut capture) {
             usage
                 .peak_rss_kib
                 .take_if(|&mut kib| self.inherited_rss_kib.is_none_or(|ours| kib <= ours));
-            tree.reaped(capture, tasks::Reaped { pid: pid as i32, exit, usage }, now_us);
+            tree.reaped(capture, tasks::ReapedChild { pid: pid as i32, exit, usage }, now_us);
         }
         if is_command {
             self.status = Some(status);
             let (how, number) = match exit {
-                Exit::Code(code) => ("code", code),
-                Exit::Signal(signal) => ("signal", signal),
+                ChildExit::Code(code) => ("code", code),
+                ChildExit::Signal(signal) => ("signal", signal),
             };
             if let Some(capture) = capture {
                 capture.event(now_us, "exit", None, Attributes::new().with(how, i64::from(number)));

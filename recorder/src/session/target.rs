@@ -6,7 +6,7 @@ use crate::cli::options::Options;
 use crate::os::clock;
 use crate::sources::maps::{self, Maps};
 use crate::sources::tasks::Tree;
-use crate::sources::{Presence, Source};
+use crate::sources::{Availability, Source};
 
 pub struct Target {
     pub tree: Tree,
@@ -21,7 +21,7 @@ impl Target {
         let maps = (!options.no_maps).then(|| Maps::new(capture, config, now_us)).transpose();
         let maps = maps.unwrap_or_else(|error| {
             let reason = format!("cannot start a thread: {error}");
-            Presence::new("smaps").missing(capture, now_us, &reason);
+            Availability::new("smaps").set_missing(capture, now_us, &reason);
             None
         });
         Target { tree, maps }

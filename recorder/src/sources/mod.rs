@@ -30,26 +30,31 @@ pub trait Source {
 
 /// Whether one source can be read. An absence goes into the capture each time, and is told
 /// to the user once.
-pub struct Presence {
+pub struct Availability {
     source: String,
     absence: Option<EntityId>,
     told: bool,
 }
 
-impl Presence {
+impl Availability {
     pub fn new(source: impl Into<String>) -> Self {
-        Presence { source: source.into(), absence: None, told: false }
+        Availability { source: source.into(), absence: None, told: false }
     }
 
     /// `reason` gives the cause and, if there is one, the remedy.
-    pub fn missing(&mut self, capture: &mut Writer, now_us: i64, reason: &str) {
-        if self.missing_untold(capture, now_us, reason) {
+    pub fn set_missing(&mut self, capture: &mut Writer, now_us: i64, reason: &str) {
+        if self.set_missing_silently(capture, now_us, reason) {
             messages::note(format_args!("not recording {}: {reason}", self.source));
         }
     }
 
     /// Like [`missing`](Self::missing), but says whether the caller should tell the user.
-    pub fn missing_untold(&mut self, capture: &mut Writer, now_us: i64, reason: &str) -> bool {
+    pub fn set_missing_silently(
+        &mut self,
+        capture: &mut Writer,
+        now_us: i64,
+        reason: &str,
+    ) -> bool {
         if self.absence.is_some() {
             return false;
         }
@@ -58,7 +63,7 @@ impl Presence {
         !std::mem::replace(&mut self.told, true)
     }
 
-    pub fn present(&mut self, capture: &mut Writer, now_us: i64) {
+    pub fn set_available(&mut self, capture: &mut Writer, now_us: i64) {
         if let Some(absence) = self.absence.take() {
             capture.end(absence, now_us);
         }

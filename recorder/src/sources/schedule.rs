@@ -28,13 +28,13 @@ impl Cadence {
         if self.due_us > self.start_us {
             self.missed += (now_us - self.due_us) / interval_us;
         }
-        self.due_us = next_beat(self.start_us, interval_us, now_us);
+        self.due_us = next_deadline(self.start_us, interval_us, now_us);
         true
     }
 }
 
 /// The first time after `after_us` that is a whole number of intervals from `origin_us`.
-pub fn next_beat(origin_us: i64, interval_us: i64, after_us: i64) -> i64 {
+pub fn next_deadline(origin_us: i64, interval_us: i64, after_us: i64) -> i64 {
     after_us.saturating_add(interval_us - (after_us - origin_us).rem_euclid(interval_us))
 }
 
@@ -45,7 +45,7 @@ mod tests {
     #[test]
     fn beats_keep_to_their_grid() {
         assert_eq!(
-            [80, 179, 180, 955].map(|after| next_beat(80, 100, after)),
+            [80, 179, 180, 955].map(|after| next_deadline(80, 100, after)),
             [180, 180, 280, 980]
         );
     }

@@ -218,7 +218,7 @@ impl Options {
         let (_, twice) = self.sensors.iter().enumerate().find(|&(index, sensor)| {
             self.sensors[..index].iter().any(|earlier| earlier.name == sensor.name)
         })?;
-        Some(format!("--sensor {} is given twice", crate::messages::spelled_out(&twice.name)))
+        Some(format!("--sensor {} is given twice", crate::messages::escape_controls(&twice.name)))
     }
 
     pub fn is_streamed(&self) -> bool {

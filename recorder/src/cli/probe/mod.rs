@@ -14,7 +14,7 @@ use tachograph_schema::{Attributes, Writer};
 
 use crate::os::clock::{now_us, read_us};
 use crate::session::metadata;
-use crate::sources::schedule::next_beat;
+use crate::sources::schedule::next_deadline;
 use crate::sources::sensor::Status;
 use crate::sources::system::System;
 use crate::sources::{Source, board, tasks};
@@ -128,7 +128,7 @@ fn cost_us(start_us: i64, mut sample: impl FnMut(i64)) -> i64 {
     let before_us = read_us(ClockId::ProcessCPUTime);
     for _ in 0..TRIAL_SAMPLES {
         let asleep_us = now_us();
-        let rest_us = next_beat(start_us, TRIAL_INTERVAL_US, asleep_us) - asleep_us;
+        let rest_us = next_deadline(start_us, TRIAL_INTERVAL_US, asleep_us) - asleep_us;
         std::thread::sleep(Duration::from_micros(rest_us as u64));
         sample(now_us());
     }

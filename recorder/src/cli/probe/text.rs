@@ -1,7 +1,7 @@
 //! The probe's report for a person.
 
 use super::Report;
-use crate::messages::spelled_out;
+use crate::messages::escape_controls;
 use crate::sources::sensor::{Status, Value};
 
 /// Values wrap after this many characters.
@@ -42,7 +42,7 @@ fn heading(title: &str) -> (String, String) {
 }
 
 fn row(label: &str, text: &str) -> (String, String) {
-    (format!("  {}", spelled_out(label)), spelled_out(text))
+    (format!("  {}", escape_controls(label)), escape_controls(text))
 }
 
 fn describe(status: &Status) -> Vec<String> {

@@ -142,7 +142,7 @@ impl Forwarding {
     fn terminal_delivers(&self, number: c_int) -> bool {
         let is_for_group = match number {
             // A terminal that hangs up tells only the leader of its session.
-            SIGHUP | SIGCONT => os::session(0) != Some(std::process::id().cast_signed()),
+            SIGHUP | SIGCONT => os::session_id(0) != Some(std::process::id().cast_signed()),
             _ => matches!(number, SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH),
         };
         is_for_group && os::is_in_our_process_group(self.pid)

@@ -33,7 +33,7 @@ pub struct Recording<C> {
 
 impl<C: Clock> Recording<C> {
     pub fn new(clock: C, metadata: Attributes, sink: Sink, flush_us: i64) -> Result<Self> {
-        let start = clock.moment();
+        let start = clock.read_all();
         let start_us = start.now_us;
         let mut capture = Writer::new(metadata::new_recording_id(), start_us, metadata)?;
         Ok(Recording {
@@ -71,7 +71,7 @@ impl<C: Clock> Recording<C> {
     /// Does whatever is due, and says when to call again at the latest.
     pub fn tick(&mut self, target: Option<&mut dyn Source>) -> i64 {
         let is_edge = self.read_marks();
-        let moment = self.clock.moment();
+        let moment = self.clock.read_all();
         if !self.anchor.holds(moment) {
             self.anchor = Anchor::write(self.capture(), moment);
         }
@@ -168,7 +168,7 @@ impl<C: Clock> Recording<C> {
 
     /// Adds what the recorder says of itself, and gives the time at which to seal.
     fn close_chunk(&mut self) -> i64 {
-        let moment = self.clock.moment();
+        let moment = self.clock.read_all();
         if self.capture.starts_segment() || !self.anchor.holds(moment) {
             self.anchor = Anchor::write(&mut self.capture, moment);
         }

@@ -6,18 +6,19 @@ use std::fs::File;
 use tachograph_schema::{Change, GroupId, Item, Reader, Segment};
 
 use super::*;
-use crate::os::clock::Moment;
+use crate::os::clock::ClockReadings;
 use crate::sink::{Rotation, Store};
 
 const SECOND: i64 = 1_000_000;
-const START: Moment = Moment { now_us: 5 * SECOND, boot_us: 7 * SECOND, wall_us: 1000 * SECOND };
+const START: ClockReadings =
+    ClockReadings { now_us: 5 * SECOND, boot_us: 7 * SECOND, wall_us: 1000 * SECOND };
 
-impl Clock for &Cell<Moment> {
+impl Clock for &Cell<ClockReadings> {
     fn now_us(&self) -> i64 {
         self.get().now_us
     }
 
-    fn moment(&self) -> Moment {
+    fn read_all(&self) -> ClockReadings {
         self.get()
     }
 }
@@ -41,7 +42,7 @@ fn record(steps: &[[i64; 3]]) -> Vec<Segment> {
     let path = folder.path().join("run.tacho");
     let clock = Cell::new(START);
     let pass = |[monotonic, boot, wall]: [i64; 3]| {
-        clock.update(|at| Moment {
+        clock.update(|at| ClockReadings {
             now_us: at.now_us + monotonic * SECOND,
             boot_us: at.boot_us + boot * SECOND,
             wall_us: at.wall_us + wall * SECOND,

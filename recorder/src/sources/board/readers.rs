@@ -14,7 +14,8 @@ use super::family::Group;
 use super::job::{Job, Work};
 use super::members::adopt;
 use crate::os::clock::now_us;
-use crate::sources::schedule::next_beat;
+use crate::os::spawn_thread;
+use crate::sources::schedule::next_deadline;
 
 /// How long before a sample the reading starts.
 const LEAD_US: i64 = 20_000;
@@ -112,9 +113,9 @@ impl Readers {
         }
         if state.threads <= taken {
             let readers = self.clone();
-            let thread = std::thread::Builder::new().name("board".into()).stack_size(STACK_BYTES);
             // Failing that, the next sample tries again.
-            state.threads += usize::from(thread.spawn(move || readers.work()).is_ok());
+            let body = Box::new(move || readers.work());
+            state.threads += usize::from(spawn_thread("board", Some(STACK_BYTES), body).is_ok());
         }
     }
 
@@ -194,7 +195,7 @@ impl Readers {
         (job.started_us, job.done_us, job.is_slow) = (None, Some(now_us), took_us > PATIENCE_US);
         let interval_us = self.config.interval_of(job.group);
         let lead_us = (LEAD_US + if job.is_slow { took_us } else { 0 }).min(interval_us / 2);
-        job.due_us = next_beat(self.start_us - lead_us, interval_us, now_us.max(not_before_us));
+        job.due_us = next_deadline(self.start_us - lead_us, interval_us, now_us.max(not_before_us));
         state
     }
 

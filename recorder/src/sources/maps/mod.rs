@@ -24,7 +24,7 @@ use self::plan::Plan;
 use self::reader::{Answer, Reader};
 use crate::messages;
 use crate::os::clock;
-use crate::sources::Presence;
+use crate::sources::Availability;
 use crate::sources::tasks::LiveProcess;
 
 /// A read that has not returned after this long counts as a missing source.
@@ -48,7 +48,7 @@ pub struct Maps {
     costs: [(SeriesId, i64); 3],
     /// What became of each process that was tried: its entities, or why it has none.
     tried: BTreeMap<EntityId, Result<ProcessMaps, String>>,
-    presence: Presence,
+    presence: Availability,
 }
 
 impl Maps {
@@ -73,7 +73,7 @@ impl Maps {
             group,
             costs,
             tried: BTreeMap::new(),
-            presence: Presence::new("smaps"),
+            presence: Availability::new("smaps"),
         })
     }
 
@@ -131,15 +131,15 @@ impl Maps {
             gone.iter().for_each(|maps| maps.end(capture, now_us));
         }
         if let Some((pid, _)) = stuck {
-            self.presence.missing(
+            self.presence.set_missing(
                 capture,
                 now_us,
                 &format!("the read of process {pid} does not return"),
             );
         } else if let Some(reason) = self.tried.values().find_map(|tried| tried.as_ref().err()) {
-            self.presence.missing(capture, now_us, reason);
+            self.presence.set_missing(capture, now_us, reason);
         } else {
-            self.presence.present(capture, now_us);
+            self.presence.set_available(capture, now_us);
         }
         busy.is_none()
     }

@@ -27,7 +27,7 @@ use self::tail::Tail;
 use self::watch::{Allowance, NEW_FILES, WRITERS, WRITES, Watch};
 use crate::cli::options::{Mode, Options};
 use crate::os::clock;
-use crate::sources::schedule::next_beat;
+use crate::sources::schedule::next_deadline;
 
 /// Where a command that is not being recorded can write its markers.
 pub const NOWHERE: &str = "/dev/null";
@@ -241,7 +241,7 @@ impl Marks {
     }
 
     fn schedule(&mut self, now_us: i64, start_us: i64) {
-        let next = |interval_us| next_beat(start_us, interval_us, now_us);
+        let next = |interval_us| next_deadline(start_us, interval_us, now_us);
         self.due_us = match (self.is_behind, self.is_watching) {
             (true, _) => now_us,
             (false, false) => next(POLL_US),

@@ -3,7 +3,7 @@
 use tachograph_schema::Writer;
 
 use crate::messages;
-use crate::sources::Presence;
+use crate::sources::Availability;
 
 const REASON: &str = "the file was overwritten before it could be read, so lines may have been \
                       missed: append to it, as with >>";
@@ -43,12 +43,12 @@ impl Changes {
 /// Reports one file's lost lines: in the capture each time, and to the user once.
 pub struct LostLines {
     source: String,
-    presence: Presence,
+    presence: Availability,
 }
 
 impl LostLines {
     pub fn new(source: String) -> Self {
-        LostLines { presence: Presence::new(&source), source }
+        LostLines { presence: Availability::new(&source), source }
     }
 
     pub fn check(
@@ -59,10 +59,10 @@ impl LostLines {
         now_us: i64,
     ) {
         if changes.may_have_lost_lines(was_watched) {
-            if self.presence.missing_untold(capture, now_us, REASON) {
+            if self.presence.set_missing_silently(capture, now_us, REASON) {
                 messages::note(format_args!("{}: {REASON}", self.source));
             }
-            self.presence.present(capture, now_us);
+            self.presence.set_available(capture, now_us);
         }
     }
 }

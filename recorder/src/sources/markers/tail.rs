@@ -10,7 +10,7 @@ use tachograph_schema::Writer;
 
 use super::overwrites::{Changes, LostLines};
 use crate::os::truncation::TruncationDetector;
-use crate::sources::Presence;
+use crate::sources::Availability;
 
 /// This much of what was read is read again each time, to see that the file is still the same.
 pub const OVERLAP_BYTES: usize = 64;
@@ -65,7 +65,11 @@ impl Tail {
     /// Reports why the file could not be opened, if it could not.
     pub fn report_failure(&self, capture: &mut Writer, now_us: i64) {
         if let Some(error) = &self.failure {
-            Presence::new(source_name(&self.path)).missing(capture, now_us, &error.to_string());
+            Availability::new(source_name(&self.path)).set_missing(
+                capture,
+                now_us,
+                &error.to_string(),
+            );
         }
     }
 

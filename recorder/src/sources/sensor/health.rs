@@ -3,13 +3,13 @@
 use tachograph_schema::Writer;
 
 use super::{Ledger, Status};
-use crate::sources::Presence;
+use crate::sources::Availability;
 
 const LONGEST_PAUSE_US: i64 = 60_000_000;
 
 pub struct Health {
     source: String,
-    presence: Presence,
+    presence: Availability,
     fault: Option<Fault>,
 }
 
@@ -21,7 +21,7 @@ struct Fault {
 
 impl Health {
     pub fn new(source: String) -> Self {
-        Health { presence: Presence::new(&*source), source, fault: None }
+        Health { presence: Availability::new(&*source), source, fault: None }
     }
 
     pub fn source(&self) -> &str {
@@ -53,9 +53,9 @@ impl Health {
     /// Puts the start or the end of an absence into the capture.
     pub fn record(&mut self, ledger: &mut Ledger, capture: &mut Writer) {
         match &self.fault {
-            None => self.presence.present(capture, ledger.now_us()),
+            None => self.presence.set_available(capture, ledger.now_us()),
             Some(Fault { reason, .. }) => {
-                if self.presence.missing_untold(capture, ledger.now_us(), reason) {
+                if self.presence.set_missing_silently(capture, ledger.now_us(), reason) {
                     ledger.add_news(&self.source, reason);
                 }
             }

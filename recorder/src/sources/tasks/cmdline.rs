@@ -6,11 +6,11 @@ use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Pid;
 use super::kernel::ProcFile;
+use crate::os::spawn_thread;
 
 /// A longer command line is cut here.
 const MAX_BYTES: u64 = 32 << 10;
@@ -30,11 +30,12 @@ impl Cmdlines {
     pub fn start(procfs: PathBuf) -> io::Result<Self> {
         let (questions, asked) = mpsc::channel();
         let (answer, answers) = mpsc::sync_channel(MAX_ANSWERS);
-        thread::Builder::new().name("cmdline".into()).spawn(move || {
-            asked.iter().try_for_each(|(pid, file)| {
+        let body = move || {
+            _ = asked.iter().try_for_each(|(pid, file)| {
                 answer.send((pid, read(&procfs, file).unwrap_or_default()))
-            })
-        })?;
+            });
+        };
+        spawn_thread("cmdline", None, Box::new(body))?;
         Ok(Cmdlines { questions, answers, pending: 0 })
     }
 

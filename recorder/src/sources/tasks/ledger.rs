@@ -9,7 +9,7 @@ use std::ops::{Index, IndexMut};
 
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
-use super::Usage;
+use super::ResourceUsage;
 use super::kernel::Spent;
 
 /// A running total that processes and the tree both have.
@@ -105,8 +105,8 @@ impl Counts {
     }
 }
 
-impl From<Usage> for Counts {
-    fn from(usage: Usage) -> Self {
+impl From<ResourceUsage> for Counts {
+    fn from(usage: ResourceUsage) -> Self {
         Each([
             usage.user_us.saturating_add(usage.system_us),
             usage.user_us,

@@ -25,6 +25,7 @@ use tachograph_schema::EntityId;
 pub use self::cgroup::is_staged as is_staged_cgroup;
 pub use self::kernel::hides_processes;
 pub use self::tree::Tree;
+pub use crate::os::children::{ChildExit, ReapedChild, ResourceUsage};
 
 /// Why processes are missing where [`hides_processes`] holds, and what to do about it.
 pub const HIDDEN_REASON: &str = "/proc is mounted with hidepid, which hides other users' and \
@@ -59,32 +60,6 @@ pub enum Scope {
     /// The processes in this cgroup and those below it, and no others.
     Cgroup(PathBuf),
     All,
-}
-
-/// What `wait4` said of one of the recorder's children.
-pub struct Reaped {
-    pub pid: Pid,
-    pub exit: Exit,
-    pub usage: Usage,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-}
-
-/// All that a process used, with the children that it reaped.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
-    pub user_us: i64,
-    pub system_us: i64,
-    pub minor_faults: i64,
-    pub major_faults: i64,
-    pub read_bytes: i64,
-    pub write_bytes: i64,
-    /// Only where it exceeds what the child inherited from the recorder.
-    pub peak_rss_kib: Option<i64>,
 }
 
 /// A process that has not exited, as of the last sample.

@@ -7,7 +7,7 @@ use super::ledger::{Counter, Counts, Each};
 use super::process::Process;
 use super::unidentified::UnidentifiedCpu;
 use super::{HIDDEN_REASON, Pid};
-use crate::sources::Presence;
+use crate::sources::Availability;
 
 pub struct Totals {
     pub entity: EntityId,
@@ -27,9 +27,9 @@ pub struct Totals {
     rss: SeriesId,
     swap: SeriesId,
     reaped_peak: SeriesId,
-    io_files: Presence,
-    schedstat_files: Presence,
-    hidden_processes: Presence,
+    io_files: Availability,
+    schedstat_files: Availability,
+    hidden_processes: Availability,
 }
 
 impl Totals {
@@ -59,9 +59,9 @@ impl Totals {
             rss: capture.gauge(group, entity, "rss", "kib"),
             swap: capture.gauge(group, entity, "swap", "kib"),
             reaped_peak: capture.gauge(group, entity, "reaped_peak_rss", "kib"),
-            io_files: Presence::new("I/O bytes"),
-            schedstat_files: Presence::new("run-queue wait"),
-            hidden_processes: Presence::new("hidden processes"),
+            io_files: Availability::new("I/O bytes"),
+            schedstat_files: Availability::new("run-queue wait"),
+            hidden_processes: Availability::new("hidden processes"),
         }
     }
 
@@ -90,7 +90,7 @@ impl Totals {
     /// Says that `hidepid` hides processes that belong, or may belong, to the target.
     pub fn mark_processes_hidden(&mut self, capture: &mut Writer, now_us: i64) {
         self.has_hidden_processes = true;
-        self.hidden_processes.missing(capture, now_us, HIDDEN_REASON);
+        self.hidden_processes.set_missing(capture, now_us, HIDDEN_REASON);
         self.mark_lower_bound(
             capture,
             "/proc is mounted with hidepid, so some processes are hidden",
@@ -141,8 +141,8 @@ impl Totals {
         now_us: i64,
     ) {
         match fault {
-            None => self.io_files.present(capture, now_us),
-            Some(fault) => self.io_files.missing(capture, now_us, why_no_storage(fault)),
+            None => self.io_files.set_available(capture, now_us),
+            Some(fault) => self.io_files.set_missing(capture, now_us, why_no_storage(fault)),
         }
         self.storage = if any_read { Ok(()) } else { fault.map_or(self.storage, Err) };
         match self.storage {
@@ -153,14 +153,14 @@ impl Totals {
 
     fn write_wait(&mut self, capture: &mut Writer, any_process: bool, now_us: i64) {
         if let Some(ns) = self.wait_ns {
-            self.schedstat_files.present(capture, now_us);
+            self.schedstat_files.set_available(capture, now_us);
             capture.set(self.wait, ns / 1000);
         } else if !self.threads {
             capture.gap(self.wait, "threads are not recorded");
         } else if any_process {
             let reason = "no schedstat files, so threads are timed in ticks too: \
                           the kernel needs CONFIG_SCHED_INFO";
-            self.schedstat_files.missing(capture, now_us, reason);
+            self.schedstat_files.set_missing(capture, now_us, reason);
             capture.gap(self.wait, Unread::Absent.reason());
         }
     }

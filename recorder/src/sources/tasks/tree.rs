@@ -14,7 +14,7 @@ use super::process::{Life, WaitResult};
 use super::round::Round;
 use super::table::Table;
 use super::totals::Totals;
-use super::{Config, LiveProcess, Pid, Reaped, Scope};
+use super::{Config, LiveProcess, Pid, ReapedChild, Scope};
 use crate::sources::Source;
 
 pub struct Tree {
@@ -108,7 +108,7 @@ impl Tree {
     }
 
     /// Takes what `wait4` said of the child that [`before_reap`](Self::before_reap) was told of.
-    pub fn reaped(&mut self, capture: &mut Writer, reaped: Reaped, now_us: i64) {
+    pub fn reaped(&mut self, capture: &mut Writer, reaped: ReapedChild, now_us: i64) {
         let used = Counts::from(reaped.usage);
         self.totals.add_reaped_peak(reaped.usage.peak_rss_kib);
         match self.position_of_child(reaped.pid) {

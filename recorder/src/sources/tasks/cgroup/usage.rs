@@ -10,7 +10,7 @@ use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
 use super::advice::why_absent;
 use super::members::open;
 use crate::os::kernel_file::{count_after, integer, reread, words};
-use crate::sources::Presence;
+use crate::sources::Availability;
 use crate::sources::tasks::kernel::Unread;
 
 /// A value, or why there is none.
@@ -68,7 +68,7 @@ const FAMILIES: [Family; 3] = [
 
 pub struct Cgroup {
     /// The files of each of [`FAMILIES`], and why they would be absent.
-    families: [(Vec<ControlFile>, String, Presence); FAMILIES.len()],
+    families: [(Vec<ControlFile>, String, Availability); FAMILIES.len()],
     text: Vec<u8>,
 }
 
@@ -103,7 +103,11 @@ impl Cgroup {
                 held: None,
                 series: metrics.iter().map(&mut declare).collect(),
             });
-            (files.collect(), why_absent(&folder, family.controller), Presence::new(family.name))
+            (
+                files.collect(),
+                why_absent(&folder, family.controller),
+                Availability::new(family.name),
+            )
         });
         Cgroup { families, text: Vec::new() }
     }
@@ -119,10 +123,10 @@ impl Cgroup {
                 file.series.iter_mut().for_each(|series| series.record(capture, text));
             }
             match fault {
-                None => presence.present(capture, now_us),
+                None => presence.set_available(capture, now_us),
                 Some(_) if is_gone => {}
-                Some(Unread::Absent) => presence.missing(capture, now_us, why_absent),
-                Some(fault) => presence.missing(capture, now_us, fault.reason()),
+                Some(Unread::Absent) => presence.set_missing(capture, now_us, why_absent),
+                Some(fault) => presence.set_missing(capture, now_us, fault.reason()),
             }
             is_gone |= index == 0 && fault.is_some();
         }

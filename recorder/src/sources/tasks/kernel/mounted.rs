@@ -8,7 +8,6 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
-use std::thread;
 
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::Resource;
@@ -143,11 +142,11 @@ impl Kernel for Mounted {
     }
 
     fn session(&mut self, pid: Pid) -> Option<Pid> {
-        if self.facts.view == View::Own { os::session(pid) } else { None }
+        if self.facts.view == View::Own { os::session_id(pid) } else { None }
     }
 
     fn suspended_us(&self) -> Option<i64> {
-        let moment = KernelClock.moment();
+        let moment = KernelClock.read_all();
         (self.facts.view != View::Folder).then_some(moment.boot_us - moment.now_us)
     }
 }
@@ -160,7 +159,7 @@ fn last_pid_advances(loadavg: &Path) -> bool {
     }
     let read = || last_pid(&fs::read(loadavg).ok()?);
     let before = read();
-    let started = os::signals::while_blocked(|| thread::Builder::new().spawn(|| ()));
+    let started = os::spawn_thread("probe", None, Box::new(|| ()));
     started.is_ok_and(|thread| thread.join().is_ok()) && read() != before
 }
 

@@ -16,8 +16,8 @@ use self::threads::Threads;
 use super::kernel::{Held, ProcFile, Stat, Unread, View};
 use super::ledger::{Counter, Counts, Each, Ledger};
 use super::round::Round;
-use super::{Exit, Pid};
-use crate::sources::schedule::next_beat;
+use super::{ChildExit, Pid};
+use crate::sources::schedule::next_deadline;
 
 /// A process that doesn't run can still lose pages, or its parent.
 const IDLE_REFRESH_US: i64 = 2_000_000;
@@ -184,14 +184,14 @@ impl Process {
     }
 
     /// Ends its entity, and those of its threads. A zombie stays on the books until it is reaped.
-    pub fn end(&mut self, capture: &mut Writer, exit: Option<Exit>, now_us: i64) {
+    pub fn end(&mut self, capture: &mut Writer, exit: Option<ChildExit>, now_us: i64) {
         if std::mem::replace(&mut self.has_ended, true) {
             return;
         }
         if let Some(exit) = exit.or_else(|| self.exit_of_zombie()) {
             let (name, value) = match exit {
-                Exit::Code(code) => ("exit_code", code),
-                Exit::Signal(signal) => ("signal", signal),
+                ChildExit::Code(code) => ("exit_code", code),
+                ChildExit::Signal(signal) => ("signal", signal),
             };
             capture.update(self.entity, Attributes::new().with(name, i64::from(value)));
         }
@@ -303,20 +303,20 @@ impl Process {
         }
     }
 
-    fn exit_of_zombie(&self) -> Option<Exit> {
+    fn exit_of_zombie(&self) -> Option<ChildExit> {
         // Whoever may read `io` may know the status too. Others are told 0.
         let may_know = self.storage.state() == Some(Ok(()));
         let status = self.stat.wait_status.filter(|&status| status != 0 || may_know)?;
         self.stat.is_zombie().then(|| match libc::WTERMSIG(status) {
-            0 => Exit::Code(libc::WEXITSTATUS(status)),
-            signal => Exit::Signal(signal),
+            0 => ChildExit::Code(libc::WEXITSTATUS(status)),
+            signal => ChildExit::Signal(signal),
         })
     }
 
     /// The start of its next period. Periods are offset by pid, which spreads the work over them.
     fn next_turn(&self, now_us: i64, period_us: i64) -> i64 {
         let offset_us = i64::from(self.pid % 16) * period_us / 16;
-        next_beat(-offset_us, period_us, now_us)
+        next_deadline(-offset_us, period_us, now_us)
     }
 }
 

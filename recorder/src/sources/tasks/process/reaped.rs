@@ -7,7 +7,7 @@
 use tachograph_schema::Writer;
 
 use super::{Life, NEVER_PASSED_ON, Process};
-use crate::sources::tasks::Exit;
+use crate::sources::tasks::ChildExit;
 use crate::sources::tasks::kernel::{Kernel, ProcFile, Stat, Unread};
 use crate::sources::tasks::ledger::{Counter, Counts};
 use crate::sources::tasks::round::Round;
@@ -22,7 +22,7 @@ pub struct LastReading {
 
 /// What `wait4` returned, and when.
 pub struct WaitResult {
-    pub exit: Exit,
+    pub exit: ChildExit,
     pub used: Counts,
     pub time_us: i64,
 }

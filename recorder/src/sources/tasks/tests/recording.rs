@@ -7,7 +7,7 @@ use tachograph_schema::{Attributes, Change, Entity, Item, Reader, Segment, Serie
 
 use super::scripted::{INIT, RECORDER, Scripted, World};
 use crate::sources::Source;
-use crate::sources::tasks::{Config, Exit, Pid, Reaped, Scope, Tree};
+use crate::sources::tasks::{ChildExit, Config, Pid, ReapedChild, Scope, Tree};
 
 /// The target's pid.
 pub const ROOT: Pid = 20;
@@ -77,7 +77,7 @@ impl Recording {
         let now_us = self.world().now_us;
         self.tree.before_reap(&mut self.writer, own_pid, now_us);
         let usage = self.world().reap(pid);
-        let reaped = Reaped { pid: own_pid, exit: Exit::Code(3), usage };
+        let reaped = ReapedChild { pid: own_pid, exit: ChildExit::Code(3), usage };
         self.tree.reaped(&mut self.writer, reaped, now_us);
     }
 

@@ -6,7 +6,7 @@ use std::io;
 use std::rc::Rc;
 
 use crate::sources::tasks::kernel::{Facts, Held, Kernel, ProcFile, View};
-use crate::sources::tasks::{Pid, Usage};
+use crate::sources::tasks::{Pid, ResourceUsage};
 
 pub const INIT: Pid = 1;
 pub const RECORDER: Pid = 9;
@@ -164,7 +164,7 @@ impl World {
         self
     }
 
-    pub fn reap(&mut self, pid: Pid) -> Usage {
+    pub fn reap(&mut self, pid: Pid) -> ResourceUsage {
         let child = self.processes.remove(&pid).unwrap();
         let (user_us, write_bytes) = (child.cpu_us() + child.children_us, child.written());
         let minor_faults = child.children_faults + 1;
@@ -174,7 +174,7 @@ impl World {
             parent.children_faults += minor_faults;
             parent.written_by_others += write_bytes;
         }
-        Usage { user_us, write_bytes, minor_faults, ..Usage::default() }
+        ResourceUsage { user_us, write_bytes, minor_faults, ..ResourceUsage::default() }
     }
 
     fn text(&self, file: ProcFile) -> Option<Vec<u8>> {
