@@ -14,8 +14,8 @@ use crate::cli::options::Options;
 use crate::os::clock;
 use crate::session::target::Target;
 use crate::sources::markers::Marks;
-use crate::sources::system::System;
-use crate::sources::tasks::{self, Tree};
+use crate::sources::system::SystemSource;
+use crate::sources::tasks::{self, ProcessTree};
 use crate::sources::{Source, board};
 
 const ROUNDS: i64 = 4;
@@ -76,11 +76,11 @@ fn sensors() {
         stage(dice, files);
         board::identity(&options.sysroot);
         recorded(|capture, start_us| {
-            let mut system = System::new(&options.procfs, &options.sysroot, SECOND, start_us);
+            let mut system = SystemSource::new(&options.procfs, &options.sysroot, SECOND, start_us);
             let mut boards = board::sources(options.board(), start_us);
             for round in 0..ROUNDS {
                 system.sample_quietly(capture, start_us + round * SECOND);
-                boards.iter_mut().for_each(|it| it.sample_afresh(capture, clock::now_us()));
+                boards.iter_mut().for_each(|it| it.read_and_sample(capture, clock::now_us()));
                 stage(dice, files);
             }
         })
@@ -94,16 +94,21 @@ fn tasks() {
     engine::run("tasks", 60, |dice| {
         stage(dice, &files);
         let scope = match dice.below(4) {
-            0 => tasks::Scope::All,
-            1 => tasks::Scope::Cgroup("./cgroup".into()),
-            2 => tasks::Scope::Matching(b"infer".into()),
-            _ => tasks::Scope::Pids(vec![10]),
+            0 => tasks::ProcessSelection::All,
+            1 => tasks::ProcessSelection::Cgroup("./cgroup".into()),
+            2 => tasks::ProcessSelection::Matching(b"infer".into()),
+            _ => tasks::ProcessSelection::Pids(vec![10]),
         };
         let procfs = options.procfs.clone();
-        let config =
-            tasks::Config { procfs, interval_us: SECOND, threads: true, cmdline: true, scope };
+        let config = tasks::ProcessTreeConfig {
+            procfs,
+            interval_us: SECOND,
+            threads: true,
+            cmdline: true,
+            scope,
+        };
         recorded(|capture, start_us| {
-            let Ok(tree) = Tree::new(capture, config, start_us) else { return };
+            let Ok(tree) = ProcessTree::new(capture, config, start_us) else { return };
             let mut target = Target::new(capture, tree, &options);
             for round in 0..ROUNDS {
                 target.sample(capture, start_us + round * SECOND);

@@ -50,7 +50,7 @@ pub fn gather(options: &Options) -> Attributes {
         metadata.set(name, value.clone());
     }
     if is_simulated(&options.sysroot, &options.procfs)
-        || options.cgroup.as_deref().is_some_and(tasks::is_staged_cgroup)
+        || options.cgroup.as_deref().is_some_and(tasks::is_simulated_cgroup)
     {
         metadata.set("simulated", 1);
     }

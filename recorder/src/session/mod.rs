@@ -24,8 +24,8 @@ use crate::os::{children, code, inherited};
 use crate::sink::{Rotation, Sink, Store};
 use crate::sources::cost::OwnMemory;
 use crate::sources::markers::Marks;
-use crate::sources::system::System;
-use crate::sources::tasks::{self, ChildExit, Scope, Tree};
+use crate::sources::system::SystemSource;
+use crate::sources::tasks::{self, ChildExit, ProcessSelection, ProcessTree};
 use crate::sources::{Availability, Source, board};
 use crate::{Outcome, messages};
 
@@ -84,24 +84,24 @@ fn start_recording(
     let mut recording = Recording::new(KernelClock, metadata, sink, flush_us)?;
     let (interval_us, start_us) = (options.system_interval_us(), recording.start_us());
     let is_told = options.run.is_some_and(|run| run > 1);
-    let system = System::new(&options.procfs, &options.sysroot, interval_us, start_us);
-    recording.add(Box::new(system.told_already(is_told)));
+    let system = SystemSource::new(&options.procfs, &options.sysroot, interval_us, start_us);
+    recording.add(Box::new(system.suppress_initial_warnings(is_told)));
     for source in board::sources(options.board(), start_us) {
-        recording.add(Box::new(source.told_already(is_told)));
+        recording.add(Box::new(source.suppress_initial_warnings(is_told)));
     }
     Ok(recording)
 }
 
 /// What `--name` or `--match` asks for.
-fn followed(options: &Options) -> Scope {
+fn followed(options: &Options) -> ProcessSelection {
     let Some(name) = &options.name else {
-        return Scope::Matching(options.text.clone().unwrap_or_default().into_vec());
+        return ProcessSelection::Matching(options.text.clone().unwrap_or_default().into_vec());
     };
     // It is no error: kernel threads have slashes, and some daemons take their path.
     if name.as_bytes().contains(&b'/') && Path::new(name).is_file() {
         messages::note("--name takes a name as `ps -e` shows it. For a path, use --match");
     }
-    Scope::Named(name.as_bytes().into())
+    ProcessSelection::Named(name.as_bytes().into())
 }
 
 struct Session {
@@ -125,20 +125,22 @@ impl Session {
             Session { signals, target: None, command: None, status: None, inherited_rss_kib: None };
         let scope = match (launcher, options.mode()) {
             (Some(launcher), _) => session.launch(launcher, options, &recording.marks)?,
-            (None, Mode::Attach) => Scope::Pids(options.pids.clone()),
+            (None, Mode::Attach) => ProcessSelection::Pids(options.pids.clone()),
             (None, Mode::Follow) => followed(options),
-            (None, Mode::Cgroup) => Scope::Cgroup(options.cgroup.clone().unwrap_or_default()),
-            (None, Mode::All) => Scope::All,
+            (None, Mode::Cgroup) => {
+                ProcessSelection::Cgroup(options.cgroup.clone().unwrap_or_default())
+            }
+            (None, Mode::All) => ProcessSelection::All,
             (None, Mode::System | Mode::Launch) => return Ok(session),
         };
-        let config = tasks::Config {
+        let config = tasks::ProcessTreeConfig {
             procfs: options.procfs.clone(),
             interval_us: options.task_interval_us(),
             threads: !options.no_threads,
             cmdline: !options.no_cmdline,
             scope,
         };
-        match Tree::new(recording.capture(), config, clock::now_us()) {
+        match ProcessTree::new(recording.capture(), config, clock::now_us()) {
             Ok(tree) => session.target = Some(Target::new(recording.capture(), tree, options)),
             // The command runs by now, and must be seen through.
             Err(error) if session.command.is_some() => {
@@ -153,7 +155,12 @@ impl Session {
         Ok(session)
     }
 
-    fn launch(&mut self, launcher: Launcher, options: &Options, marks: &Marks) -> Result<Scope> {
+    fn launch(
+        &mut self,
+        launcher: Launcher,
+        options: &Options,
+        marks: &Marks,
+    ) -> Result<ProcessSelection> {
         if let Some(engine) = launch::container_client(&options.command) {
             messages::note(format_args!(
                 "this records only the {engine} client, not the container. Start the container, then \
@@ -169,7 +176,7 @@ impl Session {
         let pid = self.command.insert(launcher.start(marks.path(), &self.signals)?).pid;
         self.inherited_rss_kib = OwnMemory::open().peak_rss_kib();
         inherited::release_descriptors();
-        Ok(Scope::Launched { pid: pid.cast_signed(), born_us, helpers })
+        Ok(ProcessSelection::Launched { pid: pid.cast_signed(), born_us, helpers })
     }
 
     /// The signals that are this thread's to handle. While a command runs, that is only SIGCHLD.
@@ -190,7 +197,9 @@ impl Session {
         let end_us = options.duration_us.map_or(i64::MAX, |us| recording.start_us() + us);
         loop {
             let due_us = recording.tick(self.target());
-            if self.command.is_none() && self.target.as_ref().is_some_and(|it| it.tree.is_over()) {
+            if self.command.is_none()
+                && self.target.as_ref().is_some_and(|it| it.tree.all_roots_exited())
+            {
                 return "exit";
             }
             if recording.cannot_be_stored() {
@@ -269,7 +278,7 @@ impl Session {
             usage
                 .peak_rss_kib
                 .take_if(|&mut kib| self.inherited_rss_kib.is_none_or(|ours| kib <= ours));
-            tree.reaped(capture, tasks::ReapedChild { pid: pid as i32, exit, usage }, now_us);
+            tree.after_reap(capture, tasks::ReapedChild { pid: pid as i32, exit, usage }, now_us);
         }
         if is_command {
             self.status = Some(status);

@@ -5,16 +5,16 @@ use tachograph_schema::Writer;
 use crate::cli::options::Options;
 use crate::os::clock;
 use crate::sources::maps::{self, Maps};
-use crate::sources::tasks::Tree;
+use crate::sources::tasks::ProcessTree;
 use crate::sources::{Availability, Source};
 
 pub struct Target {
-    pub tree: Tree,
+    pub tree: ProcessTree,
     maps: Option<Maps>,
 }
 
 impl Target {
-    pub fn new(capture: &mut Writer, tree: Tree, options: &Options) -> Self {
+    pub fn new(capture: &mut Writer, tree: ProcessTree, options: &Options) -> Self {
         let now_us = clock::now_us();
         let (procfs, models) = (options.procfs.clone(), options.models.clone());
         let config = maps::Config { procfs, models, once: options.once };

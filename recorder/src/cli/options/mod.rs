@@ -250,8 +250,8 @@ impl Options {
         self.system_interval_us.or(followed).unwrap_or(1_000_000)
     }
 
-    pub fn board(&self) -> board::Config {
-        board::Config {
+    pub fn board(&self) -> board::BoardConfig {
+        board::BoardConfig {
             sysroot: self.sysroot.clone(),
             interval_us: self.system_interval_us(),
             ddr_load: self.ddr_load,

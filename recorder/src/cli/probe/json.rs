@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Report;
-use crate::sources::sensor::Status;
+use crate::sources::sensor::SourceStatus;
 
 pub fn render(report: &Report) -> String {
     let host: Map<_, _> =
@@ -21,7 +21,7 @@ pub fn render(report: &Report) -> String {
     format!("{report:#}\n")
 }
 
-fn source(section: &str, status: &Status) -> Value {
+fn source(section: &str, status: &SourceStatus) -> Value {
     let values = status.values.iter().map(|each| {
         json!({ "name": each.name, "metric": each.metric.name, "value": each.value, "unit": each.metric.unit })
     });

@@ -4,13 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use crate::os::kernel_file::words;
-use crate::sources::sensor::{Status, text_in};
+use crate::sources::sensor::{SourceStatus, read_text};
 use crate::sources::tasks;
 
-pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
+pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<SourceStatus> {
     // Whichever process is there will do, and a stand-in for /proc has no `self`.
     // Under `hidepid`, a process may be listed although its files cannot be opened.
-    let mut processes = crate::sources::board::numbered_entries(procfs, "").into_iter();
+    let mut processes = crate::sources::sensor::numbered_entries(procfs, "").into_iter();
     let any_process = processes.find(|(_, folder)| fs::read_dir(folder).is_ok());
     let mut features = Vec::new();
     if let Some((_, process)) = any_process {
@@ -24,7 +24,7 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
             ("memory maps", process.join("smaps"), "the kernel needs CONFIG_PROC_PAGE_MONITOR"),
         ]);
     }
-    let status = |(source, path, remedy): (&str, std::path::PathBuf, &str)| Status {
+    let status = |(source, path, remedy): (&str, std::path::PathBuf, &str)| SourceStatus {
         note: None,
         source: source.to_owned(),
         missing: (!path.exists()).then(|| remedy.to_owned()),
@@ -33,12 +33,12 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
     };
     let mut statuses: Vec<_> = features.into_iter().map(status).collect();
     if let Some(first) = statuses.first_mut()
-        && first.path.as_ref().and_then(text_in).is_some_and(|text| text == b"0 0 0")
+        && first.path.as_ref().and_then(read_text).is_some_and(|text| text == b"0 0 0")
     {
         first.missing = Some("the kernel keeps no figures: boot with delayacct".to_owned());
     }
     if tasks::hides_processes(procfs) {
-        statuses.push(Status {
+        statuses.push(SourceStatus {
             note: None,
             source: "hidden processes".to_owned(),
             path: Some(procfs.to_owned()),
@@ -51,10 +51,10 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<Status> {
 }
 
 /// Version 2 may be mounted beside version 1, which then keeps the controllers to itself.
-fn cgroups(mount: &Path) -> Vec<Status> {
+fn cgroups(mount: &Path) -> Vec<SourceStatus> {
     let lists = [mount, &mount.join("unified")].map(|folder| folder.join("cgroup.controllers"));
     let found = lists.iter().find(|list| list.exists());
-    let status = |source: &str, missing: Option<&str>| Status {
+    let status = |source: &str, missing: Option<&str>| SourceStatus {
         note: None,
         source: source.to_owned(),
         path: Some(found.unwrap_or(&lists[0]).clone()),
@@ -68,7 +68,7 @@ fn cgroups(mount: &Path) -> Vec<Status> {
         let remedy = switch.unwrap_or("--cgroup needs it: mount -t cgroup2 none /sys/fs/cgroup");
         return vec![status("cgroup v2", Some(remedy))];
     };
-    let controllers = text_in(list).unwrap_or_default();
+    let controllers = read_text(list).unwrap_or_default();
     let unless = |controller: &[u8], remedy| {
         (!words(&controllers).any(|word| word == controller)).then(|| switch.unwrap_or(remedy))
     };

@@ -15,8 +15,8 @@ use tachograph_schema::{Attributes, Writer};
 use crate::os::clock::{now_us, read_us};
 use crate::session::metadata;
 use crate::sources::schedule::next_deadline;
-use crate::sources::sensor::Status;
-use crate::sources::system::System;
+use crate::sources::sensor::SourceStatus;
+use crate::sources::system::SystemSource;
 use crate::sources::{Source, board, tasks};
 
 /// Samples are timed apart, since in a recording each finds the caches cold.
@@ -45,7 +45,7 @@ struct Report {
     host: Vec<(&'static str, Option<String>)>,
     simulated: bool,
     root: bool,
-    sections: [(&'static str, Vec<Status>); 3],
+    sections: [(&'static str, Vec<SourceStatus>); 3],
     /// The CPU time of one sample of the system and the board.
     system_cost_us: i64,
     /// The same for one small process.
@@ -53,7 +53,7 @@ struct Report {
 }
 
 impl Probe {
-    pub fn run(&self, procfs: &Path, board: board::Config) -> Result<()> {
+    pub fn run(&self, procfs: &Path, board: board::BoardConfig) -> Result<()> {
         let report = gather(procfs, board)?;
         let is_json = self.json || self.format == Format::Json;
         let text = if is_json { json::render(&report) } else { text::render(&report) };
@@ -64,28 +64,28 @@ impl Probe {
     }
 }
 
-fn gather(procfs: &Path, config: board::Config) -> Result<Report> {
+fn gather(procfs: &Path, config: board::BoardConfig) -> Result<Report> {
     let sysroot = config.sysroot.clone();
     let start_us = now_us();
     let mut capture = Writer::new(0, start_us, Attributes::new())?;
     let tasks_cost_us = cost_of_tasks(&mut capture);
 
     let start_us = now_us();
-    let mut system = System::new(procfs, &sysroot, TRIAL_INTERVAL_US, start_us);
+    let mut system = SystemSource::new(procfs, &sysroot, TRIAL_INTERVAL_US, start_us);
     let mut boards =
-        board::sources(board::Config { interval_us: TRIAL_INTERVAL_US, ..config }, start_us);
+        board::sources(board::BoardConfig { interval_us: TRIAL_INTERVAL_US, ..config }, start_us);
     let system_cost_us = cost_us(start_us, |now_us| {
         system.sample_quietly(&mut capture, now_us);
         boards.iter_mut().for_each(|board| board.sample_quietly(&mut capture, now_us));
     });
-    boards.iter_mut().for_each(|board| board.sample_afresh(&mut capture, now_us()));
+    boards.iter_mut().for_each(|board| board.read_and_sample(&mut capture, now_us()));
 
     Ok(Report {
         host: host(&sysroot),
         simulated: metadata::is_simulated(&sysroot, procfs),
         root: rustix::process::geteuid().is_root(),
         sections: [
-            ("board", boards.iter().flat_map(board::Board::statuses).collect()),
+            ("board", boards.iter().flat_map(board::BoardSource::statuses).collect()),
             ("system", system.statuses()),
             ("tasks", kernel::statuses(procfs, &sysroot)),
         ],
@@ -111,14 +111,14 @@ fn host(sysroot: &Path) -> Vec<(&'static str, Option<String>)> {
 
 /// The recorder itself stands in for a target.
 fn cost_of_tasks(capture: &mut Writer) -> Option<i64> {
-    let config = tasks::Config {
+    let config = tasks::ProcessTreeConfig {
         procfs: "/proc".into(),
         interval_us: TRIAL_INTERVAL_US,
         threads: true,
         cmdline: false,
-        scope: tasks::Scope::Pids(vec![std::process::id() as _]),
+        scope: tasks::ProcessSelection::Pids(vec![std::process::id() as _]),
     };
-    let mut tree = tasks::Tree::new(capture, config, now_us()).ok()?;
+    let mut tree = tasks::ProcessTree::new(capture, config, now_us()).ok()?;
     Some(cost_us(now_us(), |now_us| tree.sample(capture, now_us)))
 }
 

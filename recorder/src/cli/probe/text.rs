@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::messages::escape_controls;
-use crate::sources::sensor::{Status, Value};
+use crate::sources::sensor::{SensorValue, SourceStatus};
 
 /// Values wrap after this many characters.
 const VALUES_WIDTH: usize = 64;
@@ -45,7 +45,7 @@ fn row(label: &str, text: &str) -> (String, String) {
     (format!("  {}", escape_controls(label)), escape_controls(text))
 }
 
-fn describe(status: &Status) -> Vec<String> {
+fn describe(status: &SourceStatus) -> Vec<String> {
     let mut lines = match &status.values[..] {
         [] if status.missing.is_none() => vec!["available".to_owned()],
         [only] if status.source.contains(&only.name) || only.name == "system" => {
@@ -58,7 +58,7 @@ fn describe(status: &Status) -> Vec<String> {
     lines
 }
 
-fn label(value: &Value) -> String {
+fn label(value: &SensorValue) -> String {
     match (value.name.as_str(), value.metric.name) {
         ("system", metric) => metric.replace('_', " "),
         (name, "load" | "value") => name.to_owned(),
@@ -78,7 +78,7 @@ fn wrap(items: impl Iterator<Item = String>) -> Vec<String> {
 }
 
 /// In whole numbers, since printing floats would add much to the binary.
-fn quantity(value: &Value) -> String {
+fn quantity(value: &SensorValue) -> String {
     let (divisor, decimals, unit) = match value.metric.unit {
         "us" => (1_000_000, 2, " s"),
         "ms" => (1000, 2, " s"),
@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn quantities_are_rounded_in_familiar_units() {
         let show = |(value, unit)| {
-            quantity(&Value { name: String::new(), metric: Metric::gauge("", unit), value })
+            quantity(&SensorValue { name: String::new(), metric: Metric::gauge("", unit), value })
         };
         let stored = [(-460, "millicelsius"), (786_531_991, "hz"), (105, "hundredths"), (9, "rpm")];
         assert_eq!(stored.map(show), ["-0.5 °C", "787 MHz", "1.05", "9 rpm"]);

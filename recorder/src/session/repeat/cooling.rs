@@ -8,8 +8,8 @@ use tachograph_schema::validity::is_stuck_zone;
 
 use crate::messages;
 use crate::os::clock;
-use crate::sources::board::{self, TEMPERATURE, Zone};
-use crate::sources::sensor::number_in;
+use crate::sources::board::{self, TEMPERATURE, ThermalZone};
+use crate::sources::sensor::read_number;
 
 const POLL: Duration = Duration::from_millis(250);
 /// How long a reading must stay the same before its zone can be taken to be stuck.
@@ -19,7 +19,8 @@ const STUCK_US: i64 = 5_000_000;
 pub fn wait_to_cool(sysroot: &Path, target_millicelsius: i64, timeout_us: i64) -> bool {
     let celsius = |millicelsius| millicelsius as f64 / 1000.0;
     let start_us = clock::now_us();
-    let mut zones: Vec<Watched> = board::zones(sysroot).into_iter().map(Watched::new).collect();
+    let mut zones: Vec<Watched> =
+        board::thermal_zones(sysroot).into_iter().map(Watched::new).collect();
     let mut is_announced = false;
     loop {
         zones.iter_mut().for_each(Watched::read);
@@ -43,13 +44,13 @@ pub fn wait_to_cool(sysroot: &Path, target_millicelsius: i64, timeout_us: i64) -
                 "waiting to cool from {} °C to {} °C: {} is the hottest",
                 celsius(hottest),
                 celsius(target_millicelsius),
-                zone.source()
+                zone.label()
             ));
         }
         if waited_us >= timeout_us {
             messages::note(format_args!(
                 "{} is still at {} °C after --cool-timeout: running anyway",
-                zone.source(),
+                zone.label(),
                 celsius(hottest)
             ));
             return false;
@@ -59,7 +60,7 @@ pub fn wait_to_cool(sysroot: &Path, target_millicelsius: i64, timeout_us: i64) -
 }
 
 struct Watched {
-    zone: Zone,
+    zone: ThermalZone,
     /// Its latest valid reading. A failed read does not mean that the zone has cooled.
     latest: Option<i64>,
     has_changed: bool,
@@ -68,7 +69,7 @@ struct Watched {
 }
 
 impl Watched {
-    fn new(zone: Zone) -> Self {
+    fn new(zone: ThermalZone) -> Self {
         Watched { zone, latest: None, has_changed: false, is_told: false }
     }
 
@@ -76,7 +77,7 @@ impl Watched {
         if self.zone.is_disabled() {
             return self.ignore("it is disabled");
         }
-        let Some(reading) = number_in(&self.zone.path) else { return };
+        let Some(reading) = read_number(&self.zone.path) else { return };
         match TEMPERATURE.why_invalid("thermal", &self.zone.name, reading) {
             None => {
                 self.has_changed |= self.latest.replace(reading).is_some_and(|it| it != reading)
@@ -89,7 +90,7 @@ impl Watched {
     fn ignore(&mut self, reason: &str) {
         self.latest = None;
         if !std::mem::replace(&mut self.is_told, true) {
-            messages::note(format_args!("--cool-to ignores {}: {reason}", self.zone.source()));
+            messages::note(format_args!("--cool-to ignores {}: {reason}", self.zone.label()));
         }
     }
 }

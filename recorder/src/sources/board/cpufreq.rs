@@ -6,14 +6,14 @@ use std::path::Path;
 
 use tachograph_schema::Attributes;
 
-use super::Config;
-use super::family::{Family, Found, numbered_entries};
+use super::BoardConfig;
+use super::family::{Family, Found};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject, number_in, text_in};
+use crate::sources::sensor::{Metric, Sensor, Subject, numbered_entries, read_number, read_text};
 
 pub const FAMILY: Family = Family::expected("CPU clocks", find);
 
-fn find(config: &Config) -> Found {
+fn find(config: &BoardConfig) -> Found {
     let policies =
         numbered_entries(&config.sysroot.join("sys/devices/system/cpu/cpufreq"), "policy");
     Ok(policies.iter().flat_map(|(number, folder)| sensors(*number, folder)).collect())
@@ -21,10 +21,10 @@ fn find(config: &Config) -> Found {
 
 fn sensors(number: i64, folder: &Path) -> Vec<Sensor> {
     let mut about = Attributes::new().with("class", "cpu");
-    if let Some(cpus) = text_in(folder.join("related_cpus")) {
+    if let Some(cpus) = read_text(folder.join("related_cpus")) {
         about.set("cpus", &*cpus);
     }
-    if let Some(top_khz) = number_in(folder.join("cpuinfo_max_freq")) {
+    if let Some(top_khz) = read_number(folder.join("cpuinfo_max_freq")) {
         about.set("top_hz", top_khz.saturating_mul(1000));
     }
     let name = format!("policy{number}");

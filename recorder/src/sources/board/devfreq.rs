@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use tachograph_schema::Attributes;
 
-use super::Config;
-use super::family::{Family, Found, entries};
+use super::BoardConfig;
+use super::family::{Family, Found};
 use crate::os::kernel_file::{integer, words};
-use crate::sources::sensor::{Metric, Sensor, Subject, text_in};
+use crate::sources::sensor::{Metric, Sensor, Subject, entries, read_text};
 
 pub const FAMILY: Family = Family::optional("device clocks", find);
 
@@ -17,18 +17,18 @@ pub struct Device {
     pub folder: PathBuf,
 }
 
-pub fn devices(config: &Config) -> impl Iterator<Item = Device> {
+pub fn devices(config: &BoardConfig) -> impl Iterator<Item = Device> {
     let listed = entries(&config.sysroot.join("sys/class/devfreq")).into_iter();
     listed.map(|(name, folder)| Device { class: class_of(&name), name, folder })
 }
 
-fn find(config: &Config) -> Found {
+fn find(config: &BoardConfig) -> Found {
     Ok(devices(config).flat_map(sensors).collect())
 }
 
 fn sensors(Device { name, class, folder }: Device) -> Vec<Sensor> {
     let mut about = Attributes::new().with("class", class);
-    let steps = text_in(folder.join("available_frequencies")).unwrap_or_default();
+    let steps = read_text(folder.join("available_frequencies")).unwrap_or_default();
     if let Some(top_hz) = words(&steps).filter_map(integer).max() {
         about.set("top_hz", top_hz);
     }

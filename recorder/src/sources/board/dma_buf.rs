@@ -1,13 +1,13 @@
 //! The total of all buffers shared with devices. The files beside it lock every buffer.
 
-use super::Config;
+use super::BoardConfig;
 use super::family::{Family, Found};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{Metric, Sensor, Subject};
 
 pub const FAMILY: Family = Family::optional("dma-buf total", find);
 
-fn find(config: &Config) -> Found {
+fn find(config: &BoardConfig) -> Found {
     let path = config.sysroot.join("proc/rk_dmabuf/size");
     let series = (Subject::named("sensor", b"dma-buf"), Metric::gauge("value", "kib"));
     Ok(Vec::from_iter(path.exists().then(|| Sensor::single(FAMILY.name, path, series, parse))))

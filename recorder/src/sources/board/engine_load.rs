@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Config;
+use super::BoardConfig;
 use super::devfreq::devices;
 use super::family::{Family, Found};
 use crate::os::kernel_file::integer;
@@ -11,13 +11,13 @@ use crate::sources::sensor::{Metric, Sensor, Subject};
 pub const GPU: Family = Family::optional("GPU load", find_gpu);
 pub const DDR: Family = Family::optional("DDR load", find_ddr);
 
-fn find_gpu(config: &Config) -> Found {
+fn find_gpu(config: &BoardConfig) -> Found {
     let path = load_file(config, "gpu").filter(|path| path.exists());
     let path = path.ok_or("no GPU has a devfreq load file, which only vendor kernels add")?;
     Ok(vec![sensor(GPU.name, "gpu", path)])
 }
 
-fn find_ddr(config: &Config) -> Found {
+fn find_ddr(config: &BoardConfig) -> Found {
     if !config.ddr_load {
         return Err("it is read only with --ddr-load, since each read nudges the governor");
     }
@@ -26,7 +26,7 @@ fn find_ddr(config: &Config) -> Found {
     Ok(vec![sensor(DDR.name, "ddr", load_file(config, "ddr").unwrap_or_else(usual))])
 }
 
-fn load_file(config: &Config, class: &str) -> Option<PathBuf> {
+fn load_file(config: &BoardConfig, class: &str) -> Option<PathBuf> {
     Some(devices(config).find(|device| device.class == class)?.folder.join("load"))
 }
 

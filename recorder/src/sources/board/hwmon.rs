@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Config;
-use super::family::{Family, Found, entries, numbered_entries};
+use super::BoardConfig;
+use super::family::{Family, Found};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject, text_in};
+use crate::sources::sensor::{Metric, Sensor, Subject, entries, numbered_entries, read_text};
 
 pub const FAMILY: Family = Family::optional("power and fans", find);
 
@@ -31,7 +31,7 @@ impl Channel {
 }
 
 /// Temperatures belong to the `thermal` family.
-fn find(config: &Config) -> Found {
+fn find(config: &BoardConfig) -> Found {
     let channels = channels(&config.sysroot).into_iter().filter(|it| !it.is_temperature());
     let sensors: Vec<Sensor> = channels.map(Channel::sensor).collect();
     if sensors.is_empty() { Err("no hwmon device measures either") } else { Ok(sensors) }
@@ -43,7 +43,7 @@ pub fn channels(sysroot: &Path) -> Vec<Channel> {
     for (number, folder) in numbered_entries(&sysroot.join("sys/class/hwmon"), "hwmon") {
         // Older drivers keep their files in the folder of the device itself.
         let folders = [folder.clone(), folder.join("device")];
-        let Some(chip) = folders.iter().find_map(|it| text_in(it.join("name"))) else { continue };
+        let Some(chip) = folders.iter().find_map(|it| read_text(it.join("name"))) else { continue };
         let chip = String::from_utf8_lossy(&chip);
         let files = folders.iter().map(|it| value_files(it)).find(|files| !files.is_empty());
         for (channel, path) in files.unwrap_or_default() {
@@ -96,5 +96,5 @@ pub fn is_drive(name: &[u8]) -> bool {
 
 pub fn has_drive(sysroot: &Path) -> bool {
     let chips = numbered_entries(&sysroot.join("sys/class/hwmon"), "hwmon").into_iter();
-    chips.filter_map(|(_, folder)| text_in(folder.join("name"))).any(|name| is_drive(&name))
+    chips.filter_map(|(_, folder)| read_text(folder.join("name"))).any(|name| is_drive(&name))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tachograph_schema::Attributes;
 
-use crate::sources::sensor::text_in;
+use crate::sources::sensor::read_text;
 
 /// `board`, `soc` and `npu_driver`, as far as they are known.
 pub fn identity(sysroot: &Path) -> Attributes {
@@ -28,13 +28,13 @@ pub fn soc(sysroot: &Path) -> Option<Vec<u8>> {
 
 fn device_tree(sysroot: &Path, property: &str) -> Option<Vec<u8>> {
     let roots = ["proc/device-tree", "sys/firmware/devicetree/base"];
-    roots.into_iter().find_map(|root| text_in(sysroot.join(root).join(property)))
+    roots.into_iter().find_map(|root| read_text(sysroot.join(root).join(property)))
 }
 
 pub fn npu_driver(sysroot: &Path) -> Option<Vec<u8>> {
     let paths =
         ["sys/module/rknpu/version", "proc/rknpu/version", "sys/kernel/debug/rknpu/version"];
-    let text = paths.into_iter().find_map(|path| text_in(sysroot.join(path)))?;
+    let text = paths.into_iter().find_map(|path| read_text(sysroot.join(path)))?;
     Some(version_in(&text).to_vec())
 }
 

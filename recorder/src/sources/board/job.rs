@@ -3,7 +3,7 @@
 use tachograph_schema::Writer;
 
 use super::family::{Family, Group};
-use crate::sources::sensor::{Health, Ledger, Sensor, Status};
+use crate::sources::sensor::{Health, Ledger, Sensor, SourceStatus};
 
 /// A read that has not returned after this long counts as a missing source.
 const STUCK_US: i64 = 1_000_000;
@@ -89,7 +89,7 @@ impl Job {
         }
     }
 
-    pub fn status(&self) -> Option<Status> {
+    pub fn status(&self) -> Option<SourceStatus> {
         match &self.work {
             Work::Read(sensor) => Some(sensor.status()).filter(|_| !sensor.is_attribute),
             Work::Search(_, health) => health.reason().map(|_| health.status()),

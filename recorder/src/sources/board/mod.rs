@@ -27,14 +27,13 @@ use std::sync::Arc;
 use tachograph_schema::Writer;
 
 pub use self::custom::CustomSensor;
-pub use self::family::numbered_entries;
 use self::family::{Family, Group};
 pub use self::identity::identity;
 use self::job::Job;
 use self::readers::Readers;
-pub use self::thermal::{TEMPERATURE, Zone, zones};
+pub use self::thermal::{TEMPERATURE, ThermalZone, thermal_zones};
 use crate::sources::Source;
-use crate::sources::sensor::{Ledger, Status};
+use crate::sources::sensor::{Ledger, SourceStatus};
 
 const FAMILIES: &[Family] = &[
     npu::FAMILY,
@@ -54,14 +53,14 @@ const FAMILIES: &[Family] = &[
 /// The RKNPU driver publishes once a second. Reading twice as often misses no figure.
 const NPU_INTERVAL_US: i64 = 500_000;
 
-pub struct Config {
+pub struct BoardConfig {
     pub sysroot: PathBuf,
     pub interval_us: i64,
     pub ddr_load: bool,
     pub custom: Vec<CustomSensor>,
 }
 
-impl Config {
+impl BoardConfig {
     fn interval_of(&self, group: Group) -> i64 {
         match group {
             Group::Board => self.interval_us,
@@ -71,7 +70,7 @@ impl Config {
 }
 
 /// The sensors of one group. Other threads read them just before each sample is due.
-pub struct Board {
+pub struct BoardSource {
     readers: Arc<Readers>,
     group: Group,
     ledger: Ledger,
@@ -82,7 +81,7 @@ pub struct Board {
 
 /// Finds the sensors and waits briefly for their first values. Samples are expected at whole
 /// intervals from `start_us`.
-pub fn sources(config: Config, start_us: i64) -> [Board; 2] {
+pub fn sources(config: BoardConfig, start_us: i64) -> [BoardSource; 2] {
     let ledgers = [(Group::Npu, "npu"), (Group::Board, "board")]
         .map(|(group, name)| (group, Ledger::new(name, config.interval_of(group), start_us)));
     let searches = FAMILIES.iter().enumerate().map(|(rank, family)| Job::search(rank, family));
@@ -96,13 +95,13 @@ pub fn sources(config: Config, start_us: i64) -> [Board; 2] {
         readers.with_jobs(|jobs| {
             has_sensors = jobs.iter().any(|job| job.group == group && job.is_sensor())
         });
-        Board { readers: readers.clone(), group, ledger, has_sensors, idle_interval_us }
+        BoardSource { readers: readers.clone(), group, ledger, has_sensors, idle_interval_us }
     })
 }
 
-impl Board {
+impl BoardSource {
     /// Keeps quiet about what is missing from the start.
-    pub fn told_already(mut self, is_told: bool) -> Self {
+    pub fn suppress_initial_warnings(mut self, is_told: bool) -> Self {
         self.ledger.first_news_is_old = is_told;
         self
     }
@@ -113,13 +112,13 @@ impl Board {
     }
 
     /// Reads every sensor now and waits for that, briefly. Says nothing on stderr.
-    pub fn sample_afresh(&mut self, capture: &mut Writer, now_us: i64) {
+    pub fn read_and_sample(&mut self, capture: &mut Writer, now_us: i64) {
         self.readers.read_now(self.group);
         self.record(capture, now_us, true);
     }
 
     /// Every sensor of the group, and every family of which none was found.
-    pub fn statuses(&self) -> Vec<Status> {
+    pub fn statuses(&self) -> Vec<SourceStatus> {
         let mut ranked = Vec::new();
         self.readers.with_jobs(|jobs| {
             let ours = jobs.iter().filter(|job| job.group == self.group);
@@ -130,7 +129,7 @@ impl Board {
     }
 
     fn record(&mut self, capture: &mut Writer, now_us: i64, is_last: bool) {
-        let Board { readers, group, ledger, has_sensors, .. } = self;
+        let BoardSource { readers, group, ledger, has_sensors, .. } = self;
         ledger.advance(now_us);
         readers.with_jobs(|jobs| {
             let mut ours = jobs.iter().filter(|job| job.group == *group);
@@ -150,13 +149,13 @@ impl Board {
 }
 
 /// The groups share their readers, and a recording lets go of both at once.
-impl Drop for Board {
+impl Drop for BoardSource {
     fn drop(&mut self) {
         self.readers.stop();
     }
 }
 
-impl Source for Board {
+impl Source for BoardSource {
     fn interval_us(&self) -> i64 {
         if self.has_sensors { self.ledger.interval_us() } else { self.idle_interval_us }
     }
@@ -167,7 +166,7 @@ impl Source for Board {
     }
 
     fn finish(&mut self, capture: &mut Writer, now_us: i64) {
-        self.sample_afresh(capture, now_us);
+        self.read_and_sample(capture, now_us);
         self.ledger.tell_news();
     }
 }

@@ -7,10 +7,10 @@ use std::path::Path;
 
 use tachograph_schema::Attributes;
 
-use super::family::{Family, Found, Group, entries};
-use super::{Config, devfreq, identity, rocket};
+use super::family::{Family, Found, Group};
+use super::{BoardConfig, devfreq, identity, rocket};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT, entries};
 
 pub const FAMILY: Family = Family { group: Group::Npu, ..Family::expected("NPU load", find) };
 
@@ -21,7 +21,7 @@ const OLD_DRIVER: &str = "the driver's load file is absent. It needs RKNPU 0.7.2
 const UNBOUND: &str = "the kernel has the RKNPU driver, but no NPU is bound to it. If this chip \
                        has one, enable it in the device tree, or see why it failed: dmesg | grep -i npu";
 
-fn find(config: &Config) -> Found {
+fn find(config: &BoardConfig) -> Found {
     let sysroot = &config.sysroot;
     let for_anyone = sysroot.join("proc/rknpu/load");
     let for_root = sysroot.join("sys/kernel/debug/rknpu/load");

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::fs::OFlags;
 
-use super::Config;
+use super::BoardConfig;
 use super::family::Group;
 use super::job::{Job, Work};
 use super::members::adopt;
@@ -30,7 +30,7 @@ const SEARCH_INTERVALS: i64 = 60;
 const STACK_BYTES: usize = 256 << 10;
 
 pub struct Readers {
-    config: Config,
+    config: BoardConfig,
     start_us: i64,
     /// Never held during a read.
     state: Mutex<State>,
@@ -50,7 +50,7 @@ struct State {
 type Locked<'a> = MutexGuard<'a, State>;
 
 impl Readers {
-    pub fn start(config: Config, jobs: Vec<Job>, start_us: i64) -> Arc<Self> {
+    pub fn start(config: BoardConfig, jobs: Vec<Job>, start_us: i64) -> Arc<Self> {
         let readers = Arc::new(Readers {
             config,
             start_us,

@@ -1,13 +1,13 @@
 //! The load of each core of the RGA, Rockchip's 2D engine.
 
-use super::Config;
+use super::BoardConfig;
 use super::family::{Family, Found};
 use crate::os::kernel_file::{integer, lines};
 use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
 
 pub const FAMILY: Family = Family::optional("RGA load", find);
 
-fn find(Config { sysroot, .. }: &Config) -> Found {
+fn find(BoardConfig { sysroot, .. }: &BoardConfig) -> Found {
     let for_anyone = sysroot.join("proc/rkrga/load");
     let for_root = sysroot.join("sys/kernel/debug/rkrga/load");
     // The device shows that there is an RGA even where debugfs is closed.

@@ -4,10 +4,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Config;
-use super::family::{Family, Found, entries};
+use super::BoardConfig;
+use super::family::{Family, Found};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject};
+use crate::sources::sensor::{Metric, Sensor, Subject, entries};
 
 pub const FAMILY: Family = Family::optional("NPU powered time", find);
 
@@ -17,7 +17,7 @@ pub fn cores(sysroot: &Path) -> Vec<PathBuf> {
     bound.into_iter().filter(|(name, _)| name.ends_with(".npu")).map(|(_, path)| path).collect()
 }
 
-fn find(config: &Config) -> Found {
+fn find(config: &BoardConfig) -> Found {
     let sensor = |(index, device): (usize, PathBuf)| {
         let name = format!("npu{index}-powered");
         let series = (Subject::named("engine", name.as_bytes()), Metric::counter("active", "ms"));

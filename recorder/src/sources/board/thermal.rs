@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use tachograph_schema::Attributes;
 
-use super::Config;
-use super::family::{Family, Found, numbered_entries};
+use super::BoardConfig;
+use super::family::{Family, Found};
 use super::hwmon::{self, Channel};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject, number_in, text_in};
+use crate::sources::sensor::{Metric, Sensor, Subject, numbered_entries, read_number, read_text};
 
 pub const FAMILY: Family = Family::expected("temperatures", find);
 
@@ -18,7 +18,7 @@ pub const TEMPERATURE: Metric = Metric::gauge("temperature", "millicelsius");
 /// The hwmon drivers of processors that have no thermal zone.
 const PROCESSOR_CHIPS: [&str; 5] = ["coretemp", "k10temp", "k8temp", "via_cputemp", "zenpower"];
 
-pub struct Zone {
+pub struct ThermalZone {
     pub name: Vec<u8>,
     /// The file that holds its temperature.
     pub path: PathBuf,
@@ -26,9 +26,9 @@ pub struct Zone {
     class_entry: Option<(i64, PathBuf)>,
 }
 
-fn find(config: &Config) -> Found {
+fn find(config: &BoardConfig) -> Found {
     let (zones, others) = thermometers(&config.sysroot);
-    let zones = zones.into_iter().filter(|zone| !zone.name.is_empty()).map(Zone::sensor);
+    let zones = zones.into_iter().filter(|zone| !zone.name.is_empty()).map(ThermalZone::sensor);
     let sensors: Vec<Sensor> = zones.chain(others.into_iter().map(Channel::sensor)).collect();
     if sensors.is_empty() && hwmon::has_drive(&config.sysroot) {
         return Err("only a drive has a thermometer, and reading it would keep the drive awake");
@@ -37,19 +37,19 @@ fn find(config: &Config) -> Found {
 }
 
 /// The zones that tell how hot the machine is.
-pub fn zones(sysroot: &Path) -> Vec<Zone> {
+pub fn thermal_zones(sysroot: &Path) -> Vec<ThermalZone> {
     thermometers(sysroot).0
 }
 
 /// Lists the zones, and the hwmon temperatures to record as plain sensors.
-fn thermometers(sysroot: &Path) -> (Vec<Zone>, Vec<Channel>) {
+fn thermometers(sysroot: &Path) -> (Vec<ThermalZone>, Vec<Channel>) {
     let zones = numbered_entries(&sysroot.join("sys/class/thermal"), "thermal_zone").into_iter();
-    let zones = zones.map(|(index, folder)| Zone {
-        name: text_in(folder.join("type")).unwrap_or_default(),
+    let zones = zones.map(|(index, folder)| ThermalZone {
+        name: read_text(folder.join("type")).unwrap_or_default(),
         path: folder.join("temp"),
         class_entry: Some((index, folder)),
     });
-    let zones: Vec<Zone> = zones.filter(|zone| !hwmon::is_drive(&zone.name)).collect();
+    let zones: Vec<ThermalZone> = zones.filter(|zone| !hwmon::is_drive(&zone.name)).collect();
     if !zones.is_empty() {
         return (zones, Vec::new());
     }
@@ -60,13 +60,14 @@ fn thermometers(sysroot: &Path) -> (Vec<Zone>, Vec<Channel>) {
     if chosen.is_empty() {
         chosen.append(&mut others);
     }
-    let zone = |it: Channel| Zone { name: it.name.into_bytes(), path: it.path, class_entry: None };
+    let zone =
+        |it: Channel| ThermalZone { name: it.name.into_bytes(), path: it.path, class_entry: None };
     (chosen.into_iter().map(zone).collect(), others)
 }
 
-impl Zone {
+impl ThermalZone {
     /// Its name in messages.
-    pub fn source(&self) -> String {
+    pub fn label(&self) -> String {
         let name = String::from_utf8_lossy(&self.name);
         match self.class_entry {
             Some((index, _)) => format!("{name} (zone {index})").trim_start().to_owned(),
@@ -80,7 +81,7 @@ impl Zone {
     }
 
     fn mode(&self) -> Option<Vec<u8>> {
-        text_in(self.class_entry.as_ref()?.1.join("mode"))
+        read_text(self.class_entry.as_ref()?.1.join("mode"))
     }
 
     fn sensor(self) -> Sensor {
@@ -95,14 +96,14 @@ impl Zone {
             }
             None => Subject::named("thermal", &self.name),
         };
-        Sensor::single(self.source(), self.path.clone(), (zone.about(&about), TEMPERATURE), integer)
+        Sensor::single(self.label(), self.path.clone(), (zone.about(&about), TEMPERATURE), integer)
     }
 }
 
 fn add_trips(folder: &Path, about: &mut Attributes) {
     for trip in 0.. {
-        let Some(kind) = text_in(folder.join(format!("trip_point_{trip}_type"))) else { break };
-        if let Some(limit) = number_in(folder.join(format!("trip_point_{trip}_temp"))) {
+        let Some(kind) = read_text(folder.join(format!("trip_point_{trip}_type"))) else { break };
+        if let Some(limit) = read_number(folder.join(format!("trip_point_{trip}_temp"))) {
             about.set(&format!("trip.{trip}.type"), &*kind);
             about.set(&format!("trip.{trip}.millicelsius"), limit);
         }

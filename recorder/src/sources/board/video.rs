@@ -1,6 +1,6 @@
 //! The load of each video encoder and decoder, from Rockchip's MPP service.
 
-use super::Config;
+use super::BoardConfig;
 use super::family::{Family, Found};
 use crate::os::kernel_file::{hundredths, lines, words};
 use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
@@ -10,7 +10,7 @@ pub const FAMILY: Family = Family::optional("video codec load", find);
 const SWITCHED_OFF: &str =
     "it is switched off. As root: echo 1000 > /proc/mpp_service/load_interval";
 
-fn find(config: &Config) -> Found {
+fn find(config: &BoardConfig) -> Found {
     let path = config.sysroot.join("proc/mpp_service/load");
     Ok(Vec::from_iter(path.exists().then(|| Sensor::new(FAMILY.name, path, parse))))
 }

@@ -1,5 +1,6 @@
 //! A sensor's file: held open if it is the kernel's, opened afresh if it is a stand-in.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
@@ -81,7 +82,7 @@ impl SensorFile {
 }
 
 /// The text of a file that describes a device, without the white space or NULs around it.
-pub fn text_in(path: impl AsRef<Path>) -> Option<Vec<u8>> {
+pub fn read_text(path: impl AsRef<Path>) -> Option<Vec<u8>> {
     let file = open(path.as_ref(), OFlags::NONBLOCK).ok()?;
     let mut buffer = Vec::new();
     let length = fill(&mut buffer, 1, |space, _| (&file).read(space)).ok()?;
@@ -91,8 +92,24 @@ pub fn text_in(path: impl AsRef<Path>) -> Option<Vec<u8>> {
 }
 
 /// The number in a file that describes a device.
-pub fn number_in(path: impl AsRef<Path>) -> Option<i64> {
-    integer(&text_in(path)?)
+pub fn read_number(path: impl AsRef<Path>) -> Option<i64> {
+    integer(&read_text(path)?)
+}
+
+/// The names and paths in a folder, by name. None of them is opened.
+pub fn entries(folder: &Path) -> Vec<(String, PathBuf)> {
+    let listed = std::fs::read_dir(folder).into_iter().flatten().map_while(Result::ok);
+    let mut names: Vec<OsString> = listed.map(|entry| entry.file_name()).collect();
+    names.sort_unstable();
+    names.iter().map(|name| (name.to_string_lossy().into_owned(), folder.join(name))).collect()
+}
+
+/// The entries named `stem` and a number, by number.
+pub fn numbered_entries(folder: &Path, stem: &str) -> Vec<(i64, PathBuf)> {
+    let number = |(name, path): (String, _)| Some((name.strip_prefix(stem)?.parse().ok()?, path));
+    let mut found: Vec<(i64, PathBuf)> = entries(folder).into_iter().filter_map(number).collect();
+    found.sort_unstable_by_key(|&(number, _)| number);
+    found
 }
 
 fn open(path: &Path, flags: OFlags) -> io::Result<File> {

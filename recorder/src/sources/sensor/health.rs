@@ -2,7 +2,7 @@
 
 use tachograph_schema::Writer;
 
-use super::{Ledger, Status};
+use super::{Ledger, SourceStatus};
 use crate::sources::Availability;
 
 const LONGEST_PAUSE_US: i64 = 60_000_000;
@@ -62,9 +62,15 @@ impl Health {
         }
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> SourceStatus {
         let missing = self.reason().map(str::to_owned);
-        Status { source: self.source.clone(), path: None, values: Vec::new(), missing, note: None }
+        SourceStatus {
+            source: self.source.clone(),
+            path: None,
+            values: Vec::new(),
+            missing,
+            note: None,
+        }
     }
 }
 

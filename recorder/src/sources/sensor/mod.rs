@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use tachograph_schema::Writer;
 
-pub use self::file::{SensorFile, number_in, text_in};
+pub use self::file::{SensorFile, entries, numbered_entries, read_number, read_text};
 pub use self::health::Health;
 pub use self::ledger::Ledger;
 pub use self::metric::Metric;
@@ -78,7 +78,7 @@ impl Sensor {
         subject: Subject,
         key: &'static str,
     ) -> Option<Self> {
-        text_in(&path)?;
+        read_text(&path)?;
         let mut sensor = Sensor::new(format!("{owner} {key}"), path, move |text, readings| {
             readings.put_only_attribute(key, text);
             Ok(())
@@ -133,9 +133,9 @@ impl Sensor {
         self.health.record(ledger, capture);
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> SourceStatus {
         let path = Some(self.file.path().to_owned());
-        let mut status = Status { path, ..self.health.status() };
+        let mut status = SourceStatus { path, ..self.health.status() };
         if status.missing.is_none() {
             status.values = self.readings.values();
             status.missing = self.readings.why_invalid();
@@ -146,10 +146,10 @@ impl Sensor {
 }
 
 /// How a source stands now.
-pub struct Status {
+pub struct SourceStatus {
     pub source: String,
     pub path: Option<PathBuf>,
-    pub values: Vec<Value>,
+    pub values: Vec<SensorValue>,
     /// Why it cannot be read, with the remedy if there is one.
     pub missing: Option<String>,
     /// What else a user should know about its values.
@@ -157,13 +157,13 @@ pub struct Status {
 }
 
 /// The latest value of one series.
-pub struct Value {
+pub struct SensorValue {
     pub name: String,
     pub metric: Metric,
     pub value: i64,
 }
 
-impl Value {
+impl SensorValue {
     fn why_invalid(&self, kind: &str) -> Option<String> {
         self.metric.why_invalid(kind, self.name.as_bytes(), self.value)
     }
@@ -192,6 +192,6 @@ pub fn parsed(mut parse: impl FnMut(&[u8], &mut Readings) -> Parsed, text: &str)
     if let Err(cause) = parse(text.as_bytes(), &mut readings) {
         return cause.to_owned();
     }
-    let show = |each: Value| format!("{}.{}={}", each.name, each.metric.name, each.value);
+    let show = |each: SensorValue| format!("{}.{}={}", each.name, each.metric.name, each.value);
     readings.raw_values().map(|(_, value)| show(value)).collect::<Vec<_>>().join(" ")
 }

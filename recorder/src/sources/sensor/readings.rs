@@ -2,7 +2,7 @@
 
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
-use super::{Ledger, Metric, Value};
+use super::{Ledger, Metric, SensorValue};
 
 /// The entity that values belong to.
 #[derive(Clone, Copy)]
@@ -147,7 +147,7 @@ impl Readings {
     }
 
     /// The latest values that are measurements.
-    pub(super) fn values(&self) -> Vec<Value> {
+    pub(super) fn values(&self) -> Vec<SensorValue> {
         let valid = self.raw_values().filter(|(kind, value)| value.why_invalid(kind).is_none());
         valid.map(|(_, value)| value).collect()
     }
@@ -162,12 +162,15 @@ impl Readings {
     }
 
     /// The latest values as the capture stores them, each with the kind of its entity.
-    pub(super) fn raw_values(&self) -> impl Iterator<Item = (&'static str, Value)> {
+    pub(super) fn raw_values(&self) -> impl Iterator<Item = (&'static str, SensorValue)> {
         self.tracks.iter().filter(|track| !track.is_unused()).flat_map(|track| {
             let name = track.attributes.bytes("name").unwrap_or(track.kind.as_bytes());
             track.columns.iter().filter_map(|column| {
                 let name = String::from_utf8_lossy(name).into_owned();
-                Some((track.kind, Value { name, metric: column.metric, value: column.value? }))
+                Some((
+                    track.kind,
+                    SensorValue { name, metric: column.metric, value: column.value? },
+                ))
             })
         })
     }

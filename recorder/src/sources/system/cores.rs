@@ -6,9 +6,8 @@ use std::path::Path;
 use tachograph_schema::Attributes;
 
 use crate::os::kernel_file::{self, integer, lines, words};
-use crate::sources::board::numbered_entries;
 use crate::sources::sensor::{
-    Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT, number_in,
+    Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT, numbered_entries, read_number,
 };
 
 /// The kernel moves time from `iowait` to `idle` after the fact, so `iowait` often steps back.
@@ -40,7 +39,7 @@ pub fn sensor(procfs: &Path, sysroot: &Path) -> Sensor {
 fn capacities(folder: &Path) -> BTreeMap<i64, Attributes> {
     let mut capacities = BTreeMap::new();
     for (index, core) in numbered_entries(folder, "cpu") {
-        if let Some(capacity) = number_in(core.join("cpu_capacity")) {
+        if let Some(capacity) = read_number(core.join("cpu_capacity")) {
             capacities.insert(index, Attributes::new().with("capacity", capacity));
         }
     }

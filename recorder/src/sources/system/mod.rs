@@ -15,17 +15,17 @@ use rustix::fs::OFlags;
 use tachograph_schema::Writer;
 
 use crate::sources::Source;
-use crate::sources::sensor::{Ledger, Sensor, Status, Subject};
+use crate::sources::sensor::{Ledger, Sensor, SourceStatus, Subject};
 
 const SYSTEM: Subject = Subject::named("system", b"").shared();
 
-pub struct System {
+pub struct SystemSource {
     sensors: Vec<Sensor>,
     ledger: Ledger,
     buffer: Vec<u8>,
 }
 
-impl System {
+impl SystemSource {
     /// `sysroot` is only asked how big each core is.
     pub fn new(procfs: &Path, sysroot: &Path, interval_us: i64, now_us: i64) -> Self {
         let mut sensors = vec![
@@ -37,11 +37,15 @@ impl System {
             network::sensor(procfs),
         ];
         sensors.extend(pressure::sensors(procfs));
-        System { sensors, ledger: Ledger::new("system", interval_us, now_us), buffer: Vec::new() }
+        SystemSource {
+            sensors,
+            ledger: Ledger::new("system", interval_us, now_us),
+            buffer: Vec::new(),
+        }
     }
 
     /// Keeps quiet about what is missing from the start.
-    pub fn told_already(mut self, is_told: bool) -> Self {
+    pub fn suppress_initial_warnings(mut self, is_told: bool) -> Self {
         self.ledger.first_news_is_old = is_told;
         self
     }
@@ -60,12 +64,12 @@ impl System {
         }
     }
 
-    pub fn statuses(&self) -> Vec<Status> {
+    pub fn statuses(&self) -> Vec<SourceStatus> {
         self.sensors.iter().map(Sensor::status).collect()
     }
 }
 
-impl Source for System {
+impl Source for SystemSource {
     fn interval_us(&self) -> i64 {
         self.ledger.interval_us()
     }

@@ -22,9 +22,9 @@ use std::path::PathBuf;
 
 use tachograph_schema::EntityId;
 
-pub use self::cgroup::is_staged as is_staged_cgroup;
+pub use self::cgroup::is_simulated_cgroup;
 pub use self::kernel::hides_processes;
-pub use self::tree::Tree;
+pub use self::tree::ProcessTree;
 pub use crate::os::children::{ChildExit, ReapedChild, ResourceUsage};
 
 /// Why processes are missing where [`hides_processes`] holds, and what to do about it.
@@ -34,17 +34,17 @@ pub const HIDDEN_REASON: &str = "/proc is mounted with hidepid, which hides othe
 /// The id of a process or a thread.
 pub type Pid = i32;
 
-pub struct Config {
+pub struct ProcessTreeConfig {
     pub procfs: PathBuf,
     pub interval_us: i64,
     pub threads: bool,
     pub cmdline: bool,
-    pub scope: Scope,
+    pub scope: ProcessSelection,
 }
 
 /// Which processes to record. Their descendants come with them.
 #[derive(Clone, Debug)]
-pub enum Scope {
+pub enum ProcessSelection {
     /// The recorder's children: this one, and the orphans that it adopts.
     Launched {
         pid: Pid,

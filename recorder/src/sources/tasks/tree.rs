@@ -14,10 +14,10 @@ use super::process::{Life, WaitResult};
 use super::round::Round;
 use super::table::Table;
 use super::totals::Totals;
-use super::{Config, LiveProcess, Pid, ReapedChild, Scope};
+use super::{LiveProcess, Pid, ProcessSelection, ProcessTreeConfig, ReapedChild};
 use crate::sources::Source;
 
-pub struct Tree {
+pub struct ProcessTree {
     kernel: Box<dyn Kernel>,
     interval_us: i64,
     group: GroupId,
@@ -32,11 +32,11 @@ pub struct Tree {
     ids: Vec<Pid>,
 }
 
-impl Tree {
-    pub fn new(capture: &mut Writer, mut config: Config, now_us: i64) -> Result<Self> {
+impl ProcessTree {
+    pub fn new(capture: &mut Writer, mut config: ProcessTreeConfig, now_us: i64) -> Result<Self> {
         let kernel = Mounted::open(&config.procfs)
             .with_context(|| format!("cannot read {}", config.procfs.display()))?;
-        if let Scope::Cgroup(path) = &mut config.scope {
+        if let ProcessSelection::Cgroup(path) = &mut config.scope {
             ensure!(
                 kernel.facts().view != View::Foreign,
                 "--cgroup needs this pid namespace's own /proc, and {} is another's",
@@ -45,23 +45,23 @@ impl Tree {
             *path = cgroup::locate(path)?;
         }
         let quotas = Quotas::new(&config.procfs, config.interval_us);
-        Ok(Tree { quotas, ..Tree::on(Box::new(kernel), capture, config, now_us)? })
+        Ok(ProcessTree { quotas, ..ProcessTree::on(Box::new(kernel), capture, config, now_us)? })
     }
 
     pub(super) fn on(
         mut kernel: Box<dyn Kernel>,
         capture: &mut Writer,
-        config: Config,
+        config: ProcessTreeConfig,
         now_us: i64,
     ) -> Result<Self> {
         let rule = Rule::new(&config, &mut *kernel)?;
         let cmdlines = config.cmdline.then(|| Cmdlines::start(config.procfs));
         let group = capture.group("tasks", Some(config.interval_us));
         let began_us = match config.scope {
-            Scope::Launched { born_us, .. } => born_us,
+            ProcessSelection::Launched { born_us, .. } => born_us,
             _ => now_us,
         };
-        Ok(Tree {
+        Ok(ProcessTree {
             interval_us: config.interval_us,
             group,
             table: Table::default(),
@@ -69,7 +69,7 @@ impl Tree {
             totals: Totals::new(capture, group, kernel.facts(), config.threads, began_us),
             cmdlines: cmdlines.transpose().context("cannot start a thread")?,
             cgroup: match config.scope {
-                Scope::Cgroup(folder) => Some(Cgroup::new(capture, group, folder)),
+                ProcessSelection::Cgroup(folder) => Some(Cgroup::new(capture, group, folder)),
                 _ => None,
             },
             quotas: None,
@@ -81,7 +81,7 @@ impl Tree {
     }
 
     /// Whether every process that was given by pid has exited.
-    pub fn is_over(&self) -> bool {
+    pub fn all_roots_exited(&self) -> bool {
         matches!(self.census.rule, Rule::Pids(_))
             && self.rounds > 0
             && !self.table.live().any(|process| process.is_root)
@@ -108,7 +108,7 @@ impl Tree {
     }
 
     /// Takes what `wait4` said of the child that [`before_reap`](Self::before_reap) was told of.
-    pub fn reaped(&mut self, capture: &mut Writer, reaped: ReapedChild, now_us: i64) {
+    pub fn after_reap(&mut self, capture: &mut Writer, reaped: ReapedChild, now_us: i64) {
         let used = Counts::from(reaped.usage);
         self.totals.add_reaped_peak(reaped.usage.peak_rss_kib);
         match self.position_of_child(reaped.pid) {
@@ -202,7 +202,7 @@ impl Tree {
     }
 }
 
-impl Source for Tree {
+impl Source for ProcessTree {
     fn interval_us(&self) -> i64 {
         self.interval_us
     }

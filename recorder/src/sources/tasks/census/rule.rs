@@ -10,7 +10,7 @@ use crate::sources::tasks::cmdline::Cmdlines;
 use crate::sources::tasks::kernel::{Kernel, Stat, Unread, View};
 use crate::sources::tasks::round::Round;
 use crate::sources::tasks::table::Table;
-use crate::sources::tasks::{Config, HIDDEN_REASON, Pid, Scope};
+use crate::sources::tasks::{HIDDEN_REASON, Pid, ProcessSelection, ProcessTreeConfig};
 
 pub enum Rule {
     Launched {
@@ -45,17 +45,17 @@ pub struct Matcher {
 }
 
 impl Rule {
-    pub fn new(config: &Config, kernel: &mut dyn Kernel) -> Result<Self> {
+    pub fn new(config: &ProcessTreeConfig, kernel: &mut dyn Kernel) -> Result<Self> {
         Ok(match &config.scope {
-            &Scope::Launched { pid, born_us, ref helpers } => {
+            &ProcessSelection::Launched { pid, born_us, ref helpers } => {
                 Rule::Launched { pid, born_us, helpers: helpers.clone() }
             }
-            Scope::Pids(pids) => {
+            ProcessSelection::Pids(pids) => {
                 let identify = |&pid| Ok((pid, start_ticks(config, kernel, pid)?));
                 Rule::Pids(pids.iter().map(identify).collect::<Result<_>>()?)
             }
-            Scope::Named(name) => Rule::Named(name.clone()),
-            Scope::Matching(text) => {
+            ProcessSelection::Named(name) => Rule::Named(name.clone()),
+            ProcessSelection::Matching(text) => {
                 let recorder = kernel.facts().recorder;
                 let parent = |&pid: &Pid| Some(kernel.glance(pid).ok()?.parent);
                 Rule::Matching(Matcher {
@@ -66,8 +66,8 @@ impl Rule {
                     matched: Vec::new(),
                 })
             }
-            Scope::Cgroup(folder) => Rule::Cgroup(Members::new(folder.clone())),
-            Scope::All => Rule::All,
+            ProcessSelection::Cgroup(folder) => Rule::Cgroup(Members::new(folder.clone())),
+            ProcessSelection::All => Rule::All,
         })
     }
 
@@ -145,7 +145,7 @@ impl Matcher {
     }
 }
 
-fn start_ticks(config: &Config, kernel: &mut dyn Kernel, pid: Pid) -> Result<i64> {
+fn start_ticks(config: &ProcessTreeConfig, kernel: &mut dyn Kernel, pid: Pid) -> Result<i64> {
     let procfs = config.procfs.display();
     let stat = match kernel.glance(pid) {
         Ok(stat) => stat,

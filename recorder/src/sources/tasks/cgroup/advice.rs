@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::os::kernel_file::words;
-use crate::sources::sensor::text_in;
+use crate::sources::sensor::read_text;
 
 /// Why the files of a controller would be absent, or `cpu.stat` if no controller is given.
 pub fn why_absent(folder: &Path, controller: Option<&str>) -> String {
@@ -14,7 +14,7 @@ pub fn why_absent(folder: &Path, controller: Option<&str>) -> String {
         };
     };
     let has_controller = |cgroup: &Path| {
-        let list = text_in(cgroup.join("cgroup.controllers")).unwrap_or_default();
+        let list = read_text(cgroup.join("cgroup.controllers")).unwrap_or_default();
         words(&list).any(|word| word == controller.as_bytes())
     };
     if is_root(folder) {

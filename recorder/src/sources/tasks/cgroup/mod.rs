@@ -52,7 +52,7 @@ pub fn locate(given: &Path) -> Result<PathBuf> {
 }
 
 /// Whether ordinary files stand in for the cgroup.
-pub fn is_staged(given: &Path) -> bool {
+pub fn is_simulated_cgroup(given: &Path) -> bool {
     locate(given).is_ok_and(|folder| !is_real(&folder))
 }
 

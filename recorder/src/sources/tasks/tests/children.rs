@@ -4,7 +4,7 @@ use tachograph_schema::Change::Value;
 
 use super::recording::{ROOT, Recording};
 use super::scripted::{INIT, RECORDER, World};
-use crate::sources::tasks::Scope;
+use crate::sources::tasks::ProcessSelection;
 
 #[test]
 fn a_reused_pid_is_another_process() {
@@ -133,9 +133,9 @@ fn a_child_is_found_without_children_files_even_if_its_pid_comes_first() {
 fn a_zombie_that_nobody_reaps_ends_the_recording() {
     let mut recording = Recording::attach(|_| ());
     recording.step(|world| _ = world.run(ROOT, 10));
-    assert!(!recording.tree.is_over());
+    assert!(!recording.tree.all_roots_exited());
     recording.step(|world| world.run(ROOT, 25).exit(ROOT).process(ROOT).wait_status = 9);
-    assert!(recording.tree.is_over());
+    assert!(recording.tree.all_roots_exited());
     let capture = recording.finish();
     let root = capture.processes(ROOT)[0];
     assert_eq!((capture.cpu_ms(root), root.attributes.int("signal")), (35, Some(9)));
@@ -176,7 +176,8 @@ fn wait4_settles_a_launched_tree_to_the_microsecond() {
 #[test]
 fn a_late_first_sample_loses_no_birth() {
     let mut world = World::new();
-    let scope = Scope::Launched { pid: ROOT, born_us: world.now_us, helpers: Vec::new() };
+    let scope =
+        ProcessSelection::Launched { pid: ROOT, born_us: world.now_us, helpers: Vec::new() };
     world.fork(RECORDER, ROOT).fork(ROOT, 50).fork(RECORDER, 51).run(50, 70).run(51, 5);
     world.now_us += 80_000;
     assert_eq!(Recording::start(world, scope).finish().total_and_unseen_ms(), (75, 0));
@@ -214,10 +215,10 @@ fn an_idle_process_costs_no_read_but_its_lost_pages_show() {
 fn a_name_is_followed_across_restarts_and_late_execs() {
     let mut world = World::new();
     world.fork(INIT, 30).fork(30, 31).run(30, 8000);
-    let mut recording = Recording::start(world, Scope::Named(b"infer".into()));
+    let mut recording = Recording::start(world, ProcessSelection::Named(b"infer".into()));
     recording.step(|world| _ = world.fork(INIT, 40).exec(40, 40, "infer").run(40, 100));
     recording.step(|world| _ = world.exit(40).reap(40));
-    assert!(!recording.tree.is_over());
+    assert!(!recording.tree.all_roots_exited());
     // A wrapper that is slow to exec counts from its birth, and an old one from when it matches.
     recording.step(|world| _ = world.fork(INIT, 41).run(41, 20));
     recording.idle(4);

@@ -4,7 +4,7 @@ use tachograph_schema::Change::{Gap, Value};
 
 use super::recording::{ROOT, Recording};
 use super::scripted::{RECORDER, World};
-use crate::sources::tasks::Scope;
+use crate::sources::tasks::ProcessSelection;
 use crate::sources::tasks::kernel::View;
 
 #[test]
@@ -40,7 +40,7 @@ fn running_out_of_descriptors_is_no_exit_and_counts_nothing_twice() {
     let mut recording = Recording::attach(|world| _ = world.fork(ROOT, 50));
     recording.step(|world| _ = world.run(50, 500));
     recording.step(|world| _ = world.run(ROOT, 1).broken.insert("stat", libc::EMFILE));
-    assert!(!recording.tree.is_over());
+    assert!(!recording.tree.all_roots_exited());
     recording.step(|world| {
         world.broken = [("50/stat", libc::EMFILE)].into();
         world.run(50, 100).exit(50).reap(50);
@@ -55,7 +55,8 @@ fn running_out_of_descriptors_is_no_exit_and_counts_nothing_twice() {
 fn another_namespaces_proc_is_read_in_ticks_and_under_its_own_pids() {
     let mut world = World::new();
     world.fork(RECORDER, ROOT).facts.view = View::Foreign;
-    let scope = Scope::Launched { pid: ROOT + 1000, born_us: world.now_us, helpers: Vec::new() };
+    let scope =
+        ProcessSelection::Launched { pid: ROOT + 1000, born_us: world.now_us, helpers: Vec::new() };
     let mut recording = Recording::start(world, scope);
     recording.step(|world| _ = world.run(ROOT, 105).fork(ROOT, 50).run(50, 200));
     recording.step(|world| _ = world.exit(50).reap(50));
@@ -72,7 +73,7 @@ fn a_folder_that_is_briefly_absent_is_no_exit() {
     let mut recording = Recording::attach(|world| world.facts.view = View::Folder);
     recording.step(|world| _ = world.fork(ROOT, 50).run(50, 400));
     recording.step(|world| _ = world.broken.insert("stat", libc::ENOENT));
-    assert!(!recording.tree.is_over());
+    assert!(!recording.tree.all_roots_exited());
     recording.step(|world| world.run(50, 1000).broken.clear());
     recording.world().run(50, 100).exit(50).reap(50);
     let capture = recording.finish();

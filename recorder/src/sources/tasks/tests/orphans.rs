@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::recording::{ROOT, Recording};
 use super::scripted::{RECORDER, World};
 use crate::sources::tasks::kernel::View;
-use crate::sources::tasks::{Pid, Scope};
+use crate::sources::tasks::{Pid, ProcessSelection};
 
 const CHILDREN: Range<Pid> = 100..200;
 
@@ -14,8 +14,11 @@ fn with_children(view: View) -> Recording {
     let mut world = World::new();
     world.fork(RECORDER, ROOT).reaper = RECORDER;
     world.facts.view = view;
-    let scope =
-        Scope::Launched { pid: own_pid(view, ROOT), born_us: world.now_us, helpers: Vec::new() };
+    let scope = ProcessSelection::Launched {
+        pid: own_pid(view, ROOT),
+        born_us: world.now_us,
+        helpers: Vec::new(),
+    };
     let mut recording = Recording::start(world, scope);
     recording.step(|world| CHILDREN.for_each(|pid| _ = world.fork(ROOT, pid).run(pid, 10)));
     recording

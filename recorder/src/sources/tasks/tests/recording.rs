@@ -7,7 +7,9 @@ use tachograph_schema::{Attributes, Change, Entity, Item, Reader, Segment, Serie
 
 use super::scripted::{INIT, RECORDER, Scripted, World};
 use crate::sources::Source;
-use crate::sources::tasks::{ChildExit, Config, Pid, ReapedChild, Scope, Tree};
+use crate::sources::tasks::{
+    ChildExit, Pid, ProcessSelection, ProcessTree, ProcessTreeConfig, ReapedChild,
+};
 
 /// The target's pid.
 pub const ROOT: Pid = 20;
@@ -15,19 +17,19 @@ pub const ROOT: Pid = 20;
 pub struct Recording {
     world: Rc<RefCell<World>>,
     writer: Writer,
-    pub tree: Tree,
+    pub tree: ProcessTree,
 }
 
 impl Recording {
     /// Takes the first sample, a second after whatever is in the world.
-    pub fn start(mut world: World, scope: Scope) -> Self {
-        if !matches!(scope, Scope::Launched { .. }) {
+    pub fn start(mut world: World, scope: ProcessSelection) -> Self {
+        if !matches!(scope, ProcessSelection::Launched { .. }) {
             world.now_us += 1_000_000;
         }
         let now_us = world.now_us;
         let world = Rc::new(RefCell::new(world));
         let kernel = Box::new(Scripted { world: world.clone(), text: Vec::new() });
-        let config = Config {
+        let config = ProcessTreeConfig {
             procfs: "/proc".into(),
             interval_us: 100_000,
             threads: true,
@@ -35,7 +37,7 @@ impl Recording {
             scope,
         };
         let mut writer = Writer::new(1, now_us, Attributes::new()).unwrap();
-        let mut tree = Tree::on(kernel, &mut writer, config, now_us).unwrap();
+        let mut tree = ProcessTree::on(kernel, &mut writer, config, now_us).unwrap();
         tree.sample(&mut writer, now_us);
         Recording { world, writer, tree }
     }
@@ -44,14 +46,17 @@ impl Recording {
     pub fn attach(prepare: impl FnOnce(&mut World)) -> Self {
         let mut world = World::new();
         prepare(world.fork(INIT, ROOT));
-        Recording::start(world, Scope::Pids(vec![ROOT]))
+        Recording::start(world, ProcessSelection::Pids(vec![ROOT]))
     }
 
     pub fn launch() -> Self {
         let mut world = World::new();
         world.fork(RECORDER, ROOT).reaper = RECORDER;
         let born_us = world.now_us;
-        Recording::start(world, Scope::Launched { pid: ROOT, born_us, helpers: Vec::new() })
+        Recording::start(
+            world,
+            ProcessSelection::Launched { pid: ROOT, born_us, helpers: Vec::new() },
+        )
     }
 
     pub fn world(&self) -> RefMut<'_, World> {
@@ -78,7 +83,7 @@ impl Recording {
         self.tree.before_reap(&mut self.writer, own_pid, now_us);
         let usage = self.world().reap(pid);
         let reaped = ReapedChild { pid: own_pid, exit: ChildExit::Code(3), usage };
-        self.tree.reaped(&mut self.writer, reaped, now_us);
+        self.tree.after_reap(&mut self.writer, reaped, now_us);
     }
 
     pub fn reap(&mut self, pid: Pid) {

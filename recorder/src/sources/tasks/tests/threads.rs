@@ -67,7 +67,7 @@ fn memory_is_read_through_a_worker_once_the_main_thread_has_exited() {
     let mut recording = with_threads(3);
     recording.step(|world| world.run(ROOT, 1).thread(ROOT).is_dead = true);
     recording.step(|world| world.run(22, 50).end_thread(ROOT, 21).process(ROOT).rss_kib = 6000);
-    assert!(!recording.tree.is_over());
+    assert!(!recording.tree.all_roots_exited());
     let live = recording.tree.live_processes().next().unwrap();
     assert_eq!((live.pid, live.rss_kib, live.faults), (ROOT, Some(6000), 1));
     let capture = recording.finish();

@@ -4,7 +4,7 @@ use tachograph_schema::Change;
 
 use super::recording::{Capture, ROOT, Recording};
 use super::scripted::{INIT, RECORDER, World};
-use crate::sources::tasks::Scope;
+use crate::sources::tasks::ProcessSelection;
 
 fn with_hidepid() -> World {
     let mut world = World::new();
@@ -15,7 +15,8 @@ fn with_hidepid() -> World {
 
 fn launch(mut world: World, is_hidden: bool) -> Recording {
     world.fork(RECORDER, ROOT).process(ROOT).is_hidden = is_hidden;
-    let scope = Scope::Launched { pid: ROOT, born_us: world.now_us, helpers: Vec::new() };
+    let scope =
+        ProcessSelection::Launched { pid: ROOT, born_us: world.now_us, helpers: Vec::new() };
     Recording::start(world, scope)
 }
 
@@ -29,7 +30,7 @@ fn reports_hidden(capture: &Capture) -> bool {
 fn without_the_last_pid_a_child_is_found_at_once_and_an_exec_in_the_next_sample() {
     let mut world = World::new();
     world.facts.has_last_pid = false;
-    let mut recording = Recording::start(world, Scope::Named(b"infer".into()));
+    let mut recording = Recording::start(world, ProcessSelection::Named(b"infer".into()));
     recording.step(|world| _ = world.fork(INIT, 40));
     recording.step(|world| _ = world.exec(40, 40, "infer").run(40, 1));
     assert_eq!(recording.tree.live_processes().count(), 1);
@@ -39,7 +40,7 @@ fn without_the_last_pid_a_child_is_found_at_once_and_an_exec_in_the_next_sample(
 
 #[test]
 fn a_search_of_all_processes_is_incomplete_under_hidepid() {
-    for scope in [Scope::All, Scope::Named(b"infer".into())] {
+    for scope in [ProcessSelection::All, ProcessSelection::Named(b"infer".into())] {
         assert!(reports_hidden(&Recording::start(with_hidepid(), scope.clone()).finish()));
         assert!(!reports_hidden(&Recording::start(World::new(), scope).finish()));
     }
@@ -92,7 +93,7 @@ fn an_orphan_that_may_be_the_targets_is_noted() {
 
 #[test]
 fn a_new_zombie_with_the_name_is_counted() {
-    let mut recording = Recording::start(World::new(), Scope::Named(b"infer".into()));
+    let mut recording = Recording::start(World::new(), ProcessSelection::Named(b"infer".into()));
     recording.step(|world| _ = world.fork(INIT, 40).exec(40, 40, "infer").run(40, 30).exit(40));
     recording.idle(12);
     let capture = recording.finish();
@@ -101,7 +102,7 @@ fn a_new_zombie_with_the_name_is_counted() {
 
 #[test]
 fn time_that_other_processes_reap_is_unidentified_unless_its_process_was_seen() {
-    let mut recording = Recording::start(World::new(), Scope::Named(b"infer".into()));
+    let mut recording = Recording::start(World::new(), ProcessSelection::Named(b"infer".into()));
     recording.step(|world| _ = world.fork(INIT, 40).exec(40, 40, "infer").run(40, 700));
     recording.step(|world| _ = world.fork(INIT, 41).exec(41, 41, "make").run(41, 300));
     recording.idle(12);
