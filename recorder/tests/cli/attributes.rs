@@ -4,10 +4,10 @@ use std::fs;
 
 use tachograph_schema::{Attributes, Value};
 
-use crate::staged::{Staged, text};
+use crate::simulated_board::{SimulatedBoard, text};
 
 #[track_caller]
-fn wait_for(board: &Staged, entity: &str, key: &str, value: impl Into<Value>) {
+fn wait_for(board: &SimulatedBoard, entity: &str, key: &str, value: impl Into<Value>) {
     let value = value.into();
     board.wait_for(&format!("{key} of {entity}"), |capture| {
         let entities = capture.segments.iter().flat_map(|segment| &segment.entities);
@@ -18,7 +18,7 @@ fn wait_for(board: &Staged, entity: &str, key: &str, value: impl Into<Value>) {
 
 #[test]
 fn a_changed_attribute_is_updated_and_a_change_of_text_is_an_event() {
-    let board = Staged::new("rk3588");
+    let board = SimulatedBoard::new("rk3588");
     let zone = "sys/class/thermal/thermal_zone0";
     board.replace(&format!("{zone}/mode"), "enabled\n");
     let running = board.start("");
@@ -53,7 +53,7 @@ fn a_changed_attribute_is_updated_and_a_change_of_text_is_an_event() {
 
 #[test]
 fn a_cluster_that_comes_online_is_described() {
-    let board = Staged::new("rk3588");
+    let board = SimulatedBoard::new("rk3588");
     let cores = "sys/devices/system/cpu";
     let policy = [
         ("related_cpus", "6 7"),

@@ -5,11 +5,11 @@ use std::fs;
 use tachograph_schema::Attributes;
 
 use crate::harness::{Capture, Running, Scratch, expect_exit, stderr};
-use crate::staged::{ROOTS, Staged, latest, missing, text};
+use crate::simulated_board::{ROOT_OPTIONS, SimulatedBoard, latest, missing, text};
 
 const PRESSURE: [&str; 3] = ["cpu pressure", "io pressure", "memory pressure"];
 
-fn about<'a>(capture: &'a Capture, kind: &str, name: &str) -> &'a Attributes {
+fn attributes_of<'a>(capture: &'a Capture, kind: &str, name: &str) -> &'a Attributes {
     &capture
         .entities(kind)
         .into_iter()
@@ -20,7 +20,7 @@ fn about<'a>(capture: &'a Capture, kind: &str, name: &str) -> &'a Attributes {
 
 #[test]
 fn rk3588() {
-    let board = Staged::new("rk3588");
+    let board = SimulatedBoard::new("rk3588");
     let capture = board.once("--ddr-load");
     let metadata = capture.metadata();
     assert_eq!(metadata.bytes("board").unwrap(), b"Simulated RK3588 board");
@@ -70,34 +70,37 @@ fn rk3588() {
 
 #[test]
 fn devices_are_described() {
-    let capture = Staged::new("rk3588").once("");
+    let capture = SimulatedBoard::new("rk3588").once("");
     let named = |name: &str| Attributes::new().with("name", name);
     let cluster = named("policy6").with("class", "cpu").with("cpus", "6 7");
     let cluster = cluster.with("top_hz", 2_256_000_000).with("governor", "schedutil");
-    assert_eq!(about(&capture, "clock", "policy6"), &cluster);
+    assert_eq!(attributes_of(&capture, "clock", "policy6"), &cluster);
     let npu = named("fdab0000.npu").with("class", "npu").with("top_hz", 1_000_000_000);
-    assert_eq!(about(&capture, "clock", "fdab0000.npu"), &npu.with("governor", "rknpu_ondemand"));
-    let zone = about(&capture, "thermal", "soc-thermal");
+    assert_eq!(
+        attributes_of(&capture, "clock", "fdab0000.npu"),
+        &npu.with("governor", "rknpu_ondemand")
+    );
+    let zone = attributes_of(&capture, "thermal", "soc-thermal");
     assert_eq!(zone.int("trip.1.millicelsius"), Some(85_000));
     assert_eq!(zone.bytes("trip.2.type").unwrap(), b"critical");
-    assert_eq!(about(&capture, "thermal", "npu-thermal").int("index"), Some(6));
-    assert_eq!(about(&capture, "cooling", "pwm-fan").int("max_state"), Some(4));
+    assert_eq!(attributes_of(&capture, "thermal", "npu-thermal").int("index"), Some(6));
+    assert_eq!(attributes_of(&capture, "cooling", "pwm-fan").int("max_state"), Some(4));
     assert_eq!(
-        ["cpu3", "cpu4"].map(|core| about(&capture, "cpu", core).int("capacity")),
+        ["cpu3", "cpu4"].map(|core| attributes_of(&capture, "cpu", core).int("capacity")),
         [Some(414), Some(1024)]
     );
 }
 
 #[test]
 fn rk3576() {
-    let board = Staged::new("rk3576");
+    let board = SimulatedBoard::new("rk3576");
     let capture = board.once("");
     assert_eq!(latest(&capture, "npu_core"), ["npu0 load percent 93", "npu1 load percent 0"]);
     assert_eq!(
         latest(&capture, "clock 27700000.npu"),
         ["cap hz 950000000", "frequency hz 300000000"]
     );
-    assert_eq!(about(&capture, "thermal", "npu-thermal").int("index"), Some(4));
+    assert_eq!(attributes_of(&capture, "thermal", "npu-thermal").int("index"), Some(4));
     assert_eq!(
         latest(&capture, "engine"),
         ["gpu load percent gap", "rga0 load percent 5", "rga1 load percent 0"]
@@ -116,7 +119,7 @@ fn rk3576() {
 
 #[test]
 fn rk3566() {
-    let capture = Staged::new("rk3566").once("");
+    let capture = SimulatedBoard::new("rk3566").once("");
     assert_eq!(capture.metadata().bytes("npu_driver").unwrap(), b"0.9.6");
     assert_eq!(latest(&capture, "npu_core"), ["npu0 load percent 37"]);
     assert_eq!(
@@ -129,7 +132,7 @@ fn rk3566() {
 
 #[test]
 fn rv1106() {
-    let board = Staged::new("rv1106");
+    let board = SimulatedBoard::new("rv1106");
     let capture = board.once("");
     assert_eq!(latest(&capture, "npu_core"), ["npu0 load percent 64"]);
     assert_eq!(
@@ -144,7 +147,7 @@ fn rv1106() {
 
 #[test]
 fn mainline() {
-    let board = Staged::new("mainline");
+    let board = SimulatedBoard::new("mainline");
     let capture = board.once("");
     assert_eq!(
         latest(&capture, "engine"),
@@ -160,11 +163,12 @@ fn mainline() {
 fn a_machine_that_is_no_board_gets_few_words() {
     let scratch = Scratch::new();
     let output = expect_exit(&mut scratch.recorder("-o run.tacho --sysroot . -i 10ms -d 0.2"), 0);
-    let told = stderr(&output);
-    let told =
-        told.lines().filter(|line| line.contains("not recording") && !line.contains("pressure"));
+    let messages = stderr(&output);
+    let messages = messages
+        .lines()
+        .filter(|line| line.contains("not recording") && !line.contains("pressure"));
     assert_eq!(
-        told.collect::<Vec<_>>(),
+        messages.collect::<Vec<_>>(),
         [
             "tacho-record: not recording NPU load: no RKNPU driver was found",
             "tacho-record: not recording CPU clocks, temperatures: this machine's kernel offers none",
@@ -175,17 +179,17 @@ fn a_machine_that_is_no_board_gets_few_words() {
 
 #[test]
 fn harmful_files_are_never_opened_and_nothing_is_written() {
-    for (name, traps) in
+    for (name, harmful_files) in
         [("rk3588", 8), ("rk3576", 2), ("rk3566", 2), ("rv1106", 2), ("mainline", 0)]
     {
-        let board = Staged::new(name);
+        let board = SimulatedBoard::new(name);
         let found =
             board.0.command("grep").args(["-rl", "must never open", "root"]).output().unwrap();
         let found = String::from_utf8(found.stdout).unwrap();
-        assert_eq!(found.lines().count(), traps);
+        assert_eq!(found.lines().count(), harmful_files);
 
         let script = format!(
-            "$RECORDER probe {ROOTS} && $RECORDER -o a.tacho {ROOTS} -i 5ms -d 0.1 && \
+            "$RECORDER probe {ROOT_OPTIONS} && $RECORDER -o a.tacho {ROOT_OPTIONS} -i 5ms -d 0.1 && \
              $RECORDER -o b.tacho -- sleep 0.1"
         );
         let strace =
@@ -208,7 +212,7 @@ fn harmful_files_are_never_opened_and_nothing_is_written() {
 
 #[test]
 fn a_sensor_of_the_users_is_sampled_with_its_unit() {
-    let board = Staged::new("rv1106");
+    let board = SimulatedBoard::new("rv1106");
     fs::write(board.0.path("depth"), "\u{feff} -12\r\n\r\n").unwrap();
     fs::write(board.0.path("rail"), "5100").unwrap();
     fs::write(board.0.path("words"), "5.1 V").unwrap();
@@ -222,7 +226,7 @@ fn a_sensor_of_the_users_is_sampled_with_its_unit() {
 
 #[test]
 fn a_harmful_or_repeated_sensor_is_refused() {
-    let board = Staged::new("rv1106");
+    let board = SimulatedBoard::new("rv1106");
     std::os::unix::fs::symlink("root/proc/rknpu/volt", board.0.path("link")).unwrap();
     let output = expect_exit(&mut board.0.recorder("--once --sensor v=link"), 2);
     assert!(stderr(&output).contains("can crash the kernel"));
@@ -232,9 +236,11 @@ fn a_harmful_or_repeated_sensor_is_refused() {
 
 #[test]
 fn repeated_runs_tell_of_an_absence_once() {
-    let board = Staged::new("rv1106");
-    let output =
-        expect_exit(&mut board.0.launcher(&format!("--repeat 3 -o runs {ROOTS}"), "true"), 0);
+    let board = SimulatedBoard::new("rv1106");
+    let output = expect_exit(
+        &mut board.0.launcher(&format!("--repeat 3 -o runs {ROOT_OPTIONS}"), "true"),
+        0,
+    );
     assert_eq!(stderr(&output).matches("CONFIG_PSI").count(), 1);
     assert!(missing(&board.0.capture("runs/run-003.tacho")).contains(&"io pressure".to_owned()));
 }
@@ -272,7 +278,7 @@ fn hwmon_is_read_in_each_of_its_layouts() {
         ("hwmon5/in4_input", "8000"),
     ];
     let record = |has_zone: bool| {
-        let board = Staged::with_files(&[]);
+        let board = SimulatedBoard::with_files(&[]);
         for (file, text) in files {
             board.replace(&format!("sys/class/hwmon/{file}"), text);
         }

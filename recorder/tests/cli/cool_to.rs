@@ -1,11 +1,11 @@
 //! Which thermometers `--cool-to` waits for.
 
 use crate::harness::expect_exit;
-use crate::staged::Staged;
+use crate::simulated_board::SimulatedBoard;
 
 /// Each zone has a type, a temperature and a mode.
-fn board(zones: &[[&str; 3]]) -> Staged {
-    let board = Staged::with_files(&[]);
+fn board(zones: &[[&str; 3]]) -> SimulatedBoard {
+    let board = SimulatedBoard::with_files(&[]);
     for (index, zone) in zones.iter().enumerate() {
         for (file, text) in ["type", "temp", "mode"].iter().zip(zone) {
             board.replace(&format!("sys/class/thermal/thermal_zone{index}/{file}"), text);
@@ -15,13 +15,13 @@ fn board(zones: &[[&str; 3]]) -> Staged {
 }
 
 #[track_caller]
-fn expect(board: &Staged, timeout: &str, cooled: i64, message: &str) {
+fn expect(board: &SimulatedBoard, timeout: &str, cooled: i64, message: &str) {
     let options =
         format!("-o run.tacho --sysroot root --cool-to 45 --cool-timeout {timeout} -- true");
     let output = expect_exit(&mut board.0.recorder(&options), 0);
-    let told = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(told.matches(message).count(), 1, "{told}");
-    assert_eq!(board.0.capture("run.tacho").metadata().int("cooled"), Some(cooled), "{told}");
+    let messages = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(messages.matches(message).count(), 1, "{messages}");
+    assert_eq!(board.0.capture("run.tacho").metadata().int("cooled"), Some(cooled), "{messages}");
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn the_zone_that_stays_hot_is_named() {
 
 #[test]
 fn a_machine_without_zones_waits_for_hwmon_but_not_for_a_drive() {
-    let board = Staged::with_files(&[
+    let board = SimulatedBoard::with_files(&[
         ("sys/class/hwmon/hwmon0/name", "nvme"),
         ("sys/class/hwmon/hwmon0/temp1_input", "70000"),
         ("sys/class/hwmon/hwmon1/name", "lm75"),

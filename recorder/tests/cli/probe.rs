@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::harness::expect_exit;
-use crate::staged::{ROOTS, Staged, latest};
+use crate::simulated_board::{ROOT_OPTIONS, SimulatedBoard, latest};
 
-fn probe(board: &Staged, options: &str) -> String {
-    let output = expect_exit(&mut board.0.recorder(&format!("probe {ROOTS} {options}")), 0);
+fn probe(board: &SimulatedBoard, options: &str) -> String {
+    let output = expect_exit(&mut board.0.recorder(&format!("probe {ROOT_OPTIONS} {options}")), 0);
     assert_eq!(output.stderr, b"");
     assert_eq!(board.0.list("."), ["root"], "nothing is recorded");
     String::from_utf8(output.stdout).unwrap()
@@ -14,7 +14,7 @@ fn probe(board: &Staged, options: &str) -> String {
 
 #[test]
 fn text_gives_each_value_or_its_remedy() {
-    let board = Staged::new("rk3576");
+    let board = SimulatedBoard::new("rk3576");
     board.replace("sys/class/thermal/thermal_zone1/type", "red\x1b[31m");
     let report = probe(&board, "");
     let lines: Vec<_> =
@@ -33,7 +33,7 @@ fn text_gives_each_value_or_its_remedy() {
 
 #[test]
 fn json_names_each_file() {
-    let board = Staged::new("rv1106");
+    let board = SimulatedBoard::new("rv1106");
     for option in ["--json", "--format json"] {
         let report: Value = serde_json::from_str(&probe(&board, option)).unwrap();
         assert_eq!(
@@ -66,7 +66,7 @@ fn cgroups_are_found_alone_or_beside_version_1() {
         (&[("memory/tasks", ""), ("unified/cgroup.controllers", "\n")], &[None, switch, switch]),
         (&[("cgroup.controllers", "cpuset cpu io\n")], &[None, None, memcg]),
     ] {
-        let board = Staged::new("rv1106");
+        let board = SimulatedBoard::new("rv1106");
         for (file, text) in files {
             board.replace(&format!("sys/fs/cgroup/{file}"), text);
         }
@@ -80,14 +80,14 @@ fn cgroups_are_found_alone_or_beside_version_1() {
     }
 }
 
-fn source(board: &Staged, name: &str) -> Value {
+fn source(board: &SimulatedBoard, name: &str) -> Value {
     let report: Value = serde_json::from_str(&probe(board, "--json")).unwrap();
     report["sources"].as_array().unwrap().iter().find(|it| it["source"] == name).unwrap().clone()
 }
 
 #[test]
 fn an_impossible_value_is_missing_but_is_recorded_raw() {
-    let board = Staged::new("rk3588");
+    let board = SimulatedBoard::new("rk3588");
     board.replace("sys/class/thermal/thermal_zone0/temp", "-256000");
     board.replace("sys/class/thermal/thermal_zone1/mode", "disabled");
     board.replace("sys/kernel/debug/rknpu/load", "NPU load: Core0: 429496%, Core1: 12%,");
@@ -117,7 +117,7 @@ fn the_reason_for_a_missing_source_fits_its_cause() {
         (&[debugfs], "NPU load", "no RKNPU driver"),
         (&[("sys/class/hwmon/hwmon0/name", "nvme")], "temperatures", "keep the drive awake"),
     ] {
-        let missing = source(&Staged::with_files(files), name)["missing"].to_string();
+        let missing = source(&SimulatedBoard::with_files(files), name)["missing"].to_string();
         assert!(missing.contains(reason), "{files:?}: {missing}");
     }
 }

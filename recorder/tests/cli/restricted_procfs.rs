@@ -49,11 +49,11 @@ fn hidepid_is_reported_to_whoever_it_hides_processes_from() {
                   $limited $RECORDER -o launch -- sleep 0.2
                   $limited $RECORDER probe >probe
                   $limited $RECORDER -o pid --pid 1 --once || true";
-    let Some(said) = in_namespace(&scratch, setup, script) else { return };
+    let Some(messages) = in_namespace(&scratch, setup, script) else { return };
     let reported =
         ["exempt", "all", "name", "launch"].map(|it| reports_hidden(&scratch.capture(it)));
     assert_eq!(reported, [false, true, true, false]);
-    assert!(said.contains("not recording hidden processes"), "{said}");
-    assert!(said.contains("process 1 is hidden"), "{said}");
+    assert!(messages.contains("not recording hidden processes"), "{messages}");
+    assert!(messages.contains("process 1 is hidden"), "{messages}");
     assert!(scratch.text("probe").contains("hidepid"));
 }

@@ -4,17 +4,17 @@ use std::fs;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 
 use crate::harness::{RECORDER, expect_exit, stderr};
-use crate::staged::{ROOTS, Staged, history, latest, missing};
+use crate::simulated_board::{ROOT_OPTIONS, SimulatedBoard, history, latest, missing};
 
 const ZONE: &str = "sys/class/thermal/thermal_zone0/temp";
-const HEAT: &str = "thermal soc-thermal temperature millicelsius";
+const TEMPERATURE: &str = "thermal soc-thermal temperature millicelsius";
 
 #[test]
 fn files_may_be_rewritten_replaced_deleted_and_made_again() {
-    let board = Staged::new("rk3588");
+    let board = SimulatedBoard::new("rk3588");
     let running = board.start("");
     for (file, series, text) in [
-        (ZONE, HEAT, "#\n"),
+        (ZONE, TEMPERATURE, "#\n"),
         (
             "sys/kernel/debug/rknpu/load",
             "npu_core npu0 load percent",
@@ -22,15 +22,15 @@ fn files_may_be_rewritten_replaced_deleted_and_made_again() {
         ),
         ("proc/meminfo", "system total_memory kib", "MemTotal: # kB\n"),
     ] {
-        let saying = |value| text.replace('#', value);
-        fs::write(board.path(file), saying("1")).unwrap();
+        let with_value = |value| text.replace('#', value);
+        fs::write(board.path(file), with_value("1")).unwrap();
         board.wait_for_change(series, "1");
-        board.replace(file, &saying("2"));
+        board.replace(file, &with_value("2"));
         board.wait_for_change(series, "2");
         for value in ["3", "4"] {
             fs::remove_file(board.path(file)).unwrap();
             board.wait_for_change(series, "gap");
-            board.replace(file, &saying(value));
+            board.replace(file, &with_value(value));
             board.wait_for_change(series, value);
         }
     }
@@ -43,7 +43,7 @@ fn files_may_be_rewritten_replaced_deleted_and_made_again() {
 
 #[test]
 fn one_zone_fails_between_two_that_work() {
-    let board = Staged::new("rk3588");
+    let board = SimulatedBoard::new("rk3588");
     let zone = |index| format!("sys/class/thermal/thermal_zone{index}/temp");
     board.replace(&zone(0), "45000\n");
     // Like a zone without data, this opens, and then each read fails.
@@ -54,20 +54,20 @@ fn one_zone_fails_between_two_that_work() {
     board.wait_for("some retries", |capture| capture.times_us("board").len() > 5);
 
     let capture = board.stop(running);
-    let heat =
+    let temperatures =
         |name| history(&capture, &format!("thermal {name}-thermal temperature millicelsius"));
     assert_eq!(
-        ["soc", "bigcore0", "bigcore1"].map(|name| heat(name).remove(0)),
+        ["soc", "bigcore0", "bigcore1"].map(|name| temperatures(name).remove(0)),
         ["45000", "gap", "-5000"]
     );
-    assert_eq!(heat("bigcore0").len(), 1);
+    assert_eq!(temperatures("bigcore0").len(), 1);
     assert_eq!(missing(&capture), ["bigcore0-thermal (zone 1)"]);
     assert_eq!(board.messages().len(), 1);
 }
 
 #[test]
 fn a_driver_that_loads_late_is_found() {
-    let board = Staged::new("rk3566");
+    let board = SimulatedBoard::new("rk3566");
     fs::remove_dir_all(board.path("sys/kernel")).unwrap();
     let running = board.start("");
     board.replace("proc/rknpu/load", "NPU load: 21%\n");
@@ -79,10 +79,10 @@ fn a_driver_that_loads_late_is_found() {
 
 #[test]
 fn a_read_that_blocks_holds_up_nothing_else_and_may_recover() {
-    let board = Staged::new("rk3588");
+    let board = SimulatedBoard::new("rk3588");
     let running = board.start("");
     board.block(ZONE);
-    board.wait_for_change(HEAT, "gap");
+    board.wait_for_change(TEMPERATURE, "gap");
     board.replace("sys/class/thermal/thermal_zone1/temp", "70000\n");
     board.wait_for_change("thermal bigcore0-thermal temperature millicelsius", "70000");
     board.wait_for("it to be missed", |capture| missing(capture) == ["soc-thermal (zone 0)"]);
@@ -93,14 +93,14 @@ fn a_read_that_blocks_holds_up_nothing_else_and_may_recover() {
     let writer = unblock.write(true).custom_flags(libc::O_NONBLOCK).open(board.path(ZONE)).unwrap();
     board.replace(ZONE, "50000\n");
     drop(writer);
-    board.wait_for_change(HEAT, "50000");
+    board.wait_for_change(TEMPERATURE, "50000");
     board.stop(running);
     assert_eq!(board.messages(), ["soc-thermal (zone 0): its read does not return"]);
 }
 
 #[test]
 fn reads_that_never_return_stop_neither_the_start_nor_the_exit() {
-    let board = Staged::new("rk3588");
+    let board = SimulatedBoard::new("rk3588");
     for file in
         [ZONE, "sys/kernel/debug/rknpu/load", "sys/class/devfreq/dmc/governor", "proc/vmstat"]
     {
@@ -113,7 +113,7 @@ fn reads_that_never_return_stop_neither_the_start_nor_the_exit() {
 
 #[test]
 fn without_root_the_rest_is_recorded_and_the_remedy_is_told() {
-    let board = Staged::new("rk3566");
+    let board = SimulatedBoard::new("rk3566");
     let set_mode =
         |path, mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
     set_mode(board.path("sys/kernel/debug"), 0o000);
@@ -123,7 +123,7 @@ fn without_root_the_rest_is_recorded_and_the_remedy_is_told() {
     }
     let output = command
         .args([RECORDER, "--once", "-o", "run.tacho"])
-        .args(ROOTS.split(' '))
+        .args(ROOT_OPTIONS.split(' '))
         .output()
         .unwrap();
     set_mode(board.path("sys/kernel/debug"), 0o755);
@@ -132,12 +132,12 @@ fn without_root_the_rest_is_recorded_and_the_remedy_is_told() {
     let remedy = if is_root { "is denied even to root" } else { "needs root: run with sudo" };
     let remedy = &format!("NPU load: reading root/sys/kernel/debug/rknpu/load {remedy}");
     assert!(output.status.success() && stderr(&output).contains(remedy), "{}", stderr(&output));
-    assert_eq!(history(&board.0.capture("run.tacho"), HEAT), ["52000"]);
+    assert_eq!(history(&board.0.capture("run.tacho"), TEMPERATURE), ["52000"]);
 }
 
 #[test]
 fn more_kernel_files_than_descriptors_are_all_read() {
-    let board = Staged::new("rv1106");
+    let board = SimulatedBoard::new("rv1106");
     let sensors: String =
         (0..100).map(|n| format!(" --sensor x{n}=/proc/sys/kernel/pid_max")).collect();
     expect_exit(
@@ -153,7 +153,7 @@ fn more_kernel_files_than_descriptors_are_all_read() {
 fn a_chip_that_returns_under_another_number_keeps_its_series() {
     let (meter, other) =
         ("sensor ina226-power1 value microwatts", "sensor ina219-power1 value microwatts");
-    let board = Staged::new("rk3588");
+    let board = SimulatedBoard::new("rk3588");
     let running = board.start("");
     fs::rename(board.path("sys/class/hwmon/hwmon0"), board.path("unplugged")).unwrap();
     board.wait_for_change(meter, "gap");

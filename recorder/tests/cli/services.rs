@@ -18,16 +18,16 @@ fn check_restarts(option: &str) {
         (Scratch::new(), format!("w{}-{}-server", std::process::id(), &option[2..]));
     scratch.compile("brief_children", &name);
     let recorder = scratch.watch(&format!("-i 20ms {option} {name}"));
-    let (mut pids, mut true_us) = (Vec::new(), 0);
+    let (mut pids, mut actual_us) = (Vec::new(), 0);
     for _ in 0..2 {
         let mut service = scratch.workload(&format!("{name} 2 100000"));
         scratch.wait_for_capture("the service", |capture| capture.process(service.pid()).is_some());
-        true_us += service.run();
+        actual_us += service.run();
         pids.push(Some(service.pid().into()));
         // Ticks may hide up to 20 ms of each run.
-        let least_us = true_us - 20_000 * pids.len() as i64;
+        let min_us = actual_us - 20_000 * pids.len() as i64;
         scratch.wait_for_capture("its work", |capture| {
-            capture.counted(capture.tree(), "cpu") >= least_us
+            capture.counted(capture.tree(), "cpu") >= min_us
         });
     }
     let capture = scratch.stop(recorder);
@@ -37,7 +37,7 @@ fn check_restarts(option: &str) {
         pids
     );
     assert!(roots(&capture).iter().all(|root| root.born_us.is_some()));
-    assert!(capture.counted(capture.tree(), "cpu") < true_us + 40_000);
+    assert!(capture.counted(capture.tree(), "cpu") < actual_us + 40_000);
 }
 
 #[test]
@@ -200,11 +200,11 @@ fn absent_cgroup_files_are_put_down_to_their_cause() {
                   echo usage_usec 1 | tee root/cpu.stat >root/unit/cpu.stat
                   echo memory >root/cgroup.controllers";
     expect_exit(&mut scratch.bash(script), 0);
-    let said = |folder: &str| {
+    let messages = |folder: &str| {
         let options = format!("--force -o run.tacho --once --cgroup {folder}");
         stderr(&expect_exit(&mut scratch.recorder(&options), 0))
     };
-    let (root, unit) = (said("root"), said("root/unit"));
+    let (root, unit) = (messages("root"), messages("root/unit"));
     assert!(root.contains("CPU limit: the root cgroup") && !root.contains("parent"), "{root}");
     assert!(unit.contains("CPU limit: cgroup version 2 has no cpu controller"), "{unit}");
     assert!(unit.contains("memory: its parent's cgroup.subtree_control"), "{unit}");

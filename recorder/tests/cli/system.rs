@@ -5,7 +5,7 @@ use std::fs;
 use procfs::{Current, CurrentSI, KernelStats, Meminfo};
 
 use crate::harness::{Scratch, expect_exit};
-use crate::staged::{Staged, history, latest};
+use crate::simulated_board::{SimulatedBoard, history, latest};
 
 #[test]
 fn the_real_kernel_is_read_as_another_reader_sees_it() {
@@ -31,7 +31,7 @@ fn the_real_kernel_is_read_as_another_reader_sees_it() {
 
 #[test]
 fn every_system_file_is_recorded() {
-    let capture = Staged::new("rk3588").once("");
+    let capture = SimulatedBoard::new("rk3588").once("");
     assert_eq!(
         latest(&capture, "system"),
         [
@@ -62,18 +62,18 @@ fn every_system_file_is_recorded() {
 
 #[test]
 fn iowait_never_falls_and_an_offline_core_has_a_gap() {
-    let board = Staged::new("rk3566");
-    let stage = |busy: i64, iowait: i64, cpu2: &str| {
+    let board = SimulatedBoard::new("rk3566");
+    let write_counters = |busy: i64, iowait: i64, cpu2: &str| {
         board.replace(
             "proc/stat",
             &format!("cpu  0 0 0 0 0 0 0 0\n{cpu2}cpu3 {busy} 0 0 500 {iowait} 0 0 0\n"),
         );
     };
-    stage(10, 50, "cpu2 7 0 0 100 0 0 0 0\n");
+    write_counters(10, 50, "cpu2 7 0 0 100 0 0 0 0\n");
     let running = board.start("");
-    stage(11, 49, "");
+    write_counters(11, 49, "");
     board.wait_for_change("cpu cpu3 busy us", "110000");
-    stage(12, 52, "cpu2 8 0 0 900000 0 0 0 0\n");
+    write_counters(12, 52, "cpu2 8 0 0 900000 0 0 0 0\n");
     board.wait_for_change("cpu cpu3 busy us", "120000");
 
     let capture = board.stop(running);
@@ -85,15 +85,15 @@ fn iowait_never_falls_and_an_offline_core_has_a_gap() {
 
 #[test]
 fn an_interface_counts_from_its_first_byte_until_it_is_removed() {
-    let board = Staged::new("rk3566");
-    let stage = |bytes| {
+    let board = SimulatedBoard::new("rk3566");
+    let write_counters = |bytes| {
         board.replace("proc/net/dev", &format!("usb0: {bytes} 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n"))
     };
-    stage(0);
+    write_counters(0);
     let running = board.start("");
-    stage(4_294_967_000_i64);
+    write_counters(4_294_967_000_i64);
     board.wait_for_change("network usb0 received bytes", "4294967000");
-    stage(200);
+    write_counters(200);
     board.wait_for_change("network usb0 received bytes", "reset 200");
     fs::write(board.path("proc/net/dev"), "Inter-|\n").unwrap();
     board.wait_for("its end", |capture| capture.entities("network")[0].ended_us.is_some());
@@ -105,13 +105,14 @@ fn an_interface_counts_from_its_first_byte_until_it_is_removed() {
 
 #[test]
 fn idle_time_that_falls_by_seconds_is_a_reset_and_is_not_held_level() {
-    let board = Staged::new("rk3566");
-    let stage = |idle: i64| board.replace("proc/stat", &format!("cpu0 0 0 0 {idle} 0 0 0 0\n"));
-    stage(900);
+    let board = SimulatedBoard::new("rk3566");
+    let write_counters =
+        |idle: i64| board.replace("proc/stat", &format!("cpu0 0 0 0 {idle} 0 0 0 0\n"));
+    write_counters(900);
     let running = board.start("");
-    stage(600);
+    write_counters(600);
     board.wait_for_change("cpu cpu0 idle us", "reset 6000000");
-    stage(680);
+    write_counters(680);
     board.wait_for_change("cpu cpu0 idle us", "6800000");
     board.stop(running);
 }

@@ -24,14 +24,17 @@ fn launch(scratch: &Scratch, options: &str, command: &str) -> (Capture, i64) {
 fn attach(scratch: &Scratch, options: &str, command: &str) -> (Capture, i64) {
     let mut workload = scratch.workload(command);
     let recorder = scratch.watch(&format!("{options} --pid {}", workload.pid()));
-    let true_us = workload.run();
-    (scratch.stop(recorder), true_us)
+    let actual_us = workload.run();
+    (scratch.stop(recorder), actual_us)
 }
 
 #[track_caller]
-fn check_total((capture, true_us): (Capture, i64)) -> Capture {
+fn check_total((capture, actual_us): (Capture, i64)) -> Capture {
     let total_us = capture.counted(capture.tree(), "cpu");
-    assert!((total_us - true_us).abs() <= true_us / 100, "{total_us} us, and truly {true_us}");
+    assert!(
+        (total_us - actual_us).abs() <= actual_us / 100,
+        "{total_us} us, and truly {actual_us}"
+    );
     assert!(capture.cpu_us_of_all("process") <= total_us);
     assert!(capture.cpu_us_of_all("thread") <= capture.cpu_us_of_all("process"));
     assert_eq!(capture.tree().attributes.bytes("lower_bound"), None);

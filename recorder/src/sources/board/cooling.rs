@@ -5,25 +5,27 @@ use std::path::Path;
 use tachograph_schema::Attributes;
 
 use super::BoardConfig;
-use super::family::{Family, Found};
+use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject, numbered_entries, read_number, read_text};
+use crate::sources::sensor::{
+    EntitySpec, Metric, Sensor, numbered_entries, read_number, read_text,
+};
 
-pub const FAMILY: Family = Family::optional("cooling devices", find);
+pub const PROVIDER: SensorProvider = SensorProvider::optional("cooling devices", find);
 
-fn find(config: &BoardConfig) -> Found {
+fn find(config: &BoardConfig) -> SearchResult {
     let devices = numbered_entries(&config.sysroot.join("sys/class/thermal"), "cooling_device");
     Ok(devices.iter().filter_map(|(index, folder)| sensor(*index, folder)).collect())
 }
 
 fn sensor(index: i64, folder: &Path) -> Option<Sensor> {
     let name = read_text(folder.join("type"))?;
-    let mut about = Attributes::new().with("name", &*name);
+    let mut attributes = Attributes::new().with("name", &*name);
     if let Some(max_state) = read_number(folder.join("max_state")) {
-        about.set("max_state", max_state);
+        attributes.set("max_state", max_state);
     }
     let source = format!("{} (cooling device {index})", String::from_utf8_lossy(&name));
-    let device = Subject::numbered("cooling", "cooling", index).about(&about);
+    let device = EntitySpec::numbered("cooling", "cooling", index).with_attributes(&attributes);
     let series = (device, Metric::gauge("state", "count"));
     Some(Sensor::single(source, folder.join("cur_state"), series, integer))
 }

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject};
+use crate::sources::sensor::{EntitySpec, Metric, Sensor};
 
 /// The ends of paths that must never be read, and what a read does.
-const HARMFUL: [(&str, &str); 7] = [
+const HARMFUL_FILES: [(&str, &str); 7] = [
     ("rknpu/volt", "can crash the kernel"),
     ("rknpu/freq", "wakes the NPU and stalls inference"),
     ("mpp_service/sessions-summary", "can crash the kernel"),
@@ -45,7 +45,7 @@ pub struct CustomSensor {
 impl CustomSensor {
     pub fn sensor(&self) -> Sensor {
         let series =
-            (Subject::named("sensor", self.name.as_bytes()), Metric::gauge("value", self.unit));
+            (EntitySpec::named("sensor", self.name.as_bytes()), Metric::gauge("value", self.unit));
         Sensor::single(format!("sensor {}", self.name), self.path.clone(), series, integer)
     }
 }
@@ -80,7 +80,7 @@ fn harm_of(path: &Path) -> Option<&'static str> {
     if is_temperature && real.starts_with("/sys") && real.iter().any(|part| part == "nvme") {
         return Some("keeps the drive awake");
     }
-    HARMFUL.into_iter().find(|(end, _)| real.ends_with(end)).map(|(_, harm)| harm)
+    HARMFUL_FILES.into_iter().find(|(end, _)| real.ends_with(end)).map(|(_, harm)| harm)
 }
 
 #[cfg(test)]

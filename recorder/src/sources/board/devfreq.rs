@@ -5,34 +5,34 @@ use std::path::PathBuf;
 use tachograph_schema::Attributes;
 
 use super::BoardConfig;
-use super::family::{Family, Found};
+use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::{integer, words};
-use crate::sources::sensor::{Metric, Sensor, Subject, entries, read_text};
+use crate::sources::sensor::{EntitySpec, Metric, Sensor, entries, read_text};
 
-pub const FAMILY: Family = Family::optional("device clocks", find);
+pub const PROVIDER: SensorProvider = SensorProvider::optional("device clocks", find);
 
-pub struct Device {
+pub struct DevfreqDevice {
     name: String,
     pub class: &'static str,
     pub folder: PathBuf,
 }
 
-pub fn devices(config: &BoardConfig) -> impl Iterator<Item = Device> {
+pub fn devices(config: &BoardConfig) -> impl Iterator<Item = DevfreqDevice> {
     let listed = entries(&config.sysroot.join("sys/class/devfreq")).into_iter();
-    listed.map(|(name, folder)| Device { class: class_of(&name), name, folder })
+    listed.map(|(name, folder)| DevfreqDevice { class: class_of(&name), name, folder })
 }
 
-fn find(config: &BoardConfig) -> Found {
+fn find(config: &BoardConfig) -> SearchResult {
     Ok(devices(config).flat_map(sensors).collect())
 }
 
-fn sensors(Device { name, class, folder }: Device) -> Vec<Sensor> {
-    let mut about = Attributes::new().with("class", class);
-    let steps = read_text(folder.join("available_frequencies")).unwrap_or_default();
-    if let Some(top_hz) = words(&steps).filter_map(integer).max() {
-        about.set("top_hz", top_hz);
+fn sensors(DevfreqDevice { name, class, folder }: DevfreqDevice) -> Vec<Sensor> {
+    let mut attributes = Attributes::new().with("class", class);
+    let frequencies = read_text(folder.join("available_frequencies")).unwrap_or_default();
+    if let Some(top_hz) = words(&frequencies).filter_map(integer).max() {
+        attributes.set("top_hz", top_hz);
     }
-    let clock = Subject::named("clock", name.as_bytes()).about(&about).shared();
+    let clock = EntitySpec::named("clock", name.as_bytes()).with_attributes(&attributes).shared();
     let sensors = [("frequency", "cur_freq"), ("cap", "max_freq")].map(|(metric, file)| {
         let series = (clock, Metric::gauge(metric, "hz"));
         Sensor::single(format!("{name} {metric}"), folder.join(file), series, integer)

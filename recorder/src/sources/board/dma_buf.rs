@@ -1,16 +1,16 @@
 //! The total of all buffers shared with devices. The files beside it lock every buffer.
 
 use super::BoardConfig;
-use super::family::{Family, Found};
+use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject};
+use crate::sources::sensor::{EntitySpec, Metric, Sensor};
 
-pub const FAMILY: Family = Family::optional("dma-buf total", find);
+pub const PROVIDER: SensorProvider = SensorProvider::optional("dma-buf total", find);
 
-fn find(config: &BoardConfig) -> Found {
+fn find(config: &BoardConfig) -> SearchResult {
     let path = config.sysroot.join("proc/rk_dmabuf/size");
-    let series = (Subject::named("sensor", b"dma-buf"), Metric::gauge("value", "kib"));
-    Ok(Vec::from_iter(path.exists().then(|| Sensor::single(FAMILY.name, path, series, parse))))
+    let series = (EntitySpec::named("sensor", b"dma-buf"), Metric::gauge("value", "kib"));
+    Ok(Vec::from_iter(path.exists().then(|| Sensor::single(PROVIDER.name, path, series, parse))))
 }
 
 fn parse(text: &[u8]) -> Option<i64> {

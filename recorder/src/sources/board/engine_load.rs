@@ -4,20 +4,20 @@ use std::path::PathBuf;
 
 use super::BoardConfig;
 use super::devfreq::devices;
-use super::family::{Family, Found};
+use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject};
+use crate::sources::sensor::{EntitySpec, Metric, Sensor};
 
-pub const GPU: Family = Family::optional("GPU load", find_gpu);
-pub const DDR: Family = Family::optional("DDR load", find_ddr);
+pub const GPU: SensorProvider = SensorProvider::optional("GPU load", find_gpu);
+pub const DDR: SensorProvider = SensorProvider::optional("DDR load", find_ddr);
 
-fn find_gpu(config: &BoardConfig) -> Found {
+fn find_gpu(config: &BoardConfig) -> SearchResult {
     let path = load_file(config, "gpu").filter(|path| path.exists());
     let path = path.ok_or("no GPU has a devfreq load file, which only vendor kernels add")?;
     Ok(vec![sensor(GPU.name, "gpu", path)])
 }
 
-fn find_ddr(config: &BoardConfig) -> Found {
+fn find_ddr(config: &BoardConfig) -> SearchResult {
     if !config.ddr_load {
         return Err("it is read only with --ddr-load, since each read nudges the governor");
     }
@@ -31,7 +31,7 @@ fn load_file(config: &BoardConfig, class: &str) -> Option<PathBuf> {
 }
 
 fn sensor(source: &str, name: &str, path: PathBuf) -> Sensor {
-    let series = (Subject::named("engine", name.as_bytes()), Metric::gauge("load", "percent"));
+    let series = (EntitySpec::named("engine", name.as_bytes()), Metric::gauge("load", "percent"));
     Sensor::single(source, path, series, parse)
 }
 

@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use super::BoardConfig;
-use super::family::{Family, Found};
+use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject, entries, numbered_entries, read_text};
+use crate::sources::sensor::{EntitySpec, Metric, Sensor, entries, numbered_entries, read_text};
 
-pub const FAMILY: Family = Family::optional("power and fans", find);
+pub const PROVIDER: SensorProvider = SensorProvider::optional("power and fans", find);
 
 /// One value that a chip measures.
-pub struct Channel {
+pub struct HwmonChannel {
     pub chip: String,
     /// Such as `ina226-power1`, or `ina226-hwmon3-power1` for a second chip of that name.
     pub name: String,
@@ -18,28 +18,28 @@ pub struct Channel {
     pub path: PathBuf,
 }
 
-impl Channel {
+impl HwmonChannel {
     pub fn is_temperature(&self) -> bool {
         self.unit == "millicelsius"
     }
 
     pub fn sensor(self) -> Sensor {
-        let subject = Subject::named("sensor", self.name.as_bytes());
-        let series = (subject, Metric::gauge("value", self.unit));
+        let spec = EntitySpec::named("sensor", self.name.as_bytes());
+        let series = (spec, Metric::gauge("value", self.unit));
         Sensor::single(&*self.name, self.path, series, integer)
     }
 }
 
 /// Temperatures belong to the `thermal` family.
-fn find(config: &BoardConfig) -> Found {
+fn find(config: &BoardConfig) -> SearchResult {
     let channels = channels(&config.sysroot).into_iter().filter(|it| !it.is_temperature());
-    let sensors: Vec<Sensor> = channels.map(Channel::sensor).collect();
+    let sensors: Vec<Sensor> = channels.map(HwmonChannel::sensor).collect();
     if sensors.is_empty() { Err("no hwmon device measures either") } else { Ok(sensors) }
 }
 
 /// Lists the channels that can be recorded, without opening any of them.
-pub fn channels(sysroot: &Path) -> Vec<Channel> {
-    let mut channels: Vec<Channel> = Vec::new();
+pub fn channels(sysroot: &Path) -> Vec<HwmonChannel> {
+    let mut channels: Vec<HwmonChannel> = Vec::new();
     for (number, folder) in numbered_entries(&sysroot.join("sys/class/hwmon"), "hwmon") {
         // Older drivers keep their files in the folder of the device itself.
         let folders = [folder.clone(), folder.join("device")];
@@ -52,7 +52,7 @@ pub fn channels(sysroot: &Path) -> Vec<Channel> {
             if channels.iter().any(|known| known.name == name) {
                 name = format!("{chip}-hwmon{number}-{channel}");
             }
-            channels.push(Channel { chip: chip.to_string(), name, unit, path });
+            channels.push(HwmonChannel { chip: chip.to_string(), name, unit, path });
         }
     }
     channels

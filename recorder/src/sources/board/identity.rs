@@ -8,18 +8,18 @@ use crate::sources::sensor::read_text;
 
 /// `board`, `soc` and `npu_driver`, as far as they are known.
 pub fn identity(sysroot: &Path) -> Attributes {
-    let mut about = Attributes::new();
-    let facts = [
+    let mut attributes = Attributes::new();
+    let fields = [
         ("board", device_tree(sysroot, "model")),
         ("soc", soc(sysroot)),
         ("npu_driver", npu_driver(sysroot)),
     ];
-    for (name, value) in facts {
+    for (name, value) in fields {
         if let Some(value) = value {
-            about.set(name, &*value);
+            attributes.set(name, &*value);
         }
     }
-    about
+    attributes
 }
 
 pub fn soc(sysroot: &Path) -> Option<Vec<u8>> {

@@ -1,4 +1,4 @@
-//! The board's sensors. Each family of them is one file here, and one line in [`FAMILIES`].
+//! The board's sensors. Each family of them is one file here, and one line in [`PROVIDERS`].
 //!
 //! Only files that a family names are opened. Drivers keep others beside them that crash the
 //! kernel or wake a device when read: `docs/reference/boards.md` lists those.
@@ -9,17 +9,16 @@ mod custom;
 mod devfreq;
 mod dma_buf;
 mod engine_load;
-mod family;
 mod hwmon;
 mod identity;
-mod job;
-mod members;
 mod npu;
-mod readers;
+mod provider;
+mod reader_pool;
 mod rga;
 mod rocket;
 mod thermal;
 mod video;
+mod work_item;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,27 +26,27 @@ use std::sync::Arc;
 use tachograph_schema::Writer;
 
 pub use self::custom::CustomSensor;
-use self::family::{Family, Group};
 pub use self::identity::identity;
-use self::job::Job;
-use self::readers::Readers;
+use self::provider::{SampleGroup, SensorProvider};
+use self::reader_pool::SensorReaderPool;
 pub use self::thermal::{TEMPERATURE, ThermalZone, thermal_zones};
+use self::work_item::WorkItem;
 use crate::sources::Source;
-use crate::sources::sensor::{Ledger, SourceStatus};
+use crate::sources::sensor::{SensorGroup, SourceStatus};
 
-const FAMILIES: &[Family] = &[
-    npu::FAMILY,
-    rocket::FAMILY,
-    cpufreq::FAMILY,
-    devfreq::FAMILY,
-    thermal::FAMILY,
-    cooling::FAMILY,
+const PROVIDERS: &[SensorProvider] = &[
+    npu::PROVIDER,
+    rocket::PROVIDER,
+    cpufreq::PROVIDER,
+    devfreq::PROVIDER,
+    thermal::PROVIDER,
+    cooling::PROVIDER,
     engine_load::GPU,
     engine_load::DDR,
-    rga::FAMILY,
-    video::FAMILY,
-    dma_buf::FAMILY,
-    hwmon::FAMILY,
+    rga::PROVIDER,
+    video::PROVIDER,
+    dma_buf::PROVIDER,
+    hwmon::PROVIDER,
 ];
 
 /// The RKNPU driver publishes once a second. Reading twice as often misses no figure.
@@ -61,19 +60,19 @@ pub struct BoardConfig {
 }
 
 impl BoardConfig {
-    fn interval_of(&self, group: Group) -> i64 {
+    fn interval_of(&self, group: SampleGroup) -> i64 {
         match group {
-            Group::Board => self.interval_us,
-            Group::Npu => (self.interval_us / 2).max(self.interval_us.min(NPU_INTERVAL_US)),
+            SampleGroup::Board => self.interval_us,
+            SampleGroup::Npu => (self.interval_us / 2).max(self.interval_us.min(NPU_INTERVAL_US)),
         }
     }
 }
 
 /// The sensors of one group. Other threads read them just before each sample is due.
 pub struct BoardSource {
-    readers: Arc<Readers>,
-    group: Group,
-    ledger: Ledger,
+    readers: Arc<SensorReaderPool>,
+    group: SampleGroup,
+    sensor_group: SensorGroup,
     /// A group without sensors should cause no wake-ups of its own.
     has_sensors: bool,
     idle_interval_us: i64,
@@ -82,27 +81,32 @@ pub struct BoardSource {
 /// Finds the sensors and waits briefly for their first values. Samples are expected at whole
 /// intervals from `start_us`.
 pub fn sources(config: BoardConfig, start_us: i64) -> [BoardSource; 2] {
-    let ledgers = [(Group::Npu, "npu"), (Group::Board, "board")]
-        .map(|(group, name)| (group, Ledger::new(name, config.interval_of(group), start_us)));
-    let searches = FAMILIES.iter().enumerate().map(|(rank, family)| Job::search(rank, family));
-    let custom =
-        config.custom.iter().map(|each| Job::read(FAMILIES.len(), Group::Board, each.sensor()));
-    let jobs = searches.chain(custom).collect();
+    let sensor_groups = [(SampleGroup::Npu, "npu"), (SampleGroup::Board, "board")]
+        .map(|(group, name)| (group, SensorGroup::new(name, config.interval_of(group), start_us)));
+    let searches = PROVIDERS
+        .iter()
+        .enumerate()
+        .map(|(provider_index, provider)| WorkItem::search(provider_index, provider));
+    let custom = config
+        .custom
+        .iter()
+        .map(|each| WorkItem::read(PROVIDERS.len(), SampleGroup::Board, each.sensor()));
+    let items = searches.chain(custom).collect();
     let idle_interval_us = config.interval_us;
-    let readers = Readers::start(config, jobs, start_us);
-    ledgers.map(|(group, ledger)| {
+    let readers = SensorReaderPool::start(config, items, start_us);
+    sensor_groups.map(|(group, sensor_group)| {
         let mut has_sensors = false;
-        readers.with_jobs(|jobs| {
-            has_sensors = jobs.iter().any(|job| job.group == group && job.is_sensor())
+        readers.with_items(|items| {
+            has_sensors = items.iter().any(|item| item.group == group && item.is_sensor())
         });
-        BoardSource { readers: readers.clone(), group, ledger, has_sensors, idle_interval_us }
+        BoardSource { readers: readers.clone(), group, sensor_group, has_sensors, idle_interval_us }
     })
 }
 
 impl BoardSource {
     /// Keeps quiet about what is missing from the start.
-    pub fn suppress_initial_warnings(mut self, is_told: bool) -> Self {
-        self.ledger.first_news_is_old = is_told;
+    pub fn suppress_initial_warnings(mut self, suppress: bool) -> Self {
+        self.sensor_group.suppress_initial_warnings = suppress;
         self
     }
 
@@ -119,30 +123,31 @@ impl BoardSource {
 
     /// Every sensor of the group, and every family of which none was found.
     pub fn statuses(&self) -> Vec<SourceStatus> {
-        let mut ranked = Vec::new();
-        self.readers.with_jobs(|jobs| {
-            let ours = jobs.iter().filter(|job| job.group == self.group);
-            ranked.extend(ours.filter_map(|job| Some((job.rank, job.status()?))));
+        let mut indexed = Vec::new();
+        self.readers.with_items(|items| {
+            let group_items = items.iter().filter(|item| item.group == self.group);
+            indexed
+                .extend(group_items.filter_map(|item| Some((item.provider_index, item.status()?))));
         });
-        ranked.sort_by_key(|&(rank, _)| rank);
-        ranked.into_iter().map(|(_, status)| status).collect()
+        indexed.sort_by_key(|&(provider_index, _)| provider_index);
+        indexed.into_iter().map(|(_, status)| status).collect()
     }
 
     fn record(&mut self, capture: &mut Writer, now_us: i64, is_last: bool) {
-        let BoardSource { readers, group, ledger, has_sensors, .. } = self;
-        ledger.advance(now_us);
-        readers.with_jobs(|jobs| {
-            let mut ours = jobs.iter().filter(|job| job.group == *group);
+        let BoardSource { readers, group, sensor_group, has_sensors, .. } = self;
+        sensor_group.advance(now_us);
+        readers.with_items(|items| {
+            let mut group_items = items.iter().filter(|item| item.group == *group);
             // If the readers are behind, a row would pass off old values as new ones.
-            if !is_last && ours.clone().any(|job| job.is_awaited(ledger)) {
+            if !is_last && group_items.clone().any(|item| item.is_awaited(sensor_group)) {
                 return;
             }
-            *has_sensors = ours.any(Job::is_sensor);
+            *has_sensors = group_items.any(WorkItem::is_sensor);
             if *has_sensors {
-                ledger.open_row(capture);
+                sensor_group.open_row(capture);
             }
-            for job in jobs.iter_mut().filter(|job| job.group == *group) {
-                job.record(ledger, capture, is_last);
+            for item in items.iter_mut().filter(|item| item.group == *group) {
+                item.record(sensor_group, capture, is_last);
             }
         });
     }
@@ -157,16 +162,16 @@ impl Drop for BoardSource {
 
 impl Source for BoardSource {
     fn interval_us(&self) -> i64 {
-        if self.has_sensors { self.ledger.interval_us() } else { self.idle_interval_us }
+        if self.has_sensors { self.sensor_group.interval_us() } else { self.idle_interval_us }
     }
 
     fn sample(&mut self, capture: &mut Writer, now_us: i64) {
         self.sample_quietly(capture, now_us);
-        self.ledger.tell_news();
+        self.sensor_group.print_warnings();
     }
 
     fn finish(&mut self, capture: &mut Writer, now_us: i64) {
         self.read_and_sample(capture, now_us);
-        self.ledger.tell_news();
+        self.sensor_group.print_warnings();
     }
 }

@@ -7,12 +7,15 @@ use std::path::Path;
 
 use tachograph_schema::Attributes;
 
-use super::family::{Family, Found, Group};
+use super::provider::{SampleGroup, SearchResult, SensorProvider};
 use super::{BoardConfig, devfreq, identity, rocket};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT, entries};
+use crate::sources::sensor::{
+    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT, entries,
+};
 
-pub const FAMILY: Family = Family { group: Group::Npu, ..Family::expected("NPU load", find) };
+pub const PROVIDER: SensorProvider =
+    SensorProvider { group: SampleGroup::Npu, ..SensorProvider::expected("NPU load", find) };
 
 const NO_DEBUGFS: &str = "the driver's load file is absent. It needs RKNPU 0.7.2 or later, \
                           and debugfs: mount -t debugfs none /sys/kernel/debug";
@@ -21,13 +24,13 @@ const OLD_DRIVER: &str = "the driver's load file is absent. It needs RKNPU 0.7.2
 const UNBOUND: &str = "the kernel has the RKNPU driver, but no NPU is bound to it. If this chip \
                        has one, enable it in the device tree, or see why it failed: dmesg | grep -i npu";
 
-fn find(config: &BoardConfig) -> Found {
+fn find(config: &BoardConfig) -> SearchResult {
     let sysroot = &config.sysroot;
-    let for_anyone = sysroot.join("proc/rknpu/load");
-    let for_root = sysroot.join("sys/kernel/debug/rknpu/load");
+    let procfs_path = sysroot.join("proc/rknpu/load");
+    let debugfs_path = sysroot.join("sys/kernel/debug/rknpu/load");
     let has_debugfs =
         sysroot.join("sys/kernel/debug").read_dir().is_ok_and(|mut it| it.next().is_some());
-    if !for_anyone.exists() && !for_root.exists() {
+    if !procfs_path.exists() && !debugfs_path.exists() {
         if !rocket::cores(sysroot).is_empty() {
             return Err(
                 "the rocket driver has no such figure; each core's powered time is recorded",
@@ -37,12 +40,12 @@ fn find(config: &BoardConfig) -> Found {
         // A closed debugfs hides an NPU only on a machine that shows some sign of one.
         let is_hidden = || {
             let is_rockchip = |soc: Vec<u8>| soc.starts_with(b"rk") || soc.starts_with(b"rv");
-            for_root.metadata().is_err_and(|error| error.kind() == PermissionDenied)
+            debugfs_path.metadata().is_err_and(|error| error.kind() == PermissionDenied)
                 && (has_npu_clock || identity::soc(sysroot).is_some_and(is_rockchip))
         };
         let has_module = sysroot.join("sys/module/rknpu").exists();
         let has_folder =
-            [&for_anyone, &for_root].iter().any(|it| it.parent().is_some_and(Path::exists));
+            [&procfs_path, &debugfs_path].iter().any(|it| it.parent().is_some_and(Path::exists));
         match is_bound(sysroot) {
             Some(false) => return Err(UNBOUND),
             None if has_module && has_debugfs && !has_npu_clock && !has_folder => {
@@ -53,13 +56,18 @@ fn find(config: &BoardConfig) -> Found {
         }
     }
     // The metadata has no version if the driver was loaded after the start.
-    let mut about = Attributes::new();
+    let mut attributes = Attributes::new();
     if let Some(version) = identity::npu_driver(sysroot) {
-        about.set("driver", &*version);
+        attributes.set("driver", &*version);
     }
-    let sensor =
-        Sensor::new(FAMILY.name, for_anyone, move |text, readings| parse(text, &about, readings));
-    Ok(vec![sensor.or_at(for_root).if_absent(if has_debugfs { OLD_DRIVER } else { NO_DEBUGFS })])
+    let sensor = Sensor::new(PROVIDER.name, procfs_path, move |text, values| {
+        parse(text, &attributes, values)
+    });
+    Ok(vec![sensor.with_fallback_path(debugfs_path).reason_if_absent(if has_debugfs {
+        OLD_DRIVER
+    } else {
+        NO_DEBUGFS
+    })])
 }
 
 /// Whether the driver has a device, or `None` if it is not registered. Vendor kernels have it
@@ -71,20 +79,20 @@ fn is_bound(sysroot: &Path) -> Option<bool> {
 }
 
 /// `NPU load: 48%`, or with more cores `NPU load:  Core0: 86%, Core1:  4%,`.
-fn parse(text: &[u8], about: &Attributes, readings: &mut Readings) -> Parsed {
+fn parse(text: &[u8], attributes: &Attributes, values: &mut ParsedValues) -> ParseResult {
     let cores = text.strip_prefix(b"NPU load:").ok_or(UNKNOWN_FORMAT)?;
     let cores = cores.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
     for (index, core) in (0..).zip(cores.filter(|core| !core.is_empty())) {
-        let figure =
+        let value =
             core.rsplit(|&byte| byte == b':').next().and_then(|last| last.strip_suffix(b"%"));
-        let load = figure.and_then(integer).ok_or(UNKNOWN_FORMAT)?;
-        readings.put(
-            Subject::numbered("npu_core", "npu", index).about(about),
+        let load = value.and_then(integer).ok_or(UNKNOWN_FORMAT)?;
+        values.put(
+            EntitySpec::numbered("npu_core", "npu", index).with_attributes(attributes),
             Metric::gauge("load", "percent"),
             load,
         );
     }
-    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+    if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -92,10 +100,7 @@ mod tests {
     use super::*;
 
     fn parsed(text: &str) -> String {
-        crate::sources::sensor::parsed(
-            |text, readings| parse(text, &Attributes::new(), readings),
-            text,
-        )
+        crate::sources::sensor::parsed(|text, values| parse(text, &Attributes::new(), values), text)
     }
 
     #[test]

@@ -1,26 +1,35 @@
 //! The load of each core of the RGA, Rockchip's 2D engine.
 
 use super::BoardConfig;
-use super::family::{Family, Found};
+use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::{integer, lines};
-use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+use crate::sources::sensor::{
+    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
+};
 
-pub const FAMILY: Family = Family::optional("RGA load", find);
+pub const PROVIDER: SensorProvider = SensorProvider::optional("RGA load", find);
 
-fn find(BoardConfig { sysroot, .. }: &BoardConfig) -> Found {
-    let for_anyone = sysroot.join("proc/rkrga/load");
-    let for_root = sysroot.join("sys/kernel/debug/rkrga/load");
+fn find(BoardConfig { sysroot, .. }: &BoardConfig) -> SearchResult {
+    let procfs_path = sysroot.join("proc/rkrga/load");
+    let debugfs_path = sysroot.join("sys/kernel/debug/rkrga/load");
     // The device shows that there is an RGA even where debugfs is closed.
-    if !for_anyone.exists() && !for_root.exists() && !sysroot.join("sys/class/misc/rga").exists() {
+    if !procfs_path.exists()
+        && !debugfs_path.exists()
+        && !sysroot.join("sys/class/misc/rga").exists()
+    {
         return Ok(Vec::new());
     }
     let no_file = "the driver's load file is absent. It needs debugfs: \
                    mount -t debugfs none /sys/kernel/debug";
-    Ok(vec![Sensor::new(FAMILY.name, for_anyone, parse).or_at(for_root).if_absent(no_file)])
+    Ok(vec![
+        Sensor::new(PROVIDER.name, procfs_path, parse)
+            .with_fallback_path(debugfs_path)
+            .reason_if_absent(no_file),
+    ])
 }
 
 /// `scheduler[0]: rga3`, then `load = 3%`. The names repeat, so the number is the key.
-fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
+fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     // Users' command lines follow the cores, and could look like anything.
     let ends_the_cores =
         |line: &[u8]| line.starts_with(b"<session>") || line.starts_with(b"process ");
@@ -28,18 +37,18 @@ fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
     for line in lines(text).map(<[u8]>::trim_ascii).take_while(|line| !ends_the_cores(line)) {
         if let Some(rest) = line.strip_prefix(b"scheduler[") {
             core = rest.split(|&byte| byte == b']').next().and_then(integer);
-        } else if let Some(figure) = line.strip_prefix(b"load =")
+        } else if let Some(value) = line.strip_prefix(b"load =")
             && let Some(index) = core.take()
         {
-            let load = figure.strip_suffix(b"%").and_then(integer).ok_or(UNKNOWN_FORMAT)?;
-            readings.put(
-                Subject::numbered("engine", "rga", index),
+            let load = value.strip_suffix(b"%").and_then(integer).ok_or(UNKNOWN_FORMAT)?;
+            values.put(
+                EntitySpec::numbered("engine", "rga", index),
                 Metric::gauge("load", "percent"),
                 load,
             );
         }
     }
-    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+    if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
 }
 
 #[cfg(test)]

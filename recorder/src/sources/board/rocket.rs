@@ -5,11 +5,11 @@
 use std::path::{Path, PathBuf};
 
 use super::BoardConfig;
-use super::family::{Family, Found};
+use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject, entries};
+use crate::sources::sensor::{EntitySpec, Metric, Sensor, entries};
 
-pub const FAMILY: Family = Family::optional("NPU powered time", find);
+pub const PROVIDER: SensorProvider = SensorProvider::optional("NPU powered time", find);
 
 /// One device for each core, in the order of their addresses.
 pub fn cores(sysroot: &Path) -> Vec<PathBuf> {
@@ -17,10 +17,11 @@ pub fn cores(sysroot: &Path) -> Vec<PathBuf> {
     bound.into_iter().filter(|(name, _)| name.ends_with(".npu")).map(|(_, path)| path).collect()
 }
 
-fn find(config: &BoardConfig) -> Found {
+fn find(config: &BoardConfig) -> SearchResult {
     let sensor = |(index, device): (usize, PathBuf)| {
         let name = format!("npu{index}-powered");
-        let series = (Subject::named("engine", name.as_bytes()), Metric::counter("active", "ms"));
+        let series =
+            (EntitySpec::named("engine", name.as_bytes()), Metric::counter("active", "ms"));
         Sensor::single(&*name, device.join("power/runtime_active_time"), series, integer)
     };
     let sensors: Vec<_> = cores(&config.sysroot).into_iter().enumerate().map(sensor).collect();

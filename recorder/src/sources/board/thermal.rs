@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use tachograph_schema::Attributes;
 
 use super::BoardConfig;
-use super::family::{Family, Found};
-use super::hwmon::{self, Channel};
+use super::hwmon::{self, HwmonChannel};
+use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{Metric, Sensor, Subject, numbered_entries, read_number, read_text};
+use crate::sources::sensor::{
+    EntitySpec, Metric, Sensor, numbered_entries, read_number, read_text,
+};
 
-pub const FAMILY: Family = Family::expected("temperatures", find);
+pub const PROVIDER: SensorProvider = SensorProvider::expected("temperatures", find);
 
 pub const TEMPERATURE: Metric = Metric::gauge("temperature", "millicelsius");
 
@@ -26,10 +28,10 @@ pub struct ThermalZone {
     class_entry: Option<(i64, PathBuf)>,
 }
 
-fn find(config: &BoardConfig) -> Found {
+fn find(config: &BoardConfig) -> SearchResult {
     let (zones, others) = thermometers(&config.sysroot);
     let zones = zones.into_iter().filter(|zone| !zone.name.is_empty()).map(ThermalZone::sensor);
-    let sensors: Vec<Sensor> = zones.chain(others.into_iter().map(Channel::sensor)).collect();
+    let sensors: Vec<Sensor> = zones.chain(others.into_iter().map(HwmonChannel::sensor)).collect();
     if sensors.is_empty() && hwmon::has_drive(&config.sysroot) {
         return Err("only a drive has a thermometer, and reading it would keep the drive awake");
     }
@@ -42,7 +44,7 @@ pub fn thermal_zones(sysroot: &Path) -> Vec<ThermalZone> {
 }
 
 /// Lists the zones, and the hwmon temperatures to record as plain sensors.
-fn thermometers(sysroot: &Path) -> (Vec<ThermalZone>, Vec<Channel>) {
+fn thermometers(sysroot: &Path) -> (Vec<ThermalZone>, Vec<HwmonChannel>) {
     let zones = numbered_entries(&sysroot.join("sys/class/thermal"), "thermal_zone").into_iter();
     let zones = zones.map(|(index, folder)| ThermalZone {
         name: read_text(folder.join("type")).unwrap_or_default(),
@@ -54,14 +56,17 @@ fn thermometers(sysroot: &Path) -> (Vec<ThermalZone>, Vec<Channel>) {
         return (zones, Vec::new());
     }
     // A motherboard's chip gives noise for its unconnected inputs, so a processor's is preferred.
-    let is_processor = |channel: &Channel| PROCESSOR_CHIPS.contains(&channel.chip.as_str());
-    let channels = hwmon::channels(sysroot).into_iter().filter(Channel::is_temperature);
+    let is_processor = |channel: &HwmonChannel| PROCESSOR_CHIPS.contains(&channel.chip.as_str());
+    let channels = hwmon::channels(sysroot).into_iter().filter(HwmonChannel::is_temperature);
     let (mut chosen, mut others): (Vec<_>, Vec<_>) = channels.partition(is_processor);
     if chosen.is_empty() {
         chosen.append(&mut others);
     }
-    let zone =
-        |it: Channel| ThermalZone { name: it.name.into_bytes(), path: it.path, class_entry: None };
+    let zone = |it: HwmonChannel| ThermalZone {
+        name: it.name.into_bytes(),
+        path: it.path,
+        class_entry: None,
+    };
     (chosen.into_iter().map(zone).collect(), others)
 }
 
@@ -85,27 +90,32 @@ impl ThermalZone {
     }
 
     fn sensor(self) -> Sensor {
-        let mut about = Attributes::new().with("name", &*self.name);
+        let mut attributes = Attributes::new().with("name", &*self.name);
         if let Some(mode) = self.mode() {
-            about.set("mode", &*mode);
+            attributes.set("mode", &*mode);
         }
         let zone = match &self.class_entry {
             Some((index, folder)) => {
-                add_trips(folder, &mut about);
-                Subject::numbered("thermal", "zone", *index)
+                add_trips(folder, &mut attributes);
+                EntitySpec::numbered("thermal", "zone", *index)
             }
-            None => Subject::named("thermal", &self.name),
+            None => EntitySpec::named("thermal", &self.name),
         };
-        Sensor::single(self.label(), self.path.clone(), (zone.about(&about), TEMPERATURE), integer)
+        Sensor::single(
+            self.label(),
+            self.path.clone(),
+            (zone.with_attributes(&attributes), TEMPERATURE),
+            integer,
+        )
     }
 }
 
-fn add_trips(folder: &Path, about: &mut Attributes) {
+fn add_trips(folder: &Path, attributes: &mut Attributes) {
     for trip in 0.. {
         let Some(kind) = read_text(folder.join(format!("trip_point_{trip}_type"))) else { break };
         if let Some(limit) = read_number(folder.join(format!("trip_point_{trip}_temp"))) {
-            about.set(&format!("trip.{trip}.type"), &*kind);
-            about.set(&format!("trip.{trip}.millicelsius"), limit);
+            attributes.set(&format!("trip.{trip}.type"), &*kind);
+            attributes.set(&format!("trip.{trip}.millicelsius"), limit);
         }
     }
 }

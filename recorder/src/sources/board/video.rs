@@ -1,39 +1,41 @@
 //! The load of each video encoder and decoder, from Rockchip's MPP service.
 
 use super::BoardConfig;
-use super::family::{Family, Found};
+use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::{hundredths, lines, words};
-use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+use crate::sources::sensor::{
+    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
+};
 
-pub const FAMILY: Family = Family::optional("video codec load", find);
+pub const PROVIDER: SensorProvider = SensorProvider::optional("video codec load", find);
 
 const SWITCHED_OFF: &str =
     "it is switched off. As root: echo 1000 > /proc/mpp_service/load_interval";
 
-fn find(config: &BoardConfig) -> Found {
+fn find(config: &BoardConfig) -> SearchResult {
     let path = config.sysroot.join("proc/mpp_service/load");
-    Ok(Vec::from_iter(path.exists().then(|| Sensor::new(FAMILY.name, path, parse))))
+    Ok(Vec::from_iter(path.exists().then(|| Sensor::new(PROVIDER.name, path, parse))))
 }
 
 /// `fdbd0000.rkvenc-core  load:  98.26% utilization:  97.25%`.
-fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
+fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     if text.starts_with(b"please set load_interval") {
         return Err(SWITCHED_OFF);
     }
     for line in lines(text) {
         let mut words = words(line);
-        if let (Some(name), Some(b"load:"), Some(figure)) =
+        if let (Some(name), Some(b"load:"), Some(value)) =
             (words.next(), words.next(), words.next())
         {
-            let load = figure.strip_suffix(b"%").and_then(hundredths).ok_or(UNKNOWN_FORMAT)?;
-            readings.put(
-                Subject::named("engine", name),
+            let load = value.strip_suffix(b"%").and_then(hundredths).ok_or(UNKNOWN_FORMAT)?;
+            values.put(
+                EntitySpec::named("engine", name),
                 Metric::gauge("load", "centipercent"),
                 load,
             );
         }
     }
-    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+    if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
 }
 
 #[cfg(test)]

@@ -16,14 +16,14 @@ use crate::os::kernel_file::{MAX_BYTES, integer};
 
 /// The kernel hands out a table a page at a time, less the row that did not fit. No row is half
 /// a page long, so a read shorter than this has reached the end.
-const LAST_READ_BYTES: usize = 2048;
+const SHORT_READ_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub struct SensorFile {
     paths: Vec<PathBuf>,
     /// Which path was read last, or failed in the most telling way.
     chosen: usize,
-    held: Option<File>,
+    cached: Option<File>,
 }
 
 impl SensorFile {
@@ -46,11 +46,11 @@ impl SensorFile {
     /// Reads the whole text into `buffer`, which is reused. `flags` are for opening it.
     pub fn read<'a>(&mut self, flags: OFlags, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
         // A held file that fails is let go: its device may come back as a new one.
-        let length = match self.held.take() {
-            Some(file) => self.read_and_hold(file, buffer)?,
+        let length = match self.cached.take() {
+            Some(file) => self.read_and_cache(file, buffer)?,
             None => match self.open(flags)? {
-                file if is_the_kernels(&file) && may_hold(&file) => {
-                    self.read_and_hold(file, buffer)?
+                file if is_kernel_file(&file) && may_cache(&file) => {
+                    self.read_and_cache(file, buffer)?
                 }
                 file => read_once(&file, buffer)?,
             },
@@ -58,9 +58,10 @@ impl SensorFile {
         Ok(&buffer[..length])
     }
 
-    fn read_and_hold(&mut self, file: File, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        let length = fill(buffer, LAST_READ_BYTES, |space, at| file.read_at(space, at))?;
-        self.held = Some(file);
+    fn read_and_cache(&mut self, file: File, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let length =
+            read_until_short(buffer, SHORT_READ_BYTES, |space, at| file.read_at(space, at))?;
+        self.cached = Some(file);
         Ok(length)
     }
 
@@ -85,7 +86,7 @@ impl SensorFile {
 pub fn read_text(path: impl AsRef<Path>) -> Option<Vec<u8>> {
     let file = open(path.as_ref(), OFlags::NONBLOCK).ok()?;
     let mut buffer = Vec::new();
-    let length = fill(&mut buffer, 1, |space, _| (&file).read(space)).ok()?;
+    let length = read_until_short(&mut buffer, 1, |space, _| (&file).read(space)).ok()?;
     let text = &buffer[..length];
     let text = text.strip_suffix(b"\0").unwrap_or(text).trim_ascii();
     (!text.is_empty()).then(|| text.to_owned())
@@ -117,29 +118,29 @@ fn open(path: &Path, flags: OFlags) -> io::Result<File> {
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }
 
-fn is_the_kernels(file: &File) -> bool {
+fn is_kernel_file(file: &File) -> bool {
     matches!(FileSystem::of(file), Some(FileSystem::Proc | FileSystem::Sys | FileSystem::Debug))
 }
 
 /// Descriptors are numbered from the lowest free one, so this leaves most of them to the tasks.
-fn may_hold(file: &File) -> bool {
+fn may_cache(file: &File) -> bool {
     getrlimit(Resource::Nofile).current.is_none_or(|limit| (file.as_raw_fd() as u64) < limit / 4)
 }
 
 /// An ordinary file is empty for a moment while it is rewritten, so that gets a second look.
 fn read_once(mut file: &File, buffer: &mut Vec<u8>) -> io::Result<usize> {
-    let mut length = fill(buffer, 1, |space, _| file.read(space))?;
-    if length == 0 && !is_the_kernels(file) {
+    let mut length = read_until_short(buffer, 1, |space, _| file.read(space))?;
+    if length == 0 && !is_kernel_file(file) {
         std::thread::sleep(Duration::from_millis(1));
-        length = fill(buffer, 1, |space, _| file.read(space))?;
+        length = read_until_short(buffer, 1, |space, _| file.read(space))?;
     }
     Ok(length)
 }
 
 /// Reads on until a read gives fewer than `last_bytes`, and says how much there is.
-fn fill(
+fn read_until_short(
     buffer: &mut Vec<u8>,
-    last_bytes: usize,
+    short_read_bytes: usize,
     mut read: impl FnMut(&mut [u8], u64) -> io::Result<usize>,
 ) -> io::Result<usize> {
     let mut length = 0;
@@ -152,7 +153,7 @@ fn fill(
         }
         let more = read(&mut buffer[length..], length as u64)?;
         length += more;
-        if more < last_bytes {
+        if more < short_read_bytes {
             return Ok(length);
         }
     }

@@ -2,26 +2,26 @@
 
 use tachograph_schema::Writer;
 
-use super::{Ledger, SourceStatus};
+use super::{SensorGroup, SourceStatus};
 use crate::sources::Availability;
 
-const LONGEST_PAUSE_US: i64 = 60_000_000;
+const MAX_RETRY_DELAY_US: i64 = 60_000_000;
 
-pub struct Health {
+pub struct SourceHealth {
     source: String,
-    presence: Availability,
-    fault: Option<Fault>,
+    availability: Availability,
+    failure: Option<SourceFailure>,
 }
 
-struct Fault {
+struct SourceFailure {
     reason: String,
     since_us: i64,
-    tried_us: i64,
+    last_try_us: i64,
 }
 
-impl Health {
+impl SourceHealth {
     pub fn new(source: String) -> Self {
-        Health { presence: Availability::new(&*source), source, fault: None }
+        SourceHealth { availability: Availability::new(&*source), source, failure: None }
     }
 
     pub fn source(&self) -> &str {
@@ -30,33 +30,34 @@ impl Health {
 
     /// Notes a failure. A run of them keeps the reason of the first.
     pub fn fail(&mut self, now_us: i64, reason: impl FnOnce() -> String) {
-        let first = || Fault { reason: reason(), since_us: now_us, tried_us: now_us };
-        self.fault.get_or_insert_with(first).tried_us = now_us;
+        let first = || SourceFailure { reason: reason(), since_us: now_us, last_try_us: now_us };
+        self.failure.get_or_insert_with(first).last_try_us = now_us;
     }
 
     pub fn recover(&mut self) {
-        self.fault = None;
+        self.failure = None;
     }
 
     pub fn reason(&self) -> Option<&str> {
-        self.fault.as_ref().map(|fault| fault.reason.as_str())
+        self.failure.as_ref().map(|failure| failure.reason.as_str())
     }
 
     /// The earliest time for another try. The pause is a quarter of the time that it has been
     /// failing, so a hiccup costs one sample, and what is gone for good costs next to nothing.
     pub fn retry_us(&self) -> i64 {
-        self.fault.as_ref().map_or(i64::MIN, |fault| {
-            fault.tried_us + ((fault.tried_us - fault.since_us) / 4).min(LONGEST_PAUSE_US)
+        self.failure.as_ref().map_or(i64::MIN, |failure| {
+            failure.last_try_us
+                + ((failure.last_try_us - failure.since_us) / 4).min(MAX_RETRY_DELAY_US)
         })
     }
 
     /// Puts the start or the end of an absence into the capture.
-    pub fn record(&mut self, ledger: &mut Ledger, capture: &mut Writer) {
-        match &self.fault {
-            None => self.presence.set_available(capture, ledger.now_us()),
-            Some(Fault { reason, .. }) => {
-                if self.presence.set_missing_silently(capture, ledger.now_us(), reason) {
-                    ledger.add_news(&self.source, reason);
+    pub fn record(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer) {
+        match &self.failure {
+            None => self.availability.set_available(capture, sensor_group.now_us()),
+            Some(SourceFailure { reason, .. }) => {
+                if self.availability.set_missing_silently(capture, sensor_group.now_us(), reason) {
+                    sensor_group.queue_warning(&self.source, reason);
                 }
             }
         }
@@ -80,7 +81,7 @@ mod tests {
 
     #[test]
     fn the_pause_grows_with_the_outage_up_to_a_minute() {
-        let mut health = Health::new("fan".into());
+        let mut health = SourceHealth::new("fan".into());
         let mut pause_after_failing_at = |now_s: i64| {
             health.fail(now_s * 1_000_000, || "gone".into());
             health.retry_us() / 1_000_000 - now_s

@@ -8,21 +8,25 @@ pub struct Metric {
     pub name: &'static str,
     pub unit: &'static str,
     /// For a counter, how far it may step back without having started again.
-    pub(super) slack: Option<i64>,
+    pub(super) max_decrease: Option<i64>,
 }
 
 impl Metric {
     pub const fn gauge(name: &'static str, unit: &'static str) -> Self {
-        Metric { name, unit, slack: None }
+        Metric { name, unit, max_decrease: None }
     }
 
     pub const fn counter(name: &'static str, unit: &'static str) -> Self {
-        Metric { name, unit, slack: Some(0) }
+        Metric { name, unit, max_decrease: Some(0) }
     }
 
     /// A counter that can step back a little. It is stored as level until it has caught up.
-    pub const fn unsteady_counter(name: &'static str, unit: &'static str, slack: i64) -> Self {
-        Metric { name, unit, slack: Some(slack) }
+    pub const fn unsteady_counter(
+        name: &'static str,
+        unit: &'static str,
+        max_decrease: i64,
+    ) -> Self {
+        Metric { name, unit, max_decrease: Some(max_decrease) }
     }
 
     /// Says why a value of an entity of this kind and name is no measurement, if it is not.

@@ -2,10 +2,10 @@
 //! the file, backing off when that fails, and storing the values or the reason for their absence.
 
 mod file;
+mod group;
 mod health;
-mod ledger;
 mod metric;
-mod readings;
+mod values;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,29 +13,29 @@ use std::path::{Path, PathBuf};
 use tachograph_schema::Writer;
 
 pub use self::file::{SensorFile, entries, numbered_entries, read_number, read_text};
-pub use self::health::Health;
-pub use self::ledger::Ledger;
+pub use self::group::SensorGroup;
+pub use self::health::SourceHealth;
 pub use self::metric::Metric;
-pub use self::readings::{Readings, Subject};
+pub use self::values::{EntitySpec, ParsedValues};
 
 /// The error says why a text holds no values.
-pub type Parsed = Result<(), &'static str>;
+pub type ParseResult = Result<(), &'static str>;
 
 /// What a parser says of a text that it does not understand.
 pub const UNKNOWN_FORMAT: &str = "its text is not in a known format";
 
 const DISABLED: &str = "it is disabled, so findings and --cool-to ignore it";
 
-type Parser = Box<dyn FnMut(&[u8], &mut Readings) -> Parsed + Send>;
+type SensorParser = Box<dyn FnMut(&[u8], &mut ParsedValues) -> ParseResult + Send>;
 
 pub struct Sensor {
     pub file: SensorFile,
-    pub health: Health,
-    pub readings: Readings,
+    pub health: SourceHealth,
+    pub values: ParsedValues,
     /// Whether its file holds an attribute of an entity, rather than values.
     pub is_attribute: bool,
-    parse: Parser,
-    if_absent: Option<&'static str>,
+    parse: SensorParser,
+    reason_if_absent: Option<&'static str>,
 }
 
 impl Sensor {
@@ -43,15 +43,15 @@ impl Sensor {
     pub fn new(
         source: impl Into<String>,
         path: PathBuf,
-        parse: impl FnMut(&[u8], &mut Readings) -> Parsed + Send + 'static,
+        parse: impl FnMut(&[u8], &mut ParsedValues) -> ParseResult + Send + 'static,
     ) -> Self {
         Sensor {
             file: SensorFile::new(path),
-            health: Health::new(source.into()),
-            readings: Readings::default(),
+            health: SourceHealth::new(source.into()),
+            values: ParsedValues::default(),
             is_attribute: false,
             parse: Box::new(parse),
-            if_absent: None,
+            reason_if_absent: None,
         }
     }
 
@@ -59,14 +59,14 @@ impl Sensor {
     pub fn single(
         source: impl Into<String>,
         path: PathBuf,
-        (subject, metric): (Subject, Metric),
+        (spec, metric): (EntitySpec, Metric),
         parse: fn(&[u8]) -> Option<i64>,
     ) -> Self {
-        let mut sensor = Sensor::new(source, path, move |text, readings| {
-            readings.put_only(parse(text).ok_or(UNKNOWN_FORMAT)?);
+        let mut sensor = Sensor::new(source, path, move |text, values| {
+            values.put_only(parse(text).ok_or(UNKNOWN_FORMAT)?);
             Ok(())
         });
-        sensor.readings.expect(subject, metric);
+        sensor.values.expect(spec, metric);
         sensor
     }
 
@@ -75,71 +75,73 @@ impl Sensor {
     pub fn attribute(
         owner: &str,
         path: PathBuf,
-        subject: Subject,
+        spec: EntitySpec,
         key: &'static str,
     ) -> Option<Self> {
         read_text(&path)?;
-        let mut sensor = Sensor::new(format!("{owner} {key}"), path, move |text, readings| {
-            readings.put_only_attribute(key, text);
+        let mut sensor = Sensor::new(format!("{owner} {key}"), path, move |text, values| {
+            values.put_only_attribute(key, text);
             Ok(())
         });
-        sensor.readings.expect_subject(subject);
+        sensor.values.expect_entity(spec);
         Some(Sensor { is_attribute: true, ..sensor })
     }
 
     /// Takes over what a new search found out about the same sensor, and returns the file that it
     /// found.
     pub fn update_from(&mut self, found: Sensor) -> SensorFile {
-        self.readings.update_attributes_from(&found.readings);
-        (self.parse, self.if_absent) = (found.parse, found.if_absent);
+        self.values.update_attributes_from(&found.values);
+        (self.parse, self.reason_if_absent) = (found.parse, found.reason_if_absent);
         found.file
     }
 
     /// Adds a path to try when the earlier ones cannot be opened.
-    pub fn or_at(mut self, path: PathBuf) -> Self {
+    pub fn with_fallback_path(mut self, path: PathBuf) -> Self {
         self.file.add_path(path);
         self
     }
 
     /// Gives the reason to report where the kernel does not offer the file.
-    pub fn if_absent(mut self, reason: &'static str) -> Self {
-        self.if_absent = Some(reason);
+    pub fn reason_if_absent(mut self, reason: &'static str) -> Self {
+        self.reason_if_absent = Some(reason);
         self
     }
 
     /// Takes in the outcome of reading its file.
-    pub fn accept(&mut self, text: io::Result<&[u8]>, now_us: i64) {
-        self.readings.clear();
+    pub fn parse_read_result(&mut self, text: io::Result<&[u8]>, now_us: i64) {
+        self.values.clear();
         let path = self.file.path();
         let parsed = text.map(|text| match text.trim_ascii() {
             b"" => Err("it is empty"),
             text => {
-                (self.parse)(text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text), &mut self.readings)
+                (self.parse)(text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text), &mut self.values)
             }
         });
         match parsed {
             Ok(Ok(())) => self.health.recover(),
             Ok(Err(cause)) => self.health.fail(now_us, || format!("{}: {cause}", path.display())),
-            Err(error) => self.health.fail(now_us, || explain(&error, path, self.if_absent)),
+            Err(error) => {
+                self.health.fail(now_us, || explain_error(&error, path, self.reason_if_absent))
+            }
         }
     }
 
     /// Stores its values, or why there are none, in the ledger's open row.
-    pub fn record(&mut self, ledger: &mut Ledger, capture: &mut Writer) {
+    pub fn record(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer) {
         match self.health.reason() {
-            None => self.readings.record(ledger, capture),
-            Some(reason) => self.readings.record_gap(ledger, capture, reason),
+            None => self.values.record(sensor_group, capture),
+            Some(reason) => self.values.record_gap(sensor_group, capture, reason),
         }
-        self.health.record(ledger, capture);
+        self.health.record(sensor_group, capture);
     }
 
     pub fn status(&self) -> SourceStatus {
         let path = Some(self.file.path().to_owned());
         let mut status = SourceStatus { path, ..self.health.status() };
         if status.missing.is_none() {
-            status.values = self.readings.values();
-            status.missing = self.readings.why_invalid();
-            status.note = self.readings.is_disabled().then_some(DISABLED);
+            status.values = self.values.valid_values();
+            status.missing = self.values.why_invalid();
+            status.note = self.values.is_disabled().then_some(DISABLED);
         }
         status
     }
@@ -169,10 +171,10 @@ impl SensorValue {
     }
 }
 
-fn explain(error: &io::Error, path: &Path, if_absent: Option<&str>) -> String {
+fn explain_error(error: &io::Error, path: &Path, reason_if_absent: Option<&str>) -> String {
     use io::ErrorKind::{NotFound, PermissionDenied, Unsupported};
     let path = path.display();
-    match (error.kind(), if_absent) {
+    match (error.kind(), reason_if_absent) {
         (NotFound | Unsupported, Some(reason)) => reason.to_owned(),
         (NotFound, None) => format!("{path} does not exist"),
         (PermissionDenied, _) if rustix::process::geteuid().is_root() => {
@@ -187,11 +189,14 @@ fn explain(error: &io::Error, path: &Path, if_absent: Option<&str>) -> String {
 
 /// What a parser makes of a text, as `name.metric=value` for each value.
 #[cfg(test)]
-pub fn parsed(mut parse: impl FnMut(&[u8], &mut Readings) -> Parsed, text: &str) -> String {
-    let mut readings = Readings::default();
-    if let Err(cause) = parse(text.as_bytes(), &mut readings) {
+pub fn parsed(
+    mut parse: impl FnMut(&[u8], &mut ParsedValues) -> ParseResult,
+    text: &str,
+) -> String {
+    let mut values = ParsedValues::default();
+    if let Err(cause) = parse(text.as_bytes(), &mut values) {
         return cause.to_owned();
     }
     let show = |each: SensorValue| format!("{}.{}={}", each.name, each.metric.name, each.value);
-    readings.raw_values().map(|(_, value)| show(value)).collect::<Vec<_>>().join(" ")
+    values.raw_values().map(|(_, value)| show(value)).collect::<Vec<_>>().join(" ")
 }

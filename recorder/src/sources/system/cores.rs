@@ -7,32 +7,33 @@ use tachograph_schema::Attributes;
 
 use crate::os::kernel_file::{self, integer, lines, words};
 use crate::sources::sensor::{
-    Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT, numbered_entries, read_number,
+    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT, numbered_entries,
+    read_number,
 };
 
 /// The kernel moves time from `iowait` to `idle` after the fact, so `iowait` often steps back.
-const IOWAIT_SLACK_US: i64 = 10_000_000;
+const MAX_IOWAIT_DECREASE_US: i64 = 10_000_000;
 /// The others step back only by a race in the kernel. Holding one level after a larger fall would
 /// distort the load until it caught up, so that is stored as a reset.
-const SLACK_US: i64 = 50_000;
+const MAX_DECREASE_US: i64 = 50_000;
 
-const BUSY: Metric = Metric::unsteady_counter("busy", "us", SLACK_US);
-const IDLE: Metric = Metric::unsteady_counter("idle", "us", SLACK_US);
-const IOWAIT: Metric = Metric::unsteady_counter("iowait", "us", IOWAIT_SLACK_US);
-const STEAL: Metric = Metric::unsteady_counter("steal", "us", SLACK_US);
+const BUSY: Metric = Metric::unsteady_counter("busy", "us", MAX_DECREASE_US);
+const IDLE: Metric = Metric::unsteady_counter("idle", "us", MAX_DECREASE_US);
+const IOWAIT: Metric = Metric::unsteady_counter("iowait", "us", MAX_IOWAIT_DECREASE_US);
+const STEAL: Metric = Metric::unsteady_counter("steal", "us", MAX_DECREASE_US);
 
 pub fn sensor(procfs: &Path, sysroot: &Path) -> Sensor {
     let folder = sysroot.join("sys/devices/system/cpu");
     let tick_us = kernel_file::tick_us();
-    let (mut online, mut sizes) = (Vec::new(), BTreeMap::new());
-    Sensor::new("core load", procfs.join("stat"), move |text, readings| {
+    let (mut online, mut capacity_by_core) = (Vec::new(), BTreeMap::new());
+    Sensor::new("core load", procfs.join("stat"), move |text, values| {
         // An offline core may have no capacity file, so they are read when the cores change.
         let listed = || core_lines(text).filter_map(|line| integer(words(line).next()?));
         if !listed().eq(online.iter().copied()) {
             online = listed().collect();
-            sizes = capacities(&folder);
+            capacity_by_core = capacities(&folder);
         }
-        parse(text, tick_us, &sizes, readings)
+        parse(text, tick_us, &capacity_by_core, values)
     })
 }
 
@@ -55,9 +56,9 @@ fn core_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn parse(
     text: &[u8],
     tick_us: i64,
-    sizes: &BTreeMap<i64, Attributes>,
-    readings: &mut Readings,
-) -> Parsed {
+    capacity_by_core: &BTreeMap<i64, Attributes>,
+    values: &mut ParsedValues,
+) -> ParseResult {
     for line in core_lines(text) {
         let mut numbers = words(line).map(integer);
         let mut next = || numbers.next().flatten().ok_or(UNKNOWN_FORMAT);
@@ -67,13 +68,14 @@ fn parse(
         // A guest's time is in `user` already.
         let busy = [user, nice, system, irq, softirq].into_iter().fold(0, i64::saturating_add);
 
-        let core = Subject::numbered("cpu", "cpu", index);
-        let core = sizes.get(&index).map_or(core, |size| core.about(size));
+        let core = EntitySpec::numbered("cpu", "cpu", index);
+        let core =
+            capacity_by_core.get(&index).map_or(core, |capacity| core.with_attributes(capacity));
         for (metric, ticks) in [(BUSY, busy), (IDLE, idle), (IOWAIT, iowait), (STEAL, steal)] {
-            readings.put(core, metric, ticks.saturating_mul(tick_us));
+            values.put(core, metric, ticks.saturating_mul(tick_us));
         }
     }
-    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+    if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -82,7 +84,7 @@ mod tests {
     use crate::sources::sensor::parsed;
 
     fn check(text: &str) -> String {
-        parsed(|text, readings| parse(text, 10, &BTreeMap::new(), readings), text)
+        parsed(|text, values| parse(text, 10, &BTreeMap::new(), values), text)
     }
 
     #[test]

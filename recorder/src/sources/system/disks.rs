@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use crate::os::kernel_file::{integer, lines, words};
-use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+use crate::sources::sensor::{
+    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
+};
 
 /// The file counts in these, whatever the disk's own sectors are.
 const SECTOR_BYTES: i64 = 512;
@@ -12,15 +14,15 @@ pub fn sensor(procfs: &Path) -> Sensor {
     Sensor::new("disks", procfs.join("diskstats"), parse)
 }
 
-fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
+fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     for line in lines(text).filter(|line| !line.trim_ascii().is_empty()) {
         let mut words = words(line);
         let name = words.nth(2).ok_or(UNKNOWN_FORMAT)?;
         if is_disk(name) {
-            let disk = Subject::named("disk", name).while_used();
+            let disk = EntitySpec::named("disk", name).while_used();
             for (metric, skipped) in [("read", 2), ("write", 3)] {
                 let sectors = words.nth(skipped).and_then(integer).ok_or(UNKNOWN_FORMAT)?;
-                readings.put(
+                values.put(
                     disk,
                     Metric::counter(metric, "bytes"),
                     sectors.saturating_mul(SECTOR_BYTES),
@@ -37,11 +39,11 @@ fn is_disk(name: &[u8]) -> bool {
         |stems: &[&str]| stems.iter().any(|stem| name.starts_with(stem.as_bytes()));
     let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
     let stem = &name[..name.len() - digits];
-    let is_part = matches!(stem, [.., b'0'..=b'9', b'p'])
+    let is_partition = matches!(stem, [.., b'0'..=b'9', b'p'])
         || (digits > 0 && starts_with_any(&["sd", "vd", "hd", "xvd"]))
         || stem.ends_with(b"boot")
         || stem.ends_with(b"rpmb");
-    !is_part && !starts_with_any(&["loop", "ram", "zram", "dm-", "md"])
+    !is_partition && !starts_with_any(&["loop", "ram", "zram", "dm-", "md"])
 }
 
 #[cfg(test)]

@@ -4,19 +4,21 @@ use std::path::Path;
 
 use super::SYSTEM;
 use crate::os::kernel_file::{integer, lines, words};
-use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+use crate::sources::sensor::{
+    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
+};
 
 pub fn sensor(procfs: &Path) -> Sensor {
     Sensor::new("system memory", procfs.join("meminfo"), parse)
 }
 
-fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
+fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     let (mut cma_total, mut cma_allocated, mut cma_free) = (None, None, None);
     for line in lines(text) {
         let mut words = words(line);
         let key = words.next().unwrap_or_default();
         let mut kib = || words.next().and_then(integer);
-        let mut put = |name| kib().map(|kib| readings.put(SYSTEM, Metric::gauge(name, "kib"), kib));
+        let mut put = |name| kib().map(|kib| values.put(SYSTEM, Metric::gauge(name, "kib"), kib));
         match key {
             b"MemTotal:" => _ = put("total_memory"),
             b"MemFree:" => _ = put("free_memory"),
@@ -32,13 +34,13 @@ fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
     }
     if let Some(total) = cma_total.filter(|&total| total > 0) {
         let value = Metric::gauge("value", "kib");
-        readings.put(Subject::named("sensor", b"cma-total"), value, total);
+        values.put(EntitySpec::named("sensor", b"cma-total"), value, total);
         // Vendor kernels can show nothing free in a pool that nobody uses.
         if let Some(used) = cma_allocated.or(cma_free.map(|free| total.saturating_sub(free))) {
-            readings.put(Subject::named("sensor", b"cma-used"), value, used);
+            values.put(EntitySpec::named("sensor", b"cma-used"), value, used);
         }
     }
-    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+    if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
 }
 
 #[cfg(test)]

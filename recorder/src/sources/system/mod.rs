@@ -15,13 +15,13 @@ use rustix::fs::OFlags;
 use tachograph_schema::Writer;
 
 use crate::sources::Source;
-use crate::sources::sensor::{Ledger, Sensor, SourceStatus, Subject};
+use crate::sources::sensor::{EntitySpec, Sensor, SensorGroup, SourceStatus};
 
-const SYSTEM: Subject = Subject::named("system", b"").shared();
+const SYSTEM: EntitySpec = EntitySpec::named("system", b"").shared();
 
 pub struct SystemSource {
     sensors: Vec<Sensor>,
-    ledger: Ledger,
+    sensor_group: SensorGroup,
     buffer: Vec<u8>,
 }
 
@@ -39,27 +39,27 @@ impl SystemSource {
         sensors.extend(pressure::sensors(procfs));
         SystemSource {
             sensors,
-            ledger: Ledger::new("system", interval_us, now_us),
+            sensor_group: SensorGroup::new("system", interval_us, now_us),
             buffer: Vec::new(),
         }
     }
 
     /// Keeps quiet about what is missing from the start.
-    pub fn suppress_initial_warnings(mut self, is_told: bool) -> Self {
-        self.ledger.first_news_is_old = is_told;
+    pub fn suppress_initial_warnings(mut self, suppress: bool) -> Self {
+        self.sensor_group.suppress_initial_warnings = suppress;
         self
     }
 
     /// Takes a sample, and says nothing on stderr.
     pub fn sample_quietly(&mut self, capture: &mut Writer, now_us: i64) {
-        self.ledger.advance(now_us);
-        self.ledger.open_row(capture);
+        self.sensor_group.advance(now_us);
+        self.sensor_group.open_row(capture);
         for sensor in &mut self.sensors {
             if sensor.health.retry_us() <= now_us {
                 // A stand-in could be a named pipe.
                 let text = sensor.file.read(OFlags::NONBLOCK, &mut self.buffer);
-                sensor.accept(text, now_us);
-                sensor.record(&mut self.ledger, capture);
+                sensor.parse_read_result(text, now_us);
+                sensor.record(&mut self.sensor_group, capture);
             }
         }
     }
@@ -71,11 +71,11 @@ impl SystemSource {
 
 impl Source for SystemSource {
     fn interval_us(&self) -> i64 {
-        self.ledger.interval_us()
+        self.sensor_group.interval_us()
     }
 
     fn sample(&mut self, capture: &mut Writer, now_us: i64) {
         self.sample_quietly(capture, now_us);
-        self.ledger.tell_news();
+        self.sensor_group.print_warnings();
     }
 }

@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use crate::os::kernel_file::{integer, lines, words};
-use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, Subject, UNKNOWN_FORMAT};
+use crate::sources::sensor::{
+    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
+};
 
 pub fn sensor(procfs: &Path) -> Sensor {
     Sensor::new("network", procfs.join("net/dev"), parse)
 }
 
-fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
+fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     for line in lines(text) {
         // The headings have no colon, and a long number can follow one without a space.
         let Some(colon) = memchr::memrchr(b':', line) else { continue };
@@ -18,11 +20,11 @@ fn parse(text: &[u8], readings: &mut Readings) -> Parsed {
         if name == b"lo" || name.starts_with(b"veth") {
             continue;
         }
-        let interface = Subject::named("network", name).while_used();
+        let interface = EntitySpec::named("network", name).while_used();
         let mut numbers = words(&line[colon + 1..]);
         for (metric, skipped) in [("received", 0), ("sent", 7)] {
             let bytes = numbers.nth(skipped).and_then(integer).ok_or(UNKNOWN_FORMAT)?;
-            readings.put(interface, Metric::counter(metric, "bytes"), bytes);
+            values.put(interface, Metric::counter(metric, "bytes"), bytes);
         }
     }
     Ok(())

@@ -4,26 +4,26 @@ use std::path::Path;
 
 use super::SYSTEM;
 use crate::os::kernel_file::{self, integer};
-use crate::sources::sensor::{Metric, Parsed, Readings, Sensor, UNKNOWN_FORMAT};
+use crate::sources::sensor::{Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
 
 pub fn sensor(procfs: &Path) -> Sensor {
     let page_kib = kernel_file::page_kib();
-    Sensor::new("swapping and OOM kills", procfs.join("vmstat"), move |text, readings| {
-        parse(text, page_kib, readings)
+    Sensor::new("swapping and OOM kills", procfs.join("vmstat"), move |text, values| {
+        parse(text, page_kib, values)
     })
 }
 
-fn parse(text: &[u8], page_kib: i64, readings: &mut Readings) -> Parsed {
+fn parse(text: &[u8], page_kib: i64, values: &mut ParsedValues) -> ParseResult {
     for (key, metric, scale) in [
         ("pswpin ", Metric::counter("swap_in", "kib"), page_kib),
         ("pswpout ", Metric::counter("swap_out", "kib"), page_kib),
         ("oom_kill ", Metric::counter("oom_kills", "count"), 1),
     ] {
         if let Some(count) = number_after(key, text) {
-            readings.put(SYSTEM, metric, count.saturating_mul(scale));
+            values.put(SYSTEM, metric, count.saturating_mul(scale));
         }
     }
-    if readings.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+    if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
 }
 
 /// Three lines of some two hundred are wanted, so they are searched for.
@@ -42,7 +42,7 @@ mod tests {
     fn pages_become_kib_and_only_whole_keys_count() {
         let text = "pswpin 3\nzpswpout 99\npswpout 5\noom_kill 2";
         assert_eq!(
-            parsed(|text, readings| parse(text, 16, readings), text),
+            parsed(|text, values| parse(text, 16, values), text),
             "system.swap_in=48 system.swap_out=80 system.oom_kills=2"
         );
     }

@@ -10,12 +10,12 @@ pub fn sensors(procfs: &Path) -> [Sensor; 3] {
     [("cpu", "cpu_pressure"), ("memory", "memory_pressure"), ("io", "io_pressure")].map(
         |(resource, metric)| {
             let path = procfs.join("pressure").join(resource);
-            Sensor::new(format!("{resource} pressure"), path, move |text, readings| {
+            Sensor::new(format!("{resource} pressure"), path, move |text, values| {
                 let stalled_us = parse(text).ok_or(UNKNOWN_FORMAT)?;
-                readings.put(SYSTEM, Metric::counter(metric, "us"), stalled_us);
+                values.put(SYSTEM, Metric::counter(metric, "us"), stalled_us);
                 Ok(())
             })
-            .if_absent("the kernel needs CONFIG_PSI, and perhaps psi=1 at boot")
+            .reason_if_absent("the kernel needs CONFIG_PSI, and perhaps psi=1 at boot")
         },
     )
 }

@@ -14,48 +14,49 @@ use crate::os::spawn_thread;
 
 /// A longer command line is cut here.
 const MAX_BYTES: u64 = 32 << 10;
-const MAX_QUESTIONS: usize = 8192;
-const MAX_ANSWERS: usize = 256;
+const MAX_PENDING_REQUESTS: usize = 8192;
+const MAX_QUEUED_REPLIES: usize = 256;
 
 /// The longest that the first and the last sample wait for command lines.
-pub const PATIENCE: Duration = Duration::from_millis(200);
+pub const CMDLINE_TIMEOUT: Duration = Duration::from_millis(200);
 
-pub struct Cmdlines {
-    questions: Sender<(Pid, ProcFile)>,
-    answers: Receiver<(Pid, Vec<u8>)>,
+pub struct CmdlineReader {
+    requests: Sender<(Pid, ProcFile)>,
+    replies: Receiver<(Pid, Vec<u8>)>,
     pending: usize,
 }
 
-impl Cmdlines {
+impl CmdlineReader {
     pub fn start(procfs: PathBuf) -> io::Result<Self> {
-        let (questions, asked) = mpsc::channel();
-        let (answer, answers) = mpsc::sync_channel(MAX_ANSWERS);
+        let (requests, requested) = mpsc::channel();
+        let (reply, replies) = mpsc::sync_channel(MAX_QUEUED_REPLIES);
         let body = move || {
-            _ = asked.iter().try_for_each(|(pid, file)| {
-                answer.send((pid, read(&procfs, file).unwrap_or_default()))
+            _ = requested.iter().try_for_each(|(pid, file)| {
+                reply.send((pid, read(&procfs, file).unwrap_or_default()))
             });
         };
         spawn_thread("cmdline", None, Box::new(body))?;
-        Ok(Cmdlines { questions, answers, pending: 0 })
+        Ok(CmdlineReader { requests, replies, pending: 0 })
     }
 
     /// Gives false if too many have been asked for already.
-    pub fn ask(&mut self, pid: Pid, live_tid: Pid) -> bool {
-        let file = ProcFile::through(pid, live_tid, "cmdline");
-        let asked = self.pending < MAX_QUESTIONS && self.questions.send((pid, file)).is_ok();
-        self.pending += usize::from(asked);
-        asked
+    pub fn request(&mut self, pid: Pid, live_tid: Pid) -> bool {
+        let file = ProcFile::via_thread(pid, live_tid, "cmdline");
+        let is_sent =
+            self.pending < MAX_PENDING_REQUESTS && self.requests.send((pid, file)).is_ok();
+        self.pending += usize::from(is_sent);
+        is_sent
     }
 
     /// Hands over those that arrive within `patience`. A zombie has none.
-    pub fn collect(&mut self, patience: Duration, mut take: impl FnMut(Pid, &[u8])) {
+    pub fn collect(&mut self, timeout: Duration, mut take: impl FnMut(Pid, &[u8])) {
         if self.pending == 0 {
             return;
         }
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         while self.pending > 0 {
             let left = deadline.saturating_duration_since(Instant::now());
-            let Ok((pid, cmdline)) = self.answers.recv_timeout(left) else { return };
+            let Ok((pid, cmdline)) = self.replies.recv_timeout(left) else { return };
             self.pending -= 1;
             if !cmdline.is_empty() {
                 take(pid, &cmdline);

@@ -4,13 +4,13 @@
 //! The `census` finds who belongs, each `process` reads itself from the `kernel`, and the `tree`
 //! keeps the books, so that time which passes from a child to its parent is counted once.
 
-mod census;
+mod accounting;
 mod cgroup;
 mod cmdline;
+mod context;
+mod discovery;
 mod kernel;
-mod ledger;
 mod process;
-mod round;
 mod table;
 #[cfg(test)]
 mod tests;

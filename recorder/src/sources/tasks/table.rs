@@ -4,52 +4,52 @@ use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 
 use super::Pid;
-use super::process::{Life, Process};
+use super::process::{ProcessState, TrackedProcess};
 
 #[derive(Default)]
-pub struct Table {
-    processes: Vec<Process>,
+pub struct ProcessTable {
+    processes: Vec<TrackedProcess>,
     /// Sorted, with one for each process.
-    ranks: Vec<Rank>,
-    by_pid: HashMap<Pid, Rank>,
+    sort_keys: Vec<ProcessSortKey>,
+    by_pid: HashMap<Pid, ProcessSortKey>,
     /// Where /proc belongs to another namespace: from the pid that `wait4` gives to that of /proc.
     aliases: HashMap<Pid, Pid>,
 }
 
 /// Older processes come first. Within one tick, a generation comes before the next.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
+struct ProcessSortKey {
     start_ticks: i64,
     generation: u32,
     pid: Pid,
 }
 
-impl Table {
+impl ProcessTable {
     pub fn has(&self, pid: Pid) -> bool {
         self.by_pid.contains_key(&pid)
     }
 
     pub fn position(&self, pid: Pid) -> Option<usize> {
-        self.ranks.binary_search(self.by_pid.get(&pid)?).ok()
+        self.sort_keys.binary_search(self.by_pid.get(&pid)?).ok()
     }
 
-    pub fn find(&self, pid: Pid) -> Option<&Process> {
+    pub fn find(&self, pid: Pid) -> Option<&TrackedProcess> {
         Some(&self.processes[self.position(pid)?])
     }
 
-    pub fn find_mut(&mut self, pid: Pid) -> Option<&mut Process> {
+    pub fn find_mut(&mut self, pid: Pid) -> Option<&mut TrackedProcess> {
         self.position(pid).map(|index| &mut self.processes[index])
     }
 
-    pub fn insert(&mut self, process: Process) {
+    pub fn insert(&mut self, process: TrackedProcess) {
         let (pid, stat) = (process.pid, process.stat());
-        let mut rank = Rank { start_ticks: stat.start_ticks, generation: 0, pid };
+        let mut key = ProcessSortKey { start_ticks: stat.start_ticks, generation: 0, pid };
         if let Some(parent) = self.by_pid.get(&stat.parent) {
-            rank = rank.max(Rank { generation: parent.generation + 1, pid, ..*parent });
+            key = key.max(ProcessSortKey { generation: parent.generation + 1, pid, ..*parent });
         }
-        let index = self.ranks.partition_point(|&other| other < rank);
-        self.by_pid.insert(pid, rank);
-        self.ranks.insert(index, rank);
+        let index = self.sort_keys.partition_point(|&other| other < key);
+        self.by_pid.insert(pid, key);
+        self.sort_keys.insert(index, key);
         self.processes.insert(index, process);
     }
 
@@ -64,34 +64,37 @@ impl Table {
     /// Removes the processes that are gone, in one pass however many they are.
     pub fn remove_gone(&mut self) {
         let mut processes = self.processes.iter();
-        self.ranks.retain(|rank| {
-            let is_gone = processes.next().is_some_and(|process| process.life == Life::Gone);
+        self.sort_keys.retain(|key| {
+            let is_gone =
+                processes.next().is_some_and(|process| process.state == ProcessState::Gone);
             if is_gone {
-                self.by_pid.remove(&rank.pid);
+                self.by_pid.remove(&key.pid);
             }
             !is_gone
         });
-        self.processes.retain(|process| process.life != Life::Gone);
+        self.processes.retain(|process| process.state != ProcessState::Gone);
         self.aliases.retain(|_, pid| self.by_pid.contains_key(pid));
     }
 
     /// Those that are not known to have exited.
-    pub fn live(&self) -> impl Iterator<Item = &Process> {
-        let is_dead = |process: &Process| matches!(process.life, Life::Zombie | Life::Reaped);
+    pub fn live(&self) -> impl Iterator<Item = &TrackedProcess> {
+        let is_dead = |process: &TrackedProcess| {
+            matches!(process.state, ProcessState::Zombie | ProcessState::Reaped)
+        };
         self.iter().filter(move |process| !is_dead(process) && !process.has_ended())
     }
 }
 
-impl Deref for Table {
-    type Target = [Process];
+impl Deref for ProcessTable {
+    type Target = [TrackedProcess];
 
-    fn deref(&self) -> &[Process] {
+    fn deref(&self) -> &[TrackedProcess] {
         &self.processes
     }
 }
 
-impl DerefMut for Table {
-    fn deref_mut(&mut self) -> &mut [Process] {
+impl DerefMut for ProcessTable {
+    fn deref_mut(&mut self) -> &mut [TrackedProcess] {
         &mut self.processes
     }
 }

@@ -2,17 +2,25 @@
 
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
-use super::kernel::{Facts, Unread, View};
-use super::ledger::{Counter, Counts, Each};
-use super::process::Process;
+use super::accounting::{PerCounter, UsageCounter, UsageCounts};
+use super::kernel::{ProcReadError, ProcfsInfo, ProcfsKind};
 use super::unidentified::UnidentifiedCpu;
 use super::{HIDDEN_REASON, Pid};
 use crate::sources::Availability;
 
-pub struct Totals {
+/// The current readings of one live process that the tree's row sums up.
+pub struct ProcessGauges {
+    pub rss_kib: Option<i64>,
+    pub swap_kib: Option<i64>,
+    /// The result of the last read of its `io` file.
+    pub storage_state: Option<Result<(), ProcReadError>>,
+}
+
+/// The series of the `tree` entity, and the running totals behind them.
+pub struct TreeTotals {
     pub entity: EntityId,
     pub unidentified: UnidentifiedCpu,
-    counts: Counts,
+    counts: UsageCounts,
     /// Nothing until some thread's wait has been read.
     wait_ns: Option<i64>,
     reaped_peak_kib: Option<i64>,
@@ -20,9 +28,9 @@ pub struct Totals {
     has_hidden_processes: bool,
     has_unattributed_orphan: bool,
     /// The state of the `io` files, as of the last row with a live process.
-    storage: Result<(), Unread>,
+    storage: Result<(), ProcReadError>,
     threads: bool,
-    counters: Each<SeriesId>,
+    counters: PerCounter<SeriesId>,
     wait: SeriesId,
     rss: SeriesId,
     swap: SeriesId,
@@ -32,29 +40,29 @@ pub struct Totals {
     hidden_processes: Availability,
 }
 
-impl Totals {
+impl TreeTotals {
     pub fn new(
         capture: &mut Writer,
         group: GroupId,
-        facts: Facts,
+        procfs_info: ProcfsInfo,
         threads: bool,
         from_us: i64,
     ) -> Self {
-        let clock = if facts.view == View::Own { "exact" } else { "ticks" };
-        let about = Attributes::new().with("cpu_clock", clock);
-        let entity = capture.entity("tree", None, Some(from_us), about);
-        Totals {
+        let clock = if procfs_info.kind == ProcfsKind::OwnNamespace { "exact" } else { "ticks" };
+        let attributes = Attributes::new().with("cpu_clock", clock);
+        let entity = capture.entity("tree", None, Some(from_us), attributes);
+        TreeTotals {
             entity,
             unidentified: UnidentifiedCpu::default(),
-            counts: Counts::default(),
+            counts: UsageCounts::default(),
             wait_ns: None,
             reaped_peak_kib: None,
             is_lower_bound: false,
             has_hidden_processes: false,
             has_unattributed_orphan: false,
-            storage: Err(Unread::Absent),
+            storage: Err(ProcReadError::Absent),
             threads,
-            counters: Each::declare(capture, group, entity),
+            counters: PerCounter::declare(capture, group, entity),
             wait: capture.counter(group, entity, "wait", "us"),
             rss: capture.gauge(group, entity, "rss", "kib"),
             swap: capture.gauge(group, entity, "swap", "kib"),
@@ -65,9 +73,9 @@ impl Totals {
         }
     }
 
-    pub fn add(&mut self, news: Counts) {
-        self.counts = self.counts.plus(news);
-        if Counter::STORAGE.iter().any(|&counter| news[counter] > 0) {
+    pub fn add(&mut self, delta: UsageCounts) {
+        self.counts = self.counts.plus(delta);
+        if UsageCounter::FROM_IO.iter().any(|&counter| delta[counter] > 0) {
             self.storage = Ok(());
         }
     }
@@ -98,38 +106,38 @@ impl Totals {
     }
 
     /// Records the first orphan that may have come from the target, and is not followed.
-    pub fn note_unattributed_orphan(&mut self, capture: &mut Writer, pid: Pid) {
+    pub fn record_unattributed_orphan(&mut self, capture: &mut Writer, pid: Pid) {
         if !std::mem::replace(&mut self.has_unattributed_orphan, true) {
-            let about = Attributes::new().with("unattributed_orphan", i64::from(pid));
-            capture.update(self.entity, about);
+            let attributes = Attributes::new().with("unattributed_orphan", i64::from(pid));
+            capture.update(self.entity, attributes);
         }
     }
 
     /// Fills in the open row.
-    pub fn write<'a>(
+    pub fn write(
         &mut self,
         capture: &mut Writer,
-        live: impl Iterator<Item = &'a Process>,
+        live: impl Iterator<Item = ProcessGauges>,
         now_us: i64,
     ) {
-        let (mut rss, mut swap) = (Sum::default(), Sum::default());
-        let (mut any_storage, mut storage_fault) = (false, None);
+        let (mut rss, mut swap) = (ProcessSum::default(), ProcessSum::default());
+        let (mut any_storage, mut storage_error) = (false, None);
         for process in live {
-            rss.add(process.memory().rss_kib);
-            swap.add(process.memory().swap_kib);
-            match process.storage_state() {
+            rss.add(process.rss_kib);
+            swap.add(process.swap_kib);
+            match process.storage_state {
                 Some(Ok(())) => any_storage = true,
-                Some(Err(fault)) => storage_fault = Some(fault),
+                Some(Err(error)) => storage_error = Some(error),
                 None => {}
             }
         }
         rss.write(capture, self.rss, self.has_hidden_processes);
         swap.write(capture, self.swap, self.has_hidden_processes);
-        self.counters.set(capture, &Counter::SPENT, &self.counts);
+        self.counters.set(capture, &UsageCounter::FROM_STAT, &self.counts);
         if let Some(kib) = self.reaped_peak_kib {
             capture.set(self.reaped_peak, kib);
         }
-        self.write_storage(capture, any_storage, storage_fault, now_us);
+        self.write_storage(capture, any_storage, storage_error, now_us);
         self.write_wait(capture, rss.any_process, now_us);
     }
 
@@ -137,17 +145,17 @@ impl Totals {
         &mut self,
         capture: &mut Writer,
         any_read: bool,
-        fault: Option<Unread>,
+        error: Option<ProcReadError>,
         now_us: i64,
     ) {
-        match fault {
+        match error {
             None => self.io_files.set_available(capture, now_us),
-            Some(fault) => self.io_files.set_missing(capture, now_us, why_no_storage(fault)),
+            Some(error) => self.io_files.set_missing(capture, now_us, why_no_storage(error)),
         }
-        self.storage = if any_read { Ok(()) } else { fault.map_or(self.storage, Err) };
+        self.storage = if any_read { Ok(()) } else { error.map_or(self.storage, Err) };
         match self.storage {
-            Ok(()) => self.counters.set(capture, &Counter::STORAGE, &self.counts),
-            Err(fault) => self.counters.gap(capture, &Counter::STORAGE, fault.reason()),
+            Ok(()) => self.counters.set(capture, &UsageCounter::FROM_IO, &self.counts),
+            Err(error) => self.counters.gap(capture, &UsageCounter::FROM_IO, error.reason()),
         }
     }
 
@@ -161,30 +169,30 @@ impl Totals {
             let reason = "no schedstat files, so threads are timed in ticks too: \
                           the kernel needs CONFIG_SCHED_INFO";
             self.schedstat_files.set_missing(capture, now_us, reason);
-            capture.gap(self.wait, Unread::Absent.reason());
+            capture.gap(self.wait, ProcReadError::Absent.reason());
         }
     }
 }
 
-fn why_no_storage(fault: Unread) -> &'static str {
-    match fault {
-        Unread::Denied if rustix::process::geteuid().is_root() => {
+fn why_no_storage(error: ProcReadError) -> &'static str {
+    match error {
+        ProcReadError::Denied if rustix::process::geteuid().is_root() => {
             "some processes keep theirs even from root, which may lack CAP_SYS_PTRACE"
         }
-        Unread::Denied => "those of another user's process need root: run with sudo",
-        Unread::Absent => "no io file: the kernel needs CONFIG_TASK_IO_ACCOUNTING",
+        ProcReadError::Denied => "those of another user's process need root: run with sudo",
+        ProcReadError::Absent => "no io file: the kernel needs CONFIG_TASK_IO_ACCOUNTING",
         other => other.reason(),
     }
 }
 
 /// A sum over the live processes, which is a gap if there are some and none could be read.
 #[derive(Default)]
-struct Sum {
+struct ProcessSum {
     known: Option<i64>,
     any_process: bool,
 }
 
-impl Sum {
+impl ProcessSum {
     fn add(&mut self, value: Option<i64>) {
         self.any_process = true;
         if let Some(value) = value {

@@ -5,15 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tachograph_schema::{Attributes, GroupId, Writer};
 
-use super::census::{Census, Rule};
-use super::cgroup::{self, Cgroup, Quotas};
-use super::cmdline::{Cmdlines, PATIENCE};
-use super::kernel::{Facts, Kernel, Mounted, View};
-use super::ledger::{Counter, Counts};
-use super::process::{Life, WaitResult};
-use super::round::Round;
-use super::table::Table;
-use super::totals::Totals;
+use super::accounting::{UsageCounter, UsageCounts};
+use super::cgroup::{self, CgroupSampler, CpuQuotaSampler};
+use super::cmdline::{CMDLINE_TIMEOUT, CmdlineReader};
+use super::context::SampleContext;
+use super::discovery::{MembershipRule, ProcessDiscovery};
+use super::kernel::{Kernel, MountedProcfs, ProcfsInfo, ProcfsKind};
+use super::process::{ProcessState, TrackedProcess, WaitResult};
+use super::table::ProcessTable;
+use super::totals::TreeTotals;
 use super::{LiveProcess, Pid, ProcessSelection, ProcessTreeConfig, ReapedChild};
 use crate::sources::Source;
 
@@ -21,60 +21,65 @@ pub struct ProcessTree {
     kernel: Box<dyn Kernel>,
     interval_us: i64,
     group: GroupId,
-    table: Table,
-    census: Census,
-    totals: Totals,
-    cmdlines: Option<Cmdlines>,
-    cgroup: Option<Cgroup>,
-    quotas: Option<Quotas>,
-    rounds: u64,
+    table: ProcessTable,
+    discovery: ProcessDiscovery,
+    totals: TreeTotals,
+    cmdlines: Option<CmdlineReader>,
+    cgroup: Option<CgroupSampler>,
+    quotas: Option<CpuQuotaSampler>,
+    sample_count: u64,
     previous_us: i64,
     ids: Vec<Pid>,
 }
 
 impl ProcessTree {
     pub fn new(capture: &mut Writer, mut config: ProcessTreeConfig, now_us: i64) -> Result<Self> {
-        let kernel = Mounted::open(&config.procfs)
+        let kernel = MountedProcfs::open(&config.procfs)
             .with_context(|| format!("cannot read {}", config.procfs.display()))?;
         if let ProcessSelection::Cgroup(path) = &mut config.scope {
             ensure!(
-                kernel.facts().view != View::Foreign,
+                kernel.procfs_info().kind != ProcfsKind::ForeignNamespace,
                 "--cgroup needs this pid namespace's own /proc, and {} is another's",
                 config.procfs.display()
             );
             *path = cgroup::locate(path)?;
         }
-        let quotas = Quotas::new(&config.procfs, config.interval_us);
-        Ok(ProcessTree { quotas, ..ProcessTree::on(Box::new(kernel), capture, config, now_us)? })
+        let quotas = CpuQuotaSampler::new(&config.procfs, config.interval_us);
+        Ok(ProcessTree {
+            quotas,
+            ..ProcessTree::with_kernel(Box::new(kernel), capture, config, now_us)?
+        })
     }
 
-    pub(super) fn on(
+    pub(super) fn with_kernel(
         mut kernel: Box<dyn Kernel>,
         capture: &mut Writer,
         config: ProcessTreeConfig,
         now_us: i64,
     ) -> Result<Self> {
-        let rule = Rule::new(&config, &mut *kernel)?;
-        let cmdlines = config.cmdline.then(|| Cmdlines::start(config.procfs));
+        let rule = MembershipRule::new(&config, &mut *kernel)?;
+        let cmdlines = config.cmdline.then(|| CmdlineReader::start(config.procfs));
         let group = capture.group("tasks", Some(config.interval_us));
-        let began_us = match config.scope {
+        let start_us = match config.scope {
             ProcessSelection::Launched { born_us, .. } => born_us,
             _ => now_us,
         };
         Ok(ProcessTree {
             interval_us: config.interval_us,
             group,
-            table: Table::default(),
-            census: Census::new(rule, config.threads, began_us),
-            totals: Totals::new(capture, group, kernel.facts(), config.threads, began_us),
+            table: ProcessTable::default(),
+            discovery: ProcessDiscovery::new(rule, config.threads, start_us),
+            totals: TreeTotals::new(capture, group, kernel.procfs_info(), config.threads, start_us),
             cmdlines: cmdlines.transpose().context("cannot start a thread")?,
             cgroup: match config.scope {
-                ProcessSelection::Cgroup(folder) => Some(Cgroup::new(capture, group, folder)),
+                ProcessSelection::Cgroup(folder) => {
+                    Some(CgroupSampler::new(capture, group, folder))
+                }
                 _ => None,
             },
             quotas: None,
-            rounds: 0,
-            previous_us: began_us,
+            sample_count: 0,
+            previous_us: start_us,
             ids: Vec::new(),
             kernel,
         })
@@ -82,8 +87,8 @@ impl ProcessTree {
 
     /// Whether every process that was given by pid has exited.
     pub fn all_roots_exited(&self) -> bool {
-        matches!(self.census.rule, Rule::Pids(_))
-            && self.rounds > 0
+        matches!(self.discovery.rule, MembershipRule::Pids(_))
+            && self.sample_count > 0
             && !self.table.live().any(|process| process.is_root)
     }
 
@@ -100,7 +105,7 @@ impl ProcessTree {
     /// Reads the last figures of a dead child of the recorder, while it is still a zombie.
     /// The command's death takes a whole sample. An orphan's reads only that orphan.
     pub fn before_reap(&mut self, capture: &mut Writer, pid: Pid, now_us: i64) {
-        if self.rounds == 0 || self.is_command(pid) {
+        if self.sample_count == 0 || self.is_command(pid) {
             self.take_sample(capture, now_us, false);
         } else if let Some(index) = self.position_of_child(pid) {
             self.table[index].read_before_reap(&mut *self.kernel);
@@ -109,7 +114,7 @@ impl ProcessTree {
 
     /// Takes what `wait4` said of the child that [`before_reap`](Self::before_reap) was told of.
     pub fn after_reap(&mut self, capture: &mut Writer, reaped: ReapedChild, now_us: i64) {
-        let used = Counts::from(reaped.usage);
+        let used = UsageCounts::from(reaped.usage);
         self.totals.add_reaped_peak(reaped.usage.peak_rss_kib);
         match self.position_of_child(reaped.pid) {
             Some(index) => {
@@ -121,80 +126,97 @@ impl ProcessTree {
         }
         // The row of the command's last sample is still open, so its total can go there.
         if self.is_command(reaped.pid) {
-            let (facts, reaper) = (self.kernel.facts(), self.reaper());
-            see_off(capture, &mut self.totals, &mut self.table, facts, reaper, now_us);
-            self.totals.write(capture, self.table.live(), now_us);
+            let (procfs_info, reaper) = (self.kernel.procfs_info(), self.reaper());
+            retire_exited(capture, &mut self.totals, &mut self.table, procfs_info, reaper, now_us);
+            self.totals.write(capture, self.table.live().map(TrackedProcess::gauges), now_us);
         }
     }
 
     fn is_command(&self, own_pid: Pid) -> bool {
-        matches!(self.census.rule, Rule::Launched { pid, .. } if pid == own_pid)
+        matches!(self.discovery.rule, MembershipRule::Launched { pid, .. } if pid == own_pid)
     }
 
     /// The recorder's pid, if it reaps the tree's orphans.
     fn reaper(&self) -> Option<Pid> {
-        self.kernel.facts().recorder.filter(|_| matches!(self.census.rule, Rule::Launched { .. }))
+        self.kernel
+            .procfs_info()
+            .recorder
+            .filter(|_| matches!(self.discovery.rule, MembershipRule::Launched { .. }))
     }
 
     /// Where a child that `wait4` knows as `own_pid` is in the table. An entry that has been
     /// reaped already belongs to an earlier process with the same pid.
     fn position_of_child(&self, own_pid: Pid) -> Option<usize> {
-        let is_foreign = self.kernel.facts().view == View::Foreign;
+        let is_foreign = self.kernel.procfs_info().kind == ProcfsKind::ForeignNamespace;
         let pid = if is_foreign { self.table.resolve_alias(own_pid)? } else { own_pid };
-        self.table.position(pid).filter(|&index| self.table[index].life != Life::Reaped)
+        self.table.position(pid).filter(|&index| self.table[index].state != ProcessState::Reaped)
     }
 
     fn take_sample(&mut self, capture: &mut Writer, now_us: i64, is_last: bool) {
-        self.note_cmdlines(capture, Duration::ZERO);
-        if self.rounds == 0 || now_us > self.previous_us {
+        self.record_cmdlines(capture, Duration::ZERO);
+        if self.sample_count == 0 || now_us > self.previous_us {
             capture.sample(self.group, now_us);
         }
-        self.rounds += 1;
-        let (facts, reaper) = (self.kernel.facts(), self.reaper());
-        let round = &mut Round {
+        self.sample_count += 1;
+        let (procfs_info, reaper) = (self.kernel.procfs_info(), self.reaper());
+        let context = &mut SampleContext {
             kernel: &mut *self.kernel,
-            facts,
+            procfs: procfs_info,
             capture,
             group: self.group,
             totals: &mut self.totals,
-            number: self.rounds,
+            sample_number: self.sample_count,
             now_us,
             previous_us: std::mem::replace(&mut self.previous_us, now_us),
-            is_full: is_last || facts.view == View::Folder,
+            is_full_refresh: is_last || procfs_info.kind == ProcfsKind::Simulated,
             ids: &mut self.ids,
         };
 
         // Parents are read before their children. So if a child's time has reached its parent's
         // totals, that child is seen to be gone before the parent's books are settled.
-        read_all(round, &mut self.table);
-        see_off(round.capture, round.totals, &mut self.table, facts, reaper, now_us);
-        self.census.take(round, &mut self.table);
-        see_off(round.capture, round.totals, &mut self.table, facts, reaper, now_us);
-        settle(round, &mut self.table);
+        read_all(context, &mut self.table);
+        retire_exited(
+            context.capture,
+            context.totals,
+            &mut self.table,
+            procfs_info,
+            reaper,
+            now_us,
+        );
+        self.discovery.discover(context, &mut self.table);
+        retire_exited(
+            context.capture,
+            context.totals,
+            &mut self.table,
+            procfs_info,
+            reaper,
+            now_us,
+        );
+        account_reaped_children(context, &mut self.table);
 
-        self.totals.write(capture, self.table.live(), now_us);
+        self.totals.write(capture, self.table.live().map(TrackedProcess::gauges), now_us);
         if let Some(cgroup) = &mut self.cgroup {
             cgroup.sample(capture, now_us);
         }
         if let Some(quotas) = &mut self.quotas {
             // A quota that applies to every process is the recorder's too.
-            let target = || match self.census.rule {
-                Rule::All => facts.recorder,
-                _ => (self.table.live().max_by_key(|it| it.ledger.own()[Counter::Cpu]))
+            let target = || match self.discovery.rule {
+                MembershipRule::All => procfs_info.recorder,
+                _ => (self.table.live().max_by_key(|it| it.accounting.own()[UsageCounter::Cpu]))
                     .map(|busiest| busiest.pid),
             };
             quotas.sample(capture, &mut *self.kernel, target, now_us, is_last);
         }
         if let Some(cmdlines) = &mut self.cmdlines {
             for process in self.table.iter_mut().filter(|process| process.wants_cmdline) {
-                process.wants_cmdline = !cmdlines.ask(process.pid, process.memory().witness);
+                process.wants_cmdline = !cmdlines.request(process.pid, process.memory().live_tid);
             }
         }
     }
 
-    fn note_cmdlines(&mut self, capture: &mut Writer, patience: Duration) {
+    fn record_cmdlines(&mut self, capture: &mut Writer, timeout: Duration) {
         let Some(cmdlines) = &mut self.cmdlines else { return };
-        cmdlines.collect(patience, |pid, cmdline| {
+        cmdlines.collect(timeout, |pid, cmdline| {
             if let Some(process) = self.table.find(pid) {
                 capture.update(process.entity, Attributes::new().with("cmdline", cmdline));
             }
@@ -213,58 +235,59 @@ impl Source for ProcessTree {
 
     fn finish(&mut self, capture: &mut Writer, now_us: i64) {
         self.take_sample(capture, now_us, true);
-        if self.table.iter().any(|process| process.life == Life::Unsure) {
+        if self.table.iter().any(|process| process.state == ProcessState::Unknown) {
             self.take_sample(capture, now_us, true);
         }
-        self.note_cmdlines(capture, PATIENCE);
+        self.record_cmdlines(capture, CMDLINE_TIMEOUT);
     }
 }
 
-fn read_all(round: &mut Round, table: &mut Table) {
+fn read_all(context: &mut SampleContext, table: &mut ProcessTable) {
     let mut any_died = false;
     for index in 0..table.len() {
-        let is_zombie = table[index].life == Life::Zombie;
+        let is_zombie = table[index].state == ProcessState::Zombie;
         let parent = (any_died || is_zombie).then(|| table.find(table[index].stat().parent));
         // An orphan has a new parent. A zombie keeps its clock for a moment after its time has
         // reached its parent, so the clock cannot say that it has not been reaped.
         let must_read = parent.flatten().is_some_and(|parent| {
-            parent.life != Life::Running || is_zombie && parent.reaped_child_in == round.number
+            parent.state != ProcessState::Running
+                || is_zombie && parent.last_reap_sample == context.sample_number
         });
-        table[index].sample(round, must_read);
-        any_died |= table[index].life != Life::Running;
+        table[index].sample(context, must_read);
+        any_died |= table[index].state != ProcessState::Running;
     }
 }
 
 /// Ends those that have exited, and hands the books of those that are gone to their parents.
 /// Children go first, since a parent that is gone too hands theirs on with its own.
-fn see_off(
+fn retire_exited(
     capture: &mut Writer,
-    totals: &mut Totals,
-    table: &mut Table,
-    facts: Facts,
+    totals: &mut TreeTotals,
+    table: &mut ProcessTable,
+    procfs_info: ProcfsInfo,
     reaper: Option<Pid>,
     now_us: i64,
 ) {
     let mut any_gone = false;
     for index in (0..table.len()).rev() {
         let process = &mut table[index];
-        match process.life {
-            Life::Zombie if Some(process.stat().parent) != reaper => {
+        match process.state {
+            ProcessState::Zombie if Some(process.stat().parent) != reaper => {
                 process.end(capture, None, now_us);
             }
-            Life::Reaped => {
-                process.end_reaped(capture, totals, facts.tick_us);
-                (process.life, any_gone) = (Life::Gone, true);
+            ProcessState::Reaped => {
+                process.end_reaped(capture, totals, procfs_info.tick_us);
+                (process.state, any_gone) = (ProcessState::Gone, true);
             }
-            Life::Gone => {
+            ProcessState::Gone => {
                 any_gone = true;
                 process.end(capture, None, now_us);
-                let (parent, accounted) = (process.stat().parent, process.ledger.accounted());
+                let (parent, accounted) = (process.stat().parent, process.accounting.accounted());
                 let parent = table.find_mut(parent);
                 match parent {
-                    Some(parent) if parent.stat().ignores_children => {}
-                    Some(parent) => parent.ledger.expect(accounted),
-                    None => totals.unidentified.subtract_seen(accounted[Counter::Cpu]),
+                    Some(parent) if parent.stat().ignores_sigchld => {}
+                    Some(parent) => parent.accounting.child_reaped(accounted),
+                    None => totals.unidentified.subtract_seen(accounted[UsageCounter::Cpu]),
                 }
             }
             _ => {}
@@ -277,18 +300,18 @@ fn see_off(
 
 /// Counts the children that came and went unseen. A process with a descendant whose fate is
 /// unsure waits for the next sample.
-fn settle(round: &mut Round, table: &mut Table) {
+fn account_reaped_children(context: &mut SampleContext, table: &mut ProcessTable) {
     for index in (0..table.len()).rev() {
         let process = &mut table[index];
-        let waits = std::mem::take(&mut process.has_unsure_descendant);
+        let waits = std::mem::take(&mut process.has_unknown_descendant);
         if !waits {
-            round.totals.add(process.ledger.settle());
+            context.totals.add(process.accounting.count_unsampled_children());
         }
         let parent = process.stat().parent;
-        if (waits || process.life == Life::Unsure)
+        if (waits || process.state == ProcessState::Unknown)
             && let Some(parent) = table.find_mut(parent)
         {
-            parent.has_unsure_descendant = true;
+            parent.has_unknown_descendant = true;
         }
     }
 }

@@ -15,14 +15,14 @@ const MAX_DEPTH: u32 = 16;
 /// Room for every pid that a kernel can have.
 const MAX_BYTES: u64 = 32 << 20;
 
-pub struct Members {
+pub struct CgroupProcessLister {
     folder: PathBuf,
     text: Vec<u8>,
 }
 
-impl Members {
+impl CgroupProcessLister {
     pub fn new(folder: PathBuf) -> Self {
-        Members { folder, text: Vec::new() }
+        CgroupProcessLister { folder, text: Vec::new() }
     }
 
     /// Adds them all to `pids`, or fails and adds none. The folder is found afresh each time,
@@ -30,7 +30,7 @@ impl Members {
     pub fn list(&mut self, pids: &mut Vec<Pid>) -> io::Result<()> {
         self.text.clear();
         let folder = open(CWD, &*self.folder, OFlags::DIRECTORY)?;
-        gather(folder.as_fd(), MAX_DEPTH, &mut self.text)?;
+        read_procs_files(folder.as_fd(), MAX_DEPTH, &mut self.text)?;
         // A process outside our pid namespace is listed as 0.
         let numbers = words(&self.text).filter_map(count::<Pid>);
         pids.extend(numbers.filter(|&pid| pid > 0));
@@ -38,7 +38,7 @@ impl Members {
     }
 }
 
-fn gather(folder: BorrowedFd, depth: u32, text: &mut Vec<u8>) -> io::Result<()> {
+fn read_procs_files(folder: BorrowedFd, depth: u32, text: &mut Vec<u8>) -> io::Result<()> {
     File::from(open(folder, c"cgroup.procs", OFlags::empty())?)
         .take(MAX_BYTES)
         .read_to_end(text)?;
@@ -51,7 +51,7 @@ fn gather(folder: BorrowedFd, depth: u32, text: &mut Vec<u8>) -> io::Result<()> 
         if entry.file_type() == FileType::Directory && name != c"." && name != c".." && depth > 0 {
             // One may be removed as we read. A threaded one refuses, and its parent lists for it.
             let _ = open(folder, name, OFlags::DIRECTORY)
-                .and_then(|below| gather(below.as_fd(), depth - 1, text));
+                .and_then(|below| read_procs_files(below.as_fd(), depth - 1, text));
         }
     }
     Ok(())

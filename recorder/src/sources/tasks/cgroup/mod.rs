@@ -1,7 +1,6 @@
 //! Cgroups: the processes in one of version 2 and what it used against its limits, and the CPU
 //! quotas that apply to any target.
 
-mod advice;
 mod members;
 mod quota;
 mod usage;
@@ -11,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-pub use self::members::Members;
-pub use self::quota::Quotas;
-pub use self::usage::Cgroup;
+pub use self::members::CgroupProcessLister;
+pub use self::quota::CpuQuotaSampler;
+pub use self::usage::CgroupSampler;
 use crate::os::file_system::FileSystem;
 
 /// Where cgroup v2 is mounted: alone, or beside version 1.

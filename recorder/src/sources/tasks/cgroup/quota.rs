@@ -14,23 +14,26 @@ use super::members::open;
 use super::usage::{cpu_limit, percent_of_core};
 use crate::os::kernel_file::{count_after, integer, lines, reread};
 use crate::sources::tasks::Pid;
-use crate::sources::tasks::kernel::{Held, Kernel, ProcFile, Unread, mounts, read_mountinfo};
+use crate::sources::tasks::kernel::{
+    CachedFd, Kernel, ProcFile, ProcReadError, mounts, read_mountinfo,
+};
 
 /// The shortest time between two readings of a quota.
-const INTERVAL_US: i64 = 1_000_000;
+const MIN_INTERVAL_US: i64 = 1_000_000;
 /// A target usually enters its cgroup as it starts. The time between two searches for quotas
 /// therefore doubles from the first of these to the second.
-const SEARCH_US: [i64; 2] = [100_000, 10_000_000];
+const MIN_SEARCH_DELAY_US: i64 = 100_000;
+const MAX_SEARCH_DELAY_US: i64 = 10_000_000;
 const MAX_LEVELS: usize = 32;
 
-pub struct Quotas {
+pub struct CpuQuotaSampler {
     /// The mounts of the cgroup hierarchy that has the `cpu` controller.
     mounts: Vec<CgroupMount>,
     is_version_1: bool,
     /// The target's cgroup, as `/proc/PID/cgroup` last gave it.
     cgroup: Vec<u8>,
     /// That cgroup and its ancestors.
-    levels: Vec<Level>,
+    levels: Vec<CgroupLevel>,
     task_interval_us: i64,
     search_delay_us: i64,
     next_search_us: i64,
@@ -43,7 +46,7 @@ struct CgroupMount {
     point: PathBuf,
 }
 
-struct Level {
+struct CgroupLevel {
     folder: PathBuf,
     /// Present once the cgroup has been seen to have a quota.
     series: Option<QuotaSeries>,
@@ -56,7 +59,7 @@ struct QuotaSeries {
     last_throttled_us: i64,
 }
 
-impl Quotas {
+impl CpuQuotaSampler {
     /// Gives nothing if no cgroups are mounted.
     pub fn new(procfs: &Path, task_interval_us: i64) -> Option<Self> {
         let mountinfo = read_mountinfo(procfs);
@@ -69,13 +72,13 @@ impl Quotas {
         };
         // A controller that is bound to version 1 is absent from version 2.
         let is_version_1 = !of_version(true).is_empty();
-        Some(Quotas {
+        Some(CpuQuotaSampler {
             mounts: Some(of_version(is_version_1)).filter(|mounts| !mounts.is_empty())?,
             is_version_1,
             cgroup: Vec::new(),
             levels: Vec::new(),
             task_interval_us,
-            search_delay_us: SEARCH_US[0],
+            search_delay_us: MIN_SEARCH_DELAY_US,
             next_search_us: 0,
             next_reading_us: 0,
             text: Vec::new(),
@@ -99,19 +102,19 @@ impl Quotas {
             && let Some(pid) = target()
         {
             self.next_search_us = now_us + self.search_delay_us;
-            self.search_delay_us = (2 * self.search_delay_us).min(SEARCH_US[1]);
+            self.search_delay_us = (2 * self.search_delay_us).min(MAX_SEARCH_DELAY_US);
             self.follow(capture, kernel, pid, now_us);
             must_read |= self.declare_new_quotas(capture);
         }
         if must_read && self.levels.iter().any(|level| level.series.is_some()) {
-            self.next_reading_us = now_us + INTERVAL_US;
+            self.next_reading_us = now_us + MIN_INTERVAL_US;
             self.read(capture, now_us);
         }
     }
 
     /// Makes `levels` those of a process's cgroup.
     fn follow(&mut self, capture: &mut Writer, kernel: &mut dyn Kernel, pid: Pid, now_us: i64) {
-        let text = kernel.read(ProcFile::Process(pid, "cgroup"), &mut Held::default());
+        let text = kernel.read(ProcFile::Process(pid, "cgroup"), &mut CachedFd::default());
         let cgroup = text.ok().and_then(|text| cpu_cgroup(text, self.is_version_1));
         let Some(cgroup) = cgroup.filter(|cgroup| *cgroup != self.cgroup) else { return };
         self.cgroup = cgroup.to_owned();
@@ -120,7 +123,7 @@ impl Quotas {
         left.filter_map(|level| level.series).for_each(|it| capture.end(it.entity, now_us));
         for folder in folders {
             if self.levels.iter().all(|level| level.folder != folder) {
-                self.levels.push(Level { folder, series: None });
+                self.levels.push(CgroupLevel { folder, series: None });
             }
         }
     }
@@ -130,11 +133,12 @@ impl Quotas {
         let mut any = false;
         for level in self.levels.iter_mut().filter(|level| level.series.is_none()) {
             if read_limit(&level.folder, self.is_version_1, &mut self.text).is_ok() {
-                let group = capture.group("quota", Some(self.task_interval_us.max(INTERVAL_US)));
-                let about = Attributes::new()
+                let group =
+                    capture.group("quota", Some(self.task_interval_us.max(MIN_INTERVAL_US)));
+                let attributes = Attributes::new()
                     .with("name", level.folder.as_os_str().as_bytes())
                     .with("version", if self.is_version_1 { 1 } else { 2 });
-                let entity = capture.entity("cpu_quota", None, None, about);
+                let entity = capture.entity("cpu_quota", None, None, attributes);
                 level.series = Some(QuotaSeries {
                     entity,
                     limit: capture.gauge(group, entity, "cpu_limit", "percent"),
@@ -150,7 +154,7 @@ impl Quotas {
     fn read(&mut self, capture: &mut Writer, now_us: i64) {
         let group = capture.group("quota", None);
         capture.sample(group, now_us);
-        for Level { folder, series } in &mut self.levels {
+        for CgroupLevel { folder, series } in &mut self.levels {
             let Some(series) = series else { continue };
             match read_limit(folder, self.is_version_1, &mut self.text) {
                 Ok(percent) => capture.set(series.limit, percent),
@@ -196,7 +200,7 @@ fn read_limit(folder: &Path, is_version_1: bool, text: &mut Vec<u8>) -> Result<i
         return cpu_limit(read_file(folder, "cpu.max", text)?);
     }
     let mut number =
-        |name| integer(read_file(folder, name, text)?).ok_or(Unread::Malformed.reason());
+        |name| integer(read_file(folder, name, text)?).ok_or(ProcReadError::Malformed.reason());
     match number("cpu.cfs_quota_us")? {
         ..0 => Err("no limit"),
         quota => percent_of_core(quota, number("cpu.cfs_period_us")?),
@@ -213,7 +217,7 @@ fn read_throttled_us(
         true => count_after(stat, b"throttled_time ").map(|ns| ns / 1000),
         false => count_after(stat, b"throttled_usec "),
     };
-    us.ok_or(Unread::Malformed.reason())
+    us.ok_or(ProcReadError::Malformed.reason())
 }
 
 fn read_file<'a>(
@@ -225,7 +229,7 @@ fn read_file<'a>(
     let folder = open(CWD, folder, OFlags::DIRECTORY);
     let file = folder.and_then(|folder| open(folder.as_fd(), name, OFlags::empty()));
     file.and_then(|file| reread(&File::from(file), text))
-        .map_err(|error| Unread::from(error).reason())
+        .map_err(|error| ProcReadError::from(error).reason())
 }
 
 #[cfg(test)]

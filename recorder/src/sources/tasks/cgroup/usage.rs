@@ -2,31 +2,31 @@
 
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, OFlags};
 use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
 
-use super::advice::why_absent;
 use super::members::open;
 use crate::os::kernel_file::{count_after, integer, reread, words};
 use crate::sources::Availability;
-use crate::sources::tasks::kernel::Unread;
+use crate::sources::sensor::read_text;
+use crate::sources::tasks::kernel::ProcReadError;
 
 /// A value, or why there is none.
-type Value = Result<i64, &'static str>;
+type FieldResult = Result<i64, &'static str>;
 
-enum Field {
+enum ControlFileField {
     /// A running total, on the line with this key.
-    Counter(&'static [u8]),
-    Gauge(fn(&[u8]) -> Value),
+    UsageCounter(&'static [u8]),
+    Gauge(fn(&[u8]) -> FieldResult),
 }
 
 /// A metric, its unit, and where it is in its file.
-type Metric = (&'static str, &'static str, Field);
+type Metric = (&'static str, &'static str, ControlFileField);
 
 /// Files that come and go together.
-struct Family {
+struct ControlFileSet {
     name: &'static str,
     /// The controller that provides the files, if they need one.
     controller: Option<&'static str>,
@@ -34,157 +34,197 @@ struct Family {
 }
 
 /// Every cgroup has the first.
-const FAMILIES: [Family; 3] = [
-    Family {
+const FILE_SETS: [ControlFileSet; 3] = [
+    ControlFileSet {
         name: "the cgroup",
         controller: None,
         files: &[(
             "cpu.stat",
             &[
-                ("cpu", "us", Field::Counter(b"usage_usec ")),
-                ("user", "us", Field::Counter(b"user_usec ")),
-                ("system", "us", Field::Counter(b"system_usec ")),
-                ("throttled", "us", Field::Counter(b"throttled_usec ")),
-                ("periods", "count", Field::Counter(b"nr_periods ")),
-                ("throttled_periods", "count", Field::Counter(b"nr_throttled ")),
+                ("cpu", "us", ControlFileField::UsageCounter(b"usage_usec ")),
+                ("user", "us", ControlFileField::UsageCounter(b"user_usec ")),
+                ("system", "us", ControlFileField::UsageCounter(b"system_usec ")),
+                ("throttled", "us", ControlFileField::UsageCounter(b"throttled_usec ")),
+                ("periods", "count", ControlFileField::UsageCounter(b"nr_periods ")),
+                ("throttled_periods", "count", ControlFileField::UsageCounter(b"nr_throttled ")),
             ],
         )],
     },
-    Family {
+    ControlFileSet {
         name: "the cgroup's CPU limit",
         controller: Some("cpu"),
-        files: &[("cpu.max", &[("cpu_limit", "percent", Field::Gauge(cpu_limit))])],
+        files: &[("cpu.max", &[("cpu_limit", "percent", ControlFileField::Gauge(cpu_limit))])],
     },
-    Family {
+    ControlFileSet {
         name: "the cgroup's memory",
         controller: Some("memory"),
         files: &[
-            ("memory.current", &[("memory", "bytes", Field::Gauge(amount))]),
-            ("memory.max", &[("memory_limit", "bytes", Field::Gauge(amount))]),
-            ("memory.events", &[("oom_kills", "count", Field::Counter(b"oom_kill "))]),
+            ("memory.current", &[("memory", "bytes", ControlFileField::Gauge(number_or_max))]),
+            ("memory.max", &[("memory_limit", "bytes", ControlFileField::Gauge(number_or_max))]),
+            (
+                "memory.events",
+                &[("oom_kills", "count", ControlFileField::UsageCounter(b"oom_kill "))],
+            ),
         ],
     },
 ];
 
-pub struct Cgroup {
-    /// The files of each of [`FAMILIES`], and why they would be absent.
-    families: [(Vec<ControlFile>, String, Availability); FAMILIES.len()],
+pub struct CgroupSampler {
+    /// The files of each of [`FILE_SETS`], and why they would be absent.
+    file_sets: [(Vec<ControlFile>, String, Availability); FILE_SETS.len()],
     text: Vec<u8>,
 }
 
 struct ControlFile {
     path: PathBuf,
-    held: Option<File>,
-    series: Vec<Series>,
+    cached: Option<File>,
+    series: Vec<CgroupSeries>,
 }
 
-struct Series {
+struct CgroupSeries {
     id: SeriesId,
-    field: &'static Field,
+    field: &'static ControlFileField,
     last: Option<i64>,
     /// Whether its file has been away since `last`, and so is now another cgroup's.
     was_removed: bool,
 }
 
-impl Cgroup {
+impl CgroupSampler {
     pub fn new(capture: &mut Writer, group: GroupId, folder: PathBuf) -> Self {
-        let about = Attributes::new().with("name", folder.as_os_str().as_bytes());
-        let entity = capture.entity("cgroup", None, None, about);
+        let attributes = Attributes::new().with("name", folder.as_os_str().as_bytes());
+        let entity = capture.entity("cgroup", None, None, attributes);
         let mut declare = |(metric, unit, field): &'static Metric| {
             let id = match field {
-                Field::Counter(_) => capture.counter(group, entity, metric, unit),
-                Field::Gauge(_) => capture.gauge(group, entity, metric, unit),
+                ControlFileField::UsageCounter(_) => capture.counter(group, entity, metric, unit),
+                ControlFileField::Gauge(_) => capture.gauge(group, entity, metric, unit),
             };
-            Series { id, field, last: None, was_removed: false }
+            CgroupSeries { id, field, last: None, was_removed: false }
         };
-        let families = FAMILIES.map(|family| {
-            let files = family.files.iter().map(|(name, metrics)| ControlFile {
+        let file_sets = FILE_SETS.map(|set| {
+            let files = set.files.iter().map(|(name, metrics)| ControlFile {
                 path: folder.join(name),
-                held: None,
+                cached: None,
                 series: metrics.iter().map(&mut declare).collect(),
             });
-            (
-                files.collect(),
-                why_absent(&folder, family.controller),
-                Availability::new(family.name),
-            )
+            (files.collect(), why_absent(&folder, set.controller), Availability::new(set.name))
         });
-        Cgroup { families, text: Vec::new() }
+        CgroupSampler { file_sets, text: Vec::new() }
     }
 
     /// Fills in the open row.
     pub fn sample(&mut self, capture: &mut Writer, now_us: i64) {
         let mut is_gone = false;
-        for (index, (files, why_absent, presence)) in self.families.iter_mut().enumerate() {
-            let mut fault = None;
+        for (index, (files, why_absent, availability)) in self.file_sets.iter_mut().enumerate() {
+            let mut error = None;
             for file in files {
                 let text = file.read(&mut self.text);
-                fault = fault.or(text.err());
+                error = error.or(text.err());
                 file.series.iter_mut().for_each(|series| series.record(capture, text));
             }
-            match fault {
-                None => presence.set_available(capture, now_us),
+            match error {
+                None => availability.set_available(capture, now_us),
                 Some(_) if is_gone => {}
-                Some(Unread::Absent) => presence.set_missing(capture, now_us, why_absent),
-                Some(fault) => presence.set_missing(capture, now_us, fault.reason()),
+                Some(ProcReadError::Absent) => {
+                    availability.set_missing(capture, now_us, why_absent)
+                }
+                Some(error) => availability.set_missing(capture, now_us, error.reason()),
             }
-            is_gone |= index == 0 && fault.is_some();
+            is_gone |= index == 0 && error.is_some();
         }
     }
 }
 
 impl ControlFile {
-    fn read<'a>(&mut self, text: &'a mut Vec<u8>) -> Result<&'a [u8], Unread> {
+    fn read<'a>(&mut self, text: &'a mut Vec<u8>) -> Result<&'a [u8], ProcReadError> {
         // A held file fails once its cgroup is removed, and another may have taken the name.
-        let held = self.held.as_ref().and_then(|file| Some(reread(file, text).ok()?.len()));
-        if let Some(length) = held {
+        let cached = self.cached.as_ref().and_then(|file| Some(reread(file, text).ok()?.len()));
+        if let Some(length) = cached {
             return Ok(&text[..length]);
         }
-        self.held = None;
+        self.cached = None;
         let file = File::from(open(CWD, &*self.path, OFlags::empty())?);
         let text = reread(&file, text)?;
-        self.held = super::is_real(&self.path).then_some(file);
+        self.cached = super::is_real(&self.path).then_some(file);
         Ok(text)
     }
 }
 
-impl Series {
-    fn record(&mut self, capture: &mut Writer, text: Result<&[u8], Unread>) {
-        let value = text.map_err(Unread::reason).and_then(|text| match self.field {
-            Field::Counter(key) => count_after(text, key).ok_or("not kept for this cgroup"),
-            Field::Gauge(parse) => parse(text),
+impl CgroupSeries {
+    fn record(&mut self, capture: &mut Writer, text: Result<&[u8], ProcReadError>) {
+        let value = text.map_err(ProcReadError::reason).and_then(|text| match self.field {
+            ControlFileField::UsageCounter(key) => {
+                count_after(text, key).ok_or("not kept for this cgroup")
+            }
+            ControlFileField::Gauge(parse) => parse(text),
         });
-        let starts_anew = |value| self.last.is_some_and(|last| self.was_removed || last > value);
+        let has_restarted = |value| self.last.is_some_and(|last| self.was_removed || last > value);
         match value {
-            Ok(value) if matches!(self.field, Field::Counter(_)) && starts_anew(value) => {
+            Ok(value)
+                if matches!(self.field, ControlFileField::UsageCounter(_))
+                    && has_restarted(value) =>
+            {
                 capture.reset(self.id, value);
             }
             Ok(value) => capture.set(self.id, value),
             Err(reason) => capture.gap(self.id, reason),
         }
         self.last = value.ok().or(self.last);
-        self.was_removed = matches!(text, Err(Unread::Absent));
+        self.was_removed = matches!(text, Err(ProcReadError::Absent));
     }
 }
 
-fn amount(text: &[u8]) -> Value {
+fn number_or_max(text: &[u8]) -> FieldResult {
     match text.trim_ascii() {
         b"max" => Err("no limit"),
-        number => integer(number).ok_or(Unread::Malformed.reason()),
+        number => integer(number).ok_or(ProcReadError::Malformed.reason()),
     }
 }
 
 /// The text of `cpu.max`, as a percent of one core.
-pub fn cpu_limit(text: &[u8]) -> Value {
-    let mut numbers = words(text).map(amount);
-    let mut next = || numbers.next().unwrap_or(Err(Unread::Malformed.reason()));
+pub fn cpu_limit(text: &[u8]) -> FieldResult {
+    let mut numbers = words(text).map(number_or_max);
+    let mut next = || numbers.next().unwrap_or(Err(ProcReadError::Malformed.reason()));
     percent_of_core(next()?, next()?)
 }
 
 /// A quota and its period, as the nearest percent of one core.
-pub fn percent_of_core(quota: i64, period: i64) -> Value {
+pub fn percent_of_core(quota: i64, period: i64) -> FieldResult {
     let scaled = quota.saturating_mul(100).saturating_add(period / 2);
-    (period > 0).then(|| scaled / period).ok_or(Unread::Malformed.reason())
+    (period > 0).then(|| scaled / period).ok_or(ProcReadError::Malformed.reason())
+}
+
+/// Why the files of a controller would be absent, or `cpu.stat` if no controller is given.
+fn why_absent(folder: &Path, controller: Option<&str>) -> String {
+    let Some(controller) = controller else {
+        return match is_root(folder) {
+            true => "the root cgroup has no cpu.stat before Linux 5.8: use --all".to_owned(),
+            false => "it has been removed, or has no cpu.stat".to_owned(),
+        };
+    };
+    let has_controller = |cgroup: &Path| {
+        let list = read_text(cgroup.join("cgroup.controllers")).unwrap_or_default();
+        words(&list).any(|word| word == controller.as_bytes())
+    };
+    if is_root(folder) {
+        "the root cgroup is the whole machine, and has no limits or memory figures".to_owned()
+    } else if has_controller(folder) && controller == "cpu" {
+        "the kernel needs CONFIG_CFS_BANDWIDTH".to_owned()
+    } else if folder.ancestors().any(|cgroup| is_root(cgroup) && !has_controller(cgroup)) {
+        format!(
+            "cgroup version 2 has no {controller} controller here, because version 1 has it or \
+             the kernel lacks it: see `tacho-record probe`"
+        )
+    } else {
+        format!("its parent's cgroup.subtree_control does not enable {controller}")
+    }
+}
+
+/// The top of a container's cgroup namespace is not the root, and has `cgroup.events` as all
+/// other cgroups do.
+fn is_root(folder: &Path) -> bool {
+    folder.join("cgroup.controllers").exists()
+        && !folder.join("cgroup.events").exists()
+        && !folder.join("../cgroup.procs").exists()
 }
 
 #[cfg(test)]

@@ -1,40 +1,40 @@
 //! All that the accounting asks of the kernel, so that tests can script the answers.
 
-mod mounted;
-mod mounts;
+mod mountinfo;
+mod procfs;
 mod stat;
 
 use std::{fmt, io};
 
-pub use self::mounted::{Held, Mounted};
-pub use self::mounts::{hides_processes, mounts, read_mountinfo};
-pub use self::stat::{Name, Spent, Stat};
+pub use self::mountinfo::{hides_processes, mounts, read_mountinfo};
+pub use self::procfs::{CachedFd, MountedProcfs};
+pub use self::stat::{StatCounters, TaskName, TaskStat};
 use super::Pid;
 use crate::os::kernel_file::{count, line_after, words};
 
 pub trait Kernel {
-    fn facts(&self) -> Facts;
+    fn procfs_info(&self) -> ProcfsInfo;
 
     /// The text of a file. `held` may keep it open for the next time.
-    fn read(&mut self, file: ProcFile, held: &mut Held) -> io::Result<&[u8]>;
+    fn read(&mut self, file: ProcFile, cached: &mut CachedFd) -> io::Result<&[u8]>;
 
     /// Replaces `ids` with the threads of a process, or with every process.
     fn list(&mut self, threads_of: Option<Pid>, ids: &mut Vec<Pid>) -> io::Result<()>;
 
-    /// The CPU time of a process, its dead threads included. Only a [`View::Own`] has it.
+    /// The CPU time of a process, its dead threads included. Only a [`ProcfsKind::OwnNamespace`] has it.
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64>;
 
-    /// The session of a process, even of a hidden one. Only a [`View::Own`] has it.
+    /// The session of a process, even of a hidden one. Only a [`ProcfsKind::OwnNamespace`] has it.
     fn session(&mut self, pid: Pid) -> Option<Pid>;
 
     /// How far the boot clock, on which tasks give their start, is ahead of the monotonic one.
-    /// A [`View::Folder`] has no clock.
+    /// A [`ProcfsKind::Simulated`] has no clock.
     fn suspended_us(&self) -> Option<i64>;
 }
 
 #[derive(Clone, Copy)]
-pub struct Facts {
-    pub view: View,
+pub struct ProcfsInfo {
+    pub kind: ProcfsKind,
     /// The recorder's pid, as this /proc numbers it.
     pub recorder: Option<Pid>,
     /// Whether `schedstat` files count. Some kernels lack them, and some write zeros.
@@ -49,13 +49,13 @@ pub struct Facts {
 
 /// What the folder given as /proc is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum View {
+pub enum ProcfsKind {
     /// The kernel's, with the pids that our system calls use.
-    Own,
+    OwnNamespace,
     /// The kernel's, for another pid namespace.
-    Foreign,
+    ForeignNamespace,
     /// Ordinary files, of which any may change, or be briefly absent, at any time.
-    Folder,
+    Simulated,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +67,7 @@ pub enum ProcFile {
 
 impl ProcFile {
     /// A file about the memory of a process. Only a live thread can tell of that.
-    pub fn through(pid: Pid, tid: Pid, name: &'static str) -> Self {
+    pub fn via_thread(pid: Pid, tid: Pid, name: &'static str) -> Self {
         if tid == pid { ProcFile::Process(pid, name) } else { ProcFile::Thread(pid, tid, name) }
     }
 }
@@ -85,30 +85,30 @@ impl fmt::Display for ProcFile {
 
 /// Why a file gave no answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unread {
+pub enum ProcReadError {
     Absent,
     Denied,
     Malformed,
     Failed,
 }
 
-impl Unread {
+impl ProcReadError {
     pub fn reason(self) -> &'static str {
         match self {
-            Unread::Absent => "no such file",
-            Unread::Denied => "permission denied",
-            Unread::Malformed => "not in the kernel's format",
-            Unread::Failed => "the read failed",
+            ProcReadError::Absent => "no such file",
+            ProcReadError::Denied => "permission denied",
+            ProcReadError::Malformed => "not in the kernel's format",
+            ProcReadError::Failed => "the read failed",
         }
     }
 }
 
-impl From<io::Error> for Unread {
+impl From<io::Error> for ProcReadError {
     fn from(error: io::Error) -> Self {
         match error.raw_os_error() {
-            Some(libc::ENOENT | libc::ESRCH) => Unread::Absent,
-            Some(libc::EACCES | libc::EPERM) => Unread::Denied,
-            _ => Unread::Failed,
+            Some(libc::ENOENT | libc::ESRCH) => ProcReadError::Absent,
+            Some(libc::EACCES | libc::EPERM) => ProcReadError::Denied,
+            _ => ProcReadError::Failed,
         }
     }
 }
@@ -122,35 +122,39 @@ impl dyn Kernel + '_ {
     pub fn parse<T>(
         &mut self,
         file: ProcFile,
-        held: &mut Held,
+        cached: &mut CachedFd,
         parser: impl FnOnce(&[u8]) -> Option<T>,
-    ) -> Result<T, Unread> {
-        parser(self.read(file, held)?).ok_or(Unread::Malformed)
+    ) -> Result<T, ProcReadError> {
+        parser(self.read(file, cached)?).ok_or(ProcReadError::Malformed)
     }
 
-    pub fn stat(&mut self, file: ProcFile, held: &mut Held) -> Result<Stat, Unread> {
-        self.parse(file, held, Stat::parse)
+    pub fn stat(
+        &mut self,
+        file: ProcFile,
+        cached: &mut CachedFd,
+    ) -> Result<TaskStat, ProcReadError> {
+        self.parse(file, cached, TaskStat::parse)
     }
 
     /// The `stat` of a process that is not being followed.
-    pub fn glance(&mut self, pid: Pid) -> Result<Stat, Unread> {
-        self.stat(ProcFile::Process(pid, "stat"), &mut Held::default())
+    pub fn read_stat_once(&mut self, pid: Pid) -> Result<TaskStat, ProcReadError> {
+        self.stat(ProcFile::Process(pid, "stat"), &mut CachedFd::default())
     }
 
     /// The CPU time of a process whose `stat` could not be read, if `hidepid` was the cause.
-    pub fn hidden_cpu_ns(&mut self, pid: Pid, fault: Unread) -> Option<i64> {
-        let may_be_hidden =
-            self.facts().hides_processes && matches!(fault, Unread::Absent | Unread::Denied);
+    pub fn hidden_cpu_ns(&mut self, pid: Pid, error: ProcReadError) -> Option<i64> {
+        let may_be_hidden = self.procfs_info().hides_processes
+            && matches!(error, ProcReadError::Absent | ProcReadError::Denied);
         if may_be_hidden { self.cpu_ns(pid) } else { None }
     }
 
     /// The pid by which the recorder's system calls know one of its descendants.
     pub fn own_pid(&mut self, descendant: Pid) -> Option<Pid> {
-        if self.facts().view != View::Foreign {
+        if self.procfs_info().kind != ProcfsKind::ForeignNamespace {
             return Some(descendant);
         }
         // `NSpid` has a pid for each nested namespace, and the recorder's is the last of its own.
-        let recorder = self.facts().recorder?;
+        let recorder = self.procfs_info().recorder?;
         let level = words(self.status_line(recorder, b"NSpid:")?).count().checked_sub(1)?;
         count(words(self.status_line(descendant, b"NSpid:")?).nth(level)?)
     }
@@ -161,6 +165,6 @@ impl dyn Kernel + '_ {
     }
 
     fn status_line(&mut self, pid: Pid, key: &[u8]) -> Option<&[u8]> {
-        line_after(self.read(ProcFile::Process(pid, "status"), &mut Held::default()).ok()?, key)
+        line_after(self.read(ProcFile::Process(pid, "status"), &mut CachedFd::default()).ok()?, key)
     }
 }

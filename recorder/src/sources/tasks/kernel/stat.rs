@@ -10,24 +10,24 @@ const PF_KTHREAD: u64 = 0x20_0000;
 
 /// A task's name, kept in place so that reading one allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Name {
-    bytes: [u8; Name::MAX_BYTES],
+pub struct TaskName {
+    bytes: [u8; TaskName::MAX_BYTES],
     length: u8,
 }
 
-impl Name {
+impl TaskName {
     /// Programs get 15 bytes, and the kernel's own threads this many.
     const MAX_BYTES: usize = 63;
 
     fn new(text: &[u8]) -> Self {
-        let length = text.len().min(Name::MAX_BYTES);
-        let mut bytes = [0; Name::MAX_BYTES];
+        let length = text.len().min(TaskName::MAX_BYTES);
+        let mut bytes = [0; TaskName::MAX_BYTES];
         bytes[..length].copy_from_slice(&text[..length]);
-        Name { bytes, length: length as u8 }
+        TaskName { bytes, length: length as u8 }
     }
 }
 
-impl Deref for Name {
+impl Deref for TaskName {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -36,14 +36,14 @@ impl Deref for Name {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Spent {
+pub struct StatCounters {
     pub user_ticks: i64,
     pub system_ticks: i64,
     pub minor_faults: i64,
     pub major_faults: i64,
 }
 
-impl Spent {
+impl StatCounters {
     pub fn ticks(&self) -> i64 {
         self.user_ticks.saturating_add(self.system_ticks)
     }
@@ -54,15 +54,15 @@ impl Spent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stat {
-    pub name: Name,
+pub struct TaskStat {
+    pub name: TaskName,
     pub state: u8,
     pub parent: Pid,
     pub group: Pid,
     pub session: Pid,
-    pub own: Spent,
+    pub own: StatCounters,
     /// By the children that it has reaped, and theirs.
-    pub children: Spent,
+    pub children: StatCounters,
     pub threads: i64,
     pub start_ticks: i64,
     /// Of its address space.
@@ -73,17 +73,17 @@ pub struct Stat {
     pub core: Option<i64>,
     /// As `wait` would give it. The kernel writes 0 for those who may not know.
     pub wait_status: Option<i32>,
-    pub ignores_children: bool,
+    pub ignores_sigchld: bool,
     pub is_exiting: bool,
     pub is_kernel_thread: bool,
 }
 
-impl Stat {
+impl TaskStat {
     /// Needs the fields up to the start time, which identifies the task.
     pub fn parse(text: &[u8]) -> Option<Self> {
         // A name may hold any byte, but nothing after it holds a bracket.
         let close = memchr::memrchr(b')', text)?;
-        let name = Name::new(text.get(memchr::memchr(b'(', text)? + 1..close)?);
+        let name = TaskName::new(text.get(memchr::memchr(b'(', text)? + 1..close)?);
 
         // Numbered as in proc_pid_stat(5).
         let mut fields: [&[u8]; 53] = [&[]; 53];
@@ -91,8 +91,8 @@ impl Stat {
         let bits = |field: usize| kernel_file::count::<u64>(fields[field]);
         let count = |field: usize| kernel_file::count::<i64>(fields[field]);
         let id = |field: usize| kernel_file::count::<Pid>(fields[field]);
-        let spent = |user, system, minor, major| {
-            Some(Spent {
+        let counters = |user, system, minor, major| {
+            Some(StatCounters {
                 user_ticks: count(user)?,
                 system_ticks: count(system)?,
                 minor_faults: count(minor)?,
@@ -100,14 +100,14 @@ impl Stat {
             })
         };
         let flags = bits(9).unwrap_or(0);
-        Some(Stat {
+        Some(TaskStat {
             name,
             state: *fields[3].first()?,
             parent: id(4)?,
             group: id(5).unwrap_or(0),
             session: id(6).unwrap_or(0),
-            own: spent(14, 15, 10, 12)?,
-            children: spent(16, 17, 11, 13)?,
+            own: counters(14, 15, 10, 12)?,
+            children: counters(16, 17, 11, 13)?,
             threads: count(20)?,
             start_ticks: count(22)?,
             size_kib: count(23).unwrap_or(0) / 1024,
@@ -115,7 +115,7 @@ impl Stat {
             stack: bits(28).unwrap_or(0),
             core: count(39),
             wait_status: id(52),
-            ignores_children: bits(33).is_some_and(|mask| mask & 1 << (libc::SIGCHLD - 1) != 0),
+            ignores_sigchld: bits(33).is_some_and(|mask| mask & 1 << (libc::SIGCHLD - 1) != 0),
             is_exiting: flags & PF_EXITING != 0,
             is_kernel_thread: flags & PF_KTHREAD != 0,
         })
@@ -148,7 +148,7 @@ mod tests {
     #[test]
     fn no_name_shifts_the_fields() {
         for name in [&b"a) R 9 (b"[..], b"x\ny", b"fourteen bytes\xc3", b"", b")"] {
-            let stat = Stat::parse(&line(name, 52)).unwrap();
+            let stat = TaskStat::parse(&line(name, 52)).unwrap();
             assert_eq!((&*stat.name, stat.state, stat.parent), (name, b'S', 4));
             assert_eq!((stat.own.user_ticks, stat.core), (14, Some(39)));
         }
@@ -157,9 +157,10 @@ mod tests {
     #[test]
     fn agrees_with_the_procfs_crate() {
         for text in [line(b"x", 52), std::fs::read("/proc/self/stat").unwrap()] {
-            let ours = Stat::parse(&text).unwrap();
+            let ours = TaskStat::parse(&text).unwrap();
             let theirs = procfs::process::Stat::from_read(&*text).unwrap();
-            let all = |s: Spent| [s.user_ticks, s.system_ticks, s.minor_faults, s.major_faults];
+            let all =
+                |s: StatCounters| [s.user_ticks, s.system_ticks, s.minor_faults, s.major_faults];
             let own = [theirs.utime, theirs.stime, theirs.minflt, theirs.majflt];
             assert_eq!(all(ours.own), own.map(|n| n as i64));
             let faults = [theirs.cminflt as i64, theirs.cmajflt as i64];
@@ -174,10 +175,10 @@ mod tests {
 
     #[test]
     fn a_line_may_stop_after_the_start_time_and_no_sooner() {
-        let short = Stat::parse(&line(b"x", 22)).unwrap();
+        let short = TaskStat::parse(&line(b"x", 22)).unwrap();
         assert_eq!((short.start_ticks, short.rss_pages, short.core), (22, None, None));
-        assert_eq!(Stat::parse(&line(b"x", 21)), None);
-        assert_eq!(Stat::parse(b") 1 ("), None);
+        assert_eq!(TaskStat::parse(&line(b"x", 21)), None);
+        assert_eq!(TaskStat::parse(b") 1 ("), None);
     }
 
     proptest! {
@@ -185,7 +186,7 @@ mod tests {
 
         #[test]
         fn any_name_is_kept(name in prop::collection::vec(any::<u8>(), 0..16)) {
-            let stat = Stat::parse(&line(&name, 52)).unwrap();
+            let stat = TaskStat::parse(&line(&name, 52)).unwrap();
             prop_assert_eq!((&*stat.name, stat.start_ticks), (&*name, 22));
         }
     }

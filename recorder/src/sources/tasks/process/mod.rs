@@ -8,14 +8,15 @@ mod threads;
 
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
-use self::memory::Memory;
-use self::reaped::LastReading;
+use self::memory::ProcessMemory;
 pub use self::reaped::WaitResult;
-use self::storage::Storage;
-use self::threads::Threads;
-use super::kernel::{Held, ProcFile, Stat, Unread, View};
-use super::ledger::{Counter, Counts, Each, Ledger};
-use super::round::Round;
+use self::reaped::ZombieReading;
+use self::storage::ProcessIo;
+use self::threads::ThreadSampler;
+use super::accounting::{ChildAccounting, PerCounter, UsageCounter, UsageCounts};
+use super::context::SampleContext;
+use super::kernel::{CachedFd, ProcFile, ProcReadError, ProcfsKind, TaskStat};
+use super::totals::ProcessGauges;
 use super::{ChildExit, Pid};
 use crate::sources::schedule::next_deadline;
 
@@ -25,42 +26,42 @@ const IDLE_REFRESH_US: i64 = 2_000_000;
 const FULL_REFRESH_US: i64 = 30_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum ProcessState {
     Running,
     /// It has exited, and its parent has yet to reap it.
     Zombie,
     /// It could not be read this time, so its parent may or may not have reaped it.
-    Unsure,
+    Unknown,
     /// The recorder has reaped it, and the next sample will record its end.
     Reaped,
     Gone,
 }
 
 /// How a process comes into the tree.
-pub struct Arrival {
+pub struct DiscoveredProcess {
     pub pid: Pid,
-    pub stat: Stat,
+    pub stat: TaskStat,
     pub parent: Option<EntityId>,
     /// If it was born during the recording.
     pub born_us: Option<i64>,
     pub is_root: bool,
 }
 
-pub struct Process {
+pub struct TrackedProcess {
     pub pid: Pid,
     pub entity: EntityId,
     pub born_us: Option<i64>,
     pub is_root: bool,
-    pub life: Life,
-    pub ledger: Ledger,
+    pub state: ProcessState,
+    pub accounting: ChildAccounting,
     /// Its command line has yet to be asked for, or has changed.
     pub wants_cmdline: bool,
     /// The number of the last sample that found it to have reaped a child, or 0.
-    pub reaped_child_in: u64,
+    pub last_reap_sample: u64,
     /// Whether this sample failed to read one of its descendants.
-    pub has_unsure_descendant: bool,
-    stat: Stat,
-    stat_file: Held,
+    pub has_unknown_descendant: bool,
+    stat: TaskStat,
+    stat_file: CachedFd,
     /// Its CPU time at the last reading, if there has been one.
     cpu_ns: Option<i64>,
     /// Its CPU time when the recording met it.
@@ -71,36 +72,37 @@ pub struct Process {
     overdue_readings: u8,
     refresh_us: i64,
     full_refresh_us: i64,
-    last_reading: Option<Box<LastReading>>,
+    last_reading: Option<Box<ZombieReading>>,
     wait_result: Option<Box<WaitResult>>,
-    memory: Memory,
-    storage: Storage,
-    threads: Option<Threads>,
-    counters: Each<SeriesId>,
+    memory: ProcessMemory,
+    storage: ProcessIo,
+    threads: Option<ThreadSampler>,
+    counters: PerCounter<SeriesId>,
     thread_count: SeriesId,
 }
 
-impl Process {
-    pub fn new(round: &mut Round, arrival: Arrival, threads: bool) -> Self {
-        let Arrival { pid, stat, parent, born_us, is_root } = arrival;
-        let mut about = Attributes::new().with("pid", i64::from(pid)).with("name", &*stat.name);
+impl TrackedProcess {
+    pub fn new(context: &mut SampleContext, discovered: DiscoveredProcess, threads: bool) -> Self {
+        let DiscoveredProcess { pid, stat, parent, born_us, is_root } = discovered;
+        let mut attributes =
+            Attributes::new().with("pid", i64::from(pid)).with("name", &*stat.name);
         if is_root {
-            about.set("root", 1);
+            attributes.set("root", 1);
         }
-        let (capture, group) = (&mut *round.capture, round.group);
-        let entity = capture.entity("process", parent, born_us, about);
-        Process {
+        let (capture, group) = (&mut *context.capture, context.group);
+        let entity = capture.entity("process", parent, born_us, attributes);
+        TrackedProcess {
             pid,
             entity,
             born_us,
             is_root,
-            life: Life::Running,
-            ledger: Ledger::default(),
+            state: ProcessState::Running,
+            accounting: ChildAccounting::default(),
             wants_cmdline: !stat.is_kernel_thread,
-            reaped_child_in: 0,
-            has_unsure_descendant: false,
+            last_reap_sample: 0,
+            has_unknown_descendant: false,
             stat,
-            stat_file: Held::default(),
+            stat_file: CachedFd::default(),
             cpu_ns: None,
             baseline_us: 0,
             has_ended: false,
@@ -110,26 +112,31 @@ impl Process {
             full_refresh_us: 0,
             last_reading: None,
             wait_result: None,
-            counters: Each::declare(capture, group, entity),
-            memory: Memory::new(capture, group, entity, pid),
-            storage: Storage::new(born_us.is_some()),
-            threads: threads.then(|| Threads::new(pid, entity, born_us)),
+            counters: PerCounter::declare(capture, group, entity),
+            memory: ProcessMemory::new(capture, group, entity, pid),
+            storage: ProcessIo::new(born_us.is_some()),
+            threads: threads.then(|| ThreadSampler::new(pid, entity, born_us)),
             thread_count: capture.gauge(group, entity, "threads", "count"),
         }
     }
 
     /// As of the last reading.
-    pub fn stat(&self) -> &Stat {
+    pub fn stat(&self) -> &TaskStat {
         &self.stat
     }
 
-    pub fn memory(&self) -> &Memory {
+    pub fn memory(&self) -> &ProcessMemory {
         &self.memory
     }
 
-    /// How the last read of its `io` file went. An exiting process's says nothing about others'.
-    pub fn storage_state(&self) -> Option<Result<(), Unread>> {
-        self.storage.state().filter(|state| state.is_ok() || !self.stat.is_exiting)
+    pub fn gauges(&self) -> ProcessGauges {
+        // An exiting process refuses reads of `io`, which says nothing about other processes.
+        let storage_state = self.storage.state().filter(|it| it.is_ok() || !self.stat.is_exiting);
+        ProcessGauges {
+            rss_kib: self.memory.rss_kib,
+            swap_kib: self.memory.swap_kib,
+            storage_state,
+        }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -137,49 +144,51 @@ impl Process {
     }
 
     /// Reads whatever may have changed. `must_read` forces a reading even if it has not run.
-    pub fn sample(&mut self, round: &mut Round, must_read: bool) {
-        if self.life == Life::Reaped {
-            return self.record_last_reading(round);
+    pub fn sample(&mut self, context: &mut SampleContext, must_read: bool) {
+        if self.state == ProcessState::Reaped {
+            return self.record_last_reading(context);
         }
-        let clock_ns = round.kernel.cpu_ns(self.pid);
-        let is_full = round.is_full || round.now_us >= self.full_refresh_us;
-        let is_idle = clock_ns.is_some() && clock_ns == self.cpu_ns && self.life != Life::Unsure;
-        if is_idle && !is_full && !must_read && round.now_us < self.refresh_us {
+        let clock_ns = context.kernel.cpu_ns(self.pid);
+        let is_full_refresh = context.is_full_refresh || context.now_us >= self.full_refresh_us;
+        let is_idle =
+            clock_ns.is_some() && clock_ns == self.cpu_ns && self.state != ProcessState::Unknown;
+        if is_idle && !is_full_refresh && !must_read && context.now_us < self.refresh_us {
             return;
         }
         // `io` comes before `stat`, which says whether a reaped child has swollen it.
-        let io = (!is_idle || is_full).then(|| self.storage.read(round.kernel, self.pid));
-        let Some(stat) = self.read_stat(round) else { return };
+        let io = (!is_idle || is_full_refresh).then(|| self.storage.read(context.kernel, self.pid));
+        let Some(stat) = self.read_stat(context) else { return };
         let before = std::mem::replace(&mut self.stat, stat);
-        self.note_exec(round, &before);
+        self.record_exec(context, &before);
 
         if stat.children != before.children {
-            self.reaped_child_in = round.number;
+            self.last_reap_sample = context.sample_number;
         }
-        let cpu_ns = self.cpu_time_ns(round, clock_ns);
+        let cpu_ns = self.cpu_time_ns(context, clock_ns);
         let ran = self.cpu_ns != Some(cpu_ns) || stat.threads != before.threads;
         if let Some(threads) = &mut self.threads
-            && (ran || is_full)
+            && (ran || is_full_refresh)
         {
-            threads.sample(round, cpu_ns, stat.threads, is_full);
+            threads.sample(context, cpu_ns, stat.threads, is_full_refresh);
         }
         if let Some(io) = io {
-            self.storage.account(round, self.pid, io, &stat, &mut self.ledger);
+            self.storage.account(context, self.pid, io, &stat, &mut self.accounting);
         }
-        self.account(round, cpu_ns);
-        self.check_children_are_counted(round);
+        self.account(context, cpu_ns);
+        self.check_children_are_counted(context);
 
         if !stat.is_zombie() {
-            let moved =
+            let memory_changed =
                 (stat.rss_pages, stat.own.faults()) != (before.rss_pages, before.own.faults());
-            if moved || is_full || stat.is_dead() || self.memory.rss_kib.is_none() {
-                self.memory.sample(round, self.pid, &stat);
+            if memory_changed || is_full_refresh || stat.is_dead() || self.memory.rss_kib.is_none()
+            {
+                self.memory.sample(context, self.pid, &stat);
             }
-            round.capture.set(self.thread_count, stat.threads - i64::from(stat.is_dead()));
+            context.capture.set(self.thread_count, stat.threads - i64::from(stat.is_dead()));
         }
-        self.refresh_us = self.next_turn(round.now_us, IDLE_REFRESH_US);
-        if is_full {
-            self.full_refresh_us = self.next_turn(round.now_us, FULL_REFRESH_US);
+        self.refresh_us = self.next_period_start_us(context.now_us, IDLE_REFRESH_US);
+        if is_full_refresh {
+            self.full_refresh_us = self.next_period_start_us(context.now_us, FULL_REFRESH_US);
         }
     }
 
@@ -202,55 +211,56 @@ impl Process {
     }
 
     /// Its CPU clock, or its ticks where there is no clock.
-    fn cpu_time_ns(&self, round: &Round, clock_ns: Option<i64>) -> i64 {
-        clock_ns.unwrap_or(self.stat.own.ticks().saturating_mul(round.facts.tick_us * 1000))
+    fn cpu_time_ns(&self, context: &SampleContext, clock_ns: Option<i64>) -> i64 {
+        clock_ns.unwrap_or(self.stat.own.ticks().saturating_mul(context.procfs.tick_us * 1000))
     }
 
     /// Finds out how it is, and gives its `stat` if that can be trusted.
-    fn read_stat(&mut self, round: &mut Round) -> Option<Stat> {
-        let is_folder = round.facts.view == View::Folder;
-        let read = round.kernel.stat(ProcFile::Process(self.pid, "stat"), &mut self.stat_file);
+    fn read_stat(&mut self, context: &mut SampleContext) -> Option<TaskStat> {
+        let is_simulated = context.procfs.kind == ProcfsKind::Simulated;
+        let read = context.kernel.stat(ProcFile::Process(self.pid, "stat"), &mut self.stat_file);
         let was_absent = std::mem::take(&mut self.was_absent);
-        if let Err(fault) = read
-            && let Some(cpu_ns) = round.kernel.hidden_cpu_ns(self.pid, fault)
+        if let Err(error) = read
+            && let Some(cpu_ns) = context.kernel.hidden_cpu_ns(self.pid, error)
             && self.cpu_ns.is_some_and(|before| before <= cpu_ns)
         {
-            self.sample_hidden(round, cpu_ns);
+            self.sample_hidden(context, cpu_ns);
             return None;
         }
-        self.life = match read {
-            Ok(stat) if stat.start_ticks != self.stat.start_ticks => Life::Gone,
-            Ok(stat) if stat.state != b'X' && (stat.threads > 0 || is_folder) => {
-                self.life = if stat.is_zombie() { Life::Zombie } else { Life::Running };
+        self.state = match read {
+            Ok(stat) if stat.start_ticks != self.stat.start_ticks => ProcessState::Gone,
+            Ok(stat) if stat.state != b'X' && (stat.threads > 0 || is_simulated) => {
+                self.state =
+                    if stat.is_zombie() { ProcessState::Zombie } else { ProcessState::Running };
                 return Some(stat);
             }
-            Err(Unread::Absent) if !is_folder => Life::Gone,
+            Err(ProcReadError::Absent) if !is_simulated => ProcessState::Gone,
             // The kernel is releasing it, or just its old main thread after an exec.
             // In a folder, it may be between two renames.
-            Ok(_) | Err(Unread::Absent) => {
+            Ok(_) | Err(ProcReadError::Absent) => {
                 self.was_absent = true;
-                if was_absent { Life::Gone } else { Life::Unsure }
+                if was_absent { ProcessState::Gone } else { ProcessState::Unknown }
             }
-            Err(fault) => {
-                self.counters.gap(round.capture, &Counter::SPENT, fault.reason());
-                Life::Unsure
+            Err(error) => {
+                self.counters.gap(context.capture, &UsageCounter::FROM_STAT, error.reason());
+                ProcessState::Unknown
             }
         };
         None
     }
 
     /// Follows a process that `hidepid` has hidden since it was found, by its CPU clock alone.
-    fn sample_hidden(&mut self, round: &mut Round, cpu_ns: i64) {
-        if self.life == Life::Unsure {
-            self.life = Life::Running;
+    fn sample_hidden(&mut self, context: &mut SampleContext, cpu_ns: i64) {
+        if self.state == ProcessState::Unknown {
+            self.state = ProcessState::Running;
         }
-        round.totals.mark_processes_hidden(round.capture, round.now_us);
-        self.account(round, cpu_ns);
-        self.memory.mark_unread(round.capture, "hidden by hidepid");
-        self.refresh_us = self.next_turn(round.now_us, IDLE_REFRESH_US);
+        context.totals.mark_processes_hidden(context.capture, context.now_us);
+        self.account(context, cpu_ns);
+        self.memory.record_gap(context.capture, "hidden by hidepid");
+        self.refresh_us = self.next_period_start_us(context.now_us, IDLE_REFRESH_US);
     }
 
-    fn note_exec(&mut self, round: &mut Round, before: &Stat) {
+    fn record_exec(&mut self, context: &mut SampleContext, before: &TaskStat) {
         // The kernel's workers are named for each job they take.
         if self.stat.is_kernel_thread {
             return;
@@ -259,47 +269,51 @@ impl Process {
         self.wants_cmdline |= renamed || self.stat.stack != before.stack;
         if renamed {
             let name = Attributes::new().with("name", &*self.stat.name);
-            round.capture.update(self.entity, name.clone());
+            context.capture.update(self.entity, name.clone());
             let names = name.with("previous_name", &*before.name);
-            round.capture.event(round.now_us, "exec", Some(self.entity), names);
+            context.capture.event(context.now_us, "exec", Some(self.entity), names);
         }
     }
 
-    fn account(&mut self, round: &mut Round, cpu_ns: i64) {
-        let mut own = Counts::spent(self.stat.own, round.facts.tick_us);
-        let children = Counts::spent(self.stat.children, round.facts.tick_us);
-        own[Counter::Cpu] = cpu_ns / 1000;
+    fn account(&mut self, context: &mut SampleContext, cpu_ns: i64) {
+        let mut own = UsageCounts::from_stat(self.stat.own, context.procfs.tick_us);
+        let children = UsageCounts::from_stat(self.stat.children, context.procfs.tick_us);
+        own[UsageCounter::Cpu] = cpu_ns / 1000;
         if self.cpu_ns.replace(cpu_ns).is_none() && self.born_us.is_none() {
-            self.baseline_us = own[Counter::Cpu];
-            self.ledger.start_from(own, children);
+            self.baseline_us = own[UsageCounter::Cpu];
+            self.accounting.start_from(own, children);
         }
         // Its threads were read after its clock, and may have run on.
         if let Some(threads) = &self.threads {
             let by_threads = self.baseline_us.saturating_add(threads.counted_us());
-            own[Counter::Cpu] = own[Counter::Cpu].max(by_threads);
+            own[UsageCounter::Cpu] = own[UsageCounter::Cpu].max(by_threads);
         }
-        round.totals.add(self.ledger.read(own, children));
+        context.totals.add(self.accounting.update(own, children));
 
-        self.counters.set(round.capture, &Counter::SPENT, self.ledger.own());
+        self.counters.set(context.capture, &UsageCounter::FROM_STAT, self.accounting.own());
         match self.storage.state() {
-            Some(Ok(())) => self.counters.set(round.capture, &Counter::STORAGE, self.ledger.own()),
-            Some(Err(fault)) => self.counters.gap(round.capture, &Counter::STORAGE, fault.reason()),
+            Some(Ok(())) => {
+                self.counters.set(context.capture, &UsageCounter::FROM_IO, self.accounting.own())
+            }
+            Some(Err(error)) => {
+                self.counters.gap(context.capture, &UsageCounter::FROM_IO, error.reason())
+            }
             None => {}
         }
     }
 
     /// The kernel forgets the children of a parent that ignores SIGCHLD. It does the same under
     /// `SA_NOCLDWAIT`, which shows only in that their time never arrives.
-    fn check_children_are_counted(&mut self, round: &mut Round) {
+    fn check_children_are_counted(&mut self, context: &mut SampleContext) {
         // User and system time are each rounded down to a tick.
-        let is_overdue = self.ledger.awaited_us() > 2 * round.facts.tick_us;
+        let is_overdue = self.accounting.pending_children_us() > 2 * context.procfs.tick_us;
         self.overdue_readings =
             if is_overdue { self.overdue_readings.saturating_add(1) } else { 0 };
-        if self.stat.ignores_children && !self.stat.is_kernel_thread {
+        if self.stat.ignores_sigchld && !self.stat.is_kernel_thread {
             let reason = "a process ignores SIGCHLD, so its children count only as far as sampled";
-            round.totals.mark_lower_bound(round.capture, reason);
+            context.totals.mark_lower_bound(context.capture, reason);
         } else if self.overdue_readings > 2 {
-            round.totals.mark_lower_bound(round.capture, NEVER_PASSED_ON);
+            context.totals.mark_lower_bound(context.capture, CHILD_TIME_LOST);
         }
     }
 
@@ -314,11 +328,11 @@ impl Process {
     }
 
     /// The start of its next period. Periods are offset by pid, which spreads the work over them.
-    fn next_turn(&self, now_us: i64, period_us: i64) -> i64 {
+    fn next_period_start_us(&self, now_us: i64, period_us: i64) -> i64 {
         let offset_us = i64::from(self.pid % 16) * period_us / 16;
         next_deadline(-offset_us, period_us, now_us)
     }
 }
 
-pub const NEVER_PASSED_ON: &str =
+pub const CHILD_TIME_LOST: &str =
     "a child's time never reached its parent, so it counts only as far as sampled";

@@ -6,62 +6,62 @@
 
 use tachograph_schema::Writer;
 
-use super::{Life, NEVER_PASSED_ON, Process};
+use super::{CHILD_TIME_LOST, ProcessState, TrackedProcess};
 use crate::sources::tasks::ChildExit;
-use crate::sources::tasks::kernel::{Kernel, ProcFile, Stat, Unread};
-use crate::sources::tasks::ledger::{Counter, Counts};
-use crate::sources::tasks::round::Round;
-use crate::sources::tasks::totals::Totals;
+use crate::sources::tasks::accounting::{UsageCounter, UsageCounts};
+use crate::sources::tasks::context::SampleContext;
+use crate::sources::tasks::kernel::{Kernel, ProcFile, ProcReadError, TaskStat};
+use crate::sources::tasks::totals::TreeTotals;
 
 /// What a zombie's files said just before it was reaped.
-pub struct LastReading {
+pub struct ZombieReading {
     clock_ns: Option<i64>,
-    io: Result<Counts, Unread>,
-    stat: Stat,
+    io: Result<UsageCounts, ProcReadError>,
+    stat: TaskStat,
 }
 
 /// What `wait4` returned, and when.
 pub struct WaitResult {
     pub exit: ChildExit,
-    pub used: Counts,
+    pub used: UsageCounts,
     pub time_us: i64,
 }
 
-impl Process {
+impl TrackedProcess {
     /// Reads a zombie for the last time, unless a sample has read it as a zombie already.
     pub fn read_before_reap(&mut self, kernel: &mut dyn Kernel) {
-        if self.life == Life::Zombie {
+        if self.state == ProcessState::Zombie {
             return;
         }
         let (clock_ns, io) = (kernel.cpu_ns(self.pid), self.storage.read(kernel, self.pid));
         let stat = kernel.stat(ProcFile::Process(self.pid, "stat"), &mut self.stat_file).ok();
         self.last_reading = (stat.filter(|stat| stat.start_ticks == self.stat.start_ticks))
-            .map(|stat| Box::new(LastReading { clock_ns, io, stat }));
+            .map(|stat| Box::new(ZombieReading { clock_ns, io, stat }));
     }
 
     pub fn mark_reaped(&mut self, result: WaitResult) {
-        self.life = Life::Reaped;
+        self.state = ProcessState::Reaped;
         self.wait_result = Some(Box::new(result));
     }
 
-    pub(super) fn record_last_reading(&mut self, round: &mut Round) {
+    pub(super) fn record_last_reading(&mut self, context: &mut SampleContext) {
         let Some(reading) = self.last_reading.take() else { return };
-        let LastReading { clock_ns, io, stat } = *reading;
+        let ZombieReading { clock_ns, io, stat } = *reading;
         let before = std::mem::replace(&mut self.stat, stat);
-        self.note_exec(round, &before);
-        self.storage.account(round, self.pid, io, &stat, &mut self.ledger);
-        self.account(round, self.cpu_time_ns(round, clock_ns));
+        self.record_exec(context, &before);
+        self.storage.account(context, self.pid, io, &stat, &mut self.accounting);
+        self.account(context, self.cpu_time_ns(context, clock_ns));
     }
 
     /// Ends a reaped process, and adds to the totals whatever it used that no sample counted.
     /// The children that it reaped must have been handed to its ledger first.
-    pub fn end_reaped(&mut self, capture: &mut Writer, totals: &mut Totals, tick_us: i64) {
+    pub fn end_reaped(&mut self, capture: &mut Writer, totals: &mut TreeTotals, tick_us: i64) {
         let Some(result) = self.wait_result.take() else { return };
         self.end(capture, Some(result.exit), result.time_us);
-        let accounted = self.ledger.accounted();
-        totals.add(result.used.above(accounted));
-        if accounted.above(result.used)[Counter::Cpu] > 2 * tick_us {
-            totals.mark_lower_bound(capture, NEVER_PASSED_ON);
+        let accounted = self.accounting.accounted();
+        totals.add(result.used.excess_over(accounted));
+        if accounted.excess_over(result.used)[UsageCounter::Cpu] > 2 * tick_us {
+            totals.mark_lower_bound(capture, CHILD_TIME_LOST);
         }
     }
 }

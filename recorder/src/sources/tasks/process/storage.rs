@@ -6,86 +6,95 @@
 
 use crate::os::kernel_file::count_after;
 use crate::sources::tasks::Pid;
-use crate::sources::tasks::kernel::{Held, Kernel, ProcFile, Spent, Stat, Unread};
-use crate::sources::tasks::ledger::{Counts, Ledger};
-use crate::sources::tasks::round::Round;
+use crate::sources::tasks::accounting::{ChildAccounting, UsageCounts};
+use crate::sources::tasks::context::SampleContext;
+use crate::sources::tasks::kernel::{
+    CachedFd, Kernel, ProcFile, ProcReadError, StatCounters, TaskStat,
+};
 
-pub struct Storage {
-    file: Held,
-    main_thread_file: Held,
-    state: Option<Result<(), Unread>>,
+pub struct ProcessIo {
+    file: CachedFd,
+    main_thread_file: CachedFd,
+    state: Option<Result<(), ProcReadError>>,
     /// The last reading, or nothing before the first of a process that is older than the recording.
-    last: Option<Reading>,
+    last: Option<IoCounters>,
     /// The totals of its reaped children, as the last two readings of `stat` gave them.
-    reaped: [Spent; 2],
+    reaped: [StatCounters; 2],
 }
 
 #[derive(Clone, Copy, Default)]
-struct Reading {
-    whole: Counts,
-    main_thread: Counts,
+struct IoCounters {
+    process_total: UsageCounts,
+    main_thread: UsageCounts,
     /// The part of the whole that is put down to the process itself.
-    own: Counts,
+    own: UsageCounts,
 }
 
-impl Storage {
-    pub fn new(from_zero: bool) -> Self {
-        Storage {
+impl ProcessIo {
+    pub fn new(counts_from_zero: bool) -> Self {
+        ProcessIo {
             // Once the process exits, only root may open its file.
-            file: Held::eager(),
-            main_thread_file: Held::default(),
+            file: CachedFd::from_first_read(),
+            main_thread_file: CachedFd::default(),
             state: None,
-            last: from_zero.then(Reading::default),
+            last: counts_from_zero.then(IoCounters::default),
             reaped: Default::default(),
         }
     }
 
-    pub fn state(&self) -> Option<Result<(), Unread>> {
+    pub fn state(&self) -> Option<Result<(), ProcReadError>> {
         self.state
     }
 
-    pub fn read(&mut self, kernel: &mut dyn Kernel, pid: Pid) -> Result<Counts, Unread> {
+    pub fn read(
+        &mut self,
+        kernel: &mut dyn Kernel,
+        pid: Pid,
+    ) -> Result<UsageCounts, ProcReadError> {
         kernel.parse(ProcFile::Process(pid, "io"), &mut self.file, parse)
     }
 
     /// Books what [`read`](Self::read) gave just before `stat` was read.
     pub fn account(
         &mut self,
-        round: &mut Round,
+        context: &mut SampleContext,
         pid: Pid,
-        read: Result<Counts, Unread>,
-        stat: &Stat,
-        ledger: &mut Ledger,
+        read: Result<UsageCounts, ProcReadError>,
+        stat: &TaskStat,
+        accounting: &mut ChildAccounting,
     ) {
         self.state = Some(read.map(drop));
-        let Ok(whole) = read else { return };
+        let Ok(process_total) = read else { return };
         // A reaping between the last `io` and the last `stat` shows in `io` only now.
         let has_reaped = self.reaped[0] != stat.children;
         self.reaped = [self.reaped[1], stat.children];
-        if self.last.is_some_and(|last| last.whole == whole) {
+        if self.last.is_some_and(|last| last.process_total == process_total) {
             return;
         }
         let file = ProcFile::Thread(pid, pid, "io");
         let main_thread =
-            round.kernel.parse(file, &mut self.main_thread_file, parse).unwrap_or_default();
+            context.kernel.parse(file, &mut self.main_thread_file, parse).unwrap_or_default();
         let Some(last) = self.last else {
-            ledger.start_from(whole, Counts::default());
-            self.last = Some(Reading { whole, main_thread, own: whole });
+            accounting.start_from(process_total, UsageCounts::default());
+            self.last = Some(IoCounters { process_total, main_thread, own: process_total });
             self.reaped = [stat.children; 2];
             return;
         };
-        let rise = whole.above(last.whole);
-        let by_others = match has_reaped {
-            true => rise.above(main_thread.above(last.main_thread)),
-            false => Counts::default(),
+        let delta = process_total.excess_over(last.process_total);
+        let children_delta = match has_reaped {
+            true => delta.excess_over(main_thread.excess_over(last.main_thread)),
+            false => UsageCounts::default(),
         };
-        let own = last.own.plus(rise.above(by_others));
-        let whole = last.whole.plus(rise);
-        round.totals.add(ledger.read(own, whole.above(own)));
-        self.last = Some(Reading { whole, main_thread, own });
+        let own = last.own.plus(delta.excess_over(children_delta));
+        let process_total = last.process_total.plus(delta);
+        context.totals.add(accounting.update(own, process_total.excess_over(own)));
+        self.last = Some(IoCounters { process_total, main_thread, own });
     }
 }
 
-fn parse(text: &[u8]) -> Option<Counts> {
-    Some(Counts::storage(count_after(text, b"read_bytes:")?, count_after(text, b"write_bytes:")?))
+fn parse(text: &[u8]) -> Option<UsageCounts> {
+    Some(UsageCounts::from_io(
+        count_after(text, b"read_bytes:")?,
+        count_after(text, b"write_bytes:")?,
+    ))
 }

@@ -4,81 +4,81 @@ use tachograph_schema::{Attributes, EntityId, SeriesId};
 
 use crate::os::kernel_file::{count, words};
 use crate::sources::tasks::Pid;
-use crate::sources::tasks::kernel::{Held, Name, ProcFile, Stat, Unread};
-use crate::sources::tasks::round::Round;
+use crate::sources::tasks::context::SampleContext;
+use crate::sources::tasks::kernel::{CachedFd, ProcFile, ProcReadError, TaskName, TaskStat};
 
 /// The files of one thread.
-pub struct Files {
+pub struct ThreadFiles {
     pid: Pid,
     pub tid: Pid,
-    schedstat: Held,
-    stat: Held,
+    schedstat: CachedFd,
+    stat: CachedFd,
 }
 
-pub struct Reading {
+pub struct ThreadReading {
     pub cpu_ns: i64,
     wait_ns: Option<i64>,
-    pub stat: Stat,
+    pub stat: TaskStat,
 }
 
-impl Files {
+impl ThreadFiles {
     pub fn new(pid: Pid, tid: Pid) -> Self {
-        Files { pid, tid, schedstat: Held::default(), stat: Held::default() }
+        ThreadFiles { pid, tid, schedstat: CachedFd::default(), stat: CachedFd::default() }
     }
 
     /// Gives nothing if the thread's CPU time is still `unless_ns`.
     pub fn read(
         &mut self,
-        round: &mut Round,
-        unless_ns: Option<i64>,
-    ) -> Result<Option<Reading>, Unread> {
-        if round.has_exact_threads() {
-            let (cpu_ns, wait_ns) = self.read_schedstat(round)?;
-            if Some(cpu_ns) == unless_ns {
+        context: &mut SampleContext,
+        previous_cpu_ns: Option<i64>,
+    ) -> Result<Option<ThreadReading>, ProcReadError> {
+        if context.has_exact_threads() {
+            let (cpu_ns, wait_ns) = self.read_schedstat(context)?;
+            if Some(cpu_ns) == previous_cpu_ns {
                 return Ok(None);
             }
-            return Ok(Some(Reading {
+            return Ok(Some(ThreadReading {
                 cpu_ns,
                 wait_ns: Some(wait_ns),
-                stat: self.read_stat(round)?,
+                stat: self.read_stat(context)?,
             }));
         }
-        let stat = self.read_stat(round)?;
-        let cpu_ns = stat.own.ticks().saturating_mul(round.facts.tick_us * 1000);
-        if Some(cpu_ns) == unless_ns {
+        let stat = self.read_stat(context)?;
+        let cpu_ns = stat.own.ticks().saturating_mul(context.procfs.tick_us * 1000);
+        if Some(cpu_ns) == previous_cpu_ns {
             return Ok(None);
         }
-        let times = round.facts.schedstat.then(|| self.read_schedstat(round).ok()).flatten();
+        let times = context.procfs.schedstat.then(|| self.read_schedstat(context).ok()).flatten();
         let wait_ns = times.filter(|&times| times != (0, 0)).map(|(_, wait_ns)| wait_ns);
-        Ok(Some(Reading { cpu_ns, wait_ns, stat }))
+        Ok(Some(ThreadReading { cpu_ns, wait_ns, stat }))
     }
 
-    fn read_stat(&mut self, round: &mut Round) -> Result<Stat, Unread> {
-        round.kernel.stat(ProcFile::Thread(self.pid, self.tid, "stat"), &mut self.stat)
+    fn read_stat(&mut self, context: &mut SampleContext) -> Result<TaskStat, ProcReadError> {
+        context.kernel.stat(ProcFile::Thread(self.pid, self.tid, "stat"), &mut self.stat)
     }
 
     /// Time on a core, and time waiting for one.
-    fn read_schedstat(&mut self, round: &mut Round) -> Result<(i64, i64), Unread> {
+    fn read_schedstat(&mut self, context: &mut SampleContext) -> Result<(i64, i64), ProcReadError> {
         let file = ProcFile::Thread(self.pid, self.tid, "schedstat");
-        round.kernel.parse(file, &mut self.schedstat, |text| {
+        context.kernel.parse(file, &mut self.schedstat, |text| {
             let mut times = words(text).map(count);
             Some((times.next()??, times.next()??))
         })
     }
 }
 
-pub struct Thread {
-    pub files: Files,
+pub struct TrackedThread {
+    pub files: ThreadFiles,
     pub entity: EntityId,
     pub start_ticks: i64,
     pub cpu_ns: i64,
     /// The number of the last round in which it was seen to have run, or 0.
-    pub ran_in: u64,
+    pub last_ran_sample: u64,
     /// Its files were absent at the last reading.
     pub was_absent: bool,
     pub is_gone: bool,
     wait_ns: Option<i64>,
-    name: Name,
+    name: TaskName,
     cpu: SeriesId,
     user: SeriesId,
     system: SeriesId,
@@ -86,25 +86,25 @@ pub struct Thread {
     core: SeriesId,
 }
 
-impl Thread {
+impl TrackedThread {
     /// A thread with a birth time counts from zero, and any other from `first`.
     pub fn new(
-        round: &mut Round,
-        files: Files,
-        first: &Reading,
+        context: &mut SampleContext,
+        files: ThreadFiles,
+        first: &ThreadReading,
         process: EntityId,
         born_us: Option<i64>,
     ) -> Self {
-        let (capture, group) = (&mut *round.capture, round.group);
+        let (capture, group) = (&mut *context.capture, context.group);
         let name = first.stat.name;
-        let about = Attributes::new().with("tid", i64::from(files.tid)).with("name", &*name);
-        let entity = capture.entity("thread", Some(process), born_us, about);
-        Thread {
+        let attributes = Attributes::new().with("tid", i64::from(files.tid)).with("name", &*name);
+        let entity = capture.entity("thread", Some(process), born_us, attributes);
+        TrackedThread {
             files,
             entity,
             start_ticks: first.stat.start_ticks,
             cpu_ns: if born_us.is_some() { 0 } else { first.cpu_ns },
-            ran_in: 0,
+            last_ran_sample: 0,
             was_absent: false,
             is_gone: false,
             wait_ns: born_us.map(|_| 0),
@@ -118,24 +118,24 @@ impl Thread {
     }
 
     /// Writes a reading to the capture.
-    pub fn record(&mut self, round: &mut Round, reading: &Reading) {
+    pub fn record(&mut self, context: &mut SampleContext, reading: &ThreadReading) {
         if reading.cpu_ns > self.cpu_ns {
-            (self.cpu_ns, self.ran_in) = (reading.cpu_ns, round.number);
-        } else if round.has_exact_threads() {
+            (self.cpu_ns, self.last_ran_sample) = (reading.cpu_ns, context.sample_number);
+        } else if context.has_exact_threads() {
             // Its descriptor is better spent on a thread that runs.
-            self.files.stat = Held::default();
+            self.files.stat = CachedFd::default();
         }
-        let (capture, stat) = (&mut *round.capture, &reading.stat);
+        let (capture, stat) = (&mut *context.capture, &reading.stat);
         capture.set(self.cpu, self.cpu_ns / 1000);
-        capture.set(self.user, stat.own.user_ticks.saturating_mul(round.facts.tick_us));
-        capture.set(self.system, stat.own.system_ticks.saturating_mul(round.facts.tick_us));
+        capture.set(self.user, stat.own.user_ticks.saturating_mul(context.procfs.tick_us));
+        capture.set(self.system, stat.own.system_ticks.saturating_mul(context.procfs.tick_us));
         if let Some(read_ns) = reading.wait_ns {
             let before_ns = self.wait_ns.unwrap_or(read_ns);
             let wait_ns = *self.wait_ns.insert(read_ns.max(before_ns));
-            round.totals.add_wait(wait_ns - before_ns);
+            context.totals.add_wait(wait_ns - before_ns);
             capture.set(self.wait, wait_ns / 1000);
         } else {
-            capture.gap(self.wait, Unread::Absent.reason());
+            capture.gap(self.wait, ProcReadError::Absent.reason());
         }
         if let Some(core) = stat.core {
             capture.set(self.core, core);
@@ -146,7 +146,7 @@ impl Thread {
         }
         // A main thread that has exited is listed until the others have too.
         if stat.is_dead() && self.files.tid == self.files.pid && stat.threads > 1 {
-            capture.end(self.entity, round.now_us);
+            capture.end(self.entity, context.now_us);
         }
     }
 }

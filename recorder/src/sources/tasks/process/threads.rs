@@ -7,21 +7,21 @@ use std::cmp::Reverse;
 
 use tachograph_schema::{EntityId, Writer};
 
-use super::thread::{Files, Reading, Thread};
+use super::thread::{ThreadFiles, ThreadReading, TrackedThread};
 use crate::sources::tasks::Pid;
-use crate::sources::tasks::kernel::{Unread, View};
-use crate::sources::tasks::round::Round;
+use crate::sources::tasks::context::SampleContext;
+use crate::sources::tasks::kernel::{ProcReadError, ProcfsKind};
 
 /// A thread that ran within this many samples is read whatever the remainder. It may have run
 /// since the clock was read, and would otherwise hide behind another that has.
-const LATELY_ROUNDS: u64 = 2;
+const RECENT_SAMPLES: u64 = 2;
 
-pub struct Threads {
+pub struct ThreadSampler {
     pid: Pid,
     process: EntityId,
     process_born_us: Option<i64>,
     /// Those that ran last come first.
-    known: Vec<Thread>,
+    known: Vec<TrackedThread>,
     is_listed: bool,
     /// The sum of the known threads' CPU times.
     known_ns: i64,
@@ -33,17 +33,17 @@ pub struct Threads {
 
 /// How things stood as a sample began.
 #[derive(Clone, Copy)]
-struct Sweep {
+struct ThreadScan {
     known: usize,
     /// How far the process's clock had moved beyond what its threads explained.
-    room_ns: i64,
-    is_full: bool,
+    remainder_ns: i64,
+    is_full_refresh: bool,
 }
 
-impl Threads {
+impl ThreadSampler {
     pub fn new(pid: Pid, process: EntityId, process_born_us: Option<i64>) -> Self {
         let (known, is_listed) = (Vec::new(), false);
-        Threads {
+        ThreadSampler {
             pid,
             process,
             process_born_us,
@@ -61,45 +61,54 @@ impl Threads {
 
     /// `clock_ns` is the process's CPU time, read before any thread's, and `count` is how many
     /// threads it says that it has.
-    pub fn sample(&mut self, round: &mut Round, clock_ns: i64, count: i64, is_full: bool) {
+    pub fn sample(
+        &mut self,
+        context: &mut SampleContext,
+        clock_ns: i64,
+        count: i64,
+        is_full_refresh: bool,
+    ) {
         // A thread that has gone can be found only by reading it.
-        let sweeps_all = is_full || count < self.known.len() as i64;
-        let sweep =
-            Sweep { known: self.known.len(), room_ns: self.remainder_ns(clock_ns), is_full };
-        let mut is_listed = count > sweep.known as i64;
+        let reads_all = is_full_refresh || count < self.known.len() as i64;
+        let scan = ThreadScan {
+            known: self.known.len(),
+            remainder_ns: self.remainder_ns(clock_ns),
+            is_full_refresh,
+        };
+        let mut is_listed = count > scan.known as i64;
         if is_listed {
-            self.list(round);
+            self.list(context);
         }
 
-        let mut swept = 0;
-        let mut slack_ns = tick_slack_ns(round);
-        while swept < sweep.known {
-            let ran_in = self.known[swept].ran_in;
-            if ran_in > 0 && ran_in + LATELY_ROUNDS >= round.number {
-                slack_ns += tick_slack_ns(round);
-            } else if !sweeps_all && self.remainder_ns(clock_ns) <= slack_ns {
+        let mut read_count = 0;
+        let mut tolerance_ns = tick_tolerance_ns(context);
+        while read_count < scan.known {
+            let last_ran_sample = self.known[read_count].last_ran_sample;
+            if last_ran_sample > 0 && last_ran_sample + RECENT_SAMPLES >= context.sample_number {
+                tolerance_ns += tick_tolerance_ns(context);
+            } else if !reads_all && self.remainder_ns(clock_ns) <= tolerance_ns {
                 break;
             }
-            self.read(round, swept, sweep);
-            swept += 1;
+            self.read(context, read_count, scan);
+            read_count += 1;
         }
 
-        let any_gone = self.known[..swept].iter().any(|thread| thread.is_gone);
+        let any_gone = self.known[..read_count].iter().any(|thread| thread.is_gone);
         if any_gone {
-            self.bury(round);
+            self.remove_exited(context);
         }
         // One thread may have taken another's place, which leaves the count as it was.
-        if any_gone || round.facts.view == View::Folder && !is_listed {
-            self.list(round);
+        if any_gone || context.procfs.kind == ProcfsKind::Simulated && !is_listed {
+            self.list(context);
             is_listed = true;
         }
-        if swept == sweep.known {
+        if read_count == scan.known {
             // Every live thread has been read, so what remains is the time of dead ones.
             let exited_ns = clock_ns.saturating_sub(self.known_ns).max(0);
             self.exited_ns = if is_listed { exited_ns } else { exited_ns.max(self.exited_ns) };
         }
-        let unsorted = if is_listed { self.known.len() } else { swept };
-        self.known[..unsorted].sort_unstable_by_key(|thread| Reverse(thread.ran_in));
+        let unsorted = if is_listed { self.known.len() } else { read_count };
+        self.known[..unsorted].sort_unstable_by_key(|thread| Reverse(thread.last_ran_sample));
     }
 
     pub fn end(self, capture: &mut Writer, now_us: i64) {
@@ -110,19 +119,21 @@ impl Threads {
         clock_ns.saturating_sub(self.known_ns).saturating_sub(self.exited_ns)
     }
 
-    fn read(&mut self, round: &mut Round, index: usize, sweep: Sweep) {
+    fn read(&mut self, context: &mut SampleContext, index: usize, scan: ThreadScan) {
         let thread = &mut self.known[index];
-        let is_folder = round.facts.view == View::Folder;
-        let unless_ns = (!sweep.is_full).then_some(thread.cpu_ns);
+        let is_simulated = context.procfs.kind == ProcfsKind::Simulated;
+        let previous_cpu_ns = (!scan.is_full_refresh).then_some(thread.cpu_ns);
         let was_absent = std::mem::take(&mut thread.was_absent);
-        match thread.files.read(round, unless_ns) {
-            Ok(Some(reading)) if self.is_another(round, index, &reading, sweep) => {
+        match thread.files.read(context, previous_cpu_ns) {
+            Ok(Some(reading)) if self.is_tid_reused(context, index, &reading, scan) => {
                 self.known[index].is_gone = true;
             }
-            Ok(Some(reading)) => self.record(round, index, &reading),
+            Ok(Some(reading)) => self.record(context, index, &reading),
             // In a folder, it may be between two renames.
-            Err(Unread::Absent) if is_folder && !was_absent => self.known[index].was_absent = true,
-            Err(Unread::Absent) => self.known[index].is_gone = true,
+            Err(ProcReadError::Absent) if is_simulated && !was_absent => {
+                self.known[index].was_absent = true
+            }
+            Err(ProcReadError::Absent) => self.known[index].is_gone = true,
             Ok(None) | Err(_) => {}
         }
     }
@@ -131,89 +142,91 @@ impl Threads {
     ///
     /// A thread that calls exec kills the rest, and takes the main thread's id and start time.
     /// Only its CPU time gives it away, by falling, or by rising more than the process's did.
-    fn is_another(
+    fn is_tid_reused(
         &mut self,
-        round: &mut Round,
+        context: &mut SampleContext,
         index: usize,
-        reading: &Reading,
-        sweep: Sweep,
+        reading: &ThreadReading,
+        scan: ThreadScan,
     ) -> bool {
         let thread = &self.known[index];
         if reading.stat.start_ticks != thread.start_ticks {
             return true;
         }
-        let rise_ns = reading.cpu_ns - thread.cpu_ns;
+        let delta_ns = reading.cpu_ns - thread.cpu_ns;
         thread.files.tid == self.pid
-            && (rise_ns < 0 || rise_ns > sweep.room_ns && self.others_are_gone(round, sweep))
+            && (delta_ns < 0 || delta_ns > scan.remainder_ns && self.others_are_gone(context, scan))
     }
 
-    fn others_are_gone(&mut self, round: &mut Round, sweep: Sweep) -> bool {
+    fn others_are_gone(&mut self, context: &mut SampleContext, scan: ThreadScan) -> bool {
         let mut others =
-            self.known[..sweep.known].iter_mut().filter(|thread| thread.files.tid != self.pid);
-        sweep.known > 1
+            self.known[..scan.known].iter_mut().filter(|thread| thread.files.tid != self.pid);
+        scan.known > 1
             && others.all(|other| {
-                matches!(other.files.read(round, Some(other.cpu_ns)), Err(Unread::Absent))
+                matches!(other.files.read(context, Some(other.cpu_ns)), Err(ProcReadError::Absent))
             })
     }
 
-    fn record(&mut self, round: &mut Round, index: usize, reading: &Reading) {
+    fn record(&mut self, context: &mut SampleContext, index: usize, reading: &ThreadReading) {
         let thread = &mut self.known[index];
         let before_ns = thread.cpu_ns;
-        thread.record(round, reading);
+        thread.record(context, reading);
         self.known_ns = self.known_ns.saturating_add(thread.cpu_ns - before_ns);
         self.counted_us = self.counted_us.saturating_add(thread.cpu_ns / 1000 - before_ns / 1000);
     }
 
-    fn bury(&mut self, round: &mut Round) {
+    fn remove_exited(&mut self, context: &mut SampleContext) {
         for thread in self.known.extract_if(.., |thread| thread.is_gone) {
             self.known_ns = self.known_ns.saturating_sub(thread.cpu_ns);
             self.exited_ns = self.exited_ns.saturating_add(thread.cpu_ns);
-            round.capture.end(thread.entity, round.now_us);
+            context.capture.end(thread.entity, context.now_us);
         }
     }
 
     /// Adds the threads that are not known yet, at the end.
-    fn list(&mut self, round: &mut Round) {
-        if round.kernel.list(Some(self.pid), round.ids).is_err() {
+    fn list(&mut self, context: &mut SampleContext) {
+        if context.kernel.list(Some(self.pid), context.ids).is_err() {
             return;
         }
         // The listing goes first, and the known ids after it, to be searched.
-        let listed = round.ids.len();
-        round.ids.extend(self.known.iter().map(|thread| thread.files.tid));
-        round.ids[listed..].sort_unstable();
+        let listed = context.ids.len();
+        context.ids.extend(self.known.iter().map(|thread| thread.files.tid));
+        context.ids[listed..].sort_unstable();
         for index in 0..listed {
-            let tid = round.ids[index];
-            if round.ids[listed..].binary_search(&tid).is_err() {
-                self.add(round, tid);
+            let tid = context.ids[index];
+            if context.ids[listed..].binary_search(&tid).is_err() {
+                self.add(context, tid);
             }
         }
         self.is_listed = true;
     }
 
-    fn add(&mut self, round: &mut Round, tid: Pid) {
-        let mut files = Files::new(self.pid, tid);
-        let Ok(Some(first)) = files.read(round, None) else { return };
+    fn add(&mut self, context: &mut SampleContext, tid: Pid) {
+        let mut files = ThreadFiles::new(self.pid, tid);
+        let Ok(Some(first)) = files.read(context, None) else { return };
         let earliest_us = match self.is_listed {
             false => self.process_born_us,
             // It took the main thread's place, and brings time that was counted under its old id.
             true if tid == self.pid => None,
             // Its process was hidden for a while, and its earlier time has been counted.
-            true if round.facts.hides_processes && predates_last_sample(round, &first) => None,
-            true => Some(round.previous_us),
+            true if context.procfs.hides_processes && predates_last_sample(context, &first) => None,
+            true => Some(context.previous_us),
         };
-        let born_us = earliest_us.map(|earliest_us| round.birth_us(&first.stat, earliest_us));
-        let thread = Thread::new(round, files, &first, self.process, born_us);
+        let born_us = earliest_us.map(|earliest_us| context.birth_us(&first.stat, earliest_us));
+        let thread = TrackedThread::new(context, files, &first, self.process, born_us);
         self.known_ns = self.known_ns.saturating_add(thread.cpu_ns);
         self.known.push(thread);
-        self.record(round, self.known.len() - 1, &first);
+        self.record(context, self.known.len() - 1, &first);
     }
 }
 
-fn predates_last_sample(round: &Round, reading: &Reading) -> bool {
-    round.start_us(&reading.stat).is_some_and(|us| us + round.facts.tick_us < round.previous_us)
+fn predates_last_sample(context: &SampleContext, reading: &ThreadReading) -> bool {
+    context
+        .start_us(&reading.stat)
+        .is_some_and(|us| us + context.procfs.tick_us < context.previous_us)
 }
 
 /// How far a thread that is timed in ticks can lag: user and system time are each rounded down.
-fn tick_slack_ns(round: &Round) -> i64 {
-    if round.has_exact_threads() { 0 } else { 2 * round.facts.tick_us * 1000 }
+fn tick_tolerance_ns(context: &SampleContext) -> i64 {
+    if context.has_exact_threads() { 0 } else { 2 * context.procfs.tick_us * 1000 }
 }

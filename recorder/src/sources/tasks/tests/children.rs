@@ -2,29 +2,29 @@
 
 use tachograph_schema::Change::Value;
 
-use super::recording::{ROOT, Recording};
-use super::scripted::{INIT, RECORDER, World};
+use super::recording::{ROOT, ScriptedRecording};
+use super::scripted::{INIT, KernelState, RECORDER};
 use crate::sources::tasks::ProcessSelection;
 
 #[test]
 fn a_reused_pid_is_another_process() {
-    let mut recording = Recording::attach(|_| ());
-    recording.step(|world| _ = world.fork(ROOT, 50).run(50, 5000));
-    recording.step(|world| {
-        world.exit(50).reap(50);
-        world.fork(ROOT, 50).run(50, 200);
+    let mut recording = ScriptedRecording::attach(|_| ());
+    recording.step(|kernel| _ = kernel.fork(ROOT, 50).run(50, 5000));
+    recording.step(|kernel| {
+        kernel.exit(50).reap(50);
+        kernel.fork(ROOT, 50).run(50, 200);
     });
     let capture = recording.finish();
     let times: Vec<_> = capture.processes(50).iter().map(|each| capture.cpu_ms(each)).collect();
     assert_eq!(times, [5000, 200]);
-    assert_eq!(capture.total_and_unseen_ms(), (5200, 0));
+    assert_eq!(capture.total_and_unsampled_ms(), (5200, 0));
 }
 
 #[test]
 fn a_new_name_is_the_same_process() {
     let name = b"a) R 9 (b\n\xc3";
-    let mut recording = Recording::attach(|_| ());
-    recording.step(|world| world.run(ROOT, 10).thread(ROOT).name = name.into());
+    let mut recording = ScriptedRecording::attach(|_| ());
+    recording.step(|kernel| kernel.run(ROOT, 10).thread(ROOT).name = name.into());
     let capture = recording.finish();
     let [process] = capture.all("process")[..] else { panic!("not one process") };
     assert_eq!(process.attributes.bytes("name").unwrap(), name);
@@ -35,106 +35,107 @@ fn a_new_name_is_the_same_process() {
 
 #[test]
 fn a_newborn_counts_from_zero_and_an_older_process_from_the_start() {
-    let mut recording =
-        Recording::attach(|world| world.run(ROOT, 90_000).process(ROOT).children_us = 7_000_000);
-    recording.step(|world| _ = world.fork(ROOT, 50).run(50, 400));
-    recording.step(|world| _ = world.run(50, 1000).run(ROOT, 1000));
+    let mut recording = ScriptedRecording::attach(|kernel| {
+        kernel.run(ROOT, 90_000).process(ROOT).children_us = 7_000_000
+    });
+    recording.step(|kernel| _ = kernel.fork(ROOT, 50).run(50, 400));
+    recording.step(|kernel| _ = kernel.run(50, 1000).run(ROOT, 1000));
     let capture = recording.finish();
     let (root, child) = (capture.processes(ROOT)[0], capture.processes(50)[0]);
     assert_eq!((capture.cpu_ms(root), root.born_us), (1000, None));
     assert_eq!((capture.cpu_ms(child), child.born_us), (1400, Some(101_050_000)));
     assert_eq!(child.parent, Some(root.id));
-    assert_eq!(capture.total_and_unseen_ms(), (2400, 0));
+    assert_eq!(capture.total_and_unsampled_ms(), (2400, 0));
 }
 
 #[test]
 fn a_reaped_child_is_counted_once_even_if_its_time_arrives_late() {
     for is_late in [false, true] {
-        let mut recording = Recording::attach(|_| ());
-        recording.step(|world| _ = world.fork(ROOT, 50).run(50, 2000));
-        recording.step(|world| {
-            world.run(ROOT, 1).run(50, 500).exit(50).reap(50);
-            world.process(ROOT).children_us *= i64::from(!is_late);
+        let mut recording = ScriptedRecording::attach(|_| ());
+        recording.step(|kernel| _ = kernel.fork(ROOT, 50).run(50, 2000));
+        recording.step(|kernel| {
+            kernel.run(ROOT, 1).run(50, 500).exit(50).reap(50);
+            kernel.process(ROOT).children_us *= i64::from(!is_late);
         });
-        recording.step(|world| world.run(ROOT, 1).process(ROOT).children_us = 2_500_000);
+        recording.step(|kernel| kernel.run(ROOT, 1).process(ROOT).children_us = 2_500_000);
         let capture = recording.finish();
-        assert_eq!(capture.total_and_unseen_ms(), (2502, 500));
+        assert_eq!(capture.total_and_unsampled_ms(), (2502, 500));
         assert!(!capture.is_lower_bound());
     }
 }
 
 #[test]
 fn what_a_child_used_before_the_recording_stays_out() {
-    let mut recording = Recording::attach(|world| _ = world.fork(ROOT, 50).run(50, 9000));
-    recording.step(|world| _ = world.run(ROOT, 1).run(50, 100).exit(50).reap(50));
-    assert_eq!(recording.finish().total_and_unseen_ms(), (101, 100));
+    let mut recording = ScriptedRecording::attach(|kernel| _ = kernel.fork(ROOT, 50).run(50, 9000));
+    recording.step(|kernel| _ = kernel.run(ROOT, 1).run(50, 100).exit(50).reap(50));
+    assert_eq!(recording.finish().total_and_unsampled_ms(), (101, 100));
 }
 
 #[test]
 fn children_too_brief_to_see_count_as_unseen() {
-    let mut recording = Recording::attach(|_| ());
-    recording.step(|world| _ = world.run(ROOT, 1).fork(ROOT, 50).run(50, 3000).exit(50).reap(50));
-    assert_eq!(recording.finish().total_and_unseen_ms(), (3001, 3000));
+    let mut recording = ScriptedRecording::attach(|_| ());
+    recording.step(|kernel| _ = kernel.run(ROOT, 1).fork(ROOT, 50).run(50, 3000).exit(50).reap(50));
+    assert_eq!(recording.finish().total_and_unsampled_ms(), (3001, 3000));
 }
 
 #[test]
 fn three_generations_that_end_together_are_counted_once() {
-    let mut recording = Recording::attach(|world| world.last_pid = 32_766);
+    let mut recording = ScriptedRecording::attach(|kernel| kernel.last_pid = 32_766);
     // The pids go round, so a child has a lower one than its parent.
-    recording.step(|world| _ = world.fork(ROOT, 32_767).fork(32_767, 300).fork(300, 301));
-    recording.step(|world| _ = world.run(32_767, 100).run(300, 200).run(301, 400));
-    recording.step(|world| {
+    recording.step(|kernel| _ = kernel.fork(ROOT, 32_767).fork(32_767, 300).fork(300, 301));
+    recording.step(|kernel| _ = kernel.run(32_767, 100).run(300, 200).run(301, 400));
+    recording.step(|kernel| {
         for pid in [301, 300, 32_767] {
-            world.run(pid, 10).exit(pid).reap(pid);
+            kernel.run(pid, 10).exit(pid).reap(pid);
         }
-        world.run(ROOT, 1);
+        kernel.run(ROOT, 1);
     });
-    assert_eq!(recording.finish().total_and_unseen_ms(), (731, 30));
+    assert_eq!(recording.finish().total_and_unsampled_ms(), (731, 30));
 }
 
 #[test]
 fn an_orphan_is_still_followed() {
-    let mut recording = Recording::attach(|_| ());
-    recording.step(|world| _ = world.fork(ROOT, 50).fork(50, 51).run(51, 300));
-    recording.step(|world| _ = world.exit(50).reap(50));
-    recording.step(|world| _ = world.run(51, 1000));
-    recording.step(|world| _ = world.exit(51).reap(51));
+    let mut recording = ScriptedRecording::attach(|_| ());
+    recording.step(|kernel| _ = kernel.fork(ROOT, 50).fork(50, 51).run(51, 300));
+    recording.step(|kernel| _ = kernel.exit(50).reap(50));
+    recording.step(|kernel| _ = kernel.run(51, 1000));
+    recording.step(|kernel| _ = kernel.exit(51).reap(51));
     // Init reaped it, so this is no part of its time.
-    recording.step(|world| _ = world.run(ROOT, 1).fork(ROOT, 52).run(52, 70).exit(52).reap(52));
+    recording.step(|kernel| _ = kernel.run(ROOT, 1).fork(ROOT, 52).run(52, 70).exit(52).reap(52));
     let capture = recording.finish();
     assert_eq!(capture.cpu_ms(capture.processes(51)[0]), 1300);
-    assert_eq!(capture.total_and_unseen_ms(), (1371, 70));
+    assert_eq!(capture.total_and_unsampled_ms(), (1371, 70));
 }
 
 #[test]
 fn an_orphan_never_seen_in_place_is_known_by_its_session() {
-    let mut recording = Recording::attach(|world| world.process(ROOT).session = ROOT);
-    recording.step(|world| {
-        world.fork(ROOT, 50).fork(50, 51).run(51, 300).exit(50).reap(50);
-        world.fork(INIT, 52).run(52, 5000);
+    let mut recording = ScriptedRecording::attach(|kernel| kernel.process(ROOT).session = ROOT);
+    recording.step(|kernel| {
+        kernel.fork(ROOT, 50).fork(50, 51).run(51, 300).exit(50).reap(50);
+        kernel.fork(INIT, 52).run(52, 5000);
     });
-    assert_eq!(recording.finish().total_and_unseen_ms(), (300, 0));
+    assert_eq!(recording.finish().total_and_unsampled_ms(), (300, 0));
 }
 
 #[test]
 fn a_child_is_found_without_children_files_even_if_its_pid_comes_first() {
-    let mut recording = Recording::attach(|world| _ = world.spawn(ROOT, 21));
-    recording.world().listings = 0;
-    recording.step(|world| world.last_pid = 22);
-    recording.step(|world| _ = world.fork(ROOT, 22).run(22, 30));
+    let mut recording = ScriptedRecording::attach(|kernel| _ = kernel.spawn(ROOT, 21));
+    recording.kernel().listings = 0;
+    recording.step(|kernel| kernel.last_pid = 22);
+    recording.step(|kernel| _ = kernel.fork(ROOT, 22).run(22, 30));
     assert_eq!(
         recording.tree.live_processes().map(|live| live.pid).collect::<Vec<_>>(),
         [ROOT, 22]
     );
-    assert_eq!(recording.world().listings, 1, "only the child's threads are listed");
+    assert_eq!(recording.kernel().listings, 1, "only the child's threads are listed");
 }
 
 #[test]
 fn a_zombie_that_nobody_reaps_ends_the_recording() {
-    let mut recording = Recording::attach(|_| ());
-    recording.step(|world| _ = world.run(ROOT, 10));
+    let mut recording = ScriptedRecording::attach(|_| ());
+    recording.step(|kernel| _ = kernel.run(ROOT, 10));
     assert!(!recording.tree.all_roots_exited());
-    recording.step(|world| world.run(ROOT, 25).exit(ROOT).process(ROOT).wait_status = 9);
+    recording.step(|kernel| kernel.run(ROOT, 25).exit(ROOT).process(ROOT).wait_status = 9);
     assert!(recording.tree.all_roots_exited());
     let capture = recording.finish();
     let root = capture.processes(ROOT)[0];
@@ -145,26 +146,27 @@ fn a_zombie_that_nobody_reaps_ends_the_recording() {
 #[test]
 fn children_that_the_kernel_forgets_make_a_lower_bound() {
     for ignores_sigchld in [true, false] {
-        let mut recording =
-            Recording::attach(|world| world.process(ROOT).ignores_sigchld = ignores_sigchld);
-        recording.step(|world| _ = world.fork(ROOT, 50).run(50, 300));
-        recording.step(|world| _ = world.run(50, 100).processes.remove(&50));
-        (0..3).for_each(|_| recording.step(|world| _ = world.run(ROOT, 1)));
+        let mut recording = ScriptedRecording::attach(|kernel| {
+            kernel.process(ROOT).ignores_sigchld = ignores_sigchld
+        });
+        recording.step(|kernel| _ = kernel.fork(ROOT, 50).run(50, 300));
+        recording.step(|kernel| _ = kernel.run(50, 100).processes.remove(&50));
+        (0..3).for_each(|_| recording.step(|kernel| _ = kernel.run(ROOT, 1)));
         let capture = recording.finish();
-        assert_eq!(capture.total_and_unseen_ms(), (303, 0));
+        assert_eq!(capture.total_and_unsampled_ms(), (303, 0));
         assert!(capture.is_lower_bound());
     }
 }
 
 #[test]
 fn wait4_settles_a_launched_tree_to_the_microsecond() {
-    let mut recording = Recording::launch();
-    recording.step(|world| _ = world.run(ROOT, 13).fork(ROOT, 50).fork(50, 51).run(51, 27));
-    recording.step(|world| _ = world.run(50, 4).exit(50).reap(50));
-    recording.world().run(51, 5).fork(51, 52).run(52, 2).exit(51).exit(52);
+    let mut recording = ScriptedRecording::launch();
+    recording.step(|kernel| _ = kernel.run(ROOT, 13).fork(ROOT, 50).fork(50, 51).run(51, 27));
+    recording.step(|kernel| _ = kernel.run(50, 4).exit(50).reap(50));
+    recording.kernel().run(51, 5).fork(51, 52).run(52, 2).exit(51).exit(52);
     recording.reap(51);
     recording.reap(52);
-    recording.world().exit(ROOT);
+    recording.kernel().exit(ROOT);
     recording.reap(ROOT);
     let capture = recording.finish();
     assert_eq!(capture.total(capture.tree(), "cpu"), 51_004);
@@ -175,22 +177,22 @@ fn wait4_settles_a_launched_tree_to_the_microsecond() {
 
 #[test]
 fn a_late_first_sample_loses_no_birth() {
-    let mut world = World::new();
+    let mut kernel = KernelState::new();
     let scope =
-        ProcessSelection::Launched { pid: ROOT, born_us: world.now_us, helpers: Vec::new() };
-    world.fork(RECORDER, ROOT).fork(ROOT, 50).fork(RECORDER, 51).run(50, 70).run(51, 5);
-    world.now_us += 80_000;
-    assert_eq!(Recording::start(world, scope).finish().total_and_unseen_ms(), (75, 0));
+        ProcessSelection::Launched { pid: ROOT, born_us: kernel.now_us, helpers: Vec::new() };
+    kernel.fork(RECORDER, ROOT).fork(ROOT, 50).fork(RECORDER, 51).run(50, 70).run(51, 5);
+    kernel.now_us += 80_000;
+    assert_eq!(ScriptedRecording::start(kernel, scope).finish().total_and_unsampled_ms(), (75, 0));
 }
 
 #[test]
 fn bytes_that_a_child_wrote_are_not_its_parents() {
-    let mut recording = Recording::attach(|world| world.thread(ROOT).written = 999);
-    recording.step(|world| world.fork(ROOT, 50).thread(50).written = 4000);
-    recording.step(|world| {
-        world.thread(50).written += 300;
-        world.thread(ROOT).written += 20;
-        world.run(ROOT, 1).exit(50).reap(50);
+    let mut recording = ScriptedRecording::attach(|kernel| kernel.thread(ROOT).written = 999);
+    recording.step(|kernel| kernel.fork(ROOT, 50).thread(50).written = 4000);
+    recording.step(|kernel| {
+        kernel.thread(50).written += 300;
+        kernel.thread(ROOT).written += 20;
+        kernel.run(ROOT, 1).exit(50).reap(50);
     });
     let capture = recording.finish();
     let owners = [capture.tree(), capture.processes(ROOT)[0], capture.processes(50)[0]];
@@ -199,12 +201,12 @@ fn bytes_that_a_child_wrote_are_not_its_parents() {
 
 #[test]
 fn an_idle_process_costs_no_read_but_its_lost_pages_show() {
-    let mut recording = Recording::attach(|world| _ = world.fork(ROOT, 50));
-    recording.world().reads.clear();
-    recording.step(|world| world.process(50).rss_kib = 100);
+    let mut recording = ScriptedRecording::attach(|kernel| _ = kernel.fork(ROOT, 50));
+    recording.kernel().reads.clear();
+    recording.step(|kernel| kernel.process(50).rss_kib = 100);
     recording.idle(20);
     let of_tasks =
-        recording.world().reads.iter().filter(|file| file.to_string() != "loadavg").count();
+        recording.kernel().reads.iter().filter(|file| file.to_string() != "loadavg").count();
     assert!(of_tasks <= 5, "{of_tasks} reads");
     let capture = recording.finish();
     assert_eq!(capture.changes(capture.tree(), "rss"), [Value(800), Value(500)]);
@@ -213,20 +215,20 @@ fn an_idle_process_costs_no_read_but_its_lost_pages_show() {
 
 #[test]
 fn a_name_is_followed_across_restarts_and_late_execs() {
-    let mut world = World::new();
-    world.fork(INIT, 30).fork(30, 31).run(30, 8000);
-    let mut recording = Recording::start(world, ProcessSelection::Named(b"infer".into()));
-    recording.step(|world| _ = world.fork(INIT, 40).exec(40, 40, "infer").run(40, 100));
-    recording.step(|world| _ = world.exit(40).reap(40));
+    let mut kernel = KernelState::new();
+    kernel.fork(INIT, 30).fork(30, 31).run(30, 8000);
+    let mut recording = ScriptedRecording::start(kernel, ProcessSelection::Named(b"infer".into()));
+    recording.step(|kernel| _ = kernel.fork(INIT, 40).exec(40, 40, "infer").run(40, 100));
+    recording.step(|kernel| _ = kernel.exit(40).reap(40));
     assert!(!recording.tree.all_roots_exited());
     // A wrapper that is slow to exec counts from its birth, and an old one from when it matches.
-    recording.step(|world| _ = world.fork(INIT, 41).run(41, 20));
+    recording.step(|kernel| _ = kernel.fork(INIT, 41).run(41, 20));
     recording.idle(4);
-    recording.step(|world| {
-        _ = world.exec(41, 41, "infer").run(41, 200).exec(30, 30, "infer").run(30, 1)
+    recording.step(|kernel| {
+        _ = kernel.exec(41, 41, "infer").run(41, 200).exec(30, 30, "infer").run(30, 1)
     });
     recording.idle(10);
-    recording.step(|world| _ = world.run(30, 3).run(31, 4000));
+    recording.step(|kernel| _ = kernel.run(30, 3).run(31, 4000));
     let capture = recording.finish();
     let times = [40, 41, 30, 31].map(|pid| capture.cpu_ms(capture.processes(pid)[0]));
     assert_eq!((times, capture.all("process").len()), ([100, 220, 3, 4000], 4));

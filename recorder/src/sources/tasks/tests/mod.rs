@@ -1,13 +1,13 @@
 //! The accounting, against a scripted kernel and clock. Ticks are 10 ms.
 
 mod children;
+mod discovery;
 mod fallbacks;
 mod orphans;
 mod random;
 mod recording;
 mod scripted;
 mod threads;
-mod unseen;
 
 use proptest::test_runner::{Config, RngSeed};
 

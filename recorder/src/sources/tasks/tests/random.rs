@@ -5,28 +5,28 @@ use std::rc::Rc;
 
 use proptest::prelude::*;
 
-use super::recording::{ROOT, Recording};
-use super::scripted::{Process, RECORDER, World};
+use super::recording::{ROOT, ScriptedRecording};
+use super::scripted::{KernelState, RECORDER, ScriptedProcess};
 use crate::sources::tasks::Pid;
 
 /// Does one thing to one process of the tree, and gives the CPU time that this took.
-fn act(world: &mut World, (action, choice, ms): (u8, usize, i64)) -> i64 {
-    let pids: Vec<Pid> = world.processes.keys().copied().filter(|&pid| pid >= ROOT).collect();
+fn act(kernel: &mut KernelState, (action, choice, ms): (u8, usize, i64)) -> i64 {
+    let pids: Vec<Pid> = kernel.processes.keys().copied().filter(|&pid| pid >= ROOT).collect();
     let pid = pids[choice % pids.len()];
-    let (process, next) = (world.process(pid).clone(), world.last_pid + 1);
+    let (process, next) = (kernel.process(pid).clone(), kernel.last_pid + 1);
     let tid = *process.threads.keys().nth(choice / 7 % process.threads.len()).unwrap();
     match action {
         _ if process.is_zombie() && process.parent == RECORDER => {}
         _ if process.is_zombie() => {
-            world.reap(pid);
-            return spend(world, process.parent, 1);
+            kernel.reap(pid);
+            return spend(kernel, process.parent, 1);
         }
-        0..=3 => return spend(world, tid, ms * 1000),
-        4 | 5 => _ = world.fork(pid, next),
-        6 => _ = world.spawn(pid, next),
-        7 if tid != pid => _ = world.end_thread(pid, tid),
+        0..=3 => return spend(kernel, tid, ms * 1000),
+        4 | 5 => _ = kernel.fork(pid, next),
+        6 => _ = kernel.spawn(pid, next),
+        7 if tid != pid => _ = kernel.end_thread(pid, tid),
         8 | 9 if pid != ROOT => {
-            world.exit(pid);
+            kernel.exit(pid);
             return 1;
         }
         _ => {}
@@ -35,15 +35,15 @@ fn act(world: &mut World, (action, choice, ms): (u8, usize, i64)) -> i64 {
 }
 
 /// A thread writes a byte for each microsecond that it runs.
-fn spend(world: &mut World, tid: Pid, us: i64) -> i64 {
-    world.thread(tid).cpu_us += us;
-    world.thread(tid).written += us;
+fn spend(kernel: &mut KernelState, tid: Pid, us: i64) -> i64 {
+    kernel.thread(tid).cpu_us += us;
+    kernel.thread(tid).written += us;
     us
 }
 
 /// Has the recorder reap a zombie, and gives the bytes that it and its children wrote.
-fn reap(recording: &mut Recording, pid: Pid) -> i64 {
-    let process = recording.world().process(pid).clone();
+fn reap(recording: &mut ScriptedRecording, pid: Pid) -> i64 {
+    let process = recording.kernel().process(pid).clone();
     recording.reap(pid);
     process.written_by_others + process.threads[&pid].written
 }
@@ -56,30 +56,30 @@ proptest! {
         actions in prop::collection::vec((0..10u8, 0..1000usize, 1..200i64), 150),
     ) {
         let (true_us, mut actions) = (Rc::new(Cell::new(0)), actions.into_iter());
-        let mut recording = Recording::launch();
+        let mut recording = ScriptedRecording::launch();
         let (spent_us, mut written) = (true_us.clone(), 0);
-        recording.world().meddler = Some(Box::new(move |world| {
-            spent_us.set(spent_us.get() + actions.next().map_or(0, |action| act(world, action)));
+        recording.kernel().hook = Some(Box::new(move |kernel| {
+            spent_us.set(spent_us.get() + actions.next().map_or(0, |action| act(kernel, action)));
         }));
         for _ in 0..25 {
             recording.idle(1);
             // Some die between two samples.
-            let meddler = recording.world().meddler.take();
-            if let Some(mut meddler) = meddler {
-                (0..4).for_each(|_| meddler(&mut recording.world()));
-                recording.world().meddler = Some(meddler);
+            let hook = recording.kernel().hook.take();
+            if let Some(mut hook) = hook {
+                (0..4).for_each(|_| hook(&mut recording.kernel()));
+                recording.kernel().hook = Some(hook);
             }
-            let is_dead_orphan = |(&pid, it): (&Pid, &Process)| (it.parent == RECORDER && it.is_zombie()).then_some(pid);
-            let dead: Vec<Pid> = recording.world().processes.iter().filter_map(is_dead_orphan).collect();
+            let is_dead_orphan = |(&pid, it): (&Pid, &ScriptedProcess)| (it.parent == RECORDER && it.is_zombie()).then_some(pid);
+            let dead: Vec<Pid> = recording.kernel().processes.iter().filter_map(is_dead_orphan).collect();
             dead.into_iter().for_each(|pid| written += reap(&mut recording, pid));
         }
-        recording.world().meddler = None;
+        recording.kernel().hook = None;
 
         let mut exits_us = 0;
-        let left: Vec<Pid> = recording.world().processes.keys().copied().filter(|&pid| pid >= ROOT).collect();
+        let left: Vec<Pid> = recording.kernel().processes.keys().copied().filter(|&pid| pid >= ROOT).collect();
         for pid in left {
-            if !recording.world().process(pid).is_zombie() {
-                recording.world().exit(pid);
+            if !recording.kernel().process(pid).is_zombie() {
+                recording.kernel().exit(pid);
                 exits_us += 1;
             }
             written += reap(&mut recording, pid);

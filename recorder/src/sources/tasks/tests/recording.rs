@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use tachograph_schema::{Attributes, Change, Entity, Item, Reader, Segment, Series, Writer};
 
-use super::scripted::{INIT, RECORDER, Scripted, World};
+use super::scripted::{INIT, KernelState, RECORDER, ScriptedKernel};
 use crate::sources::Source;
 use crate::sources::tasks::{
     ChildExit, Pid, ProcessSelection, ProcessTree, ProcessTreeConfig, ReapedChild,
@@ -14,21 +14,21 @@ use crate::sources::tasks::{
 /// The target's pid.
 pub const ROOT: Pid = 20;
 
-pub struct Recording {
-    world: Rc<RefCell<World>>,
+pub struct ScriptedRecording {
+    kernel: Rc<RefCell<KernelState>>,
     writer: Writer,
     pub tree: ProcessTree,
 }
 
-impl Recording {
+impl ScriptedRecording {
     /// Takes the first sample, a second after whatever is in the world.
-    pub fn start(mut world: World, scope: ProcessSelection) -> Self {
+    pub fn start(mut kernel: KernelState, scope: ProcessSelection) -> Self {
         if !matches!(scope, ProcessSelection::Launched { .. }) {
-            world.now_us += 1_000_000;
+            kernel.now_us += 1_000_000;
         }
-        let now_us = world.now_us;
-        let world = Rc::new(RefCell::new(world));
-        let kernel = Box::new(Scripted { world: world.clone(), text: Vec::new() });
+        let now_us = kernel.now_us;
+        let kernel = Rc::new(RefCell::new(kernel));
+        let scripted = Box::new(ScriptedKernel { state: kernel.clone(), text: Vec::new() });
         let config = ProcessTreeConfig {
             procfs: "/proc".into(),
             interval_us: 100_000,
@@ -37,38 +37,38 @@ impl Recording {
             scope,
         };
         let mut writer = Writer::new(1, now_us, Attributes::new()).unwrap();
-        let mut tree = ProcessTree::on(kernel, &mut writer, config, now_us).unwrap();
+        let mut tree = ProcessTree::with_kernel(scripted, &mut writer, config, now_us).unwrap();
         tree.sample(&mut writer, now_us);
-        Recording { world, writer, tree }
+        ScriptedRecording { kernel, writer, tree }
     }
 
     /// Attaches to [`ROOT`], once `prepare` has had its way.
-    pub fn attach(prepare: impl FnOnce(&mut World)) -> Self {
-        let mut world = World::new();
-        prepare(world.fork(INIT, ROOT));
-        Recording::start(world, ProcessSelection::Pids(vec![ROOT]))
+    pub fn attach(prepare: impl FnOnce(&mut KernelState)) -> Self {
+        let mut kernel = KernelState::new();
+        prepare(kernel.fork(INIT, ROOT));
+        ScriptedRecording::start(kernel, ProcessSelection::Pids(vec![ROOT]))
     }
 
     pub fn launch() -> Self {
-        let mut world = World::new();
-        world.fork(RECORDER, ROOT).reaper = RECORDER;
-        let born_us = world.now_us;
-        Recording::start(
-            world,
+        let mut kernel = KernelState::new();
+        kernel.fork(RECORDER, ROOT).reaper = RECORDER;
+        let born_us = kernel.now_us;
+        ScriptedRecording::start(
+            kernel,
             ProcessSelection::Launched { pid: ROOT, born_us, helpers: Vec::new() },
         )
     }
 
-    pub fn world(&self) -> RefMut<'_, World> {
-        self.world.borrow_mut()
+    pub fn kernel(&self) -> RefMut<'_, KernelState> {
+        self.kernel.borrow_mut()
     }
 
     /// Changes the world, and takes a sample a tenth of a second after the last.
-    pub fn step(&mut self, change: impl FnOnce(&mut World)) {
-        self.world().now_us += 50_000;
-        change(&mut self.world());
-        self.world().now_us += 50_000;
-        let now_us = self.world().now_us;
+    pub fn step(&mut self, change: impl FnOnce(&mut KernelState)) {
+        self.kernel().now_us += 50_000;
+        change(&mut self.kernel());
+        self.kernel().now_us += 50_000;
+        let now_us = self.kernel().now_us;
         self.tree.sample(&mut self.writer, now_us);
     }
 
@@ -78,10 +78,10 @@ impl Recording {
 
     /// Reaps a zombie as the recorder does, which knows it as `own_pid`.
     pub fn reap_as(&mut self, pid: Pid, own_pid: Pid) {
-        self.world().now_us += 1000;
-        let now_us = self.world().now_us;
+        self.kernel().now_us += 1000;
+        let now_us = self.kernel().now_us;
         self.tree.before_reap(&mut self.writer, own_pid, now_us);
-        let usage = self.world().reap(pid);
+        let usage = self.kernel().reap(pid);
         let reaped = ReapedChild { pid: own_pid, exit: ChildExit::Code(3), usage };
         self.tree.after_reap(&mut self.writer, reaped, now_us);
     }
@@ -91,23 +91,23 @@ impl Recording {
     }
 
     /// Ends the recording, and checks what must hold of any.
-    pub fn finish(mut self) -> Capture {
-        let now_us = self.world().now_us + 1000;
+    pub fn finish(mut self) -> DecodedCapture {
+        let now_us = self.kernel().now_us + 1000;
         self.tree.finish(&mut self.writer, now_us);
         let mut bytes = Vec::new();
         self.writer.finish(now_us, &mut bytes).unwrap();
         let Some(Ok(Item::Segment(stored))) = Reader::new(&*bytes).next() else {
             panic!("no segment")
         };
-        let capture = Capture(stored.decode().unwrap());
+        let capture = DecodedCapture(stored.decode().unwrap());
         capture.check_sums();
         capture
     }
 }
 
-pub struct Capture(pub Segment);
+pub struct DecodedCapture(pub Segment);
 
-impl Capture {
+impl DecodedCapture {
     pub fn all(&self, kind: &str) -> Vec<&Entity> {
         self.0.entities.iter().filter(|entity| entity.kind == kind).collect()
     }
@@ -134,7 +134,7 @@ impl Capture {
     }
 
     /// The CPU time of the tree, and the part of it that no process has.
-    pub fn total_and_unseen_ms(&self) -> (i64, i64) {
+    pub fn total_and_unsampled_ms(&self) -> (i64, i64) {
         let seen: i64 = self.all("process").iter().map(|process| self.total(process, "cpu")).sum();
         (self.cpu_ms(self.tree()), (self.total(self.tree(), "cpu") - seen) / 1000)
     }

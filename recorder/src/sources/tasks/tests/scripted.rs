@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 
-use crate::sources::tasks::kernel::{Facts, Held, Kernel, ProcFile, View};
+use crate::sources::tasks::kernel::{CachedFd, Kernel, ProcFile, ProcfsInfo, ProcfsKind};
 use crate::sources::tasks::{Pid, ResourceUsage};
 
 pub const INIT: Pid = 1;
@@ -13,7 +13,7 @@ pub const RECORDER: Pid = 9;
 const TICK_US: i64 = 10_000;
 
 #[derive(Clone, Default)]
-pub struct Thread {
+pub struct ScriptedThread {
     pub name: Vec<u8>,
     pub start_ticks: i64,
     pub cpu_us: i64,
@@ -23,10 +23,10 @@ pub struct Thread {
 }
 
 #[derive(Clone, Default)]
-pub struct Process {
+pub struct ScriptedProcess {
     pub parent: Pid,
     pub session: Pid,
-    pub threads: BTreeMap<Pid, Thread>,
+    pub threads: BTreeMap<Pid, ScriptedThread>,
     pub exited_us: i64,
     pub children_us: i64,
     pub children_faults: i64,
@@ -39,7 +39,7 @@ pub struct Process {
     pub is_hidden: bool,
 }
 
-impl Process {
+impl ScriptedProcess {
     pub fn cpu_us(&self) -> i64 {
         self.exited_us + self.threads.values().map(|thread| thread.cpu_us).sum::<i64>()
     }
@@ -54,29 +54,29 @@ impl Process {
 }
 
 /// Called before each question that the kernel is asked, to change things in mid-sample.
-pub type Meddler = Box<dyn FnMut(&mut World)>;
+pub type MidSampleHook = Box<dyn FnMut(&mut KernelState)>;
 
-pub struct World {
-    pub facts: Facts,
+pub struct KernelState {
+    pub procfs_info: ProcfsInfo,
     pub now_us: i64,
-    pub processes: BTreeMap<Pid, Process>,
+    pub processes: BTreeMap<Pid, ScriptedProcess>,
     pub last_pid: Pid,
     /// Who adopts orphans.
     pub reaper: Pid,
     /// Names of files that fail, and how.
-    pub broken: BTreeMap<&'static str, i32>,
+    pub failing_files: BTreeMap<&'static str, i32>,
     pub reads: Vec<ProcFile>,
     pub listings: usize,
     /// How many questions of any kind the kernel has been asked.
-    pub questions: usize,
-    pub meddler: Option<Meddler>,
+    pub calls: usize,
+    pub hook: Option<MidSampleHook>,
 }
 
-impl World {
+impl KernelState {
     /// Has been up for 100 s, with init and the recorder.
     pub fn new() -> Self {
-        let facts = Facts {
-            view: View::Own,
+        let procfs_info = ProcfsInfo {
+            kind: ProcfsKind::OwnNamespace,
             recorder: Some(RECORDER),
             schedstat: true,
             has_last_pid: true,
@@ -84,41 +84,44 @@ impl World {
             tick_us: TICK_US,
             page_kib: 4,
         };
-        let mut world = World {
-            facts,
+        let mut kernel = KernelState {
+            procfs_info,
             now_us: 0,
             processes: BTreeMap::new(),
             last_pid: 0,
             reaper: INIT,
-            broken: BTreeMap::new(),
+            failing_files: BTreeMap::new(),
             reads: Vec::new(),
             listings: 0,
-            questions: 0,
-            meddler: None,
+            calls: 0,
+            hook: None,
         };
-        world.fork(0, INIT).fork(INIT, RECORDER).now_us = 100_000_000;
-        world
+        kernel.fork(0, INIT).fork(INIT, RECORDER).now_us = 100_000_000;
+        kernel
     }
 
-    pub fn process(&mut self, pid: Pid) -> &mut Process {
+    pub fn process(&mut self, pid: Pid) -> &mut ScriptedProcess {
         self.processes.get_mut(&pid).unwrap()
     }
 
-    pub fn thread(&mut self, tid: Pid) -> &mut Thread {
+    pub fn thread(&mut self, tid: Pid) -> &mut ScriptedThread {
         self.processes.values_mut().find_map(|process| process.threads.get_mut(&tid)).unwrap()
     }
 
     pub fn fork(&mut self, parent: Pid, pid: Pid) -> &mut Self {
         let session = self.processes.get(&parent).map_or(INIT, |parent| parent.session);
-        self.processes.insert(pid, Process { parent, session, rss_kib: 400, ..Process::default() });
+        self.processes.insert(
+            pid,
+            ScriptedProcess { parent, session, rss_kib: 400, ..ScriptedProcess::default() },
+        );
         self.spawn(pid, pid)
     }
 
     pub fn spawn(&mut self, pid: Pid, tid: Pid) -> &mut Self {
-        let thread = Thread {
+        let thread = ScriptedThread {
             name: b"task".into(),
             start_ticks: self.now_us / TICK_US,
-            ..Thread::default()
+            ..ScriptedThread::default()
         };
         self.process(pid).threads.insert(tid, thread);
         self.last_pid = tid;
@@ -147,7 +150,7 @@ impl World {
         }
         self.process(pid)
             .threads
-            .insert(pid, Thread { name: name.into(), start_ticks, ..survivor });
+            .insert(pid, ScriptedThread { name: name.into(), start_ticks, ..survivor });
         self
     }
 
@@ -205,7 +208,7 @@ impl World {
     }
 }
 
-fn stat(pid: Pid, process: &Process, thread: &Thread, is_whole: bool) -> Vec<u8> {
+fn stat(pid: Pid, process: &ScriptedProcess, thread: &ScriptedThread, is_whole: bool) -> Vec<u8> {
     let mut fields = [0; 53];
     fields[4] = process.parent.into();
     fields[6] = process.session.into();
@@ -223,36 +226,39 @@ fn stat(pid: Pid, process: &Process, thread: &Thread, is_whole: bool) -> Vec<u8>
     [format!("{pid} (").as_bytes(), &thread.name, state, numbers.as_bytes()].concat()
 }
 
-pub struct Scripted {
-    pub world: Rc<RefCell<World>>,
+pub struct ScriptedKernel {
+    pub state: Rc<RefCell<KernelState>>,
     pub text: Vec<u8>,
 }
 
-impl Scripted {
-    fn ask<T>(&self, question: impl FnOnce(&mut World) -> T) -> T {
-        let world = &mut *self.world.borrow_mut();
-        if let Some(mut meddler) = world.meddler.take() {
-            meddler(world);
-            world.meddler = Some(meddler);
+impl ScriptedKernel {
+    fn call<T>(&self, call: impl FnOnce(&mut KernelState) -> T) -> T {
+        let kernel = &mut *self.state.borrow_mut();
+        if let Some(mut hook) = kernel.hook.take() {
+            hook(kernel);
+            kernel.hook = Some(hook);
         }
-        world.questions += 1;
-        question(world)
+        kernel.calls += 1;
+        call(kernel)
     }
 }
 
-impl Kernel for Scripted {
-    fn facts(&self) -> Facts {
-        let facts = self.world.borrow().facts;
-        Facts { has_last_pid: facts.has_last_pid && facts.view == View::Own, ..facts }
+impl Kernel for ScriptedKernel {
+    fn procfs_info(&self) -> ProcfsInfo {
+        let procfs_info = self.state.borrow().procfs_info;
+        ProcfsInfo {
+            has_last_pid: procfs_info.has_last_pid && procfs_info.kind == ProcfsKind::OwnNamespace,
+            ..procfs_info
+        }
     }
 
-    fn read(&mut self, file: ProcFile, _: &mut Held) -> io::Result<&[u8]> {
-        let text = self.ask(|world| {
-            world.reads.push(file);
+    fn read(&mut self, file: ProcFile, _: &mut CachedFd) -> io::Result<&[u8]> {
+        let text = self.call(|kernel| {
+            kernel.reads.push(file);
             let path = file.to_string();
-            match world.broken.iter().find(|(name, _)| path.ends_with(*name)) {
+            match kernel.failing_files.iter().find(|(name, _)| path.ends_with(*name)) {
                 Some((_, &errno)) => Err(errno),
-                None => world.text(file).ok_or(libc::ENOENT),
+                None => kernel.text(file).ok_or(libc::ENOENT),
             }
         });
         self.text = text.map_err(io::Error::from_raw_os_error)?;
@@ -260,12 +266,12 @@ impl Kernel for Scripted {
     }
 
     fn list(&mut self, threads_of: Option<Pid>, ids: &mut Vec<Pid>) -> io::Result<()> {
-        let listed = self.ask(|world| {
-            world.listings += 1;
+        let listed = self.call(|kernel| {
+            kernel.listings += 1;
             match threads_of {
-                Some(pid) => Some(world.processes.get(&pid)?.threads.keys().copied().collect()),
+                Some(pid) => Some(kernel.processes.get(&pid)?.threads.keys().copied().collect()),
                 None => {
-                    let visible = world.processes.iter().filter(|(_, it)| !it.is_hidden);
+                    let visible = kernel.processes.iter().filter(|(_, it)| !it.is_hidden);
                     Some(visible.map(|(&pid, _)| pid).collect())
                 }
             }
@@ -275,17 +281,20 @@ impl Kernel for Scripted {
     }
 
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64> {
-        self.ask(|world| {
-            let process = world.processes.get(&pid).filter(|_| world.facts.view == View::Own)?;
+        self.call(|kernel| {
+            let process = kernel
+                .processes
+                .get(&pid)
+                .filter(|_| kernel.procfs_info.kind == ProcfsKind::OwnNamespace)?;
             Some(process.cpu_us() * 1000)
         })
     }
 
     fn session(&mut self, pid: Pid) -> Option<Pid> {
-        self.ask(|world| Some(world.processes.get(&pid)?.session))
+        self.call(|kernel| Some(kernel.processes.get(&pid)?.session))
     }
 
     fn suspended_us(&self) -> Option<i64> {
-        (self.facts().view != View::Folder).then_some(0)
+        (self.procfs_info().kind != ProcfsKind::Simulated).then_some(0)
     }
 }

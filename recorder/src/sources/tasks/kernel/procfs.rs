@@ -12,7 +12,7 @@ use std::rc::Rc;
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::Resource;
 
-use super::{Facts, Kernel, ProcFile, View, hides_processes, last_pid};
+use super::{Kernel, ProcFile, ProcfsInfo, ProcfsKind, hides_processes, last_pid};
 use crate::os;
 use crate::os::clock::{Clock, KernelClock};
 use crate::os::file_system::FileSystem;
@@ -22,78 +22,80 @@ use crate::sources::tasks::Pid;
 /// Descriptors that are left for the other sources, the output, and files that are not held.
 const RESERVED_DESCRIPTORS: u64 = 128;
 /// Each held file pins a page of the kernel's memory.
-const MAX_HELD: u64 = 4096;
+const MAX_CACHED_FDS: u64 = 4096;
 
 /// A place to keep a file open, which halves the cost of reading it.
 ///
 /// A file is kept from its second reading on, so that the descriptors go to busy tasks
 /// before idle or brief ones.
 #[derive(Default)]
-pub struct Held {
-    kept: Option<(File, Budget)>,
-    wanted: bool,
+pub struct CachedFd {
+    open: Option<(File, FdBudget)>,
+    keep_open: bool,
 }
 
 /// How many more files may be held.
-type Budget = Rc<Cell<u64>>;
+type FdBudget = Rc<Cell<u64>>;
 
-impl Held {
+impl CachedFd {
     /// One that keeps its file from the first reading.
-    pub fn eager() -> Self {
-        Held { kept: None, wanted: true }
+    pub fn from_first_read() -> Self {
+        CachedFd { open: None, keep_open: true }
     }
 }
 
-impl Drop for Held {
+impl Drop for CachedFd {
     fn drop(&mut self) {
-        if let Some((_, budget)) = &self.kept {
+        if let Some((_, budget)) = &self.open {
             budget.set(budget.get() + 1);
         }
     }
 }
 
-pub struct Mounted {
-    facts: Facts,
-    budget: Budget,
+pub struct MountedProcfs {
+    procfs_info: ProcfsInfo,
+    budget: FdBudget,
     /// The root, and after it whatever was last opened.
     path: Vec<u8>,
     root_length: usize,
     text: Vec<u8>,
 }
 
-impl Mounted {
+impl MountedProcfs {
     pub fn open(root: &Path) -> io::Result<Self> {
         fs::read_dir(root)?;
         let recorder =
             fs::read_link(root.join("self")).ok().and_then(|to| id(to.as_os_str().as_bytes()));
-        let view = if FileSystem::at(root) != Some(FileSystem::Proc) {
-            View::Folder
+        let kind = if FileSystem::at(root) != Some(FileSystem::Proc) {
+            ProcfsKind::Simulated
         } else if recorder == Some(std::process::id() as Pid) {
-            View::Own
+            ProcfsKind::OwnNamespace
         } else {
-            View::Foreign
+            ProcfsKind::ForeignNamespace
         };
-        let witness = if recorder.is_some() { "self/schedstat" } else { "1/schedstat" };
-        let counts = |text: Vec<u8>| words(&text).any(|word| word != b"0");
-        let facts = Facts {
-            view,
-            recorder: recorder.filter(|_| view != View::Folder),
-            schedstat: view == View::Folder || fs::read(root.join(witness)).is_ok_and(counts),
+        let schedstat_path = if recorder.is_some() { "self/schedstat" } else { "1/schedstat" };
+        let is_nonzero = |text: Vec<u8>| words(&text).any(|word| word != b"0");
+        let procfs_info = ProcfsInfo {
+            kind,
+            recorder: recorder.filter(|_| kind != ProcfsKind::Simulated),
+            schedstat: kind == ProcfsKind::Simulated
+                || fs::read(root.join(schedstat_path)).is_ok_and(is_nonzero),
             // The number is that of the reader's namespace, whichever /proc it is read from.
-            has_last_pid: view == View::Own && last_pid_advances(&root.join("loadavg")),
-            hides_processes: view != View::Folder && hides_processes(root),
+            has_last_pid: kind == ProcfsKind::OwnNamespace
+                && last_pid_advances(&root.join("loadavg")),
+            hides_processes: kind != ProcfsKind::Simulated && hides_processes(root),
             tick_us: kernel_file::tick_us(),
             page_kib: kernel_file::page_kib(),
         };
         let limit = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let budget = match view {
+        let budget = match kind {
             // A held file would go on giving the old text once another is renamed over it.
-            View::Folder => 0,
-            _ => limit.saturating_sub(RESERVED_DESCRIPTORS).min(MAX_HELD),
+            ProcfsKind::Simulated => 0,
+            _ => limit.saturating_sub(RESERVED_DESCRIPTORS).min(MAX_CACHED_FDS),
         };
         let path = [root.as_os_str().as_bytes(), b"/"].concat();
         let (budget, root_length) = (Rc::new(Cell::new(budget)), path.len());
-        Ok(Mounted { facts, budget, path, root_length, text: Vec::new() })
+        Ok(MountedProcfs { procfs_info, budget, path, root_length, text: Vec::new() })
     }
 
     fn open_below(&mut self, name: std::fmt::Arguments, flags: OFlags) -> io::Result<OwnedFd> {
@@ -105,20 +107,20 @@ impl Mounted {
     }
 }
 
-impl Kernel for Mounted {
-    fn facts(&self) -> Facts {
-        self.facts
+impl Kernel for MountedProcfs {
+    fn procfs_info(&self) -> ProcfsInfo {
+        self.procfs_info
     }
 
-    fn read(&mut self, file: ProcFile, held: &mut Held) -> io::Result<&[u8]> {
-        if let Some((kept, _)) = &held.kept {
-            return reread(kept, &mut self.text);
+    fn read(&mut self, file: ProcFile, cached: &mut CachedFd) -> io::Result<&[u8]> {
+        if let Some((open, _)) = &cached.open {
+            return reread(open, &mut self.text);
         }
         let opened = File::from(self.open_below(format_args!("{file}"), OFlags::empty())?);
         let text = reread(&opened, &mut self.text)?;
-        if std::mem::replace(&mut held.wanted, true) && self.budget.get() > 0 {
+        if std::mem::replace(&mut cached.keep_open, true) && self.budget.get() > 0 {
             self.budget.set(self.budget.get() - 1);
-            held.kept = Some((opened, self.budget.clone()));
+            cached.open = Some((opened, self.budget.clone()));
         }
         Ok(text)
     }
@@ -138,16 +140,20 @@ impl Kernel for Mounted {
     }
 
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64> {
-        if self.facts.view == View::Own { os::process_cpu_ns(pid) } else { None }
+        if self.procfs_info.kind == ProcfsKind::OwnNamespace {
+            os::process_cpu_ns(pid)
+        } else {
+            None
+        }
     }
 
     fn session(&mut self, pid: Pid) -> Option<Pid> {
-        if self.facts.view == View::Own { os::session_id(pid) } else { None }
+        if self.procfs_info.kind == ProcfsKind::OwnNamespace { os::session_id(pid) } else { None }
     }
 
     fn suspended_us(&self) -> Option<i64> {
         let moment = KernelClock.read_all();
-        (self.facts.view != View::Folder).then_some(moment.boot_us - moment.now_us)
+        (self.procfs_info.kind != ProcfsKind::Simulated).then_some(moment.boot_us - moment.now_us)
     }
 }
 

@@ -10,11 +10,11 @@ use std::ops::{Index, IndexMut};
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
 use super::ResourceUsage;
-use super::kernel::Spent;
+use super::kernel::StatCounters;
 
 /// A running total that processes and the tree both have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Counter {
+pub enum UsageCounter {
     Cpu,
     User,
     System,
@@ -24,15 +24,15 @@ pub enum Counter {
     Write,
 }
 
-impl Counter {
+impl UsageCounter {
     /// Those that `stat` gives.
-    pub const SPENT: [Counter; 5] =
+    pub const FROM_STAT: [UsageCounter; 5] =
         [Self::Cpu, Self::User, Self::System, Self::MinorFaults, Self::MajorFaults];
     /// Those that `io` gives.
-    pub const STORAGE: [Counter; 2] = [Self::Read, Self::Write];
+    pub const FROM_IO: [UsageCounter; 2] = [Self::Read, Self::Write];
 }
 
-/// The metric and the unit of each [`Counter`].
+/// The metric and the unit of each [`UsageCounter`].
 const SERIES: [(&str, &str); 7] = [
     ("cpu", "us"),
     ("user", "us"),
@@ -43,71 +43,71 @@ const SERIES: [(&str, &str); 7] = [
     ("write", "bytes"),
 ];
 
-/// Something for each [`Counter`].
+/// Something for each [`UsageCounter`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Each<T>([T; SERIES.len()]);
+pub struct PerCounter<T>([T; SERIES.len()]);
 
-pub type Counts = Each<i64>;
+pub type UsageCounts = PerCounter<i64>;
 
-impl<T> Index<Counter> for Each<T> {
+impl<T> Index<UsageCounter> for PerCounter<T> {
     type Output = T;
 
-    fn index(&self, counter: Counter) -> &T {
+    fn index(&self, counter: UsageCounter) -> &T {
         &self.0[counter as usize]
     }
 }
 
-impl<T> IndexMut<Counter> for Each<T> {
-    fn index_mut(&mut self, counter: Counter) -> &mut T {
+impl<T> IndexMut<UsageCounter> for PerCounter<T> {
+    fn index_mut(&mut self, counter: UsageCounter) -> &mut T {
         &mut self.0[counter as usize]
     }
 }
 
-impl Each<SeriesId> {
+impl PerCounter<SeriesId> {
     pub fn declare(capture: &mut Writer, group: GroupId, of: EntityId) -> Self {
-        Each(SERIES.map(|(metric, unit)| capture.counter(group, of, metric, unit)))
+        PerCounter(SERIES.map(|(metric, unit)| capture.counter(group, of, metric, unit)))
     }
 
-    pub fn set(&self, capture: &mut Writer, which: &[Counter], counts: &Counts) {
+    pub fn set(&self, capture: &mut Writer, which: &[UsageCounter], counts: &UsageCounts) {
         which.iter().for_each(|&counter| capture.set(self[counter], counts[counter]));
     }
 
-    pub fn gap(&self, capture: &mut Writer, which: &[Counter], reason: &str) {
+    pub fn gap(&self, capture: &mut Writer, which: &[UsageCounter], reason: &str) {
         which.iter().for_each(|&counter| capture.gap(self[counter], reason));
     }
 }
 
-impl Counts {
-    pub fn spent(spent: Spent, tick_us: i64) -> Self {
-        let times = [spent.ticks(), spent.user_ticks, spent.system_ticks];
+impl UsageCounts {
+    pub fn from_stat(stat: StatCounters, tick_us: i64) -> Self {
+        let times = [stat.ticks(), stat.user_ticks, stat.system_ticks];
         let [cpu, user, system] = times.map(|ticks| ticks.saturating_mul(tick_us));
-        Each([cpu, user, system, spent.minor_faults, spent.major_faults, 0, 0])
+        PerCounter([cpu, user, system, stat.minor_faults, stat.major_faults, 0, 0])
     }
 
-    pub fn storage(read: i64, write: i64) -> Self {
-        Each([0, 0, 0, 0, 0, read, write])
+    pub fn from_io(read: i64, write: i64) -> Self {
+        PerCounter([0, 0, 0, 0, 0, read, write])
     }
 
-    pub fn plus(self, other: Counts) -> Self {
-        Each(std::array::from_fn(|i| self.0[i].saturating_add(other.0[i])))
+    pub fn plus(self, other: UsageCounts) -> Self {
+        PerCounter(std::array::from_fn(|i| self.0[i].saturating_add(other.0[i])))
     }
 
     /// By how much each count exceeds the other's, if it does.
-    pub fn above(self, other: Counts) -> Self {
-        Each(std::array::from_fn(|i| self.0[i].saturating_sub(other.0[i]).max(0)))
+    pub fn excess_over(self, other: UsageCounts) -> Self {
+        PerCounter(std::array::from_fn(|i| self.0[i].saturating_sub(other.0[i]).max(0)))
     }
 
     /// Raises each count to the other's, and gives the rise.
-    fn raise_to(&mut self, other: Counts) -> Self {
-        let rise = other.above(*self);
+    fn raise_to(&mut self, other: UsageCounts) -> Self {
+        let rise = other.excess_over(*self);
         *self = self.plus(rise);
         rise
     }
 }
 
-impl From<ResourceUsage> for Counts {
+impl From<ResourceUsage> for UsageCounts {
     fn from(usage: ResourceUsage) -> Self {
-        Each([
+        PerCounter([
             usage.user_us.saturating_add(usage.system_us),
             usage.user_us,
             usage.system_us,
@@ -121,50 +121,50 @@ impl From<ResourceUsage> for Counts {
 
 /// The books of one process. All its figures run from the start of that process.
 #[derive(Default)]
-pub struct Ledger {
-    own: Counts,
+pub struct ChildAccounting {
+    own: UsageCounts,
     /// The kernel's totals for the children that it has reaped.
-    children: Counts,
+    children: UsageCounts,
     /// How much of those is accounted for. It runs ahead while they are on their way.
-    mark: Counts,
+    children_accounted: UsageCounts,
 }
 
-impl Ledger {
-    pub fn own(&self) -> &Counts {
+impl ChildAccounting {
+    pub fn own(&self) -> &UsageCounts {
         &self.own
     }
 
     /// Takes a reading, and gives the news in the process's own part. That in its children's
-    /// part waits for [`settle`](Self::settle).
-    pub fn read(&mut self, own: Counts, children: Counts) -> Counts {
+    /// part waits for [`count_unsampled_children`](Self::count_unsampled_children).
+    pub fn update(&mut self, own: UsageCounts, children: UsageCounts) -> UsageCounts {
         self.children.raise_to(children);
         self.own.raise_to(own)
     }
 
     /// Takes a reading of what was used before the recording, which is no news.
-    pub fn start_from(&mut self, own: Counts, children: Counts) {
-        self.read(own, children);
-        self.mark = self.mark.plus(children);
+    pub fn start_from(&mut self, own: UsageCounts, children: UsageCounts) {
+        self.update(own, children);
+        self.children_accounted = self.children_accounted.plus(children);
     }
 
     /// How much needs no counting when this process's totals pass to its parent.
-    pub fn accounted(&self) -> Counts {
-        self.own.plus(self.mark)
+    pub fn accounted(&self) -> UsageCounts {
+        self.own.plus(self.children_accounted)
     }
 
     /// Notes that a child has left, with this much accounted for.
-    pub fn expect(&mut self, accounted: Counts) {
-        self.mark = self.mark.plus(accounted);
+    pub fn child_reaped(&mut self, accounted: UsageCounts) {
+        self.children_accounted = self.children_accounted.plus(accounted);
     }
 
     /// Gives what its children used unseen. Any child that had been reaped by the last reading
-    /// must have been [`expect`](Self::expect)ed first.
-    pub fn settle(&mut self) -> Counts {
-        self.mark.raise_to(self.children)
+    /// must have been [`child_reaped`](Self::child_reaped)ed first.
+    pub fn count_unsampled_children(&mut self) -> UsageCounts {
+        self.children_accounted.raise_to(self.children)
     }
 
     /// CPU time of children that left, which the kernel has yet to pass on.
-    pub fn awaited_us(&self) -> i64 {
-        self.mark.above(self.children)[Counter::Cpu]
+    pub fn pending_children_us(&self) -> i64 {
+        self.children_accounted.excess_over(self.children)[UsageCounter::Cpu]
     }
 }

@@ -12,7 +12,7 @@ use crate::os::kernel_file::{MAX_BYTES, count, line_after, lines, words};
 const CAP_SYS_PTRACE: u32 = 19;
 
 /// One line of `mountinfo`.
-pub struct Mount<'a> {
+pub struct MountEntry<'a> {
     /// As `major:minor`.
     device: &'a [u8],
     root: &'a [u8],
@@ -22,7 +22,7 @@ pub struct Mount<'a> {
     options: &'a [u8],
 }
 
-impl Mount<'_> {
+impl MountEntry<'_> {
     /// The folder of the file system that is mounted. In a container it need not be the top one.
     pub fn root(&self) -> PathBuf {
         unescape(self.root)
@@ -46,20 +46,26 @@ pub fn read_mountinfo(procfs: &Path) -> Vec<u8> {
     read(&procfs.join("self/mountinfo"))
 }
 
-pub fn mounts(mountinfo: &[u8]) -> impl Iterator<Item = Mount<'_>> {
+pub fn mounts(mountinfo: &[u8]) -> impl Iterator<Item = MountEntry<'_>> {
     lines(mountinfo).filter_map(|line| {
         let mut fields = line.split(|&byte| byte == b' ');
         let (device, root, point) = (fields.nth(2)?, fields.next()?, fields.next()?);
         // Any number of optional fields come before the hyphen.
         fields.find(|field| *field == b"-")?;
-        Some(Mount { device, root, point, file_system: fields.next()?, options: fields.nth(1)? })
+        Some(MountEntry {
+            device,
+            root,
+            point,
+            file_system: fields.next()?,
+            options: fields.nth(1)?,
+        })
     })
 }
 
 /// Whether this /proc is mounted with `hidepid`, and the recorder is not exempt from it.
 pub fn hides_processes(procfs: &Path) -> bool {
-    let Ok(about) = rustix::fs::stat(procfs) else { return false };
-    let device = format!("{}:{}", rustix::fs::major(about.st_dev), rustix::fs::minor(about.st_dev));
+    let Ok(stat) = rustix::fs::stat(procfs) else { return false };
+    let device = format!("{}:{}", rustix::fs::major(stat.st_dev), rustix::fs::minor(stat.st_dev));
     let mountinfo = read_mountinfo(procfs);
     let mut found = mounts(&mountinfo).filter(|mount| mount.device == device.as_bytes());
     // The kernel leaves the option out when it is off.
@@ -70,7 +76,7 @@ pub fn hides_processes(procfs: &Path) -> bool {
 }
 
 /// Whether a process with this `status` may trace any other, or is in the mount's exempt group.
-fn is_exempt(mount: &Mount, status: &[u8]) -> bool {
+fn is_exempt(mount: &MountEntry, status: &[u8]) -> bool {
     let numbers = |key| words(line_after(status, key).unwrap_or_default());
     let mask = |hex: &[u8]| u64::from_str_radix(str::from_utf8(hex).ok()?, 16).ok();
     let capabilities = numbers(b"CapEff:").next().and_then(mask).unwrap_or(0);

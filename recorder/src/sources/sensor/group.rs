@@ -5,29 +5,29 @@ use tachograph_schema::{Attributes, EntityId, GroupId, Writer};
 use crate::messages;
 
 /// A message names this many sources, and counts the rest.
-const MOST_NAMED: usize = 4;
+const MAX_NAMED_SOURCES: usize = 4;
 
-pub struct Ledger {
+pub struct SensorGroup {
     name: &'static str,
     interval_us: i64,
     now_us: i64,
     /// The entities that more than one sensor reports on, by kind and name.
     shared: Vec<(&'static str, Box<[u8]>, EntityId)>,
     /// Reasons that the user has yet to hear, each with the sources that it keeps away.
-    news: Vec<(String, Vec<String>)>,
+    pending_warnings: Vec<(String, Vec<String>)>,
     /// Set where the user knows already what the first sample will find missing.
-    pub first_news_is_old: bool,
+    pub suppress_initial_warnings: bool,
 }
 
-impl Ledger {
+impl SensorGroup {
     pub fn new(name: &'static str, interval_us: i64, now_us: i64) -> Self {
-        Ledger {
+        SensorGroup {
             name,
             interval_us,
             now_us,
             shared: Vec::new(),
-            news: Vec::new(),
-            first_news_is_old: false,
+            pending_warnings: Vec::new(),
+            suppress_initial_warnings: false,
         }
     }
 
@@ -45,12 +45,12 @@ impl Ledger {
     }
 
     pub fn open_row(&self, capture: &mut Writer) {
-        let group = self.group(capture);
-        capture.sample(group, self.now_us);
+        let id = self.id(capture);
+        capture.sample(id, self.now_us);
     }
 
     /// Declared on first use, so that a machine without an NPU has no such group.
-    pub(super) fn group(&self, capture: &mut Writer) -> GroupId {
+    pub(super) fn id(&self, capture: &mut Writer) -> GroupId {
         capture.group(self.name, Some(self.interval_us))
     }
 
@@ -93,21 +93,21 @@ impl Ledger {
         }
     }
 
-    pub(super) fn add_news(&mut self, source: &str, reason: &str) {
-        match self.news.iter_mut().find(|(known, _)| known == reason) {
+    pub(super) fn queue_warning(&mut self, source: &str, reason: &str) {
+        match self.pending_warnings.iter_mut().find(|(known, _)| known == reason) {
             Some((_, sources)) => sources.push(source.to_owned()),
-            None => self.news.push((reason.to_owned(), vec![source.to_owned()])),
+            None => self.pending_warnings.push((reason.to_owned(), vec![source.to_owned()])),
         }
     }
 
     /// Tells the user what has gone missing, in one line for each reason.
-    pub fn tell_news(&mut self) {
-        if std::mem::take(&mut self.first_news_is_old) {
-            self.news.clear();
+    pub fn print_warnings(&mut self) {
+        if std::mem::take(&mut self.suppress_initial_warnings) {
+            self.pending_warnings.clear();
         }
-        for (reason, mut sources) in self.news.drain(..) {
-            if sources.len() > MOST_NAMED + 1 {
-                let rest = sources.split_off(MOST_NAMED).len();
+        for (reason, mut sources) in self.pending_warnings.drain(..) {
+            if sources.len() > MAX_NAMED_SOURCES + 1 {
+                let rest = sources.split_off(MAX_NAMED_SOURCES).len();
                 sources.push(format!("{rest} more"));
             }
             messages::note(format_args!("not recording {}: {reason}", sources.join(", ")));

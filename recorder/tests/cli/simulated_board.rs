@@ -11,20 +11,20 @@ use tachograph_schema::{Change, Entity};
 use crate::harness::{Capture, Running, Scratch, expect_exit, wait_until};
 
 pub const BOARDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/boards");
-pub const ROOTS: &str = "--sysroot root --procfs root/proc";
+pub const ROOT_OPTIONS: &str = "--sysroot root --procfs root/proc";
 
-pub struct Staged(pub Scratch);
+pub struct SimulatedBoard(pub Scratch);
 
-impl Staged {
+impl SimulatedBoard {
     pub fn new(board: &str) -> Self {
         let scratch = Scratch::new();
         expect_exit(scratch.command("cp").args(["-r", &format!("{BOARDS}/{board}"), "root"]), 0);
-        Staged(scratch)
+        SimulatedBoard(scratch)
     }
 
     /// A machine that has only these files.
     pub fn with_files(files: &[(&str, &str)]) -> Self {
-        let board = Staged(Scratch::new());
+        let board = SimulatedBoard(Scratch::new());
         fs::create_dir_all(board.path("proc")).unwrap();
         files.iter().for_each(|(file, text)| board.replace(file, text));
         board
@@ -48,7 +48,7 @@ impl Staged {
     }
 
     pub fn recorder(&self, options: &str) -> Command {
-        let mut command = self.0.recorder(&format!("-o run.tacho {ROOTS} {options}"));
+        let mut command = self.0.recorder(&format!("-o run.tacho {ROOT_OPTIONS} {options}"));
         command.stderr(File::create(self.0.path("stderr")).unwrap());
         command
     }

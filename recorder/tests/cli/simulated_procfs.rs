@@ -5,9 +5,9 @@ use std::fs;
 use crate::harness::{Scratch, expect_exit};
 
 /// A pid, its parent, its start, its own ticks and its reaped children's.
-type Task = (u32, u32, u32, u32, u32);
+type StatFields = (u32, u32, u32, u32, u32);
 
-fn stage(scratch: &Scratch, folder: &str, tasks: &[Task]) {
+fn write_stat_files(scratch: &Scratch, folder: &str, tasks: &[StatFields]) {
     for &(pid, parent, start, own, children) in tasks {
         let line = format!(
             "{pid} (a) R 9 (b) S {parent} 1 1 0 -1 0 0 0 0 0 {own} 0 {children} 0 20 0 1 0 {start} 4096 25\n"
@@ -18,17 +18,17 @@ fn stage(scratch: &Scratch, folder: &str, tasks: &[Task]) {
 }
 
 /// Plays the same story through one way of changing the folder.
-fn check(change: impl Fn(&Scratch, &[Task])) {
+fn check(change: impl Fn(&Scratch, &[StatFields])) {
     let scratch = Scratch::new();
-    stage(&scratch, "proc", &[(10, 1, 500, 9000, 70), (11, 1, 500, 0, 0)]);
+    write_stat_files(&scratch, "proc", &[(10, 1, 500, 9000, 70), (11, 1, 500, 0, 0)]);
     let recorder = scratch.watch("--procfs proc --pid 10 -i 20ms");
-    let story: [(&[Task], i64); 4] = [
+    let steps: [(&[StatFields], i64); 4] = [
         (&[(10, 1, 500, 9100, 70), (50, 10, 1000, 40, 0), (11, 1, 500, 7777, 0)], 1400),
         (&[(10, 1, 500, 9100, 70), (50, 10, 1000, 200, 0)], 3000),
         (&[(50, 10, 1600, 20, 0), (10, 1, 500, 9100, 320)], 3700),
         (&[(10, 1, 500, 9100, 620), (50, 10, 1600, 20, 0)], 6700),
     ];
-    for (tasks, total_ms) in story {
+    for (tasks, total_ms) in steps {
         change(&scratch, tasks);
         scratch.wait_for_capture("the new total", |capture| {
             capture.counted(capture.tree(), "cpu") >= total_ms * 1000
@@ -51,13 +51,13 @@ fn check(change: impl Fn(&Scratch, &[Task])) {
 
 #[test]
 fn files_may_be_rewritten_in_place() {
-    check(|scratch, tasks| stage(scratch, "proc", tasks));
+    check(|scratch, tasks| write_stat_files(scratch, "proc", tasks));
 }
 
 #[test]
 fn the_folder_may_be_swapped_by_rename() {
     check(|scratch, tasks| {
-        stage(scratch, "next", tasks);
+        write_stat_files(scratch, "next", tasks);
         let (cwd, exchange) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
         rustix::fs::renameat_with(cwd, scratch.path("next"), cwd, scratch.path("proc"), exchange)
             .unwrap();
@@ -82,7 +82,7 @@ fn a_cpu_quota_above_the_targets_cgroup_is_recorded_in_either_version() {
     );
     for (file_system, hierarchy, limits, [before, after]) in [version_1, version_2] {
         let scratch = Scratch::new();
-        stage(&scratch, "proc", &[(10, 1, 500, 0, 0)]);
+        write_stat_files(&scratch, "proc", &[(10, 1, 500, 0, 0)]);
         let script = format!(
             "mkdir -p proc/self cpu/unit/job; echo {hierarchy}/ >proc/10/cgroup
              echo \"37 36 0:33 / $PWD/cpu rw - {file_system}\" >proc/self/mountinfo

@@ -1,0 +1,220 @@
+//! The threads that read the board, since a driver can keep a read waiting for ever.
+//!
+//! There is one as a rule. It wakes by its own timer a moment before each sample, so the sampling
+//! thread finds the values ready and never has to signal it. For each job that proves slow there
+//! is one more. None is ever joined, so a read that is stuck does not hold up the exit.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+
+use super::BoardConfig;
+use super::provider::SampleGroup;
+use super::work_item::{WorkItem, WorkKind, apply_search_result};
+use crate::os::clock::now_us;
+use crate::os::spawn_thread;
+use crate::sources::schedule::next_deadline;
+
+/// How long before a sample the reading starts.
+const READ_AHEAD_US: i64 = 20_000;
+/// A job that takes longer than this is slow.
+const SLOW_READ_US: i64 = 10_000;
+/// At the start and the end, how long to wait for one job, and for all.
+const ITEM_TIMEOUT_US: i64 = 100_000;
+const TOTAL_TIMEOUT_US: i64 = 1_000_000;
+/// The most samples of the board that pass between two searches for a family.
+const MAX_SAMPLES_BETWEEN_SEARCHES: i64 = 60;
+
+const STACK_BYTES: usize = 256 << 10;
+
+pub struct SensorReaderPool {
+    config: BoardConfig,
+    start_us: i64,
+    /// Never held during a read.
+    state: Mutex<ReaderPoolState>,
+    work_is_due: Condvar,
+    work_is_done: Condvar,
+}
+
+struct ReaderPoolState {
+    /// Only ever added to, so an index stays good.
+    items: Vec<WorkItem>,
+    threads: usize,
+    /// Signalling costs a system call, so it is left out when nobody listens.
+    has_waiter: bool,
+    is_stopped: bool,
+}
+
+type StateGuard<'a> = MutexGuard<'a, ReaderPoolState>;
+
+impl SensorReaderPool {
+    pub fn start(config: BoardConfig, items: Vec<WorkItem>, start_us: i64) -> Arc<Self> {
+        let readers = Arc::new(SensorReaderPool {
+            config,
+            start_us,
+            state: Mutex::new(ReaderPoolState {
+                items,
+                threads: 0,
+                has_waiter: false,
+                is_stopped: false,
+            }),
+            work_is_due: Condvar::new(),
+            work_is_done: Condvar::new(),
+        });
+        readers.wait_for_due_items(readers.lock(), now_us());
+        readers
+    }
+
+    /// Lends out the jobs, and then sees to it that none is held up by another.
+    pub fn with_items(self: &Arc<Self>, visit: impl FnOnce(&mut [WorkItem])) {
+        let mut state = self.lock();
+        visit(&mut state.items);
+        self.ensure_free_thread(&mut state);
+    }
+
+    /// Has the sensors of a group read at once, and waits briefly for that.
+    pub fn read_now(self: &Arc<Self>, group: SampleGroup) {
+        let (mut state, now_us) = (self.lock(), now_us());
+        for item in state.items.iter_mut().filter(|item| item.group == group && item.is_sensor()) {
+            item.due_us = item.due_us.min(now_us);
+        }
+        self.work_is_due.notify_all();
+        self.wait_for_due_items(state, now_us);
+    }
+
+    /// Lets each thread end, once its read has returned.
+    pub fn stop(&self) {
+        self.lock().is_stopped = true;
+        self.work_is_due.notify_all();
+    }
+
+    /// Waits for the jobs that were due at `asked_us`, but not for those that are stuck.
+    fn wait_for_due_items(self: &Arc<Self>, mut state: StateGuard, requested_us: i64) {
+        state.has_waiter = true;
+        loop {
+            self.ensure_free_thread(&mut state);
+            let now_us = now_us();
+            let is_pending = |item: &WorkItem| {
+                item.due_us <= requested_us
+                    && item.started_us.is_none_or(|since_us| now_us - since_us < ITEM_TIMEOUT_US)
+            };
+            if now_us - requested_us >= TOTAL_TIMEOUT_US || !state.items.iter().any(is_pending) {
+                break;
+            }
+            state = wait(&self.work_is_done, state, SLOW_READ_US);
+        }
+        state.has_waiter = false;
+    }
+
+    /// Marks the jobs that have proved slow, and starts a thread if they have taken them all.
+    fn ensure_free_thread(self: &Arc<Self>, state: &mut ReaderPoolState) {
+        let (now_us, mut blocked_threads) = (now_us(), 0);
+        for item in &mut state.items {
+            let Some(since_us) = item.started_us else { continue };
+            item.is_slow |= now_us - since_us > SLOW_READ_US;
+            blocked_threads += usize::from(item.is_slow);
+        }
+        if state.threads <= blocked_threads {
+            let readers = self.clone();
+            // Failing that, the next sample tries again.
+            let body = Box::new(move || readers.work());
+            state.threads += usize::from(spawn_thread("board", Some(STACK_BYTES), body).is_ok());
+        }
+    }
+
+    fn work(self: Arc<Self>) {
+        let (mut buffer, mut cursor) = (Vec::new(), 0);
+        let mut state = self.lock();
+        while !state.is_stopped {
+            let now_us = now_us();
+            let is_due = |item: &WorkItem| item.started_us.is_none() && item.due_us <= now_us;
+            let mut order = (cursor..state.items.len()).chain(0..cursor);
+            if let Some(index) = order.find(|&index| is_due(&state.items[index])) {
+                cursor = index + 1;
+                state = self.run(state, index, now_us, &mut buffer);
+                continue;
+            }
+            if state.has_waiter {
+                self.work_is_done.notify_one();
+            }
+            if state.threads > 1 + state.items.iter().filter(|item| item.is_slow).count() {
+                state.threads -= 1;
+                // The others may be asleep until later than this thread's last job is due.
+                return self.work_is_due.notify_all();
+            }
+            let idle = state.items.iter().filter(|item| item.started_us.is_none());
+            let next_us = idle.map(|item| item.due_us).min().unwrap_or(i64::MAX);
+            cursor = 0;
+            state = wait(&self.work_is_due, state, next_us - now_us);
+        }
+    }
+
+    fn run<'a>(
+        self: &'a Arc<Self>,
+        mut state: StateGuard<'a>,
+        index: usize,
+        started_us: i64,
+        buffer: &mut Vec<u8>,
+    ) -> StateGuard<'a> {
+        state.items[index].started_us = Some(started_us);
+        if state.items[index].is_slow {
+            self.ensure_free_thread(&mut state);
+            self.work_is_due.notify_all();
+        }
+        let not_before_us = match &mut state.items[index].work {
+            WorkKind::Read(sensor) => {
+                let mut file = std::mem::take(&mut sensor.file);
+                drop(state);
+                let text = file.read(OFlags::empty(), buffer);
+                state = self.lock();
+                let WorkKind::Read(sensor) = &mut state.items[index].work else { return state };
+                sensor.file = file;
+                let had_failed = sensor.health.reason().is_some();
+                sensor.parse_read_result(text, started_us);
+                let retry_us = sensor.health.retry_us();
+                // What answers at its path now may be another device.
+                if had_failed && sensor.health.reason().is_none() {
+                    let provider_index = state.items[index].provider_index;
+                    let search = state
+                        .items
+                        .iter_mut()
+                        .find(|item| item.provider_index == provider_index && !item.is_sensor());
+                    search.into_iter().for_each(|search| search.due_us = started_us);
+                }
+                retry_us
+            }
+            &mut WorkKind::Search(provider, _) => {
+                drop(state);
+                let found = (provider.find)(&self.config);
+                state = self.lock();
+                let mut delay_us =
+                    self.config.interval_us.saturating_mul(MAX_SAMPLES_BETWEEN_SEARCHES);
+                if apply_search_result(&mut state.items, index, found, started_us) {
+                    // A recorder that starts at boot can be just ahead of the drivers.
+                    delay_us = delay_us.min(started_us - self.start_us);
+                }
+                started_us.saturating_add(delay_us)
+            }
+        };
+        let (item, now_us) = (&mut state.items[index], now_us());
+        let took_us = now_us - started_us;
+        (item.started_us, item.done_us, item.is_slow) =
+            (None, Some(now_us), took_us > SLOW_READ_US);
+        let interval_us = self.config.interval_of(item.group);
+        let read_ahead_us =
+            (READ_AHEAD_US + if item.is_slow { took_us } else { 0 }).min(interval_us / 2);
+        item.due_us =
+            next_deadline(self.start_us - read_ahead_us, interval_us, now_us.max(not_before_us));
+        state
+    }
+
+    fn lock(&self) -> StateGuard<'_> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn wait<'a>(signal: &Condvar, state: StateGuard<'a>, timeout_us: i64) -> StateGuard<'a> {
+    let timeout = Duration::from_micros(timeout_us.max(0) as u64);
+    signal.wait_timeout(state, timeout).unwrap_or_else(PoisonError::into_inner).0
+}

@@ -1,0 +1,169 @@
+//! One thing that the readers do again and again: read a sensor, or search for a family's.
+
+use tachograph_schema::Writer;
+
+use super::provider::{NONE_FOUND, SampleGroup, SearchResult, SensorProvider};
+use crate::sources::sensor::{Sensor, SensorFile, SensorGroup, SourceHealth, SourceStatus};
+
+/// A read that has not returned after this long counts as a missing source.
+const READ_TIMEOUT_US: i64 = 1_000_000;
+
+pub struct WorkItem {
+    pub work: WorkKind,
+    pub group: SampleGroup,
+    /// Its family's place in a listing.
+    pub provider_index: usize,
+    pub due_us: i64,
+    /// When a reader took it up, if one is at it now.
+    pub started_us: Option<i64>,
+    /// When it was last done, if that has yet to be recorded.
+    pub done_us: Option<i64>,
+    /// It has kept a reader for long, so nothing waits for it.
+    pub is_slow: bool,
+}
+
+pub enum WorkKind {
+    Read(Box<Sensor>),
+    Search(&'static SensorProvider, SourceHealth),
+}
+
+impl WorkItem {
+    pub fn read(provider_index: usize, group: SampleGroup, sensor: Sensor) -> Self {
+        Self::new(provider_index, group, WorkKind::Read(Box::new(sensor)))
+    }
+
+    pub fn search(provider_index: usize, provider: &'static SensorProvider) -> Self {
+        Self::new(
+            provider_index,
+            provider.group,
+            WorkKind::Search(provider, SourceHealth::new(provider.name.into())),
+        )
+    }
+
+    fn new(provider_index: usize, group: SampleGroup, work: WorkKind) -> Self {
+        WorkItem {
+            work,
+            group,
+            provider_index,
+            due_us: 0,
+            started_us: None,
+            done_us: None,
+            is_slow: false,
+        }
+    }
+
+    pub fn sensor(&self) -> Option<&Sensor> {
+        match &self.work {
+            WorkKind::Read(sensor) => Some(sensor),
+            WorkKind::Search(..) => None,
+        }
+    }
+
+    pub fn is_sensor(&self) -> bool {
+        self.sensor().is_some()
+    }
+
+    /// Whether it is a sound sensor whose value for this sample has not come.
+    pub fn is_awaited(&self, sensor_group: &SensorGroup) -> bool {
+        let is_healthy = self.sensor().is_some_and(|sensor| sensor.health.reason().is_none());
+        is_healthy && !self.is_slow && !self.has_recent_value(sensor_group)
+    }
+
+    /// A value can be old though unrecorded, if the recorder was stopped just after the read.
+    fn has_recent_value(&self, sensor_group: &SensorGroup) -> bool {
+        self.done_us.is_some_and(|done_us| {
+            sensor_group.now_us() - done_us <= 2 * sensor_group.interval_us()
+        })
+    }
+
+    pub fn record(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer, is_last: bool) {
+        let (now_us, has_recent_value) =
+            (sensor_group.now_us(), self.has_recent_value(sensor_group));
+        self.done_us = None;
+        let is_stuck = !has_recent_value
+            && self
+                .started_us
+                .is_some_and(|since_us| is_last || now_us - since_us >= READ_TIMEOUT_US);
+        match &mut self.work {
+            WorkKind::Read(sensor) => {
+                if is_stuck {
+                    sensor.health.fail(now_us, || "its read does not return".into());
+                }
+                if has_recent_value || sensor.health.reason().is_some() {
+                    sensor.record(sensor_group, capture);
+                } else {
+                    sensor.values.record_gap(sensor_group, capture, "not read in time");
+                }
+            }
+            WorkKind::Search(provider, health) => {
+                if is_stuck && self.is_slow {
+                    health.fail(now_us, || "the search for them does not return".into());
+                }
+                if provider.expected {
+                    health.record(sensor_group, capture);
+                }
+            }
+        }
+    }
+
+    pub fn status(&self) -> Option<SourceStatus> {
+        match &self.work {
+            WorkKind::Read(sensor) => Some(sensor.status()).filter(|_| !sensor.is_attribute),
+            WorkKind::Search(_, health) => health.reason().map(|_| health.status()),
+        }
+    }
+}
+
+/// Takes in what the search at `index` found, and says whether the family is missed.
+pub fn apply_search_result(
+    items: &mut Vec<WorkItem>,
+    index: usize,
+    found: SearchResult,
+    now_us: i64,
+) -> bool {
+    let (provider_index, group) = (items[index].provider_index, items[index].group);
+    let reason = found.as_ref().err().copied().unwrap_or(NONE_FOUND);
+    for sensor in found.unwrap_or_default() {
+        let provider_items = items.iter_mut().filter(|item| item.provider_index == provider_index);
+        if let Some(new) = merge_found_sensor(sensor, provider_items, now_us) {
+            items.push(WorkItem::read(provider_index, group, new));
+        }
+    }
+    // A sensor that has vanished speaks for itself.
+    let has_sensors =
+        items.iter().any(|item| item.provider_index == provider_index && item.is_sensor());
+    let WorkKind::Search(provider, health) = &mut items[index].work else { return false };
+    if has_sensors {
+        health.recover();
+    } else {
+        health.fail(now_us, || reason.to_owned());
+    }
+    provider.expected && !has_sensors
+}
+
+/// A device that comes back can have another number, and leave its own to another device.
+/// So a sensor follows its name, not its path. Gives `found` back if its name is new.
+fn merge_found_sensor<'a>(
+    found: Sensor,
+    provider_items: impl Iterator<Item = &'a mut WorkItem>,
+    now_us: i64,
+) -> Option<Sensor> {
+    let mut same_name = None;
+    for item in provider_items {
+        let WorkKind::Read(known) = &mut item.work else { continue };
+        if known.health.source() == found.health.source() {
+            same_name = Some(item);
+        } else if known.file.is_same(&found.file) {
+            known.file = SensorFile::default();
+            known.health.fail(now_us, || "its device is gone".into());
+        }
+    }
+    let Some(item) = same_name else { return Some(found) };
+    let WorkKind::Read(known) = &mut item.work else { return None };
+    let file = known.update_from(found);
+    if item.started_us.is_none() && !known.file.is_same(&file) {
+        known.file = file;
+        item.due_us = now_us;
+    }
+    None
+}

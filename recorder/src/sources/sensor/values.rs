@@ -1,0 +1,349 @@
+//! The values that a parser found in one file, and the series that they go into.
+
+use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
+
+use super::{Metric, SensorGroup, SensorValue};
+
+/// The entity that values belong to.
+#[derive(Clone, Copy)]
+pub struct EntitySpec<'a> {
+    kind: &'static str,
+    name: &'a [u8],
+    index: Option<i64>,
+    attributes: Option<&'a Attributes>,
+    lifetime: EntityLifetime,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum EntityLifetime {
+    PerSensor,
+    Shared,
+    WhileUsed,
+}
+
+impl<'a> EntitySpec<'a> {
+    pub const fn named(kind: &'static str, name: &'a [u8]) -> Self {
+        EntitySpec {
+            kind,
+            name,
+            index: None,
+            attributes: None,
+            lifetime: EntityLifetime::PerSensor,
+        }
+    }
+
+    /// One with an `index`, which also ends its name: `cpu3`.
+    pub const fn numbered(kind: &'static str, stem: &'a str, index: i64) -> Self {
+        EntitySpec { index: Some(index), ..Self::named(kind, stem.as_bytes()) }
+    }
+
+    /// Gives it more attributes, or replaces its name.
+    pub const fn with_attributes(self, attributes: &'a Attributes) -> Self {
+        EntitySpec { attributes: Some(attributes), ..self }
+    }
+
+    /// Makes it the same entity for each sensor that gives this kind and name.
+    pub const fn shared(self) -> Self {
+        EntitySpec { lifetime: EntityLifetime::Shared, ..self }
+    }
+
+    /// Leaves it out while all its counters are zero, and ends it when it is no longer listed.
+    pub const fn while_used(self) -> Self {
+        EntitySpec { lifetime: EntityLifetime::WhileUsed, ..self }
+    }
+}
+
+/// Subjects are remembered from one reading to the next, so a steady one allocates nothing.
+#[derive(Default)]
+pub struct ParsedValues {
+    entities: Vec<SensorEntity>,
+    /// Where the next subject probably is, since files keep their order.
+    cursor: usize,
+}
+
+struct SensorEntity {
+    kind: &'static str,
+    name: Box<[u8]>,
+    index: Option<i64>,
+    lifetime: EntityLifetime,
+    attributes: Attributes,
+    /// The attributes as the capture has them, if they have changed since.
+    stored_attributes: Option<Attributes>,
+    entity: Option<EntityId>,
+    /// The last time at which it was known to have counted nothing yet.
+    last_unused_us: Option<i64>,
+    series_list: Vec<SensorSeries>,
+}
+
+struct SensorSeries {
+    metric: Metric,
+    value: Option<i64>,
+    series: Option<SeriesId>,
+    stored: Option<i64>,
+    /// The file has left it out since it was last stored.
+    was_unlisted: bool,
+}
+
+impl ParsedValues {
+    pub fn put(&mut self, spec: EntitySpec, metric: Metric, value: i64) {
+        self.series_state(spec, metric).value = Some(value);
+    }
+
+    /// Whether the parser has found nothing so far.
+    pub fn is_empty(&self) -> bool {
+        !self.entities.iter().any(SensorEntity::is_listed)
+    }
+
+    pub(super) fn expect(&mut self, spec: EntitySpec, metric: Metric) {
+        self.series_state(spec, metric);
+    }
+
+    pub(super) fn expect_entity(&mut self, spec: EntitySpec) {
+        self.entity_state(spec);
+    }
+
+    /// Gives the one expected subject a text attribute.
+    pub(super) fn put_only_attribute(&mut self, key: &str, text: &[u8]) {
+        for entity_state in
+            self.entities.iter_mut().filter(|it| it.attributes.bytes(key) != Some(text))
+        {
+            entity_state.update(&Attributes::new().with(key, text));
+        }
+    }
+
+    /// Takes over the attributes of the expected subject from a sensor that was found anew.
+    pub(super) fn update_attributes_from(&mut self, found: &ParsedValues) {
+        for (entity_state, found) in self.entities.iter_mut().zip(&found.entities) {
+            entity_state.update(&found.attributes);
+        }
+    }
+
+    /// Gives the one expected series its value.
+    pub(super) fn put_only(&mut self, value: i64) {
+        self.series_list().for_each(|series_state| series_state.value = Some(value));
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.cursor = 0;
+        self.series_list().for_each(|series_state| series_state.value = None);
+    }
+
+    pub(super) fn record(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer) {
+        self.entities.retain_mut(|entity_state| {
+            if entity_state.lifetime == EntityLifetime::WhileUsed && !entity_state.is_listed() {
+                if let Some(entity) = entity_state.entity {
+                    capture.end(entity, sensor_group.now_us());
+                }
+                return false;
+            }
+            if entity_state.is_unused() {
+                entity_state.last_unused_us = Some(sensor_group.now_us());
+            } else {
+                entity_state.declare(sensor_group, capture);
+                entity_state
+                    .series_list
+                    .iter_mut()
+                    .for_each(|series_state| series_state.store(capture));
+            }
+            true
+        });
+    }
+
+    pub fn record_gap(
+        &mut self,
+        sensor_group: &mut SensorGroup,
+        capture: &mut Writer,
+        reason: &str,
+    ) {
+        for entity_state in
+            self.entities.iter_mut().filter(|entity_state| !entity_state.is_unused())
+        {
+            entity_state.declare(sensor_group, capture);
+            let series =
+                entity_state.series_list.iter().filter_map(|series_state| series_state.series);
+            series.for_each(|series| capture.gap(series, reason));
+        }
+    }
+
+    /// The latest values that are measurements.
+    pub(super) fn valid_values(&self) -> Vec<SensorValue> {
+        let valid = self.raw_values().filter(|(kind, value)| value.why_invalid(kind).is_none());
+        valid.map(|(_, value)| value).collect()
+    }
+
+    /// Says why the first of the other values is no measurement.
+    pub(super) fn why_invalid(&self) -> Option<String> {
+        self.raw_values().find_map(|(kind, value)| value.why_invalid(kind))
+    }
+
+    pub(super) fn is_disabled(&self) -> bool {
+        self.entities
+            .iter()
+            .any(|entity_state| entity_state.attributes.bytes("mode") == Some(b"disabled"))
+    }
+
+    /// The latest values as the capture stores them, each with the kind of its entity.
+    pub(super) fn raw_values(&self) -> impl Iterator<Item = (&'static str, SensorValue)> {
+        self.entities.iter().filter(|entity_state| !entity_state.is_unused()).flat_map(
+            |entity_state| {
+                let name =
+                    entity_state.attributes.bytes("name").unwrap_or(entity_state.kind.as_bytes());
+                entity_state.series_list.iter().filter_map(|series_state| {
+                    let name = String::from_utf8_lossy(name).into_owned();
+                    Some((
+                        entity_state.kind,
+                        SensorValue {
+                            name,
+                            metric: series_state.metric,
+                            value: series_state.value?,
+                        },
+                    ))
+                })
+            },
+        )
+    }
+
+    fn series_list(&mut self) -> impl Iterator<Item = &mut SensorSeries> {
+        self.entities.iter_mut().flat_map(|entity_state| &mut entity_state.series_list)
+    }
+
+    fn entity_state(&mut self, spec: EntitySpec) -> &mut SensorEntity {
+        let count = self.entities.len();
+        let mut order = (self.cursor.min(count)..count).chain(0..self.cursor.min(count));
+        self.cursor = order.find(|&at| self.entities[at].is(spec)).unwrap_or(count);
+        if self.cursor == count {
+            self.entities.push(SensorEntity::new(spec));
+        }
+        let entity_state = &mut self.entities[self.cursor];
+        if let Some(attributes) = spec.attributes {
+            entity_state.update(attributes);
+        }
+        entity_state
+    }
+
+    fn series_state(&mut self, spec: EntitySpec, metric: Metric) -> &mut SensorSeries {
+        let series_list = &mut self.entity_state(spec).series_list;
+        let at =
+            series_list.iter().position(|series_state| series_state.metric.name == metric.name);
+        let at = at.unwrap_or_else(|| {
+            series_list.push(SensorSeries {
+                metric,
+                value: None,
+                series: None,
+                stored: None,
+                was_unlisted: false,
+            });
+            series_list.len() - 1
+        });
+        &mut series_list[at]
+    }
+}
+
+impl SensorEntity {
+    #[cold]
+    fn new(EntitySpec { kind, name, index, attributes: extra, lifetime }: EntitySpec) -> Self {
+        let mut attributes = Attributes::new();
+        if let Some(index) = index {
+            attributes.set("index", index);
+            attributes.set("name", &*[name, index.to_string().as_bytes()].concat());
+        } else if !name.is_empty() {
+            attributes.set("name", name);
+        }
+        for (key, value) in extra.iter().flat_map(|extra| extra.iter()) {
+            attributes.set(key, value.clone());
+        }
+        let (name, series_list) = (name.into(), Vec::new());
+        let (stored_attributes, entity, last_unused_us) = (None, None, None);
+        SensorEntity {
+            kind,
+            name,
+            index,
+            lifetime,
+            attributes,
+            stored_attributes,
+            entity,
+            last_unused_us,
+            series_list,
+        }
+    }
+
+    /// Adds or replaces attributes. It allocates nothing unless one of them differs.
+    fn update(&mut self, attributes: &Attributes) {
+        for (key, value) in attributes.iter() {
+            if !self.attributes.iter().any(|known| known == (key, value)) {
+                self.stored_attributes.get_or_insert_with(|| self.attributes.clone());
+                self.attributes.set(key, value.clone());
+            }
+        }
+    }
+
+    fn is(&self, spec: EntitySpec) -> bool {
+        (self.index, &*self.name, self.kind) == (spec.index, spec.name, spec.kind)
+    }
+
+    fn is_listed(&self) -> bool {
+        self.series_list.iter().any(|series_state| series_state.value.is_some())
+    }
+
+    fn is_unused(&self) -> bool {
+        self.lifetime == EntityLifetime::WhileUsed
+            && self.entity.is_none()
+            && self.series_list.iter().all(|series_state| series_state.value.unwrap_or(0) == 0)
+    }
+
+    /// Declares whatever the capture has not heard of yet.
+    fn declare(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer) {
+        let is_new = self.entity.is_none();
+        let entity = *self.entity.get_or_insert_with(|| {
+            let mut declare =
+                || capture.entity(self.kind, None, self.last_unused_us, self.attributes.clone());
+            match self.lifetime {
+                EntityLifetime::Shared => {
+                    sensor_group.shared_entity(self.kind, &self.name, declare)
+                }
+                EntityLifetime::PerSensor | EntityLifetime::WhileUsed => declare(),
+            }
+        });
+        let stored_attributes = self.stored_attributes.take();
+        // Another sensor may have declared a shared entity, without this one's attributes.
+        if is_new || stored_attributes.is_some() {
+            capture.update(entity, self.attributes.clone());
+        }
+        if let Some(stored_attributes) = stored_attributes.filter(|_| !is_new) {
+            sensor_group.record_changes(capture, entity, &stored_attributes, &self.attributes);
+        }
+        for series_state in
+            self.series_list.iter_mut().filter(|series_state| series_state.series.is_none())
+        {
+            let (group, Metric { name, unit, max_decrease }) =
+                (sensor_group.id(capture), series_state.metric);
+            let declare = if max_decrease.is_some() { Writer::counter } else { Writer::gauge };
+            series_state.series = Some(declare(capture, group, entity, name, unit));
+        }
+    }
+}
+
+impl SensorSeries {
+    fn store(&mut self, capture: &mut Writer) {
+        let Some(series) = self.series else { return };
+        let Some(mut value) = self.value else {
+            self.was_unlisted = true;
+            return capture.gap(series, "offline");
+        };
+        // A core's idle time can jump when it comes back, so what it missed is not counted.
+        let returned = std::mem::take(&mut self.was_unlisted);
+        match self.metric.max_decrease.zip(self.stored) {
+            Some((max_decrease, stored))
+                if returned || stored.saturating_sub(value) > max_decrease =>
+            {
+                capture.reset(series, value);
+            }
+            Some((_, stored)) => {
+                value = value.max(stored);
+                capture.set(series, value);
+            }
+            None => capture.set(series, value),
+        }
+        self.stored = Some(value);
+    }
+}

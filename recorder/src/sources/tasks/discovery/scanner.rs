@@ -1,0 +1,200 @@
+//! Which pids are worth a look in one sample.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
+use super::membership::MembershipRule;
+use crate::sources::tasks::Pid;
+use crate::sources::tasks::context::SampleContext;
+use crate::sources::tasks::kernel::{CachedFd, ProcFile, ProcfsKind, last_pid};
+use crate::sources::tasks::process::ProcessState;
+use crate::sources::tasks::table::ProcessTable;
+
+/// How often every process is listed, in case trying the new pids has missed one.
+const LISTING_INTERVAL_US: i64 = 10_000_000;
+/// The same where an exec or a move to another cgroup, which no new pid announces, makes a member.
+const FAST_LISTING_INTERVAL_US: i64 = 1_000_000;
+/// With more new pids than this, listing /proc is cheaper than trying each of them.
+const MAX_PROBES: Pid = 2048;
+
+#[derive(Default)]
+pub struct PidScanner {
+    pub non_members: HashMap<Pid, NonMember>,
+    last_pid: LastPidTracker,
+    /// The pids that were new in the last call of [`select_candidates`](Self::select_candidates), if that is known.
+    pub new_pids: Option<NewPidRange>,
+    next_listing_us: i64,
+    /// With more strangers than this, most have exited, and a listing clears them out.
+    max_non_members: usize,
+}
+
+/// A process that has been judged not to belong.
+pub struct NonMember {
+    pub start_ticks: i64,
+    pub parent: Pid,
+    /// What it has used so far is no news, should it ever join.
+    pub is_preexisting: bool,
+    /// Its CPU time just before it was judged. It cannot have changed unless that has.
+    pub cpu_ns: Option<i64>,
+    pub last_checked_sample: u64,
+    /// The number of the sample in which it was first judged.
+    pub first_seen_sample: u64,
+    /// The CPU time of the children that it had reaped when it was last judged, and with its own.
+    pub reaped_us: i64,
+    pub total_us: i64,
+}
+
+impl PidScanner {
+    /// Leaves those pids in `round.ids`. Returns whether they include every process that has run.
+    pub fn select_candidates(
+        &mut self,
+        context: &mut SampleContext,
+        table: &mut ProcessTable,
+        rule: &mut MembershipRule,
+    ) -> bool {
+        let new_pids = self.last_pid.advance(context);
+        self.new_pids = new_pids;
+        let can_change = rule.membership_can_change();
+        let is_due = context.now_us >= self.next_listing_us
+            || context.is_full_refresh
+            || self.non_members.len() > self.max_non_members;
+        if is_due {
+            self.next_listing_us = context.now_us
+                + if can_change { FAST_LISTING_INTERVAL_US } else { LISTING_INTERVAL_US };
+        }
+        context.ids.clear();
+        if let MembershipRule::Cgroup(members) = rule {
+            if (is_due || !new_pids.is_some_and(NewPidRange::is_empty))
+                && members.list(context.ids).is_ok()
+            {
+                self.mark_unlisted_gone(context, table);
+            }
+        } else if let Some(pids) =
+            new_pids.and_then(NewPidRange::range_if_small).filter(|_| !is_due)
+        {
+            // Most are threads, or have gone already. Only a live process has a clock.
+            let pids = pids.filter(|&pid| context.kernel.cpu_ns(pid).is_some());
+            let was_just_checked = |pid: &Pid| {
+                self.non_members
+                    .get(pid)
+                    .is_some_and(|known| known.last_checked_sample + 1 == context.sample_number)
+            };
+            context.ids.extend(pids.filter(|pid| can_change || !was_just_checked(pid)));
+        } else if context.kernel.list(None, context.ids).is_ok() {
+            self.skip_unchanged_non_members(context, can_change, is_due);
+            // /proc may hide a process from its listing and still answer for it.
+            if context.is_first() {
+                context.ids.extend(rule.named_pids(context.procfs.kind));
+            }
+        }
+        is_due && can_change
+    }
+
+    /// Thins out a listing of every process.
+    fn skip_unchanged_non_members(
+        &mut self,
+        context: &mut SampleContext,
+        can_change: bool,
+        is_due: bool,
+    ) {
+        let new_pids = self.new_pids;
+        context.ids.sort_unstable();
+        for (_, gone) in
+            self.non_members.extract_if(|pid, _| context.ids.binary_search(pid).is_err())
+        {
+            context.totals.unidentified.subtract_seen(gone.total_us);
+        }
+        self.reserve_non_members(context.ids.len());
+        context.ids.retain(|&pid| {
+            let Some(non_member) = self.non_members.get(&pid) else { return true };
+            let may_be_reused = context.procfs.kind == ProcfsKind::Simulated
+                || new_pids.is_some_and(|new_pids| new_pids.contains(pid));
+            let mut ran =
+                || context.kernel.cpu_ns(pid).is_none_or(|ns| Some(ns) != non_member.cpu_ns);
+            // A new process may have been found between its fork and its exec.
+            let is_new = !non_member.is_preexisting
+                && non_member.first_seen_sample + 1 == context.sample_number;
+            may_be_reused || can_change && (is_due || is_new) && ran()
+        });
+    }
+
+    /// Sizes the map once, so that others' comings and goings allocate nothing.
+    fn reserve_non_members(&mut self, processes: usize) {
+        if self.max_non_members < processes + 32 {
+            self.max_non_members = 2 * processes + 64;
+            self.non_members.reserve(2 * self.max_non_members);
+        }
+    }
+
+    /// Marks as gone the processes that a cgroup no longer lists. One that comes back is old.
+    fn mark_unlisted_gone(&mut self, context: &mut SampleContext, table: &mut ProcessTable) {
+        context.ids.sort_unstable();
+        self.non_members.retain(|&pid, _| context.kernel.cpu_ns(pid).is_some());
+        self.reserve_non_members(self.non_members.len());
+        for process in table.iter_mut().filter(|process| process.state == ProcessState::Running) {
+            if context.ids.binary_search(&process.pid).is_err() {
+                process.state = ProcessState::Gone;
+                let (start_ticks, last_checked_sample) =
+                    (process.stat().start_ticks, context.sample_number);
+                // With no parent, only a listing can bring it back.
+                let left = NonMember {
+                    start_ticks,
+                    parent: 0,
+                    is_preexisting: true,
+                    cpu_ns: None,
+                    last_checked_sample,
+                    first_seen_sample: last_checked_sample,
+                    reaped_us: 0,
+                    total_us: 0,
+                };
+                self.non_members.insert(process.pid, left);
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct LastPidTracker {
+    file: CachedFd,
+    /// The last pid at each of the two samples before.
+    previous_last_pids: Option<[Pid; 2]>,
+}
+
+/// The pids after one and up to another, going round if the kernel has.
+#[derive(Clone, Copy)]
+pub struct NewPidRange {
+    after: Pid,
+    last: Pid,
+}
+
+impl LastPidTracker {
+    /// Gives each pid twice running: the kernel hands one out before /proc shows its task.
+    /// Gives nothing where that can't be known.
+    fn advance(&mut self, context: &mut SampleContext) -> Option<NewPidRange> {
+        if !context.procfs.has_last_pid {
+            return None;
+        }
+        let last: Pid = context.kernel.parse(ProcFile::Loadavg, &mut self.file, last_pid).ok()?;
+        let [after, previous] = self.previous_last_pids.unwrap_or([last; 2]);
+        self.previous_last_pids = Some([previous, last]);
+        Some(NewPidRange { after, last })
+    }
+}
+
+impl NewPidRange {
+    pub fn is_empty(self) -> bool {
+        self.after == self.last
+    }
+
+    pub fn contains(self, pid: Pid) -> bool {
+        match self.after <= self.last {
+            true => self.after < pid && pid <= self.last,
+            false => self.after < pid || pid <= self.last,
+        }
+    }
+
+    /// All of them, if they are few.
+    pub fn range_if_small(self) -> Option<RangeInclusive<Pid>> {
+        (0..=MAX_PROBES).contains(&(self.last - self.after)).then(|| self.after + 1..=self.last)
+    }
+}
