@@ -32,6 +32,9 @@
 #![warn(missing_docs)]
 
 mod attributes;
+// The two programs share the catalogue. It is not public API.
+#[doc(hidden)]
+pub mod catalogue;
 mod error;
 mod markers;
 // Both programs parse their options with this. It is not public API.
@@ -39,15 +42,14 @@ mod markers;
 pub mod quantity;
 mod read;
 mod segment;
-// The two programs share these rules. They are not public API.
-#[doc(hidden)]
-pub mod validity;
 #[cfg_attr(not(feature = "internal-writer"), allow(dead_code, reason = "half of it writes"))]
 mod wire;
 #[cfg(feature = "internal-writer")]
 mod write;
 
 pub use attributes::{Attributes, Value};
+#[doc(hidden)]
+pub use catalogue as validity;
 pub use error::Error;
 pub use markers::{Marker, Stamp, Verb};
 pub use read::{Damage, Fault, Item, Reader, StoredSegment};

@@ -13,8 +13,9 @@ use self::columns::Scratch;
 use self::group::LiveGroup;
 pub use self::markers::MarkerBatch;
 use self::series::LiveSeries;
+use crate::catalogue::{EntityKind, Metric};
 use crate::wire::{record, storable};
-use crate::{Attributes, EntityId, Error};
+use crate::{Attributes, EntityId, Error, SeriesKind};
 
 /// Past this much, a chunk should be sealed whatever the time.
 const FULL_BYTES: usize = 128 << 10;
@@ -83,8 +84,28 @@ impl Writer {
         GroupId(self.groups.len() as u32 - 1)
     }
 
-    /// Declares an entity. Give `born_us` only if it came to be during the recording: its
+    /// Declares an entity. Give `born_us` only if the entity was created during the recording. Its
     /// counters then count from zero at that time, and otherwise from their first reading.
+    #[inline]
+    pub fn declare_entity(
+        &mut self,
+        kind: EntityKind,
+        parent: Option<EntityId>,
+        born_us: Option<i64>,
+        attributes: Attributes,
+    ) -> EntityId {
+        self.entity(kind.name(), parent, born_us, attributes)
+    }
+
+    /// Declares a series of a live entity. If the entity already has the metric, this returns the
+    /// existing series.
+    #[inline]
+    pub fn declare_series(&mut self, group: GroupId, of: EntityId, metric: Metric) -> SeriesId {
+        let is_counter = metric.kind() == SeriesKind::Counter;
+        self.declare(group, of, metric.name(), metric.unit().name(), is_counter)
+    }
+
+    /// Like [`declare_entity`](Self::declare_entity), for tests that need a kind of any name.
     pub fn entity(
         &mut self,
         kind: &str,
@@ -128,12 +149,12 @@ impl Writer {
         );
     }
 
-    /// Declares a level of a live entity. An entity has each metric once.
+    /// Like [`declare_series`](Self::declare_series), for tests that need a gauge of any name.
     pub fn gauge(&mut self, group: GroupId, of: EntityId, metric: &str, unit: &str) -> SeriesId {
         self.declare(group, of, metric, unit, false)
     }
 
-    /// Declares a running total of a live entity. An entity has each metric once.
+    /// Like [`declare_series`](Self::declare_series), for tests that need a counter of any name.
     pub fn counter(&mut self, group: GroupId, of: EntityId, metric: &str, unit: &str) -> SeriesId {
         self.declare(group, of, metric, unit, true)
     }

@@ -1,0 +1,55 @@
+//! The entity kinds, metrics and units that the recorder writes and the analyzer reads.
+//!
+//! A capture stores these as strings, and a reader accepts any string. Both programs use the
+//! constants here instead, so that a misspelled name fails to compile:
+//!
+//! ```
+//! use tachograph_schema::catalogue::{entity, metric, unit};
+//!
+//! assert_eq!(entity::THERMAL.name(), "thermal");
+//! assert_eq!(metric::TEMPERATURE.unit(), unit::MILLICELSIUS);
+//! assert_eq!(metric::FREQUENCY.with_unit(unit::KHZ).unit().name(), "khz");
+//! ```
+//!
+//! Each of [`entity`], [`metric`] and [`unit`](mod@unit) holds one table. A row defines a constant
+//! and an entry in the module's `ALL`, from which the reference page is generated. A constant holds
+//! only what a capture stores, so a program that does not use `ALL` links none of the help text.
+
+pub mod entity;
+pub mod metric;
+pub mod unit;
+mod validity;
+
+pub use entity::EntityKind;
+pub use metric::Metric;
+pub use unit::StoredUnit;
+pub use validity::{Invalid, MaxRate, ValidValues, is_stuck_zone};
+
+/// Lets a constant be displayed as its name, and compared with a name that a capture stores.
+macro_rules! compare_by_name {
+    ($type:ty) => {
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl PartialEq<$type> for str {
+            #[inline]
+            fn eq(&self, other: &$type) -> bool {
+                self == other.name()
+            }
+        }
+
+        impl PartialEq<$type> for String {
+            #[inline]
+            fn eq(&self, other: &$type) -> bool {
+                self == other.name()
+            }
+        }
+    };
+}
+
+compare_by_name!(EntityKind);
+compare_by_name!(Metric);
+compare_by_name!(StoredUnit);
