@@ -1,4 +1,4 @@
-//! Attributes of devices that change, or first become readable, during a recording.
+//! Tests of device attributes that change, or first become readable, during a recording.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Each simulated board, from its files to a capture.
+//! Tests that record each simulated board and check the capture.
 
 use std::fs;
 
@@ -160,7 +160,7 @@ fn mainline() {
 }
 
 #[test]
-fn a_machine_that_is_no_board_gets_few_words() {
+fn a_machine_without_board_sensors_prints_only_two_warnings() {
     let scratch = Scratch::new();
     let output = expect_exit(&mut scratch.recorder("-o run.tacho --sysroot . -i 10ms -d 0.2"), 0);
     let messages = stderr(&output);
@@ -200,7 +200,8 @@ fn harmful_files_are_never_opened_and_nothing_is_written() {
             calls.contains("root/sys/class/thermal/thermal_zone0/temp")
                 && calls.contains("\"/proc/stat")
         );
-        // Without --ddr-load that file is one of them, and the NPU's always says 100.
+        // The DDR load must not be read without --ddr-load, and the NPU's devfreq load always shows
+        // 100.
         for never in found.lines().chain(["dmc/load", ".npu/load"]) {
             assert!(!calls.contains(&format!("{never}\"")), "{never} was opened");
         }
@@ -211,7 +212,7 @@ fn harmful_files_are_never_opened_and_nothing_is_written() {
 }
 
 #[test]
-fn a_sensor_of_the_users_is_sampled_with_its_unit() {
+fn a_custom_sensor_is_sampled_with_its_unit() {
     let board = SimulatedBoard::new("rv1106");
     fs::write(board.0.path("depth"), "\u{feff} -12\r\n\r\n").unwrap();
     fs::write(board.0.path("rail"), "5100").unwrap();
@@ -235,7 +236,7 @@ fn a_harmful_or_repeated_sensor_is_refused() {
 }
 
 #[test]
-fn repeated_runs_tell_of_an_absence_once() {
+fn repeated_runs_warn_about_a_missing_source_once() {
     let board = SimulatedBoard::new("rv1106");
     let output = expect_exit(
         &mut board.0.launcher(&format!("--repeat 3 -o runs {ROOT_OPTIONS}"), "true"),
@@ -246,7 +247,7 @@ fn repeated_runs_tell_of_an_absence_once() {
 }
 
 #[test]
-fn the_board_is_left_alone_once_the_recording_is_over() {
+fn the_reader_threads_exit_when_the_recording_ends() {
     let script = "while grep -q board /proc/$PPID/task/*/comm; do sleep 0.05; done";
     let scratch = Scratch::new();
     assert!(Running::start(&mut scratch.launcher("-o run.tacho -d 1", script)).wait().success());

@@ -1,4 +1,4 @@
-//! Which thermometers `--cool-to` waits for.
+//! Tests of which thermometers `--cool-to` waits for.
 
 use crate::harness::expect_exit;
 use crate::simulated_board::SimulatedBoard;
@@ -25,7 +25,7 @@ fn expect(board: &SimulatedBoard, timeout: &str, cooled: i64, message: &str) {
 }
 
 #[test]
-fn a_zone_that_measures_no_heat_is_ignored_and_named() {
+fn a_zone_without_a_valid_temperature_is_ignored_and_named() {
     for (zone, message) in [
         (["PMIC-Die", "100000", "enabled"], "ignores PMIC-Die (zone 1): it gives a placeholder"),
         (["gpu", "2147483647", "enabled"], "ignores gpu (zone 1): it gives an impossible value"),
@@ -37,7 +37,7 @@ fn a_zone_that_measures_no_heat_is_ignored_and_named() {
 }
 
 #[test]
-fn an_impossible_cold_is_not_taken_for_cool() {
+fn an_impossibly_low_temperature_does_not_count_as_cool() {
     expect(&board(&[["gpu", "-256000", "enabled"]]), "60", 0, "no temperature can be read");
 }
 

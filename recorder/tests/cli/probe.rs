@@ -1,4 +1,4 @@
-//! `tacho-record probe`.
+//! Tests of `tacho-record probe`.
 
 use serde_json::{Value, json};
 

@@ -1,11 +1,11 @@
-//! A /proc that is mounted with `hidepid`, or whose `loadavg` is not the kernel's. Each test
-//! changes the mounts of a private namespace, and is skipped where none can be made.
+//! Tests of a /proc that is mounted with `hidepid`, or whose `loadavg` is not the kernel's. Each
+//! test changes the mounts of a private namespace, and is skipped if none can be created.
 
 use crate::harness::{Capture, Scratch, expect_exit, stderr};
 
 const UNSHARE: [&str; 5] = ["--map-root-user", "--mount", "--pid", "--fork", "--mount-proc"];
 
-/// Runs `setup` and then `script` as process 1 of a new namespace, and gives its stderr.
+/// Runs `setup` and then `script` as process 1 of a new namespace, and returns its stderr.
 fn in_namespace(scratch: &Scratch, setup: &str, script: &str) -> Option<String> {
     let shell = |script: &str| {
         let mut command = scratch.command("unshare");
@@ -27,7 +27,7 @@ fn reports_hidden(capture: &Capture) -> bool {
 }
 
 #[test]
-fn a_child_is_found_although_the_last_pid_stands_still() {
+fn a_child_is_found_although_the_last_pid_never_changes() {
     for loadavg in ["0.00 0.00 0.00 0/0 0", "0.20 0.10 0.05 1/40 321"] {
         let scratch = Scratch::new();
         let setup = format!("echo {loadavg} >loadavg; mount --bind loadavg /proc/loadavg");
@@ -38,7 +38,7 @@ fn a_child_is_found_although_the_last_pid_stands_still() {
 }
 
 #[test]
-fn hidepid_is_reported_to_whoever_it_hides_processes_from() {
+fn hidepid_is_reported_only_when_it_hides_processes_from_the_recorder() {
     let scratch = Scratch::new();
     // A process without capabilities may not trace one that has them, such as this shell.
     let setup = "mount -o remount,hidepid=ptraceable /proc

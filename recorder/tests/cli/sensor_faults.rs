@@ -1,4 +1,4 @@
-//! Sensors that change, fail, vanish, come late or block.
+//! Tests of sensors that change, fail, vanish, appear late or block.
 
 use std::fs;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -10,7 +10,7 @@ const ZONE: &str = "sys/class/thermal/thermal_zone0/temp";
 const TEMPERATURE: &str = "thermal soc-thermal temperature millicelsius";
 
 #[test]
-fn files_may_be_rewritten_replaced_deleted_and_made_again() {
+fn files_may_be_rewritten_replaced_deleted_and_recreated() {
     let board = SimulatedBoard::new("rk3588");
     let running = board.start("");
     for (file, series, text) in [
@@ -37,7 +37,7 @@ fn files_may_be_rewritten_replaced_deleted_and_made_again() {
     let capture = board.stop(running);
     assert!(missing(&capture).is_empty());
     assert!(capture.entities("missing").len() >= 6, "each absence is in the capture");
-    assert_eq!(board.messages().len(), 3, "each source is told once");
+    assert_eq!(board.messages().len(), 3, "each source causes one warning");
     assert_eq!((capture.entities("thermal").len(), capture.entities("npu_core").len()), (7, 3));
 }
 
@@ -46,7 +46,7 @@ fn one_zone_fails_between_two_that_work() {
     let board = SimulatedBoard::new("rk3588");
     let zone = |index| format!("sys/class/thermal/thermal_zone{index}/temp");
     board.replace(&zone(0), "45000\n");
-    // Like a zone without data, this opens, and then each read fails.
+    // A folder behaves like a zone without data: it can be opened, but every read fails.
     fs::remove_file(board.path(&zone(1))).unwrap();
     fs::create_dir(board.path(&zone(1))).unwrap();
     board.replace(&zone(2), "-5000\n");
@@ -78,14 +78,16 @@ fn a_driver_that_loads_late_is_found() {
 }
 
 #[test]
-fn a_read_that_blocks_holds_up_nothing_else_and_may_recover() {
+fn a_blocked_read_delays_no_other_sensor_and_may_recover() {
     let board = SimulatedBoard::new("rk3588");
     let running = board.start("");
     board.block(ZONE);
     board.wait_for_change(TEMPERATURE, "gap");
     board.replace("sys/class/thermal/thermal_zone1/temp", "70000\n");
     board.wait_for_change("thermal bigcore0-thermal temperature millicelsius", "70000");
-    board.wait_for("it to be missed", |capture| missing(capture) == ["soc-thermal (zone 0)"]);
+    board.wait_for("the zone to be reported missing", |capture| {
+        missing(capture) == ["soc-thermal (zone 0)"]
+    });
     let threads = fs::read_dir(format!("/proc/{}/task", running.0.id())).unwrap().count();
     assert!(threads < 10, "a thread is not started for each sample");
 
@@ -112,7 +114,7 @@ fn reads_that_never_return_stop_neither_the_start_nor_the_exit() {
 }
 
 #[test]
-fn without_root_the_rest_is_recorded_and_the_remedy_is_told() {
+fn without_root_the_rest_is_recorded_and_the_remedy_is_printed() {
     let board = SimulatedBoard::new("rk3566");
     let set_mode =
         |path, mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();

@@ -1,4 +1,4 @@
-//! `--name`, `--match`, `--cgroup` and `--all`.
+//! Tests of `--name`, `--match`, `--cgroup` and `--all`.
 
 use std::fs;
 
@@ -63,7 +63,7 @@ fn a_match_finds_a_running_process_but_not_the_recorder_or_its_shell() {
 }
 
 #[test]
-fn the_recorder_is_no_match_for_its_own_name() {
+fn the_recorder_does_not_match_its_own_name() {
     let (scratch, name) = (Scratch::new(), format!("r{}", std::process::id()));
     let script = format!("ln -s $RECORDER {name}; ./{name} -o run.tacho -d 0.2 --name {name}");
     let output = expect_exit(&mut scratch.bash(&script), 0);
@@ -72,7 +72,7 @@ fn the_recorder_is_no_match_for_its_own_name() {
 }
 
 #[test]
-fn a_path_given_as_a_name_is_pointed_out() {
+fn a_path_given_as_a_name_prints_a_hint() {
     let output = expect_exit(&mut Scratch::new().recorder("-o run.tacho --once --name /bin/sh"), 0);
     assert!(stderr(&output).contains("For a path, use --match"), "{}", stderr(&output));
 }
@@ -94,7 +94,7 @@ fn all_processes_are_recorded_within_64_descriptors() {
 }
 
 #[test]
-fn a_cgroup_gives_its_processes_and_its_limits() {
+fn the_processes_and_limits_of_a_cgroup_are_recorded() {
     let scratch = Scratch::new();
     let [inside, below, outside] =
         [(); 3].map(|()| Running::start(scratch.command("sleep").arg("600")));
@@ -146,12 +146,12 @@ fn a_cgroup_gives_its_processes_and_its_limits() {
 }
 
 #[test]
-fn a_cgroup_that_is_made_again_is_recorded_on() {
-    // Whether or not the new one has overtaken the old by the time it is read.
-    [70, 9000].into_iter().for_each(check_made_again);
+fn recording_continues_when_a_cgroup_is_recreated() {
+    // The counter is reset whether the new cgroup's usage is below or above the old one's.
+    [70, 9000].into_iter().for_each(check_recreated);
 }
 
-fn check_made_again(new_usage_us: u32) {
+fn check_recreated(new_usage_us: u32) {
     let scratch = Scratch::new();
     let make = |usage_us: u32| {
         let script = format!(
@@ -184,7 +184,7 @@ fn check_made_again(new_usage_us: u32) {
 }
 
 #[test]
-fn what_is_no_version_2_cgroup_is_refused() {
+fn anything_but_a_version_2_cgroup_is_refused() {
     let scratch = Scratch::new();
     expect_exit(&mut scratch.bash("mkdir old; touch old/cgroup.{procs,clone_children}"), 0);
     for (folder, cause) in [("absent", "no cgroup absent"), ("old", "version 1")] {
@@ -194,7 +194,7 @@ fn what_is_no_version_2_cgroup_is_refused() {
 }
 
 #[test]
-fn absent_cgroup_files_are_put_down_to_their_cause() {
+fn absent_cgroup_files_are_reported_with_their_cause() {
     let scratch = Scratch::new();
     let script = "mkdir -p root/unit; touch root/cgroup.procs root/unit/cgroup.{procs,events}
                   echo usage_usec 1 | tee root/cpu.stat >root/unit/cpu.stat

@@ -22,7 +22,7 @@ impl SimulatedBoard {
         SimulatedBoard(scratch)
     }
 
-    /// A machine that has only these files.
+    /// Creates a machine that has only these files.
     pub fn with_files(files: &[(&str, &str)]) -> Self {
         let board = SimulatedBoard(Scratch::new());
         fs::create_dir_all(board.path("proc")).unwrap();
@@ -34,14 +34,14 @@ impl SimulatedBoard {
         self.0.path("root").join(file)
     }
 
-    /// Renames a new file into place.
+    /// Replaces a file atomically, by renaming a new one into place.
     pub fn replace(&self, file: &str, text: &str) {
         fs::create_dir_all(self.path(file).parent().unwrap()).unwrap();
         fs::write(self.path("new"), text).unwrap();
         fs::rename(self.path("new"), self.path(file)).unwrap();
     }
 
-    /// Puts a named pipe in a file's place, so that opening it waits for a writer.
+    /// Replaces a file with a FIFO, so that opening it blocks until there is a writer.
     pub fn block(&self, file: &str) {
         expect_exit(self.0.command("mkfifo").arg("root/pipe"), 0);
         fs::rename(self.path("pipe"), self.path(file)).unwrap();
@@ -58,7 +58,7 @@ impl SimulatedBoard {
         self.0.capture("run.tacho")
     }
 
-    /// Starts a quick recording, and waits for its first samples.
+    /// Starts a recording with a short interval, and waits for its first samples.
     pub fn start(&self, options: &str) -> Running {
         let running =
             Running::start(&mut self.recorder(&format!("-i 20ms --flush 20ms {options}")));
@@ -73,7 +73,7 @@ impl SimulatedBoard {
         });
     }
 
-    /// Waits until the last change in a series, as [`history`] words it, is this one.
+    /// Waits until the last change in a series, as [`history`] formats it, equals `change`.
     #[track_caller]
     pub fn wait_for_change(&self, series: &str, change: &str) {
         self.wait_for(change, |capture| {
@@ -102,7 +102,8 @@ pub fn text(entity: &Entity, attribute: &str) -> String {
     String::from_utf8_lossy(entity.attributes.bytes(attribute).unwrap_or_default()).into_owned()
 }
 
-/// The changes in each series, keyed as `kind name metric unit`: a number, `reset N` or `gap`.
+/// Returns the changes in each series, keyed as `kind name metric unit`. A change is a number,
+/// `reset N` or `gap`.
 pub fn histories(capture: &Capture) -> BTreeMap<String, Vec<String>> {
     let mut all = BTreeMap::<_, Vec<_>>::new();
     for segment in &capture.segments {
@@ -127,7 +128,7 @@ pub fn history(capture: &Capture, series: &str) -> Vec<String> {
     histories(capture).remove(series).unwrap_or_default()
 }
 
-/// The last value of each series whose key starts so, without that start.
+/// Returns the last value of each series whose key begins with `start`, without that prefix.
 pub fn latest(capture: &Capture, start: &str) -> Vec<String> {
     let line = |(key, changes): (String, Vec<String>)| {
         Some(format!("{} {}", key.strip_prefix(start)?.trim_start(), changes.last()?))
@@ -135,7 +136,7 @@ pub fn latest(capture: &Capture, start: &str) -> Vec<String> {
     histories(capture).into_iter().filter_map(line).collect()
 }
 
-/// The sources that were missing at the end, in order of name.
+/// Returns the sorted names of the sources that were missing at the end.
 pub fn missing(capture: &Capture) -> Vec<String> {
     let still = capture.entities("missing").into_iter().filter(|entity| entity.ended_us.is_none());
     let mut sources: Vec<_> = still.map(|entity| text(entity, "source")).collect();

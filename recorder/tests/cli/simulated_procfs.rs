@@ -1,4 +1,4 @@
-//! `--procfs` on a folder that holds no more than PID/stat.
+//! Tests of `--procfs` on a folder that holds little more than PID/stat files.
 
 use std::fs;
 
@@ -17,7 +17,7 @@ fn write_stat_files(scratch: &Scratch, folder: &str, tasks: &[StatFields]) {
     }
 }
 
-/// Plays the same story through one way of changing the folder.
+/// Runs a fixed sequence of process states, using `change` to write each to the folder.
 fn check(change: impl Fn(&Scratch, &[StatFields])) {
     let scratch = Scratch::new();
     write_stat_files(&scratch, "proc", &[(10, 1, 500, 9000, 70), (11, 1, 500, 0, 0)]);

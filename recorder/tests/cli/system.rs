@@ -1,4 +1,4 @@
-//! The system's counters, on the real kernel and as they misbehave.
+//! Tests of the system-wide counters, on the real kernel and with faulty simulated values.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use crate::harness::{Scratch, expect_exit};
 use crate::simulated_board::{SimulatedBoard, history, latest};
 
 #[test]
-fn the_real_kernel_is_read_as_another_reader_sees_it() {
+fn values_from_the_real_kernel_agree_with_the_procfs_crate() {
     let scratch = Scratch::new();
     let busy_us = || {
         let cores = KernelStats::current().unwrap().cpu_time;
@@ -61,7 +61,7 @@ fn every_system_file_is_recorded() {
 }
 
 #[test]
-fn iowait_never_falls_and_an_offline_core_has_a_gap() {
+fn iowait_never_decreases_and_an_offline_core_has_a_gap() {
     let board = SimulatedBoard::new("rk3566");
     let write_counters = |busy: i64, iowait: i64, cpu2: &str| {
         board.replace(
@@ -104,7 +104,7 @@ fn an_interface_counts_from_its_first_byte_until_it_is_removed() {
 }
 
 #[test]
-fn idle_time_that_falls_by_seconds_is_a_reset_and_is_not_held_level() {
+fn idle_time_that_decreases_by_seconds_is_stored_as_a_reset() {
     let board = SimulatedBoard::new("rk3566");
     let write_counters =
         |idle: i64| board.replace("proc/stat", &format!("cpu0 0 0 0 {idle} 0 0 0 0\n"));

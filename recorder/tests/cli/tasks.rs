@@ -1,4 +1,4 @@
-//! Real process trees, with `getrusage` as the truth.
+//! Tests that record real process trees, and compare the totals with `getrusage`.
 
 use std::fs;
 
@@ -11,7 +11,7 @@ fn scratch_with(workload: &str) -> Scratch {
     scratch
 }
 
-/// Gives the capture, and the CPU time that the workload reported.
+/// Returns the capture, and the CPU time that the workload reported.
 fn launch(scratch: &Scratch, options: &str, command: &str) -> (Capture, i64) {
     let output =
         expect_exit(&mut scratch.recorder(&format!("-o run.tacho {options} -- ./{command}")), 0);
@@ -33,7 +33,7 @@ fn check_total((capture, actual_us): (Capture, i64)) -> Capture {
     let total_us = capture.counted(capture.tree(), "cpu");
     assert!(
         (total_us - actual_us).abs() <= actual_us / 100,
-        "{total_us} us, and truly {actual_us}"
+        "{total_us} us, but the workload used {actual_us}"
     );
     assert!(capture.cpu_us_of_all("process") <= total_us);
     assert!(capture.cpu_us_of_all("thread") <= capture.cpu_us_of_all("process"));
@@ -41,7 +41,7 @@ fn check_total((capture, actual_us): (Capture, i64)) -> Capture {
     capture
 }
 
-/// Compiles one file again and again, four at a time.
+/// Prepares a build that compiles one file `objects` times, four at a time.
 fn build(objects: usize) -> (Scratch, &'static str) {
     let scratch = scratch_with("measured");
     let names: String = (0..objects).map(|number| format!(" {number}.o")).collect();
@@ -63,8 +63,8 @@ fn a_parallel_build_adds_up() {
     assert!(make.born_us >= root.born_us && make.ended_us > make.born_us);
 }
 
-// Attached, the time of reaped children comes in two counts of 10 ms ticks. It takes
-// two seconds of work for that to be within 1%.
+// When attached, the time of reaped children comes from two counters of 10 ms ticks. The build
+// needs two seconds of work for that rounding to stay within 1%.
 #[test]
 fn a_parallel_build_adds_up_when_attached() {
     let (scratch, command) = build(72);
@@ -91,7 +91,7 @@ fn a_double_forked_orphan_adds_up() {
 }
 
 #[test]
-fn a_memory_spike_between_samples_shows() {
+fn a_memory_spike_between_samples_is_recorded() {
     for record in [launch, attach] {
         let (capture, _) = record(&scratch_with("spike"), "-i 1h", "spike 64");
         let (tree, process) = (capture.tree(), capture.entities("process")[0]);
@@ -103,7 +103,7 @@ fn a_memory_spike_between_samples_shows() {
 }
 
 #[test]
-fn a_worker_carries_on_after_the_main_thread_and_calls_exec() {
+fn a_worker_outlives_the_main_thread_and_calls_exec() {
     let scratch = scratch_with("handover");
     expect_exit(&mut scratch.recorder("-o run.tacho -i 20ms -- ./handover 32 sleep 0.3"), 0);
     let capture = scratch.capture("run.tacho");
@@ -166,7 +166,7 @@ fn threads_and_command_lines_can_be_left_out() {
 }
 
 #[test]
-fn a_pid_that_is_no_process_is_refused() {
+fn a_thread_id_or_an_unused_pid_is_refused() {
     let scratch = scratch_with("threads");
     let workload = scratch.workload("threads 2 0");
     let pid = workload.pid().to_string();

@@ -1,4 +1,4 @@
-//! The programs in fixtures/workloads, and the figures that a capture gives for them.
+//! Helpers that run the programs in fixtures/workloads, and read their values from a capture.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -9,17 +9,17 @@ use crate::harness::{Capture, Running, Scratch, expect_exit};
 
 pub const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/workloads");
 
-/// A workload in the background, which waits to be told to go.
+/// A background program that waits for a line on stdin before it starts its work.
 pub struct Workload(pub Running);
 
 impl Scratch {
-    /// Builds a workload into this folder, under any name.
+    /// Compiles a workload into this folder as `name`.
     pub fn compile(&self, workload: &str, name: &str) {
         let source = format!("{SOURCES}/{workload}.c");
         expect_exit(self.command("cc").args(["-O1", "-pthread", "-o", name, &source]), 0);
     }
 
-    /// `command` is split at spaces, and starts with a file in this folder.
+    /// Starts a workload. `command` is split at spaces, and begins with a file in this folder.
     pub fn workload(&self, command: &str) -> Workload {
         let mut words = command.split(' ');
         let mut command = self.command(self.path(words.next().unwrap()).to_str().unwrap());
@@ -52,7 +52,7 @@ impl Workload {
         self.0.0.id()
     }
 
-    /// Lets it work, and gives the CPU time that it reports.
+    /// Tells the workload to start, and returns the CPU time that it reports.
     pub fn run(&mut self) -> i64 {
         let child = &mut self.0.0;
         child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
@@ -78,7 +78,7 @@ impl Capture {
         all.find(|process| process.attributes.int("pid") == Some(pid.into()))
     }
 
-    /// What a counter counted during the recording. It must never have fallen.
+    /// Returns the increase of a counter during the recording, and checks that it never decreased.
     pub fn counted(&self, of: &Entity, metric: &str) -> i64 {
         let values = self.values(of, metric);
         assert!(values.is_sorted(), "{metric} fell: {values:?}");

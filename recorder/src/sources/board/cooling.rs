@@ -1,4 +1,4 @@
-//! How hard the kernel is cooling: by slowing a clock, or by running a fan.
+//! The state of each cooling device, with which the kernel slows a clock or runs a fan.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::sources::sensor::{
     EntitySpec, Metric, Sensor, numbered_entries, read_number, read_text,
 };
 
-pub const PROVIDER: SensorProvider = SensorProvider::optional("cooling devices", find);
+pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional("cooling devices", find)];
 
 fn find(config: &BoardConfig) -> SearchResult {
     let devices = numbered_entries(&config.sysroot.join("sys/class/thermal"), "cooling_device");

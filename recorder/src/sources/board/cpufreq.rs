@@ -1,4 +1,4 @@
-//! The clock of each cluster of cores, and its cap.
+//! The clock frequency of each CPU cluster, and its cap.
 //!
 //! Rockchip's kernels lower a cap without any cooling device, so caps are sampled throughout.
 
@@ -13,7 +13,7 @@ use crate::sources::sensor::{
     EntitySpec, Metric, Sensor, numbered_entries, read_number, read_text,
 };
 
-pub const PROVIDER: SensorProvider = SensorProvider::expected("CPU clocks", find);
+pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::expected("CPU clocks", find)];
 
 fn find(config: &BoardConfig) -> SearchResult {
     let policies =

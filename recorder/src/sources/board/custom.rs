@@ -1,4 +1,4 @@
-//! `--sensor NAME=PATH`: any file that holds one integer.
+//! Sensors that the user adds with `--sensor NAME=PATH`, for any file that holds one integer.
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Metric, Sensor};
 
-/// The ends of paths that must never be read, and what a read does.
+/// The path suffixes of files that must never be read, each with the harm that a read does.
 const HARMFUL_FILES: [(&str, &str); 7] = [
     ("rknpu/volt", "can crash the kernel"),
     ("rknpu/freq", "wakes the NPU and stalls inference"),
@@ -17,7 +17,7 @@ const HARMFUL_FILES: [(&str, &str); 7] = [
     ("clk_summary", "locks every clock"),
 ];
 
-/// The units of `docs/reference/metrics.md` that a name can end in, as in `rail:microwatts`.
+/// The units that may follow a sensor's name, as in `rail:microwatts`.
 const UNITS: [&str; 14] = [
     "count",
     "hundredths",
@@ -62,7 +62,7 @@ impl FromStr for CustomSensor {
         if name.is_empty() || path.is_empty() {
             return Err("expected NAME=PATH, or NAME:UNIT=PATH".into());
         }
-        if let Some(harm) = harm_of(Path::new(path)) {
+        if let Some(harm) = harm_of_reading(Path::new(path)) {
             return Err(format!("reading that file {harm}"));
         }
         Ok(CustomSensor { name: name.to_owned(), unit, path: path.into() })
@@ -74,7 +74,7 @@ fn known_unit(typed: &str) -> Result<&'static str, String> {
     known.ok_or_else(|| format!("the unit must be one of {}", UNITS.join(", ")))
 }
 
-fn harm_of(path: &Path) -> Option<&'static str> {
+fn harm_of_reading(path: &Path) -> Option<&'static str> {
     let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let is_temperature = real.file_name()?.as_encoded_bytes().starts_with(b"temp");
     if is_temperature && real.starts_with("/sys") && real.iter().any(|part| part == "nvme") {

@@ -1,4 +1,4 @@
-//! The clocks and caps of the NPU, GPU, memory and codecs.
+//! The clock frequencies and caps of the NPU, GPU, memory and codecs, from devfreq.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::{integer, words};
 use crate::sources::sensor::{EntitySpec, Metric, Sensor, entries, read_text};
 
-pub const PROVIDER: SensorProvider = SensorProvider::optional("device clocks", find);
+pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional("device clocks", find)];
 
 pub struct DevfreqDevice {
     name: String,
@@ -41,7 +41,8 @@ fn sensors(DevfreqDevice { name, class, folder }: DevfreqDevice) -> Vec<Sensor> 
     sensors.into_iter().chain(governor).collect()
 }
 
-/// Addresses differ from chip to chip, so only what follows them counts.
+/// Classifies a device by the suffix of its name, because the address before it differs between
+/// chips.
 fn class_of(name: &str) -> &'static str {
     match name.rsplit('.').next().unwrap_or(name) {
         "npu" => "npu",
@@ -56,7 +57,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_device_is_known_by_its_suffix() {
+    fn a_device_is_classified_by_its_suffix() {
         let names =
             ["27700000.npu", "fb000000.gpu", "fb000000.gpu-panthor", "dmc", "fdbd0000.rkvenc-core"];
         assert_eq!(names.map(class_of), ["npu", "gpu", "gpu", "ddr", "other"]);

@@ -1,16 +1,19 @@
-//! The total of all buffers shared with devices. The files beside it lock every buffer.
+//! The total size of the buffers that are shared with devices (dma-buf). The other files in the
+//! same folder are not read, because they lock every buffer.
 
 use super::BoardConfig;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Metric, Sensor};
 
-pub const PROVIDER: SensorProvider = SensorProvider::optional("dma-buf total", find);
+const NAME: &str = "dma-buf total";
+
+pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional(NAME, find)];
 
 fn find(config: &BoardConfig) -> SearchResult {
     let path = config.sysroot.join("proc/rk_dmabuf/size");
     let series = (EntitySpec::named("sensor", b"dma-buf"), Metric::gauge("value", "kib"));
-    Ok(Vec::from_iter(path.exists().then(|| Sensor::single(PROVIDER.name, path, series, parse))))
+    Ok(Vec::from_iter(path.exists().then(|| Sensor::single(NAME, path, series, parse))))
 }
 
 fn parse(text: &[u8]) -> Option<i64> {

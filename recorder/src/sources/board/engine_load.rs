@@ -8,22 +8,25 @@ use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Metric, Sensor};
 
-pub const GPU: SensorProvider = SensorProvider::optional("GPU load", find_gpu);
-pub const DDR: SensorProvider = SensorProvider::optional("DDR load", find_ddr);
+const GPU: &str = "GPU load";
+const DDR: &str = "DDR load";
+
+pub const PROVIDERS: &[SensorProvider] =
+    &[SensorProvider::optional(GPU, find_gpu), SensorProvider::optional(DDR, find_ddr)];
 
 fn find_gpu(config: &BoardConfig) -> SearchResult {
     let path = load_file(config, "gpu").filter(|path| path.exists());
     let path = path.ok_or("no GPU has a devfreq load file, which only vendor kernels add")?;
-    Ok(vec![sensor(GPU.name, "gpu", path)])
+    Ok(vec![sensor(GPU, "gpu", path)])
 }
 
 fn find_ddr(config: &BoardConfig) -> SearchResult {
     if !config.ddr_load {
         return Err("it is read only with --ddr-load, since each read nudges the governor");
     }
-    // It was asked for, so its absence is worth telling.
+    // The user asked for this sensor, so it is created even without a file, to report its absence.
     let usual = || config.sysroot.join("sys/class/devfreq/dmc/load");
-    Ok(vec![sensor(DDR.name, "ddr", load_file(config, "ddr").unwrap_or_else(usual))])
+    Ok(vec![sensor(DDR, "ddr", load_file(config, "ddr").unwrap_or_else(usual))])
 }
 
 fn load_file(config: &BoardConfig, class: &str) -> Option<PathBuf> {
@@ -35,7 +38,7 @@ fn sensor(source: &str, name: &str, path: PathBuf) -> Sensor {
     Sensor::single(source, path, series, parse)
 }
 
-/// `22@300000000Hz`.
+/// Parses a text such as `22@300000000Hz`.
 fn parse(text: &[u8]) -> Option<i64> {
     integer(&text[..memchr::memchr(b'@', text)?])
 }

@@ -7,12 +7,13 @@ use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Metric, Sensor, entries, numbered_entries, read_text};
 
-pub const PROVIDER: SensorProvider = SensorProvider::optional("power and fans", find);
+pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional("power and fans", find)];
 
 /// One value that a chip measures.
 pub struct HwmonChannel {
     pub chip: String,
-    /// Such as `ina226-power1`, or `ina226-hwmon3-power1` for a second chip of that name.
+    /// A unique name such as `ina226-power1`, or `ina226-hwmon3-power1` for a second chip of that
+    /// name.
     pub name: String,
     pub unit: &'static str,
     pub path: PathBuf,
@@ -30,7 +31,7 @@ impl HwmonChannel {
     }
 }
 
-/// Temperatures belong to the `thermal` family.
+/// Finds all channels except temperatures, which the `thermal` provider records.
 fn find(config: &BoardConfig) -> SearchResult {
     let channels = channels(&config.sysroot).into_iter().filter(|it| !it.is_temperature());
     let sensors: Vec<Sensor> = channels.map(HwmonChannel::sensor).collect();
@@ -58,7 +59,7 @@ pub fn channels(sysroot: &Path) -> Vec<HwmonChannel> {
     channels
 }
 
-/// The channels in a folder, such as `power1`, each with the file that holds its value.
+/// Lists the channels in a folder, such as `power1`, each with the file that holds its value.
 fn value_files(folder: &Path) -> Vec<(String, PathBuf)> {
     let value_file = |(file, path): (String, PathBuf)| {
         // Some power meters give only an average.
@@ -70,17 +71,17 @@ fn value_files(folder: &Path) -> Vec<(String, PathBuf)> {
     entries(folder).into_iter().filter_map(value_file).collect()
 }
 
-/// The unit of a channel such as `power1`, if it is one to record.
+/// Returns the unit of a channel such as `power1`, or `None` if the channel is not recorded.
 fn unit_of(chip: &str, channel: &str) -> Option<&'static str> {
     match (chip, channel.trim_end_matches(|c: char| c.is_ascii_digit())) {
-        // That is what a USB supply has promised, not what is drawn.
+        // A USB supply reports the negotiated limits, not the actual consumption.
         _ if chip.starts_with("tcpm") => None,
         _ if is_drive(chip.as_bytes()) => None,
         (_, "power") => Some("microwatts"),
         (_, "fan") => Some("rpm"),
         (_, "temp") => Some("millicelsius"),
-        // This meter leaves the multiplying to its user. After its three bus voltages come the
-        // voltages across its shunts.
+        // This meter reports voltage and current, but not power. Its first three inputs are bus
+        // voltages, and the rest are shunt voltages.
         ("ina3221", "in") if matches!(channel, "in1" | "in2" | "in3") => Some("millivolts"),
         ("ina3221", "in") => Some("microvolts"),
         ("ina3221", "curr") => Some("milliamps"),
@@ -88,8 +89,8 @@ fn unit_of(chip: &str, channel: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether a chip or a thermal zone of this name is a drive's. Asking a drive for its temperature
-/// keeps it awake.
+/// Returns whether a chip or a thermal zone of this name belongs to a drive. Reading a drive's
+/// temperature keeps the drive awake.
 pub fn is_drive(name: &[u8]) -> bool {
     name.starts_with(b"nvme") || name == b"drivetemp"
 }

@@ -1,4 +1,4 @@
-//! Which board this is.
+//! Identifies the board, its chip and its NPU driver.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use tachograph_schema::Attributes;
 
 use crate::sources::sensor::read_text;
 
-/// `board`, `soc` and `npu_driver`, as far as they are known.
+/// Returns those of the attributes `board`, `soc` and `npu_driver` that can be read.
 pub fn identity(sysroot: &Path) -> Attributes {
     let mut attributes = Attributes::new();
     let fields = [
@@ -38,7 +38,8 @@ pub fn npu_driver(sysroot: &Path) -> Option<Vec<u8>> {
     Some(version_in(&text).to_vec())
 }
 
-/// The list runs from the board to its chip: `maker,board`, NUL, `rockchip,rk3588`.
+/// Extracts the chip from a `compatible` list, where it comes last: `maker,board`, NUL,
+/// `rockchip,rk3588`.
 fn soc_in(compatible: &[u8]) -> Option<&[u8]> {
     let last = compatible.rsplit(|&byte| byte == 0).find(|entry| !entry.is_empty())?;
     last.rsplit(|&byte| byte == b',').next()

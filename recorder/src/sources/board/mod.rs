@@ -1,23 +1,13 @@
-//! The board's sensors. Each family of them is one file here, and one line in [`PROVIDERS`].
+//! The board's sensors. To add a kind of sensor, write a file here that defines `PROVIDERS`
+//! (`dma_buf.rs` is the smallest example), and add its name to `sensor_modules!` below.
 //!
-//! Only files that a family names are opened. Drivers keep others beside them that crash the
+//! Only files that a provider names are opened. Drivers keep other files beside them that crash the
 //! kernel or wake a device when read: `docs/reference/boards.md` lists those.
 
-mod cooling;
-mod cpufreq;
 mod custom;
-mod devfreq;
-mod dma_buf;
-mod engine_load;
-mod hwmon;
 mod identity;
-mod npu;
 mod provider;
 mod reader_pool;
-mod rga;
-mod rocket;
-mod thermal;
-mod video;
 mod work_item;
 
 use std::path::PathBuf;
@@ -34,22 +24,29 @@ use self::work_item::WorkItem;
 use crate::sources::Source;
 use crate::sources::sensor::{SensorGroup, SourceStatus};
 
-const PROVIDERS: &[SensorProvider] = &[
-    npu::PROVIDER,
-    rocket::PROVIDER,
-    cpufreq::PROVIDER,
-    devfreq::PROVIDER,
-    thermal::PROVIDER,
-    cooling::PROVIDER,
-    engine_load::GPU,
-    engine_load::DDR,
-    rga::PROVIDER,
-    video::PROVIDER,
-    dma_buf::PROVIDER,
-    hwmon::PROVIDER,
-];
+/// Declares each module, and collects their `PROVIDERS` in the order in which `probe` lists them.
+macro_rules! sensor_modules {
+    ($($module:ident,)*) => {
+        $(mod $module;)*
+        const PROVIDERS: &[&[SensorProvider]] = &[$($module::PROVIDERS),*];
+    };
+}
 
-/// The RKNPU driver publishes once a second. Reading twice as often misses no figure.
+sensor_modules! {
+    npu,
+    rocket,
+    cpufreq,
+    devfreq,
+    thermal,
+    cooling,
+    engine_load,
+    rga,
+    video,
+    dma_buf,
+    hwmon,
+}
+
+/// The RKNPU driver updates its load once a second, so reading twice as often misses no value.
 const NPU_INTERVAL_US: i64 = 500_000;
 
 pub struct BoardConfig {
@@ -68,29 +65,30 @@ impl BoardConfig {
     }
 }
 
-/// The sensors of one group. Other threads read them just before each sample is due.
+/// The source for one group of board sensors. Reader threads read them just before each sample.
 pub struct BoardSource {
     readers: Arc<SensorReaderPool>,
     group: SampleGroup,
     sensor_group: SensorGroup,
-    /// A group without sensors should cause no wake-ups of its own.
+    /// A group without sensors uses `idle_interval_us`, so that it causes no extra wake-ups.
     has_sensors: bool,
     idle_interval_us: i64,
 }
 
-/// Finds the sensors and waits briefly for their first values. Samples are expected at whole
+/// Finds the sensors and waits briefly for their first values. Samples must be taken at whole
 /// intervals from `start_us`.
 pub fn sources(config: BoardConfig, start_us: i64) -> [BoardSource; 2] {
     let sensor_groups = [(SampleGroup::Npu, "npu"), (SampleGroup::Board, "board")]
         .map(|(group, name)| (group, SensorGroup::new(name, config.interval_of(group), start_us)));
-    let searches = PROVIDERS
-        .iter()
+    let providers = PROVIDERS.iter().copied().flatten();
+    let searches = providers
+        .clone()
         .enumerate()
         .map(|(provider_index, provider)| WorkItem::search(provider_index, provider));
     let custom = config
         .custom
         .iter()
-        .map(|each| WorkItem::read(PROVIDERS.len(), SampleGroup::Board, each.sensor()));
+        .map(|each| WorkItem::read(providers.clone().count(), SampleGroup::Board, each.sensor()));
     let items = searches.chain(custom).collect();
     let idle_interval_us = config.interval_us;
     let readers = SensorReaderPool::start(config, items, start_us);
@@ -104,24 +102,25 @@ pub fn sources(config: BoardConfig, start_us: i64) -> [BoardSource; 2] {
 }
 
 impl BoardSource {
-    /// Keeps quiet about what is missing from the start.
+    /// Suppresses the warnings about sources that are missing in the first sample.
     pub fn suppress_initial_warnings(mut self, suppress: bool) -> Self {
         self.sensor_group.suppress_initial_warnings = suppress;
         self
     }
 
-    /// Takes a sample, and says nothing on stderr.
+    /// Takes a sample without printing warnings.
     pub fn sample_quietly(&mut self, capture: &mut Writer, now_us: i64) {
         self.record(capture, now_us, false);
     }
 
-    /// Reads every sensor now and waits for that, briefly. Says nothing on stderr.
+    /// Reads every sensor now, waits briefly for the values, and takes a sample without printing
+    /// warnings.
     pub fn read_and_sample(&mut self, capture: &mut Writer, now_us: i64) {
         self.readers.read_now(self.group);
         self.record(capture, now_us, true);
     }
 
-    /// Every sensor of the group, and every family of which none was found.
+    /// Returns the status of each sensor in the group, and of each provider that found no sensor.
     pub fn statuses(&self) -> Vec<SourceStatus> {
         let mut indexed = Vec::new();
         self.readers.with_items(|items| {
@@ -138,7 +137,8 @@ impl BoardSource {
         sensor_group.advance(now_us);
         readers.with_items(|items| {
             let mut group_items = items.iter().filter(|item| item.group == *group);
-            // If the readers are behind, a row would pass off old values as new ones.
+            // If the reader threads are late, the row is skipped so that it does not show old
+            // values as new.
             if !is_last && group_items.clone().any(|item| item.is_awaited(sensor_group)) {
                 return;
             }
@@ -153,7 +153,7 @@ impl BoardSource {
     }
 }
 
-/// The groups share their readers, and a recording lets go of both at once.
+/// Both groups share one reader pool. A recording drops them together, so either may stop the pool.
 impl Drop for BoardSource {
     fn drop(&mut self) {
         self.readers.stop();

@@ -1,6 +1,6 @@
 //! The load of each NPU core, from Rockchip's RKNPU driver.
 //!
-//! The NPU's devfreq `load` file is no fallback: it always says 100.
+//! The NPU's devfreq `load` file cannot be used instead, because it always shows 100.
 
 use std::io::ErrorKind::PermissionDenied;
 use std::path::Path;
@@ -14,8 +14,10 @@ use crate::sources::sensor::{
     EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT, entries,
 };
 
-pub const PROVIDER: SensorProvider =
-    SensorProvider { group: SampleGroup::Npu, ..SensorProvider::expected("NPU load", find) };
+const NAME: &str = "NPU load";
+
+pub const PROVIDERS: &[SensorProvider] =
+    &[SensorProvider { group: SampleGroup::Npu, ..SensorProvider::expected(NAME, find) }];
 
 const NO_DEBUGFS: &str = "the driver's load file is absent. It needs RKNPU 0.7.2 or later, \
                           and debugfs: mount -t debugfs none /sys/kernel/debug";
@@ -37,7 +39,8 @@ fn find(config: &BoardConfig) -> SearchResult {
             );
         }
         let has_npu_clock = devfreq::devices(config).any(|device| device.class == "npu");
-        // A closed debugfs hides an NPU only on a machine that shows some sign of one.
+        // An unreadable debugfs is assumed to hide an NPU only if the machine shows some sign of
+        // one.
         let is_hidden = || {
             let is_rockchip = |soc: Vec<u8>| soc.starts_with(b"rk") || soc.starts_with(b"rv");
             debugfs_path.metadata().is_err_and(|error| error.kind() == PermissionDenied)
@@ -60,9 +63,8 @@ fn find(config: &BoardConfig) -> SearchResult {
     if let Some(version) = identity::npu_driver(sysroot) {
         attributes.set("driver", &*version);
     }
-    let sensor = Sensor::new(PROVIDER.name, procfs_path, move |text, values| {
-        parse(text, &attributes, values)
-    });
+    let sensor =
+        Sensor::new(NAME, procfs_path, move |text, values| parse(text, &attributes, values));
     Ok(vec![sensor.with_fallback_path(debugfs_path).reason_if_absent(if has_debugfs {
         OLD_DRIVER
     } else {
@@ -70,15 +72,15 @@ fn find(config: &BoardConfig) -> SearchResult {
     })])
 }
 
-/// Whether the driver has a device, or `None` if it is not registered. Vendor kernels have it
-/// built in, even for chips that have no NPU.
+/// Returns whether the driver has a device, or `None` if the driver is not registered. Vendor
+/// kernels have the driver built in, even for chips that have no NPU.
 fn is_bound(sysroot: &Path) -> Option<bool> {
     let driver = sysroot.join("sys/bus/platform/drivers/RKNPU");
     let is_device = |name: &str| !["bind", "unbind", "uevent", "module"].contains(&name);
     driver.exists().then(|| entries(&driver).iter().any(|(name, _)| is_device(name)))
 }
 
-/// `NPU load: 48%`, or with more cores `NPU load:  Core0: 86%, Core1:  4%,`.
+/// Parses `NPU load: 48%`, or with several cores `NPU load:  Core0: 86%, Core1:  4%,`.
 fn parse(text: &[u8], attributes: &Attributes, values: &mut ParsedValues) -> ParseResult {
     let cores = text.strip_prefix(b"NPU load:").ok_or(UNKNOWN_FORMAT)?;
     let cores = cores.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
@@ -104,7 +106,7 @@ mod tests {
     }
 
     #[test]
-    fn the_text_says_how_many_cores_there_are() {
+    fn any_number_of_cores_is_parsed() {
         for (text, expected) in [
             ("NPU load:  0%\n", "npu0.load=0"),
             ("NPU load: 37%\n", "npu0.load=37"),
@@ -119,13 +121,13 @@ mod tests {
     }
 
     #[test]
-    fn an_overflowed_figure_is_kept_as_it_is() {
+    fn an_overflowed_load_is_stored_unchanged() {
         let text = "NPU load:  Core0: 429496%, Core1: 12%";
         assert_eq!(parsed(text), "npu0.load=429496 npu1.load=12");
     }
 
     #[test]
-    fn anything_else_is_not_zero() {
+    fn unknown_text_is_an_error_rather_than_zero_load() {
         for text in ["NPU load:", "NPU load:  Core0: 8", "NPU load: high%", "100@1000000000Hz"] {
             assert_eq!(parsed(text), UNKNOWN_FORMAT, "{text}");
         }

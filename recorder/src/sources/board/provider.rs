@@ -1,33 +1,36 @@
-//! A family of sensors, and the means to find its members.
+//! The definition of a sensor provider, which finds all the sensors of one kind.
 
 use super::BoardConfig;
 use crate::sources::sensor::Sensor;
 
-/// The group of the capture whose rows a sensor goes into.
+/// The capture group in whose rows a sensor's values are stored.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SampleGroup {
     Board,
     Npu,
 }
 
+/// Finds all the sensors of one kind, such as the thermal zones.
 pub struct SensorProvider {
-    /// What it is called when none of it is found.
+    /// The name to report when no sensor is found.
     pub name: &'static str,
     pub group: SampleGroup,
-    /// Whether a recording should say so then. `probe` always does.
+    /// Whether a recording warns when no sensor is found. `probe` always reports that.
     pub expected: bool,
-    /// Lists its sensors, or says why there are none. It is asked again now and then, since
-    /// drivers load late. Sensors are told apart by their source names.
+    /// Lists the sensors, or returns the reason why there are none. It is called periodically,
+    /// because drivers can load late. Sensors are identified by their source names.
     pub find: fn(&BoardConfig) -> SearchResult,
 }
 
+/// The sensors that a provider found, or the reason why there are none.
 pub type SearchResult = Result<Vec<Sensor>, &'static str>;
 
-/// The one reason that families share, so that it takes one line to tell.
+/// The default reason. Providers share it so that their warnings are combined into one line.
 pub const NONE_FOUND: &str = "this machine's kernel offers none";
 
 impl SensorProvider {
-    /// One that many machines lack, and whose absence goes without saying.
+    /// Defines a provider whose sensors many machines lack, so that their absence causes no
+    /// warning.
     pub const fn optional(name: &'static str, find: fn(&BoardConfig) -> SearchResult) -> Self {
         SensorProvider { name, group: SampleGroup::Board, expected: false, find }
     }

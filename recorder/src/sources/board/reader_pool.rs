@@ -1,8 +1,8 @@
-//! The threads that read the board, since a driver can keep a read waiting for ever.
+//! The threads that read the board's sensors, since a driver can block a read indefinitely.
 //!
-//! There is one as a rule. It wakes by its own timer a moment before each sample, so the sampling
-//! thread finds the values ready and never has to signal it. For each job that proves slow there
-//! is one more. None is ever joined, so a read that is stuck does not hold up the exit.
+//! There is normally one thread. Its own timer wakes it shortly before each sample, so the sampling
+//! thread finds the values ready and never has to signal it. Each work item that proves slow adds
+//! one more thread. The threads are never joined, so a stuck read does not delay the exit.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -16,14 +16,14 @@ use crate::os::clock::now_us;
 use crate::os::spawn_thread;
 use crate::sources::schedule::next_deadline;
 
-/// How long before a sample the reading starts.
+/// How long before a sample the reads start.
 const READ_AHEAD_US: i64 = 20_000;
-/// A job that takes longer than this is slow.
+/// A work item that takes longer than this is marked as slow.
 const SLOW_READ_US: i64 = 10_000;
-/// At the start and the end, how long to wait for one job, and for all.
+/// How long the first and the last sample wait for one work item, and for all of them.
 const ITEM_TIMEOUT_US: i64 = 100_000;
 const TOTAL_TIMEOUT_US: i64 = 1_000_000;
-/// The most samples of the board that pass between two searches for a family.
+/// The maximum number of board samples between two searches by a provider.
 const MAX_SAMPLES_BETWEEN_SEARCHES: i64 = 60;
 
 const STACK_BYTES: usize = 256 << 10;
@@ -31,17 +31,17 @@ const STACK_BYTES: usize = 256 << 10;
 pub struct SensorReaderPool {
     config: BoardConfig,
     start_us: i64,
-    /// Never held during a read.
+    /// This lock is never held during a read.
     state: Mutex<ReaderPoolState>,
     work_is_due: Condvar,
     work_is_done: Condvar,
 }
 
 struct ReaderPoolState {
-    /// Only ever added to, so an index stays good.
+    /// Items are only appended, so an index stays valid.
     items: Vec<WorkItem>,
     threads: usize,
-    /// Signalling costs a system call, so it is left out when nobody listens.
+    /// Signalling costs a system call, so it is skipped when no thread waits for `work_is_done`.
     has_waiter: bool,
     is_stopped: bool,
 }
@@ -66,14 +66,14 @@ impl SensorReaderPool {
         readers
     }
 
-    /// Lends out the jobs, and then sees to it that none is held up by another.
+    /// Calls `visit` with the work items, and then ensures that no slow item blocks the others.
     pub fn with_items(self: &Arc<Self>, visit: impl FnOnce(&mut [WorkItem])) {
         let mut state = self.lock();
         visit(&mut state.items);
         self.ensure_free_thread(&mut state);
     }
 
-    /// Has the sensors of a group read at once, and waits briefly for that.
+    /// Requests an immediate read of a group's sensors, and waits briefly for it.
     pub fn read_now(self: &Arc<Self>, group: SampleGroup) {
         let (mut state, now_us) = (self.lock(), now_us());
         for item in state.items.iter_mut().filter(|item| item.group == group && item.is_sensor()) {
@@ -83,13 +83,13 @@ impl SensorReaderPool {
         self.wait_for_due_items(state, now_us);
     }
 
-    /// Lets each thread end, once its read has returned.
+    /// Tells each thread to exit once its current read has returned.
     pub fn stop(&self) {
         self.lock().is_stopped = true;
         self.work_is_due.notify_all();
     }
 
-    /// Waits for the jobs that were due at `asked_us`, but not for those that are stuck.
+    /// Waits for the work items that were due at `requested_us`, except for those that are stuck.
     fn wait_for_due_items(self: &Arc<Self>, mut state: StateGuard, requested_us: i64) {
         state.has_waiter = true;
         loop {
@@ -107,7 +107,8 @@ impl SensorReaderPool {
         state.has_waiter = false;
     }
 
-    /// Marks the jobs that have proved slow, and starts a thread if they have taken them all.
+    /// Marks the work items that have proved slow, and starts a thread if they occupy all the
+    /// others.
     fn ensure_free_thread(self: &Arc<Self>, state: &mut ReaderPoolState) {
         let (now_us, mut blocked_threads) = (now_us(), 0);
         for item in &mut state.items {
@@ -117,7 +118,7 @@ impl SensorReaderPool {
         }
         if state.threads <= blocked_threads {
             let readers = self.clone();
-            // Failing that, the next sample tries again.
+            // If the thread cannot be started, the next sample tries again.
             let body = Box::new(move || readers.work());
             state.threads += usize::from(spawn_thread("board", Some(STACK_BYTES), body).is_ok());
         }
@@ -140,7 +141,8 @@ impl SensorReaderPool {
             }
             if state.threads > 1 + state.items.iter().filter(|item| item.is_slow).count() {
                 state.threads -= 1;
-                // The others may be asleep until later than this thread's last job is due.
+                // The other threads may be sleeping past the time at which this thread's last item
+                // is next due.
                 return self.work_is_due.notify_all();
             }
             let idle = state.items.iter().filter(|item| item.started_us.is_none());
@@ -173,7 +175,7 @@ impl SensorReaderPool {
                 let had_failed = sensor.health.reason().is_some();
                 sensor.parse_read_result(text, started_us);
                 let retry_us = sensor.health.retry_us();
-                // What answers at its path now may be another device.
+                // The path may now belong to another device, so the provider searches again.
                 if had_failed && sensor.health.reason().is_none() {
                     let provider_index = state.items[index].provider_index;
                     let search = state
@@ -191,7 +193,8 @@ impl SensorReaderPool {
                 let mut delay_us =
                     self.config.interval_us.saturating_mul(MAX_SAMPLES_BETWEEN_SEARCHES);
                 if apply_search_result(&mut state.items, index, found, started_us) {
-                    // A recorder that starts at boot can be just ahead of the drivers.
+                    // A recorder that starts at boot can be just ahead of the drivers, so it
+                    // retries sooner.
                     delay_us = delay_us.min(started_us - self.start_us);
                 }
                 started_us.saturating_add(delay_us)

@@ -7,12 +7,14 @@ use crate::sources::sensor::{
     EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
 };
 
-pub const PROVIDER: SensorProvider = SensorProvider::optional("RGA load", find);
+const NAME: &str = "RGA load";
+
+pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional(NAME, find)];
 
 fn find(BoardConfig { sysroot, .. }: &BoardConfig) -> SearchResult {
     let procfs_path = sysroot.join("proc/rkrga/load");
     let debugfs_path = sysroot.join("sys/kernel/debug/rkrga/load");
-    // The device shows that there is an RGA even where debugfs is closed.
+    // The device node shows that there is an RGA even when debugfs is unreadable.
     if !procfs_path.exists()
         && !debugfs_path.exists()
         && !sysroot.join("sys/class/misc/rga").exists()
@@ -22,19 +24,21 @@ fn find(BoardConfig { sysroot, .. }: &BoardConfig) -> SearchResult {
     let no_file = "the driver's load file is absent. It needs debugfs: \
                    mount -t debugfs none /sys/kernel/debug";
     Ok(vec![
-        Sensor::new(PROVIDER.name, procfs_path, parse)
+        Sensor::new(NAME, procfs_path, parse)
             .with_fallback_path(debugfs_path)
             .reason_if_absent(no_file),
     ])
 }
 
-/// `scheduler[0]: rga3`, then `load = 3%`. The names repeat, so the number is the key.
+/// Parses pairs of lines such as `scheduler[0]: rga3` and `load = 3%`. Names repeat, so a core is
+/// identified by its number.
 fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
-    // Users' command lines follow the cores, and could look like anything.
-    let ends_the_cores =
+    // The cores are followed by the command lines of client processes, which could contain
+    // anything.
+    let is_client_section =
         |line: &[u8]| line.starts_with(b"<session>") || line.starts_with(b"process ");
     let mut core = None;
-    for line in lines(text).map(<[u8]>::trim_ascii).take_while(|line| !ends_the_cores(line)) {
+    for line in lines(text).map(<[u8]>::trim_ascii).take_while(|line| !is_client_section(line)) {
         if let Some(rest) = line.strip_prefix(b"scheduler[") {
             core = rest.split(|&byte| byte == b']').next().and_then(integer);
         } else if let Some(value) = line.strip_prefix(b"load =")

@@ -9,9 +9,9 @@ use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Metric, Sensor, entries};
 
-pub const PROVIDER: SensorProvider = SensorProvider::optional("NPU powered time", find);
+pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional("NPU powered time", find)];
 
-/// One device for each core, in the order of their addresses.
+/// Lists the device of each core, in the order of their addresses.
 pub fn cores(sysroot: &Path) -> Vec<PathBuf> {
     let bound = entries(&sysroot.join("sys/bus/platform/drivers/rocket"));
     bound.into_iter().filter(|(name, _)| name.ends_with(".npu")).map(|(_, path)| path).collect()

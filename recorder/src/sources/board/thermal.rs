@@ -1,5 +1,5 @@
-//! The temperature of each thermal zone, with the trips at which the kernel acts on it. On a
-//! machine without zones, hwmon's thermometers take their place.
+//! The temperature of each thermal zone, with the trip points at which the kernel acts. On a
+//! machine without zones, hwmon's thermometers are used instead.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ use crate::sources::sensor::{
     EntitySpec, Metric, Sensor, numbered_entries, read_number, read_text,
 };
 
-pub const PROVIDER: SensorProvider = SensorProvider::expected("temperatures", find);
+pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::expected("temperatures", find)];
 
 pub const TEMPERATURE: Metric = Metric::gauge("temperature", "millicelsius");
 
@@ -22,9 +22,9 @@ const PROCESSOR_CHIPS: [&str; 5] = ["coretemp", "k10temp", "k8temp", "via_cputem
 
 pub struct ThermalZone {
     pub name: Vec<u8>,
-    /// The file that holds its temperature.
+    /// The file that holds the temperature.
     pub path: PathBuf,
-    /// Its index and folder in the thermal class. A hwmon channel has neither.
+    /// The zone's index and folder in the thermal class. A hwmon channel has neither.
     class_entry: Option<(i64, PathBuf)>,
 }
 
@@ -38,7 +38,7 @@ fn find(config: &BoardConfig) -> SearchResult {
     Ok(sensors)
 }
 
-/// The zones that tell how hot the machine is.
+/// Lists the zones that measure the machine's temperature.
 pub fn thermal_zones(sysroot: &Path) -> Vec<ThermalZone> {
     thermometers(sysroot).0
 }
@@ -71,7 +71,7 @@ fn thermometers(sysroot: &Path) -> (Vec<ThermalZone>, Vec<HwmonChannel>) {
 }
 
 impl ThermalZone {
-    /// Its name in messages.
+    /// Returns the zone's name for messages.
     pub fn label(&self) -> String {
         let name = String::from_utf8_lossy(&self.name);
         match self.class_entry {

@@ -7,17 +7,19 @@ use crate::sources::sensor::{
     EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
 };
 
-pub const PROVIDER: SensorProvider = SensorProvider::optional("video codec load", find);
+const NAME: &str = "video codec load";
+
+pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional(NAME, find)];
 
 const SWITCHED_OFF: &str =
     "it is switched off. As root: echo 1000 > /proc/mpp_service/load_interval";
 
 fn find(config: &BoardConfig) -> SearchResult {
     let path = config.sysroot.join("proc/mpp_service/load");
-    Ok(Vec::from_iter(path.exists().then(|| Sensor::new(PROVIDER.name, path, parse))))
+    Ok(Vec::from_iter(path.exists().then(|| Sensor::new(NAME, path, parse))))
 }
 
-/// `fdbd0000.rkvenc-core  load:  98.26% utilization:  97.25%`.
+/// Parses lines such as `fdbd0000.rkvenc-core  load:  98.26% utilization:  97.25%`.
 fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     if text.starts_with(b"please set load_interval") {
         return Err(SWITCHED_OFF);

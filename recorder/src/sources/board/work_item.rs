@@ -1,4 +1,5 @@
-//! One thing that the readers do again and again: read a sensor, or search for a family's.
+//! The recurring work of the reader threads: reading a sensor, or searching for a provider's
+//! sensors.
 
 use tachograph_schema::Writer;
 
@@ -8,17 +9,18 @@ use crate::sources::sensor::{Sensor, SensorFile, SensorGroup, SourceHealth, Sour
 /// A read that has not returned after this long counts as a missing source.
 const READ_TIMEOUT_US: i64 = 1_000_000;
 
+/// A sensor to read or a search to run, with its schedule.
 pub struct WorkItem {
     pub work: WorkKind,
     pub group: SampleGroup,
-    /// Its family's place in a listing.
+    /// The index of the item's provider, which also orders the output of `probe`.
     pub provider_index: usize,
     pub due_us: i64,
-    /// When a reader took it up, if one is at it now.
+    /// The time at which a reader thread started the item, while it is in progress.
     pub started_us: Option<i64>,
-    /// When it was last done, if that has yet to be recorded.
+    /// The time at which the item last finished, until its result is recorded.
     pub done_us: Option<i64>,
-    /// It has kept a reader for long, so nothing waits for it.
+    /// Whether the item has blocked a reader thread for long. Samples do not wait for slow items.
     pub is_slow: bool,
 }
 
@@ -63,13 +65,13 @@ impl WorkItem {
         self.sensor().is_some()
     }
 
-    /// Whether it is a sound sensor whose value for this sample has not come.
+    /// Returns whether this is a working sensor whose value for this sample has not arrived.
     pub fn is_awaited(&self, sensor_group: &SensorGroup) -> bool {
         let is_healthy = self.sensor().is_some_and(|sensor| sensor.health.reason().is_none());
         is_healthy && !self.is_slow && !self.has_recent_value(sensor_group)
     }
 
-    /// A value can be old though unrecorded, if the recorder was stopped just after the read.
+    /// An unrecorded value can still be old, if the recorder was stopped just after the read.
     fn has_recent_value(&self, sensor_group: &SensorGroup) -> bool {
         self.done_us.is_some_and(|done_us| {
             sensor_group.now_us() - done_us <= 2 * sensor_group.interval_us()
@@ -114,7 +116,8 @@ impl WorkItem {
     }
 }
 
-/// Takes in what the search at `index` found, and says whether the family is missed.
+/// Updates the work items with the result of the search at `index`. Returns whether the provider is
+/// expected to have sensors but has none.
 pub fn apply_search_result(
     items: &mut Vec<WorkItem>,
     index: usize,
@@ -129,7 +132,7 @@ pub fn apply_search_result(
             items.push(WorkItem::read(provider_index, group, new));
         }
     }
-    // A sensor that has vanished speaks for itself.
+    // A sensor that has vanished reports its own failure, so it still counts here.
     let has_sensors =
         items.iter().any(|item| item.provider_index == provider_index && item.is_sensor());
     let WorkKind::Search(provider, health) = &mut items[index].work else { return false };
@@ -141,8 +144,9 @@ pub fn apply_search_result(
     provider.expected && !has_sensors
 }
 
-/// A device that comes back can have another number, and leave its own to another device.
-/// So a sensor follows its name, not its path. Gives `found` back if its name is new.
+/// Updates the known sensor that has the same name as `found`, or returns `found` if the name is
+/// new. Sensors are matched by name rather than path, because a device that reconnects can get a
+/// new number, and another device can get its old one.
 fn merge_found_sensor<'a>(
     found: Sensor,
     provider_items: impl Iterator<Item = &'a mut WorkItem>,

@@ -1,4 +1,5 @@
-//! A sensor's file: held open if it is the kernel's, opened afresh if it is a stand-in.
+//! Reads sensors' files and lists their folders. A kernel file stays open between reads, whereas a
+//! simulated file is opened each time.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -14,14 +15,15 @@ use rustix::process::{Resource, getrlimit};
 use crate::os::file_system::FileSystem;
 use crate::os::kernel_file::{MAX_BYTES, integer};
 
-/// The kernel hands out a table a page at a time, less the row that did not fit. No row is half
-/// a page long, so a read shorter than this has reached the end.
+/// The kernel returns a table one page at a time, less the row that did not fit. No row is half a
+/// page long, so a read shorter than this has reached the end.
 const SHORT_READ_BYTES: usize = 2048;
 
+/// The file of a sensor, which may be at one of several paths.
 #[derive(Default)]
 pub struct SensorFile {
     paths: Vec<PathBuf>,
-    /// Which path was read last, or failed in the most telling way.
+    /// The index of the path that was last opened, or that failed with the most informative error.
     chosen: usize,
     cached: Option<File>,
 }
@@ -43,9 +45,9 @@ impl SensorFile {
         self.paths == other.paths
     }
 
-    /// Reads the whole text into `buffer`, which is reused. `flags` are for opening it.
+    /// Reads the whole file into `buffer`, which is reused. `flags` are passed to `open`.
     pub fn read<'a>(&mut self, flags: OFlags, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
-        // A held file that fails is let go: its device may come back as a new one.
+        // A cached file is closed when a read fails, because its device may return as a new one.
         let length = match self.cached.take() {
             Some(file) => self.read_and_cache(file, buffer)?,
             None => match self.open(flags)? {
@@ -82,7 +84,7 @@ impl SensorFile {
     }
 }
 
-/// The text of a file that describes a device, without the white space or NULs around it.
+/// Reads a small file that describes a device, and trims white space and a trailing NUL.
 pub fn read_text(path: impl AsRef<Path>) -> Option<Vec<u8>> {
     let file = open(path.as_ref(), OFlags::NONBLOCK).ok()?;
     let mut buffer = Vec::new();
@@ -92,12 +94,12 @@ pub fn read_text(path: impl AsRef<Path>) -> Option<Vec<u8>> {
     (!text.is_empty()).then(|| text.to_owned())
 }
 
-/// The number in a file that describes a device.
+/// Reads a file that holds one integer.
 pub fn read_number(path: impl AsRef<Path>) -> Option<i64> {
     integer(&read_text(path)?)
 }
 
-/// The names and paths in a folder, by name. None of them is opened.
+/// Lists the names and paths in a folder, sorted by name. No entry is opened.
 pub fn entries(folder: &Path) -> Vec<(String, PathBuf)> {
     let listed = std::fs::read_dir(folder).into_iter().flatten().map_while(Result::ok);
     let mut names: Vec<OsString> = listed.map(|entry| entry.file_name()).collect();
@@ -105,7 +107,7 @@ pub fn entries(folder: &Path) -> Vec<(String, PathBuf)> {
     names.iter().map(|name| (name.to_string_lossy().into_owned(), folder.join(name))).collect()
 }
 
-/// The entries named `stem` and a number, by number.
+/// Lists the entries whose name is `stem` followed by a number, sorted by number.
 pub fn numbered_entries(folder: &Path, stem: &str) -> Vec<(i64, PathBuf)> {
     let number = |(name, path): (String, _)| Some((name.strip_prefix(stem)?.parse().ok()?, path));
     let mut found: Vec<(i64, PathBuf)> = entries(folder).into_iter().filter_map(number).collect();
@@ -122,12 +124,14 @@ fn is_kernel_file(file: &File) -> bool {
     matches!(FileSystem::of(file), Some(FileSystem::Proc | FileSystem::Sys | FileSystem::Debug))
 }
 
-/// Descriptors are numbered from the lowest free one, so this leaves most of them to the tasks.
+/// The kernel allocates the lowest free descriptor, so this limit leaves three quarters of them for
+/// the process tree.
 fn may_cache(file: &File) -> bool {
     getrlimit(Resource::Nofile).current.is_none_or(|limit| (file.as_raw_fd() as u64) < limit / 4)
 }
 
-/// An ordinary file is empty for a moment while it is rewritten, so that gets a second look.
+/// Reads an uncached file. An ordinary file is briefly empty while it is rewritten, so an empty
+/// result is retried once.
 fn read_once(mut file: &File, buffer: &mut Vec<u8>) -> io::Result<usize> {
     let mut length = read_until_short(buffer, 1, |space, _| file.read(space))?;
     if length == 0 && !is_kernel_file(file) {
@@ -137,7 +141,7 @@ fn read_once(mut file: &File, buffer: &mut Vec<u8>) -> io::Result<usize> {
     Ok(length)
 }
 
-/// Reads on until a read gives fewer than `last_bytes`, and says how much there is.
+/// Reads until a read returns fewer than `short_read_bytes`, and returns the total length.
 fn read_until_short(
     buffer: &mut Vec<u8>,
     short_read_bytes: usize,
@@ -176,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn a_file_without_end_is_refused() {
+    fn an_endless_file_is_refused() {
         let error =
             SensorFile::new("/dev/zero".into()).read(OFlags::empty(), &mut Vec::new()).unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::FileTooLarge);

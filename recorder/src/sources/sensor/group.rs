@@ -1,10 +1,11 @@
-//! What the sensors of one group share: its open row, their common entities and their bad news.
+//! The state that the sensors of one capture group share: the current row, common entities and
+//! pending warnings.
 
 use tachograph_schema::{Attributes, EntityId, GroupId, Writer};
 
 use crate::messages;
 
-/// A message names this many sources, and counts the rest.
+/// A warning names this many sources, and counts the rest.
 const MAX_NAMED_SOURCES: usize = 4;
 
 pub struct SensorGroup {
@@ -13,9 +14,10 @@ pub struct SensorGroup {
     now_us: i64,
     /// The entities that more than one sensor reports on, by kind and name.
     shared: Vec<(&'static str, Box<[u8]>, EntityId)>,
-    /// Reasons that the user has yet to hear, each with the sources that it keeps away.
+    /// The reasons that have not been printed yet, each with the sources that are missing because
+    /// of it.
     pending_warnings: Vec<(String, Vec<String>)>,
-    /// Set where the user knows already what the first sample will find missing.
+    /// Whether the user already knows which sources the first sample will find missing.
     pub suppress_initial_warnings: bool,
 }
 
@@ -39,7 +41,7 @@ impl SensorGroup {
         self.now_us
     }
 
-    /// Moves on to the time of a sample, without opening a row.
+    /// Sets the time of the current sample, without opening a row.
     pub fn advance(&mut self, now_us: i64) {
         self.now_us = now_us;
     }
@@ -49,7 +51,7 @@ impl SensorGroup {
         capture.sample(id, self.now_us);
     }
 
-    /// Declared on first use, so that a machine without an NPU has no such group.
+    /// Declares the group on first use, so that a machine without an NPU has no `npu` group.
     pub(super) fn id(&self, capture: &mut Writer) -> GroupId {
         capture.group(self.name, Some(self.interval_us))
     }
@@ -100,7 +102,7 @@ impl SensorGroup {
         }
     }
 
-    /// Tells the user what has gone missing, in one line for each reason.
+    /// Prints the sources that have gone missing, in one line for each reason.
     pub fn print_warnings(&mut self) {
         if std::mem::take(&mut self.suppress_initial_warnings) {
             self.pending_warnings.clear();

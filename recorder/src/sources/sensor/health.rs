@@ -1,4 +1,4 @@
-//! Whether a source works, and when to try it again if it does not.
+//! Tracks whether a source works, and when to retry it after a failure.
 
 use tachograph_schema::Writer;
 
@@ -28,7 +28,7 @@ impl SourceHealth {
         &self.source
     }
 
-    /// Notes a failure. A run of them keeps the reason of the first.
+    /// Registers a failure. Consecutive failures keep the reason of the first.
     pub fn fail(&mut self, now_us: i64, reason: impl FnOnce() -> String) {
         let first = || SourceFailure { reason: reason(), since_us: now_us, last_try_us: now_us };
         self.failure.get_or_insert_with(first).last_try_us = now_us;
@@ -42,8 +42,8 @@ impl SourceHealth {
         self.failure.as_ref().map(|failure| failure.reason.as_str())
     }
 
-    /// The earliest time for another try. The pause is a quarter of the time that it has been
-    /// failing, so a hiccup costs one sample, and what is gone for good costs next to nothing.
+    /// Returns the earliest time for a retry. The delay is a quarter of the time since the first
+    /// failure, so a brief failure costs one sample and a permanent one costs almost nothing.
     pub fn retry_us(&self) -> i64 {
         self.failure.as_ref().map_or(i64::MIN, |failure| {
             failure.last_try_us
@@ -51,7 +51,7 @@ impl SourceHealth {
         })
     }
 
-    /// Puts the start or the end of an absence into the capture.
+    /// Records in the capture that the source has gone missing or has returned.
     pub fn record(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer) {
         match &self.failure {
             None => self.availability.set_available(capture, sensor_group.now_us()),
@@ -80,13 +80,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_pause_grows_with_the_outage_up_to_a_minute() {
+    fn the_retry_delay_grows_with_the_outage_up_to_a_minute() {
         let mut health = SourceHealth::new("fan".into());
-        let mut pause_after_failing_at = |now_s: i64| {
+        let mut delay_after_failing_at = |now_s: i64| {
             health.fail(now_s * 1_000_000, || "gone".into());
             health.retry_us() / 1_000_000 - now_s
         };
-        assert_eq!([100, 104, 140, 9000].map(&mut pause_after_failing_at), [0, 1, 10, 60]);
+        assert_eq!([100, 104, 140, 9000].map(&mut delay_after_failing_at), [0, 1, 10, 60]);
         health.recover();
         assert!(health.retry_us() < 0);
     }

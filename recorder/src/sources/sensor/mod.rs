@@ -1,5 +1,5 @@
-//! A sensor is one kernel file and a parser. All that sensors have in common is here: reading
-//! the file, backing off when that fails, and storing the values or the reason for their absence.
+//! Generic sensor support. A sensor is one kernel file and a parser. This module reads the file,
+//! backs off after failures, and stores the values or the reason why they are missing.
 
 mod file;
 mod group;
@@ -18,28 +18,29 @@ pub use self::health::SourceHealth;
 pub use self::metric::Metric;
 pub use self::values::{EntitySpec, ParsedValues};
 
-/// The error says why a text holds no values.
+/// The result of a sensor's parser. An error explains why the text holds no values.
 pub type ParseResult = Result<(), &'static str>;
 
-/// What a parser says of a text that it does not understand.
+/// The error of a parser that does not recognise its input.
 pub const UNKNOWN_FORMAT: &str = "its text is not in a known format";
 
 const DISABLED: &str = "it is disabled, so findings and --cool-to ignore it";
 
 type SensorParser = Box<dyn FnMut(&[u8], &mut ParsedValues) -> ParseResult + Send>;
 
+/// One kernel file, its parser and its latest values.
 pub struct Sensor {
     pub file: SensorFile,
     pub health: SourceHealth,
     pub values: ParsedValues,
-    /// Whether its file holds an attribute of an entity, rather than values.
+    /// Whether the file holds an attribute of an entity, rather than values.
     pub is_attribute: bool,
     parse: SensorParser,
     reason_if_absent: Option<&'static str>,
 }
 
 impl Sensor {
-    /// A file that lists any number of values. `source` names it in messages.
+    /// Creates a sensor whose file lists any number of values. `source` names it in messages.
     pub fn new(
         source: impl Into<String>,
         path: PathBuf,
@@ -55,7 +56,8 @@ impl Sensor {
         }
     }
 
-    /// A file with one value. Its subject is in the capture even if it can never be read.
+    /// Creates a sensor whose file holds one value. Its entity is declared in the capture even if
+    /// the file can never be read.
     pub fn single(
         source: impl Into<String>,
         path: PathBuf,
@@ -70,8 +72,9 @@ impl Sensor {
         sensor
     }
 
-    /// A file with a text attribute that can change at any moment, such as a clock's governor.
-    /// `owner` names the subject in messages. Returns `None` if the file cannot be read now.
+    /// Creates a sensor for a text attribute that can change at any time, such as a clock's
+    /// governor. `owner` names the entity in messages. Returns `None` if the file cannot be read
+    /// now.
     pub fn attribute(
         owner: &str,
         path: PathBuf,
@@ -87,8 +90,8 @@ impl Sensor {
         Some(Sensor { is_attribute: true, ..sensor })
     }
 
-    /// Takes over what a new search found out about the same sensor, and returns the file that it
-    /// found.
+    /// Copies the attributes and the parser from a newer search result for the same sensor, and
+    /// returns the file that the search found.
     pub fn update_from(&mut self, found: Sensor) -> SensorFile {
         self.values.update_attributes_from(&found.values);
         (self.parse, self.reason_if_absent) = (found.parse, found.reason_if_absent);
@@ -101,13 +104,13 @@ impl Sensor {
         self
     }
 
-    /// Gives the reason to report where the kernel does not offer the file.
+    /// Sets the reason to report if the kernel does not provide the file.
     pub fn reason_if_absent(mut self, reason: &'static str) -> Self {
         self.reason_if_absent = Some(reason);
         self
     }
 
-    /// Takes in the outcome of reading its file.
+    /// Parses the result of reading the file, and updates the sensor's health.
     pub fn parse_read_result(&mut self, text: io::Result<&[u8]>, now_us: i64) {
         self.values.clear();
         let path = self.file.path();
@@ -126,7 +129,7 @@ impl Sensor {
         }
     }
 
-    /// Stores its values, or why there are none, in the ledger's open row.
+    /// Stores the values, or the reason why they are missing, in the group's open row.
     pub fn record(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer) {
         match self.health.reason() {
             None => self.values.record(sensor_group, capture),
@@ -147,14 +150,14 @@ impl Sensor {
     }
 }
 
-/// How a source stands now.
+/// The current state of a source, as `probe` shows it.
 pub struct SourceStatus {
     pub source: String,
     pub path: Option<PathBuf>,
     pub values: Vec<SensorValue>,
-    /// Why it cannot be read, with the remedy if there is one.
+    /// The reason why the source cannot be read, with the remedy if there is one.
     pub missing: Option<String>,
-    /// What else a user should know about its values.
+    /// Anything else that the user should know about the values.
     pub note: Option<&'static str>,
 }
 
@@ -187,7 +190,7 @@ fn explain_error(error: &io::Error, path: &Path, reason_if_absent: Option<&str>)
     }
 }
 
-/// What a parser makes of a text, as `name.metric=value` for each value.
+/// Runs a parser on a text, and formats each value as `name.metric=value`.
 #[cfg(test)]
 pub fn parsed(
     mut parse: impl FnMut(&[u8], &mut ParsedValues) -> ParseResult,

@@ -4,7 +4,7 @@ use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
 use super::{Metric, SensorGroup, SensorValue};
 
-/// The entity that values belong to.
+/// Describes the entity that a sensor's values belong to.
 #[derive(Clone, Copy)]
 pub struct EntitySpec<'a> {
     kind: &'static str,
@@ -32,45 +32,48 @@ impl<'a> EntitySpec<'a> {
         }
     }
 
-    /// One with an `index`, which also ends its name: `cpu3`.
+    /// Describes an entity with an `index` attribute, which also ends its name, as in `cpu3`.
     pub const fn numbered(kind: &'static str, stem: &'a str, index: i64) -> Self {
         EntitySpec { index: Some(index), ..Self::named(kind, stem.as_bytes()) }
     }
 
-    /// Gives it more attributes, or replaces its name.
+    /// Adds attributes. A `name` among them replaces the entity's name.
     pub const fn with_attributes(self, attributes: &'a Attributes) -> Self {
         EntitySpec { attributes: Some(attributes), ..self }
     }
 
-    /// Makes it the same entity for each sensor that gives this kind and name.
+    /// Shares the entity among all the sensors that use this kind and name.
     pub const fn shared(self) -> Self {
         EntitySpec { lifetime: EntityLifetime::Shared, ..self }
     }
 
-    /// Leaves it out while all its counters are zero, and ends it when it is no longer listed.
+    /// Omits the entity while all its counters are zero, and ends it when the file no longer lists
+    /// it.
     pub const fn while_used(self) -> Self {
         EntitySpec { lifetime: EntityLifetime::WhileUsed, ..self }
     }
 }
 
-/// Subjects are remembered from one reading to the next, so a steady one allocates nothing.
+/// The latest values of one sensor. Entities are kept from one read to the next, so that a steady
+/// sample allocates nothing.
 #[derive(Default)]
 pub struct ParsedValues {
     entities: Vec<SensorEntity>,
-    /// Where the next subject probably is, since files keep their order.
+    /// The index at which the search for an entity starts, since files keep their order.
     cursor: usize,
 }
 
+/// One entity in a sensor's file, with its series.
 struct SensorEntity {
     kind: &'static str,
     name: Box<[u8]>,
     index: Option<i64>,
     lifetime: EntityLifetime,
     attributes: Attributes,
-    /// The attributes as the capture has them, if they have changed since.
+    /// The attributes as they are stored in the capture, if they have changed since.
     stored_attributes: Option<Attributes>,
     entity: Option<EntityId>,
-    /// The last time at which it was known to have counted nothing yet.
+    /// The last time at which all the entity's counters were still zero.
     last_unused_us: Option<i64>,
     series_list: Vec<SensorSeries>,
 }
@@ -80,7 +83,7 @@ struct SensorSeries {
     value: Option<i64>,
     series: Option<SeriesId>,
     stored: Option<i64>,
-    /// The file has left it out since it was last stored.
+    /// Whether the file has omitted this value since it was last stored.
     was_unlisted: bool,
 }
 
@@ -89,7 +92,7 @@ impl ParsedValues {
         self.series_state(spec, metric).value = Some(value);
     }
 
-    /// Whether the parser has found nothing so far.
+    /// Returns whether the parser has found no value so far.
     pub fn is_empty(&self) -> bool {
         !self.entities.iter().any(SensorEntity::is_listed)
     }
@@ -102,7 +105,7 @@ impl ParsedValues {
         self.entity_state(spec);
     }
 
-    /// Gives the one expected subject a text attribute.
+    /// Sets a text attribute of the sensor's only entity.
     pub(super) fn put_only_attribute(&mut self, key: &str, text: &[u8]) {
         for entity_state in
             self.entities.iter_mut().filter(|it| it.attributes.bytes(key) != Some(text))
@@ -111,14 +114,14 @@ impl ParsedValues {
         }
     }
 
-    /// Takes over the attributes of the expected subject from a sensor that was found anew.
+    /// Copies the attributes of the declared entity from a newer search result.
     pub(super) fn update_attributes_from(&mut self, found: &ParsedValues) {
         for (entity_state, found) in self.entities.iter_mut().zip(&found.entities) {
             entity_state.update(&found.attributes);
         }
     }
 
-    /// Gives the one expected series its value.
+    /// Sets the value of the sensor's only series.
     pub(super) fn put_only(&mut self, value: i64) {
         self.series_list().for_each(|series_state| series_state.value = Some(value));
     }
@@ -165,13 +168,13 @@ impl ParsedValues {
         }
     }
 
-    /// The latest values that are measurements.
+    /// Returns the latest values that are valid measurements.
     pub(super) fn valid_values(&self) -> Vec<SensorValue> {
         let valid = self.raw_values().filter(|(kind, value)| value.why_invalid(kind).is_none());
         valid.map(|(_, value)| value).collect()
     }
 
-    /// Says why the first of the other values is no measurement.
+    /// Returns the reason why the first invalid value is invalid.
     pub(super) fn why_invalid(&self) -> Option<String> {
         self.raw_values().find_map(|(kind, value)| value.why_invalid(kind))
     }
@@ -182,7 +185,7 @@ impl ParsedValues {
             .any(|entity_state| entity_state.attributes.bytes("mode") == Some(b"disabled"))
     }
 
-    /// The latest values as the capture stores them, each with the kind of its entity.
+    /// Returns the latest values as the capture stores them, including invalid ones.
     pub(super) fn raw_values(&self) -> impl Iterator<Item = (&'static str, SensorValue)> {
         self.entities.iter().filter(|entity_state| !entity_state.is_unused()).flat_map(
             |entity_state| {
@@ -267,7 +270,7 @@ impl SensorEntity {
         }
     }
 
-    /// Adds or replaces attributes. It allocates nothing unless one of them differs.
+    /// Adds or replaces attributes. This allocates only if one of them differs.
     fn update(&mut self, attributes: &Attributes) {
         for (key, value) in attributes.iter() {
             if !self.attributes.iter().any(|known| known == (key, value)) {
@@ -291,7 +294,7 @@ impl SensorEntity {
             && self.series_list.iter().all(|series_state| series_state.value.unwrap_or(0) == 0)
     }
 
-    /// Declares whatever the capture has not heard of yet.
+    /// Declares the entity, attributes and series that are not in the capture yet.
     fn declare(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer) {
         let is_new = self.entity.is_none();
         let entity = *self.entity.get_or_insert_with(|| {
@@ -330,7 +333,7 @@ impl SensorSeries {
             self.was_unlisted = true;
             return capture.gap(series, "offline");
         };
-        // A core's idle time can jump when it comes back, so what it missed is not counted.
+        // A core's idle time can jump when the core comes back online, so the counter is reset.
         let returned = std::mem::take(&mut self.was_unlisted);
         match self.metric.max_decrease.zip(self.stored) {
             Some((max_decrease, stored))

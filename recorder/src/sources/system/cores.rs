@@ -11,10 +11,11 @@ use crate::sources::sensor::{
     read_number,
 };
 
-/// The kernel moves time from `iowait` to `idle` after the fact, so `iowait` often steps back.
+/// The kernel later reclassifies some `iowait` time as `idle`, so `iowait` often decreases.
 const MAX_IOWAIT_DECREASE_US: i64 = 10_000_000;
-/// The others step back only by a race in the kernel. Holding one level after a larger fall would
-/// distort the load until it caught up, so that is stored as a reset.
+/// The other counters decrease only through a race in the kernel. Holding a counter at its old
+/// value after a larger decrease would distort the load until it caught up, so that is stored as a
+/// reset.
 const MAX_DECREASE_US: i64 = 50_000;
 
 const BUSY: Metric = Metric::unsteady_counter("busy", "us", MAX_DECREASE_US);
@@ -27,7 +28,8 @@ pub fn sensor(procfs: &Path, sysroot: &Path) -> Sensor {
     let tick_us = kernel_file::tick_us();
     let (mut online, mut capacity_by_core) = (Vec::new(), BTreeMap::new());
     Sensor::new("core load", procfs.join("stat"), move |text, values| {
-        // An offline core may have no capacity file, so they are read when the cores change.
+        // An offline core may have no capacity file, so capacities are read when the set of cores
+        // changes.
         let listed = || core_lines(text).filter_map(|line| integer(words(line).next()?));
         if !listed().eq(online.iter().copied()) {
             online = listed().collect();
@@ -47,7 +49,8 @@ fn capacities(folder: &Path) -> BTreeMap<i64, Attributes> {
     capacities
 }
 
-/// The line of each core, from its number on. The cores come first, and what follows is long.
+/// Returns each core's line without its `cpu` prefix. The long lines after the cores are not
+/// scanned.
 fn core_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let lines = lines(text).map_while(|line| line.strip_prefix(b"cpu"));
     lines.filter(|line| line.first().is_some_and(u8::is_ascii_digit))
@@ -65,7 +68,7 @@ fn parse(
         let index = next()?;
         let [user, nice, system, idle] = [next()?, next()?, next()?, next()?];
         let [iowait, irq, softirq, steal] = [next()?, next()?, next()?, next()?];
-        // A guest's time is in `user` already.
+        // Guest time is already included in `user`.
         let busy = [user, nice, system, irq, softirq].into_iter().fold(0, i64::saturating_add);
 
         let core = EntitySpec::numbered("cpu", "cpu", index);
@@ -88,7 +91,7 @@ mod tests {
     }
 
     #[test]
-    fn a_core_is_known_by_its_number_and_guests_count_once() {
+    fn a_core_is_identified_by_its_number_and_guest_time_counts_once() {
         assert_eq!(
             check("cpu  9 9 9 9 9 9 9 9 9 9\ncpu3 1 2 4 100 200 8 16 300 1 1\nintr 5 0 0\n"),
             "cpu3.busy=310 cpu3.idle=1000 cpu3.iowait=2000 cpu3.steal=3000"
@@ -96,7 +99,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cut_line_or_no_core_is_an_error() {
+    fn a_truncated_line_or_no_core_is_an_error() {
         assert_eq!(check("cpu0 1 2 3"), UNKNOWN_FORMAT);
         assert_eq!(check("cpu  1 2 3 4 5 6 7 8\n"), UNKNOWN_FORMAT);
     }

@@ -1,4 +1,4 @@
-//! The bytes that each disk has moved, from /proc/diskstats.
+//! The bytes read from and written to each disk, from /proc/diskstats.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use crate::sources::sensor::{
     EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
 };
 
-/// The file counts in these, whatever the disk's own sectors are.
+/// The file always counts 512-byte sectors, whatever the disk's sector size is.
 const SECTOR_BYTES: i64 = 512;
 
 pub fn sensor(procfs: &Path) -> Sensor {
@@ -33,7 +33,7 @@ fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     Ok(())
 }
 
-/// Partitions and stacked devices would count the same bytes again, and RAM is no disk.
+/// Excludes partitions and stacked devices, which would count the same bytes again, and RAM disks.
 fn is_disk(name: &[u8]) -> bool {
     let starts_with_any =
         |stems: &[&str]| stems.iter().any(|stem| name.starts_with(stem.as_bytes()));

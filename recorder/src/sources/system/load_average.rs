@@ -20,7 +20,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_first_figure_is_taken_in_hundredths() {
+    fn the_one_minute_average_is_parsed_in_hundredths() {
         assert_eq!(parse(b"12.05 3.10 0.99 2/311 4242\n"), Some(1205));
         assert_eq!(parse(b"0.5 0 0"), Some(50));
         assert_eq!(parse(b"1.-5"), None);

@@ -1,4 +1,4 @@
-//! Memory, swap and the contiguous pool (CMA) that devices draw on, from /proc/meminfo.
+//! Memory, swap and the contiguous memory pool (CMA) that devices use, from /proc/meminfo.
 
 use std::path::Path;
 
@@ -35,7 +35,8 @@ fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     if let Some(total) = cma_total.filter(|&total| total > 0) {
         let value = Metric::gauge("value", "kib");
         values.put(EntitySpec::named("sensor", b"cma-total"), value, total);
-        // Vendor kernels can show nothing free in a pool that nobody uses.
+        // Vendor kernels can show `CmaFree` as 0 for an unused pool, so `CmaAllocated` is
+        // preferred.
         if let Some(used) = cma_allocated.or(cma_free.map(|free| total.saturating_sub(free))) {
             values.put(EntitySpec::named("sensor", b"cma-used"), value, used);
         }
@@ -49,14 +50,14 @@ mod tests {
     use crate::sources::sensor::parsed;
 
     #[test]
-    fn similar_keys_are_kept_apart_and_an_absent_pool_is_left_out() {
+    fn similar_keys_are_not_confused_and_an_empty_cma_pool_is_omitted() {
         let text =
             "MemTotal: 900 kB\nCached:  30 kB\nSwapCached: 7 kB\nCmaTotal: 0 kB\nCmaFree: 0 kB";
         assert_eq!(parsed(parse, text), "system.total_memory=900 system.cached_memory=30");
     }
 
     #[test]
-    fn the_pool_in_use_is_the_vendors_figure_if_there_is_one() {
+    fn cma_usage_prefers_the_vendor_kernels_value() {
         let vendor = "CmaTotal: 8192 kB\nCmaAllocated: 512 kB\nCmaReleased: 7680 kB\nCmaFree: 0 kB";
         assert_eq!(parsed(parse, vendor), "cma-total.value=8192 cma-used.value=512");
         let mainline = "CmaTotal: 8192 kB\nCmaFree: 8000 kB";

@@ -1,5 +1,5 @@
-//! The machine as a whole, from /proc. These files come from the kernel's memory and never wait
-//! for a device, so they are read on the sampling thread.
+//! System-wide counters from /proc. These files come from kernel memory and never wait for a
+//! device, so they are read on the sampling thread.
 
 mod cores;
 mod disks;
@@ -19,6 +19,7 @@ use crate::sources::sensor::{EntitySpec, Sensor, SensorGroup, SourceStatus};
 
 const SYSTEM: EntitySpec = EntitySpec::named("system", b"").shared();
 
+/// The source that records system-wide CPU, memory, disk and network counters.
 pub struct SystemSource {
     sensors: Vec<Sensor>,
     sensor_group: SensorGroup,
@@ -26,7 +27,7 @@ pub struct SystemSource {
 }
 
 impl SystemSource {
-    /// `sysroot` is only asked how big each core is.
+    /// Creates the source. `sysroot` is used only to read the capacity of each core.
     pub fn new(procfs: &Path, sysroot: &Path, interval_us: i64, now_us: i64) -> Self {
         let mut sensors = vec![
             cores::sensor(procfs, sysroot),
@@ -44,19 +45,19 @@ impl SystemSource {
         }
     }
 
-    /// Keeps quiet about what is missing from the start.
+    /// Suppresses the warnings about sources that are missing in the first sample.
     pub fn suppress_initial_warnings(mut self, suppress: bool) -> Self {
         self.sensor_group.suppress_initial_warnings = suppress;
         self
     }
 
-    /// Takes a sample, and says nothing on stderr.
+    /// Takes a sample without printing warnings.
     pub fn sample_quietly(&mut self, capture: &mut Writer, now_us: i64) {
         self.sensor_group.advance(now_us);
         self.sensor_group.open_row(capture);
         for sensor in &mut self.sensors {
             if sensor.health.retry_us() <= now_us {
-                // A stand-in could be a named pipe.
+                // A simulated file could be a FIFO.
                 let text = sensor.file.read(OFlags::NONBLOCK, &mut self.buffer);
                 sensor.parse_read_result(text, now_us);
                 sensor.record(&mut self.sensor_group, capture);

@@ -1,4 +1,4 @@
-//! The bytes that each network interface has moved, from /proc/net/dev.
+//! The bytes received and sent by each network interface, from /proc/net/dev.
 
 use std::path::Path;
 
@@ -13,10 +13,11 @@ pub fn sensor(procfs: &Path) -> Sensor {
 
 fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     for line in lines(text) {
-        // The headings have no colon, and a long number can follow one without a space.
+        // The headings have no colon, and a long number can follow the colon without a space.
         let Some(colon) = memchr::memrchr(b':', line) else { continue };
         let name = line[..colon].trim_ascii();
-        // These never leave the machine, and a host of containers has hundreds.
+        // Traffic on these interfaces never leaves the machine, and a container host has hundreds
+        // of them.
         if name == b"lo" || name.starts_with(b"veth") {
             continue;
         }
@@ -36,7 +37,7 @@ mod tests {
     use crate::sources::sensor::parsed;
 
     #[test]
-    fn interfaces_that_lead_outside_are_read() {
+    fn loopback_and_veth_interfaces_are_skipped() {
         let text = "Inter-| Receive | Transmit\n face |bytes packets\n\
                     lo: 5 1 0 0 0 0 0 0 5 1 0 0 0 0 0 0\n\
                     veth1a: 5 1 0 0 0 0 0 0 5 1 0 0 0 0 0 0\n\

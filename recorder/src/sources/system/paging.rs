@@ -1,4 +1,4 @@
-//! Swapping, and kills for want of memory, from /proc/vmstat.
+//! Swap activity and out-of-memory kills, from /proc/vmstat.
 
 use std::path::Path;
 
@@ -26,7 +26,7 @@ fn parse(text: &[u8], page_kib: i64, values: &mut ParsedValues) -> ParseResult {
     if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
 }
 
-/// Three lines of some two hundred are wanted, so they are searched for.
+/// Searches for a key directly, because only three of about two hundred lines are needed.
 fn number_after(key: &str, text: &[u8]) -> Option<i64> {
     let start =
         memchr::memmem::find_iter(text, key).find(|&at| at == 0 || text[at - 1] == b'\n')?;

@@ -1,4 +1,4 @@
-//! The time in which some task stalled for want of CPU, memory or I/O, from /proc/pressure.
+//! The time during which some task was stalled on CPU, memory or I/O, from /proc/pressure.
 
 use std::path::Path;
 
@@ -30,7 +30,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_total_is_that_of_some_tasks_not_of_all() {
+    fn the_total_comes_from_the_some_line() {
         let text = b"some avg10=1.50 avg60=0.20 avg300=0.00 total=5000000001\n\
                      full avg10=0.00 avg60=0.00 avg300=0.00 total=7\n";
         assert_eq!(parse(text), Some(5_000_000_001));

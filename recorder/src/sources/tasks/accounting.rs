@@ -1,9 +1,13 @@
-//! The arithmetic that counts everything once.
+//! Child accounting: counting the usage of every process exactly once.
 //!
-//! When a parent reaps a child, the kernel adds all that the child ever used to the parent's
-//! totals for its children. Part of that we have counted already, by sampling the child. So each
-//! process has a mark, up to which those totals are accounted for. A child that leaves raises
-//! its parent's mark, and only what rises above the mark is news.
+//! When a parent reaps a child, the kernel adds the child's lifetime usage to the parent's totals
+//! for reaped children (`cutime`, `cstime` and so on). The recorder has already counted part of
+//! that usage by sampling the child. Each process therefore tracks how much of its children's
+//! totals is accounted for, and only the excess is added to the tree. For example, a shell's child
+//! is last sampled at 2000 ms of CPU time, runs for 500 ms more and is reaped. The shell's
+//! accounted amount rises by 2000 ms and the kernel's total by 2500 ms, so the tree gains the 500
+//! ms that no sample saw. If a second child uses 30 ms and is never sampled, only the kernel's
+//! total rises, and the tree gains all 30 ms.
 
 use std::ops::{Index, IndexMut};
 
@@ -12,7 +16,7 @@ use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 use super::ResourceUsage;
 use super::kernel::StatCounters;
 
-/// A running total that processes and the tree both have.
+/// A counter that is recorded both for each process and for the whole tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UsageCounter {
     Cpu,
@@ -25,10 +29,10 @@ pub enum UsageCounter {
 }
 
 impl UsageCounter {
-    /// Those that `stat` gives.
+    /// The counters that come from `/proc/PID/stat`.
     pub const FROM_STAT: [UsageCounter; 5] =
         [Self::Cpu, Self::User, Self::System, Self::MinorFaults, Self::MajorFaults];
-    /// Those that `io` gives.
+    /// The counters that come from `/proc/PID/io`.
     pub const FROM_IO: [UsageCounter; 2] = [Self::Read, Self::Write];
 }
 
@@ -43,7 +47,7 @@ const SERIES: [(&str, &str); 7] = [
     ("write", "bytes"),
 ];
 
-/// Something for each [`UsageCounter`].
+/// One value for each [`UsageCounter`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PerCounter<T>([T; SERIES.len()]);
 
@@ -92,12 +96,12 @@ impl UsageCounts {
         PerCounter(std::array::from_fn(|i| self.0[i].saturating_add(other.0[i])))
     }
 
-    /// By how much each count exceeds the other's, if it does.
+    /// Returns the amount by which each count exceeds that of `other`, or zero where it does not.
     pub fn excess_over(self, other: UsageCounts) -> Self {
         PerCounter(std::array::from_fn(|i| self.0[i].saturating_sub(other.0[i]).max(0)))
     }
 
-    /// Raises each count to the other's, and gives the rise.
+    /// Raises each count to at least that of `other`, and returns the increase.
     fn raise_to(&mut self, other: UsageCounts) -> Self {
         let rise = other.excess_over(*self);
         *self = self.plus(rise);
@@ -119,13 +123,15 @@ impl From<ResourceUsage> for UsageCounts {
     }
 }
 
-/// The books of one process. All its figures run from the start of that process.
+/// Tracks how much of the usage of one process and its reaped children has been counted. All values
+/// are totals since the start of the process.
 #[derive(Default)]
 pub struct ChildAccounting {
     own: UsageCounts,
-    /// The kernel's totals for the children that it has reaped.
+    /// The kernel's totals for the children that the process has reaped.
     children: UsageCounts,
-    /// How much of those is accounted for. It runs ahead while they are on their way.
+    /// The part of `children` that has been counted. It exceeds `children` when a child has
+    /// disappeared but the kernel has not yet added its usage to the parent.
     children_accounted: UsageCounts,
 }
 
@@ -134,36 +140,37 @@ impl ChildAccounting {
         &self.own
     }
 
-    /// Takes a reading, and gives the news in the process's own part. That in its children's
-    /// part waits for [`count_unsampled_children`](Self::count_unsampled_children).
+    /// Stores a new reading, and returns the increase in the process's own usage. The increase in
+    /// its children's usage is returned later, by
+    /// [`count_unsampled_children`](Self::count_unsampled_children).
     pub fn update(&mut self, own: UsageCounts, children: UsageCounts) -> UsageCounts {
         self.children.raise_to(children);
         self.own.raise_to(own)
     }
 
-    /// Takes a reading of what was used before the recording, which is no news.
+    /// Stores the usage from before the recording as a baseline, so that it is never counted.
     pub fn start_from(&mut self, own: UsageCounts, children: UsageCounts) {
         self.update(own, children);
         self.children_accounted = self.children_accounted.plus(children);
     }
 
-    /// How much needs no counting when this process's totals pass to its parent.
+    /// Returns the usage that must not be counted again when the parent reaps this process.
     pub fn accounted(&self) -> UsageCounts {
         self.own.plus(self.children_accounted)
     }
 
-    /// Notes that a child has left, with this much accounted for.
+    /// Registers a reaped child, of whose usage `accounted` has been counted already.
     pub fn child_reaped(&mut self, accounted: UsageCounts) {
         self.children_accounted = self.children_accounted.plus(accounted);
     }
 
-    /// Gives what its children used unseen. Any child that had been reaped by the last reading
-    /// must have been [`child_reaped`](Self::child_reaped)ed first.
+    /// Returns the usage of reaped children that no sample has counted. Every child that was reaped
+    /// before the last reading must first be passed to [`child_reaped`](Self::child_reaped).
     pub fn count_unsampled_children(&mut self) -> UsageCounts {
         self.children_accounted.raise_to(self.children)
     }
 
-    /// CPU time of children that left, which the kernel has yet to pass on.
+    /// Returns the CPU time of vanished children that the kernel has not yet added to this process.
     pub fn pending_children_us(&self) -> i64 {
         self.children_accounted.excess_over(self.children)[UsageCounter::Cpu]
     }

@@ -1,5 +1,5 @@
-//! Command lines, read on a thread of their own: the kernel takes the target's memory-map lock
-//! to give one, and may wait long for it.
+//! Reads command lines on a separate thread. To read one, the kernel takes the target's memory map
+//! lock, which can block for a long time.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,14 +12,15 @@ use super::Pid;
 use super::kernel::ProcFile;
 use crate::os::spawn_thread;
 
-/// A longer command line is cut here.
+/// Longer command lines are truncated.
 const MAX_BYTES: u64 = 32 << 10;
 const MAX_PENDING_REQUESTS: usize = 8192;
 const MAX_QUEUED_REPLIES: usize = 256;
 
-/// The longest that the first and the last sample wait for command lines.
+/// The maximum time that the first and the last sample wait for command lines.
 pub const CMDLINE_TIMEOUT: Duration = Duration::from_millis(200);
 
+/// The sampling thread's handle on the thread that reads command lines.
 pub struct CmdlineReader {
     requests: Sender<(Pid, ProcFile)>,
     replies: Receiver<(Pid, Vec<u8>)>,
@@ -39,7 +40,7 @@ impl CmdlineReader {
         Ok(CmdlineReader { requests, replies, pending: 0 })
     }
 
-    /// Gives false if too many have been asked for already.
+    /// Queues a read of a command line. Returns false if too many requests are pending.
     pub fn request(&mut self, pid: Pid, live_tid: Pid) -> bool {
         let file = ProcFile::via_thread(pid, live_tid, "cmdline");
         let is_sent =
@@ -48,7 +49,8 @@ impl CmdlineReader {
         is_sent
     }
 
-    /// Hands over those that arrive within `patience`. A zombie has none.
+    /// Calls `take` with each command line that arrives within `timeout`. Empty command lines, such
+    /// as a zombie's, are skipped.
     pub fn collect(&mut self, timeout: Duration, mut take: impl FnMut(Pid, &[u8])) {
         if self.pending == 0 {
             return;
@@ -70,7 +72,7 @@ fn read(procfs: &Path, file: ProcFile) -> io::Result<Vec<u8>> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     let mut cmdline = Vec::with_capacity(512);
     file.take(MAX_BYTES).read_to_end(&mut cmdline)?;
-    // A program that rewrites its arguments, or a line that was cut, may lack the last NUL.
+    // The final NUL is missing if the line was truncated or the program rewrote its arguments.
     if cmdline.last().is_some_and(|&last| last != 0) {
         cmdline.push(0);
     }

@@ -1,4 +1,4 @@
-//! What every task needs in order to take part in one sample.
+//! The state that all processes and threads share during one sample.
 
 use tachograph_schema::{GroupId, Writer};
 
@@ -12,14 +12,14 @@ pub struct SampleContext<'a> {
     pub capture: &'a mut Writer,
     pub group: GroupId,
     pub totals: &'a mut TreeTotals,
-    /// Counts the samples, from 1.
+    /// The number of this sample, starting at 1.
     pub sample_number: u64,
     pub now_us: i64,
-    /// The time of the sample before.
+    /// The timestamp of the previous sample.
     pub previous_us: i64,
-    /// Whether to read everything, whatever has run.
+    /// Whether to read every process and thread, including those that have not run.
     pub is_full_refresh: bool,
-    /// Room for a listing.
+    /// A reusable buffer for lists of pids or thread ids.
     pub ids: &'a mut Vec<Pid>,
 }
 
@@ -28,18 +28,18 @@ impl SampleContext<'_> {
         self.sample_number == 1
     }
 
-    /// Whether threads are timed in nanoseconds, like their process, rather than in ticks.
+    /// Returns whether the CPU time of threads is available in nanoseconds rather than in ticks.
     pub fn has_exact_threads(&self) -> bool {
         self.procfs.kind == ProcfsKind::OwnNamespace && self.procfs.schedstat
     }
 
-    /// When a task started, to within a tick.
+    /// Returns the time at which a task started, to within a tick.
     pub fn start_us(&self, stat: &TaskStat) -> Option<i64> {
         let since_boot_us = stat.start_ticks.saturating_mul(self.procfs.tick_us);
         Some(since_boot_us.saturating_sub(self.kernel.suspended_us()?))
     }
 
-    /// When a task that is known to be new was born: no earlier than `earliest_us`.
+    /// Returns the start time of a new task, clamped to between `earliest_us` and this sample.
     pub fn birth_us(&self, stat: &TaskStat, earliest_us: i64) -> i64 {
         self.start_us(stat).unwrap_or(self.previous_us).max(earliest_us).min(self.now_us)
     }

@@ -1,8 +1,9 @@
-//! A tree of processes and their threads, at a cost that follows their activity.
-//! `docs/reference/accounting.md` gives the method and its limits.
+//! Samples a tree of processes and their threads, at a cost proportional to their activity.
+//! `docs/reference/accounting.md` describes the method and its limits.
 //!
-//! The `census` finds who belongs, each `process` reads itself from the `kernel`, and the `tree`
-//! keeps the books, so that time which passes from a child to its parent is counted once.
+//! `tree` runs each sample: `discovery` finds new members, each `process` is read through the
+//! `kernel` interface, and `accounting` ensures that usage which passes from a child to its parent
+//! is counted once.
 
 mod accounting;
 mod cgroup;
@@ -27,7 +28,7 @@ pub use self::kernel::hides_processes;
 pub use self::tree::ProcessTree;
 pub use crate::os::children::{ChildExit, ReapedChild, ResourceUsage};
 
-/// Why processes are missing where [`hides_processes`] holds, and what to do about it.
+/// The reason and the remedy to report when [`hides_processes`] is true.
 pub const HIDDEN_REASON: &str = "/proc is mounted with hidepid, which hides other users' and \
                                  setuid processes: record as root with CAP_SYS_PTRACE";
 
@@ -42,14 +43,14 @@ pub struct ProcessTreeConfig {
     pub scope: ProcessSelection,
 }
 
-/// Which processes to record. Their descendants come with them.
+/// Selects the processes to record. Their descendants are recorded too.
 #[derive(Clone, Debug)]
 pub enum ProcessSelection {
-    /// The recorder's children: this one, and the orphans that it adopts.
+    /// The command that the recorder launched, and the orphans that the recorder adopts.
     Launched {
         pid: Pid,
         born_us: i64,
-        /// The children that work for the recorder, and are no part of the target.
+        /// The recorder's own helper processes, which are not part of the target.
         helpers: Vec<Pid>,
     },
     Pids(Vec<Pid>),
@@ -57,7 +58,7 @@ pub enum ProcessSelection {
     Named(Vec<u8>),
     /// Every process with this text in its command line, whenever it starts.
     Matching(Vec<u8>),
-    /// The processes in this cgroup and those below it, and no others.
+    /// The processes in this cgroup and its descendant cgroups, and no others.
     Cgroup(PathBuf),
     All,
 }
@@ -68,7 +69,7 @@ pub struct LiveProcess {
     pub entity: EntityId,
     pub pid: Pid,
     pub rss_kib: Option<i64>,
-    /// All that it has mapped, resident or not.
+    /// The size of the address space, resident or not.
     pub size_kib: i64,
     pub faults: i64,
 }

@@ -1,4 +1,4 @@
-//! The processes being followed, in an order that puts a parent before its children.
+//! The table of tracked processes, ordered so that a parent comes before its children.
 
 use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
@@ -9,14 +9,14 @@ use super::process::{ProcessState, TrackedProcess};
 #[derive(Default)]
 pub struct ProcessTable {
     processes: Vec<TrackedProcess>,
-    /// Sorted, with one for each process.
+    /// The key of each entry of `processes`, in ascending order.
     sort_keys: Vec<ProcessSortKey>,
     by_pid: HashMap<Pid, ProcessSortKey>,
-    /// Where /proc belongs to another namespace: from the pid that `wait4` gives to that of /proc.
+    /// Maps the pids that `wait4` returns to those of /proc, if /proc belongs to another namespace.
     aliases: HashMap<Pid, Pid>,
 }
 
-/// Older processes come first. Within one tick, a generation comes before the next.
+/// Sorts older processes first. Among those that started in one tick, parents come before children.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct ProcessSortKey {
     start_ticks: i64,
@@ -61,7 +61,7 @@ impl ProcessTable {
         self.aliases.get(&own_pid).copied()
     }
 
-    /// Removes the processes that are gone, in one pass however many they are.
+    /// Removes all the processes that are gone, in a single pass.
     pub fn remove_gone(&mut self) {
         let mut processes = self.processes.iter();
         self.sort_keys.retain(|key| {
@@ -76,7 +76,7 @@ impl ProcessTable {
         self.aliases.retain(|_, pid| self.by_pid.contains_key(pid));
     }
 
-    /// Those that are not known to have exited.
+    /// Returns the processes that are not known to have exited.
     pub fn live(&self) -> impl Iterator<Item = &TrackedProcess> {
         let is_dead = |process: &TrackedProcess| {
             matches!(process.state, ProcessState::Zombie | ProcessState::Reaped)

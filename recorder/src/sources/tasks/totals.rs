@@ -1,4 +1,4 @@
-//! The `tree` entity: what all the processes add up to, and what that leaves out.
+//! Records the `tree` entity: the totals over all processes, and what those totals leave out.
 
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
@@ -21,13 +21,13 @@ pub struct TreeTotals {
     pub entity: EntityId,
     pub unidentified: UnidentifiedCpu,
     counts: UsageCounts,
-    /// Nothing until some thread's wait has been read.
+    /// The total run queue time, or `None` until it has been read for some thread.
     wait_ns: Option<i64>,
     reaped_peak_kib: Option<i64>,
     is_lower_bound: bool,
     has_hidden_processes: bool,
     has_unattributed_orphan: bool,
-    /// The state of the `io` files, as of the last row with a live process.
+    /// Whether `io` files could be read, as of the last row with a live process.
     storage: Result<(), ProcReadError>,
     threads: bool,
     counters: PerCounter<SeriesId>,
@@ -88,14 +88,14 @@ impl TreeTotals {
         self.reaped_peak_kib = self.reaped_peak_kib.max(kib);
     }
 
-    /// Says that some CPU time may have escaped. The first reason stands.
+    /// Records that some CPU time may be uncounted. Only the first reason is kept.
     pub fn mark_lower_bound(&mut self, capture: &mut Writer, reason: &str) {
         if !std::mem::replace(&mut self.is_lower_bound, true) {
             capture.update(self.entity, Attributes::new().with("lower_bound", reason));
         }
     }
 
-    /// Says that `hidepid` hides processes that belong, or may belong, to the target.
+    /// Records that `hidepid` hides processes that belong, or may belong, to the target.
     pub fn mark_processes_hidden(&mut self, capture: &mut Writer, now_us: i64) {
         self.has_hidden_processes = true;
         self.hidden_processes.set_missing(capture, now_us, HIDDEN_REASON);
@@ -105,7 +105,7 @@ impl TreeTotals {
         );
     }
 
-    /// Records the first orphan that may have come from the target, and is not followed.
+    /// Records the first untracked orphan that may have come from the target.
     pub fn record_unattributed_orphan(&mut self, capture: &mut Writer, pid: Pid) {
         if !std::mem::replace(&mut self.has_unattributed_orphan, true) {
             let attributes = Attributes::new().with("unattributed_orphan", i64::from(pid));
@@ -113,7 +113,7 @@ impl TreeTotals {
         }
     }
 
-    /// Fills in the open row.
+    /// Writes the totals to the open row.
     pub fn write(
         &mut self,
         capture: &mut Writer,
@@ -150,7 +150,7 @@ impl TreeTotals {
     ) {
         match error {
             None => self.io_files.set_available(capture, now_us),
-            Some(error) => self.io_files.set_missing(capture, now_us, why_no_storage(error)),
+            Some(error) => self.io_files.set_missing(capture, now_us, io_missing_reason(error)),
         }
         self.storage = if any_read { Ok(()) } else { error.map_or(self.storage, Err) };
         match self.storage {
@@ -174,7 +174,7 @@ impl TreeTotals {
     }
 }
 
-fn why_no_storage(error: ProcReadError) -> &'static str {
+fn io_missing_reason(error: ProcReadError) -> &'static str {
     match error {
         ProcReadError::Denied if rustix::process::geteuid().is_root() => {
             "some processes keep theirs even from root, which may lack CAP_SYS_PTRACE"
@@ -185,7 +185,8 @@ fn why_no_storage(error: ProcReadError) -> &'static str {
     }
 }
 
-/// A sum over the live processes, which is a gap if there are some and none could be read.
+/// A sum over the live processes. It is stored as a gap if there are processes and none could be
+/// read.
 #[derive(Default)]
 struct ProcessSum {
     known: Option<i64>,

@@ -1,4 +1,4 @@
-//! One sample of the whole tree, in the order that makes its totals add up.
+//! Runs one sample of the whole process tree, in the order that counts all usage exactly once.
 
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use super::totals::TreeTotals;
 use super::{LiveProcess, Pid, ProcessSelection, ProcessTreeConfig, ReapedChild};
 use crate::sources::Source;
 
+/// The source that records the target's processes and threads.
 pub struct ProcessTree {
     kernel: Box<dyn Kernel>,
     interval_us: i64,
@@ -85,7 +86,7 @@ impl ProcessTree {
         })
     }
 
-    /// Whether every process that was given by pid has exited.
+    /// Returns whether every process that was selected by pid has exited.
     pub fn all_roots_exited(&self) -> bool {
         matches!(self.discovery.rule, MembershipRule::Pids(_))
             && self.sample_count > 0
@@ -102,8 +103,8 @@ impl ProcessTree {
         })
     }
 
-    /// Reads the last figures of a dead child of the recorder, while it is still a zombie.
-    /// The command's death takes a whole sample. An orphan's reads only that orphan.
+    /// Reads the last values of an exited child of the recorder, while it is still a zombie. The
+    /// command's exit triggers a full sample, whereas an orphan's reads only that orphan.
     pub fn before_reap(&mut self, capture: &mut Writer, pid: Pid, now_us: i64) {
         if self.sample_count == 0 || self.is_command(pid) {
             self.take_sample(capture, now_us, false);
@@ -112,7 +113,8 @@ impl ProcessTree {
         }
     }
 
-    /// Takes what `wait4` said of the child that [`before_reap`](Self::before_reap) was told of.
+    /// Stores the result of `wait4` for the child that was passed to
+    /// [`before_reap`](Self::before_reap).
     pub fn after_reap(&mut self, capture: &mut Writer, reaped: ReapedChild, now_us: i64) {
         let used = UsageCounts::from(reaped.usage);
         self.totals.add_reaped_peak(reaped.usage.peak_rss_kib);
@@ -136,7 +138,7 @@ impl ProcessTree {
         matches!(self.discovery.rule, MembershipRule::Launched { pid, .. } if pid == own_pid)
     }
 
-    /// The recorder's pid, if it reaps the tree's orphans.
+    /// Returns the recorder's pid, if the recorder reaps the tree's orphans.
     fn reaper(&self) -> Option<Pid> {
         self.kernel
             .procfs_info()
@@ -144,7 +146,7 @@ impl ProcessTree {
             .filter(|_| matches!(self.discovery.rule, MembershipRule::Launched { .. }))
     }
 
-    /// Where a child that `wait4` knows as `own_pid` is in the table. An entry that has been
+    /// Finds the table index of the child that `wait4` calls `own_pid`. An entry that has been
     /// reaped already belongs to an earlier process with the same pid.
     fn position_of_child(&self, own_pid: Pid) -> Option<usize> {
         let is_foreign = self.kernel.procfs_info().kind == ProcfsKind::ForeignNamespace;
@@ -173,7 +175,7 @@ impl ProcessTree {
         };
 
         // Parents are read before their children. So if a child's time has reached its parent's
-        // totals, that child is seen to be gone before the parent's books are settled.
+        // totals, the child is seen to be gone before those totals are counted.
         read_all(context, &mut self.table);
         retire_exited(
             context.capture,
@@ -199,7 +201,7 @@ impl ProcessTree {
             cgroup.sample(capture, now_us);
         }
         if let Some(quotas) = &mut self.quotas {
-            // A quota that applies to every process is the recorder's too.
+            // A quota that applies to every process also applies to the recorder.
             let target = || match self.discovery.rule {
                 MembershipRule::All => procfs_info.recorder,
                 _ => (self.table.live().max_by_key(|it| it.accounting.own()[UsageCounter::Cpu]))
@@ -243,23 +245,24 @@ impl Source for ProcessTree {
 }
 
 fn read_all(context: &mut SampleContext, table: &mut ProcessTable) {
-    let mut any_died = false;
+    let mut any_exited = false;
     for index in 0..table.len() {
         let is_zombie = table[index].state == ProcessState::Zombie;
-        let parent = (any_died || is_zombie).then(|| table.find(table[index].stat().parent));
-        // An orphan has a new parent. A zombie keeps its clock for a moment after its time has
-        // reached its parent, so the clock cannot say that it has not been reaped.
+        let parent = (any_exited || is_zombie).then(|| table.find(table[index].stat().parent));
+        // An orphan must be read to learn its new parent. A zombie keeps its CPU clock for a moment
+        // after its time has reached its parent, so the clock does not prove that it is unreaped.
         let must_read = parent.flatten().is_some_and(|parent| {
             parent.state != ProcessState::Running
                 || is_zombie && parent.last_reap_sample == context.sample_number
         });
         table[index].sample(context, must_read);
-        any_died |= table[index].state != ProcessState::Running;
+        any_exited |= table[index].state != ProcessState::Running;
     }
 }
 
-/// Ends those that have exited, and hands the books of those that are gone to their parents.
-/// Children go first, since a parent that is gone too hands theirs on with its own.
+/// Ends the processes that have exited, and registers those that are gone with their parents.
+/// Children are handled first, because a parent that is also gone passes on their usage with its
+/// own.
 fn retire_exited(
     capture: &mut Writer,
     totals: &mut TreeTotals,
@@ -298,17 +301,17 @@ fn retire_exited(
     }
 }
 
-/// Counts the children that came and went unseen. A process with a descendant whose fate is
-/// unsure waits for the next sample.
+/// Counts the usage of reaped children that no sample saw. A process with a descendant whose state
+/// is unknown is left for the next sample.
 fn account_reaped_children(context: &mut SampleContext, table: &mut ProcessTable) {
     for index in (0..table.len()).rev() {
         let process = &mut table[index];
-        let waits = std::mem::take(&mut process.has_unknown_descendant);
-        if !waits {
+        let is_deferred = std::mem::take(&mut process.has_unknown_descendant);
+        if !is_deferred {
             context.totals.add(process.accounting.count_unsampled_children());
         }
         let parent = process.stat().parent;
-        if (waits || process.state == ProcessState::Unknown)
+        if (is_deferred || process.state == ProcessState::Unknown)
             && let Some(parent) = table.find_mut(parent)
         {
             parent.has_unknown_descendant = true;

@@ -10,24 +10,26 @@ use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
 #[derive(Default)]
 pub struct UnidentifiedCpu {
-    /// The balance since all processes were last listed. Only a listing shows which have ended.
+    /// The net amount since the last full listing. Only a listing shows which processes have
+    /// exited.
     pending_us: i64,
     total_us: i64,
     series: Option<SeriesId>,
 }
 
 impl UnidentifiedCpu {
-    /// A process outside the tree has reaped children that used this much.
+    /// Adds the CPU time of children that a process outside the tree has reaped.
     pub fn add_reaped(&mut self, cpu_us: i64) {
         self.pending_us = self.pending_us.saturating_add(cpu_us);
     }
 
-    /// A process that was seen to use this much has gone, and its parent is outside the tree.
+    /// Subtracts the CPU time of an exited process that was seen, and whose parent is outside the
+    /// tree.
     pub fn subtract_seen(&mut self, cpu_us: i64) {
         self.pending_us = self.pending_us.saturating_sub(cpu_us);
     }
 
-    /// Adds the balance to the tree's series, after a listing of all processes.
+    /// Adds the pending amount to the tree's series. This must follow a full listing.
     pub fn write(&mut self, capture: &mut Writer, group: GroupId, tree: EntityId) {
         self.total_us = self.total_us.saturating_add(std::mem::take(&mut self.pending_us).max(0));
         let declare = || capture.counter(group, tree, "unidentified_cpu", "us");

@@ -1,4 +1,4 @@
-//! The processes in a cgroup and in those below it.
+//! Lists the processes of a cgroup and of its descendant cgroups.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,9 +12,10 @@ use crate::os::kernel_file::{count, words};
 use crate::sources::tasks::Pid;
 
 const MAX_DEPTH: u32 = 16;
-/// Room for every pid that a kernel can have.
+/// This is enough for a list of every pid that a kernel can allocate.
 const MAX_BYTES: u64 = 32 << 20;
 
+/// Reads `cgroup.procs` recursively, reusing one buffer.
 pub struct CgroupProcessLister {
     folder: PathBuf,
     text: Vec<u8>,
@@ -25,13 +26,13 @@ impl CgroupProcessLister {
         CgroupProcessLister { folder, text: Vec::new() }
     }
 
-    /// Adds them all to `pids`, or fails and adds none. The folder is found afresh each time,
-    /// since a service gets a new one when it restarts.
+    /// Appends all the pids to `pids`, or none on failure. The folder is opened on every call,
+    /// because a service gets a new cgroup when it restarts.
     pub fn list(&mut self, pids: &mut Vec<Pid>) -> io::Result<()> {
         self.text.clear();
         let folder = open(CWD, &*self.folder, OFlags::DIRECTORY)?;
         read_procs_files(folder.as_fd(), MAX_DEPTH, &mut self.text)?;
-        // A process outside our pid namespace is listed as 0.
+        // A process outside the recorder's pid namespace is listed as 0.
         let numbers = words(&self.text).filter_map(count::<Pid>);
         pids.extend(numbers.filter(|&pid| pid > 0));
         Ok(())
@@ -49,7 +50,8 @@ fn read_procs_files(folder: BorrowedFd, depth: u32, text: &mut Vec<u8>) -> io::R
         let entry = entry?;
         let name = entry.file_name();
         if entry.file_type() == FileType::Directory && name != c"." && name != c".." && depth > 0 {
-            // One may be removed as we read. A threaded one refuses, and its parent lists for it.
+            // A child cgroup may be removed during the walk. A threaded cgroup refuses the read,
+            // and its parent lists its processes instead.
             let _ = open(folder, name, OFlags::DIRECTORY)
                 .and_then(|below| read_procs_files(below.as_fd(), depth - 1, text));
         }

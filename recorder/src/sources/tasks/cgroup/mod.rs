@@ -1,5 +1,5 @@
-//! Cgroups: the processes in one of version 2 and what it used against its limits, and the CPU
-//! quotas that apply to any target.
+//! Cgroup support: the processes, usage and limits of the version 2 cgroup given with `--cgroup`,
+//! and the CPU quotas that apply to any target.
 
 mod members;
 mod quota;
@@ -15,13 +15,14 @@ pub use self::quota::CpuQuotaSampler;
 pub use self::usage::CgroupSampler;
 use crate::os::file_system::FileSystem;
 
-/// Where cgroup v2 is mounted: alone, or beside version 1.
+/// The mount points of cgroup version 2, when it is used alone and when it is beside version 1.
 const MOUNTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
-/// Where a cgroup of version 1 is looked for, so that it can be refused for the right reason.
+/// These are searched only so that a version 1 cgroup is refused with an accurate message.
 const VERSION_1_MOUNTS: [&str; 3] =
     ["/sys/fs/cgroup/cpu", "/sys/fs/cgroup/memory", "/sys/fs/cgroup/systemd"];
 
-/// The folder of a cgroup, which may be given as /proc/PID/cgroup or systemd names it.
+/// Finds the folder of a cgroup. `given` is a path, or a name as `/proc/PID/cgroup` or systemd
+/// shows it.
 pub fn locate(given: &Path) -> Result<PathBuf> {
     let below = given.strip_prefix("/").unwrap_or(given);
     let mounted = MOUNTS.iter().map(|mount| Path::new(mount).join(below));
@@ -46,11 +47,11 @@ pub fn locate(given: &Path) -> Result<PathBuf> {
     if folder.join("cgroup.clone_children").exists() {
         bail!("{} is a version 1 cgroup: give one of version 2, or use --pid", folder.display());
     }
-    // Without any `.` or a closing slash, its name reads well.
+    // The path becomes the cgroup's name, so `.` components and a trailing slash are removed.
     Ok(std::path::absolute(folder)?.components().collect())
 }
 
-/// Whether ordinary files stand in for the cgroup.
+/// Returns whether the cgroup is simulated with ordinary files.
 pub fn is_simulated_cgroup(given: &Path) -> bool {
     locate(given).is_ok_and(|folder| !is_real(&folder))
 }

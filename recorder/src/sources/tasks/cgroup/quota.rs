@@ -1,5 +1,5 @@
-//! The `cpu_quota` entities: the CPU quotas that apply to the target, whatever kind of target it
-//! is. They are those of its cgroup and of that cgroup's ancestors, in version 1 or 2.
+//! Records the CPU quotas that apply to the target, as `cpu_quota` entities. These are the quotas
+//! of the target's cgroup and of its ancestors, in cgroup version 1 or 2.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -20,19 +20,20 @@ use crate::sources::tasks::kernel::{
 
 /// The shortest time between two readings of a quota.
 const MIN_INTERVAL_US: i64 = 1_000_000;
-/// A target usually enters its cgroup as it starts. The time between two searches for quotas
-/// therefore doubles from the first of these to the second.
+/// A target usually enters its cgroup as it starts. The delay between two searches for quotas
+/// therefore starts at this minimum, and doubles up to the maximum.
 const MIN_SEARCH_DELAY_US: i64 = 100_000;
 const MAX_SEARCH_DELAY_US: i64 = 10_000_000;
 const MAX_LEVELS: usize = 32;
 
+/// Finds the CPU quotas above the target, and samples their limits and throttled time.
 pub struct CpuQuotaSampler {
     /// The mounts of the cgroup hierarchy that has the `cpu` controller.
     mounts: Vec<CgroupMount>,
     is_version_1: bool,
     /// The target's cgroup, as `/proc/PID/cgroup` last gave it.
     cgroup: Vec<u8>,
-    /// That cgroup and its ancestors.
+    /// The target's cgroup and its ancestors.
     levels: Vec<CgroupLevel>,
     task_interval_us: i64,
     search_delay_us: i64,
@@ -46,9 +47,10 @@ struct CgroupMount {
     point: PathBuf,
 }
 
+/// The target's cgroup, or one of its ancestors.
 struct CgroupLevel {
     folder: PathBuf,
-    /// Present once the cgroup has been seen to have a quota.
+    /// The series are declared once the cgroup has been seen to have a quota.
     series: Option<QuotaSeries>,
 }
 
@@ -60,7 +62,7 @@ struct QuotaSeries {
 }
 
 impl CpuQuotaSampler {
-    /// Gives nothing if no cgroups are mounted.
+    /// Returns `None` if no cgroups are mounted.
     pub fn new(procfs: &Path, task_interval_us: i64) -> Option<Self> {
         let mountinfo = read_mountinfo(procfs);
         let of_version = |is_version_1: bool| -> Vec<CgroupMount> {
@@ -85,7 +87,8 @@ impl CpuQuotaSampler {
         })
     }
 
-    /// Does whatever is due. `target` gives the process whose cgroup counts.
+    /// Searches for quotas and reads them, if either is due. `target` returns the process whose
+    /// cgroup is used.
     pub fn sample(
         &mut self,
         capture: &mut Writer,
@@ -94,7 +97,7 @@ impl CpuQuotaSampler {
         now_us: i64,
         is_last: bool,
     ) {
-        // Samples are never exactly on time, and one that is a little early will do.
+        // Samples are never exactly on time, so one that is slightly early counts as due.
         let due_us = now_us + self.task_interval_us / 2;
         let mut must_read = is_last || due_us >= self.next_reading_us;
         if due_us >= self.next_search_us
@@ -112,7 +115,7 @@ impl CpuQuotaSampler {
         }
     }
 
-    /// Makes `levels` those of a process's cgroup.
+    /// Updates `levels` to match the current cgroup of a process.
     fn follow(&mut self, capture: &mut Writer, kernel: &mut dyn Kernel, pid: Pid, now_us: i64) {
         let text = kernel.read(ProcFile::Process(pid, "cgroup"), &mut CachedFd::default());
         let cgroup = text.ok().and_then(|text| cpu_cgroup(text, self.is_version_1));
@@ -128,7 +131,7 @@ impl CpuQuotaSampler {
         }
     }
 
-    /// Says whether any level has gained a quota.
+    /// Declares series for the levels that have gained a quota, and returns whether there were any.
     fn declare_new_quotas(&mut self, capture: &mut Writer) -> bool {
         let mut any = false;
         for level in self.levels.iter_mut().filter(|level| level.series.is_none()) {
@@ -161,7 +164,7 @@ impl CpuQuotaSampler {
                 Err(reason) => capture.gap(series.limit, reason),
             }
             match read_throttled_us(folder, self.is_version_1, &mut self.text) {
-                // The counter falls when the cgroup is removed and made again.
+                // The counter decreases when the cgroup is removed and created again.
                 Ok(us) if us < std::mem::replace(&mut series.last_throttled_us, us) => {
                     capture.reset(series.throttled, us);
                 }
@@ -172,7 +175,7 @@ impl CpuQuotaSampler {
     }
 }
 
-/// The cgroup that controls a process's CPU time, from the text of `/proc/PID/cgroup`.
+/// Finds the cgroup that controls a process's CPU time in the text of `/proc/PID/cgroup`.
 fn cpu_cgroup(text: &[u8], is_version_1: bool) -> Option<&[u8]> {
     let wanted: &[u8] = if is_version_1 { b"cpu" } else { b"" };
     lines(text).find_map(|line| {
@@ -182,7 +185,7 @@ fn cpu_cgroup(text: &[u8], is_version_1: bool) -> Option<&[u8]> {
     })
 }
 
-/// The folders of a cgroup and of those of its ancestors that are mounted.
+/// Returns the folders of a cgroup and of its ancestors, as far as they are mounted.
 fn folders(mounts: &[CgroupMount], cgroup: &Path) -> Vec<PathBuf> {
     // A cgroup outside the recorder's cgroup namespace is given with `..`, and is not mounted.
     let is_inside = |below: &&Path| below.components().all(|it| matches!(it, Component::Normal(_)));
@@ -194,7 +197,7 @@ fn folders(mounts: &[CgroupMount], cgroup: &Path) -> Vec<PathBuf> {
     found.unwrap_or_default()
 }
 
-/// In percent of one core.
+/// Reads the CPU limit of a cgroup, in percent of one core.
 fn read_limit(folder: &Path, is_version_1: bool, text: &mut Vec<u8>) -> Result<i64, &'static str> {
     if !is_version_1 {
         return cpu_limit(read_file(folder, "cpu.max", text)?);
@@ -225,7 +228,7 @@ fn read_file<'a>(
     name: &str,
     text: &'a mut Vec<u8>,
 ) -> Result<&'a [u8], &'static str> {
-    // Opening the folder first needs no joined path, and so no allocation.
+    // Opening the folder first avoids joining paths, which would allocate.
     let folder = open(CWD, folder, OFlags::DIRECTORY);
     let file = folder.and_then(|folder| open(folder.as_fd(), name, OFlags::empty()));
     file.and_then(|file| reread(&File::from(file), text))
@@ -237,7 +240,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_cpu_controller_is_told_from_its_namesakes() {
+    fn the_cpu_controller_is_not_confused_with_cpuset_or_cpuacct() {
         let text = b"4:cpuset:/a\n3:cpuacct:/b\n2:cpu,cpuacct:/c:d\n0::/e\n";
         assert_eq!(cpu_cgroup(text, true), Some(&b"/c:d"[..]));
         assert_eq!(cpu_cgroup(text, false), Some(&b"/e"[..]));

@@ -1,4 +1,4 @@
-//! The `cgroup` entity.
+//! Records the usage and limits of the cgroup given with `--cgroup`, as the `cgroup` entity.
 
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -13,19 +13,20 @@ use crate::sources::Availability;
 use crate::sources::sensor::read_text;
 use crate::sources::tasks::kernel::ProcReadError;
 
-/// A value, or why there is none.
+/// A value, or the reason why it is missing.
 type FieldResult = Result<i64, &'static str>;
 
+/// How a value is found in a cgroup's control file.
 enum ControlFileField {
-    /// A running total, on the line with this key.
-    UsageCounter(&'static [u8]),
+    /// A counter, read from the line that starts with this key.
+    Counter(&'static [u8]),
     Gauge(fn(&[u8]) -> FieldResult),
 }
 
-/// A metric, its unit, and where it is in its file.
+/// A metric, and how to find its value in a control file.
 type Metric = (&'static str, &'static str, ControlFileField);
 
-/// Files that come and go together.
+/// Control files that are either all present or all absent.
 struct ControlFileSet {
     name: &'static str,
     /// The controller that provides the files, if they need one.
@@ -33,7 +34,7 @@ struct ControlFileSet {
     files: &'static [(&'static str, &'static [Metric])],
 }
 
-/// Every cgroup has the first.
+/// The first set exists in every cgroup, so its absence means that the cgroup was removed.
 const FILE_SETS: [ControlFileSet; 3] = [
     ControlFileSet {
         name: "the cgroup",
@@ -41,12 +42,12 @@ const FILE_SETS: [ControlFileSet; 3] = [
         files: &[(
             "cpu.stat",
             &[
-                ("cpu", "us", ControlFileField::UsageCounter(b"usage_usec ")),
-                ("user", "us", ControlFileField::UsageCounter(b"user_usec ")),
-                ("system", "us", ControlFileField::UsageCounter(b"system_usec ")),
-                ("throttled", "us", ControlFileField::UsageCounter(b"throttled_usec ")),
-                ("periods", "count", ControlFileField::UsageCounter(b"nr_periods ")),
-                ("throttled_periods", "count", ControlFileField::UsageCounter(b"nr_throttled ")),
+                ("cpu", "us", ControlFileField::Counter(b"usage_usec ")),
+                ("user", "us", ControlFileField::Counter(b"user_usec ")),
+                ("system", "us", ControlFileField::Counter(b"system_usec ")),
+                ("throttled", "us", ControlFileField::Counter(b"throttled_usec ")),
+                ("periods", "count", ControlFileField::Counter(b"nr_periods ")),
+                ("throttled_periods", "count", ControlFileField::Counter(b"nr_throttled ")),
             ],
         )],
     },
@@ -61,16 +62,15 @@ const FILE_SETS: [ControlFileSet; 3] = [
         files: &[
             ("memory.current", &[("memory", "bytes", ControlFileField::Gauge(number_or_max))]),
             ("memory.max", &[("memory_limit", "bytes", ControlFileField::Gauge(number_or_max))]),
-            (
-                "memory.events",
-                &[("oom_kills", "count", ControlFileField::UsageCounter(b"oom_kill "))],
-            ),
+            ("memory.events", &[("oom_kills", "count", ControlFileField::Counter(b"oom_kill "))]),
         ],
     },
 ];
 
+/// Samples the control files of one cgroup.
 pub struct CgroupSampler {
-    /// The files of each of [`FILE_SETS`], and why they would be absent.
+    /// For each of [`FILE_SETS`]: its files, the reason to report if they are absent, and its
+    /// availability.
     file_sets: [(Vec<ControlFile>, String, Availability); FILE_SETS.len()],
     text: Vec<u8>,
 }
@@ -85,7 +85,7 @@ struct CgroupSeries {
     id: SeriesId,
     field: &'static ControlFileField,
     last: Option<i64>,
-    /// Whether its file has been away since `last`, and so is now another cgroup's.
+    /// Whether the file has been absent since `last` was read, and so belongs to a new cgroup.
     was_removed: bool,
 }
 
@@ -95,7 +95,7 @@ impl CgroupSampler {
         let entity = capture.entity("cgroup", None, None, attributes);
         let mut declare = |(metric, unit, field): &'static Metric| {
             let id = match field {
-                ControlFileField::UsageCounter(_) => capture.counter(group, entity, metric, unit),
+                ControlFileField::Counter(_) => capture.counter(group, entity, metric, unit),
                 ControlFileField::Gauge(_) => capture.gauge(group, entity, metric, unit),
             };
             CgroupSeries { id, field, last: None, was_removed: false }
@@ -106,15 +106,16 @@ impl CgroupSampler {
                 cached: None,
                 series: metrics.iter().map(&mut declare).collect(),
             });
-            (files.collect(), why_absent(&folder, set.controller), Availability::new(set.name))
+            (files.collect(), absence_reason(&folder, set.controller), Availability::new(set.name))
         });
         CgroupSampler { file_sets, text: Vec::new() }
     }
 
-    /// Fills in the open row.
+    /// Writes the cgroup's values to the open row.
     pub fn sample(&mut self, capture: &mut Writer, now_us: i64) {
         let mut is_gone = false;
-        for (index, (files, why_absent, availability)) in self.file_sets.iter_mut().enumerate() {
+        for (index, (files, absence_reason, availability)) in self.file_sets.iter_mut().enumerate()
+        {
             let mut error = None;
             for file in files {
                 let text = file.read(&mut self.text);
@@ -125,7 +126,7 @@ impl CgroupSampler {
                 None => availability.set_available(capture, now_us),
                 Some(_) if is_gone => {}
                 Some(ProcReadError::Absent) => {
-                    availability.set_missing(capture, now_us, why_absent)
+                    availability.set_missing(capture, now_us, absence_reason)
                 }
                 Some(error) => availability.set_missing(capture, now_us, error.reason()),
             }
@@ -136,7 +137,8 @@ impl CgroupSampler {
 
 impl ControlFile {
     fn read<'a>(&mut self, text: &'a mut Vec<u8>) -> Result<&'a [u8], ProcReadError> {
-        // A held file fails once its cgroup is removed, and another may have taken the name.
+        // A cached descriptor fails once its cgroup is removed. The path is then opened again,
+        // because a new cgroup may have the same name.
         let cached = self.cached.as_ref().and_then(|file| Some(reread(file, text).ok()?.len()));
         if let Some(length) = cached {
             return Ok(&text[..length]);
@@ -152,7 +154,7 @@ impl ControlFile {
 impl CgroupSeries {
     fn record(&mut self, capture: &mut Writer, text: Result<&[u8], ProcReadError>) {
         let value = text.map_err(ProcReadError::reason).and_then(|text| match self.field {
-            ControlFileField::UsageCounter(key) => {
+            ControlFileField::Counter(key) => {
                 count_after(text, key).ok_or("not kept for this cgroup")
             }
             ControlFileField::Gauge(parse) => parse(text),
@@ -160,8 +162,7 @@ impl CgroupSeries {
         let has_restarted = |value| self.last.is_some_and(|last| self.was_removed || last > value);
         match value {
             Ok(value)
-                if matches!(self.field, ControlFileField::UsageCounter(_))
-                    && has_restarted(value) =>
+                if matches!(self.field, ControlFileField::Counter(_)) && has_restarted(value) =>
             {
                 capture.reset(self.id, value);
             }
@@ -180,21 +181,21 @@ fn number_or_max(text: &[u8]) -> FieldResult {
     }
 }
 
-/// The text of `cpu.max`, as a percent of one core.
+/// Parses `cpu.max` as a percentage of one core.
 pub fn cpu_limit(text: &[u8]) -> FieldResult {
     let mut numbers = words(text).map(number_or_max);
     let mut next = || numbers.next().unwrap_or(Err(ProcReadError::Malformed.reason()));
     percent_of_core(next()?, next()?)
 }
 
-/// A quota and its period, as the nearest percent of one core.
+/// Converts a quota and its period to the nearest percent of one core.
 pub fn percent_of_core(quota: i64, period: i64) -> FieldResult {
     let scaled = quota.saturating_mul(100).saturating_add(period / 2);
     (period > 0).then(|| scaled / period).ok_or(ProcReadError::Malformed.reason())
 }
 
-/// Why the files of a controller would be absent, or `cpu.stat` if no controller is given.
-fn why_absent(folder: &Path, controller: Option<&str>) -> String {
+/// Explains why the files of a controller would be absent, or `cpu.stat` if no controller is given.
+fn absence_reason(folder: &Path, controller: Option<&str>) -> String {
     let Some(controller) = controller else {
         return match is_root(folder) {
             true => "the root cgroup has no cpu.stat before Linux 5.8: use --all".to_owned(),
@@ -219,8 +220,8 @@ fn why_absent(folder: &Path, controller: Option<&str>) -> String {
     }
 }
 
-/// The top of a container's cgroup namespace is not the root, and has `cgroup.events` as all
-/// other cgroups do.
+/// Returns whether this is the machine's root cgroup. The top of a container's cgroup namespace is
+/// not, and has `cgroup.events` like any other cgroup.
 fn is_root(folder: &Path) -> bool {
     folder.join("cgroup.controllers").exists()
         && !folder.join("cgroup.events").exists()

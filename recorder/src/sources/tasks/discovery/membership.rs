@@ -1,4 +1,4 @@
-//! Whether one process belongs, for each kind of target.
+//! Decides whether a process belongs to the tree, for each way of selecting a target.
 
 use std::time::Duration;
 
@@ -12,13 +12,14 @@ use crate::sources::tasks::kernel::{Kernel, ProcReadError, ProcfsKind, TaskStat}
 use crate::sources::tasks::table::ProcessTable;
 use crate::sources::tasks::{HIDDEN_REASON, Pid, ProcessSelection, ProcessTreeConfig};
 
+/// A [`ProcessSelection`], with the state that is needed to apply it.
 pub enum MembershipRule {
     Launched {
         pid: Pid,
         born_us: i64,
         helpers: Vec<Pid>,
     },
-    /// Each with its start time.
+    /// Each pid comes with its start time, so that a reused pid does not match.
     Pids(Vec<(Pid, i64)>),
     Named(Vec<u8>),
     Matching(CmdlineMatcher),
@@ -26,20 +27,23 @@ pub enum MembershipRule {
     All,
 }
 
+/// Whether a process belongs to the tree.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Membership {
-    /// It is the target, or one of them.
+    /// The process is the target, or one of several targets.
     Root,
     Member,
     NonMember,
-    /// It must be judged again.
+    /// The process must be checked again.
     Undecided,
 }
 
+/// The state of `--match`.
 pub struct CmdlineMatcher {
     text: Vec<u8>,
     cmdlines: CmdlineReader,
-    /// The recorder's ancestors, such as `sudo` or a script, which hold the text only to pass it on.
+    /// The recorder's ancestors. A `sudo` or a script among them has the text in its command line
+    /// only because it passes the text on to the recorder.
     ancestors: Vec<Pid>,
     matched: Vec<Pid>,
 }
@@ -73,7 +77,7 @@ impl MembershipRule {
         })
     }
 
-    /// Whether a process that doesn't belong may come to.
+    /// Returns whether a non-member can become a member later.
     pub fn membership_can_change(&self) -> bool {
         matches!(
             self,
@@ -81,7 +85,8 @@ impl MembershipRule {
         )
     }
 
-    /// The pids that the user gave, or that of the command if /proc knows it by the same one.
+    /// Returns the pids that the user gave, or the launched command's pid if it is valid in this
+    /// /proc.
     pub fn named_pids(&self, kind: ProcfsKind) -> impl Iterator<Item = Pid> {
         let roots = if let MembershipRule::Pids(roots) = self { &roots[..] } else { &[] };
         let command = match *self {
@@ -91,7 +96,7 @@ impl MembershipRule {
         roots.iter().map(|&(pid, _)| pid).chain(command)
     }
 
-    /// Replaces `pids` with those whose command line has turned out to match.
+    /// Replaces `pids` with the processes whose command line has arrived and matches.
     pub fn collect_matches(&mut self, timeout: Duration, pids: &mut Vec<Pid>) {
         pids.clear();
         if let MembershipRule::Matching(CmdlineMatcher { text, cmdlines, matched, .. }) = self {
@@ -112,7 +117,8 @@ impl MembershipRule {
     ) -> Membership {
         let (recorder, is_simulated) =
             (context.procfs.recorder, context.procfs.kind == ProcfsKind::Simulated);
-        // A session is only ever inherited, so it gives away an orphan that we never saw in place.
+        // A session can only be inherited, so it identifies an orphan that was never seen under its
+        // original parent.
         let is_descendant =
             table.has(stat.parent) || !is_preexisting && !is_simulated && table.has(stat.session);
         match self {
@@ -174,18 +180,18 @@ fn start_ticks(config: &ProcessTreeConfig, kernel: &mut dyn Kernel, pid: Pid) ->
     Ok(stat.start_ticks)
 }
 
-/// The kernel keeps this much of a program's name.
+/// The kernel truncates a program's name to this length.
 const MAX_NAME_BYTES: usize = 15;
 
 fn has_name(name: &[u8], wanted: &[u8]) -> bool {
     name == wanted || Some(name) == wanted.get(..MAX_NAME_BYTES)
 }
 
-/// Looks for `text` in a command line, with spaces between its arguments.
+/// Searches for `text` in a command line whose arguments are joined by spaces.
 fn has_text(cmdline: &[u8], text: &[u8]) -> bool {
     let line: Vec<u8> = cmdline.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect();
     let has = |part: &[u8]| memmem::find(&line, part).is_some();
-    // A recorder, and a shell that was told to start one, hold the text only as an option.
+    // A recorder, or a shell that starts one, contains the text only as the value of `--match`.
     has(text) && !(has(b"tacho-record") && has(b"--match"))
 }
 
@@ -194,7 +200,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_name_matches_what_the_kernel_keeps_of_it() {
+    fn a_long_name_matches_its_truncated_form() {
         assert!(has_name(b"rknn_yolov5_dem", b"rknn_yolov5_demo"));
         assert!(has_name(b"infer", b"infer"));
         assert!(!has_name(b"infer", b"inference"));
@@ -202,7 +208,7 @@ mod tests {
     }
 
     #[test]
-    fn text_may_span_arguments_but_never_picks_a_recorder() {
+    fn text_may_span_arguments_but_never_matches_a_recorder() {
         assert!(has_text(b"python3\0serve.py\0", b"3 serve"));
         assert!(!has_text(b"python3\0serve.py\0", b"Serve"));
         assert!(!has_text(b"sh\0-c\0./tacho-record --match serve.py\0", b"serve.py"));

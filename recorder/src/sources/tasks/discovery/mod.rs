@@ -1,4 +1,6 @@
-//! Finding the processes that belong in the tree: a `scan` offers pids, and a `rule` judges them.
+//! Finds the processes that belong to the tree. The `scanner` selects candidate pids, and the
+//! `membership` rule classifies them. This module also detects signs of processes that may belong
+//! to the target but cannot be tracked.
 
 mod membership;
 mod scanner;
@@ -17,17 +19,18 @@ use super::process::{DiscoveredProcess, TrackedProcess};
 use super::table::ProcessTable;
 use crate::messages;
 
-/// A process that comes to match within this long of its birth is counted from its birth.
+/// A process that starts to match at no more than this age is counted from its birth.
 const MAX_NEW_PROCESS_AGE_US: i64 = 3_000_000;
 /// A new process is found within this many samples.
 const MAX_DISCOVERY_SAMPLES: u64 = 2;
 
+/// Adds the processes that match a [`MembershipRule`] to the table.
 pub struct ProcessDiscovery {
     pub rule: MembershipRule,
     scanner: PidScanner,
     threads: bool,
     start_us: i64,
-    /// Those to be judged in this sample, the oldest last.
+    /// The processes to classify in this sample, with the oldest last.
     candidates: Vec<CandidateProcess>,
 }
 
@@ -41,7 +44,7 @@ impl CandidateProcess {
     fn read(context: &mut SampleContext, pid: Pid) -> Result<Option<Self>, ProcReadError> {
         let cpu_ns = context.kernel.cpu_ns(pid);
         let stat = context.kernel.read_stat_once(pid)?;
-        // One that is being released may already be in its parent's totals.
+        // A process in state X is being released, and may already be in its parent's totals.
         Ok((stat.state != b'X').then_some(CandidateProcess { pid, cpu_ns, stat }))
     }
 }
@@ -57,8 +60,8 @@ impl ProcessDiscovery {
         }
     }
 
-    /// Adds newcomers to the table, each with its first reading, and marks those that have left
-    /// a cgroup as gone.
+    /// Adds new members to the table, each with its first reading, and marks processes that have
+    /// left the cgroup as gone.
     pub fn discover(&mut self, context: &mut SampleContext, table: &mut ProcessTable) {
         if context.is_first() && may_hide_unnoticed(context, &self.rule) {
             context.totals.mark_processes_hidden(context.capture, context.now_us);
@@ -82,7 +85,7 @@ impl ProcessDiscovery {
         }
     }
 
-    /// Judges the pids in `round.ids`, and the children of any that belongs.
+    /// Classifies the pids in `context.ids`, and then the known children of each new member.
     fn check_candidates(&mut self, context: &mut SampleContext, table: &mut ProcessTable) {
         while let Some(pid) = context.ids.pop() {
             if table.has(pid) {
@@ -185,7 +188,7 @@ impl ProcessDiscovery {
         true
     }
 
-    /// Whether all that a newcomer has used so far belongs in the recording.
+    /// Returns whether everything that a new member has used so far counts towards the recording.
     fn counts_from_birth(
         &self,
         context: &SampleContext,
@@ -196,7 +199,7 @@ impl ProcessDiscovery {
         let since =
             |time_us: i64| context.start_us(stat).map(|us| us >= time_us - context.procfs.tick_us);
         match self.rule {
-            // The command gets under way before the first sample.
+            // The command starts running before the first sample.
             MembershipRule::Launched { .. } => {
                 !is_preexisting || parent_counts_from_birth || since(self.start_us) == Some(true)
             }
@@ -210,12 +213,12 @@ impl ProcessDiscovery {
     }
 }
 
-/// Whether processes that belong could be hidden by `hidepid` without leaving any sign.
+/// Returns whether `hidepid` could hide members without leaving any sign of them.
 fn may_hide_unnoticed(context: &SampleContext, rule: &MembershipRule) -> bool {
     context.procfs.hides_processes
         && match rule {
             MembershipRule::All | MembershipRule::Named(_) | MembershipRule::Matching(_) => true,
-            // A hidden process shows only through its CPU clock, so its pid must be known.
+            // A hidden process can be detected only through its CPU clock, which requires its pid.
             MembershipRule::Cgroup(_) => context.procfs.kind != ProcfsKind::OwnNamespace,
             MembershipRule::Launched { .. } | MembershipRule::Pids(_) => {
                 !context.procfs.has_last_pid
@@ -223,7 +226,8 @@ fn may_hide_unnoticed(context: &SampleContext, rule: &MembershipRule) -> bool {
         }
 }
 
-/// Whether a process that `hidepid` hides may belong. Its parent cannot be read, but its session can.
+/// Returns whether a process that `hidepid` hides may be a member. Its parent cannot be read, but
+/// its session can.
 fn hidden_process_may_belong(
     context: &mut SampleContext,
     table: &ProcessTable,
@@ -242,8 +246,8 @@ fn hidden_process_may_belong(
     }
 }
 
-/// Whether a new process that does not belong by its parent or its session may be an orphan of the
-/// target: it was adopted, and it shares a process group with a member that has just reaped a child.
+/// Returns whether a new non-member may be an orphan of the target. The signs are that it was
+/// reparented, and that it shares a process group with a member that has just reaped a child.
 fn may_be_orphan_of_target(
     context: &mut SampleContext,
     table: &ProcessTable,
@@ -251,11 +255,11 @@ fn may_be_orphan_of_target(
     stat: &TaskStat,
 ) -> bool {
     // The recorder adopts a launched command's orphans, and the other rules ignore ancestry.
-    let goes_by_ancestry = matches!(
+    let selects_by_ancestry = matches!(
         rule,
         MembershipRule::Pids(_) | MembershipRule::Named(_) | MembershipRule::Matching(_)
     );
-    if !goes_by_ancestry || context.procfs.kind == ProcfsKind::Simulated {
+    if !selects_by_ancestry || context.procfs.kind == ProcfsKind::Simulated {
         return false;
     }
     let has_related_member = table.iter().any(|member| {

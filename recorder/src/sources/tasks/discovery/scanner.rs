@@ -1,4 +1,7 @@
-//! Which pids are worth a look in one sample.
+//! Selects the pids to check for membership in each sample.
+//!
+//! The kernel allocates pids in order, and `/proc/loadavg` shows the last one. Most samples
+//! therefore try only the new pids, and need neither `children` files nor a listing of /proc.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -10,42 +13,47 @@ use crate::sources::tasks::kernel::{CachedFd, ProcFile, ProcfsKind, last_pid};
 use crate::sources::tasks::process::ProcessState;
 use crate::sources::tasks::table::ProcessTable;
 
-/// How often every process is listed, in case trying the new pids has missed one.
+/// The interval between full listings of /proc, which catch any process that trying the new pids
+/// has missed.
 const LISTING_INTERVAL_US: i64 = 10_000_000;
-/// The same where an exec or a move to another cgroup, which no new pid announces, makes a member.
+/// The listing interval when a process can become a member through an exec or a move to another
+/// cgroup, neither of which allocates a pid.
 const FAST_LISTING_INTERVAL_US: i64 = 1_000_000;
 /// With more new pids than this, listing /proc is cheaper than trying each of them.
 const MAX_PROBES: Pid = 2048;
 
+/// Selects candidate pids, and caches the processes that were found not to be members.
 #[derive(Default)]
 pub struct PidScanner {
     pub non_members: HashMap<Pid, NonMember>,
     last_pid: LastPidTracker,
-    /// The pids that were new in the last call of [`select_candidates`](Self::select_candidates), if that is known.
+    /// The pids that were new in the last call of [`select_candidates`](Self::select_candidates),
+    /// if known.
     pub new_pids: Option<NewPidRange>,
     next_listing_us: i64,
-    /// With more strangers than this, most have exited, and a listing clears them out.
+    /// Above this count most cached non-members have exited, so a listing is due to remove them.
     max_non_members: usize,
 }
 
-/// A process that has been judged not to belong.
+/// What is cached about a process that does not belong to the tree.
 pub struct NonMember {
     pub start_ticks: i64,
     pub parent: Pid,
-    /// What it has used so far is no news, should it ever join.
+    /// Whether its usage so far must be left out if the process becomes a member.
     pub is_preexisting: bool,
-    /// Its CPU time just before it was judged. It cannot have changed unless that has.
+    /// The CPU time just before the last check. A process must run to change its membership.
     pub cpu_ns: Option<i64>,
     pub last_checked_sample: u64,
-    /// The number of the sample in which it was first judged.
+    /// The number of the sample in which the process was first checked.
     pub first_seen_sample: u64,
-    /// The CPU time of the children that it had reaped when it was last judged, and with its own.
+    /// The CPU time of its reaped children at the last check. `total_us` adds its own CPU time.
     pub reaped_us: i64,
     pub total_us: i64,
 }
 
 impl PidScanner {
-    /// Leaves those pids in `round.ids`. Returns whether they include every process that has run.
+    /// Stores the pids to check in `context.ids`. Returns whether they include every process that
+    /// has run.
     pub fn select_candidates(
         &mut self,
         context: &mut SampleContext,
@@ -72,7 +80,8 @@ impl PidScanner {
         } else if let Some(pids) =
             new_pids.and_then(NewPidRange::range_if_small).filter(|_| !is_due)
         {
-            // Most are threads, or have gone already. Only a live process has a clock.
+            // Most new pids are threads, or have exited already. Only a live process has a CPU
+            // clock.
             let pids = pids.filter(|&pid| context.kernel.cpu_ns(pid).is_some());
             let was_just_checked = |pid: &Pid| {
                 self.non_members
@@ -82,7 +91,7 @@ impl PidScanner {
             context.ids.extend(pids.filter(|pid| can_change || !was_just_checked(pid)));
         } else if context.kernel.list(None, context.ids).is_ok() {
             self.skip_unchanged_non_members(context, can_change, is_due);
-            // /proc may hide a process from its listing and still answer for it.
+            // /proc may omit a process from its listing and still allow its files to be read.
             if context.is_first() {
                 context.ids.extend(rule.named_pids(context.procfs.kind));
             }
@@ -90,7 +99,7 @@ impl PidScanner {
         is_due && can_change
     }
 
-    /// Thins out a listing of every process.
+    /// Removes the non-members that cannot have changed from a full listing in `context.ids`.
     fn skip_unchanged_non_members(
         &mut self,
         context: &mut SampleContext,
@@ -118,7 +127,8 @@ impl PidScanner {
         });
     }
 
-    /// Sizes the map once, so that others' comings and goings allocate nothing.
+    /// Reserves space in advance, so that the sampler does not allocate as unrelated processes
+    /// start and exit.
     fn reserve_non_members(&mut self, processes: usize) {
         if self.max_non_members < processes + 32 {
             self.max_non_members = 2 * processes + 64;
@@ -126,7 +136,8 @@ impl PidScanner {
         }
     }
 
-    /// Marks as gone the processes that a cgroup no longer lists. One that comes back is old.
+    /// Marks the processes that the cgroup no longer lists as gone. If one returns, it is treated
+    /// as preexisting.
     fn mark_unlisted_gone(&mut self, context: &mut SampleContext, table: &mut ProcessTable) {
         context.ids.sort_unstable();
         self.non_members.retain(|&pid, _| context.kernel.cpu_ns(pid).is_some());
@@ -136,7 +147,7 @@ impl PidScanner {
                 process.state = ProcessState::Gone;
                 let (start_ticks, last_checked_sample) =
                     (process.stat().start_ticks, context.sample_number);
-                // With no parent, only a listing can bring it back.
+                // A parent of 0 ensures that only the cgroup's listing can add the process again.
                 let left = NonMember {
                     start_ticks,
                     parent: 0,
@@ -153,14 +164,16 @@ impl PidScanner {
     }
 }
 
+/// Follows the last allocated pid in `/proc/loadavg`.
 #[derive(Default)]
 struct LastPidTracker {
     file: CachedFd,
-    /// The last pid at each of the two samples before.
+    /// The last allocated pid at each of the two previous samples.
     previous_last_pids: Option<[Pid; 2]>,
 }
 
-/// The pids after one and up to another, going round if the kernel has.
+/// The pids greater than `after` and up to `last`. The range wraps around when the kernel's pids
+/// do.
 #[derive(Clone, Copy)]
 pub struct NewPidRange {
     after: Pid,
@@ -168,8 +181,8 @@ pub struct NewPidRange {
 }
 
 impl LastPidTracker {
-    /// Gives each pid twice running: the kernel hands one out before /proc shows its task.
-    /// Gives nothing where that can't be known.
+    /// Returns the recently allocated pids, or `None` if they cannot be known. Each pid is returned
+    /// in two consecutive samples, because the kernel allocates a pid before /proc shows its task.
     fn advance(&mut self, context: &mut SampleContext) -> Option<NewPidRange> {
         if !context.procfs.has_last_pid {
             return None;
@@ -193,7 +206,7 @@ impl NewPidRange {
         }
     }
 
-    /// All of them, if they are few.
+    /// Returns the pids as a range, unless there are too many or they wrap around.
     pub fn range_if_small(self) -> Option<RangeInclusive<Pid>> {
         (0..=MAX_PROBES).contains(&(self.last - self.after)).then(|| self.after + 1..=self.last)
     }

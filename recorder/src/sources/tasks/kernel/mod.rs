@@ -1,4 +1,4 @@
-//! All that the accounting asks of the kernel, so that tests can script the answers.
+//! The interface through which the process tree reads the kernel, so that tests can script it.
 
 mod mountinfo;
 mod procfs;
@@ -15,31 +15,34 @@ use crate::os::kernel_file::{count, line_after, words};
 pub trait Kernel {
     fn procfs_info(&self) -> ProcfsInfo;
 
-    /// The text of a file. `held` may keep it open for the next time.
+    /// Reads a whole file. `cached` may keep the file open for the next read.
     fn read(&mut self, file: ProcFile, cached: &mut CachedFd) -> io::Result<&[u8]>;
 
-    /// Replaces `ids` with the threads of a process, or with every process.
+    /// Replaces `ids` with the thread ids of a process, or with the pids of all processes.
     fn list(&mut self, threads_of: Option<Pid>, ids: &mut Vec<Pid>) -> io::Result<()>;
 
-    /// The CPU time of a process, its dead threads included. Only a [`ProcfsKind::OwnNamespace`] has it.
+    /// Returns the CPU time of a process, including its exited threads. This requires
+    /// [`ProcfsKind::OwnNamespace`].
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64>;
 
-    /// The session of a process, even of a hidden one. Only a [`ProcfsKind::OwnNamespace`] has it.
+    /// Returns the session of a process, even a hidden one. This requires
+    /// [`ProcfsKind::OwnNamespace`].
     fn session(&mut self, pid: Pid) -> Option<Pid>;
 
-    /// How far the boot clock, on which tasks give their start, is ahead of the monotonic one.
-    /// A [`ProcfsKind::Simulated`] has no clock.
+    /// Returns how far the boot clock, which tasks' start times use, is ahead of the monotonic
+    /// clock. A [`ProcfsKind::Simulated`] folder has no clock.
     fn suspended_us(&self) -> Option<i64>;
 }
 
+/// The properties of a /proc that do not change during a recording.
 #[derive(Clone, Copy)]
 pub struct ProcfsInfo {
     pub kind: ProcfsKind,
     /// The recorder's pid, as this /proc numbers it.
     pub recorder: Option<Pid>,
-    /// Whether `schedstat` files count. Some kernels lack them, and some write zeros.
+    /// Whether `schedstat` files are usable. Some kernels lack them, and some write only zeros.
     pub schedstat: bool,
-    /// Whether `loadavg` gives the last pid that was handed out in this /proc's namespace.
+    /// Whether `loadavg` shows the last pid that was allocated in this /proc's namespace.
     pub has_last_pid: bool,
     /// Whether `hidepid` keeps the recorder from seeing processes that it may not trace.
     pub hides_processes: bool,
@@ -47,17 +50,18 @@ pub struct ProcfsInfo {
     pub page_kib: i64,
 }
 
-/// What the folder given as /proc is.
+/// What kind of folder was given as /proc.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ProcfsKind {
-    /// The kernel's, with the pids that our system calls use.
+    /// A real /proc, with the same pids as the recorder's system calls use.
     OwnNamespace,
-    /// The kernel's, for another pid namespace.
+    /// A real /proc that belongs to another pid namespace.
     ForeignNamespace,
-    /// Ordinary files, of which any may change, or be briefly absent, at any time.
+    /// Ordinary files, any of which may change or be briefly absent at any time.
     Simulated,
 }
 
+/// The name of a file in /proc.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProcFile {
     Loadavg,
@@ -66,13 +70,13 @@ pub enum ProcFile {
 }
 
 impl ProcFile {
-    /// A file about the memory of a process. Only a live thread can tell of that.
+    /// Names a file about the memory of a process, which must be read through a live thread.
     pub fn via_thread(pid: Pid, tid: Pid, name: &'static str) -> Self {
         if tid == pid { ProcFile::Process(pid, name) } else { ProcFile::Thread(pid, tid, name) }
     }
 }
 
-/// Its path below /proc.
+/// Formats the path relative to /proc.
 impl fmt::Display for ProcFile {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -83,7 +87,7 @@ impl fmt::Display for ProcFile {
     }
 }
 
-/// Why a file gave no answer.
+/// The reason why a file in /proc could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProcReadError {
     Absent,
@@ -113,7 +117,7 @@ impl From<io::Error> for ProcReadError {
     }
 }
 
-/// The last pid that was handed out, from the text of `loadavg`.
+/// Parses the last allocated pid from the text of `loadavg`.
 pub fn last_pid(loadavg: &[u8]) -> Option<Pid> {
     count(words(loadavg).nth(4)?)
 }
@@ -136,30 +140,32 @@ impl dyn Kernel + '_ {
         self.parse(file, cached, TaskStat::parse)
     }
 
-    /// The `stat` of a process that is not being followed.
+    /// Reads the `stat` file of a process without caching its descriptor.
     pub fn read_stat_once(&mut self, pid: Pid) -> Result<TaskStat, ProcReadError> {
         self.stat(ProcFile::Process(pid, "stat"), &mut CachedFd::default())
     }
 
-    /// The CPU time of a process whose `stat` could not be read, if `hidepid` was the cause.
+    /// Returns the CPU time of a process whose `stat` could not be read, if `hidepid` was the
+    /// cause.
     pub fn hidden_cpu_ns(&mut self, pid: Pid, error: ProcReadError) -> Option<i64> {
         let may_be_hidden = self.procfs_info().hides_processes
             && matches!(error, ProcReadError::Absent | ProcReadError::Denied);
         if may_be_hidden { self.cpu_ns(pid) } else { None }
     }
 
-    /// The pid by which the recorder's system calls know one of its descendants.
+    /// Translates the pid of one of the recorder's descendants to the recorder's own pid namespace.
     pub fn own_pid(&mut self, descendant: Pid) -> Option<Pid> {
         if self.procfs_info().kind != ProcfsKind::ForeignNamespace {
             return Some(descendant);
         }
-        // `NSpid` has a pid for each nested namespace, and the recorder's is the last of its own.
+        // `NSpid` lists one pid for each nested namespace. The length of the recorder's own list
+        // gives the depth of its namespace.
         let recorder = self.procfs_info().recorder?;
         let level = words(self.status_line(recorder, b"NSpid:")?).count().checked_sub(1)?;
         count(words(self.status_line(descendant, b"NSpid:")?).nth(level)?)
     }
 
-    /// The last number on one line of a process's `status`.
+    /// Returns the last number on the line of `/proc/PID/status` that starts with `key`.
     pub fn status_id(&mut self, pid: Pid, key: &[u8]) -> Option<Pid> {
         count(words(self.status_line(pid, key)?).last()?)
     }

@@ -1,4 +1,4 @@
-//! The mount table in `/proc/self/mountinfo`, and what it says about `hidepid`.
+//! Parses the mount table in `/proc/self/mountinfo`, and detects `hidepid` from it.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -13,7 +13,7 @@ const CAP_SYS_PTRACE: u32 = 19;
 
 /// One line of `mountinfo`.
 pub struct MountEntry<'a> {
-    /// As `major:minor`.
+    /// The device number, as `major:minor`.
     device: &'a [u8],
     root: &'a [u8],
     point: &'a [u8],
@@ -23,7 +23,8 @@ pub struct MountEntry<'a> {
 }
 
 impl MountEntry<'_> {
-    /// The folder of the file system that is mounted. In a container it need not be the top one.
+    /// Returns the folder of the file system that is mounted, which in a container may not be its
+    /// root.
     pub fn root(&self) -> PathBuf {
         unescape(self.root)
     }
@@ -41,7 +42,7 @@ impl MountEntry<'_> {
     }
 }
 
-/// The text of the recorder's own `mountinfo`, or nothing if it cannot be read.
+/// Reads the recorder's own `mountinfo`. The result is empty if the file cannot be read.
 pub fn read_mountinfo(procfs: &Path) -> Vec<u8> {
     read(&procfs.join("self/mountinfo"))
 }
@@ -62,7 +63,7 @@ pub fn mounts(mountinfo: &[u8]) -> impl Iterator<Item = MountEntry<'_>> {
     })
 }
 
-/// Whether this /proc is mounted with `hidepid`, and the recorder is not exempt from it.
+/// Returns whether this /proc is mounted with `hidepid` and the recorder is not exempt.
 pub fn hides_processes(procfs: &Path) -> bool {
     let Ok(stat) = rustix::fs::stat(procfs) else { return false };
     let device = format!("{}:{}", rustix::fs::major(stat.st_dev), rustix::fs::minor(stat.st_dev));
@@ -70,12 +71,13 @@ pub fn hides_processes(procfs: &Path) -> bool {
     let mut found = mounts(&mountinfo).filter(|mount| mount.device == device.as_bytes());
     // The kernel leaves the option out when it is off.
     found.find(|mount| mount.option(b"hidepid=").is_some()).is_some_and(|mount| {
-        // A capability in a user namespace does not reach the processes outside it.
+        // A capability in a user namespace does not apply to processes outside that namespace.
         !is_exempt(&mount, &read(&procfs.join("self/status"))) || !procfs.join("1/stat").exists()
     })
 }
 
-/// Whether a process with this `status` may trace any other, or is in the mount's exempt group.
+/// Returns whether a process with this `status` may trace any other, or is in the mount's exempt
+/// group.
 fn is_exempt(mount: &MountEntry, status: &[u8]) -> bool {
     let numbers = |key| words(line_after(status, key).unwrap_or_default());
     let mask = |hex: &[u8]| u64::from_str_radix(str::from_utf8(hex).ok()?, 16).ok();
@@ -89,13 +91,14 @@ fn is_exempt(mount: &MountEntry, status: &[u8]) -> bool {
 
 fn read(path: &Path) -> Vec<u8> {
     let mut text = Vec::new();
-    // A stand-in may be a FIFO, and whatever was read before an error is still of use.
+    // A simulated file may be a FIFO. Whatever was read before an error is still useful.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
     let _ = file.and_then(|file| file.take(MAX_BYTES as u64).read_to_end(&mut text));
     text
 }
 
-/// The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
+/// Decodes a path. The kernel writes a space, a tab, a newline or a backslash as a backslash and
+/// three octal digits.
 fn unescape(mut text: &[u8]) -> PathBuf {
     let mut path = Vec::new();
     loop {

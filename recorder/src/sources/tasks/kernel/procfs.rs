@@ -1,4 +1,4 @@
-//! A real /proc, or a folder that stands in for one.
+//! Implements [`Kernel`] on a real /proc, or on a folder that simulates one.
 
 use std::cell::Cell;
 use std::fs::{self, File};
@@ -19,26 +19,26 @@ use crate::os::file_system::FileSystem;
 use crate::os::kernel_file::{self, count, reread, words};
 use crate::sources::tasks::Pid;
 
-/// Descriptors that are left for the other sources, the output, and files that are not held.
+/// The descriptors that are left for other sources, the output and uncached files.
 const RESERVED_DESCRIPTORS: u64 = 128;
-/// Each held file pins a page of the kernel's memory.
+/// Each open file pins a page of kernel memory.
 const MAX_CACHED_FDS: u64 = 4096;
 
-/// A place to keep a file open, which halves the cost of reading it.
+/// A slot that keeps a file's descriptor open between reads, which halves the cost of a read.
 ///
-/// A file is kept from its second reading on, so that the descriptors go to busy tasks
-/// before idle or brief ones.
+/// A file stays open from its second read onwards, so that the limited descriptors go to busy tasks
+/// rather than to idle or short-lived ones.
 #[derive(Default)]
 pub struct CachedFd {
     open: Option<(File, FdBudget)>,
     keep_open: bool,
 }
 
-/// How many more files may be held.
+/// The number of additional descriptors that may be cached.
 type FdBudget = Rc<Cell<u64>>;
 
 impl CachedFd {
-    /// One that keeps its file from the first reading.
+    /// Creates a slot that keeps its file open from the first read.
     pub fn from_first_read() -> Self {
         CachedFd { open: None, keep_open: true }
     }
@@ -55,7 +55,7 @@ impl Drop for CachedFd {
 pub struct MountedProcfs {
     procfs_info: ProcfsInfo,
     budget: FdBudget,
-    /// The root, and after it whatever was last opened.
+    /// A reusable path buffer. Its first `root_length` bytes are the root folder.
     path: Vec<u8>,
     root_length: usize,
     text: Vec<u8>,
@@ -80,7 +80,7 @@ impl MountedProcfs {
             recorder: recorder.filter(|_| kind != ProcfsKind::Simulated),
             schedstat: kind == ProcfsKind::Simulated
                 || fs::read(root.join(schedstat_path)).is_ok_and(is_nonzero),
-            // The number is that of the reader's namespace, whichever /proc it is read from.
+            // `loadavg` shows the last pid of the reader's namespace, whichever /proc it is in.
             has_last_pid: kind == ProcfsKind::OwnNamespace
                 && last_pid_advances(&root.join("loadavg")),
             hides_processes: kind != ProcfsKind::Simulated && hides_processes(root),
@@ -89,7 +89,8 @@ impl MountedProcfs {
         };
         let limit = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let budget = match kind {
-            // A held file would go on giving the old text once another is renamed over it.
+            // A cached descriptor would still return the old text after a new file is renamed into
+            // place.
             ProcfsKind::Simulated => 0,
             _ => limit.saturating_sub(RESERVED_DESCRIPTORS).min(MAX_CACHED_FDS),
         };
@@ -101,7 +102,7 @@ impl MountedProcfs {
     fn open_below(&mut self, name: std::fmt::Arguments, flags: OFlags) -> io::Result<OwnedFd> {
         self.path.truncate(self.root_length);
         self.path.write_fmt(name)?;
-        // A folder may hold a FIFO, on which an ordinary open would wait.
+        // A simulated /proc may contain a FIFO, on which a blocking open would wait.
         let flags = flags | OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
         Ok(rustix::fs::open(&*self.path, flags, Mode::empty())?)
     }
@@ -157,8 +158,8 @@ impl Kernel for MountedProcfs {
     }
 }
 
-/// Whether `loadavg` is the kernel's own file, and its last pid moves when a thread is started.
-/// gVisor always gives 0, and lxcfs mounts a file over it that lags by seconds.
+/// Returns whether `loadavg` is the kernel's own file, and its last pid changes when a thread
+/// starts. gVisor always shows 0, and lxcfs mounts a file over it that lags by seconds.
 fn last_pid_advances(loadavg: &Path) -> bool {
     if FileSystem::at(loadavg) != Some(FileSystem::Proc) {
         return false;

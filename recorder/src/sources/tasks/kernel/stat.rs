@@ -1,4 +1,4 @@
-//! The `stat` file of a process or a thread.
+//! Parses the `stat` file of a process or a thread.
 
 use std::ops::Deref;
 
@@ -8,7 +8,7 @@ use crate::sources::tasks::Pid;
 const PF_EXITING: u64 = 0x4;
 const PF_KTHREAD: u64 = 0x20_0000;
 
-/// A task's name, kept in place so that reading one allocates nothing.
+/// The name of a process or a thread, stored inline so that parsing it does not allocate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TaskName {
     bytes: [u8; TaskName::MAX_BYTES],
@@ -16,7 +16,7 @@ pub struct TaskName {
 }
 
 impl TaskName {
-    /// Programs get 15 bytes, and the kernel's own threads this many.
+    /// A program's name has at most 15 bytes, but a kernel thread's can have this many.
     const MAX_BYTES: usize = 63;
 
     fn new(text: &[u8]) -> Self {
@@ -35,6 +35,7 @@ impl Deref for TaskName {
     }
 }
 
+/// The CPU time and page faults in a `stat` file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StatCounters {
     pub user_ticks: i64,
@@ -53,6 +54,7 @@ impl StatCounters {
     }
 }
 
+/// The fields of a `stat` file that the recorder uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TaskStat {
     pub name: TaskName,
@@ -61,17 +63,17 @@ pub struct TaskStat {
     pub group: Pid,
     pub session: Pid,
     pub own: StatCounters,
-    /// By the children that it has reaped, and theirs.
+    /// The usage of the children that the process has reaped, including their reaped descendants.
     pub children: StatCounters,
     pub threads: i64,
     pub start_ticks: i64,
-    /// Of its address space.
+    /// The size of the address space.
     pub size_kib: i64,
     pub rss_pages: Option<i64>,
-    /// Where its stack starts, which an exec moves.
+    /// The start address of the stack, which changes on exec.
     pub stack: u64,
     pub core: Option<i64>,
-    /// As `wait` would give it. The kernel writes 0 for those who may not know.
+    /// The exit status, as `wait` returns it. The kernel shows 0 to readers who lack permission.
     pub wait_status: Option<i32>,
     pub ignores_sigchld: bool,
     pub is_exiting: bool,
@@ -79,13 +81,14 @@ pub struct TaskStat {
 }
 
 impl TaskStat {
-    /// Needs the fields up to the start time, which identifies the task.
+    /// Parses a line. All fields up to the start time are required, because that identifies the
+    /// task.
     pub fn parse(text: &[u8]) -> Option<Self> {
-        // A name may hold any byte, but nothing after it holds a bracket.
+        // The name may contain any byte, but no later field contains a parenthesis.
         let close = memchr::memrchr(b')', text)?;
         let name = TaskName::new(text.get(memchr::memchr(b'(', text)? + 1..close)?);
 
-        // Numbered as in proc_pid_stat(5).
+        // The fields are numbered as in proc_pid_stat(5).
         let mut fields: [&[u8]; 53] = [&[]; 53];
         fields[3..].iter_mut().zip(words(&text[close + 1..])).for_each(|(to, word)| *to = word);
         let bits = |field: usize| kernel_file::count::<u64>(fields[field]);
@@ -121,12 +124,12 @@ impl TaskStat {
         })
     }
 
-    /// Whether this one thread has exited. The main thread may do so before the others.
+    /// Returns whether this thread has exited. The main thread may exit before the others.
     pub fn is_dead(&self) -> bool {
         matches!(self.state, b'Z' | b'X')
     }
 
-    /// Whether the whole process has exited.
+    /// Returns whether the whole process has exited.
     pub fn is_zombie(&self) -> bool {
         self.is_dead() && self.threads <= 1
     }
@@ -139,14 +142,14 @@ mod tests {
 
     use super::*;
 
-    /// A line in which each number is that of its field.
+    /// Builds a `stat` line in which each field's value is its field number.
     fn line(name: &[u8], last_field: u32) -> Vec<u8> {
         let numbers: String = (4..=last_field).map(|field| format!(" {field}")).collect();
         [b"7 (", name, b") S", numbers.as_bytes(), b"\n"].concat()
     }
 
     #[test]
-    fn no_name_shifts_the_fields() {
+    fn special_characters_in_a_name_do_not_shift_the_fields() {
         for name in [&b"a) R 9 (b"[..], b"x\ny", b"fourteen bytes\xc3", b"", b")"] {
             let stat = TaskStat::parse(&line(name, 52)).unwrap();
             assert_eq!((&*stat.name, stat.state, stat.parent), (name, b'S', 4));
@@ -174,7 +177,7 @@ mod tests {
     }
 
     #[test]
-    fn a_line_may_stop_after_the_start_time_and_no_sooner() {
+    fn fields_after_the_start_time_are_optional() {
         let short = TaskStat::parse(&line(b"x", 22)).unwrap();
         assert_eq!((short.start_ticks, short.rss_pages, short.core), (22, None, None));
         assert_eq!(TaskStat::parse(&line(b"x", 21)), None);

@@ -1,4 +1,4 @@
-//! The resident and swapped memory of a process.
+//! Records the resident and swapped memory of a process.
 
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
@@ -10,7 +10,7 @@ use crate::sources::tasks::kernel::{CachedFd, ProcFile, ProcReadError, ProcfsKin
 pub struct ProcessMemory {
     pub rss_kib: Option<i64>,
     pub swap_kib: Option<i64>,
-    /// A thread that was alive at the last reading. A dead one has no memory to tell of.
+    /// A thread that was alive at the last reading. An exited thread's files show no memory.
     pub live_tid: Pid,
     status_file: CachedFd,
     rss: SeriesId,
@@ -54,11 +54,11 @@ impl ProcessMemory {
             status = self.read_through_any_thread(context, pid);
         }
         let is_real = context.procfs.kind != ProcfsKind::Simulated;
-        // A `stat` that is held open can still be read after `hidepid` has hidden its process.
+        // A cached `stat` descriptor can still be read after `hidepid` has hidden the process.
         let is_hidden = context.procfs.hides_processes && stat.rss_pages > Some(0);
         match status {
             Ok(status) => self.write(context.capture, status, "not in its status file"),
-            // It is the kernel's own thread, or has let go of its memory on the way out.
+            // This is a kernel thread, or an exiting process that has released its memory.
             Err(ProcReadError::Absent | ProcReadError::Malformed) if is_real && !is_hidden => {
                 (self.rss_kib, self.swap_kib) = (Some(0), Some(0));
                 context.capture.set(self.rss, 0);

@@ -1,4 +1,5 @@
-//! One process: it is read only if its CPU clock has moved, and now and then besides.
+//! Samples one process. Its files are read only if its CPU clock has advanced or a periodic refresh
+//! is due.
 
 mod memory;
 mod reaped;
@@ -20,33 +21,35 @@ use super::totals::ProcessGauges;
 use super::{ChildExit, Pid};
 use crate::sources::schedule::next_deadline;
 
-/// A process that doesn't run can still lose pages, or its parent.
+/// The interval for reading an idle process, which can still lose pages or be reparented.
 const IDLE_REFRESH_US: i64 = 2_000_000;
-/// A thread that doesn't run can still be renamed.
+/// The interval for reading every thread, since an idle thread can still be renamed.
 const FULL_REFRESH_US: i64 = 30_000_000;
 
+/// What the last sample learned about whether a process is alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProcessState {
     Running,
-    /// It has exited, and its parent has yet to reap it.
+    /// The process has exited, and its parent has not yet reaped it.
     Zombie,
-    /// It could not be read this time, so its parent may or may not have reaped it.
+    /// The process could not be read in this sample, so its parent may or may not have reaped it.
     Unknown,
-    /// The recorder has reaped it, and the next sample will record its end.
+    /// The recorder has reaped the process, and the next sample will record its end.
     Reaped,
     Gone,
 }
 
-/// How a process comes into the tree.
+/// What discovery knows about a process that joins the tree.
 pub struct DiscoveredProcess {
     pub pid: Pid,
     pub stat: TaskStat,
     pub parent: Option<EntityId>,
-    /// If it was born during the recording.
+    /// The start time, if the process started during the recording.
     pub born_us: Option<i64>,
     pub is_root: bool,
 }
 
+/// A member of the tree, with its series and its last readings.
 pub struct TrackedProcess {
     pub pid: Pid,
     pub entity: EntityId,
@@ -54,21 +57,21 @@ pub struct TrackedProcess {
     pub is_root: bool,
     pub state: ProcessState,
     pub accounting: ChildAccounting,
-    /// Its command line has yet to be asked for, or has changed.
+    /// Whether the command line has changed or has not been requested yet.
     pub wants_cmdline: bool,
-    /// The number of the last sample that found it to have reaped a child, or 0.
+    /// The number of the last sample in which the process had reaped a child, or 0.
     pub last_reap_sample: u64,
-    /// Whether this sample failed to read one of its descendants.
+    /// Whether this sample failed to read a descendant of the process.
     pub has_unknown_descendant: bool,
     stat: TaskStat,
     stat_file: CachedFd,
-    /// Its CPU time at the last reading, if there has been one.
+    /// The CPU time at the last reading, or `None` before the first.
     cpu_ns: Option<i64>,
-    /// Its CPU time when the recording met it.
+    /// The CPU time that the process had used before it was recorded.
     baseline_us: i64,
     has_ended: bool,
     was_absent: bool,
-    /// Readings in a row that lacked the time of a child that has left.
+    /// The number of consecutive readings in which a vanished child's CPU time had not arrived.
     overdue_readings: u8,
     refresh_us: i64,
     full_refresh_us: i64,
@@ -120,7 +123,7 @@ impl TrackedProcess {
         }
     }
 
-    /// As of the last reading.
+    /// Returns the last reading of `stat`.
     pub fn stat(&self) -> &TaskStat {
         &self.stat
     }
@@ -143,7 +146,8 @@ impl TrackedProcess {
         self.has_ended
     }
 
-    /// Reads whatever may have changed. `must_read` forces a reading even if it has not run.
+    /// Reads whatever may have changed. `must_read` forces a reading even if the process has not
+    /// run.
     pub fn sample(&mut self, context: &mut SampleContext, must_read: bool) {
         if self.state == ProcessState::Reaped {
             return self.record_last_reading(context);
@@ -155,7 +159,7 @@ impl TrackedProcess {
         if is_idle && !is_full_refresh && !must_read && context.now_us < self.refresh_us {
             return;
         }
-        // `io` comes before `stat`, which says whether a reaped child has swollen it.
+        // `io` is read before `stat`, which shows whether `io` includes a newly reaped child.
         let io = (!is_idle || is_full_refresh).then(|| self.storage.read(context.kernel, self.pid));
         let Some(stat) = self.read_stat(context) else { return };
         let before = std::mem::replace(&mut self.stat, stat);
@@ -192,7 +196,8 @@ impl TrackedProcess {
         }
     }
 
-    /// Ends its entity, and those of its threads. A zombie stays on the books until it is reaped.
+    /// Ends the entities of the process and its threads. A zombie stays in the table until it is
+    /// reaped.
     pub fn end(&mut self, capture: &mut Writer, exit: Option<ChildExit>, now_us: i64) {
         if std::mem::replace(&mut self.has_ended, true) {
             return;
@@ -210,12 +215,12 @@ impl TrackedProcess {
         capture.end(self.entity, now_us);
     }
 
-    /// Its CPU clock, or its ticks where there is no clock.
+    /// Returns the CPU time from the process's clock, or from its ticks if there is no clock.
     fn cpu_time_ns(&self, context: &SampleContext, clock_ns: Option<i64>) -> i64 {
         clock_ns.unwrap_or(self.stat.own.ticks().saturating_mul(context.procfs.tick_us * 1000))
     }
 
-    /// Finds out how it is, and gives its `stat` if that can be trusted.
+    /// Updates `state`, and returns the new `stat` if it is valid for this process.
     fn read_stat(&mut self, context: &mut SampleContext) -> Option<TaskStat> {
         let is_simulated = context.procfs.kind == ProcfsKind::Simulated;
         let read = context.kernel.stat(ProcFile::Process(self.pid, "stat"), &mut self.stat_file);
@@ -235,8 +240,8 @@ impl TrackedProcess {
                 return Some(stat);
             }
             Err(ProcReadError::Absent) if !is_simulated => ProcessState::Gone,
-            // The kernel is releasing it, or just its old main thread after an exec.
-            // In a folder, it may be between two renames.
+            // The kernel is releasing the process, or only its old main thread after an exec. In a
+            // simulated /proc, the file may be absent between two renames.
             Ok(_) | Err(ProcReadError::Absent) => {
                 self.was_absent = true;
                 if was_absent { ProcessState::Gone } else { ProcessState::Unknown }
@@ -249,7 +254,7 @@ impl TrackedProcess {
         None
     }
 
-    /// Follows a process that `hidepid` has hidden since it was found, by its CPU clock alone.
+    /// Samples only the CPU clock of a process that `hidepid` has hidden since it was discovered.
     fn sample_hidden(&mut self, context: &mut SampleContext, cpu_ns: i64) {
         if self.state == ProcessState::Unknown {
             self.state = ProcessState::Running;
@@ -261,7 +266,7 @@ impl TrackedProcess {
     }
 
     fn record_exec(&mut self, context: &mut SampleContext, before: &TaskStat) {
-        // The kernel's workers are named for each job they take.
+        // Kernel worker threads are renamed for each piece of work, which is not an exec.
         if self.stat.is_kernel_thread {
             return;
         }
@@ -283,7 +288,7 @@ impl TrackedProcess {
             self.baseline_us = own[UsageCounter::Cpu];
             self.accounting.start_from(own, children);
         }
-        // Its threads were read after its clock, and may have run on.
+        // The threads were read after the process's clock, and may have run in between.
         if let Some(threads) = &self.threads {
             let by_threads = self.baseline_us.saturating_add(threads.counted_us());
             own[UsageCounter::Cpu] = own[UsageCounter::Cpu].max(by_threads);
@@ -302,8 +307,9 @@ impl TrackedProcess {
         }
     }
 
-    /// The kernel forgets the children of a parent that ignores SIGCHLD. It does the same under
-    /// `SA_NOCLDWAIT`, which shows only in that their time never arrives.
+    /// Marks the totals as a lower bound if the kernel discards the usage of this process's
+    /// children. It does so when the parent ignores SIGCHLD, and under `SA_NOCLDWAIT`, whose only
+    /// sign is that the children's time never arrives.
     fn check_children_are_counted(&mut self, context: &mut SampleContext) {
         // User and system time are each rounded down to a tick.
         let is_overdue = self.accounting.pending_children_us() > 2 * context.procfs.tick_us;
@@ -318,16 +324,17 @@ impl TrackedProcess {
     }
 
     fn exit_of_zombie(&self) -> Option<ChildExit> {
-        // Whoever may read `io` may know the status too. Others are told 0.
-        let may_know = self.storage.state() == Some(Ok(()));
-        let status = self.stat.wait_status.filter(|&status| status != 0 || may_know)?;
+        // The kernel shows the exit status to whoever may read `io`, and 0 to everyone else.
+        let may_read_status = self.storage.state() == Some(Ok(()));
+        let status = self.stat.wait_status.filter(|&status| status != 0 || may_read_status)?;
         self.stat.is_zombie().then(|| match libc::WTERMSIG(status) {
             0 => ChildExit::Code(libc::WEXITSTATUS(status)),
             signal => ChildExit::Signal(signal),
         })
     }
 
-    /// The start of its next period. Periods are offset by pid, which spreads the work over them.
+    /// Returns the start of the next period. Periods are offset by pid, so that processes are not
+    /// all refreshed in the same sample.
     fn next_period_start_us(&self, now_us: i64, period_us: i64) -> i64 {
         let offset_us = i64::from(self.pid % 16) * period_us / 16;
         next_deadline(-offset_us, period_us, now_us)

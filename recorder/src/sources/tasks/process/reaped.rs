@@ -1,8 +1,8 @@
-//! The end of a process that the recorder reaps itself.
+//! Records the end of a process that the recorder reaps itself.
 //!
-//! Thousands of orphans may die between two samples, so reaping one must not read the rest of the
-//! tree. Nor can it write a row of its own, since a row says that every other counter stood still.
-//! Its last figures are therefore kept in memory until the next sample records them.
+//! Thousands of orphans may exit between two samples, so reaping one must not read the rest of the
+//! tree. It cannot write its own row either, because a row implies that every other counter is
+//! unchanged. The orphan's last values are therefore kept in memory until the next sample.
 
 use tachograph_schema::Writer;
 
@@ -13,7 +13,7 @@ use crate::sources::tasks::context::SampleContext;
 use crate::sources::tasks::kernel::{Kernel, ProcFile, ProcReadError, TaskStat};
 use crate::sources::tasks::totals::TreeTotals;
 
-/// What a zombie's files said just before it was reaped.
+/// The values of a zombie's files just before it was reaped.
 pub struct ZombieReading {
     clock_ns: Option<i64>,
     io: Result<UsageCounts, ProcReadError>,
@@ -53,8 +53,8 @@ impl TrackedProcess {
         self.account(context, self.cpu_time_ns(context, clock_ns));
     }
 
-    /// Ends a reaped process, and adds to the totals whatever it used that no sample counted.
-    /// The children that it reaped must have been handed to its ledger first.
+    /// Ends a reaped process, and adds the usage that no sample counted to the totals. The children
+    /// that it reaped must already be registered in its `accounting`.
     pub fn end_reaped(&mut self, capture: &mut Writer, totals: &mut TreeTotals, tick_us: i64) {
         let Some(result) = self.wait_result.take() else { return };
         self.end(capture, Some(result.exit), result.time_us);

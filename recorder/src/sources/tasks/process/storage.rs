@@ -1,8 +1,8 @@
-//! The bytes that a process moved to and from storage.
+//! Counts the bytes that a process read from and wrote to storage.
 //!
-//! The kernel adds a reaped child's bytes to its parent's own, with nothing to tell them apart.
-//! So around a reaping, only the main thread's bytes count as the parent's, and the rest go
-//! through the ledger as its children's. The tree's total is the same either way.
+//! The kernel adds a reaped child's bytes to its parent's own counters, where they cannot be told
+//! apart. So when a process has just reaped a child, only its main thread's bytes count as its own,
+//! and the rest go through child accounting. The tree's total is the same either way.
 
 use crate::os::kernel_file::count_after;
 use crate::sources::tasks::Pid;
@@ -12,13 +12,14 @@ use crate::sources::tasks::kernel::{
     CachedFd, Kernel, ProcFile, ProcReadError, StatCounters, TaskStat,
 };
 
+/// The storage I/O counters of one process.
 pub struct ProcessIo {
     file: CachedFd,
     main_thread_file: CachedFd,
     state: Option<Result<(), ProcReadError>>,
-    /// The last reading, or nothing before the first of a process that is older than the recording.
+    /// The last reading. For a preexisting process, it is `None` until the first read.
     last: Option<IoCounters>,
-    /// The totals of its reaped children, as the last two readings of `stat` gave them.
+    /// The totals for reaped children in the last two readings of `stat`.
     reaped: [StatCounters; 2],
 }
 
@@ -26,14 +27,14 @@ pub struct ProcessIo {
 struct IoCounters {
     process_total: UsageCounts,
     main_thread: UsageCounts,
-    /// The part of the whole that is put down to the process itself.
+    /// The part of `process_total` that is attributed to the process itself.
     own: UsageCounts,
 }
 
 impl ProcessIo {
     pub fn new(counts_from_zero: bool) -> Self {
         ProcessIo {
-            // Once the process exits, only root may open its file.
+            // Once the process exits, only root may open its `io` file.
             file: CachedFd::from_first_read(),
             main_thread_file: CachedFd::default(),
             state: None,
@@ -54,7 +55,8 @@ impl ProcessIo {
         kernel.parse(ProcFile::Process(pid, "io"), &mut self.file, parse)
     }
 
-    /// Books what [`read`](Self::read) gave just before `stat` was read.
+    /// Counts the result of [`read`](Self::read), which must have been called just before `stat`
+    /// was read.
     pub fn account(
         &mut self,
         context: &mut SampleContext,
@@ -65,7 +67,8 @@ impl ProcessIo {
     ) {
         self.state = Some(read.map(drop));
         let Ok(process_total) = read else { return };
-        // A reaping between the last `io` and the last `stat` shows in `io` only now.
+        // A child that was reaped between the previous reads of `io` and `stat` shows in `io` only
+        // now.
         let has_reaped = self.reaped[0] != stat.children;
         self.reaped = [self.reaped[1], stat.children];
         if self.last.is_some_and(|last| last.process_total == process_total) {

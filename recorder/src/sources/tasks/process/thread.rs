@@ -1,4 +1,4 @@
-//! One thread: `schedstat` says whether it ran, and `stat` is read only if it did.
+//! Samples one thread. `schedstat` shows whether the thread ran, and `stat` is read only if it did.
 
 use tachograph_schema::{Attributes, EntityId, SeriesId};
 
@@ -7,7 +7,7 @@ use crate::sources::tasks::Pid;
 use crate::sources::tasks::context::SampleContext;
 use crate::sources::tasks::kernel::{CachedFd, ProcFile, ProcReadError, TaskName, TaskStat};
 
-/// The files of one thread.
+/// The ids and cached descriptors with which one thread's files are read.
 pub struct ThreadFiles {
     pid: Pid,
     pub tid: Pid,
@@ -26,7 +26,7 @@ impl ThreadFiles {
         ThreadFiles { pid, tid, schedstat: CachedFd::default(), stat: CachedFd::default() }
     }
 
-    /// Gives nothing if the thread's CPU time is still `unless_ns`.
+    /// Returns `None` if the thread's CPU time still equals `previous_cpu_ns`.
     pub fn read(
         &mut self,
         context: &mut SampleContext,
@@ -57,7 +57,7 @@ impl ThreadFiles {
         context.kernel.stat(ProcFile::Thread(self.pid, self.tid, "stat"), &mut self.stat)
     }
 
-    /// Time on a core, and time waiting for one.
+    /// Returns the CPU time and the run queue time, in nanoseconds.
     fn read_schedstat(&mut self, context: &mut SampleContext) -> Result<(i64, i64), ProcReadError> {
         let file = ProcFile::Thread(self.pid, self.tid, "schedstat");
         context.kernel.parse(file, &mut self.schedstat, |text| {
@@ -67,14 +67,15 @@ impl ThreadFiles {
     }
 }
 
+/// A thread of a tracked process, with its series and its last readings.
 pub struct TrackedThread {
     pub files: ThreadFiles,
     pub entity: EntityId,
     pub start_ticks: i64,
     pub cpu_ns: i64,
-    /// The number of the last round in which it was seen to have run, or 0.
+    /// The number of the last sample in which the thread had run, or 0.
     pub last_ran_sample: u64,
-    /// Its files were absent at the last reading.
+    /// Whether the thread's files were absent at the last reading.
     pub was_absent: bool,
     pub is_gone: bool,
     wait_ns: Option<i64>,
@@ -87,7 +88,8 @@ pub struct TrackedThread {
 }
 
 impl TrackedThread {
-    /// A thread with a birth time counts from zero, and any other from `first`.
+    /// Declares a thread. It is counted from zero if it has a birth time, and otherwise from
+    /// `first`.
     pub fn new(
         context: &mut SampleContext,
         files: ThreadFiles,
@@ -122,7 +124,7 @@ impl TrackedThread {
         if reading.cpu_ns > self.cpu_ns {
             (self.cpu_ns, self.last_ran_sample) = (reading.cpu_ns, context.sample_number);
         } else if context.has_exact_threads() {
-            // Its descriptor is better spent on a thread that runs.
+            // The thread is idle, so its descriptor is released for a thread that runs.
             self.files.stat = CachedFd::default();
         }
         let (capture, stat) = (&mut *context.capture, &reading.stat);
@@ -144,7 +146,7 @@ impl TrackedThread {
             self.name = stat.name;
             capture.update(self.entity, Attributes::new().with("name", &*stat.name));
         }
-        // A main thread that has exited is listed until the others have too.
+        // An exited main thread stays listed until the other threads have exited too.
         if stat.is_dead() && self.files.tid == self.files.pid && stat.threads > 1 {
             capture.end(self.entity, context.now_us);
         }

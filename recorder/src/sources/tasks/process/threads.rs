@@ -1,7 +1,12 @@
-//! The threads of one process, by the remainder method.
+//! Samples the threads of one process by the remainder method, which avoids reading idle threads.
 //!
-//! The process's clock is the sum of its threads', dead ones included. So threads are read in
-//! the order in which they last ran, and once they explain the clock the rest need no reading.
+//! A process's CPU clock is the sum of its threads' CPU times, including those of exited threads.
+//! The remainder is the part of the clock that the thread times read so far do not explain. Threads
+//! are read in order of how recently they ran, and reading stops when the remainder reaches zero.
+//! For example, a process has 1000 threads and its clock has advanced by 10 ms. The most recently
+//! active thread has gained 6 ms, which leaves 4 ms. The next has gained 4 ms, which leaves
+//! nothing, so the other 998 cannot have run and are not read. If a remainder is left after every
+//! live thread has been read, it is the time of threads that have exited.
 
 use std::cmp::Reverse;
 
@@ -12,30 +17,30 @@ use crate::sources::tasks::Pid;
 use crate::sources::tasks::context::SampleContext;
 use crate::sources::tasks::kernel::{ProcReadError, ProcfsKind};
 
-/// A thread that ran within this many samples is read whatever the remainder. It may have run
-/// since the clock was read, and would otherwise hide behind another that has.
+/// A thread that ran within this many samples is read whatever the remainder is. Threads can run
+/// after the process's clock is read, so one thread's extra time could otherwise mask another's.
 const RECENT_SAMPLES: u64 = 2;
 
 pub struct ThreadSampler {
     pid: Pid,
     process: EntityId,
     process_born_us: Option<i64>,
-    /// Those that ran last come first.
+    /// The live threads, with the most recently active first.
     known: Vec<TrackedThread>,
     is_listed: bool,
     /// The sum of the known threads' CPU times.
     known_ns: i64,
-    /// The part of the process's clock that no live thread holds. It is never overstated.
+    /// The part of the process's clock that belongs to exited threads. It is never overestimated.
     exited_ns: i64,
-    /// All that threads have been seen to use during the recording.
+    /// The CPU time that sampled threads have used during the recording.
     counted_us: i64,
 }
 
-/// How things stood as a sample began.
+/// The sampler's state at the start of one pass over the threads.
 #[derive(Clone, Copy)]
 struct ThreadScan {
     known: usize,
-    /// How far the process's clock had moved beyond what its threads explained.
+    /// The part of the process's clock that its threads did not explain before the pass.
     remainder_ns: i64,
     is_full_refresh: bool,
 }
@@ -59,8 +64,8 @@ impl ThreadSampler {
         self.counted_us
     }
 
-    /// `clock_ns` is the process's CPU time, read before any thread's, and `count` is how many
-    /// threads it says that it has.
+    /// Reads the threads that may have run. `clock_ns` is the process's CPU time, which must be
+    /// read before any thread's, and `count` is the number of threads in its `stat`.
     pub fn sample(
         &mut self,
         context: &mut SampleContext,
@@ -68,7 +73,7 @@ impl ThreadSampler {
         count: i64,
         is_full_refresh: bool,
     ) {
-        // A thread that has gone can be found only by reading it.
+        // Only reading a thread shows whether it is the one that has exited.
         let reads_all = is_full_refresh || count < self.known.len() as i64;
         let scan = ThreadScan {
             known: self.known.len(),
@@ -97,13 +102,13 @@ impl ThreadSampler {
         if any_gone {
             self.remove_exited(context);
         }
-        // One thread may have taken another's place, which leaves the count as it was.
+        // A new thread may have replaced an exited one, which leaves the count unchanged.
         if any_gone || context.procfs.kind == ProcfsKind::Simulated && !is_listed {
             self.list(context);
             is_listed = true;
         }
         if read_count == scan.known {
-            // Every live thread has been read, so what remains is the time of dead ones.
+            // Every live thread has been read, so the remainder is the time of exited threads.
             let exited_ns = clock_ns.saturating_sub(self.known_ns).max(0);
             self.exited_ns = if is_listed { exited_ns } else { exited_ns.max(self.exited_ns) };
         }
@@ -129,7 +134,7 @@ impl ThreadSampler {
                 self.known[index].is_gone = true;
             }
             Ok(Some(reading)) => self.record(context, index, &reading),
-            // In a folder, it may be between two renames.
+            // In a simulated /proc, the file may be absent between two renames.
             Err(ProcReadError::Absent) if is_simulated && !was_absent => {
                 self.known[index].was_absent = true
             }
@@ -138,10 +143,11 @@ impl ThreadSampler {
         }
     }
 
-    /// Whether a thread's id has passed to another.
+    /// Returns whether a thread id now belongs to a different thread.
     ///
-    /// A thread that calls exec kills the rest, and takes the main thread's id and start time.
-    /// Only its CPU time gives it away, by falling, or by rising more than the process's did.
+    /// A thread that calls exec kills the others, and takes over the main thread's id and start
+    /// time. The only sign is that the CPU time decreases, or increases by more than the process's
+    /// did.
     fn is_tid_reused(
         &mut self,
         context: &mut SampleContext,
@@ -183,12 +189,12 @@ impl ThreadSampler {
         }
     }
 
-    /// Adds the threads that are not known yet, at the end.
+    /// Lists the process's threads, and appends the new ones to `known`.
     fn list(&mut self, context: &mut SampleContext) {
         if context.kernel.list(Some(self.pid), context.ids).is_err() {
             return;
         }
-        // The listing goes first, and the known ids after it, to be searched.
+        // The buffer holds the listing, followed by the known ids, which are sorted for searching.
         let listed = context.ids.len();
         context.ids.extend(self.known.iter().map(|thread| thread.files.tid));
         context.ids[listed..].sort_unstable();
@@ -206,9 +212,9 @@ impl ThreadSampler {
         let Ok(Some(first)) = files.read(context, None) else { return };
         let earliest_us = match self.is_listed {
             false => self.process_born_us,
-            // It took the main thread's place, and brings time that was counted under its old id.
+            // The thread replaced the main thread, and its time was counted under its old id.
             true if tid == self.pid => None,
-            // Its process was hidden for a while, and its earlier time has been counted.
+            // The process was hidden for a while, and the thread's earlier time has been counted.
             true if context.procfs.hides_processes && predates_last_sample(context, &first) => None,
             true => Some(context.previous_us),
         };
@@ -226,7 +232,8 @@ fn predates_last_sample(context: &SampleContext, reading: &ThreadReading) -> boo
         .is_some_and(|us| us + context.procfs.tick_us < context.previous_us)
 }
 
-/// How far a thread that is timed in ticks can lag: user and system time are each rounded down.
+/// Returns how far a thread's time can lag when it is measured in ticks. User and system time are
+/// each rounded down.
 fn tick_tolerance_ns(context: &SampleContext) -> i64 {
     if context.has_exact_threads() { 0 } else { 2 * context.procfs.tick_us * 1000 }
 }

@@ -1,4 +1,4 @@
-//! Processes that come and go.
+//! Tests of processes that start and exit during a recording.
 
 use tachograph_schema::Change::Value;
 
@@ -21,7 +21,7 @@ fn a_reused_pid_is_another_process() {
 }
 
 #[test]
-fn a_new_name_is_the_same_process() {
+fn a_renamed_process_keeps_its_entity() {
     let name = b"a) R 9 (b\n\xc3";
     let mut recording = ScriptedRecording::attach(|_| ());
     recording.step(|kernel| kernel.run(ROOT, 10).thread(ROOT).name = name.into());
@@ -34,7 +34,7 @@ fn a_new_name_is_the_same_process() {
 }
 
 #[test]
-fn a_newborn_counts_from_zero_and_an_older_process_from_the_start() {
+fn a_new_process_counts_from_zero_and_a_preexisting_one_from_the_first_sample() {
     let mut recording = ScriptedRecording::attach(|kernel| {
         kernel.run(ROOT, 90_000).process(ROOT).children_us = 7_000_000
     });
@@ -65,14 +65,14 @@ fn a_reaped_child_is_counted_once_even_if_its_time_arrives_late() {
 }
 
 #[test]
-fn what_a_child_used_before_the_recording_stays_out() {
+fn usage_from_before_the_recording_is_not_counted() {
     let mut recording = ScriptedRecording::attach(|kernel| _ = kernel.fork(ROOT, 50).run(50, 9000));
     recording.step(|kernel| _ = kernel.run(ROOT, 1).run(50, 100).exit(50).reap(50));
     assert_eq!(recording.finish().total_and_unsampled_ms(), (101, 100));
 }
 
 #[test]
-fn children_too_brief_to_see_count_as_unseen() {
+fn short_lived_children_count_as_unsampled_time() {
     let mut recording = ScriptedRecording::attach(|_| ());
     recording.step(|kernel| _ = kernel.run(ROOT, 1).fork(ROOT, 50).run(50, 3000).exit(50).reap(50));
     assert_eq!(recording.finish().total_and_unsampled_ms(), (3001, 3000));
@@ -81,7 +81,7 @@ fn children_too_brief_to_see_count_as_unseen() {
 #[test]
 fn three_generations_that_end_together_are_counted_once() {
     let mut recording = ScriptedRecording::attach(|kernel| kernel.last_pid = 32_766);
-    // The pids go round, so a child has a lower one than its parent.
+    // The pids wrap around, so a child has a lower pid than its parent.
     recording.step(|kernel| _ = kernel.fork(ROOT, 32_767).fork(32_767, 300).fork(300, 301));
     recording.step(|kernel| _ = kernel.run(32_767, 100).run(300, 200).run(301, 400));
     recording.step(|kernel| {
@@ -94,13 +94,13 @@ fn three_generations_that_end_together_are_counted_once() {
 }
 
 #[test]
-fn an_orphan_is_still_followed() {
+fn an_orphan_is_still_tracked() {
     let mut recording = ScriptedRecording::attach(|_| ());
     recording.step(|kernel| _ = kernel.fork(ROOT, 50).fork(50, 51).run(51, 300));
     recording.step(|kernel| _ = kernel.exit(50).reap(50));
     recording.step(|kernel| _ = kernel.run(51, 1000));
     recording.step(|kernel| _ = kernel.exit(51).reap(51));
-    // Init reaped it, so this is no part of its time.
+    // Init reaped the orphan, so this child's time must not be offset against the orphan's.
     recording.step(|kernel| _ = kernel.run(ROOT, 1).fork(ROOT, 52).run(52, 70).exit(52).reap(52));
     let capture = recording.finish();
     assert_eq!(capture.cpu_ms(capture.processes(51)[0]), 1300);
@@ -108,7 +108,7 @@ fn an_orphan_is_still_followed() {
 }
 
 #[test]
-fn an_orphan_never_seen_in_place_is_known_by_its_session() {
+fn an_orphan_never_seen_under_its_parent_is_identified_by_its_session() {
     let mut recording = ScriptedRecording::attach(|kernel| kernel.process(ROOT).session = ROOT);
     recording.step(|kernel| {
         kernel.fork(ROOT, 50).fork(50, 51).run(51, 300).exit(50).reap(50);
@@ -144,7 +144,7 @@ fn a_zombie_that_nobody_reaps_ends_the_recording() {
 }
 
 #[test]
-fn children_that_the_kernel_forgets_make_a_lower_bound() {
+fn discarded_child_usage_makes_the_total_a_lower_bound() {
     for ignores_sigchld in [true, false] {
         let mut recording = ScriptedRecording::attach(|kernel| {
             kernel.process(ROOT).ignores_sigchld = ignores_sigchld
@@ -159,7 +159,7 @@ fn children_that_the_kernel_forgets_make_a_lower_bound() {
 }
 
 #[test]
-fn wait4_settles_a_launched_tree_to_the_microsecond() {
+fn wait4_makes_a_launched_tree_exact_to_the_microsecond() {
     let mut recording = ScriptedRecording::launch();
     recording.step(|kernel| _ = kernel.run(ROOT, 13).fork(ROOT, 50).fork(50, 51).run(51, 27));
     recording.step(|kernel| _ = kernel.run(50, 4).exit(50).reap(50));
@@ -176,7 +176,7 @@ fn wait4_settles_a_launched_tree_to_the_microsecond() {
 }
 
 #[test]
-fn a_late_first_sample_loses_no_birth() {
+fn processes_started_before_a_late_first_sample_count_from_zero() {
     let mut kernel = KernelState::new();
     let scope =
         ProcessSelection::Launched { pid: ROOT, born_us: kernel.now_us, helpers: Vec::new() };
@@ -200,7 +200,7 @@ fn bytes_that_a_child_wrote_are_not_its_parents() {
 }
 
 #[test]
-fn an_idle_process_costs_no_read_but_its_lost_pages_show() {
+fn an_idle_process_is_rarely_read_but_its_rss_is_refreshed() {
     let mut recording = ScriptedRecording::attach(|kernel| _ = kernel.fork(ROOT, 50));
     recording.kernel().reads.clear();
     recording.step(|kernel| kernel.process(50).rss_kib = 100);
@@ -221,7 +221,8 @@ fn a_name_is_followed_across_restarts_and_late_execs() {
     recording.step(|kernel| _ = kernel.fork(INIT, 40).exec(40, 40, "infer").run(40, 100));
     recording.step(|kernel| _ = kernel.exit(40).reap(40));
     assert!(!recording.tree.all_roots_exited());
-    // A wrapper that is slow to exec counts from its birth, and an old one from when it matches.
+    // A wrapper that is slow to exec counts from its birth, and a preexisting process from when it
+    // matches.
     recording.step(|kernel| _ = kernel.fork(INIT, 41).run(41, 20));
     recording.idle(4);
     recording.step(|kernel| {

@@ -1,4 +1,5 @@
-//! Processes that the last pid does not announce, that `hidepid` hides, or whose parent is unknown.
+//! Tests of processes that the last pid does not reveal, that `hidepid` hides, or whose parent is
+//! unknown.
 
 use tachograph_schema::Change;
 
@@ -47,7 +48,7 @@ fn a_search_of_all_processes_is_incomplete_under_hidepid() {
 }
 
 #[test]
-fn a_hidden_process_is_reported_only_if_it_may_be_the_commands() {
+fn a_hidden_process_is_reported_only_if_it_may_belong_to_the_command() {
     let capture = launch(with_hidepid(), true).finish();
     assert!(reports_hidden(&capture));
     assert!(matches!(capture.changes(capture.tree(), "rss")[..], [Change::Gap(_)]));
@@ -76,7 +77,7 @@ fn a_process_that_becomes_hidden_has_not_exited_and_counts_once() {
 }
 
 #[test]
-fn an_orphan_that_may_be_the_targets_is_noted() {
+fn an_orphan_that_may_belong_to_the_target_is_recorded() {
     for session in [7, 8] {
         let mut recording = ScriptedRecording::attach(|kernel| {
             let target = kernel.fork(INIT, 7).process(ROOT);

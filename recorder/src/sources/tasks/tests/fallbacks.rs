@@ -1,4 +1,4 @@
-//! Kernels that lack something, and reads that fail.
+//! Tests of kernels that lack a feature, and of reads that fail.
 
 use tachograph_schema::Change::{Gap, Value};
 
@@ -24,7 +24,7 @@ fn without_io_and_schedstat_the_rest_is_recorded() {
 }
 
 #[test]
-fn bytes_that_were_read_outlast_a_file_that_fails() {
+fn io_counts_are_kept_when_the_io_file_fails_later() {
     let mut recording = ScriptedRecording::attach(|_| ());
     recording.step(|kernel| kernel.run(ROOT, 1).thread(ROOT).written = 1 << 20);
     recording.step(|kernel| kernel.run(ROOT, 1).thread(ROOT).written = 4 << 20);
@@ -36,7 +36,7 @@ fn bytes_that_were_read_outlast_a_file_that_fails() {
 }
 
 #[test]
-fn running_out_of_descriptors_is_no_exit_and_counts_nothing_twice() {
+fn running_out_of_descriptors_is_not_an_exit_and_counts_nothing_twice() {
     let mut recording = ScriptedRecording::attach(|kernel| _ = kernel.fork(ROOT, 50));
     recording.step(|kernel| _ = kernel.run(50, 500));
     recording.step(|kernel| _ = kernel.run(ROOT, 1).failing_files.insert("stat", libc::EMFILE));
@@ -72,7 +72,7 @@ fn another_namespaces_proc_is_read_in_ticks_and_under_its_own_pids() {
 }
 
 #[test]
-fn a_folder_that_is_briefly_absent_is_no_exit() {
+fn a_briefly_absent_simulated_file_is_not_an_exit() {
     let mut recording =
         ScriptedRecording::attach(|kernel| kernel.procfs_info.kind = ProcfsKind::Simulated);
     recording.step(|kernel| _ = kernel.fork(ROOT, 50).run(50, 400));

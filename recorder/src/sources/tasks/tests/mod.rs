@@ -1,4 +1,4 @@
-//! The accounting, against a scripted kernel and clock. Ticks are 10 ms.
+//! Tests of the process tree against a scripted kernel and clock. A tick is 10 ms.
 
 mod children;
 mod discovery;

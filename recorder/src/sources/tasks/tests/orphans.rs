@@ -1,4 +1,4 @@
-//! Orphans that the recorder reaps, and zombies that nobody does.
+//! Tests of orphans that the recorder reaps, and of zombies that nobody reaps.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::sources::tasks::{Pid, ProcessSelection};
 
 const CHILDREN: Range<Pid> = 100..200;
 
-/// A command with 100 children, each of which has been sampled after 10 ms of work.
+/// Launches a command with 100 children, and samples each after 10 ms of work.
 fn with_children(kind: ProcfsKind) -> ScriptedRecording {
     let mut kernel = KernelState::new();
     kernel.fork(RECORDER, ROOT).reaper = RECORDER;

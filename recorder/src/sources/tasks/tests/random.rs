@@ -1,4 +1,4 @@
-//! Random trees that change between any two reads.
+//! A property test with random trees that change between any two reads.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use super::recording::{ROOT, ScriptedRecording};
 use super::scripted::{KernelState, RECORDER, ScriptedProcess};
 use crate::sources::tasks::Pid;
 
-/// Does one thing to one process of the tree, and gives the CPU time that this took.
+/// Applies one action to one process of the tree, and returns the CPU time that the action used.
 fn act(kernel: &mut KernelState, (action, choice, ms): (u8, usize, i64)) -> i64 {
     let pids: Vec<Pid> = kernel.processes.keys().copied().filter(|&pid| pid >= ROOT).collect();
     let pid = pids[choice % pids.len()];
@@ -34,14 +34,14 @@ fn act(kernel: &mut KernelState, (action, choice, ms): (u8, usize, i64)) -> i64 
     0
 }
 
-/// A thread writes a byte for each microsecond that it runs.
+/// Runs a thread, which writes one byte for each microsecond of CPU time.
 fn spend(kernel: &mut KernelState, tid: Pid, us: i64) -> i64 {
     kernel.thread(tid).cpu_us += us;
     kernel.thread(tid).written += us;
     us
 }
 
-/// Has the recorder reap a zombie, and gives the bytes that it and its children wrote.
+/// Makes the recorder reap a zombie, and returns the bytes that the zombie and its children wrote.
 fn reap(recording: &mut ScriptedRecording, pid: Pid) -> i64 {
     let process = recording.kernel().process(pid).clone();
     recording.reap(pid);
@@ -63,7 +63,7 @@ proptest! {
         }));
         for _ in 0..25 {
             recording.idle(1);
-            // Some die between two samples.
+            // Some processes exit between two samples.
             let hook = recording.kernel().hook.take();
             if let Some(mut hook) = hook {
                 (0..4).for_each(|_| hook(&mut recording.kernel()));

@@ -1,4 +1,4 @@
-//! A tree on a scripted kernel, and the capture that it leaves.
+//! Test helpers that record a process tree on the scripted kernel and inspect the capture.
 
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
@@ -21,7 +21,7 @@ pub struct ScriptedRecording {
 }
 
 impl ScriptedRecording {
-    /// Takes the first sample, a second after whatever is in the world.
+    /// Takes the first sample. Unless the target is launched, the clock first advances by a second.
     pub fn start(mut kernel: KernelState, scope: ProcessSelection) -> Self {
         if !matches!(scope, ProcessSelection::Launched { .. }) {
             kernel.now_us += 1_000_000;
@@ -42,7 +42,7 @@ impl ScriptedRecording {
         ScriptedRecording { kernel, writer, tree }
     }
 
-    /// Attaches to [`ROOT`], once `prepare` has had its way.
+    /// Attaches to [`ROOT`], after `prepare` has set up the kernel's state.
     pub fn attach(prepare: impl FnOnce(&mut KernelState)) -> Self {
         let mut kernel = KernelState::new();
         prepare(kernel.fork(INIT, ROOT));
@@ -63,7 +63,7 @@ impl ScriptedRecording {
         self.kernel.borrow_mut()
     }
 
-    /// Changes the world, and takes a sample a tenth of a second after the last.
+    /// Applies `change` to the kernel, and takes a sample 100 ms after the previous one.
     pub fn step(&mut self, change: impl FnOnce(&mut KernelState)) {
         self.kernel().now_us += 50_000;
         change(&mut self.kernel());
@@ -76,7 +76,7 @@ impl ScriptedRecording {
         (0..samples).for_each(|_| self.step(|_| ()));
     }
 
-    /// Reaps a zombie as the recorder does, which knows it as `own_pid`.
+    /// Reaps a zombie as the recorder does. `own_pid` is its pid in the recorder's namespace.
     pub fn reap_as(&mut self, pid: Pid, own_pid: Pid) {
         self.kernel().now_us += 1000;
         let now_us = self.kernel().now_us;
@@ -90,7 +90,7 @@ impl ScriptedRecording {
         self.reap_as(pid, pid);
     }
 
-    /// Ends the recording, and checks what must hold of any.
+    /// Ends the recording, and checks the invariants that hold for every recording.
     pub fn finish(mut self) -> DecodedCapture {
         let now_us = self.kernel().now_us + 1000;
         self.tree.finish(&mut self.writer, now_us);
@@ -124,7 +124,7 @@ impl DecodedCapture {
         self.with("tid", tid)
     }
 
-    /// All that a counter counted.
+    /// Returns the total increase of a counter.
     pub fn total(&self, entity: &Entity, metric: &str) -> i64 {
         self.counted_by(self.series(entity, metric), usize::MAX)
     }
@@ -133,7 +133,7 @@ impl DecodedCapture {
         self.total(entity, "cpu") / 1000
     }
 
-    /// The CPU time of the tree, and the part of it that no process has.
+    /// Returns the CPU time of the tree, and the part of it that is attributed to no process.
     pub fn total_and_unsampled_ms(&self) -> (i64, i64) {
         let seen: i64 = self.all("process").iter().map(|process| self.total(process, "cpu")).sum();
         (self.cpu_ms(self.tree()), (self.total(self.tree(), "cpu") - seen) / 1000)
@@ -177,8 +177,8 @@ impl DecodedCapture {
         values.next_back().zip(baseline).map_or(0, |(last, baseline)| last - baseline)
     }
 
-    /// In each row, the tree has no less than before or than its processes, and each process
-    /// no less than its threads.
+    /// Checks in each row that the tree's CPU time has not decreased and is at least the sum of its
+    /// processes', and that each process's is at least the sum of its threads'.
     fn check_sums(&self) {
         let mut before = 0;
         for row in 0..self.0.groups[0].times_us.len() {

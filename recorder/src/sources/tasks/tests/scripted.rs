@@ -1,4 +1,4 @@
-//! A kernel that keeps its books as Linux does, and does what a test tells it.
+//! A fake kernel that tests control. It accounts for usage as Linux does.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -30,12 +30,12 @@ pub struct ScriptedProcess {
     pub exited_us: i64,
     pub children_us: i64,
     pub children_faults: i64,
-    /// By dead threads and reaped children.
+    /// The bytes written by exited threads and reaped children.
     pub written_by_others: i64,
     pub rss_kib: i64,
     pub ignores_sigchld: bool,
     pub wait_status: i32,
-    /// Whether `hidepid` keeps it out of /proc.
+    /// Whether `hidepid` hides the process.
     pub is_hidden: bool,
 }
 
@@ -53,7 +53,8 @@ impl ScriptedProcess {
     }
 }
 
-/// Called before each question that the kernel is asked, to change things in mid-sample.
+/// A function that runs before each call to the kernel, to change its state in the middle of a
+/// sample.
 pub type MidSampleHook = Box<dyn FnMut(&mut KernelState)>;
 
 pub struct KernelState {
@@ -61,19 +62,19 @@ pub struct KernelState {
     pub now_us: i64,
     pub processes: BTreeMap<Pid, ScriptedProcess>,
     pub last_pid: Pid,
-    /// Who adopts orphans.
+    /// The process that adopts orphans.
     pub reaper: Pid,
-    /// Names of files that fail, and how.
+    /// The names of the files whose reads fail, each with its `errno`.
     pub failing_files: BTreeMap<&'static str, i32>,
     pub reads: Vec<ProcFile>,
     pub listings: usize,
-    /// How many questions of any kind the kernel has been asked.
+    /// The number of calls of any kind that have been made to the kernel.
     pub calls: usize,
     pub hook: Option<MidSampleHook>,
 }
 
 impl KernelState {
-    /// Has been up for 100 s, with init and the recorder.
+    /// Creates a system that has been up for 100 s, and runs init and the recorder.
     pub fn new() -> Self {
         let procfs_info = ProcfsInfo {
             kind: ProcfsKind::OwnNamespace,
@@ -141,7 +142,8 @@ impl KernelState {
         self
     }
 
-    /// The thread kills the others, and takes the main one's id and start time.
+    /// Calls exec in a thread, which kills the others and takes over the main thread's id and start
+    /// time.
     pub fn exec(&mut self, pid: Pid, tid: Pid, name: &str) -> &mut Self {
         let start_ticks = self.thread(pid).start_ticks;
         let survivor = self.process(pid).threads.remove(&tid).unwrap();
@@ -154,7 +156,7 @@ impl KernelState {
         self
     }
 
-    /// Leaves a zombie. Exiting takes a microsecond.
+    /// Turns a process into a zombie. Exiting takes a microsecond of CPU time.
     pub fn exit(&mut self, pid: Pid) -> &mut Self {
         while let Some(&other) = self.process(pid).threads.keys().find(|&&tid| tid != pid) {
             self.end_thread(pid, other);

@@ -1,4 +1,4 @@
-//! The remainder method.
+//! Tests of thread sampling by the remainder method.
 
 use tachograph_schema::Change::Value;
 
@@ -37,7 +37,7 @@ fn a_thread_that_wakes_is_seen_in_that_sample() {
 }
 
 #[test]
-fn brief_threads_leave_the_process_exact_and_cause_no_lasting_sweep() {
+fn short_lived_threads_keep_the_total_exact_and_idle_threads_unread() {
     let mut recording = with_threads(10);
     for first in (100..160).step_by(3) {
         recording.step(|kernel| {
@@ -77,7 +77,7 @@ fn memory_is_read_through_a_worker_once_the_main_thread_has_exited() {
 }
 
 #[test]
-fn an_exec_by_a_worker_makes_no_thread_jump() {
+fn an_exec_by_a_worker_does_not_move_cpu_time_between_threads() {
     for (main_ms, worker_ms) in [(100, 5000), (5000, 100)] {
         let mut recording = with_threads(3);
         recording.step(|kernel| _ = kernel.run(ROOT, main_ms).run(21, worker_ms));
