@@ -1,4 +1,4 @@
-//! Where inputs come from: a file or stdin, unpacked if its first bytes say gzip or zstd.
+//! Opens an input file or stdin, and decompresses it if it starts with a gzip or zstd signature.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -6,16 +6,19 @@ use std::mem;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
-/// Hands the contents of `path` to `parse`, and puts the file's name on any error. `-` is stdin.
+/// Passes the contents of `path` to `parse`, and adds the file's name to any error. The path `-`
+/// means stdin.
 pub fn read<T>(path: &Path, parse: impl FnOnce(Input) -> Result<T>) -> Result<T> {
     parse(open(path)?).with_context(|| cannot_read(path))
 }
 
-/// For callers that also write as they read, and so must say which errors are the input's.
+/// Opens `path` for a caller that writes output while it reads. Such a caller adds `cannot_read` to
+/// the input's errors itself, to tell them from write errors.
 pub fn open(path: &Path) -> Result<Input> {
     let input = if is_stdin(path) {
         Input::new(io::stdin())
@@ -25,12 +28,12 @@ pub fn open(path: &Path) -> Result<Input> {
     input.with_context(|| cannot_read(path))
 }
 
-/// The context of an error in an input.
+/// Returns the prefix for an error in the input at `path`.
 pub fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", name(path))
 }
 
-/// What messages and results call an input.
+/// Returns the name by which messages and results refer to an input.
 pub fn name(path: &Path) -> String {
     if is_stdin(path) { "stdin".to_owned() } else { path.display().to_string() }
 }
@@ -39,19 +42,23 @@ pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// The unpacked bytes of an input.
+/// A buffered reader of the decompressed contents of an input.
 pub struct Input(Box<dyn BufRead + Send>);
 
 impl Input {
     pub fn new(source: impl Read + Send + 'static) -> Result<Self> {
         let mut raw = Input::buffered(source);
         Ok(match raw.peek(6)?[..] {
-            [0x1f, 0x8b, 0x08, ..] => Input::buffered(Unpacked("gzip", MultiGzDecoder::new(raw))),
-            // The second is a skippable frame, which pzstd writes first.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                Input::buffered(Unpacked("zstd", zstd::Decoder::with_buffer(raw)?))
+            [0x1f, 0x8b, 0x08, ..] => {
+                Input::buffered(Decompressor("gzip", MultiGzDecoder::new(raw)))
             }
-            [0xfd, b'7', b'z', b'X', b'Z', 0] => bail!("it is packed with xz: unpack it first"),
+            // The second signature is that of a skippable frame, which pzstd writes first.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                Input::buffered(Decompressor("zstd", zstd::Decoder::with_buffer(raw)?))
+            }
+            [0xfd, b'7', b'z', b'X', b'Z', 0] => {
+                bail!("the file is compressed with xz: decompress it first")
+            }
             _ => raw,
         })
     }
@@ -60,7 +67,7 @@ impl Input {
         Input(Box::new(BufReader::with_capacity(BUFFER_BYTES, source)))
     }
 
-    /// The next `bytes` bytes, or all that are left. They will be read again.
+    /// Returns the next `bytes` bytes, or fewer at the end of the input, without consuming them.
     pub fn peek(&mut self, bytes: usize) -> io::Result<Vec<u8>> {
         if let Some(head) = self.fill_buf()?.get(..bytes) {
             return Ok(head.to_vec());
@@ -72,18 +79,12 @@ impl Input {
         Ok(head)
     }
 
-    /// Call before reading text: skips a UTF-8 byte order mark, and refuses UTF-16 by name.
+    /// Treats the rest of the input as text: removes a byte order mark, and converts the text to
+    /// UTF-8 if the mark says UTF-16. All other bytes pass through unchanged, valid UTF-8 or not.
     pub fn start_text(&mut self) -> Result<()> {
-        match self.peek(4)?[..] {
-            [0xef, 0xbb, 0xbf, ..] => self.read_exact(&mut [0; 3])?,
-            [0xff, 0xfe, ..]
-            | [0xfe, 0xff, ..]
-            | [1..=255, 0, 1..=255, 0]
-            | [0, 1..=255, 0, 1..=255] => {
-                bail!("it looks like UTF-16 text: save it as UTF-8")
-            }
-            _ => {}
-        }
+        let bytes = mem::replace(&mut self.0, Box::new(io::empty()));
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        *self = Input::buffered(text);
         Ok(())
     }
 }
@@ -104,14 +105,15 @@ impl BufRead for Input {
     }
 }
 
-/// Says which kind of packing failed: the decoders' own messages ("incomplete frame") do not.
-struct Unpacked<R>(&'static str, R);
+/// Adds the name of the compression format to a decoder's errors, since their own messages
+/// ("incomplete frame") do not give it.
+struct Decompressor<R>(&'static str, R);
 
-impl<R: Read> Read for Unpacked<R> {
+impl<R: Read> Read for Decompressor<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.1.read(buffer).map_err(|error| match error.kind() {
             io::ErrorKind::Interrupted => error,
-            _ => io::Error::other(format!("its {} data is cut short or damaged ({error})", self.0)),
+            _ => io::Error::other(format!("the {} data is cut short or damaged ({error})", self.0)),
         })
     }
 }
@@ -122,49 +124,59 @@ mod tests {
 
     use super::*;
 
-    /// Gives a byte at a time, as a slow pipe may.
-    struct Trickle(Cursor<Vec<u8>>);
+    /// Returns one byte per read, as a slow pipe may.
+    struct OneByteReader(Cursor<Vec<u8>>);
 
-    impl Read for Trickle {
+    impl Read for OneByteReader {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
             self.0.by_ref().take(1).read(buffer)
         }
     }
 
-    fn text(bytes: &[u8]) -> Result<String> {
-        let mut input = Input::new(Trickle(Cursor::new(bytes.to_vec())))?;
+    fn text(bytes: &[u8]) -> Result<Vec<u8>> {
+        let mut input = Input::new(OneByteReader(Cursor::new(bytes.to_vec())))?;
         input.start_text()?;
-        Ok(io::read_to_string(input)?)
+        let mut text = Vec::new();
+        input.read_to_end(&mut text)?;
+        Ok(text)
     }
 
     fn gzip(bytes: &[u8]) -> Vec<u8> {
-        let mut packed = Vec::new();
-        GzEncoder::new(bytes, Compression::fast()).read_to_end(&mut packed).unwrap();
-        packed
+        let mut compressed = Vec::new();
+        GzEncoder::new(bytes, Compression::fast()).read_to_end(&mut compressed).unwrap();
+        compressed
     }
 
     #[test]
-    fn packing_and_a_byte_order_mark_change_nothing() {
-        let marked = "\u{feff}one two".as_bytes();
-        let in_two_members = [gzip(&marked[..5]), gzip(&marked[5..])].concat();
-        for bytes in [b"one two", marked, &in_two_members, &zstd::encode_all(marked, 1).unwrap()] {
-            assert_eq!(text(bytes).unwrap(), "one two");
+    fn compression_and_a_byte_order_mark_do_not_change_the_text() {
+        let with_bom = "\u{feff}one two".as_bytes();
+        let in_two_members = [gzip(&with_bom[..5]), gzip(&with_bom[5..])].concat();
+        let zstd = zstd::encode_all(with_bom, 1).unwrap();
+        let [utf16le, utf16be] = [u16::to_le_bytes, u16::to_be_bytes]
+            .map(|to_bytes| Vec::from_iter("\u{feff}one two".encode_utf16().flat_map(to_bytes)));
+        for bytes in [b"one two", with_bom, &in_two_members, &zstd, &utf16le, &utf16be] {
+            assert_eq!(text(bytes).unwrap(), b"one two");
         }
-        assert_eq!(text(b"").unwrap(), "");
+        assert_eq!(text(b"").unwrap(), b"");
     }
 
     #[test]
-    fn what_cannot_be_read_is_named() {
-        let packed = [gzip(b"one two"), zstd::encode_all(&b"one two"[..], 1).unwrap()];
-        let cases: [(&[u8], &str); 5] = [
-            (&packed[0][..packed[0].len() - 3], "gzip data is cut short"),
-            (&packed[1][..packed[1].len() - 3], "zstd data is cut short"),
-            (b"\xff\xfeo\0n\0", "UTF-16"),
-            (b"\0o\0n", "UTF-16"),
+    fn invalid_utf8_passes_through_with_or_without_a_byte_order_mark() {
+        for bytes in [&b"caf\xe9"[..], b"\xef\xbb\xbfcaf\xe9"] {
+            assert_eq!(text(bytes).unwrap(), b"caf\xe9");
+        }
+    }
+
+    #[test]
+    fn errors_name_the_compression_format() {
+        let compressed = [gzip(b"one two"), zstd::encode_all(&b"one two"[..], 1).unwrap()];
+        let cases: [(&[u8], &str); 3] = [
+            (&compressed[0][..compressed[0].len() - 3], "gzip data is cut short"),
+            (&compressed[1][..compressed[1].len() - 3], "zstd data is cut short"),
             (b"\xfd7zXZ\0", "xz"),
         ];
-        for (bytes, words) in cases {
-            assert!(text(bytes).unwrap_err().to_string().contains(words), "{words}");
+        for (bytes, expected) in cases {
+            assert!(text(bytes).unwrap_err().to_string().contains(expected), "{expected}");
         }
     }
 }

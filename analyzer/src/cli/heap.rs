@@ -7,58 +7,61 @@ use clap::ValueEnum;
 
 use super::Status;
 use crate::cli::messages;
-use crate::import::heap::{self, Heap, Request, plot, text};
+use crate::import::heap::{self, HeapInputs, HeapProfile, plot, text};
 use crate::output;
 use crate::render::gnuplot;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A PyPy heap dump, a heaptrack file or a massif file: plain, gzip or zstd. `-` is stdin
+    /// PyPy heap dump, heaptrack file or massif file, optionally compressed with gzip or zstd (`-`
+    /// for stdin)
     dump: PathBuf,
 
-    /// PyPy's type table [default: typeids.txt beside the dump]
+    /// PyPy's table of type names [default: typeids.txt in the dump's folder]
     typeids: Option<PathBuf>,
 
-    /// JSON has every row and the sizes, whatever --top and --sizes say
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    /// Output format. JSON always includes every row and the size histogram, regardless of --top
+    /// and --sizes
+    #[arg(long, value_enum, default_value_t = HeapOutputFormat::Text)]
+    format: HeapOutputFormat,
 
     /// Show the histogram of object sizes
     #[arg(long)]
     sizes: bool,
 
-    /// Show what each type keeps alive, and paths to the largest holders. PyPy only; takes about
-    /// 100 bytes of memory an object
+    /// Show how much memory each type keeps alive, and the reference paths to the objects that keep
+    /// the most alive. Needs a PyPy dump, and about 100 bytes of memory per object
     #[arg(long)]
     retained: bool,
 
-    /// Show what grew since this earlier file
+    /// Show how the heap has changed since this earlier file
     #[arg(long, value_name = "DUMP")]
     baseline: Option<PathBuf>,
 
-    /// Treat this function as an allocator, so that its caller is the site. A trailing `*` matches
-    /// any text (repeatable)
+    /// Treat this function as an allocator, and attribute its allocations to its caller. A trailing
+    /// `*` matches any text (repeatable)
     #[arg(long = "alloc-fn", value_name = "NAME")]
     alloc_fns: Vec<String>,
 
-    /// Show the N largest rows of each table [default: all of a PyPy histogram, otherwise 20]
+    /// Show only the N largest rows of each table [default: all rows of a PyPy histogram, otherwise
+    /// 20]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
 
-    /// Also draw the histograms as DIR/heap.png, with the script DIR/heap.gnuplot
+    /// Also plot the histograms to DIR/heap.png, and write the gnuplot script to DIR/heap.gnuplot
     #[arg(long, value_name = "DIR")]
     plot: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum HeapOutputFormat {
     Text,
     Json,
 }
 
 impl Args {
     pub fn run(self) -> Result<Status> {
-        let (heap, warnings) = heap::load(&Request {
+        let (heap, warnings) = heap::load(&HeapInputs {
             dump: &self.dump,
             type_table: self.typeids.as_deref(),
             baseline: self.baseline.as_deref(),
@@ -66,29 +69,30 @@ impl Args {
             alloc_fns: &self.alloc_fns,
         })?;
         warnings.iter().for_each(messages::warn);
-        // First, since a reader that closes the pipe ends the command.
+        // The plot is written first, because the command ends if the reader of stdout closes the
+        // pipe.
         if let Some(folder) = &self.plot {
             self.draw(&heap, folder)?;
         }
-        let options = text::Options { sizes: self.sizes, top: self.top };
+        let options = text::HeapTextOptions { sizes: self.sizes, top: self.top };
         match self.format {
-            Format::Text => output::print(&text::render(&heap, &options))?,
-            Format::Json => output::print_json(&heap)?,
+            HeapOutputFormat::Text => output::print(&text::render(&heap, &options))?,
+            HeapOutputFormat::Json => output::print_json(&heap)?,
         }
         Ok(Status::Fine)
     }
 
-    fn draw(&self, heap: &Heap, folder: &Path) -> Result<()> {
+    fn draw(&self, heap: &HeapProfile, folder: &Path) -> Result<()> {
         output::ensure_folder(folder, "--plot")?;
-        let (script, picture) =
+        let (script, image) =
             (folder.join(plot::DRAWING.script), folder.join(plot::DRAWING.picture));
         for input in [&self.dump].into_iter().chain(&self.typeids).chain(&self.baseline) {
             output::ensure_distinct(&script, input)?;
-            output::ensure_distinct(&picture, input)?;
+            output::ensure_distinct(&image, input)?;
         }
         output::write_text(&script, &plot::script(heap))?;
         if gnuplot::draw(folder, &[plot::DRAWING])? {
-            messages::note(format_args!("wrote {}", picture.display()));
+            messages::note(format_args!("wrote {}", image.display()));
         }
         Ok(())
     }

@@ -12,21 +12,22 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A GGUF, safetensors, ONNX or .l3r file; for .rknn, .rkllm and TFLite only the size is known
+    /// Model file in GGUF, safetensors, ONNX or .l3r format. For .rknn, .rkllm and TFLite files,
+    /// only the file size is reported
     file: PathBuf,
 
-    /// How to show the result
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    /// Output format
+    #[arg(long, value_enum, default_value_t = ModelOutputFormat::Text)]
+    format: ModelOutputFormat,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    /// A table, largest type first
+enum ModelOutputFormat {
+    /// Table of data types, largest first
     Text,
-    /// Tensors and bytes by data type
+    /// Number of tensors and bytes for each data type
     Json,
-    /// The model's keys of the memory audit layout, in MiB
+    /// The model's keys in the legacy memory audit JSON format, with sizes in MiB
     AuditJson,
 }
 
@@ -41,9 +42,9 @@ impl Args {
     pub fn run(self) -> Result<Status> {
         let model = read(&self.file)?;
         match self.format {
-            Format::Text => output::print(&model.to_text())?,
-            Format::Json => output::print_json(&model)?,
-            Format::AuditJson => output::print_json(&model.audit())?,
+            ModelOutputFormat::Text => output::print(&model.to_text())?,
+            ModelOutputFormat::Json => output::print_json(&model)?,
+            ModelOutputFormat::AuditJson => output::print_json(&model.audit())?,
         }
         Ok(Status::Fine)
     }

@@ -32,7 +32,7 @@ fn profile(measurements: &[Value]) -> String {
     json!({"measurements": measurements}).to_string()
 }
 
-/// One key of every event after `program start`.
+/// Returns the value of `key` in every event after `program start`.
 fn column(trace: &Value, key: &str) -> Value {
     trace["traceEvents"].as_array().unwrap()[1..].iter().map(|event| event[key].clone()).collect()
 }
@@ -47,7 +47,7 @@ fn every_field_gives_its_expected_trace() {
 }
 
 #[test]
-fn groups_and_packing_go_in_order_of_start() {
+fn grouped_and_packed_profiles_are_sorted_by_start() {
     let mut sorted = parsed("timeOrdered");
     let measurements = sorted["measurements"].as_array_mut().unwrap();
     measurements.sort_by_key(|each| each["timeRange"][0].as_i64());
@@ -67,7 +67,7 @@ fn packing_needs_fewer_lanes() {
 }
 
 #[test]
-fn digits_are_counted_exactly_and_labels_stay_text() {
+fn digits_are_counted_exactly_and_labels_are_escaped() {
     let label = "a\"\\\n\u{1b}é";
     let cases = [(0, 0), (9, 1), (-10, 2), (999_999_999_999_999_999, 18), (i64::MIN, 19)];
     for (value, digits) in cases {
@@ -80,7 +80,7 @@ fn digits_are_counted_exactly_and_labels_stay_text() {
 }
 
 #[test]
-fn how_the_file_was_saved_changes_nothing() {
+fn encoding_notation_and_extra_keys_do_not_change_the_trace() {
     let clean = sample("timeOrdered");
     let other_keys = format!(r#"{{"source": "x", "big": [{}0],"#, "\"padding\",".repeat(120_000));
     let variants = [
@@ -103,7 +103,7 @@ fn a_long_profile_loses_nothing_between_reads() {
 }
 
 #[test]
-fn stdin_can_go_to_a_gzipped_file() {
+fn stdin_can_be_converted_to_a_gzipped_file() {
     let scratch = Scratch::new();
     let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
     tacho.args(["allocs", "-", "-o", "out/t.json.gz"]);
@@ -146,7 +146,7 @@ fn text_ranks_the_modules() {
 }
 
 #[test]
-fn bad_input_is_refused_by_place() {
+fn invalid_input_is_rejected_with_its_position() {
     let (good, backwards) = (measurement("m", 1, 2, 3), measurement("m", 9, 8, 0));
     let one = profile(std::slice::from_ref(&good));
     let cases: [(String, &[&str]); 16] = [
@@ -170,13 +170,13 @@ fn bad_input_is_refused_by_place() {
         (json!({"source": [good], "modules": [good]}).to_string(), &["`modules` does not hold"]),
         (json!({"source": [good], "measurements": []}).to_string(), &["one form only"]),
     ];
-    for (contents, words) in cases {
-        allocs(contents, &[]).fails_with(&[words, &["in.json"]].concat());
+    for (contents, phrases) in cases {
+        allocs(contents, &[]).fails_with(&[phrases, &["in.json"]].concat());
     }
 }
 
 #[test]
-fn a_cut_file_is_refused_wherever_it_ends() {
+fn a_truncated_file_is_rejected_wherever_it_ends() {
     for whole in [sample("timeOrdered"), sample("grouped")] {
         for bytes in (1..whole.len() - 1).step_by(499).chain([whole.trim_end().len() - 1]) {
             let line = format!("line {},", whole[..bytes].split('\n').count());

@@ -22,12 +22,12 @@ fn model(name: &str, contents: &[u8], format: &str) -> Run {
     scratch.tacho(&["model", name, "--format", format])
 }
 
-fn words(text: &str) -> Vec<String> {
+fn normalized_lines(text: &str) -> Vec<String> {
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
 
 #[test]
-fn samples_give_their_bytes_under_any_name() {
+fn results_do_not_depend_on_the_file_name() {
     for name in &SAMPLES[1..] {
         for saved_as in [name, "3f9a1c"] {
             assert_eq!(model(saved_as, &sample(name), "json").json(), expected(name), "{name}");
@@ -36,7 +36,7 @@ fn samples_give_their_bytes_under_any_name() {
 }
 
 #[test]
-fn l3r_goes_by_type_and_role() {
+fn l3r_tensors_are_grouped_by_type_and_role() {
     let l3r = sample("synthetic.l3r");
     assert_eq!(model("M.L3R", &l3r, "audit-json").json(), expected("synthetic.l3r"));
     let dtypes = json!({
@@ -45,7 +45,7 @@ fn l3r_goes_by_type_and_role() {
     });
     assert_eq!(model("m.l3r", &l3r, "json").json(), json!({"file_bytes": 14048, "dtypes": dtypes}));
     assert_eq!(
-        words(&model("m.l3r", &l3r, "text").exits(0).stdout)[2..],
+        normalized_lines(&model("m.l3r", &l3r, "text").exits(0).stdout)[2..],
         [
             "Type Role Tensors Bytes Size Share",
             "dtype3 role2 1 8,192 8.00 KiB 62%",
@@ -58,7 +58,7 @@ fn l3r_goes_by_type_and_role() {
 }
 
 #[test]
-fn other_formats_are_audited_by_type() {
+fn audit_json_groups_other_formats_by_type() {
     let mib = |bytes: f64| bytes / 1048576.0;
     let by_type = json!({"FLOAT": mib(4096.0), "INT64": mib(24.0)});
     assert_eq!(
@@ -68,7 +68,7 @@ fn other_formats_are_audited_by_type() {
 }
 
 #[test]
-fn closed_formats_give_their_size_and_say_so() {
+fn proprietary_formats_report_only_their_size() {
     for name in ["m.rknn", "m.rkllm"] {
         let contents = [7; 2048];
         let text = model(name, &contents, "text").exits(0).stdout;
@@ -80,26 +80,27 @@ fn closed_formats_give_their_size_and_say_so() {
 
 #[test]
 fn weights_are_not_read() {
-    // Reading through this hole would take many minutes.
+    // The file is sparse, and reading all of it would take many minutes.
     let bytes = 1u64 << 40;
     let header = json!({"w": {"dtype": "\u{1b}[2J", "data_offsets": [0, bytes]}}).to_string();
     let scratch = Scratch::new();
     let path = scratch.write("m", [&header.len().to_le_bytes(), header.as_bytes()].concat());
     let file = File::options().write(true).open(path).unwrap();
     file.set_len(8 + header.len() as u64 + bytes).unwrap();
-    let lines = words(&scratch.tacho(&["model", "m"]).exits(0).stdout);
+    let lines = normalized_lines(&scratch.tacho(&["model", "m"]).exits(0).stdout);
     assert_eq!(lines[3], r"\u{1b}[2J 1 1,099,511,627,776 1.00 TiB 100%");
 }
 
 #[test]
 fn external_data_is_counted_and_checked() {
-    let nest = |key: u8, bytes: &[u8]| [&[key, bytes.len() as u8], bytes].concat();
-    let entry =
-        |key: &[u8], value: &[u8]| nest(0x6a, &[nest(0x0a, key), nest(0x12, value)].concat());
-    // 100 floats, kept outside the file.
+    let nested_field = |key: u8, bytes: &[u8]| [&[key, bytes.len() as u8], bytes].concat();
+    let entry = |key: &[u8], value: &[u8]| {
+        nested_field(0x6a, &[nested_field(0x0a, key), nested_field(0x12, value)].concat())
+    };
+    // The tensor has 100 floats in an external file.
     let head = vec![0x08, 100, 0x10, 1, 0x70, 1];
     let tensor = [head, entry(b"location", b"weights"), entry(b"offset", b"50")].concat();
-    let onnx = nest(0x3a, &nest(0x2a, &tensor));
+    let onnx = nested_field(0x3a, &nested_field(0x2a, &tensor));
     let scratch = Scratch::new();
     scratch.write("net/m.onnx", &onnx);
     let run = || scratch.tacho(&["model", "net/m.onnx", "--format", "json"]);
@@ -120,7 +121,7 @@ fn external_data_is_counted_and_checked() {
 }
 
 #[test]
-fn cut_files_are_refused() {
+fn truncated_files_are_rejected() {
     for name in SAMPLES {
         let whole = sample(name);
         model(name, &[], "json").fails_with(&[name, "empty"]);
@@ -131,7 +132,7 @@ fn cut_files_are_refused() {
 }
 
 #[test]
-fn absurd_numbers_are_refused_by_place() {
+fn impossible_numbers_are_rejected_with_their_offset() {
     let cases: [(&str, usize, u64, &[&str]); 8] = [
         ("synthetic.l3r", 20, 4_000_000_000, &["byte 20", "4000000000 entries"]),
         ("synthetic.l3r", 32, u64::MAX, &["offset at byte 32"]),
@@ -142,15 +143,15 @@ fn absurd_numbers_are_refused_by_place() {
         ("tiny.gguf", 24, 4_000_000_000, &["byte 24"]),
         ("tiny.safetensors", 0, 4_000_000_000, &["byte 0", "4000000000 bytes"]),
     ];
-    for (name, at, number, words) in cases {
+    for (name, at, number, phrases) in cases {
         let mut contents = sample(name);
         contents[at..at + 8].copy_from_slice(&number.to_le_bytes());
-        model(name, &contents, "json").fails_with(words);
+        model(name, &contents, "json").fails_with(phrases);
     }
 }
 
 #[test]
-fn foreign_files_are_refused() {
+fn other_kinds_of_file_are_rejected() {
     for name in SAMPLES {
         for contents in ["<html>Not found</html>\n".repeat(50), "\0".repeat(999)] {
             model(name, contents.as_bytes(), "json").fails_with(&[name, "byte"]);
@@ -164,20 +165,22 @@ fn foreign_files_are_refused() {
 
 #[test]
 fn a_constant_with_an_external_length_of_zero_is_sized_by_its_shape() {
-    let nest = |key: u8, bytes: &[u8]| [&[key, bytes.len() as u8], bytes].concat();
-    let entry =
-        |key: &[u8], value: &[u8]| nest(0x6a, &[nest(0x0a, key), nest(0x12, value)].concat());
-    // 100 floats, kept outside the file.
+    let nested_field = |key: u8, bytes: &[u8]| [&[key, bytes.len() as u8], bytes].concat();
+    let entry = |key: &[u8], value: &[u8]| {
+        nested_field(0x6a, &[nested_field(0x0a, key), nested_field(0x12, value)].concat())
+    };
+    // The tensor has 100 floats in an external file.
     let head = vec![0x08, 100, 0x10, 1, 0x70, 1];
     let tensor = [head, entry(b"location", b"weights"), entry(b"length", b"0")].concat();
-    let node = [nest(0x22, b"Constant"), nest(0x2a, &nest(0x2a, &tensor))].concat();
-    let found = model("m.onnx", &nest(0x3a, &nest(0x0a, &node)), "json").json();
+    let node = [nested_field(0x22, b"Constant"), nested_field(0x2a, &nested_field(0x2a, &tensor))]
+        .concat();
+    let found = model("m.onnx", &nested_field(0x3a, &nested_field(0x0a, &node)), "json").json();
     assert_eq!(found["dtypes"], json!({"FLOAT": {"tensors": 1, "bytes": 400}}));
     assert_eq!(found["external_bytes"], 400);
 }
 
 #[test]
-fn a_part_of_a_split_model_says_so() {
+fn a_part_of_a_split_model_is_identified() {
     let gguf = |index: u16, count: u16| {
         let mut bytes = [&b"GGUF\x03\0\0\0"[..], &0u64.to_le_bytes(), &2u64.to_le_bytes()].concat();
         for (key, value) in [("split.no", index), ("split.count", count)] {

@@ -1,13 +1,11 @@
-//! Allocation profiles of CMSSW jobs: what each call of each module allocated, and when.
+//! Reads the allocation profile of a CMSSW job, which records how much each call of each module
+//! allocated and when.
 
 mod json;
-mod measurement;
-mod modules;
 mod profile;
+mod ranking;
 mod trace;
-mod window;
 
-pub use self::measurement::Field;
-pub use self::modules::Ranking;
-pub use self::profile::Profile;
+pub use self::profile::{AllocationField, AllocationProfileReader};
+pub use self::ranking::ModuleAllocationRanking;
 pub use self::trace::write_trace;

@@ -1,91 +1,102 @@
-//! A profile as a Chrome trace: under each call, a slice for every decimal digit of its value,
-//! so that the height of the stack shows the order of magnitude.
+//! Writes an allocation profile as a Chrome trace. Under each call there is one nested slice for
+//! each decimal digit of its value, so the height of the stack shows the order of magnitude.
 
 use std::io::Write;
 
 use anyhow::Result;
 use indexmap::IndexSet;
 
-use super::measurement::{Field, Measurement};
-use super::profile::Profile;
+use super::profile::{AllocationField, AllocationMeasurement, AllocationProfileReader};
 use crate::render::lanes::Lanes;
 
-const HEAD: &str = r#"{"traceEvents":[
+const TRACE_HEADER: &str = r#"{"traceEvents":[
 {"name":"program start","ph":"i","ts":0,"pid":1,"tid":1}"#;
-const TAIL: &str = "\n]}\n";
+const TRACE_FOOTER: &str = "\n]}\n";
 const FLUSH_BYTES: usize = 1 << 17;
 
-/// Writes each measurement as it is read, unless it has to wait to be sorted by its start: all
-/// do with `pack`, and those of the grouped form always.
-pub fn write_trace(mut profile: Profile, pack: bool, out: &mut dyn Write) -> Result<()> {
-    let mut events = Events::new(profile.field(), out);
-    let mut names = Names::default();
-    let mut waiting = Vec::new();
-    let mut waiting_names = IndexSet::new();
+/// Writes each measurement as soon as it is read. With `pack`, or if the profile is in the grouped
+/// form, the measurements are first collected and sorted by start time.
+pub fn write_trace(
+    mut profile: AllocationProfileReader,
+    pack: bool,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let mut writer = AllocationTraceWriter::new(profile.field(), out);
+    let mut names = TraceEventNames::default();
+    let mut unsorted = Vec::new();
+    let mut interned_names = IndexSet::new();
     while let Some(measurement) = profile.next()? {
         names.set(measurement)?;
-        let Measurement { start_us, end_us, value, .. } = *measurement;
-        let call = Call { start_us, end_us, value };
+        let AllocationMeasurement { start_us, end_us, value, .. } = *measurement;
+        let call = ProfiledModuleCall { start_us, end_us, value };
         if pack || measurement.is_grouped {
-            let known = waiting_names.get_index_of(&names);
-            let index = known.unwrap_or_else(|| waiting_names.insert_full(names.clone()).0);
-            waiting.push((call, index));
+            let known = interned_names.get_index_of(&names);
+            let index = known.unwrap_or_else(|| interned_names.insert_full(names.clone()).0);
+            unsorted.push((call, index));
         } else {
-            events.write(&names, call)?;
+            writer.write(&names, call)?;
         }
     }
-    waiting.sort_by_key(|(call, _)| call.start_us);
-    for (call, index) in waiting {
-        events.write(&waiting_names[index], call)?;
+    unsorted.sort_by_key(|(call, _)| call.start_us);
+    for (call, index) in unsorted {
+        writer.write(&interned_names[index], call)?;
     }
-    events.finish()
+    writer.finish()
 }
 
-struct Call {
+struct ProfiledModuleCall {
     start_us: i64,
     end_us: i64,
     value: i64,
 }
 
-/// An event's `name` and `cat`, as JSON strings.
+/// The `name` and `cat` of a trace event, already encoded as JSON strings.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-struct Names {
+struct TraceEventNames {
     name: Vec<u8>,
     category: Vec<u8>,
 }
 
-impl Names {
-    fn set(&mut self, of: &Measurement) -> Result<()> {
+impl TraceEventNames {
+    fn set(&mut self, measurement: &AllocationMeasurement) -> Result<()> {
         self.name.clear();
-        serde_json::to_writer(&mut self.name, &of.label)?;
+        serde_json::to_writer(&mut self.name, &measurement.label)?;
         self.category.clear();
-        let category = format_args!("{},{},{}", of.label, of.activity, of.transition);
+        let category = format_args!(
+            "{},{},{}",
+            measurement.label, measurement.activity, measurement.transition
+        );
         Ok(serde_json::to_writer(&mut self.category, &category)?)
     }
 }
 
-struct Events<'a> {
+struct AllocationTraceWriter<'a> {
     out: &'a mut dyn Write,
-    field: Field,
+    field: AllocationField,
     lanes: Lanes,
-    /// Held back, so that an error early in the input leaves no output at all.
+    /// Output that has not been flushed. An error early in the input therefore produces no output.
     pending: Vec<u8>,
 }
 
-impl<'a> Events<'a> {
-    fn new(field: Field, out: &'a mut dyn Write) -> Self {
+impl<'a> AllocationTraceWriter<'a> {
+    fn new(field: AllocationField, out: &'a mut dyn Write) -> Self {
         let mut lanes = Lanes::new();
-        // `program start` has lane 1 at time 0.
+        // The `program start` event occupies lane 1 at time 0.
         lanes.take(0, 0);
-        Events { out, field, lanes, pending: HEAD.into() }
+        AllocationTraceWriter { out, field, lanes, pending: TRACE_HEADER.into() }
     }
 
-    fn write(&mut self, names: &Names, Call { start_us, end_us, value }: Call) -> Result<()> {
+    fn write(
+        &mut self,
+        names: &TraceEventNames,
+        ProfiledModuleCall { start_us, end_us, value }: ProfiledModuleCall,
+    ) -> Result<()> {
         let text = &mut self.pending;
         text.extend(b",\n{\"name\":");
         text.extend(&names.name);
 
-        // The events of a call differ only in name, so the rest is written once and copied.
+        // The events of one call differ only in name, so their other fields are formatted once and
+        // then copied.
         let from = text.len();
         text.extend(br#","cat":"#);
         text.extend(&names.category);
@@ -100,12 +111,12 @@ impl<'a> Events<'a> {
         text.extend(br#"":"#);
         serde_json::to_writer(&mut *text, &value)?;
         text.extend(b"}}");
-        let rest = from..text.len();
+        let shared_fields = from..text.len();
 
         let digits = value.unsigned_abs().checked_ilog10().map_or(0, |power| power + 1);
         for _ in 0..digits {
             text.extend(if value < 0 { b",\n{\"name\":\"neg\"" } else { b",\n{\"name\":\"pos\"" });
-            text.extend_from_within(rest.clone());
+            text.extend_from_within(shared_fields.clone());
         }
         if text.len() >= FLUSH_BYTES {
             self.out.write_all(text)?;
@@ -115,7 +126,7 @@ impl<'a> Events<'a> {
     }
 
     fn finish(mut self) -> Result<()> {
-        self.pending.extend(TAIL.as_bytes());
+        self.pending.extend(TRACE_FOOTER.as_bytes());
         Ok(self.out.write_all(&self.pending)?)
     }
 }

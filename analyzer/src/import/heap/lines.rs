@@ -1,10 +1,10 @@
-//! Text read a line at a time, within a bound, with line numbers for errors.
+//! Reads text line by line, limits the length of a line, and adds line numbers to errors.
 
 use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, ensure};
 
-/// Far above the longest C++ symbol, and small enough to hold.
+/// This is far more than the longest C++ symbol, and small enough to hold in memory.
 const MAX_LINE_BYTES: usize = 4 << 20;
 
 /// Calls `parse` with the number and the trimmed text of each line that is not blank.
@@ -26,7 +26,7 @@ pub fn for_each_line(
         let text = line.trim_ascii();
         ensure!(
             number > 1 || !text.contains(&b'\r'),
-            "its lines end in a bare carriage return: save it with LF or CRLF"
+            "the file's lines end in a bare carriage return: save it with LF or CRLF"
         );
         if !text.is_empty() {
             parse(number, text).with_context(|| format!("line {number}"))?;
@@ -51,13 +51,13 @@ mod tests {
     }
 
     #[test]
-    fn bare_carriage_returns_are_named() {
+    fn bare_carriage_returns_are_reported() {
         let error = for_each_line(&b"a\rb\r"[..], |_, _| Ok(())).unwrap_err();
         assert!(error.to_string().contains("carriage return"));
     }
 
     #[test]
-    fn an_endless_line_is_refused() {
+    fn an_endless_line_is_rejected() {
         let error = for_each_line(BufReader::new(repeat(b'a')), |_, _| Ok(())).unwrap_err();
         assert_eq!(error.to_string(), "line 1 is longer than 4 MiB");
     }

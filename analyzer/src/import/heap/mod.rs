@@ -1,9 +1,9 @@
-//! What a heap holds: by type from a PyPy dump, by allocation site from heaptrack and massif.
+//! Reports the contents of a heap: by type for a PyPy dump, and by allocation site for a heaptrack
+//! or massif file.
 //!
-//! Each reader makes one pass over its file and gives `Histogram`s, which `text` and `plot` show.
+//! Each parser makes one pass over its file and produces `HeapHistogram`s, which `text` and `plot`
+//! display.
 
-mod classic;
-mod growth;
 mod histogram;
 mod labels;
 mod lines;
@@ -17,43 +17,44 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use self::growth::{Growth, MatchBy};
-use self::native::{Profile, Wrappers, heaptrack, massif};
-use self::pypy::{Dump, TypeTable};
+use self::histogram::{HeapGrowth, MatchRowsBy};
+use self::native::{AllocatorWrappers, NativeHeapProfile, heaptrack, massif};
+use self::pypy::{PypyHeapDump, PypyTypeTable};
 use crate::input::{self, Input};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Heap {
-    Pypy(Dump),
-    Heaptrack(Profile),
-    Massif(Profile),
+pub enum HeapProfile {
+    Pypy(PypyHeapDump),
+    Heaptrack(NativeHeapProfile),
+    Massif(NativeHeapProfile),
 }
 
-/// What to read, and what to work out beyond the histogram.
-pub struct Request<'a> {
+/// The files to read, and the options that affect how they are analysed.
+pub struct HeapInputs<'a> {
     pub dump: &'a Path,
     pub type_table: Option<&'a Path>,
     pub baseline: Option<&'a Path>,
+    /// Whether to compute retained sizes, which needs the whole object graph in memory.
     pub retained: bool,
-    /// More functions to treat as allocator wrappers.
+    /// Functions to treat as allocator wrappers in addition to the built-in ones.
     pub alloc_fns: &'a [String],
 }
 
 /// Returns the heap, and any warnings for the user.
-pub fn load(request: &Request) -> Result<(Heap, Vec<String>)> {
-    let paths = [Some(request.dump), request.type_table, request.baseline];
+pub fn load(inputs: &HeapInputs) -> Result<(HeapProfile, Vec<String>)> {
+    let paths = [Some(inputs.dump), inputs.type_table, inputs.baseline];
     let from_stdin = paths.into_iter().flatten().filter(|path| input::is_stdin(path)).count();
     ensure!(from_stdin <= 1, "only one file can come from standard input");
 
-    let wrappers = Wrappers { extra: request.alloc_fns };
-    let mut heap = read(request.dump, request.retained, wrappers)?;
-    let baseline = request.baseline.map(|path| read(path, false, wrappers)).transpose()?;
-    if let Some((baseline, path)) = baseline.as_ref().zip(request.baseline) {
+    let wrappers = AllocatorWrappers { extra: inputs.alloc_fns };
+    let mut heap = read(inputs.dump, inputs.retained, wrappers)?;
+    let baseline = inputs.baseline.map(|path| read(path, false, wrappers)).transpose()?;
+    if let Some((baseline, path)) = baseline.as_ref().zip(inputs.baseline) {
         ensure!(
             baseline.kind() == heap.kind(),
             "cannot compare {}, a {}, with {}, a {}",
-            input::name(request.dump),
+            input::name(inputs.dump),
             heap.kind(),
             input::name(path),
             baseline.kind()
@@ -62,19 +63,20 @@ pub fn load(request: &Request) -> Result<(Heap, Vec<String>)> {
     let kind = heap.kind();
     let mut warnings = Vec::new();
     match &mut heap {
-        Heap::Pypy(dump) => {
-            let table = name_types(dump, request, &mut warnings)?;
-            if let Some(Heap::Pypy(baseline)) = baseline {
-                compare_dumps(dump, &table, baseline, request, &mut warnings)?;
+        HeapProfile::Pypy(dump) => {
+            let table = name_types(dump, inputs, &mut warnings)?;
+            if let Some(HeapProfile::Pypy(baseline)) = baseline {
+                compare_dumps(dump, &table, baseline, inputs, &mut warnings)?;
             }
         }
-        Heap::Heaptrack(profile) | Heap::Massif(profile) => {
+        HeapProfile::Heaptrack(profile) | HeapProfile::Massif(profile) => {
             ensure!(
-                request.type_table.is_none(),
+                inputs.type_table.is_none(),
                 "{} is a {kind}, which has no type table. To compare two files, use --baseline",
-                input::name(request.dump)
+                input::name(inputs.dump)
             );
-            if let Some(Heap::Heaptrack(baseline) | Heap::Massif(baseline)) = baseline {
+            if let Some(HeapProfile::Heaptrack(baseline) | HeapProfile::Massif(baseline)) = baseline
+            {
                 profile.compare(&baseline);
             }
         }
@@ -82,22 +84,22 @@ pub fn load(request: &Request) -> Result<(Heap, Vec<String>)> {
     Ok((heap, warnings))
 }
 
-impl Heap {
+impl HeapProfile {
     fn kind(&self) -> &'static str {
         match self {
-            Heap::Pypy(_) => "PyPy heap dump",
-            Heap::Heaptrack(_) => "heaptrack file",
-            Heap::Massif(_) => "massif file",
+            HeapProfile::Pypy(_) => "PyPy heap dump",
+            HeapProfile::Heaptrack(_) => "heaptrack file",
+            HeapProfile::Massif(_) => "massif file",
         }
     }
 }
 
-fn read(path: &Path, retained: bool, wrappers: Wrappers) -> Result<Heap> {
+fn read(path: &Path, retained: bool, wrappers: AllocatorWrappers) -> Result<HeapProfile> {
     input::read(path, |mut input: Input| {
         let head = input.peek(256)?;
         ensure!(
             !head.is_empty(),
-            "it is empty. If heaptrack wrote it, the program may be statically linked, which \
+            "the file is empty. If heaptrack wrote it, the program may be statically linked, which \
              heaptrack cannot profile"
         );
         if let Some(word) = pypy::word_size(&head) {
@@ -105,41 +107,45 @@ fn read(path: &Path, retained: bool, wrappers: Wrappers) -> Result<Heap> {
                 wrappers.extra.is_empty(),
                 "--alloc-fn needs a heaptrack or massif file: a PyPy heap dump has no stacks"
             );
-            return Ok(Heap::Pypy(Dump::read(input, word, retained)?));
+            return Ok(HeapProfile::Pypy(PypyHeapDump::read(input, word, retained)?));
         }
         input.start_text()?;
         let head = input.peek(256)?;
         let head = head.trim_ascii_start();
-        let is_heaptrack = heaptrack::begins(head);
+        let is_heaptrack = heaptrack::has_signature(head);
         ensure!(
-            is_heaptrack || massif::begins(head),
-            "what starts at byte 0 is not a PyPy heap dump, a heaptrack file or a massif file"
+            is_heaptrack || massif::has_signature(head),
+            "the data at byte 0 is not a PyPy heap dump, a heaptrack file or a massif file"
         );
         ensure!(
             !retained,
             "--retained needs a PyPy heap dump: heaptrack and massif do not record references"
         );
         Ok(if is_heaptrack {
-            Heap::Heaptrack(heaptrack::read(input, wrappers)?)
+            HeapProfile::Heaptrack(heaptrack::read(input, wrappers)?)
         } else {
-            Heap::Massif(massif::read(input, wrappers)?)
+            HeapProfile::Massif(massif::read(input, wrappers)?)
         })
     })
 }
 
-/// Returns the table that the names came from, which is empty if there was none.
-fn name_types(dump: &mut Dump, request: &Request, warnings: &mut Vec<String>) -> Result<TypeTable> {
-    let Some(path) = request.type_table.map(Path::to_owned).or(TypeTable::beside(request.dump))
+/// Gives the dump's types their names. Returns the type table, which is empty if none was found.
+fn name_types(
+    dump: &mut PypyHeapDump,
+    inputs: &HeapInputs,
+    warnings: &mut Vec<String>,
+) -> Result<PypyTypeTable> {
+    let Some(path) = inputs.type_table.map(Path::to_owned).or(PypyTypeTable::beside(inputs.dump))
     else {
         warnings.push(format!(
             "no typeids.txt beside {}, so types are shown by number. PyPy writes one with each \
              dump: give its path after the dump's",
-            input::name(request.dump)
+            input::name(inputs.dump)
         ));
-        dump.name_types(&TypeTable::default());
-        return Ok(TypeTable::default());
+        dump.name_types(&PypyTypeTable::default());
+        return Ok(PypyTypeTable::default());
     };
-    let table = input::read(&path, TypeTable::read)?;
+    let table = input::read(&path, PypyTypeTable::read)?;
     dump.name_types(&table);
     let indexes = dump.histogram.types.iter().filter_map(|row| row.index);
     let unknown = indexes.filter(|&index| !table.describes(index)).count();
@@ -153,28 +159,30 @@ fn name_types(dump: &mut Dump, request: &Request, warnings: &mut Vec<String>) ->
     Ok(table)
 }
 
-/// Type numbers hold only within one build of PyPy, which two different tables give away.
+/// Type indexes are valid only within one build of PyPy. If the two dumps have different type
+/// tables they are from different builds, so their types are matched by name.
 fn compare_dumps(
-    dump: &mut Dump,
-    table: &TypeTable,
-    mut baseline: Dump,
-    request: &Request,
+    dump: &mut PypyHeapDump,
+    table: &PypyTypeTable,
+    mut baseline: PypyHeapDump,
+    inputs: &HeapInputs,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
-    let own_table = (request.baseline.and_then(TypeTable::beside))
-        .filter(|_| request.type_table.is_none() && !table.is_empty())
-        .map(|path| input::read(&path, TypeTable::read))
+    let baseline_table = (inputs.baseline.and_then(PypyTypeTable::beside))
+        .filter(|_| inputs.type_table.is_none() && !table.is_empty())
+        .map(|path| input::read(&path, PypyTypeTable::read))
         .transpose()?
-        .filter(|own_table| own_table != table);
-    baseline.name_types(own_table.as_ref().unwrap_or(table));
-    let match_by = if own_table.is_some() {
+        .filter(|baseline_table| baseline_table != table);
+    baseline.name_types(baseline_table.as_ref().unwrap_or(table));
+    let match_by = if baseline_table.is_some() {
         warnings.push(
             "the two dumps have different type tables, so types are matched by name".to_owned(),
         );
-        MatchBy::Name
+        MatchRowsBy::Name
     } else {
-        MatchBy::Index
+        MatchRowsBy::Index
     };
-    dump.histogram.growth = Some(Growth::between(&baseline.histogram, &dump.histogram, match_by));
+    dump.histogram.growth =
+        Some(HeapGrowth::between(&baseline.histogram, &dump.histogram, match_by));
     Ok(())
 }

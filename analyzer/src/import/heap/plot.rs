@@ -1,47 +1,50 @@
-//! A gnuplot script that draws a heap's histograms, with its data inside it.
+//! Generates a self-contained gnuplot script that draws a heap's histograms.
 
 use unicode_width::UnicodeWidthStr;
 
-use super::Heap;
-use super::histogram::{Histogram, SizeClass};
-use super::labels::{amount, label, moments, size_class, total};
+use super::HeapProfile;
+use super::histogram::{HeapHistogram, ObjectSizeClass};
+use super::labels::{amount, label, size_class, titled_histograms, total};
 use crate::format::units::count;
 use crate::render::gnuplot::{Drawing, quote};
 
 pub const DRAWING: Drawing = Drawing { script: "heap.gnuplot", picture: "heap.png" };
 
-const BARS: usize = 15;
-/// The labels are on the left, and get more than this if one is long.
-const MIN_LABEL_PIXELS: usize = 672;
-const LETTER_PIXELS: usize = 8;
-const BARS_PIXELS: usize = 728;
-const BAR_PIXELS: usize = 22;
-const TITLE_PIXELS: usize = 60;
+const MAX_BARS: usize = 15;
+/// The width of the labels on the left, which grows if a label is long.
+const MIN_LABEL_WIDTH_PIXELS: usize = 672;
+const CHARACTER_WIDTH_PIXELS: usize = 8;
+const CHART_WIDTH_PIXELS: usize = 728;
+const BAR_HEIGHT_PIXELS: usize = 22;
+const TITLE_HEIGHT_PIXELS: usize = 60;
 
-/// Horizontal bars, so that long names can be read.
-struct Panel {
+/// One bar chart. The bars are horizontal, so that long names are readable.
+struct HeapBarChart {
     title: String,
     colour: &'static str,
-    bars: Vec<Bar>,
+    bars: Vec<HeapChartBar>,
 }
 
-struct Bar {
+struct HeapChartBar {
     label: String,
     bytes: u64,
     caption: String,
 }
 
-pub fn script(heap: &Heap) -> String {
-    let panels: Vec<Panel> = match heap {
-        Heap::Pypy(dump) => panels("Heap", &dump.histogram, "object", "type").collect(),
-        Heap::Heaptrack(profile) | Heap::Massif(profile) => (moments(profile).into_iter())
-            .flat_map(|(moment, histogram)| panels(moment, histogram, "block", "site"))
-            .collect(),
+pub fn script(heap: &HeapProfile) -> String {
+    let charts: Vec<HeapBarChart> = match heap {
+        HeapProfile::Pypy(dump) => charts("Heap", &dump.histogram, "object", "type").collect(),
+        HeapProfile::Heaptrack(profile) | HeapProfile::Massif(profile) => {
+            (titled_histograms(profile).into_iter())
+                .flat_map(|(heading, histogram)| charts(heading, histogram, "block", "site"))
+                .collect()
+        }
     };
-    let height: usize = panels.iter().map(Panel::pixels).sum();
-    let labels = panels.iter().flat_map(|panel| &panel.bars).map(|bar| bar.label.width());
-    let label_pixels = MIN_LABEL_PIXELS.max(LETTER_PIXELS * (labels.max().unwrap_or(0) + 2));
-    let width = label_pixels + BARS_PIXELS;
+    let height: usize = charts.iter().map(HeapBarChart::height_pixels).sum();
+    let labels = charts.iter().flat_map(|chart| &chart.bars).map(|bar| bar.label.width());
+    let label_pixels =
+        MIN_LABEL_WIDTH_PIXELS.max(CHARACTER_WIDTH_PIXELS * (labels.max().unwrap_or(0) + 2));
+    let width = label_pixels + CHART_WIDTH_PIXELS;
     let picture = DRAWING.picture;
     let mut script = format!(
         "set encoding utf8\n\
@@ -57,32 +60,32 @@ pub fn script(heap: &Heap) -> String {
          set multiplot\n"
     );
     let mut top = height;
-    for panel in &panels {
+    for chart in &charts {
         let share = |pixels: usize| pixels as f64 / height as f64;
-        let bottom = top - panel.pixels();
+        let bottom = top - chart.height_pixels();
         script += &format!(
             "\nset tmargin at screen {:.5}\nset bmargin at screen {:.5}\n",
-            share(top - TITLE_PIXELS * 3 / 4),
-            share(bottom + TITLE_PIXELS / 4)
+            share(top - TITLE_HEIGHT_PIXELS * 3 / 4),
+            share(bottom + TITLE_HEIGHT_PIXELS / 4)
         );
-        script += &panel.commands();
+        script += &chart.commands();
         top = bottom;
     }
     script + "\nunset multiplot\n"
 }
 
-fn panels(
-    moment: &str,
-    histogram: &Histogram,
+fn charts(
+    heading: &str,
+    histogram: &HeapHistogram,
     noun: &str,
     group: &str,
-) -> impl Iterator<Item = Panel> + use<> {
+) -> impl Iterator<Item = HeapBarChart> + use<> {
     let bar = |label, bytes, count| {
         let caption = if count == Some(0) { String::new() } else { amount(bytes, count, noun) };
-        Bar { label, bytes, caption }
+        HeapChartBar { label, bytes, caption }
     };
-    let (largest, rest) = histogram.types.split_at(histogram.types.len().min(BARS));
-    let mut bars: Vec<Bar> =
+    let (largest, rest) = histogram.types.split_at(histogram.types.len().min(MAX_BARS));
+    let mut bars: Vec<HeapChartBar> =
         (largest.iter()).map(|row| bar(label(row), row.bytes, row.count)).collect();
     if !rest.is_empty() {
         bars.push(bar(
@@ -91,36 +94,39 @@ fn panels(
             rest.iter().map(|row| row.count).sum(),
         ));
     }
-    let mut title = format!("{moment}, by {group}: {}", total(histogram, noun));
+    let mut title = format!("{heading}, by {group}: {}", total(histogram, noun));
     if let Some(snapshot) = &histogram.snapshot
         && let Some(from) = snapshot.sites_from.filter(|&from| from != snapshot.number)
     {
         title += &format!(" (sites from snapshot {from}, not {})", snapshot.number);
     }
-    let class_bar = |class: &SizeClass| {
+    let class_bar = |class: &ObjectSizeClass| {
         bar(format!("up to {}", size_class(class.up_to_bytes)), class.bytes, Some(class.count))
     };
-    let by_size = histogram.sizes.as_ref().map(|classes| Panel {
-        title: format!("{moment}, by {noun} size"),
+    let by_size = histogram.sizes.as_ref().map(|classes| HeapBarChart {
+        title: format!("{heading}, by {noun} size"),
         colour: "#e69f00",
         bars: classes.iter().map(class_bar).collect(),
     });
-    [Panel { title, colour: "#0072b2", bars }].into_iter().chain(by_size)
+    [HeapBarChart { title, colour: "#0072b2", bars }].into_iter().chain(by_size)
 }
 
-impl Panel {
-    fn pixels(&self) -> usize {
-        TITLE_PIXELS + BAR_PIXELS * self.bars.len().max(1)
+impl HeapBarChart {
+    fn height_pixels(&self) -> usize {
+        TITLE_HEIGHT_PIXELS + BAR_HEIGHT_PIXELS * self.bars.len().max(1)
     }
 
     fn commands(&self) -> String {
-        let nothing =
-            [Bar { label: "nothing to show".to_owned(), bytes: 0, caption: String::new() }];
-        let bars = if self.bars.is_empty() { &nothing[..] } else { &self.bars };
+        let placeholder = [HeapChartBar {
+            label: "nothing to show".to_owned(),
+            bytes: 0,
+            caption: String::new(),
+        }];
+        let bars = if self.bars.is_empty() { &placeholder[..] } else { &self.bars };
         let (mut data, mut tics) = (String::new(), Vec::new());
         for (row, bar) in bars.iter().enumerate() {
             data += &format!("{row} {} \"{}\"\n", bar.bytes, bar.caption);
-            // The label of a tic is a format string.
+            // gnuplot treats the label of a tic as a format string.
             tics.push(format!("{} {row}", quote(&bar.label.replace('%', "%%"))));
         }
         let longest = bars.iter().map(|bar| bar.bytes).max().unwrap_or(0).max(1);

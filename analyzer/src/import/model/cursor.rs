@@ -1,4 +1,4 @@
-//! A position in a model file. Every length is checked against the file before it is used.
+//! Reads and seeks in a model file, checking every length against the file's size before using it.
 
 use std::io::{BufReader, Read, Seek, SeekFrom};
 
@@ -6,29 +6,29 @@ use anyhow::{Result, ensure};
 
 use crate::format::text::decode;
 
-/// Names are only quoted in messages or compared with short keys, so the rest is not read.
-const NAME_BYTES: u64 = 1024;
+/// Names are only quoted in messages or compared with short keys, so longer ones are truncated.
+const MAX_NAME_BYTES: u64 = 1024;
 
-pub trait Source: Read + Seek {}
+pub trait ReadAndSeek: Read + Seek {}
 
-impl<T: Read + Seek> Source for T {}
+impl<T: Read + Seek> ReadAndSeek for T {}
 
-pub struct Cursor {
-    reader: BufReader<Box<dyn Source>>,
+pub struct ModelFileCursor {
+    reader: BufReader<Box<dyn ReadAndSeek>>,
     position: u64,
     file_bytes: u64,
 }
 
-impl Cursor {
-    pub fn new(mut source: impl Source + 'static) -> Result<Self> {
+impl ModelFileCursor {
+    pub fn new(mut source: impl ReadAndSeek + 'static) -> Result<Self> {
         let file_bytes = source.seek(SeekFrom::End(0))?;
         source.rewind()?;
-        Ok(Cursor { reader: BufReader::new(Box::new(source)), position: 0, file_bytes })
+        Ok(ModelFileCursor { reader: BufReader::new(Box::new(source)), position: 0, file_bytes })
     }
 
     #[cfg(test)]
-    pub fn over(bytes: Vec<u8>) -> Self {
-        Cursor::new(std::io::Cursor::new(bytes)).unwrap()
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        ModelFileCursor::new(std::io::Cursor::new(bytes)).unwrap()
     }
 
     pub fn position(&self) -> u64 {
@@ -55,7 +55,7 @@ impl Cursor {
         self.seek(self.end_of(bytes)?)
     }
 
-    /// Up to `bytes` from the start of the file, where the cursor is left.
+    /// Returns up to `bytes` bytes from the start of the file, and leaves the cursor at the start.
     pub fn head(&mut self, bytes: u64) -> Result<Vec<u8>> {
         self.seek(0)?;
         let head = self.bytes(bytes.min(self.file_bytes))?;
@@ -77,16 +77,20 @@ impl Cursor {
         self.array().map(u64::from_le_bytes)
     }
 
-    /// Steps over a name of this length, and gives as much of it as is worth keeping.
+    /// Consumes a name of `bytes` bytes, and returns at most its first `MAX_NAME_BYTES`.
     pub fn name(&mut self, bytes: u64) -> Result<String> {
         let end = self.end_of(bytes)?;
-        let kept = self.bytes(bytes.min(NAME_BYTES))?;
+        let kept = self.bytes(bytes.min(MAX_NAME_BYTES))?;
         self.seek(end)?;
         Ok(decode(&kept))
     }
 
-    /// Lends the next `bytes` to a parser that reads for itself.
-    pub fn lend<T>(&mut self, bytes: u64, parse: impl FnOnce(&mut dyn Read) -> T) -> Result<T> {
+    /// Passes the next `bytes` bytes to `parse` as a reader, then moves to the end of those bytes.
+    pub fn with_reader<T>(
+        &mut self,
+        bytes: u64,
+        parse: impl FnOnce(&mut dyn Read) -> T,
+    ) -> Result<T> {
         let end = self.end_of(bytes)?;
         let parsed = parse(&mut self.reader.by_ref().take(bytes));
         self.position = self.reader.seek(SeekFrom::Start(end))?;

@@ -1,46 +1,47 @@
-//! `.l3r`: a header that points to a table of tensors.
+//! Reads an `.l3r` file, whose header points to a table of tensors.
 //!
-//! Neither a signature nor names for its numbers are public. Bounds are all that tells such a
-//! file from any other, and types and roles go by number.
+//! The format has no public signature, so only bounds checks can reject other files. The names of
+//! its data types and roles are not public either, so they are reported by number.
 
 use anyhow::{Context, Result, ensure};
 
-use super::cursor::Cursor;
-use super::tally::{Dtypes, MAX_TENSORS};
+use super::cursor::ModelFileCursor;
+use super::totals::{MAX_TENSORS, TensorTotalsByDtype};
 
 const HEADER_BYTES: u64 = 256;
-const COUNT_AT: u64 = 20;
-const TABLE_OFFSET_AT: u64 = 32;
+// Each `_FIELD` constant is a byte offset within the header or within a table entry.
+const COUNT_FIELD: u64 = 20;
+const TABLE_OFFSET_FIELD: u64 = 32;
 
 const ENTRY_BYTES: u64 = 160;
-const DTYPE_AT: u64 = 8;
-const ROLE_AT: u64 = 16;
-const DATA_BYTES_AT: u64 = 56;
+const DTYPE_FIELD: u64 = 8;
+const ROLE_FIELD: u64 = 16;
+const DATA_BYTES_FIELD: u64 = 56;
 
-pub fn read(file: &mut Cursor) -> Result<Dtypes> {
+pub fn read(file: &mut ModelFileCursor) -> Result<TensorTotalsByDtype> {
     let end = file.file_bytes();
     file.skip(HEADER_BYTES).context("the header")?;
-    file.seek(COUNT_AT)?;
+    file.seek(COUNT_FIELD)?;
     let count = u64::from(file.u32()?);
-    file.seek(TABLE_OFFSET_AT)?;
+    file.seek(TABLE_OFFSET_FIELD)?;
     let table = file.u64()?;
     ensure!(
         (HEADER_BYTES..=end).contains(&table),
-        "the table offset at byte {TABLE_OFFSET_AT} is {table}, which is not between the header \
+        "the table offset at byte {TABLE_OFFSET_FIELD} is {table}, which is not between the header \
          and the end of the file, at byte {end}"
     );
     ensure!(
         count * ENTRY_BYTES <= end - table,
-        "the count at byte {COUNT_AT} asks for {count} entries from byte {table}, but the file \
+        "the count at byte {COUNT_FIELD} asks for {count} entries from byte {table}, but the file \
          ends at byte {end}"
     );
     ensure!(
         count <= MAX_TENSORS,
-        "the count at byte {COUNT_AT} is {count}, and the limit is {MAX_TENSORS} tensors"
+        "the count at byte {COUNT_FIELD} is {count}, and the limit is {MAX_TENSORS} tensors"
     );
 
     let data_bytes = end - HEADER_BYTES - count * ENTRY_BYTES;
-    let mut dtypes = Dtypes::default();
+    let mut dtypes = TensorTotalsByDtype::default();
     for index in 0..count {
         let entry = table + index * ENTRY_BYTES;
         add_entry(file, entry, data_bytes, &mut dtypes)
@@ -49,14 +50,22 @@ pub fn read(file: &mut Cursor) -> Result<Dtypes> {
     Ok(dtypes)
 }
 
-fn add_entry(file: &mut Cursor, entry: u64, data_bytes: u64, dtypes: &mut Dtypes) -> Result<()> {
-    file.seek(entry + DTYPE_AT)?;
+fn add_entry(
+    file: &mut ModelFileCursor,
+    entry: u64,
+    data_bytes: u64,
+    dtypes: &mut TensorTotalsByDtype,
+) -> Result<()> {
+    file.seek(entry + DTYPE_FIELD)?;
     let dtype = file.u32()?;
-    file.seek(entry + ROLE_AT)?;
+    file.seek(entry + ROLE_FIELD)?;
     let role = file.u32()?;
-    file.seek(entry + DATA_BYTES_AT)?;
+    file.seek(entry + DATA_BYTES_FIELD)?;
     let bytes = file.u64()?;
-    let left = data_bytes - dtypes.total.bytes;
-    ensure!(bytes <= left, "it has {bytes} bytes of data, but only {left} are left in the file");
+    let remaining = data_bytes - dtypes.total.bytes;
+    ensure!(
+        bytes <= remaining,
+        "it has {bytes} bytes of data, but only {remaining} are left in the file"
+    );
     dtypes.add(&format!("dtype{dtype}"), Some(&format!("role{role}")), bytes)
 }

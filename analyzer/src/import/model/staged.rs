@@ -1,4 +1,4 @@
-//! Model files put together piece by piece, for the parsers' tests and as seeds for the fuzzer.
+//! Builds small model files for the parsers' tests and for the fuzzer's seeds.
 
 pub mod gguf {
     pub fn string(text: &str) -> Vec<u8> {
@@ -22,7 +22,7 @@ pub mod gguf {
         bytes
     }
 
-    /// Padded with zeros to this size.
+    /// Returns a GGUF file that is padded with zeros to `file_bytes`.
     pub fn file(keys: &[Vec<u8>], tensors: &[Vec<u8>], file_bytes: usize) -> Vec<u8> {
         let mut bytes = b"GGUF\x03\0\0\0".to_vec();
         bytes.extend([tensors.len() as u64, keys.len() as u64].map(u64::to_le_bytes).concat());
@@ -32,7 +32,7 @@ pub mod gguf {
     }
 }
 
-/// The numbers are those of fields in onnx.proto.
+/// The numeric arguments in this module are field numbers from onnx.proto.
 pub mod onnx {
     fn varint(value: u64) -> Vec<u8> {
         match value {
@@ -58,12 +58,13 @@ pub mod onnx {
         nest(1, nest(5, nest(6, graph)))
     }
 
-    /// `attribute` holds its value.
+    /// Returns a node with one attribute, whose encoded fields are `attribute`.
     pub fn node(op_type: &str, attribute: Vec<u8>) -> Vec<u8> {
         [nest(5, attribute), nest(4, op_type)].concat()
     }
 
-    /// The parts of a graph: lists, raw data, strings, an unknown type, sparse data and a subgraph.
+    /// Returns graph fields that store tensors in every way: as lists, raw data, strings, an
+    /// unknown type, sparse data, and inside a subgraph.
     pub fn every_storage() -> Vec<Vec<u8>> {
         let sparse = [nest(1, tensor(1, 11, nest(9, [0; 8]))), nest(2, tensor(1, 7, int(7, 5)))];
         vec![

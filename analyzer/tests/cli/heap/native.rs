@@ -1,27 +1,30 @@
+//! Results for heaptrack and massif files, compared with those tools' own reports.
+
 use std::fs;
 use std::io;
 
 use serde_json::Value;
 
-use super::{as_windows_saves_it, assert_drawn, number, sample, sum, tool};
+use super::{assert_drawn, number, run_tool, sample, sum, utf16, with_bom_and_crlf};
 use crate::harness::Scratch;
 
 fn with_leaking_program() -> Scratch {
     let scratch = Scratch::new();
-    tool(&scratch, &["g++", "-O2", "-g", "-o", "leak", &sample("leak.cpp")]);
+    run_tool(&scratch, &["g++", "-O2", "-g", "-o", "leak", &sample("leak.cpp")]);
     scratch
 }
 
-/// Returns the file's name, which depends on how heaptrack was built.
+/// Profiles the program and returns the output file's name, which depends on how heaptrack was
+/// built.
 fn heaptrack(scratch: &Scratch, frames: &str) -> String {
-    tool(scratch, &["heaptrack", "-o", frames, "./leak", frames]);
+    run_tool(scratch, &["heaptrack", "-o", frames, "./leak", frames]);
     let names = ["zst", "gz"].map(|ending| format!("{frames}.{ending}"));
     names.into_iter().find(|name| scratch.path(name).exists()).unwrap()
 }
 
 fn massif(scratch: &Scratch, options: &[&str]) -> Value {
     let valgrind = ["valgrind", "-q", "--tool=massif", "--massif-out-file=massif.out"];
-    tool(scratch, &[&valgrind, options, &["./leak"]].concat());
+    run_tool(scratch, &[&valgrind, options, &["./leak"]].concat());
     scratch.tacho(&["heap", "massif.out", "--format", "json"]).json()
 }
 
@@ -30,10 +33,14 @@ fn bytes_of(histogram: &Value, function: &str) -> u64 {
     sites.filter(|site| site["name"] == function).map(|site| number(&site["bytes"])).sum()
 }
 
-/// The same text with other line ends reads the same, and half of it is refused.
-fn assert_robust(scratch: &Scratch, text: &str, cut: usize, expected: &Value) {
-    scratch.write("resaved", as_windows_saves_it(text));
-    assert_eq!(&scratch.tacho(&["heap", "resaved", "--format", "json"]).json(), expected);
+/// Checks that other line endings and encodings give the `expected` result, that the text is
+/// rejected if truncated at `cut`, and that the other options fail or work as they should.
+fn check_variants_and_options(scratch: &Scratch, text: &str, cut: usize, expected: &Value) {
+    let resaved = with_bom_and_crlf(text);
+    for contents in [utf16(&resaved), resaved.into_bytes()] {
+        scratch.write("resaved", contents);
+        assert_eq!(&scratch.tacho(&["heap", "resaved", "--format", "json"]).json(), expected);
+    }
     scratch.write("cut", &text[..cut]);
     let line = format!("line {}", text[..cut].lines().count());
     scratch.tacho(&["heap", "cut"]).fails_with(&["cut short", &line]);
@@ -46,15 +53,15 @@ fn assert_robust(scratch: &Scratch, text: &str, cut: usize, expected: &Value) {
 }
 
 #[test]
-fn heaptrack_totals_are_those_of_heaptrack_print() {
+fn heaptrack_totals_match_heaptrack_print() {
     let scratch = with_leaking_program();
     let file = heaptrack(&scratch, "100");
     let heap = scratch.tacho(&["heap", &file, "--format", "json"]).json();
 
-    // Its report rounds sizes, but the stacks that it writes for flame graphs have exact ones.
+    // heaptrack_print rounds the sizes in its report, but its flame graph stacks have exact sizes.
     for (cost, histogram) in [("peak", &heap), ("leaked", &heap["at_exit"])] {
         let print = ["heaptrack_print", &file, "-F", "stacks", "--flamegraph-cost-type", cost];
-        let report = tool(&scratch, &print);
+        let report = run_tool(&scratch, &print);
         assert!(report.contains(&format!("allocation functions: {} ", heap["allocations"])));
         let stacks = scratch.read("stacks");
         let costs = stacks.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<u64>());
@@ -76,22 +83,22 @@ fn heaptrack_totals_are_those_of_heaptrack_print() {
     assert_eq!(change["name"], "remember_frame()");
     assert_eq!(change["bytes_change"], 50 * frame_bytes);
 
-    let packed = fs::File::open(scratch.path(&file)).unwrap();
+    let compressed = fs::File::open(scratch.path(&file)).unwrap();
     let text = if file.ends_with("zst") {
-        io::read_to_string(zstd::Decoder::new(packed).unwrap()).unwrap()
+        io::read_to_string(zstd::Decoder::new(compressed).unwrap()).unwrap()
     } else {
-        io::read_to_string(flate2::read::GzDecoder::new(packed)).unwrap()
+        io::read_to_string(flate2::read::GzDecoder::new(compressed)).unwrap()
     };
-    assert_robust(&scratch, &text, text.rfind("\n+ ").unwrap() + 1, &heap);
+    check_variants_and_options(&scratch, &text, text.rfind("\n+ ").unwrap() + 1, &heap);
 }
 
 #[test]
-fn massif_totals_are_those_of_ms_print() {
+fn massif_totals_match_ms_print() {
     let scratch = with_leaking_program();
     let heap = massif(&scratch, &[]);
 
-    // A row of its tables: number, time, total, useful heap, extra heap, stacks.
-    let report = tool(&scratch, &["ms_print", "massif.out"]).replace(',', "");
+    // The columns of ms_print's tables are number, time, total, useful heap, extra heap and stacks.
+    let report = run_tool(&scratch, &["ms_print", "massif.out"]).replace(',', "");
     let rows: Vec<[u64; 6]> = (report.lines())
         .filter_map(|line| line.split_whitespace().map(|field| field.parse().ok()).collect())
         .filter_map(|fields: Vec<u64>| fields.try_into().ok())
@@ -109,7 +116,7 @@ fn massif_totals_are_those_of_ms_print() {
     assert_eq!(heap["at_exit"]["types"][0]["name"], "remember_frame()");
 
     let text = scratch.read("massif.out");
-    assert_robust(&scratch, &text, text.find("\n n").unwrap() + 1, &heap);
+    check_variants_and_options(&scratch, &text, text.find("\n n").unwrap() + 1, &heap);
 
     let at_exit = &massif(&scratch, &["--detailed-freq=1"])["at_exit"];
     assert_eq!(at_exit["snapshot"]["sites_from"], at_exit["snapshot"]["number"]);

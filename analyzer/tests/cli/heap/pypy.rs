@@ -1,15 +1,18 @@
+//! Results for PyPy heap dumps.
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
-use super::{as_windows_saves_it, assert_drawn, number, sample, sum, tool};
+use super::{assert_drawn, number, run_tool, sample, sum, with_bom_and_crlf};
 use crate::harness::{Run, Scratch};
 
-const MARKER: &[i64] = &[0, 0, 0];
-const TABLE: &str = "member0 ?\nmember1 GcStruct Cache { items }\nmember2 GcStruct Frame { }\n";
+const END_OF_ROOTS: &[i64] = &[0, 0, 0];
+const TYPE_TABLE: &str =
+    "member0 ?\nmember1 GcStruct Cache { items }\nmember2 GcStruct Frame { }\n";
 
-fn unpacked(name: &str) -> Vec<u8> {
+fn decompressed(name: &str) -> Vec<u8> {
     zstd::decode_all(File::open(sample(name)).unwrap()).unwrap()
 }
 
@@ -24,11 +27,11 @@ fn decode(dump: &[u8]) -> Vec<Vec<i64>> {
     words.split(|&word| word == -1).filter(|record| !record.is_empty()).map(Vec::from).collect()
 }
 
-/// A `Cache` of 32 bytes that holds a `Frame` of each size.
+/// Returns a dump in which a 32-byte `Cache` refers to one `Frame` of each size.
 fn cache_of(sizes: &[i64]) -> Vec<u8> {
     let frames: Vec<Vec<i64>> = (2..).zip(sizes).map(|(n, &size)| vec![n * 8, 2, size]).collect();
     let cache = [8, 1, 32].into_iter().chain(frames.iter().map(|frame| frame[0])).collect();
-    encode(&[vec![cache, MARKER.to_vec()], frames].concat(), 8)
+    encode(&[vec![cache, END_OF_ROOTS.to_vec()], frames].concat(), 8)
 }
 
 fn count_and_bytes_by_index(heap: &Value) -> Value {
@@ -37,29 +40,29 @@ fn count_and_bytes_by_index(heap: &Value) -> Value {
 }
 
 #[test]
-fn the_sample_gives_the_classic_text() {
+fn the_sample_matches_the_legacy_text_format() {
     let run = Scratch::new().tacho(&["heap", &sample("heap.dump.zst")]).exits(0);
-    let expected = String::from_utf8(unpacked("expected.txt.zst")).unwrap();
-    // Types of one size may come in any order.
-    let [ours, theirs] = [&run.stdout, &expected].map(|text| {
+    let expected = String::from_utf8(decompressed("expected.txt.zst")).unwrap();
+    // Types of equal size may appear in any order.
+    let [actual, expected] = [&run.stdout, &expected].map(|text| {
         let (types, ending) = text.split_once("\ntotal ").unwrap();
         let mut lines: Vec<&str> = types.lines().collect();
         let sizes: Vec<&str> = lines.iter().map(|line| &line[8..18]).collect();
         lines.sort_unstable();
         (lines, sizes, ending)
     });
-    assert_eq!(ours, theirs);
+    assert_eq!(actual, expected);
     assert_eq!(run.stderr, "");
 }
 
 #[test]
-fn the_sample_gives_its_counts_in_every_width_and_packing() {
+fn word_size_and_compression_do_not_change_the_counts() {
     let scratch = Scratch::new();
     let expected: Value =
         serde_json::from_slice(&fs::read(sample("expected.json")).unwrap()).unwrap();
-    let mut records = decode(&unpacked("heap.dump.zst"));
+    let mut records = decode(&decompressed("heap.dump.zst"));
     scratch.write("wide", encode(&records, 8));
-    // High addresses, which are negative as 32-bit words.
+    // The 32-bit dump uses high addresses, which are negative as signed words.
     let narrow: BTreeMap<i64, i64> =
         (0..).zip(&records).map(|(n, record)| (record[0], 0xb000_0000 + 12 * n)).collect();
     for record in records.iter_mut().filter(|record| record[0] != 0) {
@@ -67,9 +70,9 @@ fn the_sample_gives_its_counts_in_every_width_and_packing() {
         references.iter_mut().chain(&mut head[..1]).for_each(|at| *at = narrow[at]);
     }
     scratch.write("narrow", encode(&records, 4));
-    let table = String::from_utf8(unpacked("typeids.txt.zst")).unwrap();
-    scratch.write("typeids.txt", as_windows_saves_it(&table));
-    tool(&scratch, &["gzip", "-1", "narrow", "typeids.txt"]);
+    let table = String::from_utf8(decompressed("typeids.txt.zst")).unwrap();
+    scratch.write("typeids.txt", with_bom_and_crlf(&table));
+    run_tool(&scratch, &["gzip", "-1", "narrow", "typeids.txt"]);
 
     let heap = scratch.tacho(&["heap", &sample("heap.dump.zst"), "--format", "json"]).json();
     for key in ["objects", "total_bytes", "references"] {
@@ -85,15 +88,15 @@ fn the_sample_gives_its_counts_in_every_width_and_packing() {
 }
 
 #[test]
-fn fresh_dumps_match_a_plain_count_and_show_their_leak() {
+fn real_dumps_match_an_independent_count_and_show_the_leak() {
     let scratch = Scratch::new();
-    tool(&scratch, &["pypy3", &sample("leak.py")]);
+    run_tool(&scratch, &["pypy3", &sample("leak.py")]);
     let args = ["heap", "after.dump", "--baseline", "before.dump", "--retained", "--format=json"];
     let heap = scratch.tacho(&args).json();
 
     let [before, after] = ["before.dump", "after.dump"].map(|name| {
         let mut records = decode(&fs::read(scratch.path(name)).unwrap());
-        records.retain(|record| record != MARKER);
+        records.retain(|record| record != END_OF_ROOTS);
         records
     });
     let mut by_index: BTreeMap<String, [i64; 2]> = BTreeMap::new();
@@ -120,9 +123,9 @@ fn fresh_dumps_match_a_plain_count_and_show_their_leak() {
 }
 
 #[test]
-fn large_objects_get_the_heading_for_their_number() {
+fn the_large_objects_heading_depends_on_their_number() {
     let scratch = Scratch::new();
-    scratch.write("typeids.txt", TABLE);
+    scratch.write("typeids.txt", TYPE_TABLE);
     let text = |sizes: &[i64]| {
         scratch.write("dump", cache_of(sizes));
         scratch.tacho(&["heap", "dump"]).exits(0).stdout
@@ -147,9 +150,9 @@ total 0.2M
 }
 
 #[test]
-fn the_other_views_read_well() {
+fn sizes_growth_and_retained_views_have_the_expected_layout() {
     let scratch = Scratch::new();
-    scratch.write("typeids.txt", TABLE);
+    scratch.write("typeids.txt", TYPE_TABLE);
     scratch.write("old", cache_of(&[64]));
     scratch.write("new", cache_of(&[64, 100]));
     let args = ["heap", "new", "--baseline", "old", "--sizes", "--retained", "--top", "1"];
@@ -179,10 +182,10 @@ Holder 1 keeps 196 B alive, at 0x8:
 #[test]
 fn dumps_from_different_builds_are_matched_by_name() {
     let scratch = Scratch::new();
-    scratch.write("new/typeids.txt", TABLE);
+    scratch.write("new/typeids.txt", TYPE_TABLE);
     scratch.write("new/dump", cache_of(&[64, 64]));
     scratch.write("old/typeids.txt", "member0 ?\nmember5 Frame { }\nmember6 Cache { items }\n");
-    scratch.write("old/dump", encode(&[&[8, 6, 32, 16], MARKER, &[16, 5, 200]], 4));
+    scratch.write("old/dump", encode(&[&[8, 6, 32, 16], END_OF_ROOTS, &[16, 5, 200]], 4));
     let heap = scratch.tacho(&["heap", "new/dump", "--baseline=old/dump", "--format=json"]).json();
     assert_eq!(
         heap["growth"]["types"],
@@ -192,7 +195,7 @@ fn dumps_from_different_builds_are_matched_by_name() {
 }
 
 #[test]
-fn without_a_table_it_warns_and_goes_on() {
+fn a_missing_type_table_is_only_a_warning() {
     let scratch = Scratch::new();
     let dump = File::open(scratch.write("dump", cache_of(&[64]))).unwrap();
     let mut piped = scratch.command(env!("CARGO_BIN_EXE_tacho"));
@@ -205,21 +208,21 @@ fn without_a_table_it_warns_and_goes_on() {
 }
 
 #[test]
-fn without_gnuplot_no_earlier_picture_is_left() {
+fn a_stale_image_is_removed_when_gnuplot_is_missing() {
     let scratch = Scratch::new();
     scratch.write("dump", cache_of(&[64]));
-    let picture = scratch.write("out/heap.png", "of an earlier run");
+    let image = scratch.write("out/heap.png", "of an earlier run");
     let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
     let run = tacho.env("PATH", "").args(["heap", "dump", "--plot", "out"]).output().unwrap();
     assert!(Run::from(run).exits(0).stderr.contains("gnuplot heap.gnuplot"));
-    assert!(!picture.exists());
+    assert!(!image.exists());
     scratch.tacho(&["heap", "dump", "--plot", "-"]).fails_with(&["give --plot a folder"]);
 }
 
 #[test]
-fn a_cut_sample_is_refused_wherever_the_cut_falls() {
+fn a_truncated_dump_is_rejected_wherever_it_ends() {
     let scratch = Scratch::new();
-    let records = decode(&unpacked("heap.dump.zst"));
+    let records = decode(&decompressed("heap.dump.zst"));
     let whole = encode(&records, 8);
     let between = |kept: usize| encode(&records[..kept], 8).len();
     for cut in [between(100), between(30_000), between(records.len() - 1), whole.len() - 3] {
@@ -233,7 +236,7 @@ fn a_cut_sample_is_refused_wherever_the_cut_falls() {
 }
 
 #[test]
-fn names_stay_text_in_the_terminal_and_the_picture() {
+fn names_are_escaped_for_the_terminal_and_gnuplot() {
     let scratch = Scratch::new();
     scratch.write("dump", cache_of(&[64]));
     scratch.write("typeids.txt", "member1 `touch ran` \"@a %s%n\nmember2 \x1b[2J'\\\n");

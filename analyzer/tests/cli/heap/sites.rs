@@ -1,18 +1,18 @@
-//! Which function is the site of an allocation, and the command that was profiled.
+//! Tests of which function is reported as the allocation site, and of the profiled command.
 
 use serde_json::Value;
 
-use super::{number, sample, tool};
+use super::{number, run_tool, sample};
 use crate::harness::Scratch;
 
 /// Runs a command under both profilers, and returns the names of their files.
 fn profile(scratch: &Scratch, name: &str, command: &[&str]) -> [String; 2] {
-    tool(scratch, &[&["heaptrack", "-o", name], command].concat());
+    run_tool(scratch, &[&["heaptrack", "-o", name], command].concat());
     let names = ["zst", "gz"].map(|ending| format!("{name}.{ending}"));
     let heaptrack = names.into_iter().find(|name| scratch.path(name).exists()).unwrap();
     let out_file = format!("--massif-out-file={name}.massif");
     let valgrind = ["valgrind", "-q", "--tool=massif", "--threshold=0", &out_file];
-    tool(scratch, &[&valgrind, command].concat());
+    run_tool(scratch, &[&valgrind, command].concat());
     [heaptrack, format!("{name}.massif")]
 }
 
@@ -35,7 +35,7 @@ fn rust_sites_are_the_programs_functions_and_match_across_builds() {
         ("v0", ["-g", "-Csymbol-mangling-version=v0"]),
     ];
     let files = builds.map(|(name, options)| {
-        tool(&scratch, &[&["rustc", "-O", "-o", name, &source], &options[..]].concat());
+        run_tool(&scratch, &[&["rustc", "-O", "-o", name, &source], &options[..]].concat());
         profile(&scratch, name, &[&format!("./{name}")])
     });
     for (profiler, file) in files.iter().flat_map(|pair| pair.iter().enumerate()) {
@@ -49,11 +49,14 @@ fn rust_sites_are_the_programs_functions_and_match_across_builds() {
             assert!(bytes_of(&found, &format!("collections::{function}")) >= 50_000, "{file}");
         }
         let mut changes = found["growth"]["types"].as_array().unwrap().iter();
-        assert!(changes.all(|it| it["bytes_change"].as_i64().unwrap().abs() < 4096), "{found}");
+        assert!(
+            changes.all(|change| change["bytes_change"].as_i64().unwrap().abs() < 4096),
+            "{found}"
+        );
     }
 }
 
-/// The site of a massif file with one stack, which is given from its innermost frame.
+/// Returns the allocation site for a massif file with one stack. `frames` starts at the innermost.
 fn site(frames: &[&str], options: &[&str]) -> Value {
     let mut text = "cmd: ./app\ntime_unit: i\nsnapshot=0\nmem_heap_B=8\nheap_tree=peak\n\
         n1: 8 (heap allocation functions)\n"
@@ -66,7 +69,7 @@ fn site(frames: &[&str], options: &[&str]) -> Value {
 }
 
 #[test]
-fn wrappers_are_passed_over_and_more_can_be_named() {
+fn built_in_wrappers_and_alloc_fn_functions_are_skipped() {
     let stacks: [&[&str]; 5] = [
         &["g_malloc0 (in /lib/libglib.so)"],
         &["??? (in /lib/libglib.so)", "g_slice_alloc (in /lib/libglib.so)"],
@@ -90,9 +93,9 @@ fn wrappers_are_passed_over_and_more_can_be_named() {
 }
 
 #[test]
-fn a_command_may_have_newlines_followed_by_anything() {
+fn command_lines_that_look_like_records_are_not_parsed() {
     let scratch = Scratch::new();
-    tool(&scratch, &["g++", "-O2", "-g", "-o", "leak", &sample("leak.cpp")]);
+    run_tool(&scratch, &["g++", "-O2", "-g", "-o", "leak", &sample("leak.cpp")]);
     let argument = "first\nWhat is an NPU?\n  indented\nsnapshot=3\ncmd: x\ns 1 a\nI add 1\na b";
     for file in profile(&scratch, "run", &["./leak", "100", argument]) {
         let found = heap(&scratch, &file, &[]);

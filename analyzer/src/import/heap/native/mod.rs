@@ -1,4 +1,4 @@
-//! The heaps of native programs, as heaptrack and Valgrind's massif record them.
+//! Reads the heap profiles of native programs that heaptrack and Valgrind's massif record.
 
 mod command;
 pub mod heaptrack;
@@ -10,26 +10,26 @@ mod wrappers;
 use serde::Serialize;
 
 pub use self::site::file_name;
-pub use self::wrappers::Wrappers;
-use super::growth::{Growth, MatchBy};
-use super::histogram::Histogram;
+pub use self::wrappers::AllocatorWrappers;
+use super::histogram::{HeapGrowth, HeapHistogram, MatchRowsBy};
 
+/// The heap of a native program at its peak and at its exit.
 #[derive(Serialize)]
-pub struct Profile {
+pub struct NativeHeapProfile {
     pub command: Option<String>,
-    /// Calls to allocate, over the whole run. massif does not count them.
+    /// The number of allocations in the whole run. massif does not count them.
     pub allocations: Option<u64>,
     #[serde(flatten)]
-    pub peak: Histogram,
-    pub at_exit: Histogram,
+    pub peak: HeapHistogram,
+    pub at_exit: HeapHistogram,
 }
 
-impl Profile {
-    pub fn compare(&mut self, baseline: &Profile) {
-        for (now, before) in
+impl NativeHeapProfile {
+    pub fn compare(&mut self, baseline: &NativeHeapProfile) {
+        for (current, before) in
             [(&mut self.peak, &baseline.peak), (&mut self.at_exit, &baseline.at_exit)]
         {
-            now.growth = Some(Growth::between(before, now, MatchBy::Name));
+            current.growth = Some(HeapGrowth::between(before, current, MatchRowsBy::Name));
         }
     }
 }

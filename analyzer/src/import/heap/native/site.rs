@@ -1,60 +1,65 @@
-//! Which frame of a stack is the site of an allocation.
+//! Decides which frame of a stack is reported as the allocation site.
 //!
-//! The innermost frames are the same for most of a program: `operator new`, called by a standard
-//! container. The site is the first frame beyond such wrappers. In a stripped library that frame
-//! often has no name, and the exported function that led to it is the site instead.
+//! Most of a program's stacks have the same innermost frames, such as `operator new` called by a
+//! standard container. The allocation site is the first frame outside such wrappers. In a stripped
+//! library that frame often has no name, so the exported function that led to it is used instead.
+//!
+//! For example, in the stack `malloc`, `std::vector::push_back`, an unnamed frame in libfoo,
+//! `foo_load` in libfoo, `main`, the allocation site is `foo_load`.
 
-use crate::import::heap::histogram::Row;
+use crate::import::heap::histogram::HeapHistogramRow;
 
-/// What decides whether a frame is a site. It holds no text, since a short line of a file can
-/// refer to a name of megabytes.
+/// The properties of a frame that decide whether it is an allocation site. This holds no text,
+/// because a short line in a file can refer to a name that is megabytes long.
 #[derive(Clone, Copy)]
-pub struct Role {
+pub struct FrameProperties {
     pub is_wrapper: bool,
     pub is_unnamed: bool,
-    /// The reader's number for the library or program, if the frame has no source line.
+    /// The parser's number for the library or executable, if the frame has no source line.
     pub module: Option<usize>,
 }
 
-impl Role {
-    /// The role of [`Frame::no_stack`], which any caller replaces.
-    pub const NO_STACK: Role = Role { is_wrapper: true, is_unnamed: false, module: None };
+impl FrameProperties {
+    /// The properties of [`AllocationSite::no_stack`], which any caller replaces as the site.
+    pub const NO_STACK: FrameProperties =
+        FrameProperties { is_wrapper: true, is_unnamed: false, module: None };
 
-    /// Whether the search for the site goes on from this frame to its direct caller.
-    pub fn gives_way_to(self, caller: Role) -> bool {
+    /// Returns whether the search for the site continues from this frame to its direct caller.
+    pub fn defers_to(self, caller: FrameProperties) -> bool {
         self.is_wrapper || self.is_unnamed && self.module.is_some() && self.module == caller.module
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Frame {
+pub struct AllocationSite {
     pub function: String,
-    /// `file:line`, or else the library or program.
+    /// The `file:line` if it is known, or else the path of the library or executable.
     pub location: Option<String>,
 }
 
-impl Frame {
+impl AllocationSite {
     pub fn named(function: &str, location: Option<&str>) -> Self {
-        Frame { function: function.to_owned(), location: location.map(str::to_owned) }
+        AllocationSite { function: function.to_owned(), location: location.map(str::to_owned) }
     }
 
-    /// Stands in where a file gives no frame.
+    /// Returns the placeholder for an allocation that has no frames in the file.
     pub fn no_stack() -> Self {
-        Frame::named("<no stack>", None)
+        AllocationSite::named("<no stack>", None)
     }
 
-    /// A frame without a symbol goes by its module, which is the same from run to run.
+    /// Names a frame without a symbol after its module, which unlike its address is the same in
+    /// every run.
     pub fn unnamed(module: Option<&str>) -> Self {
         let function = match module {
             Some(module) => format!("<unnamed in {}>", file_name(module)),
             None => "<unnamed>".to_owned(),
         };
-        Frame { function, location: module.map(str::to_owned) }
+        AllocationSite { function, location: module.map(str::to_owned) }
     }
 
-    pub fn row(&self, count: Option<u64>, bytes: u64) -> Row {
+    pub fn row(&self, count: Option<u64>, bytes: u64) -> HeapHistogramRow {
         let (name, location) = (self.function.clone(), self.location.clone());
-        Row { name, location, count, bytes, ..Row::default() }
+        HeapHistogramRow { name, location, count, bytes, ..HeapHistogramRow::default() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Function names in one spelling, whichever build and profiler they come from.
+//! Normalises function names, so that they match across builds and profilers.
 
 /// Suffixes that compilers give to specialised or split copies of a function.
 const CLONE_SUFFIXES: [&str; 7] =
@@ -19,7 +19,7 @@ pub fn normalize(symbol: &str) -> String {
     demangled.unwrap_or_else(|| without_crate_hashes(symbol))
 }
 
-/// A function without its parameters, and without the return type that a template's name has.
+/// Removes a function's parameters, and the return type that precedes a template's name.
 pub fn qualified_name(function: &str) -> &str {
     let mut start = 0;
     for (at, c) in outside_angle_brackets(function) {
@@ -35,7 +35,7 @@ pub fn qualified_name(function: &str) -> &str {
     &function[start..]
 }
 
-/// The type and the trait of a Rust method that is named `<Type as Trait>::f` or `<Type>::f`.
+/// Returns the type and trait of a Rust method named `<Type as Trait>::f` or `<Type>::f`.
 pub fn rust_impl(function: &str) -> Option<(&str, Option<&str>)> {
     let inside = function.strip_prefix('<').filter(|inside| inside.contains(">::"))?;
     let mut outside = outside_angle_brackets(inside);
@@ -45,12 +45,12 @@ pub fn rust_impl(function: &str) -> Option<(&str, Option<&str>)> {
     })
 }
 
-/// A name up to its template arguments.
+/// Returns the part of a name before its template or generic arguments.
 pub fn without_generics(name: &str) -> &str {
     name.split_once('<').map_or(name, |(name, _)| name.trim_end_matches("::"))
 }
 
-/// The characters that are not part of any `<…>`, with their offsets.
+/// Returns the characters that are outside any `<…>`, with their offsets.
 fn outside_angle_brackets(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut depth = 0usize;
     text.char_indices().filter(move |&(at, c)| {
@@ -129,7 +129,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_differs_between_builds_is_removed() {
+    fn build_specific_parts_are_removed() {
         for (symbol, expected) in [
             ("app::load::h635a843cd6fdf78c", "app::load"),
             ("app::load::h635a843cd6fdf78c [clone .llvm.1234]", "app::load"),

@@ -1,20 +1,20 @@
-//! Which functions allocate on behalf of their callers: allocators, the wrappers around them, and
-//! the containers of standard libraries.
+//! Recognises functions that allocate on behalf of their callers: allocators, the wrappers around
+//! them, and the containers of standard libraries.
 
 use super::site::file_name;
 use super::symbol::{qualified_name, rust_impl, without_generics};
 
-/// Function names without leading underscores. A trailing `*` stands for any text.
+/// The names of wrapper functions, without leading underscores. A trailing `*` matches any text.
 #[rustfmt::skip]
-const FUNCTIONS: &[&str] = &[
+const WRAPPER_FUNCTIONS: &[&str] = &[
     // The C library.
     "aligned_alloc", "asprintf", "asprintf_chk", "calloc", "malloc", "memalign", "posix_memalign",
     "pvalloc", "realloc", "reallocarray", "strdup", "strndup", "valloc", "vasprintf",
     "vasprintf_chk", "vasprintf_internal", "wcsdup",
-    // How glibc's asprintf grows its buffer.
+    // The functions with which glibc's asprintf grows its buffer.
     "IO_default_xsputn", "IO_padn", "IO_str_overflow", "outstring_func", "pad_func",
     "printf_buffer*", "vfprintf_internal",
-    // System calls and glibc's way to them, which massif shows with --pages-as-heap.
+    // System calls and their callers in glibc, which massif shows with --pages-as-heap.
     "brk", "mmap", "mmap64", "mremap", "sbrk", "alloc_new_heap", "arena_get2", "default_morecore",
     "glibc_morecore", "int_malloc", "int_memalign", "int_new_arena", "int_realloc", "mid_memalign",
     "mremap_chunk", "new_heap", "sysmalloc*", "tcache_init",
@@ -41,16 +41,17 @@ const FUNCTIONS: &[&str] = &[
 
 const RUST_CRATES: [&str; 4] = ["alloc::", "core::", "hashbrown::", "std::"];
 
-/// Parts of the paths of the C++ and Rust standard libraries' sources.
+/// Substrings of the paths of source files in the C++ and Rust standard libraries.
 const LIBRARY_FOLDERS: [&str; 3] = ["/include/c++/", "/rust/deps/", "/hashbrown-"];
 const RUST_LIBRARY_FOLDERS: [&str; 3] =
     ["library/alloc/src/", "library/core/src/", "library/std/src/"];
 
-/// GLib's allocators have static helpers, which only their files identify.
+/// GLib's allocators have static helper functions, which can be recognised only by their files.
 const GLIB_FILES: [&str; 2] = ["gmem.c", "gslice.c"];
 
-/// massif gives an inlined function no namespace and its file no folder, so only the file's name
-/// shows that it is from the C++ library. The rest of those files begin `stl_` or end `.tcc`.
+/// massif reports an inlined function without its namespace and its file without the folder, so
+/// only the file name shows that it is from the C++ library. Files that begin with `stl_` or end
+/// with `.tcc` count too.
 #[rustfmt::skip]
 const CPP_HEADERS: &[&str] = &[
     "alloc_traits.h", "allocated_ptr.h", "allocator.h", "basic_string.h", "forward_list.h",
@@ -58,7 +59,8 @@ const CPP_HEADERS: &[&str] = &[
     "std_function.h", "std_thread.h", "unique_ptr.h", "unordered_map.h", "unordered_set.h",
 ];
 
-/// The same for Rust's library, without `.rs`. The rest of those files begin `spec_`.
+/// The corresponding file names in Rust's library, without `.rs`. Files that begin with `spec_`
+/// count too.
 #[rustfmt::skip]
 const RUST_MODULES: &[&str] = &[
     "alloc", "borrow", "boxed", "buffer", "bufreader", "bufwriter", "bytes", "c_str", "clone",
@@ -71,22 +73,23 @@ const RUST_MODULES: &[&str] = &[
     "src/map", "src/raw", "src/raw/alloc", "src/raw/mod", "src/set",
 ];
 
-/// The functions that are never an allocation site: the built-in ones, and those of `--alloc-fn`.
+/// The functions that are never reported as an allocation site: the built-in list, plus the
+/// patterns from `--alloc-fn`.
 #[derive(Clone, Copy, Default)]
-pub struct Wrappers<'a> {
+pub struct AllocatorWrappers<'a> {
     pub extra: &'a [String],
 }
 
-impl Wrappers<'_> {
-    pub fn include(self, function: &str) -> bool {
+impl AllocatorWrappers<'_> {
+    pub fn contains(self, function: &str) -> bool {
         let name = qualified_name(function);
         let spellings = [function, name, without_generics(name)];
         is_built_in(name)
-            || self.extra.iter().any(|pattern| spellings.iter().any(|it| matches(pattern, it)))
+            || self.extra.iter().any(|pattern| spellings.iter().any(|name| matches(pattern, name)))
     }
 }
 
-/// Whether every function in a source file is a wrapper.
+/// Returns whether every function in this source file counts as a wrapper.
 pub fn is_library_file(file: &str) -> bool {
     if GLIB_FILES.contains(&file_name(file)) {
         return true;
@@ -94,15 +97,15 @@ pub fn is_library_file(file: &str) -> bool {
     if !file.contains('/') {
         return CPP_HEADERS.contains(&file) || file.starts_with("stl_") || file.ends_with(".tcc");
     }
-    // The second form is that of a toolchain with the rust-src component.
+    // This prefix appears when the toolchain has the rust-src component.
     let in_rust = file.split_once("/rustlib/src/rust/").map_or(file, |(_, file)| file);
     file.starts_with("/rustc/")
         || LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder))
         || RUST_LIBRARY_FOLDERS.iter().any(|folder| in_rust.starts_with(folder))
 }
 
-/// Whether a frame of massif's looks like inlined code of Rust's library. A program may have files
-/// of the same names, so a function that has a module path is judged by that path instead.
+/// Returns whether a massif frame looks like inlined code from Rust's library. A program may have
+/// files with the same names, so a function that has a module path is judged by that path instead.
 pub fn is_inlined_rust_library(function: &str, file: &str) -> bool {
     let is_inlined = !function.starts_with('<') && !without_generics(function).contains("::");
     let is_library = |module: &str| RUST_MODULES.contains(&module) || module.starts_with("spec_");
@@ -117,12 +120,14 @@ fn is_built_in(name: &str) -> bool {
     let plain = ["GI_", "libc_"].iter().fold(name.trim_start_matches('_'), |name, prefix| {
         name.strip_prefix(prefix).unwrap_or(name).trim_start_matches('_')
     });
-    is_in_rust_library(name) || FUNCTIONS.iter().any(|pattern| matches(pattern, plain))
+    is_in_rust_library(name) || WRAPPER_FUNCTIONS.iter().any(|pattern| matches(pattern, plain))
 }
 
-/// A method belongs to the program if its type or its trait does, unless it implements an allocator.
+/// A method belongs to the program if its type or its trait does, unless it implements an
+/// allocator.
 fn is_rust_library_impl(self_type: &str, trait_path: Option<&str>) -> bool {
-    let self_type = ["&", "mut ", "dyn "].iter().fold(self_type, |it, p| it.trim_start_matches(p));
+    let self_type =
+        ["&", "mut ", "dyn "].iter().fold(self_type, |name, p| name.trim_start_matches(p));
     let is_primitive_or_generic =
         self_type.starts_with(['[', '(']) || !without_generics(self_type).contains("::");
     trait_path.is_some_and(|path| path.starts_with("core::alloc::"))
@@ -161,7 +166,7 @@ mod tests {
             "<&str as <alloc::ffi::c_str::CString>::new::SpecNewImpl>::spec_new_impl",
             "<app::Counting as core::alloc::global::GlobalAlloc>::alloc",
         ] {
-            assert!(Wrappers::default().include(function), "{function}");
+            assert!(AllocatorWrappers::default().contains(function), "{function}");
         }
         for function in [
             "std::vector<int, A<int> > app::load<int>(int)",
@@ -173,12 +178,12 @@ mod tests {
             "<alloc::string::String as app::Load>::load",
             "<app::Cache<alloc::string::String>>::put",
         ] {
-            assert!(!Wrappers::default().include(function), "{function}");
+            assert!(!AllocatorWrappers::default().contains(function), "{function}");
         }
     }
 
     #[test]
-    fn library_files_are_known_by_folder_or_by_name() {
+    fn library_files_are_recognised_by_folder_or_by_name() {
         for (file, expected) in [
             ("new_allocator.h", true),
             ("/src/app/allocator.h", false),
@@ -206,7 +211,10 @@ mod tests {
             ("pool", false),
             ("take", false),
         ] {
-            assert_eq!(Wrappers { extra: &[pattern.to_owned()] }.include(function), expected);
+            assert_eq!(
+                AllocatorWrappers { extra: &[pattern.to_owned()] }.contains(function),
+                expected
+            );
         }
     }
 }

@@ -1,55 +1,58 @@
-//! The dominator tree, by the simple form of Lengauer and Tarjan's algorithm.
+//! Computes the dominator tree with the simple form of the Lengauer-Tarjan algorithm.
 //!
-//! One node dominates another if every path from `TOP` to the other goes through it. The
-//! iterative algorithm that graph crates offer takes quadratic time on long chains, which heaps
-//! have; this takes O(m log n), and never recurses.
+//! One node dominates another if every path from `VIRTUAL_ROOT` to the other passes through it. The
+//! iterative algorithm in graph crates takes quadratic time on long chains, which are common in
+//! heaps. This algorithm takes O(m log n) time and does not recurse.
 
-use super::graph::{Edges, NO_NODE, Node, TOP};
+use super::graph::{AdjacencyList, NO_NODE, NodeIndex, VIRTUAL_ROOT};
 
-/// A node's place in depth-first order. A dominator ranks before the nodes it dominates.
-pub type Rank = u32;
+/// A node's position in depth-first preorder, called its rank. A dominator has a lower rank than
+/// the nodes that it dominates.
+pub type PreorderRank = u32;
 
-/// Only the nodes that can be reached are in it. Both lists are indexed by rank.
+/// The tree contains only the reachable nodes. Both vectors are indexed by rank.
 pub struct DominatorTree {
-    pub nodes: Vec<Node>,
-    /// The nearest dominator. `TOP` has rank 0, and is its own.
-    pub parents: Vec<Rank>,
+    pub nodes: Vec<NodeIndex>,
+    /// The rank of each node's immediate dominator. The root has rank 0 and is its own parent.
+    pub parents: Vec<PreorderRank>,
 }
 
 impl DominatorTree {
-    pub fn of(edges: &Edges) -> Self {
-        let Search { nodes, ranks, parents: search_parents } = Search::depth_first(edges);
-        let reversed = (0..).zip(&nodes).flat_map(|(rank, &node): (Rank, _)| {
+    pub fn of(edges: &AdjacencyList) -> Self {
+        let DepthFirstOrder { nodes, ranks, parents: search_parents } =
+            DepthFirstOrder::depth_first(edges);
+        let reversed = (0..).zip(&nodes).flat_map(|(rank, &node): (PreorderRank, _)| {
             let ranks = &ranks;
             edges.of(node).iter().map(move |&target| (ranks[target as usize], rank))
         });
-        let predecessors = Edges::from_pairs(nodes.len(), reversed);
+        let predecessors = AdjacencyList::from_pairs(nodes.len(), reversed);
         drop(ranks);
 
-        let mut forest = Forest::new(nodes.len());
+        let mut forest = SemidominatorForest::new(nodes.len());
         let mut parents = vec![0; nodes.len()];
         // For each rank, a linked list of the ranks whose semidominator it is.
-        let mut first_waiting = vec![NO_NODE; nodes.len()];
-        let mut next_waiting = vec![NO_NODE; nodes.len()];
+        let mut bucket_head = vec![NO_NODE; nodes.len()];
+        let mut bucket_next = vec![NO_NODE; nodes.len()];
         for rank in (1..nodes.len()).rev() {
-            for &predecessor in predecessors.of(rank as Rank) {
-                let best = forest.best_above(predecessor as usize);
+            for &predecessor in predecessors.of(rank as PreorderRank) {
+                let best = forest.eval(predecessor as usize);
                 forest.semi[rank] = forest.semi[rank].min(forest.semi[best]);
             }
             let semi = forest.semi[rank] as usize;
-            next_waiting[rank] = std::mem::replace(&mut first_waiting[semi], rank as Rank);
+            bucket_next[rank] = std::mem::replace(&mut bucket_head[semi], rank as PreorderRank);
 
-            let above = search_parents[rank];
-            forest.ancestor[rank] = above;
-            let mut waiting = std::mem::replace(&mut first_waiting[above as usize], NO_NODE);
-            while waiting != NO_NODE {
-                let best = forest.best_above(waiting as usize);
-                parents[waiting as usize] =
-                    if forest.semi[best] < above { best as Rank } else { above };
-                waiting = next_waiting[waiting as usize];
+            let parent = search_parents[rank];
+            forest.ancestor[rank] = parent;
+            let mut member = std::mem::replace(&mut bucket_head[parent as usize], NO_NODE);
+            while member != NO_NODE {
+                let best = forest.eval(member as usize);
+                parents[member as usize] =
+                    if forest.semi[best] < parent { best as PreorderRank } else { parent };
+                member = bucket_next[member as usize];
             }
         }
-        // Where the semidominator was not the answer, `parents` names a rank with the same one.
+        // Where the semidominator is not the immediate dominator, `parents` so far holds a node
+        // that has the same immediate dominator.
         for rank in 1..nodes.len() {
             if parents[rank] != forest.semi[rank] {
                 parents[rank] = parents[parents[rank] as usize];
@@ -59,27 +62,30 @@ impl DominatorTree {
     }
 }
 
-struct Search {
-    /// By rank.
-    nodes: Vec<Node>,
-    /// By node.
-    ranks: Vec<Rank>,
-    /// By rank: where the search came from.
-    parents: Vec<Rank>,
+struct DepthFirstOrder {
+    /// The node at each rank.
+    nodes: Vec<NodeIndex>,
+    /// The rank of each node.
+    ranks: Vec<PreorderRank>,
+    /// For each rank, the rank of its parent in the search tree.
+    parents: Vec<PreorderRank>,
 }
 
-impl Search {
-    fn depth_first(edges: &Edges) -> Self {
-        let mut search =
-            Search { nodes: vec![TOP], ranks: vec![NO_NODE; edges.nodes()], parents: vec![0] };
-        search.ranks[TOP as usize] = 0;
-        let mut stack = vec![(0, edges.of(TOP).iter())];
+impl DepthFirstOrder {
+    fn depth_first(edges: &AdjacencyList) -> Self {
+        let mut search = DepthFirstOrder {
+            nodes: vec![VIRTUAL_ROOT],
+            ranks: vec![NO_NODE; edges.nodes()],
+            parents: vec![0],
+        };
+        search.ranks[VIRTUAL_ROOT as usize] = 0;
+        let mut stack = vec![(0, edges.of(VIRTUAL_ROOT).iter())];
         while let Some((parent, targets)) = stack.last_mut() {
             let Some(&node) = targets.find(|&&node| search.ranks[node as usize] == NO_NODE) else {
                 stack.pop();
                 continue;
             };
-            let rank = search.nodes.len() as Rank;
+            let rank = search.nodes.len() as PreorderRank;
             search.ranks[node as usize] = rank;
             search.nodes.push(node);
             search.parents.push(*parent);
@@ -89,24 +95,31 @@ impl Search {
     }
 }
 
-/// The part of the search tree that has been processed, with its paths compressed.
-struct Forest {
-    /// The semidominator: the first rank with a path to this one through later ranks only.
-    semi: Vec<Rank>,
-    ancestor: Vec<Rank>,
-    /// The rank with the least `semi` on the way to `ancestor`.
-    best: Vec<Rank>,
+/// The part of the search tree that has been processed, with path compression.
+struct SemidominatorForest {
+    /// Each node's semidominator: the lowest rank that has a path to the node through higher ranks
+    /// only.
+    semi: Vec<PreorderRank>,
+    ancestor: Vec<PreorderRank>,
+    /// The rank with the lowest `semi` on the path to `ancestor`.
+    best: Vec<PreorderRank>,
     path: Vec<usize>,
 }
 
-impl Forest {
+impl SemidominatorForest {
     fn new(ranks: usize) -> Self {
-        let own: Vec<Rank> = (0..ranks as Rank).collect();
-        Forest { semi: own.clone(), ancestor: vec![NO_NODE; ranks], best: own, path: Vec::new() }
+        let own: Vec<PreorderRank> = (0..ranks as PreorderRank).collect();
+        SemidominatorForest {
+            semi: own.clone(),
+            ancestor: vec![NO_NODE; ranks],
+            best: own,
+            path: Vec::new(),
+        }
     }
 
-    /// The rank with the least `semi` from `rank` up to, but without, the root of its tree.
-    fn best_above(&mut self, rank: usize) -> usize {
+    /// Returns the rank with the lowest `semi` on the path from `rank` to the root of its tree,
+    /// excluding that root.
+    fn eval(&mut self, rank: usize) -> usize {
         let mut top = rank;
         while self.ancestor[top] != NO_NODE && self.ancestor[self.ancestor[top] as usize] != NO_NODE
         {

@@ -1,31 +1,34 @@
-//! The objects of a dump and the references between them, held in memory.
+//! The in-memory graph of a dump's objects and the references between them.
 
 use std::collections::VecDeque;
 
 use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
 
-use super::records::{Object, Visitor};
+use super::records::{PypyObject, PypyRecordVisitor};
 
-pub type Node = u32;
-/// Stands for the collector: it has no size, and refers to every root.
-pub const TOP: Node = 0;
-pub const NO_NODE: Node = Node::MAX;
+pub type NodeIndex = u32;
+/// A virtual node that represents the garbage collector. It has no size, and refers to every root.
+pub const VIRTUAL_ROOT: NodeIndex = 0;
+pub const NO_NODE: NodeIndex = NodeIndex::MAX;
 
-pub struct Graph {
-    pub objects: Vec<Object>,
-    pub references: Edges,
+pub struct ObjectGraph {
+    pub objects: Vec<PypyObject>,
+    pub references: AdjacencyList,
 }
 
-/// The edges of all nodes in one array: those of node `n` lie from `starts[n]` to `starts[n + 1]`.
-pub struct Edges {
+/// The edges of all nodes in one array. The edges of node `n` are at `starts[n]..starts[n + 1]`.
+pub struct AdjacencyList {
     starts: Vec<u32>,
-    targets: Vec<Node>,
+    targets: Vec<NodeIndex>,
 }
 
-impl Edges {
-    /// Goes through `pairs` twice, to count and then to fill.
-    pub fn from_pairs(nodes: usize, pairs: impl Iterator<Item = (Node, Node)> + Clone) -> Self {
+impl AdjacencyList {
+    /// Iterates over `pairs` twice: first to count each node's edges, then to store them.
+    pub fn from_pairs(
+        nodes: usize,
+        pairs: impl Iterator<Item = (NodeIndex, NodeIndex)> + Clone,
+    ) -> Self {
         let mut starts = vec![0; nodes + 1];
         pairs.clone().for_each(|(from, _)| starts[from as usize] += 1);
         for node in 0..nodes {
@@ -36,21 +39,21 @@ impl Edges {
             starts[from as usize] -= 1;
             targets[starts[from as usize] as usize] = to;
         });
-        Edges { starts, targets }
+        AdjacencyList { starts, targets }
     }
 
     pub fn nodes(&self) -> usize {
         self.starts.len() - 1
     }
 
-    pub fn of(&self, node: Node) -> &[Node] {
+    pub fn of(&self, node: NodeIndex) -> &[NodeIndex] {
         &self.targets[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
     }
 
-    /// For each node, the one before it on a shortest path from `TOP`.
-    pub fn shortest_paths(&self) -> Vec<Node> {
+    /// Returns each node's predecessor on a shortest path from `VIRTUAL_ROOT`.
+    pub fn shortest_paths(&self) -> Vec<NodeIndex> {
         let mut previous = vec![NO_NODE; self.nodes()];
-        let mut queue = VecDeque::from([TOP]);
+        let mut queue = VecDeque::from([VIRTUAL_ROOT]);
         while let Some(node) = queue.pop_front() {
             for &target in self.of(node) {
                 if previous[target as usize] == NO_NODE {
@@ -63,18 +66,19 @@ impl Edges {
     }
 }
 
-/// Holds references as addresses, since most come before the object they lead to.
+/// Collects the graph during parsing. References are kept as addresses until the end, because most
+/// of them appear before the object that they refer to.
 #[derive(Default)]
-pub struct GraphBuilder {
-    objects: Vec<Object>,
+pub struct ObjectGraphBuilder {
+    objects: Vec<PypyObject>,
     starts: Vec<u32>,
     addresses: Vec<u64>,
-    /// How many of the first objects are roots.
+    /// The number of roots, which are the first entries of `objects`.
     roots: usize,
 }
 
-impl Visitor for GraphBuilder {
-    fn object(&mut self, object: Object) {
+impl PypyRecordVisitor for ObjectGraphBuilder {
+    fn object(&mut self, object: PypyObject) {
         self.objects.push(object);
         self.starts.push(self.addresses.len() as u32);
     }
@@ -88,42 +92,43 @@ impl Visitor for GraphBuilder {
     }
 }
 
-impl GraphBuilder {
-    pub fn finish(self) -> Result<Graph> {
-        let GraphBuilder { mut objects, starts, addresses, roots } = self;
+impl ObjectGraphBuilder {
+    pub fn finish(self) -> Result<ObjectGraph> {
+        let ObjectGraphBuilder { mut objects, starts, addresses, roots } = self;
         ensure!(
             objects.len() + addresses.len() < NO_NODE as usize,
-            "--retained takes at most 4 billion objects and references"
+            "--retained supports at most 4 billion objects and references"
         );
-        let directory = Directory::of(&objects)?;
-        let mut targets: Vec<Node> = (1..=roots as Node).collect();
-        targets.par_extend(addresses.par_iter().map(|&address| directory.node_at(address)));
+        let by_address = NodesByAddress::of(&objects)?;
+        let mut targets: Vec<NodeIndex> = (1..=roots as NodeIndex).collect();
+        targets.par_extend(addresses.par_iter().map(|&address| by_address.node_at(address)));
         if let Some(at) = targets[roots..].iter().position(|&target| target == NO_NODE) {
-            bail!("it is cut short or damaged: it has no object at {:#x}", addresses[at]);
+            bail!("the file is cut short or damaged: it has no object at {:#x}", addresses[at]);
         }
-        drop((directory, addresses));
-        objects.insert(TOP as usize, Object::default());
+        drop((by_address, addresses));
+        objects.insert(VIRTUAL_ROOT as usize, PypyObject::default());
         let starts = starts.into_iter().map(|start| start + roots as u32);
         let starts = [0].into_iter().chain(starts).chain([targets.len() as u32]).collect();
-        Ok(Graph { objects, references: Edges { starts, targets } })
+        Ok(ObjectGraph { objects, references: AdjacencyList { starts, targets } })
     }
 }
 
-/// The nodes, sorted by address. References that are together in a dump mostly lead to objects
-/// that are together in memory, so a search stays in the cache, which a hash table would not.
-struct Directory(Vec<(u64, Node)>);
+/// The nodes sorted by address. Consecutive references in a dump mostly point to objects that are
+/// close in memory, so a binary search stays in the CPU cache, whereas a hash table would not.
+struct NodesByAddress(Vec<(u64, NodeIndex)>);
 
-impl Directory {
-    fn of(objects: &[Object]) -> Result<Self> {
-        let mut nodes: Vec<_> = objects.iter().map(|it| it.address).zip(TOP + 1..).collect();
+impl NodesByAddress {
+    fn of(objects: &[PypyObject]) -> Result<Self> {
+        let mut nodes: Vec<_> =
+            objects.iter().map(|object| object.address).zip(VIRTUAL_ROOT + 1..).collect();
         nodes.par_sort_unstable_by_key(|&(address, _)| address);
-        if let Some(twins) = nodes.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            bail!("it is damaged: two objects have the address {:#x}", twins[0].0);
+        if let Some(duplicates) = nodes.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            bail!("the file is damaged: two objects have the address {:#x}", duplicates[0].0);
         }
-        Ok(Directory(nodes))
+        Ok(NodesByAddress(nodes))
     }
 
-    fn node_at(&self, address: u64) -> Node {
+    fn node_at(&self, address: u64) -> NodeIndex {
         let found = self.0.binary_search_by_key(&address, |&(known, _)| known);
         found.map_or(NO_NODE, |at| self.0[at].1)
     }

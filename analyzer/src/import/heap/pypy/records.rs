@@ -1,42 +1,65 @@
-//! The words of a dump, checked and handed on as they stream past.
+//! Validates the records of a dump and streams them to a visitor.
 //!
-//! A record is an address, a type index, a size in bytes, the addresses that the object refers
-//! to, and -1. The roots come first, then the marker `0 0 0 -1`, then the other objects.
+//! A record is a series of words: an address, a type index, a size in bytes, the addresses that the
+//! object refers to, and -1. The roots come first, then the marker `0 0 0 -1`, then the other
+//! objects.
 
 use std::io::{ErrorKind, Read};
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
 
-use super::absent::AbsentObjects;
+use super::missing_objects::MissingObjectDetector;
 use crate::import::heap::histogram::MAX_HEAP_BYTES;
 
-/// PyPy has some thousands of types. The bound keeps tables indexed by type small.
-pub const TYPE_LIMIT: u32 = 1 << 20;
+/// PyPy has a few thousand types. This exclusive limit keeps tables that are indexed by type small.
+pub const TYPE_INDEX_LIMIT: u32 = 1 << 20;
 const BUFFER_BYTES: usize = 1 << 17;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum WordSize {
+pub enum PypyWordSize {
     Four = 4,
     Eight = 8,
 }
 
-/// Ordered by size.
+/// One object in a dump. The derived ordering compares sizes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Object {
+pub struct PypyObject {
     pub bytes: u64,
     pub type_index: u32,
     pub address: u64,
 }
 
-pub trait Visitor {
-    fn object(&mut self, object: Object);
-    /// From the latest object.
+/// One object as it appears in the results.
+#[derive(Serialize)]
+pub struct ReportedHeapObject {
+    pub name: String,
+    pub index: u32,
+    /// The address is a string, because JSON readers may round large numbers.
+    pub address: String,
+    pub bytes: u64,
+}
+
+impl From<PypyObject> for ReportedHeapObject {
+    fn from(object: PypyObject) -> Self {
+        ReportedHeapObject {
+            name: String::new(),
+            index: object.type_index,
+            address: format!("{:#x}", object.address),
+            bytes: object.bytes,
+        }
+    }
+}
+
+pub trait PypyRecordVisitor {
+    fn object(&mut self, object: PypyObject);
+    /// Receives a reference from the latest object.
     fn reference(&mut self, address: u64);
     fn end_of_roots(&mut self);
 }
 
-impl<A: Visitor, B: Visitor> Visitor for (A, B) {
-    fn object(&mut self, object: Object) {
+impl<A: PypyRecordVisitor, B: PypyRecordVisitor> PypyRecordVisitor for (A, B) {
+    fn object(&mut self, object: PypyObject) {
         self.0.object(object);
         self.1.object(object);
     }
@@ -52,45 +75,47 @@ impl<A: Visitor, B: Visitor> Visitor for (A, B) {
     }
 }
 
-/// The word size, if these first bytes can begin a dump.
+/// Returns the word size if `head` could be the start of a dump.
 ///
-/// There is no header to go by. But bytes 12 to 16 are zero in a 64-bit dump, being the top of a
-/// type index, and never in a 32-bit one, where they are a reference or the closing -1.
-pub fn word_size(head: &[u8]) -> Option<WordSize> {
+/// A dump has no header. In a 64-bit dump, bytes 12 to 16 are the top half of a type index, so they
+/// are zero. In a 32-bit dump they are a reference or the closing -1, so they are never zero.
+pub fn word_size(head: &[u8]) -> Option<PypyWordSize> {
     let (words, _) = head.as_chunks::<4>();
     let [_, second, _, fourth] = words.first_chunk()?.map(u32::from_le_bytes);
     match fourth {
-        0 => Some(WordSize::Eight),
-        // The second test is for UTF-16, whose line ends would pass as type indexes.
-        _ if second < TYPE_LIMIT && !head.iter().skip(3).step_by(2).all(|&byte| byte == 0) => {
-            Some(WordSize::Four)
+        0 => Some(PypyWordSize::Eight),
+        // The second condition excludes UTF-16 text, whose line endings look like type indexes.
+        _ if second < TYPE_INDEX_LIMIT
+            && !head.iter().skip(3).step_by(2).all(|&byte| byte == 0) =>
+        {
+            Some(PypyWordSize::Four)
         }
         _ => None,
     }
 }
 
-pub fn visit<V: Visitor>(input: impl Read, word: WordSize, visitor: V) -> Result<V> {
+pub fn visit<V: PypyRecordVisitor>(input: impl Read, word: PypyWordSize, visitor: V) -> Result<V> {
     match word {
-        WordSize::Four => Parser::<V, 4>::new(visitor).run(input),
-        WordSize::Eight => Parser::<V, 8>::new(visitor).run(input),
+        PypyWordSize::Four => PypyRecordParser::<V, 4>::new(visitor).run(input),
+        PypyWordSize::Eight => PypyRecordParser::<V, 8>::new(visitor).run(input),
     }
 }
 
-struct Parser<V, const WORD: usize> {
+struct PypyRecordParser<V, const WORD: usize> {
     visitor: V,
-    absent: AbsentObjects,
+    missing: MissingObjectDetector,
     total_bytes: u64,
     past_roots: bool,
-    /// Where the record that is still open began. One record can be larger than any buffer.
+    /// The offset of the record that is being parsed. One record can be larger than the buffer.
     open_record: Option<u64>,
 }
 
-impl<V: Visitor, const WORD: usize> Parser<V, WORD> {
-    const END: u64 = u64::MAX >> (64 - 8 * WORD);
+impl<V: PypyRecordVisitor, const WORD: usize> PypyRecordParser<V, WORD> {
+    const END_OF_RECORD: u64 = u64::MAX >> (64 - 8 * WORD);
 
     fn new(visitor: V) -> Self {
-        let absent = AbsentObjects::default();
-        Parser { visitor, absent, total_bytes: 0, past_roots: false, open_record: None }
+        let missing = MissingObjectDetector::default();
+        PypyRecordParser { visitor, missing, total_bytes: 0, past_roots: false, open_record: None }
     }
 
     fn run(mut self, mut input: impl Read) -> Result<V> {
@@ -109,7 +134,8 @@ impl<V: Visitor, const WORD: usize> Parser<V, WORD> {
         }
     }
 
-    /// Returns how many words it used: all but the start of a record that has too few to judge.
+    /// Returns the number of words consumed. Up to three words at the start of a record are left
+    /// for the next call, because it takes four to tell an object from the marker.
     fn parse(&mut self, words: &[[u8; WORD]], offset: u64) -> Result<usize> {
         let mut rest = words;
         loop {
@@ -117,11 +143,11 @@ impl<V: Visitor, const WORD: usize> Parser<V, WORD> {
                 loop {
                     let [word, after @ ..] = rest else { return Ok(words.len()) };
                     rest = after;
-                    let address = value(word);
-                    if address == Self::END {
+                    let address = word_value(word);
+                    if address == Self::END_OF_RECORD {
                         break;
                     }
-                    self.absent.referred_to(address);
+                    self.missing.referred_to(address);
                     self.visitor.reference(address);
                 }
                 self.open_record = None;
@@ -129,7 +155,7 @@ impl<V: Visitor, const WORD: usize> Parser<V, WORD> {
             let used = words.len() - rest.len();
             let Some(first_words) = rest.first_chunk::<4>() else { return Ok(used) };
             let start = offset + (used * WORD) as u64;
-            let [address, type_index, bytes, next] = first_words.each_ref().map(value);
+            let [address, type_index, bytes, next] = first_words.each_ref().map(word_value);
             if address == 0 {
                 self.marker([type_index, bytes, next], start)?;
                 rest = &rest[4..];
@@ -142,29 +168,35 @@ impl<V: Visitor, const WORD: usize> Parser<V, WORD> {
 
     #[inline]
     fn object(&mut self, [address, type_index, bytes]: [u64; 3], start: u64) -> Result<()> {
-        let negative = bytes > Self::END / 2;
-        let fault = if address == Self::END {
+        let negative = bytes > Self::END_OF_RECORD / 2;
+        let problem = if address == Self::END_OF_RECORD {
             "an address of -1".to_owned()
-        } else if type_index >= TYPE_LIMIT.into() {
+        } else if type_index >= TYPE_INDEX_LIMIT.into() {
             format!("a type index of {type_index}")
         } else if negative || bytes > MAX_HEAP_BYTES - self.total_bytes {
             format!("a size of {bytes} bytes")
         } else {
             self.total_bytes += bytes;
             self.open_record = Some(start);
-            self.absent.found(address);
-            self.visitor.object(Object { address, type_index: type_index as u32, bytes });
+            self.missing.found(address);
+            self.visitor.object(PypyObject { address, type_index: type_index as u32, bytes });
             return Ok(());
         };
-        bail!("the record at byte {start} has {fault}: it is damaged, or not a PyPy heap dump")
+        bail!(
+            "the record at byte {start} has {problem}: the file is damaged, or not a PyPy heap dump"
+        )
     }
 
     fn marker(&mut self, rest: [u64; 3], start: u64) -> Result<()> {
         ensure!(
-            rest == [0, 0, Self::END],
-            "the record at byte {start} has no address: it is damaged, or not a PyPy heap dump"
+            rest == [0, 0, Self::END_OF_RECORD],
+            "the record at byte {start} has no address: the file is damaged, or not a PyPy heap \
+             dump"
         );
-        ensure!(!self.past_roots, "the roots end a second time at byte {start}: is it two dumps?");
+        ensure!(
+            !self.past_roots,
+            "the roots end a second time at byte {start}: the file may hold two dumps"
+        );
         self.past_roots = true;
         self.visitor.end_of_roots();
         Ok(())
@@ -172,21 +204,29 @@ impl<V: Visitor, const WORD: usize> Parser<V, WORD> {
 
     fn finish(self, parsed: u64, end: u64) -> Result<V> {
         if let Some(start) = self.open_record.or((parsed < end).then_some(parsed)) {
-            ensure!(start > 0, "it is cut short at byte {end}, or not a PyPy heap dump at all");
-            bail!("it is cut short at byte {end}, inside the record that starts at byte {start}");
+            ensure!(
+                start > 0,
+                "the file is cut short at byte {end}, or not a PyPy heap dump at all"
+            );
+            bail!(
+                "the file is cut short at byte {end}, inside the record that starts at byte {start}"
+            );
         }
-        ensure!(self.past_roots, "it is cut short at byte {end}, before the end of the roots");
-        match self.absent.count() {
+        ensure!(
+            self.past_roots,
+            "the file is cut short at byte {end}, before the end of the roots"
+        );
+        match self.missing.count() {
             0 => Ok(self.visitor),
-            absent => bail!(
-                "it is cut short at byte {end}, or damaged: it lacks {absent} of the objects that \
-                 it refers to"
+            missing => bail!(
+                "the file is cut short at byte {end}, or damaged: it lacks {missing} of the \
+                 objects that it refers to"
             ),
         }
     }
 }
 
-fn value<const WORD: usize>(word: &[u8; WORD]) -> u64 {
+fn word_value<const WORD: usize>(word: &[u8; WORD]) -> u64 {
     let mut bytes = [0; 8];
     bytes[..WORD].copy_from_slice(word);
     u64::from_le_bytes(bytes)
@@ -200,8 +240,8 @@ mod tests {
     const WORDS: [i64; 19] =
         [64, 1, 24, 128, 4092, -1, 0, 0, 0, -1, 128, 2, 16, 64, -1, 4092, 2, 70_000, -1];
 
-    impl Visitor for Vec<u64> {
-        fn object(&mut self, object: Object) {
+    impl PypyRecordVisitor for Vec<u64> {
+        fn object(&mut self, object: PypyObject) {
             self.extend([object.address, object.type_index.into(), object.bytes]);
         }
 
@@ -214,13 +254,13 @@ mod tests {
         }
     }
 
-    fn encode(words: &[i64], word: WordSize) -> Vec<u8> {
+    fn encode(words: &[i64], word: PypyWordSize) -> Vec<u8> {
         words.iter().flat_map(|value| value.to_le_bytes().into_iter().take(word as usize)).collect()
     }
 
     #[test]
-    fn a_dump_reads_the_same_wherever_a_read_ends() {
-        for word in [WordSize::Four, WordSize::Eight] {
+    fn results_do_not_depend_on_read_boundaries() {
+        for word in [PypyWordSize::Four, PypyWordSize::Eight] {
             let bytes = encode(&WORDS, word);
             assert_eq!(word_size(&bytes), Some(word));
             for split in 0..bytes.len() {
@@ -231,8 +271,8 @@ mod tests {
     }
 
     #[test]
-    fn a_cut_at_any_byte_is_named() {
-        for word in [WordSize::Four, WordSize::Eight] {
+    fn truncation_at_any_byte_is_reported() {
+        for word in [PypyWordSize::Four, PypyWordSize::Eight] {
             let bytes = encode(&WORDS, word);
             for cut in 0..bytes.len() {
                 let error = visit(&bytes[..cut], word, Vec::new()).unwrap_err().to_string();
@@ -242,7 +282,7 @@ mod tests {
     }
 
     #[test]
-    fn absurd_records_are_named() {
+    fn invalid_records_are_rejected_with_their_offset() {
         for (position, value, words) in [
             (10, 0, "byte 80 has no address"),
             (10, -1, "byte 80 has an address of -1"),
@@ -252,14 +292,14 @@ mod tests {
         ] {
             let mut damaged = WORDS;
             damaged[position] = value;
-            let bytes = encode(&damaged, WordSize::Eight);
-            let error = visit(&bytes[..], WordSize::Eight, Vec::new()).unwrap_err().to_string();
+            let bytes = encode(&damaged, PypyWordSize::Eight);
+            let error = visit(&bytes[..], PypyWordSize::Eight, Vec::new()).unwrap_err().to_string();
             assert!(error.contains(words), "{error}");
         }
     }
 
     #[test]
-    fn text_is_no_dump() {
+    fn text_is_not_mistaken_for_a_dump() {
         assert_eq!(word_size(b"desc: (none)\ncmd: ./a\n"), None);
         assert_eq!(word_size(b"\xff\xfe\r\0\r\0\n\0d\0e\0s\0c\0"), None);
     }

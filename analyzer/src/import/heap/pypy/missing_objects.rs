@@ -1,45 +1,48 @@
-//! Finds out whether a dump refers to objects that it lacks, which is the only sign of a cut
-//! between two records.
+//! Counts the objects that a dump refers to but does not contain. Such objects are the only sign
+//! that a dump was truncated exactly between two records.
 //!
-//! A set of addresses would outweigh everything else in the pass. Objects lie close together, so
-//! this keeps two bits for each word of the address space, in pages made as they are needed.
+//! A hash set of addresses would use more memory than the rest of the parser together. Objects lie
+//! close to each other, so a bitmap is used instead. It has two bits for each word of the address
+//! space ("found" and "referred to"), in pages that are allocated on demand.
 //!
-//! Addresses for which no page is left are hashed into one small table. An absent object can then
-//! hide behind one that is present, but a whole dump is never called cut.
+//! Once the page limit is reached, other addresses are hashed into one small bitmap. A collision
+//! can then hide a missing object, but a complete dump is never reported as truncated.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The bits of an address that choose a slot in a page. The others, low ones too, choose the page.
+/// The bits of an address that select a slot within a page. All other bits, including the lowest
+/// three, select the page.
 const SLOT_BITS: u64 = 0xfff8;
 const CELLS_PER_PAGE: usize = (SLOT_BITS as usize / 8 + 1) / 64;
-/// 32 MiB, for 1 GiB of heap.
+/// This many pages take 32 MiB, and cover 1 GiB of heap.
 const MAX_PAGES: usize = 1 << 14;
-/// A heap that touches this many regions of 16 MiB is too large or too scattered for pages, which
-/// would be nearly empty and slow to visit.
+/// A heap that touches this many 16 MiB regions is too large or too scattered for pages, which
+/// would be nearly empty and slow to access.
 const MAX_REGIONS: usize = 128;
 const REGION_BITS: u32 = 24;
-/// 4 MiB.
+/// The hashed bitmap has 2^24 slots, which take 4 MiB.
 const HASH_BITS: u32 = 24;
 /// The multiplier of Fibonacci hashing.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[derive(Default)]
-pub struct AbsentObjects {
+pub struct MissingObjectDetector {
     page_numbers: FxHashMap<u64, u32>,
     regions: FxHashSet<u64>,
-    cells: Vec<Cell>,
-    /// Empty until pages run out. No page is made after that, so an address keeps its slot.
-    hashed: Vec<Cell>,
+    cells: Vec<AddressBitmapCell>,
+    /// This is empty until the pages run out. No page is added after that, so an address always
+    /// maps to the same slot.
+    hashed: Vec<AddressBitmapCell>,
 }
 
-/// 64 slots.
+/// The two bits for each of 64 slots.
 #[derive(Clone, Copy, Default)]
-struct Cell {
+struct AddressBitmapCell {
     found: u64,
     referred_to: u64,
 }
 
-impl AbsentObjects {
+impl MissingObjectDetector {
     #[inline]
     pub fn found(&mut self, address: u64) {
         let (cell, bit) = self.slot(address);
@@ -53,12 +56,13 @@ impl AbsentObjects {
     }
 
     pub fn count(&self) -> u64 {
-        let absent = |cell: &Cell| u64::from((cell.referred_to & !cell.found).count_ones());
-        self.cells.iter().chain(&self.hashed).map(absent).sum()
+        let missing =
+            |cell: &AddressBitmapCell| u64::from((cell.referred_to & !cell.found).count_ones());
+        self.cells.iter().chain(&self.hashed).map(missing).sum()
     }
 
     #[inline]
-    fn slot(&mut self, address: u64) -> (&mut Cell, u64) {
+    fn slot(&mut self, address: u64) -> (&mut AddressBitmapCell, u64) {
         let key = address & !SLOT_BITS;
         let page = match self.page_numbers.get(&key) {
             Some(&page) => page as usize,
@@ -76,10 +80,10 @@ impl AbsentObjects {
     fn new_page(&mut self, key: u64) -> usize {
         let page = self.page_numbers.len();
         self.page_numbers.insert(key, page as u32);
-        self.cells.resize((page + 1) * CELLS_PER_PAGE, Cell::default());
+        self.cells.resize((page + 1) * CELLS_PER_PAGE, AddressBitmapCell::default());
         self.regions.insert(key >> REGION_BITS);
         if page + 1 == MAX_PAGES || self.regions.len() == MAX_REGIONS {
-            self.hashed = vec![Cell::default(); (1 << HASH_BITS) / 64];
+            self.hashed = vec![AddressBitmapCell::default(); (1 << HASH_BITS) / 64];
         }
         page
     }
@@ -90,8 +94,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn neighbours_do_not_stand_in_for_an_object() {
-        let mut objects = AbsentObjects::default();
+    fn a_nearby_address_does_not_hide_a_missing_object() {
+        let mut objects = MissingObjectDetector::default();
         objects.referred_to(0x7f00_0001_0008);
         for near in [0x7f00_0001_0000, 0x7f00_0001_000c, 0x7f00_0002_0008, 0x0001_0008] {
             objects.found(near);
@@ -103,16 +107,16 @@ mod tests {
 
     #[test]
     fn a_large_or_scattered_heap_stays_within_its_bound_and_is_still_checked() {
-        for (spacing, most_mib) in [(40_008, 36), (1_000_003 * 8, 5), (1 << 32, 5)] {
+        for (spacing, max_mib) in [(40_008, 36), (1_000_003 * 8, 5), (1 << 32, 5)] {
             let addresses = (1..=3 * MAX_PAGES as u64).map(|n| n * spacing);
-            let mut objects = AbsentObjects::default();
+            let mut objects = MissingObjectDetector::default();
             addresses.clone().for_each(|address| objects.referred_to(address));
             addresses.clone().rev().skip(5).for_each(|address| objects.found(address));
             assert_eq!(objects.count(), 5);
             addresses.for_each(|address| objects.found(address));
             assert_eq!(objects.count(), 0);
             let cells = objects.cells.len() + objects.hashed.len();
-            assert!(cells * size_of::<Cell>() <= most_mib << 20, "{spacing}: {cells}");
+            assert!(cells * size_of::<AddressBitmapCell>() <= max_mib << 20, "{spacing}: {cells}");
         }
     }
 }
