@@ -1,7 +1,7 @@
-//! Fuzz targets. Each stages bad files, and records them through the real sources.
+//! Fuzz targets. Each writes corrupted kernel files or markers, and records them with the real sources.
 
-#[path = "../../fuzz/mod.rs"]
-mod engine;
+#[path = "../../fixtures/fuzz/harness/mod.rs"]
+mod harness;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::Parser;
 use tachograph_schema::{Attributes, Item, Marker, Reader, Writer};
 
-use self::engine::{Dice, fixture};
+use self::harness::{InputGenerator, fixture};
 use crate::cli::options::Options;
 use crate::os::clock;
 use crate::session::target::Target;
@@ -18,12 +18,12 @@ use crate::sources::system::SystemSource;
 use crate::sources::tasks::{self, ProcessTree};
 use crate::sources::{Source, board};
 
-const ROUNDS: i64 = 4;
+const SAMPLE_COUNT: i64 = 4;
 const SECOND: i64 = 1_000_000;
 
 type Files = Vec<(PathBuf, Vec<u8>)>;
 
-fn files_below(root: &Path) -> Files {
+fn read_tree(root: &Path) -> Files {
     let (mut files, mut folders) = (Files::new(), vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -37,13 +37,17 @@ fn files_below(root: &Path) -> Files {
     files
 }
 
-/// Writes the files into the current folder, in place, so that held descriptors see the change.
-fn stage(dice: &mut Dice, files: &Files) {
-    let rarity = *dice.pick(&[1, 3, 20]);
+/// Writes the files into the current folder, and corrupts some. Files are overwritten in place, so
+/// that open descriptors see the change.
+fn write_corrupted(generator: &mut InputGenerator, files: &Files) {
+    let corruption_odds = *generator.pick(&[1, 3, 20]);
     for (path, good) in files {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, if dice.one_in(rarity) { dice.mutate(good) } else { good.clone() })
-            .unwrap();
+        fs::write(
+            path,
+            if generator.one_in(corruption_odds) { generator.mutate(good) } else { good.clone() },
+        )
+        .unwrap();
     }
 }
 
@@ -51,37 +55,38 @@ fn options(line: &str) -> Options {
     Options::try_parse_from(line.split(' ')).unwrap()
 }
 
-/// Whatever `record` reads, the capture must decode. Says whether it holds any value or marker.
-fn recorded(record: impl FnOnce(&mut Writer, i64)) -> bool {
+/// Checks that the capture decodes, whatever `record` has read. Returns whether the capture holds
+/// any value or marker.
+fn record_and_decode(record: impl FnOnce(&mut Writer, i64)) -> bool {
     let (start_us, mut capture) = (clock::now_us(), Vec::new());
     let mut writer = Writer::new(1, start_us, Attributes::new()).unwrap();
     record(&mut writer, start_us);
-    writer.finish(start_us + ROUNDS * SECOND, &mut capture).unwrap();
-    let held = Reader::new(capture.as_slice()).map(|item| {
+    writer.finish(start_us + SAMPLE_COUNT * SECOND, &mut capture).unwrap();
+    let counts = Reader::new(capture.as_slice()).map(|item| {
         let Ok(Item::Segment(stored)) = item else { panic!("the capture is damaged") };
         let segment = stored.decode().unwrap();
         let markers = segment.events.iter().map(|it| Marker::decode(&it.attributes).unwrap().len());
         markers.chain(segment.series.iter().map(|it| it.points.len())).sum::<usize>()
     });
-    held.sum::<usize>() > 0
+    counts.sum::<usize>() > 0
 }
 
 #[test]
 fn sensors() {
     let boards = ["mainline", "rk3566", "rk3576", "rk3588", "rv1106"];
-    let boards = boards.map(|name| files_below(&fixture("boards").join(name)));
+    let boards = boards.map(|name| read_tree(&fixture("boards").join(name)));
     let options = options("tacho-record --sysroot . --procfs proc --ddr-load");
-    engine::run("sensors", 20, |dice| {
-        let files = dice.pick(&boards);
-        stage(dice, files);
+    harness::run("sensors", 20, |generator| {
+        let files = generator.pick(&boards);
+        write_corrupted(generator, files);
         board::identity(&options.sysroot);
-        recorded(|capture, start_us| {
+        record_and_decode(|capture, start_us| {
             let mut system = SystemSource::new(&options.procfs, &options.sysroot, SECOND, start_us);
             let mut boards = board::sources(options.board(), start_us);
-            for round in 0..ROUNDS {
-                system.sample_quietly(capture, start_us + round * SECOND);
+            for sample in 0..SAMPLE_COUNT {
+                system.sample_quietly(capture, start_us + sample * SECOND);
                 boards.iter_mut().for_each(|it| it.read_and_sample(capture, clock::now_us()));
-                stage(dice, files);
+                write_corrupted(generator, files);
             }
         })
     });
@@ -89,11 +94,11 @@ fn sensors() {
 
 #[test]
 fn tasks() {
-    let files = files_below(&fixture("fuzz/tasks"));
+    let files = read_tree(&fixture("fuzz/tasks"));
     let options = options("tacho-record --procfs proc");
-    engine::run("tasks", 60, |dice| {
-        stage(dice, &files);
-        let scope = match dice.below(4) {
+    harness::run("tasks", 60, |generator| {
+        write_corrupted(generator, &files);
+        let scope = match generator.below(4) {
             0 => tasks::ProcessSelection::All,
             1 => tasks::ProcessSelection::Cgroup("./cgroup".into()),
             2 => tasks::ProcessSelection::Matching(b"infer".into()),
@@ -107,14 +112,14 @@ fn tasks() {
             cmdline: true,
             scope,
         };
-        recorded(|capture, start_us| {
+        record_and_decode(|capture, start_us| {
             let Ok(tree) = ProcessTree::new(capture, config, start_us) else { return };
             let mut target = Target::new(capture, tree, &options);
-            for round in 0..ROUNDS {
-                target.sample(capture, start_us + round * SECOND);
-                stage(dice, &files);
+            for sample in 0..SAMPLE_COUNT {
+                target.sample(capture, start_us + sample * SECOND);
+                write_corrupted(generator, &files);
             }
-            target.finish(capture, start_us + ROUNDS * SECOND);
+            target.finish(capture, start_us + SAMPLE_COUNT * SECOND);
         })
     });
 }
@@ -125,14 +130,14 @@ fn markers() {
                  count tokens 1 t=5\nend decode id=7 cpu=2000\nend load\n";
     let values = ["--mark-on=Ready=count n 1", "--interval=1.5ms", "--rotate=10MiB", "--tag=a=1"];
     let options = options("tacho-record -- true");
-    engine::run("markers", 300, |dice| {
-        let value = dice.pick(&values);
-        let value = String::from_utf8_lossy(&dice.mutate(value.as_bytes())).into_owned();
-        let text = dice.mutate(lines.as_bytes());
+    harness::run("markers", 300, |generator| {
+        let value = generator.pick(&values);
+        let value = String::from_utf8_lossy(&generator.mutate(value.as_bytes())).into_owned();
+        let text = generator.mutate(lines.as_bytes());
         fs::write("option", &value).unwrap();
         fs::write("markers", &text).unwrap();
         let _ = Options::try_parse_from(["tacho-record", &value]);
-        recorded(|capture, start_us| {
+        record_and_decode(|capture, start_us| {
             let mut marks = Marks::open(&options).unwrap();
             fs::write(marks.path(), &text).unwrap();
             marks.read(capture, start_us, start_us);

@@ -1,8 +1,8 @@
-//! Fuzz targets. Each writes a bad file and runs whole commands on it.
+//! Fuzz targets. Each writes a corrupted file and runs whole commands on it.
 
 mod capture;
-#[path = "../../../fuzz/mod.rs"]
-mod engine;
+#[path = "../../../fixtures/fuzz/harness/mod.rs"]
+mod harness;
 mod seeds;
 
 use std::fs;
@@ -12,46 +12,50 @@ use clap::Parser;
 use flate2::Compression;
 use flate2::read::GzEncoder;
 
-use self::engine::{Dice, fixture};
+use self::harness::{InputGenerator, fixture};
 use crate::cli::{Cli, messages};
 
-/// Says whether the command accepted its input.
+/// Runs a command, and returns whether it accepted its input.
 fn tacho<'a>(words: impl IntoIterator<Item = &'a str>) -> bool {
     let command = Cli::try_parse_from(["tacho"].into_iter().chain(words));
     command.is_ok_and(|command| command.run().inspect_err(messages::error).is_ok())
 }
 
-/// Runs one of `lines`, which must all be good usage.
-fn one_of(dice: &mut Dice, lines: &[&str]) -> bool {
-    let line = dice.pick(lines);
+/// Runs one of `lines`, which must all be valid command lines.
+fn run_one_of(generator: &mut InputGenerator, lines: &[&str]) -> bool {
+    let line = generator.pick(lines);
     fs::write("command", line).unwrap();
     let command = Cli::try_parse_from(["tacho"].into_iter().chain(line.split(' '))).unwrap();
     command.run().inspect_err(messages::error).is_ok()
 }
 
-fn seed(name: &str) -> Vec<u8> {
+fn read_fixture(name: &str) -> Vec<u8> {
     fs::read(fixture(name)).unwrap()
 }
 
-/// A mutation of `good`. Now and then it is packed, and then the packing may be what is spoiled.
-fn spoiled(dice: &mut Dice, good: &[u8]) -> Vec<u8> {
-    let pack: fn(&[u8]) -> Vec<u8> = match dice.below(12) {
+/// Returns a mutation of `good`. Some results are compressed, before or after the mutation.
+fn corrupt(generator: &mut InputGenerator, good: &[u8]) -> Vec<u8> {
+    let compress: fn(&[u8]) -> Vec<u8> = match generator.below(12) {
         0 => |bytes| zstd::encode_all(bytes, 1).unwrap(),
         1 => |bytes| {
-            let mut packed = Vec::new();
-            GzEncoder::new(bytes, Compression::fast()).read_to_end(&mut packed).unwrap();
-            packed
+            let mut compressed = Vec::new();
+            GzEncoder::new(bytes, Compression::fast()).read_to_end(&mut compressed).unwrap();
+            compressed
         },
-        _ => return dice.mutate(good),
+        _ => return generator.mutate(good),
     };
-    if dice.one_in(2) { pack(&dice.mutate(good)) } else { dice.mutate(&pack(good)) }
+    if generator.one_in(2) {
+        compress(&generator.mutate(good))
+    } else {
+        generator.mutate(&compress(good))
+    }
 }
 
 #[test]
 fn captures() {
-    let segments = capture::segments(&seed("captures/simulated-rk3588.tacho"));
-    engine::run("captures", 40, |dice| {
-        fs::write("bad.tacho", capture::absurd(dice, &segments)).unwrap();
+    let segments = capture::segments(&read_fixture("captures/simulated-rk3588.tacho"));
+    harness::run("captures", 40, |generator| {
+        fs::write("bad.tacho", capture::with_extreme_values(generator, &segments)).unwrap();
         fs::copy(fixture("captures/v1.tacho"), "good.tacho").unwrap();
         let lines = [
             "summary bad.tacho",
@@ -75,31 +79,34 @@ fn captures() {
             "diff good.tacho bad.tacho --all",
             "check bad.tacho --baseline bad.tacho --max-increase cpu.total_s=5% --junit -",
         ];
-        one_of(dice, &lines)
+        run_one_of(generator, &lines)
     });
 }
 
 #[test]
 fn chunks() {
-    let whole = seed("captures/v1.tacho");
-    engine::run("chunks", 300, |dice| {
-        fs::write("bad.tacho", capture::resealed(dice, &whole)).unwrap();
-        one_of(dice, &["verify bad.tacho", "summary bad.tacho", "trace bad.tacho -o -"])
+    let whole = read_fixture("captures/v1.tacho");
+    harness::run("chunks", 300, |generator| {
+        fs::write("bad.tacho", capture::corrupt_chunk(generator, &whole)).unwrap();
+        run_one_of(generator, &["verify bad.tacho", "summary bad.tacho", "trace bad.tacho -o -"])
     });
 }
 
 #[test]
 fn states() {
-    let capture = seed("captures/v1.tacho");
-    engine::run("states", 20, |dice| {
+    let capture = read_fixture("captures/v1.tacho");
+    harness::run("states", 20, |generator| {
         fs::write("run.tacho", &capture).unwrap();
-        assert!(one_of(dice, &["batch run.tacho -o set", "batch run.tacho -o set --with trace"]));
+        assert!(run_one_of(
+            generator,
+            &["batch run.tacho -o set", "batch run.tacho -o set --with trace"]
+        ));
         let state = fs::read_dir("set/state").unwrap().next().unwrap().unwrap().path();
-        fs::write(&state, dice.mutate(&fs::read(&state).unwrap())).unwrap();
+        fs::write(&state, generator.mutate(&fs::read(&state).unwrap())).unwrap();
         fs::write("other.tacho", "").unwrap();
         let lines =
             ["batch --index-only -o set", "batch run.tacho -o set", "batch other.tacho -o set"];
-        one_of(dice, &lines)
+        run_one_of(generator, &lines)
     });
 }
 
@@ -109,16 +116,16 @@ fn heaps() {
         seeds::pypy_dump(8),
         seeds::pypy_dump(4),
         seeds::scattered_pypy_dump(),
-        seed("fuzz/heaptrack"),
-        seed("fuzz/heaptrack-v2"),
-        seed("fuzz/massif"),
+        read_fixture("fuzz/heaptrack"),
+        read_fixture("fuzz/heaptrack-v2"),
+        read_fixture("fuzz/massif"),
     ];
-    let types = seed("fuzz/typeids.txt");
-    engine::run("heaps", 400, |dice| {
-        let good = dice.pick(&seeds);
-        let (bad, bad_types) = match dice.below(8) {
-            0 => (good.clone(), spoiled(dice, &types)),
-            _ => (spoiled(dice, good), types.clone()),
+    let types = read_fixture("fuzz/typeids.txt");
+    harness::run("heaps", 400, |generator| {
+        let good = generator.pick(&seeds);
+        let (bad, bad_types) = match generator.below(8) {
+            0 => (good.clone(), corrupt(generator, &types)),
+            _ => (corrupt(generator, good), types.clone()),
         };
         fs::create_dir("old").unwrap();
         for (name, bytes) in [
@@ -139,69 +146,70 @@ fn heaps() {
             "heap old/good --baseline bad --top 0",
             "heap old/good --baseline bad --format json",
         ];
-        one_of(dice, &lines)
+        run_one_of(generator, &lines)
     });
 }
 
 #[test]
 fn models() {
     let names = ["tiny.gguf", "tiny.onnx", "tiny.safetensors", "synthetic.l3r"];
-    let mut seeds = names.map(|name| (name, seed(&format!("models/{name}")))).to_vec();
+    let mut seeds = names.map(|name| (name, read_fixture(&format!("models/{name}")))).to_vec();
     seeds.extend([
         ("staged.gguf", seeds::gguf()),
         ("staged.onnx", seeds::onnx()),
         ("staged.tflite", b"\x1c\0\0\0TFL3 and its tables".to_vec()),
     ]);
-    engine::run("models", 600, |dice| {
-        let (name, good) = dice.pick(&seeds);
+    harness::run("models", 600, |generator| {
+        let (name, good) = generator.pick(&seeds);
         let bad = match good.split_first_chunk() {
-            // Its header is text, behind a length that must stay true.
-            Some((length, rest)) if name.ends_with("safetensors") && !dice.one_in(4) => {
+            // The header is text, and the length before it must stay correct.
+            Some((length, rest)) if name.ends_with("safetensors") && !generator.one_in(4) => {
                 let (header, weights) = rest.split_at(u64::from_le_bytes(*length) as usize);
-                let header = dice.mutate(header);
+                let header = generator.mutate(header);
                 [&(header.len() as u64).to_le_bytes(), &header[..], weights].concat()
             }
-            _ => dice.mutate(good),
+            _ => generator.mutate(good),
         };
-        // Without an ending, only its content tells its format.
-        let name = if dice.one_in(8) { "blob" } else { name };
+        // Without an extension, the format must be detected from the content.
+        let name = if generator.one_in(8) { "blob" } else { name };
         fs::write(name, bad).unwrap();
         fs::write(seeds::EXTERNAL_DATA, [0; 64]).unwrap();
-        tacho(["model", name, "--format", *dice.pick(&["text", "json", "audit-json"])])
+        tacho(["model", name, "--format", *generator.pick(&["text", "json", "audit-json"])])
     });
 }
 
 #[test]
 fn allocs() {
-    let seeds = ["allocs/grouped.json", "allocs/timeOrdered.json", "fuzz/allocs.json"].map(seed);
-    engine::run("allocs", 200, |dice| {
-        let good = dice.pick(&seeds);
-        fs::write("bad", spoiled(dice, good)).unwrap();
+    let seeds =
+        ["allocs/grouped.json", "allocs/timeOrdered.json", "fuzz/allocs.json"].map(read_fixture);
+    harness::run("allocs", 200, |generator| {
+        let good = generator.pick(&seeds);
+        fs::write("bad", corrupt(generator, good)).unwrap();
         let lines = [
             "allocs bad",
             "allocs bad --pack -f minTemp -o trace.json.gz",
             "allocs bad --format text",
             "allocs bad --format text -f nAlloc --top 1",
         ];
-        one_of(dice, &lines)
+        run_one_of(generator, &lines)
     });
 }
 
 #[test]
 fn budgets() {
-    let budget = seed("fuzz/budget.toml");
+    let budget = read_fixture("fuzz/budget.toml");
     let limits = ["cpu.total_s=1.5min", "npu.cores[0].mean_pct=10%", r#"threads."a.b".count=3"#];
-    engine::run("budgets", 300, |dice| {
+    harness::run("budgets", 300, |generator| {
         fs::copy(fixture("captures/v1.tacho"), "run.tacho").unwrap();
-        let (option, value) = if dice.one_in(2) {
-            fs::write("budget.toml", dice.mutate(&budget)).unwrap();
+        let (option, value) = if generator.one_in(2) {
+            fs::write("budget.toml", generator.mutate(&budget)).unwrap();
             ("--budget", b"budget.toml".to_vec())
         } else {
-            let (option, good) = match dice.below(5) {
+            let (option, good) = match generator.below(5) {
                 0 => ("--from", "1.5s"),
-                _ => (*dice.pick(&["--max", "--max-increase"]), *dice.pick(&limits)),
+                _ => (*generator.pick(&["--max", "--max-increase"]), *generator.pick(&limits)),
             };
-            (option, dice.mutate(good.as_bytes()))
+            (option, generator.mutate(good.as_bytes()))
         };
         let option = format!("{option}={}", String::from_utf8_lossy(&value));
         fs::write("option", &option).unwrap();

@@ -1,4 +1,4 @@
-//! Valid binary files that between them take every branch of their formats.
+//! Valid binary files that together use every feature of their formats.
 
 use crate::import::model::staged::{gguf, onnx};
 
@@ -7,7 +7,8 @@ pub const EXTERNAL_DATA: &str = "weights";
 
 const END_OF_ROOTS: [i64; 3] = [0, 0, 0];
 
-/// Two roots with a cycle below them, and a chain of large objects too long for a holder's path.
+/// A dump of two roots, a cycle below them, and a chain of large objects that is too long to print
+/// as a path.
 pub fn pypy_dump(word_bytes: usize) -> Vec<u8> {
     let mut records = vec![
         vec![0x1000, 1, 32, 0x3000, 0x4000],
@@ -34,7 +35,7 @@ fn words(records: &[Vec<i64>], word_bytes: usize) -> Vec<u8> {
     words.flat_map(|word| word.to_le_bytes().into_iter().take(word_bytes)).collect()
 }
 
-/// An alignment, nested arrays, and tensors that are quantised, empty and of an unknown type.
+/// A model with an alignment, nested arrays, and tensors that are quantised, empty and of an unknown type.
 pub fn gguf() -> Vec<u8> {
     use gguf::{array, file, key, string, tensor};
     let words = array(8, 2, &[string("a"), string("bc")].concat());
@@ -48,7 +49,7 @@ pub fn gguf() -> Vec<u8> {
     file(&keys, &[tensor(&[32, 2], 2, 0), tensor(&[0], 0, 64), tensor(&[9], 99, 64)], 512)
 }
 
-/// Every way of storing a tensor in the file, and one that is outside it.
+/// A model that stores tensors in every possible way, including an external file.
 pub fn onnx() -> Vec<u8> {
     use onnx::{every_storage, int, nest, node, tensor};
     let entry = |key: &str, value: &str| nest(13, [nest(1, key), nest(2, value)].concat());
