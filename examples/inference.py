@@ -1,9 +1,9 @@
 """Embeds sentences with a transformer on the CPU, and marks its phases.
 
-    inference.py MODEL.onnx TOKENIZER.json OWN.json
+    inference.py MODEL.onnx TOKENIZER.json MEASUREMENTS.json
 
-scripts/example-inference sets it up and records it. OWN.json gets the program's own measure of
-each phase, to hold the recording against.
+scripts/example-inference sets it up and records it. The program writes its own measurements of
+each phase to MEASUREMENTS.json, for comparison with the capture.
 """
 
 import itertools
@@ -30,7 +30,7 @@ SENTENCES = [
     )
 ]
 
-own: dict[str, dict[str, float]] = {}
+measurements: dict[str, dict[str, float]] = {}
 
 
 def cpu_s() -> float:
@@ -40,11 +40,11 @@ def cpu_s() -> float:
 
 @contextmanager
 def measured(name: str) -> Iterator[dict[str, float]]:
-    figures = own[name] = {}
+    values = measurements[name] = {}
     with phase(name):
         start_s, start_cpu_s = time.perf_counter(), cpu_s()
-        yield figures
-        figures.update(duration_s=time.perf_counter() - start_s, cpu_s=cpu_s() - start_cpu_s)
+        yield values
+        values.update(duration_s=time.perf_counter() - start_s, cpu_s=cpu_s() - start_cpu_s)
 
 
 class Embedder:
@@ -53,7 +53,7 @@ class Embedder:
         self.tokenizer = Tokenizer.from_file(tokenizer)
 
     def embed(self, sentences: list[str]) -> numpy.ndarray:
-        """The mean of each sentence's token vectors."""
+        """Returns the mean of each sentence's token vectors."""
         encodings = self.tokenizer.encode_batch(sentences)
         mask = numpy.array([it.attention_mask for it in encodings], dtype=numpy.int64)
         ids = numpy.array([it.ids for it in encodings], dtype=numpy.int64)
@@ -64,7 +64,7 @@ class Embedder:
         return (tokens * mask[..., None]).sum(axis=1) / mask.sum(axis=1, keepdims=True)
 
     def work(self, seconds: float) -> int:
-        """Says how many sentences it got through."""
+        """Embeds sentences for that long, and returns how many were embedded."""
         sentences, done, end_s = itertools.cycle(SENTENCES), 0, time.monotonic() + seconds
         while time.monotonic() < end_s:
             with phase("batch"):
@@ -78,9 +78,9 @@ def main(model: str, tokenizer: str, output: str) -> None:
     with measured("load"):
         embedder = Embedder(model, tokenizer)
     for name, seconds in [("warm-up", 1.5), ("inference", 8.0)]:
-        with measured(name) as figures:
-            figures["sentences"] = embedder.work(seconds)
-    Path(output).write_text(json.dumps(own))
+        with measured(name) as values:
+            values["sentences"] = embedder.work(seconds)
+    Path(output).write_text(json.dumps(measurements))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ static long long nanoseconds(clockid_t clock) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-/* One write for each line, so that the lines of different threads never mix. */
+/* Each line takes a single write, so that the lines of different threads never mix. */
 static void mark(const char *text, const char *id) {
     char line[256];
     int length = snprintf(line, sizeof line, "%s id=%s t=%lld cpu=%lld\n", text, id,

@@ -15,14 +15,14 @@ from pathlib import Path
 
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 
-# With several shards for each thread, a slow or a lost one holds up little.
+# With several shards for each thread, a slow or lost shard causes little delay.
 SHARDS_PER_THREAD = 4
 RETRIES = 2
-ERROR = 2
+ERROR_STATUS = 2
 
 
 def run_shard(command: list[str], folder: str) -> subprocess.CompletedProcess[str]:
-    """Runs on a worker. A second go is safe: it keeps what the first finished."""
+    """Runs on a worker. A retry is safe, because it keeps the results of the first attempt."""
     # Dask counts a task as one thread. An explicit --jobs overrides this.
     env = {**os.environ, "RAYON_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, encoding="utf-8")
@@ -31,9 +31,9 @@ def run_shard(command: list[str], folder: str) -> subprocess.CompletedProcess[st
     return done
 
 
-def positive(text: str) -> int:
+def positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError("give a whole number from 1 up")
+        raise argparse.ArgumentTypeError("expected a whole number of at least 1")
     return int(text)
 
 
@@ -45,15 +45,28 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
         allow_abbrev=False,
     )
     cluster = parser.add_mutually_exclusive_group()
-    cluster.add_argument("--scheduler", metavar="ADDRESS", help="default: a local cluster")
     cluster.add_argument(
-        "--workers", type=positive, metavar="N", help="of the local cluster; default: one a core"
+        "--scheduler",
+        metavar="ADDRESS",
+        help="the Dask scheduler to use; default: start a local cluster",
+    )
+    cluster.add_argument(
+        "--workers",
+        type=positive_integer,
+        metavar="N",
+        help="number of workers in the local cluster; default: one per core",
     )
     parser.add_argument(
-        "--shards", type=positive, metavar="N", help=f"default: {SHARDS_PER_THREAD} a thread"
+        "--shards",
+        type=positive_integer,
+        metavar="N",
+        help=f"number of shards; default: {SHARDS_PER_THREAD} per thread",
     )
     parser.add_argument(
-        "--tacho", default="tacho", metavar="PROGRAM", help="the analyzer, as the workers find it"
+        "--tacho",
+        default="tacho",
+        metavar="PROGRAM",
+        help="name or path of the analyzer on the workers",
     )
     options, rest = parser.parse_known_args()
     if not rest:
@@ -92,19 +105,19 @@ def run_all(client: Client, tacho: str, arguments: list[str], count: int) -> int
         command = [tacho, "batch", "--shard", shard, *arguments]
         task = client.submit(run_shard, command, str(Path.cwd()), pure=False, retries=RETRIES)
         shards[task] = shard
-    status, said = 0, set()
+    status, printed = 0, set()
     for task in as_completed(shards):
         try:
             done = task.result()
         except (OSError, KilledWorker) as error:
             print(f"batch-dask: shard {shards[task]} failed: {error}", file=sys.stderr)
-            status = max(status, ERROR)
+            status = max(status, ERROR_STATUS)
             continue
         status = max(status, done.returncode)
-        # Every shard complains of the same bad option or path.
+        # Every shard reports the same bad option or path, so each message is printed once.
         for line in done.stderr.splitlines():
-            if line not in said:
-                said.add(line)
+            if line not in printed:
+                printed.add(line)
                 print(line, file=sys.stderr)
         if done.stdout:
             print(f"shard {shards[task]}: {done.stdout}", end="", flush=True)
@@ -120,7 +133,7 @@ def main() -> int:
             return run_all(client, options.tacho, arguments, count)
     except (OSError, ValueError) as error:
         print(f"batch-dask: {error}", file=sys.stderr)
-        return ERROR
+        return ERROR_STATUS
 
 
 if __name__ == "__main__":

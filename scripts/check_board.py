@@ -16,68 +16,71 @@ def summary(name: str, *options: str) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def figures(name: str) -> Any:
+def summary_json(name: str) -> Any:
     return json.loads(summary(name, "--format", "json"))
 
 
-def near(what: str, found: float, truth: float, tolerance: float) -> tuple[str, bool]:
-    claim = f"{what}: {found:.3f} is within {tolerance:.0%} of the kernel's {truth:.3f}"
-    return claim, abs(found - truth) <= tolerance * truth
+def check_close(what: str, actual: float, expected: float, tolerance: float) -> tuple[str, bool]:
+    description = f"{what}: {actual:.3f} is within {tolerance:.0%} of the kernel's {expected:.3f}"
+    return description, abs(actual - expected) <= tolerance * expected
 
 
-def launched(name: str) -> Iterator[tuple[str, bool]]:
-    run = figures(name)
+def check_launched(name: str) -> Iterator[tuple[str, bool]]:
+    run = summary_json(name)
     yield f"{name}: the capture is complete", run["capture"]["complete"]
     yield f"{name}: the command succeeded", run["exit"]["code"] == 0
     yield f"{name}: no CPU time went missing", not run["cpu"]["lower_bound"]
-    truth_s = int((RESULTS / f"{name}.us").read_text()) / 1e6
-    yield near(f"{name}: CPU time", run["cpu"]["total_s"], truth_s, 0.01)
+    expected_s = int((RESULTS / f"{name}.us").read_text()) / 1e6
+    yield check_close(f"{name}: CPU time", run["cpu"]["total_s"], expected_s, 0.01)
 
 
 def checks() -> Iterator[tuple[str, bool]]:
-    yield from launched("work")
-    work = figures("work")
+    yield from check_launched("work")
+    work = summary_json("work")
     yield "work: the kernel is an arm64 one", work["host"]["arch"] == "aarch64"
-    # This kernel adds a thread's pages to its process's count 64 at a time, so its own mark lags.
+    # This kernel adds a thread's pages to its process's count 64 at a time, so its peak RSS lags.
     peak, lag = work["memory"]["peak_rss_bytes"], 64 * 4096
     yield f"work: the 40 MiB spike shows, as {peak / MIB:.2f}", 40 * MIB - lag <= peak < 50 * MIB
-    yield "work: no NPU is made up", work["npu"] is None
+    yield "work: no NPU is reported", work["npu"] is None
     yield (
         "probe names the NPU",
         "NPU" in json.dumps(json.loads((RESULTS / "probe.json").read_text())),
     )
 
-    limited, text = figures("limited"), summary("limited")
+    limited, text = summary_json("limited"), summary("limited")
     print(text)
     counted = dict(line.split() for line in (RESULTS / "limited.stat").read_text().splitlines())
     cgroup = limited["cgroup"]
-    yield near("limited: CPU time", cgroup["cpu_s"], int(counted["usage_usec"]) / 1e6, 0.01)
-    yield near(
+    yield check_close("limited: CPU time", cgroup["cpu_s"], int(counted["usage_usec"]) / 1e6, 0.01)
+    yield check_close(
         "limited: throttled", cgroup["throttled_s"], int(counted["throttled_usec"]) / 1e6, 0.01
     )
     yield "limited: one OOM kill", cgroup["oom_kills"] == 1
     yield "limited: the memory limit", cgroup["memory_limit_bytes"] == 32 * MIB
-    yield "limited: the summary says so", "throttled for" in text and "1 OOM kill" in text
+    yield "limited: the summary reports both", "throttled for" in text and "1 OOM kill" in text
     kinds = {finding["kind"] for finding in limited["findings"]}
-    yield "limited: found starved and killed", kinds >= {"cpu_starved", "killed"}
+    yield "limited: the findings include cpu_starved and killed", kinds >= {"cpu_starved", "killed"}
 
-    full = figures("full")
+    full = summary_json("full")
     yield "full disk: the command succeeded", full["exit"]["code"] == 0
     yield "full disk: the recorder failed", int((RESULTS / "full.status").read_text()) == 125
-    yield "full disk: the loss is stated", "No space left" in json.dumps(full["findings"])
+    yield "full disk: the data loss is reported", "No space left" in json.dumps(full["findings"])
 
     for arch in ("armv7", "x86_64"):
-        yield from launched(arch)
-        # Above 2^31, which a 32-bit recorder must not wrap.
+        yield from check_launched(arch)
+        # The value is above 2^31, and must not wrap in a 32-bit recorder.
         ddr_hz = int(Path("fixtures/boards/rk3588/sys/class/devfreq/dmc/cur_freq").read_text())
-        yield f"{arch}: the DDR clock", figures(arch)["clocks"]["dmc"]["max_hz"] == ddr_hz > 1 << 31
+        yield (
+            f"{arch}: the DDR clock",
+            summary_json(arch)["clocks"]["dmc"]["max_hz"] == ddr_hz > 1 << 31,
+        )
 
 
 def main() -> int:
     results = list(checks())
-    for claim, holds in results:
-        print("ok    " if holds else "FAILED", claim)
-    failed = sum(not holds for _, holds in results)
+    for description, passed in results:
+        print("ok    " if passed else "FAILED", description)
+    failed = sum(not passed for _, passed in results)
     print(f"board: {len(results) - failed} passed, {failed} failed")
     return int(failed > 0)
 

@@ -1,6 +1,6 @@
-"""Holds a summary on stdin against what examples/inference.py measured for itself.
+"""Compares a summary on stdin with examples/inference.py's own measurements.
 
-tacho summary CAPTURE --format json | check_inference.py OWN.json
+tacho summary CAPTURE --format json | check_inference.py MEASUREMENTS.json
 """
 
 import json
@@ -9,32 +9,37 @@ from pathlib import Path
 
 CPU_TOLERANCE = 0.02
 RATE_TOLERANCE = 0.005
-SHORTEST_S = 1.0
-# Seen from outside, each thread's CPU clock lags by up to a tick, which is 2% of a small figure.
-LEAST_SAMPLED_CPU_S = 1.0
+MIN_DURATION_S = 1.0
+# Read from another process, a thread's CPU clock lags by up to a tick, or 2% of a small value.
+MIN_SAMPLED_CPU_S = 1.0
 
 
-def main(own_path: str) -> int:
+def main(measurements_path: str) -> int:
     phases = json.load(sys.stdin)["phases"]
-    print(f"{'Phase':10} {'Figure':22} {'Program':>9} {'Capture':>9} {'Apart':>7}")
+    print(f"{'Phase':10} {'Metric':22} {'Program':>9} {'Capture':>9} {'Error':>7}")
     failed = False
-    for name, own in json.loads(Path(own_path).read_text()).items():
+    for name, measured in json.loads(Path(measurements_path).read_text()).items():
         recorded = phases[name]
-        rows = [("CPU s, from cpu=", own["cpu_s"], recorded["cpu_s"], CPU_TOLERANCE)]
-        if own["cpu_s"] >= LEAST_SAMPLED_CPU_S:
-            rows.append(("CPU s, sampled", own["cpu_s"], recorded["tree_cpu_s"], CPU_TOLERANCE))
-        if "sentences" in own:
-            count, rate = recorded["counts"]["sentences"], own["sentences"] / own["duration_s"]
-            rows.append(("sentences", own["sentences"], count["total"], 0))
+        rows = [("CPU s, from cpu=", measured["cpu_s"], recorded["cpu_s"], CPU_TOLERANCE)]
+        if measured["cpu_s"] >= MIN_SAMPLED_CPU_S:
+            rows.append(
+                ("CPU s, sampled", measured["cpu_s"], recorded["tree_cpu_s"], CPU_TOLERANCE)
+            )
+        if "sentences" in measured:
+            count, rate = (
+                recorded["counts"]["sentences"],
+                measured["sentences"] / measured["duration_s"],
+            )
+            rows.append(("sentences", measured["sentences"], count["total"], 0))
             rows.append(("sentences/s", rate, count["per_s"], RATE_TOLERANCE))
-        for figure, expected, actual, tolerance in rows:
-            apart = abs(actual / expected - 1)
-            if own["duration_s"] < SHORTEST_S:
-                verdict = "too brief to judge"
+        for metric, expected, actual, tolerance in rows:
+            error = abs(actual / expected - 1)
+            if measured["duration_s"] < MIN_DURATION_S:
+                verdict = "too short to check"
             else:
-                verdict = "ok" if apart <= tolerance else "TOO FAR"
-                failed |= apart > tolerance
-            print(f"{name:10} {figure:22} {expected:9.3f} {actual:9.3f} {apart:7.2%}  {verdict}")
+                verdict = "ok" if error <= tolerance else "FAILED"
+                failed |= error > tolerance
+            print(f"{name:10} {metric:22} {expected:9.3f} {actual:9.3f} {error:7.2%}  {verdict}")
     return int(failed)
 
 

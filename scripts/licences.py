@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LICENCE_FILE = re.compile(r"(un)?licen[cs]e|copying|copyright|notice", re.IGNORECASE)
-# A crate that bundles a C library brings these folders of it too, and compiles none of them.
+# A crate that bundles a C library includes these folders of the library, but does not compile them.
 UNLINKED_FOLDERS = {"contrib", "examples", "programs", "tests"}
 # Our own copies of these two texts are in every archive.
 STANDARD_TERMS = re.compile(r"(MIT|Apache-2\.0)( (AND|OR) (MIT|Apache-2\.0))?")
-RULE = "=" * 80
+SEPARATOR = "=" * 80
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Crate:
     folder: Path
 
     def licence_files(self) -> list[Path]:
-        """Its own, and those of the code that it bundles, such as zstd's."""
+        """Lists the crate's licence files, and those of the code that it bundles, such as zstd."""
         return sorted(
             file
             for file in self.folder.rglob("*")
@@ -60,7 +60,7 @@ def linked_crates(package: str, target: str) -> list[Crate]:
     ]
 
 
-def stand_in_for_licence(crate: Crate, crates: list[Crate]) -> str:
+def licence_fallback(crate: Crate, crates: list[Crate]) -> str:
     """Some crates are published without the licence file of their repository."""
     for other in crates:
         same = crate.repository and (other.repository, other.terms) == (
@@ -82,12 +82,12 @@ def main(package: str, target: str) -> None:
     for crate in crates:
         print(f"{crate.name}: {crate.terms}")
         if not crate.has_own_licence():
-            print(f"    It has no licence file: {stand_in_for_licence(crate, crates)}.")
+            print(f"    It has no licence file: {licence_fallback(crate, crates)}.")
         for file in crate.licence_files():
             text = file.read_text("utf-8").strip("\n")
             sources_by_text[text].append(f"{crate.name}: {file.relative_to(crate.folder)}")
     for text, sources in sources_by_text.items():
-        print("", RULE, *sources, RULE, "", text, sep="\n")
+        print("", SEPARATOR, *sources, SEPARATOR, "", text, sep="\n")
 
 
 if __name__ == "__main__":

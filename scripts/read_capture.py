@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Print a capture as JSON lines: one for each segment, and one for each stretch of damage.
+"""Print a capture as JSON lines: one for each segment, and one for each damaged range.
 
-A second reader of docs/reference/format.md that shares no code with the first, so that a test can show
-the page to be enough. It needs only the zstd command. It holds the whole file in memory and
-checks little beyond the checksums: for real work, use tacho.
+This reader follows docs/reference/format.md and shares no code with the Rust reader, so that a test
+can show that the page specifies the format fully. It needs only the zstd command. It holds the
+whole file in memory and checks little beyond the checksums, so use tacho for real work.
 """
 
 import argparse
@@ -26,7 +26,7 @@ HEADER_BYTES = 56
 STARTS_SEGMENT, ENDS_RECORDING = 1, 2
 
 
-class Unreadable(Exception):
+class UnreadableCapture(Exception):
     """The capture cannot be read any further."""
 
 
@@ -54,7 +54,9 @@ def chunk_at(data: bytes, start: int) -> Chunk | None:
         return None
     version = int.from_bytes(header[12:14], "little")
     if version > 1:
-        raise Unreadable(f"it is in format version {version}, and this script reads version 1")
+        raise UnreadableCapture(
+            f"it is in format version {version}, and this script reads version 1"
+        )
     if version != 1 or length != HEADER_BYTES:
         return None
     flags, recording, sequence, sealed_us, stored, _, crc = struct.unpack("<HQQqIII", header[14:52])
@@ -89,8 +91,8 @@ def wrap(number: int) -> int:
     return (number + 2**63) % 2**64 - 2**63
 
 
-class Cursor:
-    """Takes LEB128 numbers and bincode fields off the front of some bytes."""
+class ByteCursor:
+    """Reads LEB128 numbers and bincode fields from a byte string, in order."""
 
     def __init__(self, data: bytes) -> None:
         self.data, self.position = data, 0
@@ -101,7 +103,7 @@ class Cursor:
     def take(self, length: int) -> bytes:
         start, self.position = self.position, self.position + length
         if self.position > len(self.data):
-            raise Unreadable("a record is cut short")
+            raise UnreadableCapture("a record is cut short")
         return self.data[start : self.position]
 
     def leb128(self) -> int:
@@ -111,7 +113,7 @@ class Cursor:
             number |= (byte & 0x7F) << shift
             if byte < 0x80:
                 return number
-        raise Unreadable("a number is too long")
+        raise UnreadableCapture("a number is too long")
 
     def uint(self) -> int:
         first = self.take(1)[0]
@@ -131,11 +133,11 @@ class Cursor:
     def string(self) -> str:
         return self.blob().decode()
 
-    def reading(self) -> list[int]:
+    def timed_value(self) -> list[int]:
         return [self.signed(), self.signed()]
 
     def value(self) -> int | str | list[int]:
-        """Bytes that are not UTF-8 come out as a list of numbers."""
+        """Bytes that are not UTF-8 are returned as a list of numbers."""
         if self.uint() == 0:
             return self.signed()
         blob = self.blob()
@@ -148,7 +150,7 @@ class Cursor:
         return {self.string(): self.value() for _ in range(self.uint())}
 
 
-class Segment:
+class SegmentDecoder:
     def __init__(self) -> None:
         self.opening: Json = {}
         self.groups: list[Json] = []
@@ -158,7 +160,7 @@ class Segment:
         self.last_values: list[int] = []
         self.skipped_records = 0
 
-    def apply(self, tag: int, body: Cursor) -> None:
+    def apply(self, tag: int, body: ByteCursor) -> None:
         match tag // 2:
             case 1:
                 self.opening = {"start_us": body.signed(), "metadata": body.attributes()}
@@ -176,11 +178,13 @@ class Segment:
                 entity = self.entities[body.uint()]
                 entity["ended_us"] = body.signed()
             case kind if tag % 2:
-                raise Unreadable(f"it holds a record of kind {kind}, which this script cannot read")
+                raise UnreadableCapture(
+                    f"it holds a record of kind {kind}, which this script cannot read"
+                )
             case _:
                 self.skipped_records += 1
 
-    def group(self, body: Cursor) -> None:
+    def group(self, body: ByteCursor) -> None:
         group: Json = {
             "name": body.string(),
             "interval_us": body.optional(body.signed),
@@ -189,7 +193,7 @@ class Segment:
         }
         self.groups.append(group)
 
-    def entity(self, body: Cursor) -> None:
+    def entity(self, body: ByteCursor) -> None:
         entity: Json = {
             "id": body.uint(),
             "kind": body.string(),
@@ -199,22 +203,22 @@ class Segment:
         }
         self.entities.setdefault(entity["id"], entity)["attributes"] = body.attributes()
 
-    def declare_series(self, body: Cursor) -> None:
+    def declare_series(self, body: ByteCursor) -> None:
         series: Json = {
             "group": body.uint(),
             "entity": body.uint(),
             "metric": body.string(),
             "unit": body.string(),
             "counter": bool(body.uint()),
-            "baseline": body.optional(body.reading),
-            "latest": body.optional(body.reading),
+            "baseline": body.optional(body.timed_value),
+            "latest": body.optional(body.timed_value),
             "gap": body.optional(body.string),
             "points": [],
         }
         self.series.append(series)
         self.last_values.append(series["latest"][1] if series["latest"] else 0)
 
-    def event(self, body: Cursor) -> None:
+    def event(self, body: ByteCursor) -> None:
         event = {
             "time_us": body.signed(),
             "kind": body.string(),
@@ -223,9 +227,9 @@ class Segment:
         }
         self.events.append(event)
 
-    def samples(self, body: Cursor) -> None:
+    def samples(self, body: ByteCursor) -> None:
         rows = self.groups[body.uint()]["times_us"]
-        times, columns, steps, values = (Cursor(body.blob()) for _ in range(4))
+        times, columns, steps, values = (ByteCursor(body.blob()) for _ in range(4))
         reasons = [body.string() for _ in range(body.uint())]
 
         first_row, distance = len(rows), 0
@@ -253,9 +257,9 @@ class Segment:
 def decode(chunks: list[Chunk]) -> Json:
     frames = b"".join(chunk.frame for chunk in chunks)
     unpacked = subprocess.run(["zstd", "-dc"], input=frames, stdout=subprocess.PIPE, check=True)
-    records, segment = Cursor(unpacked.stdout), Segment()
+    records, segment = ByteCursor(unpacked.stdout), SegmentDecoder()
     while records:
-        segment.apply(records.leb128(), Cursor(records.take(records.leb128())))
+        segment.apply(records.leb128(), ByteCursor(records.take(records.leb128())))
     first, last = chunks[0], chunks[-1]
     return {
         "bytes": [first.start, last.end],
@@ -280,7 +284,7 @@ def items(data: bytes) -> Iterator[Json]:
         yield decode(chunks)
         position = chunks[-1].end
     if position == 0:
-        raise Unreadable("it holds no segment of a Tachograph capture")
+        raise UnreadableCapture("it holds no segment of a Tachograph capture")
     if position < len(data):
         yield {"damage": [position, len(data)]}
 
@@ -293,7 +297,7 @@ def main() -> int:
     try:
         for item in items(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()):
             print(json.dumps(item))
-    except (Unreadable, OSError, subprocess.CalledProcessError) as error:
+    except (UnreadableCapture, OSError, subprocess.CalledProcessError) as error:
         print(f"{path}: {error}", file=sys.stderr)
         return 2
     except (LookupError, UnicodeDecodeError):

@@ -2,8 +2,8 @@
 
     python3 scripts/release_snapshot.py FOLDER_OF_BINARIES fixtures/releases/COMMIT
 
-Run it as root, with pyarrow installed. The captures are recorded in namespaces of their own, so that
-they hold nothing of this machine's other processes.
+Run it as root, with pyarrow installed. The captures are recorded in new namespaces, so that
+they contain nothing about the host's other processes.
 """
 
 import csv
@@ -24,10 +24,10 @@ import pyarrow.parquet
 FIXTURES = Path(__file__).parents[1].absolute() / "fixtures"
 PROGRAMS = ["tacho", "tacho-record"]
 
-# The type of each JSON key, column and file. It is None where only null was seen.
-Fields = dict[str, str | None]
+# Maps each JSON key, column and file to its type, or to None if only null was seen.
+FieldTypes = dict[str, str | None]
 
-RECORD = r"""
+RECORD_SCRIPT = r"""
 hostname bench
 cat >job <<'.'
 exec >>"${TACHO_MARKS:-/dev/null}"
@@ -50,7 +50,7 @@ CAPTURES = [
     "captures/rotated",
 ]
 
-# Shell commands, whose exit status, JSON on stdout and files in `out` are part of the interface.
+# Each shell command's exit status, JSON on stdout and files in `out` are part of the interface.
 LAUNCH, LONG = "captures/launch.tacho", "$FIXTURES/captures/simulated-rk3588.tacho"
 LIMITS = "--max cpu.total_s=99 --min phases.step.count=1 --forbid killed"
 MODELS = ["tiny.gguf", "tiny.onnx", "tiny.safetensors", "synthetic.l3r"]
@@ -110,7 +110,7 @@ def shell(script: str, binaries: Path) -> subprocess.CompletedProcess[str]:
 
 
 def options(command: str, binaries: Path) -> list[str]:
-    """The flags in a command's help, and each value that it lists for one."""
+    """Lists the flags in a command's help, and each value that it lists for one."""
     found: list[str] = []
     flag = ""
     for line in shell(f"{command} --help", binaries).stdout.splitlines():
@@ -128,7 +128,7 @@ def subcommands(program: str, binaries: Path) -> list[str]:
     return [f"{program} {name}" for name in names if name != "help"]
 
 
-def add_json(fields: Fields, path: str, value: object) -> None:
+def add_json(fields: FieldTypes, path: str, value: object) -> None:
     kinds = {bool: "boolean", int: "number", float: "number", str: "string", list: "list"}
     fields[path] = fields.get(path) if value is None else kinds.get(type(value), "object")
     if isinstance(value, dict):
@@ -147,8 +147,8 @@ def columns(file: Path) -> Iterator[tuple[str, str]]:
             yield from ((name, "column") for name in next(csv.reader(table)))
 
 
-def add_file(fields: Fields, file: Path) -> None:
-    # A batch names its files by a hash, and the layout of its state is its own business.
+def add_file(fields: FieldTypes, file: Path) -> None:
+    # A batch names its files by a hash, and the layout of its state files is private.
     name = re.sub(r"\b[0-9a-f]{16,}\b", "KEY", str(file))
     if {"state", ".work"} & set(file.parts):
         return
@@ -165,7 +165,7 @@ def observe(command: str, binaries: Path) -> dict[str, Any]:
     """Runs a command in the current folder, which holds the release's captures."""
     shutil.rmtree("out", ignore_errors=True)
     done = shell(command, binaries)
-    fields: Fields = {}
+    fields: FieldTypes = {}
     if done.stdout.startswith(("{", "[")):
         add_json(fields, "stdout:", json.loads(done.stdout))
     for file in sorted(Path("out").rglob("*")):
@@ -175,7 +175,7 @@ def observe(command: str, binaries: Path) -> dict[str, Any]:
 
 
 def contents(capture: str, binaries: Path) -> dict[str, Any]:
-    """Figures that show whether all of a capture was read."""
+    """Returns summary values that show whether the whole capture was read."""
     summary = json.loads(shell(f"tacho summary {capture} --format json", binaries).stdout)
     return {
         "complete": summary["capture"]["complete"],
@@ -198,7 +198,7 @@ def main(binaries: Path, destination: Path) -> None:
         shutil.copytree(FIXTURES / "boards/rk3588", "board", symlinks=True)
         isolated = ["unshare", "--pid", "--fork", "--mount-proc", "--uts", "--net"]
         setup = "mount --bind . /tmp; cd /tmp; PATH=/tmp:$PATH; exec sh -e script"
-        Path("script").write_text(RECORD)
+        Path("script").write_text(RECORD_SCRIPT)
         subprocess.run([*isolated, "sh", "-ec", setup], check=True)
         for stored in ["captures", "batch"]:
             shutil.copytree(stored, destination / stored)

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # Set-up that the scripts share. Source it from the top of the checkout.
 
-# Downloads and tools that outlive a checkout.
+# This folder keeps downloads and tools, and is shared between checkouts.
 cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/tachograph
 
-# What the static recorders are built for.
+# These are the Rust targets of the static recorders, by architecture.
 # shellcheck disable=SC2034
 declare -A static_targets=(
   [aarch64]=aarch64-unknown-linux-musl
@@ -16,10 +16,10 @@ target_dir() {
   realpath -m "${CARGO_TARGET_DIR:-target}"
 }
 
-# Installs whichever of these Debian packages are absent. Elsewhere it names them and goes on.
+# Installs whichever of these Debian packages are absent. Without apt-get, it only lists them.
 need_packages() {
   if ! command -v apt-get >/dev/null; then
-    echo "No apt-get here. If the next step fails, install your system's equivalent of: $*" >&2
+    echo "apt-get was not found. If the next step fails, install your system's equivalent of: $*" >&2
     return
   fi
   local package absent=() sudo=()
@@ -35,7 +35,7 @@ need_packages() {
     install -y --no-install-recommends "${absent[@]}" >/dev/null
 }
 
-# need_python NAME REQUIREMENT...: a virtual environment of that name, put first on PATH.
+# need_python NAME REQUIREMENT...: sets up a virtual environment and puts it first on PATH.
 need_python() {
   local venv=$cache_dir/venv-$1
   shift
@@ -48,7 +48,7 @@ need_python() {
   PATH=$venv/bin:$PATH
 }
 
-# zig compiles C for any target, and brings musl and a linker.
+# zig compiles C for any target, and includes musl and a linker.
 need_cross_tools() {
   need_packages gcc libc6-dev
   need_python cross ziglang==0.14.1 cargo-zigbuild==0.20.1

@@ -1,1 +1,1 @@
-"""The measurements behind `scripts/bench`: a module for each topic, with a `run` function."""
+"""The benchmarks of `scripts/bench`. Each topic is a module with a `run` function."""

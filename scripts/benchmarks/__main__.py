@@ -6,14 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .measure import Row
+from .measure import ResultRow
 
-NOT_TOPICS = {"__main__", "measure", "orphans", "phase_counts", "processes"}
+HELPER_MODULES = {"__main__", "measure", "orphans", "phase_counts", "processes"}
 
 
 def main() -> int:
     modules = pkgutil.iter_modules([str(Path(__file__).parent)])
-    topics = [module.name for module in modules if module.name not in NOT_TOPICS]
+    topics = [module.name for module in modules if module.name not in HELPER_MODULES]
     if unknown := set(sys.argv[1:]) - set(topics):
         print(f"no topic {min(unknown)}: choose from {', '.join(topics)}", file=sys.stderr)
         return 2
@@ -21,7 +21,7 @@ def main() -> int:
     missed = False
     for topic in sys.argv[1:] or topics:
         with tempfile.TemporaryDirectory(prefix="tacho-bench-") as scratch:
-            row: Row
+            row: ResultRow
             for row in importlib.import_module(f".{topic}", __package__).run(Path(scratch)):
                 met = {True: "yes", False: "**no**", None: ""}[row.met]
                 print(f"| {row.case} | {row.measured} | {row.target} | {met} |", flush=True)

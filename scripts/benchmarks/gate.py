@@ -1,4 +1,4 @@
-"""How often `tacho check` is right, with five real runs a side and a 10% limit on CPU time."""
+"""Measures how often `tacho check` is right, with five runs per build and a 10% CPU limit."""
 
 import json
 import statistics
@@ -7,16 +7,16 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from .measure import RECORDER, ROOT, TACHO, Row
+from .measure import RECORDER, ROOT, TACHO, ResultRow
 
 TRIALS = 50
 RUNS = 5
-# Millions of rounds, each about 2 ms.
+# Each build runs this many million iterations. A million takes about 2 ms.
 WORK = {"base": 50, "unchanged": 50, "costlier": 60}
 
 
 def record_trial(program: Path, folder: Path) -> None:
-    """The builds take turns, as the manual advises. No run is used in two trials."""
+    """The builds alternate, as the manual advises. No run is used in two trials."""
     for number in range(RUNS):
         for build, work in WORK.items():
             capture = folder / build / f"{number}.tacho"
@@ -25,7 +25,7 @@ def record_trial(program: Path, folder: Path) -> None:
 
 
 def check(folder: Path, build: str) -> tuple[int, float, float]:
-    """The exit status, and the change and its noise in percent."""
+    """Returns the exit status, and the change and its noise in percent."""
     options = ["--baseline=base", "--max-increase=cpu.total_s=10%", "--format=json"]
     done = subprocess.run(
         [TACHO.absolute(), "check", build, *options], cwd=folder, stdout=subprocess.PIPE
@@ -34,23 +34,25 @@ def check(folder: Path, build: str) -> tuple[int, float, float]:
     return done.returncode, limit["change_pct"], limit["noise_pct"]
 
 
-def run(scratch: Path) -> Iterator[Row]:
-    program = scratch / "rounds"
-    subprocess.run(["gcc", "-O2", "-o", program, ROOT / "fixtures/workloads/rounds.c"], check=True)
+def run(scratch: Path) -> Iterator[ResultRow]:
+    program = scratch / "fixed_work"
+    subprocess.run(
+        ["gcc", "-O2", "-o", program, ROOT / "fixtures/workloads/fixed_work.c"], check=True
+    )
     folders = [scratch / str(trial) for trial in range(TRIALS)]
     for folder in folders:
         record_trial(program, folder)
 
-    for build, case, right, least in [
+    for build, case, expected_status, min_correct in [
         ("unchanged", "an unchanged program", 0, 49),
         ("costlier", "a program made 20% costlier", 1, 48),
     ]:
         statuses, changes, noises = zip(*(check(folder, build) for folder in folders), strict=True)
-        times = Counter(statuses)
-        yield Row(
+        counts = Counter(statuses)
+        yield ResultRow(
             f"`check`, {case}, {TRIALS} trials",
-            f"{times[0]} pass, {times[1]} fail, {times[3]} cannot tell; "
+            f"{counts[0]} pass, {counts[1]} fail, {counts[3]} inconclusive; "
             f"median change {statistics.median(changes):+.1f}% ±{statistics.median(noises):.1f}%",
-            f"at least {least} {'fail' if right else 'pass'}",
-            times[right] >= least,
+            f"at least {min_correct} {'fail' if expected_status else 'pass'}",
+            counts[expected_status] >= min_correct,
         )

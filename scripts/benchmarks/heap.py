@@ -1,11 +1,11 @@
-"""`tacho heap` beside `cat`, on real dumps of PyPy heaps with millions of small objects."""
+"""Compares `tacho heap` with `cat`, on real dumps of PyPy heaps with millions of small objects."""
 
 import json
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from .measure import MB, TACHO, Row, cost, need_packages
+from .measure import MB, TACHO, ResultRow, measure_command, need_packages
 
 # Each row makes four objects on the heap.
 PROGRAM = """
@@ -24,29 +24,29 @@ def make_dump(path: Path, objects: int) -> str:
     return f"{found['objects'] / 1e6:.1f} million objects ({path.stat().st_size / MB:.0f} MB)"
 
 
-def run(scratch: Path) -> Iterator[Row]:
+def run(scratch: Path) -> Iterator[ResultRow]:
     need_packages("pypy3")
     dump = scratch / "heap.dump"
 
     size = make_dump(dump, 1_000_000)
-    cat = cost("cat", dump, runs=9)
-    histogram = cost(TACHO, "heap", dump, runs=9)
+    cat = measure_command("cat", dump, runs=9)
+    histogram = measure_command(TACHO, "heap", dump, runs=9)
     limit_s = 2 * cat.wall_s + 0.05
-    yield Row(
+    yield ResultRow(
         f"`heap`, {size}",
         f"{histogram.wall_s * 1e3:.0f} ms; `cat` {cat.wall_s * 1e3:.0f} ms",
         f"twice `cat`, plus 50 ms: {limit_s * 1e3:.0f} ms",
         histogram.wall_s <= limit_s,
     )
-    retained = cost(TACHO, "heap", dump, "--retained")
-    yield Row(
+    retained = measure_command(TACHO, "heap", dump, "--retained")
+    yield ResultRow(
         f"`heap --retained`, {size}",
         f"{retained.wall_s:.2f} s, {retained.peak_bytes / MB:.0f} MB",
     )
 
     size = make_dump(dump, 10_000_000)
-    large = cost(TACHO, "heap", dump)
-    yield Row(
+    large = measure_command(TACHO, "heap", dump)
+    yield ResultRow(
         f"`heap`, {size}",
         f"{large.peak_bytes / MB:.0f} MB, {large.wall_s:.2f} s",
         "under 64 MB",

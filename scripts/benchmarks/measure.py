@@ -1,4 +1,4 @@
-"""What the topics share. Each has `run(scratch: Path) -> Iterator[Row]`."""
+"""Helpers for the topics, each of which has `run(scratch: Path) -> Iterator[ResultRow]`."""
 
 import functools
 import os
@@ -20,8 +20,8 @@ BLOCK_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class Row:
-    """One line of the table. A row without a target is there for comparison."""
+class ResultRow:
+    """One line of the table. A row without a target is only for comparison."""
 
     case: str
     measured: str
@@ -30,11 +30,11 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Cost:
+class CommandCost:
     wall_s: float
     cpu_s: float
     peak_bytes: int
-    # All that it and its children wrote, including temporary files and stdout.
+    # This counts all that the command and its children wrote, including temporary files and stdout.
     written_bytes: int
 
 
@@ -61,13 +61,15 @@ def simulate(output: Path, duration: str, *options: str) -> Path:
 
 
 def bytes_written() -> int:
-    """The bytes that this process and the children that it has reaped passed to `write`."""
+    """Returns the bytes that this process and the children that it has reaped passed to `write`."""
     counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
     return int(counters["wchar"])
 
 
-def cost(*command: str | Path, runs: int = 3, env: Mapping[str, str] | None = None) -> Cost:
-    """The quickest of a few runs of a command, with its output thrown away."""
+def measure_command(
+    *command: str | Path, runs: int = 3, env: Mapping[str, str] | None = None
+) -> CommandCost:
+    """Returns the cost of the fastest of a few runs of a command. Its output is discarded."""
     # GNU time forks from a small process; a child of ours would inherit our own peak memory.
     need_packages("time")
     costs = []
@@ -83,18 +85,20 @@ def cost(*command: str | Path, runs: int = 3, env: Mapping[str, str] | None = No
             wall_s = time.perf_counter() - start
             written = bytes_written() - written_before
             user_s, system_s, peak_kib = report.read().split()
-        costs.append(Cost(wall_s, float(user_s) + float(system_s), int(peak_kib) * 1024, written))
+        costs.append(
+            CommandCost(wall_s, float(user_s) + float(system_s), int(peak_kib) * 1024, written)
+        )
     return min(costs, key=lambda each: each.wall_s)
 
 
-def growth(case: str, small: Cost, large: Cost) -> Row:
+def scaling_row(case: str, small: CommandCost, large: CommandCost) -> ResultRow:
     """Checks a command's time, memory and disk space against those for a tenth of the input."""
     times = large.wall_s / small.wall_s
     memory = large.peak_bytes / small.peak_bytes
     # Even the shortest output takes a block of the disk.
     disk = max(large.written_bytes, BLOCK_BYTES) / max(small.written_bytes, BLOCK_BYTES)
-    return Row(
-        f"{case} beside a tenth of it",
+    return ResultRow(
+        f"{case}, compared with a tenth of the input",
         f"{times:.1f} times the time ({large.wall_s:.2f} s), "
         f"{memory:.1f} times the memory ({large.peak_bytes / MB:.0f} MB), "
         f"{disk:.1f} times the disk ({large.written_bytes / MB:.1f} MB)",

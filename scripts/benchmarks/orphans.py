@@ -1,4 +1,4 @@
-"""How the recorder's cost grows with the orphans that it must reap. `scaling` yields these rows."""
+"""Measures how the recorder's cost grows with the orphans that it reaps. `scaling` runs this."""
 
 import json
 import subprocess
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .measure import MAX_GROWTH, MB, RECORDER, TACHO, Row
+from .measure import MAX_GROWTH, MB, RECORDER, TACHO, ResultRow
 from .processes import build
 
 CASES = {"zombies": "unreaped children at exit", "staggered": "orphans that exit one by one"}
@@ -19,7 +19,7 @@ class RecorderCost(NamedTuple):
 
 
 def record(workload: Path, count: int, case: str) -> RecorderCost:
-    """The recorder's own figures, without the workload's, for the cheapest of three runs."""
+    """Returns the recorder's own cost, without the workload's, for the cheapest of three runs."""
     capture, costs = workload.with_suffix(".tacho"), []
     for _ in range(3):
         subprocess.run(
@@ -34,15 +34,15 @@ def record(workload: Path, count: int, case: str) -> RecorderCost:
     return min(costs)
 
 
-def rows(scratch: Path) -> Iterator[Row]:
+def rows(scratch: Path) -> Iterator[ResultRow]:
     workload = build(scratch, "orphans")
     for case, what in CASES.items():
         cpu_s = record(workload, 2000, case).cpu_s
-        yield Row(f"Recorder, 2,000 {what}", f"{cpu_s:.2f} s of CPU", "1 s", cpu_s <= 1)
+        yield ResultRow(f"Recorder, 2,000 {what}", f"{cpu_s:.2f} s of CPU", "1 s", cpu_s <= 1)
         small, large = (record(workload, count, case) for count in (1000, 10_000))
         cpu, memory, size = (many / few for few, many in zip(small, large, strict=True))
-        yield Row(
-            f"Recorder, 10,000 {what} beside a tenth of them",
+        yield ResultRow(
+            f"Recorder, 10,000 {what}, compared with a tenth as many",
             f"{cpu:.1f} times the CPU time ({large.cpu_s:.2f} s), "
             f"{memory:.1f} times the memory ({large.peak_bytes / MB:.0f} MB), "
             f"{size:.1f} times the capture ({large.capture_bytes / MB:.2f} MB)",

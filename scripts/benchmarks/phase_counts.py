@@ -1,11 +1,11 @@
-"""How each command's cost grows with phases times counts. `scaling` yields these rows."""
+"""Measures how each command's cost grows with phases times counts. `scaling` runs this."""
 
 import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from .measure import MB, RECORDER, TACHO, Cost, Row, cost, growth
+from .measure import MB, RECORDER, TACHO, CommandCost, ResultRow, measure_command, scaling_row
 
 COMMANDS = ["summary", "summary --format json", "diff", "check", "report", "batch"]
 MAX_BYTES = 256 * MB
@@ -23,8 +23,8 @@ def record(scratch: Path, phases: int, counts: int) -> Path:
     return capture
 
 
-def measure(command: str, capture: Path) -> Cost:
-    """The quickest of three runs. Each starts afresh, since `batch` would reuse its results."""
+def measure(command: str, capture: Path) -> CommandCost:
+    """Returns the fastest of three runs. Results are deleted first, or `batch` would reuse them."""
     results = capture.with_suffix("")
     options: dict[str, list[str | Path]] = {
         "diff": [capture],
@@ -35,12 +35,14 @@ def measure(command: str, capture: Path) -> Cost:
     costs = []
     for _ in range(3):
         shutil.rmtree(results, ignore_errors=True)
-        costs.append(cost(TACHO, *command.split(), capture, *options.get(command, []), runs=1))
+        costs.append(
+            measure_command(TACHO, *command.split(), capture, *options.get(command, []), runs=1)
+        )
     return min(costs, key=lambda each: each.wall_s)
 
 
-def rows(scratch: Path) -> Iterator[Row]:
-    # A summary gives 20,000 pairs at most. The first case stays within that, and the second not.
+def rows(scratch: Path) -> Iterator[ResultRow]:
+    # A summary has at most 20,000 pairs. The first case stays within that, and the second does not.
     for small, large in [((40, 50), (400, 50)), ((100, 100), (1000, 1000))]:
         captures = [record(scratch, *size) for size in (small, large)]
         case = f"{large[0]:,} open phases and {large[1]:,} counts"
@@ -48,10 +50,10 @@ def rows(scratch: Path) -> Iterator[Row]:
         for command in COMMANDS:
             few, many = (measure(command, capture) for capture in captures)
             peaks.append((many.peak_bytes, command))
-            yield growth(f"`{command}`, {case}", few, many)
+            yield scaling_row(f"`{command}`, {case}", few, many)
         peak, command = max(peaks)
-        yield Row(
-            f"The most memory for {case}",
+        yield ResultRow(
+            f"Peak memory for {case}",
             f"{peak / MB:.0f} MB, by `{command}`",
             f"{MAX_BYTES // MB} MB",
             peak <= MAX_BYTES,

@@ -1,4 +1,4 @@
-"""Starting workloads and monitors, and reading what they have cost so far."""
+"""Starts workloads and monitors, and reads their resource usage."""
 
 import contextlib
 import json
@@ -22,7 +22,7 @@ def build(scratch: Path, workload: str, *options: str) -> Path:
 def running(
     *command: object, output: Path | None = None, env: Mapping[str, str] | None = None
 ) -> Iterator[Process]:
-    """Has pipes for stdin and stdout, unless `output` takes the latter."""
+    """Runs a command with pipes for stdin and stdout, or with stdout redirected to `output`."""
     with contextlib.ExitStack() as stack:
         process = subprocess.Popen(
             [str(word) for word in command],
@@ -37,15 +37,15 @@ def running(
         yield process
 
 
-def ask(workload: Process) -> list[int]:
-    """Nudges a workload, and gives the numbers on its next line."""
+def send_and_read(workload: Process) -> list[int]:
+    """Sends a workload a newline, and returns the numbers on its next line of output."""
     assert workload.stdin and workload.stdout
     workload.stdin.write(b"\n")
     return [int(word) for word in workload.stdout.readline().split()]
 
 
 def cpu_us(process: Process) -> float:
-    """With all its threads. The id is the one that `clock_getcpuclockid` would give."""
+    """Returns the CPU time of all threads, from the clock id of `clock_getcpuclockid`."""
     return time.clock_gettime_ns(~process.pid << 3 | 2) / 1000
 
 
@@ -54,8 +54,8 @@ def memory_bytes(process: Process, key: str) -> int:
     return int(status.split(f"\n{key}:")[1].split()[0]) * 1024
 
 
-def samples(capture: Path) -> tuple[int, int]:
-    """How many samples were taken, and how many were missed."""
+def sample_counts(capture: Path) -> tuple[int, int]:
+    """Returns the numbers of samples taken and missed."""
     summary = subprocess.check_output([TACHO, "summary", capture, "--format", "json"])
-    about = json.loads(summary)["capture"]
-    return about["samples"], about["missed_samples"]
+    info = json.loads(summary)["capture"]
+    return info["samples"], info["missed_samples"]

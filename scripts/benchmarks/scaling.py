@@ -1,4 +1,4 @@
-"""The summary of a day, and how each command's cost grows with ten times the input.
+"""Measures the summary of a day, and how each command's cost grows with ten times the input.
 
 `trace` and `export` write far more than they read, and have rows in `views` and `batch`.
 """
@@ -11,13 +11,13 @@ from pathlib import Path
 from . import orphans, phase_counts
 from .allocs import measurements
 from .heap import make_dump
-from .measure import MB, TACHO, Row, cost, growth, need_packages, simulate
+from .measure import MB, TACHO, ResultRow, measure_command, need_packages, scaling_row, simulate
 
 
-def captures(scratch: Path) -> Iterator[Row]:
+def captures(scratch: Path) -> Iterator[ResultRow]:
     short, long = (simulate(scratch / f"{length}.tacho", length) for length in ("144m", "24h"))
-    day = cost(TACHO, "summary", long)
-    yield Row(
+    day = measure_command(TACHO, "summary", long)
+    yield ResultRow(
         f"`summary`, 24 hours at 10 Hz ({long.stat().st_size / MB:.0f} MB)",
         f"{day.wall_s:.1f} s, {day.peak_bytes / MB:.0f} MB",
         "3 s and 512 MB",
@@ -33,51 +33,53 @@ def captures(scratch: Path) -> Iterator[Row]:
         ["plot", "-o", str(scratch / "plots")],
     ]:
         costs = (
-            cost(
+            measure_command(
                 TACHO, command, it, *(it if word == "ITSELF" else word for word in options), runs=2
             )
             for it in (short, long)
         )
-        yield growth(f"`{command}`, 24 hours", *costs)
+        yield scaling_row(f"`{command}`, 24 hours", *costs)
 
 
-def brief_tasks(scratch: Path) -> Row:
-    """Both the samples and the tasks grow tenfold, and a whole log would grow a hundredfold."""
+def brief_tasks(scratch: Path) -> ResultRow:
+    """Samples and tasks both grow tenfold, so a dense table of them would grow a hundredfold."""
     costs = []
     for length in ("102m", "17h"):
         capture = simulate(scratch / f"brief-{length}.tacho", length, "--brief-tasks")
-        costs.append(cost(TACHO, "plot", capture, "-o", scratch / f"brief-{length}"))
-    return growth("`plot`, 17 hours with a brief child each minute", *costs)
+        costs.append(measure_command(TACHO, "plot", capture, "-o", scratch / f"brief-{length}"))
+    return scaling_row("`plot`, 17 hours with a brief child each minute", *costs)
 
 
-def batches(scratch: Path) -> Row:
+def batches(scratch: Path) -> ResultRow:
     costs = []
     for count in (100, 1000):
         folder = simulate(scratch / f"{count}-captures", "60s", "--count", str(count))
-        costs.append(cost(TACHO, "batch", folder, "-o", scratch / f"{count}-results", runs=1))
-    return growth("`batch`, 1,000 captures", *costs)
+        costs.append(
+            measure_command(TACHO, "batch", folder, "-o", scratch / f"{count}-results", runs=1)
+        )
+    return scaling_row("`batch`, 1,000 captures", *costs)
 
 
-def heaps(scratch: Path) -> Iterator[Row]:
+def heaps(scratch: Path) -> Iterator[ResultRow]:
     need_packages("pypy3")
     small, large = scratch / "small.dump", scratch / "large.dump"
-    # PyPy's own objects come on top, some 200,000 of them.
+    # PyPy adds about 200,000 objects of its own.
     make_dump(small, 800_000)
     size = make_dump(large, 9_800_000)
     for command in ("heap", "heap --retained"):
-        costs = (cost(TACHO, *command.split(), dump) for dump in (small, large))
-        yield growth(f"`{command}`, {size}", *costs)
+        costs = (measure_command(TACHO, *command.split(), dump) for dump in (small, large))
+        yield scaling_row(f"`{command}`, {size}", *costs)
 
 
-def allocation_profiles(scratch: Path) -> Row:
+def allocation_profiles(scratch: Path) -> ResultRow:
     costs, profile = [], scratch / "profile.json"
     for count in (50_000, 500_000):
         profile.write_text(json.dumps({"measurements": list(measurements(count))}))
-        costs.append(cost(TACHO, "allocs", profile))
-    return growth("`allocs`, 500,000 measurements", *costs)
+        costs.append(measure_command(TACHO, "allocs", profile))
+    return scaling_row("`allocs`, 500,000 measurements", *costs)
 
 
-def models(scratch: Path) -> Row:
+def models(scratch: Path) -> ResultRow:
     costs, model = [], scratch / "model.safetensors"
     for count in (20_000, 200_000):
         tensors = {
@@ -86,11 +88,11 @@ def models(scratch: Path) -> Row:
         }
         header = json.dumps(tensors).encode()
         model.write_bytes(struct.pack("<Q", len(header)) + header + bytes(count))
-        costs.append(cost(TACHO, "model", model))
-    return growth("`model`, 200,000 tensors", *costs)
+        costs.append(measure_command(TACHO, "model", model))
+    return scaling_row("`model`, 200,000 tensors", *costs)
 
 
-def run(scratch: Path) -> Iterator[Row]:
+def run(scratch: Path) -> Iterator[ResultRow]:
     need_packages("gnuplot-nox", "fonts-dejavu-core")
     yield from captures(scratch)
     yield brief_tasks(scratch)

@@ -1,8 +1,8 @@
-"""How much the recorder slows a target that works flat out.
+"""Measures how much the recorder slows a target that is always busy.
 
-A machine's speed wanders by more than the effect, so whole runs cannot be compared. But all that
-the recorder does is within 25 ms of a sample. So the work done in that half of each interval is
-compared with the work done in the other half, around it, and the wandering cancels.
+A machine's speed drifts by more than the slowdown, so whole runs cannot be compared. However, the
+recorder does all its work within 25 ms of a sample. This benchmark compares the target's throughput
+in that half of each interval with its throughput in the surrounding half, so the drift cancels.
 """
 
 import os
@@ -13,19 +13,19 @@ from pathlib import Path
 
 import read_capture
 
-from .measure import RECORDER, Row
-from .processes import ask, build, running
+from .measure import RECORDER, ResultRow
+from .processes import build, running, send_and_read
 
 TARGET_PCT = 0.5
 SECONDS = 126
 QUARTER_MS = 25
-# Flushes come every 20 samples, so batches of that many are alike, and nearly independent.
+# Flushes come every 20 samples, so batches of 20 are comparable and nearly independent.
 BATCH, BATCHES = 20, 60
 STUDENTS_T = 2.001
 
 
 @dataclass(frozen=True)
-class Work:
+class ThroughputLog:
     start_ms: int
     units: list[int]
 
@@ -46,30 +46,30 @@ def sample_times_ms(capture: Path) -> list[int]:
 
 
 def measure(scratch: Path, kind: str, target_core: int, recorder_core: int) -> tuple[float, float]:
-    """The slowdown in percent, and the half-width of its 95% confidence interval."""
+    """Returns the slowdown in percent, and the half-width of its 95% confidence interval."""
     capture = scratch / "run.tacho"
     workload = build(scratch, "throughput")
     with running("taskset", "-c", target_core, workload, kind, SECONDS) as target:
-        ask(target)
+        send_and_read(target)
         options = ["--pid", target.pid, "--force", "-o", capture]
         with running("taskset", "-c", recorder_core, RECORDER, *options) as recorder:
-            start_ms, *units = ask(target)
+            start_ms, *units = send_and_read(target)
             recorder.wait()
     # The first two batches hold the recorder's start-up.
-    work, samples_ms = Work(start_ms, units), sample_times_ms(capture)[2 * BATCH :]
+    work, samples_ms = ThroughputLog(start_ms, units), sample_times_ms(capture)[2 * BATCH :]
     batches = [work.slowdown_pct(samples_ms[BATCH * n :][:BATCH]) for n in range(BATCHES)]
     return statistics.mean(batches), STUDENTS_T * statistics.stdev(batches) / BATCHES**0.5
 
 
-def run(scratch: Path) -> Iterator[Row]:
+def run(scratch: Path) -> Iterator[ResultRow]:
     cores = sorted(os.sched_getaffinity(0))
     for place, recorder_core in [("another", cores[-1]), ("the same", cores[0])]:
         for kind in ("cpu", "mmap"):
             mean, margin = measure(scratch, kind, cores[0], recorder_core)
-            is_settled = abs(mean - TARGET_PCT) > margin
-            yield Row(
+            is_conclusive = abs(mean - TARGET_PCT) > margin
+            yield ResultRow(
                 f"Slowdown of a target bound by {kind}, with the recorder on {place} core",
-                f"{mean:.2f}% ± {margin:.2f}" + ("" if is_settled else ": too noisy to tell"),
+                f"{mean:.2f}% ± {margin:.2f}" + ("" if is_conclusive else ": too noisy to tell"),
                 f"under {TARGET_PCT}%, with 95% confidence",
-                mean < TARGET_PCT if is_settled else None,
+                mean < TARGET_PCT if is_conclusive else None,
             )

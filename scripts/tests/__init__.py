@@ -1,1 +1,1 @@
-"""Tests that need other people's tools to read what `tacho` writes. `scripts/test` runs them."""
+"""Tests that use third-party tools or inspect the repository. `scripts/test` runs them."""

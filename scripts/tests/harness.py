@@ -1,4 +1,4 @@
-"""Running the debug binaries in a scratch folder."""
+"""Helpers that run the debug binaries in a scratch folder."""
 
 import contextlib
 import os
@@ -32,7 +32,7 @@ def simulate(output: str, *options: str) -> None:
 
 
 def examples(page: str, language: str) -> list[str]:
-    """The code blocks of a page of the manual, so that what it shows is what is tested."""
+    """Returns the code blocks of a page of the manual, so that its examples are tested."""
     text = (ROOT / "docs/reference" / page).read_text()
     blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     assert blocks, f"docs/reference/{page} has no {language} in it"

@@ -1,4 +1,4 @@
-"""However a batch is split up or interrupted, engines read the rows of a single run from it."""
+"""A sharded or interrupted batch gives the same rows as one uninterrupted batch."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from .harness import RECORDER, ROOT, TACHO, InScratch, examples, run, simulate
 
 RUNS = 9
 BATCH_DASK = ROOT / "scripts/batch-dask"
-# Stands in for tacho. The first shard to get here names its worker, and holds it until it dies.
+# This script replaces tacho. The first shard writes its worker's pid, and waits for it to die.
 STALLING_TACHO = f"""#!/bin/sh
 if mkdir chosen 2>/dev/null; then
   echo $PPID > chosen/draft && mv chosen/draft chosen/worker
@@ -42,13 +42,13 @@ def wait_for(condition: Callable[[], object]) -> None:
 
 class Batch(InScratch):
     def setUp(self) -> None:
-        """Unlike recordings: a board's, and a real one of the system alone, with no tags."""
+        """Makes dissimilar captures: simulated boards, and a real untagged one of the system."""
         super().setUp()
         simulate("captures/board", "--count", str(RUNS - 1), "--tag", "commit=a1")
         run(RECORDER, "--once", "-o", "captures/system.tacho")
         run(TACHO, "batch", "captures", "-o", "results")
 
-    def check_is_a_single_run(self, folder: str) -> None:
+    def assert_equals_unsharded_batch(self, folder: str) -> None:
         self.assertEqual(len(rows(folder)), RUNS)
         self.assertEqual(rows(folder), rows("results"))
         self.assertEqual(*(Path(it, "index.html").read_text() for it in [folder, "results"]))
@@ -70,13 +70,13 @@ class Batch(InScratch):
         self.assertEqual([row[:2] for row in by_commit], [("a1", RUNS - 1)])
         self.assertAlmostEqual(by_commit[0][2], runs["cpu_total_s"].median())
 
-    def test_shards_share_a_folder_at_once(self) -> None:
+    def test_concurrent_shards_share_a_folder(self) -> None:
         command = [str(TACHO), "batch", "captures", "-o", "shared", "--shard"]
         shards = [subprocess.Popen([*command, f"{k}/3"], stdout=subprocess.PIPE) for k in (1, 2, 3)]
-        said = [shard.communicate()[0] for shard in shards]
+        outputs = [shard.communicate()[0] for shard in shards]
         self.assertEqual([shard.returncode for shard in shards], [0, 0, 0])
-        self.assertEqual(sum(int(line.split()[0]) for line in said), RUNS)
-        self.check_is_a_single_run("shared")
+        self.assertEqual(sum(int(line.split()[0]) for line in outputs), RUNS)
+        self.assert_equals_unsharded_batch("shared")
 
     def test_shards_from_other_checkouts_are_merged_by_copying(self) -> None:
         for k in (1, 2):
@@ -86,10 +86,10 @@ class Batch(InScratch):
             shutil.copytree(f"runner{k}/out", "merged", dirs_exist_ok=True)
             shutil.rmtree(f"runner{k}")
         run(TACHO, "batch", "--index-only", "-o", "merged")
-        self.check_is_a_single_run("merged")
+        self.assert_equals_unsharded_batch("merged")
         self.assertIn(f"{RUNS} unchanged", run(TACHO, "batch", "captures", "-o", "merged"))
 
-    def test_a_killed_batch_leaves_whole_rows_and_resumes(self) -> None:
+    def test_a_killed_batch_leaves_complete_rows_and_resumes(self) -> None:
         command = [str(TACHO), "batch", "captures", "-o", "killed", "--jobs", "1"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as batch:
             wait_for(lambda: list(Path("killed/runs").glob("*")))
@@ -98,10 +98,10 @@ class Batch(InScratch):
         self.assertLessEqual(set(done), set(rows("results")))
         self.assertEqual(len(os.listdir("killed/runs")), len(done))
         self.assertIn(f", {len(done)} unchanged", run(*command))
-        self.check_is_a_single_run("killed")
+        self.assert_equals_unsharded_batch("killed")
         self.assertFalse(Path("killed/.work/drafts").exists())
 
-    def test_dask_loses_one_of_two_workers_and_no_row(self) -> None:
+    def test_dask_loses_no_row_when_one_of_two_workers_dies(self) -> None:
         tacho = Path("stalling-tacho").absolute()
         tacho.write_text(STALLING_TACHO)
         tacho.chmod(0o755)
@@ -121,7 +121,7 @@ class Batch(InScratch):
                 self.assertIn(worker, [nanny.pid for nanny in cluster.workers.values()])
                 os.kill(worker, signal.SIGKILL)
             self.assertEqual(batch.returncode, 0)
-        self.check_is_a_single_run("dask")
+        self.assert_equals_unsharded_batch("dask")
 
     def test_dask_starts_its_own_cluster_and_reports_a_bad_file(self) -> None:
         Path("captures/bad.tacho").write_text("no capture")

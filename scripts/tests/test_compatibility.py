@@ -1,6 +1,7 @@
-"""What an earlier release stored still opens, and its interface is still there.
+"""Files from earlier releases still open, and their interfaces still work.
 
-Each folder in fixtures/releases was made by that release's own binaries. Never edit one to pass.
+Each folder in fixtures/releases was made by that release's own binaries. Never edit one to make
+a test pass.
 """
 
 import contextlib
@@ -26,13 +27,13 @@ def batch_rows() -> list[Any]:
 
 class Compatibility(InScratch):
     def releases(self) -> Iterator[dict[str, Any]]:
-        """Each release's snapshot, with a copy of its files as the current folder."""
+        """Yields each release's snapshot, with a copy of its files as the current folder."""
         self.assertTrue(RELEASES)
         for snapshot in RELEASES:
             with contextlib.chdir(shutil.copytree(snapshot.parent, snapshot.parent.name)):
                 yield json.loads(snapshot.read_text())
 
-    def test_captures_open_whole(self) -> None:
+    def test_captures_are_read_completely(self) -> None:
         for release in self.releases():
             run(TACHO, "verify", "captures", *release["contents"])
             for capture, expected in release["contents"].items():
@@ -60,7 +61,7 @@ class Compatibility(InScratch):
                     }
                     self.assertEqual(changed, {})
 
-    def test_a_batch_folder_is_indexed_added_to_and_redone(self) -> None:
+    def test_a_batch_folder_is_indexed_extended_and_rebuilt(self) -> None:
         for _ in self.releases():
             released = batch_rows()
             Path("batch/index.html").unlink()

@@ -31,8 +31,8 @@ with open(os.environ["TACHO_MARKS"], "a", buffering=1) as marks:
 """
 
 
-def at(summary: Any, key: str) -> Any:
-    """The value of a key such as `npu.cores[0].mean_pct`."""
+def lookup(summary: Any, key: str) -> Any:
+    """Returns the value of a key such as `npu.cores[0].mean_pct`."""
     for step in re.findall(r"[^.\[\]]+", key):
         summary = summary[int(step) if step.isdecimal() else step]
     return summary
@@ -44,14 +44,14 @@ def record() -> None:
 
 
 class Export(InScratch):
-    def check_manual_gives_the_summary(self, form: str, *narrowing: str) -> None:
-        run(TACHO, "export", "run.tacho", "-o", "out", "--format", form, *narrowing)
-        summary = json.loads(run(TACHO, "summary", "run.tacho", "--format", "json", *narrowing))
+    def assert_manual_queries_match_summary(self, file_format: str, *selection: str) -> None:
+        run(TACHO, "export", "run.tacho", "-o", "out", "--format", file_format, *selection)
+        summary = json.loads(run(TACHO, "summary", "run.tacho", "--format", "json", *selection))
         figures: list[tuple[str, float]] = []
         for query in examples("export.md", "sql"):
-            result = duckdb.sql(query.replace(".parquet", f".{form}"))
+            result = duckdb.sql(query.replace(".parquet", f".{file_format}"))
             figures += zip(result.columns, result.fetchall()[0], strict=True)
-        if form == "parquet":
+        if file_format == "parquet":
             names: dict[str, Any] = {}
             exec("\n".join(examples("export.md", "python")), names)
             figures += names["figures"].items()
@@ -59,26 +59,26 @@ class Export(InScratch):
             figures = [figure for figure in figures if not figure[0].startswith("phases.")]
         self.assertGreaterEqual(len(figures), 8)
         for key, value in figures:
-            with self.subTest(form=form, key=key):
-                expected = at(summary, key)
+            with self.subTest(file_format=file_format, key=key):
+                expected = lookup(summary, key)
                 self.assertAlmostEqual(value, expected, delta=1e-5 + 1e-9 * expected)
 
-    def test_a_real_run_has_the_summarys_figures_in_each_format(self) -> None:
+    def test_each_format_matches_the_summary_of_a_real_run(self) -> None:
         record()
-        for form in ["parquet", "csv", "jsonl"]:
-            self.check_manual_gives_the_summary(form)
+        for file_format in ["parquet", "csv", "jsonl"]:
+            self.assert_manual_queries_match_summary(file_format)
         self.assertEqual(list(pandas.read_parquet("out/phases.parquet")["count"]), [3])
-        self.check_manual_gives_the_summary("parquet", "--phase", "decode")
+        self.assert_manual_queries_match_summary("parquet", "--phase", "decode")
 
-    def test_so_have_many_segments_and_a_window(self) -> None:
+    def test_many_segments_and_a_window_match_the_summary(self) -> None:
         simulate("run.tacho", "-d", "130s", "--scenario", "throttling")
-        self.check_manual_gives_the_summary("parquet")
-        self.check_manual_gives_the_summary("parquet", "--from", "55.55", "--to", "70.25")
+        self.assert_manual_queries_match_summary("parquet")
+        self.assert_manual_queries_match_summary("parquet", "--from", "55.55", "--to", "70.25")
 
     def test_the_formats_hold_the_same_tables_and_the_manual_names_each_column(self) -> None:
         record()
-        for form in ["parquet", "csv", "jsonl"]:
-            run(TACHO, "export", "run.tacho", "-o", ".", "--format", form)
+        for file_format in ["parquet", "csv", "jsonl"]:
+            run(TACHO, "export", "run.tacho", "-o", ".", "--format", file_format)
         self.assertCountEqual([path.stem for path in Path().glob("*.csv")], TABLES)
         manual = (ROOT / "docs/reference/export.md").read_text()
         for table in TABLES:
@@ -89,7 +89,7 @@ class Export(InScratch):
             quoted = pandas.read_csv(f"{table}.csv", dtype=types)
             for name in quoted.select_dtypes("str"):
                 quoted[name] = quoted[name].str.removeprefix("'")
-            # pandas takes empty text in a CSV file for null, even in quotes.
+            # pandas reads empty text in a CSV file as null, even in quotes.
             assert_frame_equal(quoted, typed.mask(typed == ""))
             lines = map(json.loads, Path(f"{table}.jsonl").read_text().splitlines())
             assert_frame_equal(pandas.DataFrame(lines, columns=typed.columns).astype(types), typed)
@@ -103,7 +103,7 @@ class Export(InScratch):
         record()
         run(TACHO, "export", "run.tacho", "-o", ".", "--format", "csv")
         self.assertEqual(names_in_spreadsheet("tasks.csv"), {FORMULA})
-        # This spreadsheet does run formulas.
+        # As a control, an unescaped formula is evaluated.
         Path("bare.csv").write_text(Path("tasks.csv").read_text().replace("'=", "="))
         self.assertEqual(names_in_spreadsheet("bare.csv"), {"2"})
         run(TACHO, "export", "run.tacho", "-o", ".")

@@ -1,4 +1,4 @@
-"""Input past the limits of docs/reference/limits.md, under a cap on memory and time."""
+"""Tests input that exceeds the limits in docs/reference/limits.md, with memory and time limited."""
 
 import gzip
 import json
@@ -9,8 +9,8 @@ from pathlib import Path
 
 from .harness import RECORDER, ROOT, TACHO, InScratch
 
-# Each thread reserves address space, so their number must not follow the machine's cores.
-CAPPED = (
+# Each thread reserves address space, so their number must not depend on the number of cores.
+WITH_RESOURCE_LIMITS = (
     'ulimit -v 1048576; ulimit -t 20; RAYON_NUM_THREADS=2 MALLOC_ARENA_MAX=1 exec timeout 120 "$@"'
 )
 FILE_BYTES = 8 << 30
@@ -18,12 +18,14 @@ CAPTURE = str(ROOT / "fixtures/captures/v1.tacho")
 MASSIF = (ROOT / "fixtures/fuzz/massif").read_bytes().partition(b"n3:")[0]
 
 
-def capped(*command: str | Path) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(["bash", "-c", CAPPED, "bash", *command], capture_output=True, text=True)
+def run_limited(*command: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        ["bash", "-c", WITH_RESOURCE_LIMITS, "bash", *command], capture_output=True, text=True
+    )
 
 
 def write_huge(name: str, start: bytes) -> None:
-    """The rest is a hole, which takes no space and is far more than the cap lets anyone hold."""
+    """Writes `start` and a hole, which takes no disk space but far exceeds the memory limit."""
     Path(name).write_bytes(start)
     os.truncate(name, FILE_BYTES)
 
@@ -55,16 +57,16 @@ class Limits(InScratch):
             with self.subTest(line=line, cause=cause):
                 words = line.split()
                 write_huge(words[-1], start)
-                done = capped(TACHO, *words)
+                done = run_limited(TACHO, *words)
                 self.assertEqual(done.returncode, 2, done.stderr)
                 self.assertIn(words[-1], done.stderr)
                 self.assertIn(cause, done.stderr)
 
     def heap(self, contents: bytes, *options: str) -> subprocess.CompletedProcess[str]:
         Path("heap").write_bytes(contents)
-        return capped(TACHO, "heap", "heap", "--format=json", *options)
+        return run_limited(TACHO, "heap", "heap", "--format=json", *options)
 
-    def test_a_long_name_costs_once_however_often_it_is_used(self) -> None:
+    def test_a_long_name_is_stored_once_however_often_it_is_used(self) -> None:
         name, uses = b"f" * (2 << 20), 50_000
         addresses = b"".join(b"i 1 1 1 1 %x\n" % line for line in range(uses))
         heaptrack = b"v 1 2\ns %s\n%st 1 0\na 3e8 1\n+ 0\n# ips: 1\n" % (name, addresses)
@@ -75,7 +77,7 @@ class Limits(InScratch):
             sites = json.loads(done.stdout)["types"]
             self.assertEqual([(len(it["name"]), it["bytes"]) for it in sites], [(2 << 20, 1000)])
 
-    def test_names_that_unpack_or_multiply_past_their_limit_are_refused(self) -> None:
+    def test_names_that_decompress_or_multiply_beyond_their_limit_are_refused(self) -> None:
         start, string = b"v 1 2\n", b"s " + b"(" * (2 << 20) + b"\n"
         sites = b"".join(
             b"i 1 1 1 1 %x\nt %x 0\na 8 %x\n+ %x\n" % (n, n + 1, n + 1, n) for n in range(2000)
@@ -89,7 +91,7 @@ class Limits(InScratch):
             self.assertIn(f"{cause} more than 256 MiB", done.stderr)
 
     def test_addresses_chosen_to_collide_are_no_slower(self) -> None:
-        # Times the multiplier of rustc-hash, these differ only in bits that it does not use.
+        # After multiplication by rustc-hash's constant, these differ only in bits that it ignores.
         step, roots = pow(0xF1357AEA2E62A9C5, -1, 1 << 64), 200_000
         dump = b"".join(
             struct.pack("<3Qq", n * step % (1 << 64), 1, 8, -1) for n in range(1, roots + 1)
@@ -103,12 +105,12 @@ class Limits(InScratch):
         Path("dotted.toml").write_text("[max]\n" + "a." * 100_000 + "a = 1")
         for option in ["--budget=deep.toml", "--budget=dotted.toml", f"--max={'a.' * 50_000}a=1"]:
             with self.subTest(option=option[:20]):
-                done = capped(TACHO, "check", CAPTURE, option)
+                done = run_limited(TACHO, "check", CAPTURE, option)
                 self.assertEqual(done.returncode, 2, done.stderr[:200])
 
-    def test_the_recorder_goes_on_without_a_huge_file(self) -> None:
+    def test_the_recorder_skips_a_huge_file(self) -> None:
         os.mkdir("proc")
         write_huge("proc/meminfo", b"MemTotal: 1 kB\n")
-        done = capped(RECORDER, "--once", "--sysroot=.", "--procfs=proc", "-o", "run.tacho")
+        done = run_limited(RECORDER, "--once", "--sysroot=.", "--procfs=proc", "-o", "run.tacho")
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertRegex(done.stderr, "meminfo.*too large")

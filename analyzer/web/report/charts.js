@@ -1,26 +1,26 @@
 // Draws the charts on one time axis. src/render/report/charts.rs writes their data.
 
 /**
- * @typedef {(number | null)[]} Values One for each step of a run, and null where none was read.
- * @typedef {{ from: number, step: number }} Steps In seconds.
+ * @typedef {(number | null)[]} Values One value for each time step of a run, or null if none was read.
+ * @typedef {{ from: number, step: number }} TimeSteps The start and the step length, in seconds.
  * @typedef {{ run: number, label: string, colour: string, is_limit: boolean, mean: Values,
- *   least: Values | null, most: Values | null }} Line Without extremes, they equal the mean.
+ *   least: Values | null, most: Values | null }} Line A null minimum or maximum equals the mean.
  * @typedef {{ title: string, from_zero: boolean, least_span: number, lines: Line[] }} Chart
  * @typedef {{ label: string, colour: string, is_shaded: boolean, spans: [number, number][] }} Phase
- * @typedef {{ from: number, to: number, runs: Steps[], phases: Phase[], charts: Chart[] }} Data
+ * @typedef {{ from: number, to: number, runs: TimeSteps[], phases: Phase[], charts: Chart[] }} ChartData
  */
 
 /** @param {string} id */
 const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
-/** @type {Data} */
+/** @type {ChartData} */
 const data = JSON.parse(element("data").textContent ?? "");
 const FONT = "system-ui, sans-serif";
 const AXIS_WIDTH = 54;
 const PHASE_HEIGHT = 18;
-const NARROWEST = Math.min(data.to - data.from, ...data.runs.map((run) => 4 * run.step || 1));
-/** Seconds between ticks, as a clock would have them. */
-const TICKS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30]
+const MIN_VIEW_SECONDS = Math.min(data.to - data.from, ...data.runs.map((run) => 4 * run.step || 1));
+/** The possible intervals between ticks, in seconds. Each is a round time on a clock. */
+const TICK_INTERVALS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30]
   .concat([1, 2, 5, 10, 15, 30].map((minutes) => 60 * minutes))
   .concat([1, 2, 3, 6, 12, 24, 48, 120, 240, 720, 2400].map((hours) => 3600 * hours));
 
@@ -29,13 +29,13 @@ const plots = [];
 let view = { min: data.from, max: data.to };
 
 /** @param {string} name */
-const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+const themeColour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
 /**
- * `95.5 s` in a short run, and `1:01:35` in a long one.
+ * Formats a time as `95.5 s` in a short run, and as `1:01:35` in a long one.
  * @param {number} seconds
  */
-function time(seconds) {
+function formatTime(seconds) {
   const rounded = Number(seconds.toFixed(view.max - view.min < 20 ? 3 : 1));
   if (data.to < 600) return `${rounded} s`;
   const pad = (/** @type {number} */ part) => (part < 10 ? "0" : "") + Number(part.toFixed(3));
@@ -43,7 +43,7 @@ function time(seconds) {
 }
 
 /**
- * Labels that fit in `AXIS_WIDTH`. Large and small values take an SI prefix, as in `1.5M`.
+ * Returns labels that fit in `AXIS_WIDTH`. Large and small values take an SI prefix, as in `1.5M`.
  * @param {number[]} ticks
  */
 function valueLabels(ticks) {
@@ -58,30 +58,30 @@ function valueLabels(ticks) {
 }
 
 /**
- * Shows this time in every chart, or the nearest that lies within the runs.
+ * Shows this time range in every chart, or the nearest range that lies within the runs.
  * @param {number} from
  * @param {number} to
  */
-function show(from, to) {
-  const length = Math.min(Math.max(to - from, NARROWEST), data.to - data.from);
+function showRange(from, to) {
+  const length = Math.min(Math.max(to - from, MIN_VIEW_SECONDS), data.to - data.from);
   const min = Math.min(Math.max((from + to - length) / 2, data.from), data.to - length);
   view = { min, max: min + length };
   for (const plot of plots) plot.setScale("x", view);
-  element("range").textContent = `${time(view.min)} to ${time(view.max)}`;
+  element("range").textContent = `${formatTime(view.min)} to ${formatTime(view.max)}`;
 }
 
 /**
- * Moves each edge of the view by a share of its length.
+ * Moves each edge of the view by a fraction of its length.
  * @param {number} left
  * @param {number} right
  */
-function nudge(left, right) {
+function moveViewEdges(left, right) {
   const length = view.max - view.min;
-  show(view.min + left * length, view.max + right * length);
+  showRange(view.min + left * length, view.max + right * length);
 }
 
 /**
- * The steps of a line that are in view, from the first to one past the last.
+ * Returns the indexes of a line's first visible step and of the step after its last.
  * @param {Line} line
  */
 function stepsInView(line) {
@@ -92,8 +92,8 @@ function stepsInView(line) {
 }
 
 /**
- * The index in a chart's data of a line's step under the cursor, or null outside the line's run.
- * The nearest point will not do: it may be another run's, or the last of a run that has ended.
+ * Returns the data index of a line's step under the cursor, or null outside the line's run.
+ * The nearest point would be wrong: it may belong to another run, or to a run that has ended.
  * @param {uPlot} plot
  * @param {Line} line
  * @param {number} seconds
@@ -109,7 +109,7 @@ function indexAt(plot, line, seconds) {
 }
 
 /**
- * Fits the bands of the lines that are shown, so that no spike is cut off.
+ * Returns a range that includes the bands of the visible lines, so that no spike is cut off.
  * @param {uPlot} plot
  * @param {Chart} chart
  * @returns {uPlot.Range.MinMax}
@@ -149,13 +149,13 @@ function paint({ ctx, bbox }, colour, opacity, draw) {
 }
 
 /**
- * A box over some time. It is at least a pixel wide, or a brief spike would fade to nothing.
+ * Adds a rectangle over a time span. It is at least a pixel wide, so that a brief spike is visible.
  * @param {uPlot} plot
  * @param {[number, number]} span
  * @param {number} top
  * @param {number} height
  */
-function box(plot, span, top, height) {
+function addSpanRect(plot, span, top, height) {
   const [left, right] = span.map((seconds) => Math.round(plot.valToPos(seconds, "x", true)));
   plot.ctx.rect(left, top, Math.max(right - left, uPlot.pxRatio), height);
 }
@@ -164,10 +164,10 @@ function box(plot, span, top, height) {
  * @param {uPlot} plot
  * @param {Chart} chart
  */
-function drawBackdrop(plot, chart) {
+function drawShadingAndBands(plot, chart) {
   for (const { colour, spans } of data.phases.filter((phase) => phase.is_shaded)) {
     paint(plot, colour, 0.08, () => {
-      for (const span of spans) box(plot, span, plot.bbox.top, plot.bbox.height);
+      for (const span of spans) addSpanRect(plot, span, plot.bbox.top, plot.bbox.height);
     });
   }
   for (const line of chart.lines.filter((_, index) => plot.series[index + 1].show)) {
@@ -178,14 +178,14 @@ function drawBackdrop(plot, chart) {
         const [least, most] = [(line.least ?? line.mean)[at], (line.most ?? line.mean)[at]];
         if (least === null || most === null) continue;
         const [top, bottom] = [most, least].map((value) => plot.valToPos(value, "y", true));
-        box(plot, [from + at * step, from + (at + 1) * step], top - 1, bottom - top + 2);
+        addSpanRect(plot, [from + at * step, from + (at + 1) * step], top - 1, bottom - top + 2);
       }
     });
   }
 }
 
 /**
- * A row for each phase, named where it is first in view.
+ * Draws a row for each phase, with its label at the first visible span.
  * @param {uPlot} plot
  */
 function drawPhases(plot) {
@@ -196,8 +196,8 @@ function drawPhases(plot) {
     const top = bbox.top + row * height;
     const inView = spans.filter(([from, to]) => to >= view.min && from <= view.max);
     if (inView.length === 0) return;
-    paint(plot, colour, 0.45, () => inView.forEach((it) => box(plot, it, top, height - 2 * pixel)));
-    paint(plot, themed("ink"), 1, (context) => {
+    paint(plot, colour, 0.45, () => inView.forEach((it) => addSpanRect(plot, it, top, height - 2 * pixel)));
+    paint(plot, themeColour("text"), 1, (context) => {
       context.font = `${12 * pixel}px ${FONT}`;
       context.textAlign = "left";
       context.textBaseline = "middle";
@@ -223,8 +223,8 @@ function addFigure(title, options, values, range, draw) {
   /** @type {uPlot.Axis} */
   const axis = {
     font: `11px ${FONT}`,
-    stroke: () => themed("faint"),
-    grid: { stroke: () => themed("grid"), width: 1 },
+    stroke: () => themeColour("muted"),
+    grid: { stroke: () => themeColour("grid"), width: 1 },
     ticks: { show: false },
   };
   /** @type {uPlot.Axis} */
@@ -236,14 +236,14 @@ function addFigure(title, options, values, range, draw) {
     padding: [6, 30, 0, 0],
     scales: { x: { time: false, range: () => [view.min, view.max] }, y: { range } },
     axes: [
-      { ...axis, size: 22, space: 75, incrs: TICKS, values: (_, ticks) => ticks.map(time) },
+      { ...axis, size: 22, space: 75, incrs: TICK_INTERVALS, values: (_, ticks) => ticks.map(formatTime) },
       { ...axis, size: AXIS_WIDTH, space: 26, ...valueAxis },
     ],
     cursor: { ...options.cursor, y: false, drag: { x: true, setScale: false }, sync: { key: "time" } },
     hooks: { drawAxes: [draw], setSelect: [zoomToSelection], setCursor: [showCursor] },
   };
   const plot = new uPlot(shared, values, figure);
-  plot.over.addEventListener("dblclick", () => show(data.from, data.to));
+  plot.over.addEventListener("dblclick", () => showRange(data.from, data.to));
   plots.push(plot);
 }
 
@@ -251,7 +251,7 @@ function addFigure(title, options, values, range, draw) {
 function zoomToSelection(plot) {
   const { left, width } = plot.select;
   if (width > 3 && plot.cursor.event) {
-    show(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+    showRange(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
   }
   plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
 }
@@ -259,7 +259,7 @@ function zoomToSelection(plot) {
 /** @param {uPlot} plot */
 function showCursor(plot) {
   const left = plot.cursor.left ?? -1;
-  element("cursor").textContent = left < 0 ? "" : `at ${time(plot.posToVal(left, "x"))}`;
+  element("cursor").textContent = left < 0 ? "" : `at ${formatTime(plot.posToVal(left, "x"))}`;
 }
 
 /** @param {Chart} chart */
@@ -290,7 +290,7 @@ function addChart(chart) {
     { height: 160, series: [{}, ...series], legend, cursor },
     uPlot.join(tables),
     (plot) => valueRange(plot, chart),
-    (plot) => drawBackdrop(plot, chart),
+    (plot) => drawShadingAndBands(plot, chart),
   );
 }
 
@@ -303,17 +303,17 @@ if (data.phases.length > 0) {
   addFigure("Phases", options, [[data.from, data.to], [null, null]], () => [0, 1], drawPhases);
 }
 data.charts.forEach(addChart);
-show(data.from, data.to);
+showRange(data.from, data.to);
 
-element("zoom-in").addEventListener("click", () => nudge(0.25, -0.25));
-element("zoom-out").addEventListener("click", () => nudge(-0.5, 0.5));
-element("earlier").addEventListener("click", () => nudge(-0.5, -0.5));
-element("later").addEventListener("click", () => nudge(0.5, 0.5));
-element("whole").addEventListener("click", () => show(data.from, data.to));
+element("zoom-in").addEventListener("click", () => moveViewEdges(0.25, -0.25));
+element("zoom-out").addEventListener("click", () => moveViewEdges(-0.5, 0.5));
+element("earlier").addEventListener("click", () => moveViewEdges(-0.5, -0.5));
+element("later").addEventListener("click", () => moveViewEdges(0.5, 0.5));
+element("whole").addEventListener("click", () => showRange(data.from, data.to));
 for (const button of element("findings").querySelectorAll("button")) {
   button.addEventListener("click", () => {
-    show(Number(button.dataset.from), Number(button.dataset.to));
-    nudge(-0.15, 0.15);
+    showRange(Number(button.dataset.from), Number(button.dataset.to));
+    moveViewEdges(-0.15, 0.15);
     element("timeline").scrollIntoView();
   });
 }

@@ -3,16 +3,17 @@
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 /**
- * Numbers start with the largest, and text with A. Unknown values come last either way.
+ * The first click sorts numbers in descending order, and text in ascending order. Unknown values
+ * always come last.
  * @param {HTMLTableElement} table
  * @param {HTMLTableCellElement} heading
  */
 function sort(table, heading) {
   const isText = heading.classList.contains("text");
   const before = heading.getAttribute("aria-sort");
-  const ascends = before ? before === "descending" : isText;
+  const isAscending = before ? before === "descending" : isText;
   table.querySelector("[aria-sort]")?.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", ascends ? "ascending" : "descending");
+  heading.setAttribute("aria-sort", isAscending ? "ascending" : "descending");
 
   const body = table.tBodies[0];
   const rows = [...body.rows].map((row) => {
@@ -22,7 +23,7 @@ function sort(table, heading) {
   const known = rows.filter(({ number }) => isText || !Number.isNaN(number));
   known.sort((a, b) => {
     const order = isText ? collator.compare(a.text, b.text) : a.number - b.number;
-    return ascends ? order : -order;
+    return isAscending ? order : -order;
   });
   body.prepend(...known.map(({ row }) => row));
 }

@@ -1,4 +1,5 @@
-// The report in headless Chromium. It needs the debug binaries: `cargo build --workspace --bins --examples`.
+// Tests the report in headless Chromium. Build the debug binaries first:
+// `cargo build --workspace --bins --examples`.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -25,7 +26,7 @@ after(async () => {
 });
 
 /**
- * Runs `check` on the report of some captures. Any complaint or request by the page fails it.
+ * Runs `check` on the report of some captures. Any page error or network request fails the test.
  * @param {string[]} args
  * @param {(page: Page) => Promise<void>} check
  */
@@ -35,45 +36,45 @@ async function withReport(args, check) {
   const url = pathToFileURL(file).href;
   const page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
   /** @type {string[]} */
-  const trouble = [];
-  page.on("console", (message) => message.type() === "error" && trouble.push(message.text()));
-  page.on("pageerror", (error) => trouble.push(String(error)));
-  page.on("request", (request) => request.url() !== url && trouble.push(request.url()));
+  const problems = [];
+  page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
+  page.on("pageerror", (error) => problems.push(String(error)));
+  page.on("request", (request) => request.url() !== url && problems.push(request.url()));
   await page.goto(url);
   await check(page);
   await page.close();
-  assert.deepEqual(trouble, []);
+  assert.deepEqual(problems, []);
 }
 
 /** @param {Page} page */
-const settle = (page) =>
+const waitForRender = (page) =>
   page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
 
 /**
- * Moves the pointer to a share of a chart's width.
+ * Moves the pointer to a fraction of a chart's width.
  * @param {Page} page
  * @param {string} title
- * @param {number} share
+ * @param {number} fraction
  */
-async function point(page, title, share) {
+async function point(page, title, fraction) {
   const chart = page.locator(`figure:has(figcaption:text-is("${title}"))`);
   await chart.scrollIntoViewIfNeeded();
-  await settle(page);
+  await waitForRender(page);
   const box = await chart.locator(".u-over").boundingBox();
   assert.ok(box);
-  await page.mouse.move(box.x + share * box.width, box.y + box.height / 2, { steps: 3 });
-  await settle(page);
+  await page.mouse.move(box.x + fraction * box.width, box.y + box.height / 2, { steps: 3 });
+  await waitForRender(page);
   return chart;
 }
 
 /**
- * What the chart of clocks says of a line, at a share of its width.
+ * Returns a line's value in the legend of the clock chart, at a fraction of its width.
  * @param {Page} page
  * @param {string} label
- * @param {number} share
+ * @param {number} fraction
  */
-async function megahertz(page, label, share) {
-  const chart = await point(page, "Clocks, MHz", share);
+async function megahertz(page, label, fraction) {
+  const chart = await point(page, "Clocks, MHz", fraction);
   return chart.locator(`.u-series:has(.u-label:text-is("${label}")) .u-value`).textContent();
 }
 
@@ -84,12 +85,12 @@ const range = async (page) =>
 /**
  * @param {Page} page
  * @param {string} table
- * @param {number} number From 1.
+ * @param {number} number The first column is 1.
  */
 const column = (page, table, number) =>
   page.locator(`#${table} td:nth-child(${number})`).allTextContents();
 
-test("findings come first, and the page fits a phone in the dark", () =>
+test("findings come first, and the page fits a phone in dark mode", () =>
   withReport([SIMULATED], async (page) => {
     const ids = await page.locator("section").evaluateAll((all) => all.map((it) => it.id));
     assert.deepEqual(ids.slice(0, 3), ["findings", "summary", "timeline"]);
@@ -98,11 +99,11 @@ test("findings come first, and the page fits a phone in the dark", () =>
 
     await page.emulateMedia({ colorScheme: "dark" });
     await page.setViewportSize({ width: 360, height: 700 });
-    await settle(page);
+    await waitForRender(page);
     assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= 360);
   }));
 
-test("a drag on one chart zooms them all, and a double click goes back", () =>
+test("a drag on one chart zooms them all, and a double click resets them", () =>
   withReport([SIMULATED], async (page) => {
     assert.equal(await megahertz(page, "npu", 0.1), "1000");
     await point(page, "CPU, %", 0.6);
@@ -120,14 +121,14 @@ test("a drag on one chart zooms them all, and a double click goes back", () =>
     assert.deepEqual(await range(page), [90, 180]);
   }));
 
-test("a finding leads to its time", () =>
+test("clicking a finding zooms to its time range", () =>
   withReport([SIMULATED], async (page) => {
     await page.locator(".finding", { hasText: "throttled" }).first().getByRole("button").click();
     const [from, to] = await range(page);
     assert.ok(from > 60 && from < 95 && to === 180, `${from} to ${to}`);
   }));
 
-test("tables sort by value, not by how it is written", () =>
+test("tables sort by value, not by formatted text", () =>
   withReport([SIMULATED], async (page) => {
     const peak = page.locator("#memory").getByRole("button", { name: "Peak" });
     await peak.click();
@@ -141,7 +142,7 @@ test("tables sort by value, not by how it is written", () =>
     assert.deepEqual([names[2], names[10], names[63]], ["http-pool-2", "http-pool-10", "npu-worker-2"]);
   }));
 
-test("a real run with markup in its names is overlaid, and they stay text", async () => {
+test("a real run with markup in its names is overlaid, and the names are escaped", async () => {
   const name = "<img src=x>\"'`";
   const [program, capture] = [join(scratch, name), join(scratch, "real.tacho")];
   symlinkSync("/bin/sh", program);
@@ -195,12 +196,12 @@ test("axis labels of millions fit beside their chart", () =>
       };
     });
     await page.setViewportSize({ width: 1000, height: 900 });
-    await settle(page);
+    await waitForRender(page);
     assert.deepEqual(labels.filter(({ left }) => left < 0), []);
     assert.ok(labels.some(({ text }) => /^\d+M$/.test(text)), JSON.stringify(labels));
   }));
 
-test("one instant is a report too", () =>
+test("a window of one instant gives a report", () =>
   withReport([SIMULATED, "--from", "100", "--to", "100"], async (page) => {
     assert.deepEqual(await range(page), [100, 100]);
   }));
