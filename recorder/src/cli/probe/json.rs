@@ -23,7 +23,7 @@ pub fn render(report: &Report) -> String {
 
 fn source(section: &str, status: &SourceStatus) -> Value {
     let values = status.values.iter().map(|each| {
-        json!({ "name": each.name, "metric": each.metric.name, "value": each.value, "unit": each.metric.unit })
+        json!({ "name": each.name, "metric": each.metric.name(), "value": each.value, "unit": each.metric.unit().name() })
     });
     json!({
         "section": section,

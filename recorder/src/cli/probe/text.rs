@@ -59,7 +59,7 @@ fn describe(status: &SourceStatus) -> Vec<String> {
 }
 
 fn label(value: &SensorValue) -> String {
-    match (value.name.as_str(), value.metric.name) {
+    match (value.name.as_str(), value.metric.name()) {
         ("system", metric) => metric.replace('_', " "),
         (name, "load" | "value") => name.to_owned(),
         (name, metric) => format!("{name} {metric}"),
@@ -79,7 +79,7 @@ fn wrap(items: impl Iterator<Item = String>) -> Vec<String> {
 
 /// In whole numbers, since printing floats would add much to the binary.
 fn quantity(value: &SensorValue) -> String {
-    let (divisor, decimals, unit) = match value.metric.unit {
+    let (divisor, decimals, unit) = match value.metric.unit().name() {
         "us" => (1_000_000, 2, " s"),
         "ms" => (1000, 2, " s"),
         "bytes" => (1 << 20, 1, " MiB"),
@@ -109,14 +109,23 @@ fn quantity(value: &SensorValue) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sources::sensor::Metric;
+    use tachograph_schema::catalogue::{metric, unit};
 
     #[test]
     fn quantities_are_rounded_in_familiar_units() {
         let show = |(value, unit)| {
-            quantity(&SensorValue { name: String::new(), metric: Metric::gauge("", unit), value })
+            quantity(&SensorValue {
+                name: String::new(),
+                metric: metric::VALUE.with_unit(unit),
+                value,
+            })
         };
-        let stored = [(-460, "millicelsius"), (786_531_991, "hz"), (105, "hundredths"), (9, "rpm")];
+        let stored = [
+            (-460, unit::MILLICELSIUS),
+            (786_531_991, unit::HZ),
+            (105, unit::HUNDREDTHS),
+            (9, unit::RPM),
+        ];
         assert_eq!(stored.map(show), ["-0.5 °C", "787 MHz", "1.05", "9 rpm"]);
     }
 }

@@ -8,7 +8,7 @@ use tachograph_schema::validity::is_stuck_zone;
 
 use crate::messages;
 use crate::os::clock;
-use crate::sources::board::{self, TEMPERATURE, ThermalZone};
+use crate::sources::board::{self, ThermalZone};
 use crate::sources::sensor::read_number;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -78,7 +78,7 @@ impl Watched {
             return self.ignore("it is disabled");
         }
         let Some(reading) = read_number(&self.zone.path) else { return };
-        match TEMPERATURE.why_invalid("thermal", &self.zone.name, reading) {
+        match self.zone.why_invalid(reading) {
             None => {
                 self.has_changed |= self.latest.replace(reading).is_some_and(|it| it != reading)
             }

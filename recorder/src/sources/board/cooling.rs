@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use tachograph_schema::Attributes;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::BoardConfig;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{
-    EntitySpec, Metric, Sensor, numbered_entries, read_number, read_text,
-};
+use crate::sources::sensor::{EntitySpec, Sensor, numbered_entries, read_number, read_text};
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional("cooling devices", find)];
 
@@ -25,7 +24,8 @@ fn sensor(index: i64, folder: &Path) -> Option<Sensor> {
         attributes.set("max_state", max_state);
     }
     let source = format!("{} (cooling device {index})", String::from_utf8_lossy(&name));
-    let device = EntitySpec::numbered("cooling", "cooling", index).with_attributes(&attributes);
-    let series = (device, Metric::gauge("state", "count"));
+    let device =
+        EntitySpec::numbered(entity::COOLING, "cooling", index).with_attributes(&attributes);
+    let series = (device, metric::STATE);
     Some(Sensor::single(source, folder.join("cur_state"), series, integer))
 }

@@ -5,13 +5,12 @@
 use std::path::Path;
 
 use tachograph_schema::Attributes;
+use tachograph_schema::catalogue::{entity, metric, unit};
 
 use super::BoardConfig;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{
-    EntitySpec, Metric, Sensor, numbered_entries, read_number, read_text,
-};
+use crate::sources::sensor::{EntitySpec, Sensor, numbered_entries, read_number, read_text};
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::expected("CPU clocks", find)];
 
@@ -30,12 +29,14 @@ fn sensors(number: i64, folder: &Path) -> Vec<Sensor> {
         attributes.set("top_hz", top_khz.saturating_mul(1000));
     }
     let name = format!("policy{number}");
-    let clock = EntitySpec::named("clock", name.as_bytes()).with_attributes(&attributes).shared();
-    let sensors =
-        [("frequency", "scaling_cur_freq"), ("cap", "scaling_max_freq")].map(|(metric, file)| {
-            let series = (clock, Metric::gauge(metric, "khz"));
+    let clock =
+        EntitySpec::named(entity::CLOCK, name.as_bytes()).with_attributes(&attributes).shared();
+    let sensors = [(metric::FREQUENCY, "scaling_cur_freq"), (metric::CAP, "scaling_max_freq")].map(
+        |(metric, file)| {
+            let series = (clock, metric.with_unit(unit::KHZ));
             Sensor::single(format!("{name} {metric}"), folder.join(file), series, integer)
-        });
+        },
+    );
     let governor = Sensor::attribute(&name, folder.join("scaling_governor"), clock, "governor");
     sensors.into_iter().chain(governor).collect()
 }

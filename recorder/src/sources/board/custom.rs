@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use tachograph_schema::catalogue::{StoredUnit, entity, metric, unit};
+
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{EntitySpec, Metric, Sensor};
+use crate::sources::sensor::{EntitySpec, Sensor};
 
 /// The path suffixes of files that must never be read, each with the harm that a read does.
 const HARMFUL_FILES: [(&str, &str); 7] = [
@@ -17,35 +19,19 @@ const HARMFUL_FILES: [(&str, &str); 7] = [
     ("clk_summary", "locks every clock"),
 ];
 
-/// The units that may follow a sensor's name, as in `rail:microwatts`.
-const UNITS: [&str; 14] = [
-    "count",
-    "hundredths",
-    "percent",
-    "centipercent",
-    "bytes",
-    "kib",
-    "hz",
-    "khz",
-    "millicelsius",
-    "microwatts",
-    "millivolts",
-    "microvolts",
-    "milliamps",
-    "rpm",
-];
-
 #[derive(Clone, Debug)]
 pub struct CustomSensor {
     pub name: String,
-    unit: &'static str,
+    unit: StoredUnit,
     path: PathBuf,
 }
 
 impl CustomSensor {
     pub fn sensor(&self) -> Sensor {
-        let series =
-            (EntitySpec::named("sensor", self.name.as_bytes()), Metric::gauge("value", self.unit));
+        let series = (
+            EntitySpec::named(entity::SENSOR, self.name.as_bytes()),
+            metric::VALUE.with_unit(self.unit),
+        );
         Sensor::single(format!("sensor {}", self.name), self.path.clone(), series, integer)
     }
 }
@@ -56,7 +42,7 @@ impl FromStr for CustomSensor {
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, path) = text.split_once('=').unwrap_or_default();
         let (name, unit) = match name.rsplit_once(':') {
-            None => (name, "count"),
+            None => (name, unit::COUNT),
             Some((name, unit)) => (name, known_unit(unit)?),
         };
         if name.is_empty() || path.is_empty() {
@@ -69,9 +55,12 @@ impl FromStr for CustomSensor {
     }
 }
 
-fn known_unit(typed: &str) -> Result<&'static str, String> {
-    let known = UNITS.into_iter().find(|known| known.eq_ignore_ascii_case(typed));
-    known.ok_or_else(|| format!("the unit must be one of {}", UNITS.join(", ")))
+fn known_unit(typed: &str) -> Result<StoredUnit, String> {
+    let units = metric::SENSOR_UNITS.iter().copied();
+    units.clone().find(|unit| unit.name().eq_ignore_ascii_case(typed)).ok_or_else(|| {
+        let names: Vec<&str> = units.map(StoredUnit::name).collect();
+        format!("the unit must be one of {}", names.join(", "))
+    })
 }
 
 fn harm_of_reading(path: &Path) -> Option<&'static str> {

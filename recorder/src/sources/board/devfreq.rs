@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use tachograph_schema::Attributes;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::BoardConfig;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::{integer, words};
-use crate::sources::sensor::{EntitySpec, Metric, Sensor, entries, read_text};
+use crate::sources::sensor::{EntitySpec, Sensor, entries, read_text};
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional("device clocks", find)];
 
@@ -32,11 +33,13 @@ fn sensors(DevfreqDevice { name, class, folder }: DevfreqDevice) -> Vec<Sensor> 
     if let Some(top_hz) = words(&frequencies).filter_map(integer).max() {
         attributes.set("top_hz", top_hz);
     }
-    let clock = EntitySpec::named("clock", name.as_bytes()).with_attributes(&attributes).shared();
-    let sensors = [("frequency", "cur_freq"), ("cap", "max_freq")].map(|(metric, file)| {
-        let series = (clock, Metric::gauge(metric, "hz"));
-        Sensor::single(format!("{name} {metric}"), folder.join(file), series, integer)
-    });
+    let clock =
+        EntitySpec::named(entity::CLOCK, name.as_bytes()).with_attributes(&attributes).shared();
+    let sensors =
+        [(metric::FREQUENCY, "cur_freq"), (metric::CAP, "max_freq")].map(|(metric, file)| {
+            let series = (clock, metric);
+            Sensor::single(format!("{name} {metric}"), folder.join(file), series, integer)
+        });
     let governor = Sensor::attribute(&name, folder.join("governor"), clock, "governor");
     sensors.into_iter().chain(governor).collect()
 }

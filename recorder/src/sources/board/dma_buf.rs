@@ -1,10 +1,12 @@
 //! The total size of the buffers that are shared with devices (dma-buf). The other files in the
 //! same folder are not read, because they lock every buffer.
 
+use tachograph_schema::catalogue::{entity, metric, unit};
+
 use super::BoardConfig;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{EntitySpec, Metric, Sensor};
+use crate::sources::sensor::{EntitySpec, Sensor};
 
 const NAME: &str = "dma-buf total";
 
@@ -12,7 +14,8 @@ pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional(NAME, find)]
 
 fn find(config: &BoardConfig) -> SearchResult {
     let path = config.sysroot.join("proc/rk_dmabuf/size");
-    let series = (EntitySpec::named("sensor", b"dma-buf"), Metric::gauge("value", "kib"));
+    let series =
+        (EntitySpec::named(entity::SENSOR, b"dma-buf"), metric::VALUE.with_unit(unit::KIB));
     Ok(Vec::from_iter(path.exists().then(|| Sensor::single(NAME, path, series, parse))))
 }
 

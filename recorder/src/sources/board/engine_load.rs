@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::BoardConfig;
 use super::devfreq::devices;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{EntitySpec, Metric, Sensor};
+use crate::sources::sensor::{EntitySpec, Sensor};
 
 const GPU: &str = "GPU load";
 const DDR: &str = "DDR load";
@@ -34,7 +36,7 @@ fn load_file(config: &BoardConfig, class: &str) -> Option<PathBuf> {
 }
 
 fn sensor(source: &str, name: &str, path: PathBuf) -> Sensor {
-    let series = (EntitySpec::named("engine", name.as_bytes()), Metric::gauge("load", "percent"));
+    let series = (EntitySpec::named(entity::ENGINE, name.as_bytes()), metric::LOAD);
     Sensor::single(source, path, series, parse)
 }
 

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use tachograph_schema::catalogue::{StoredUnit, entity, metric, unit};
+
 use super::BoardConfig;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{EntitySpec, Metric, Sensor, entries, numbered_entries, read_text};
+use crate::sources::sensor::{EntitySpec, Sensor, entries, numbered_entries, read_text};
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional("power and fans", find)];
 
@@ -15,18 +17,18 @@ pub struct HwmonChannel {
     /// A unique name such as `ina226-power1`, or `ina226-hwmon3-power1` for a second chip of that
     /// name.
     pub name: String,
-    pub unit: &'static str,
+    pub unit: StoredUnit,
     pub path: PathBuf,
 }
 
 impl HwmonChannel {
     pub fn is_temperature(&self) -> bool {
-        self.unit == "millicelsius"
+        self.unit == unit::MILLICELSIUS
     }
 
     pub fn sensor(self) -> Sensor {
-        let spec = EntitySpec::named("sensor", self.name.as_bytes());
-        let series = (spec, Metric::gauge("value", self.unit));
+        let spec = EntitySpec::named(entity::SENSOR, self.name.as_bytes());
+        let series = (spec, metric::VALUE.with_unit(self.unit));
         Sensor::single(&*self.name, self.path, series, integer)
     }
 }
@@ -72,19 +74,19 @@ fn value_files(folder: &Path) -> Vec<(String, PathBuf)> {
 }
 
 /// Returns the unit of a channel such as `power1`, or `None` if the channel is not recorded.
-fn unit_of(chip: &str, channel: &str) -> Option<&'static str> {
+fn unit_of(chip: &str, channel: &str) -> Option<StoredUnit> {
     match (chip, channel.trim_end_matches(|c: char| c.is_ascii_digit())) {
         // A USB supply reports the negotiated limits, not the actual consumption.
         _ if chip.starts_with("tcpm") => None,
         _ if is_drive(chip.as_bytes()) => None,
-        (_, "power") => Some("microwatts"),
-        (_, "fan") => Some("rpm"),
-        (_, "temp") => Some("millicelsius"),
+        (_, "power") => Some(unit::MICROWATTS),
+        (_, "fan") => Some(unit::RPM),
+        (_, "temp") => Some(unit::MILLICELSIUS),
         // This meter reports voltage and current, but not power. Its first three inputs are bus
         // voltages, and the rest are shunt voltages.
-        ("ina3221", "in") if matches!(channel, "in1" | "in2" | "in3") => Some("millivolts"),
-        ("ina3221", "in") => Some("microvolts"),
-        ("ina3221", "curr") => Some("milliamps"),
+        ("ina3221", "in") if matches!(channel, "in1" | "in2" | "in3") => Some(unit::MILLIVOLTS),
+        ("ina3221", "in") => Some(unit::MICROVOLTS),
+        ("ina3221", "curr") => Some(unit::MILLIAMPS),
         _ => None,
     }
 }

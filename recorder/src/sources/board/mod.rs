@@ -19,7 +19,7 @@ pub use self::custom::CustomSensor;
 pub use self::identity::identity;
 use self::provider::{SampleGroup, SensorProvider};
 use self::reader_pool::SensorReaderPool;
-pub use self::thermal::{TEMPERATURE, ThermalZone, thermal_zones};
+pub use self::thermal::{ThermalZone, thermal_zones};
 use self::work_item::WorkItem;
 use crate::sources::Source;
 use crate::sources::sensor::{SensorGroup, SourceStatus};

@@ -6,12 +6,13 @@ use std::io::ErrorKind::PermissionDenied;
 use std::path::Path;
 
 use tachograph_schema::Attributes;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::provider::{SampleGroup, SearchResult, SensorProvider};
 use super::{BoardConfig, devfreq, identity, rocket};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{
-    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT, entries,
+    EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT, entries,
 };
 
 const NAME: &str = "NPU load";
@@ -89,8 +90,8 @@ fn parse(text: &[u8], attributes: &Attributes, values: &mut ParsedValues) -> Par
             core.rsplit(|&byte| byte == b':').next().and_then(|last| last.strip_suffix(b"%"));
         let load = value.and_then(integer).ok_or(UNKNOWN_FORMAT)?;
         values.put(
-            EntitySpec::numbered("npu_core", "npu", index).with_attributes(attributes),
-            Metric::gauge("load", "percent"),
+            EntitySpec::numbered(entity::NPU_CORE, "npu", index).with_attributes(attributes),
+            metric::LOAD,
             load,
         );
     }

@@ -1,11 +1,11 @@
 //! The load of each core of the RGA, Rockchip's 2D engine.
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::BoardConfig;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::{integer, lines};
-use crate::sources::sensor::{
-    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
-};
+use crate::sources::sensor::{EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
 
 const NAME: &str = "RGA load";
 
@@ -45,11 +45,7 @@ fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
             && let Some(index) = core.take()
         {
             let load = value.strip_suffix(b"%").and_then(integer).ok_or(UNKNOWN_FORMAT)?;
-            values.put(
-                EntitySpec::numbered("engine", "rga", index),
-                Metric::gauge("load", "percent"),
-                load,
-            );
+            values.put(EntitySpec::numbered(entity::ENGINE, "rga", index), metric::LOAD, load);
         }
     }
     if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }

@@ -4,10 +4,12 @@
 
 use std::path::{Path, PathBuf};
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::BoardConfig;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
-use crate::sources::sensor::{EntitySpec, Metric, Sensor, entries};
+use crate::sources::sensor::{EntitySpec, Sensor, entries};
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional("NPU powered time", find)];
 
@@ -20,8 +22,7 @@ pub fn cores(sysroot: &Path) -> Vec<PathBuf> {
 fn find(config: &BoardConfig) -> SearchResult {
     let sensor = |(index, device): (usize, PathBuf)| {
         let name = format!("npu{index}-powered");
-        let series =
-            (EntitySpec::named("engine", name.as_bytes()), Metric::counter("active", "ms"));
+        let series = (EntitySpec::named(entity::ENGINE, name.as_bytes()), metric::ACTIVE);
         Sensor::single(&*name, device.join("power/runtime_active_time"), series, integer)
     };
     let sensors: Vec<_> = cores(&config.sysroot).into_iter().enumerate().map(sensor).collect();

@@ -4,18 +4,17 @@
 use std::path::{Path, PathBuf};
 
 use tachograph_schema::Attributes;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::BoardConfig;
 use super::hwmon::{self, HwmonChannel};
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{
-    EntitySpec, Metric, Sensor, numbered_entries, read_number, read_text,
+    EntitySpec, Sensor, numbered_entries, read_number, read_text, why_invalid,
 };
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::expected("temperatures", find)];
-
-pub const TEMPERATURE: Metric = Metric::gauge("temperature", "millicelsius");
 
 /// The hwmon drivers of processors that have no thermal zone.
 const PROCESSOR_CHIPS: [&str; 5] = ["coretemp", "k10temp", "k8temp", "via_cputemp", "zenpower"];
@@ -85,6 +84,11 @@ impl ThermalZone {
         self.mode().is_some_and(|mode| mode == b"disabled")
     }
 
+    /// Returns the reason why a reading of this zone is not a valid temperature, if it is not.
+    pub fn why_invalid(&self, millicelsius: i64) -> Option<String> {
+        why_invalid(entity::THERMAL, &self.name, metric::TEMPERATURE, millicelsius)
+    }
+
     fn mode(&self) -> Option<Vec<u8>> {
         read_text(self.class_entry.as_ref()?.1.join("mode"))
     }
@@ -97,14 +101,14 @@ impl ThermalZone {
         let zone = match &self.class_entry {
             Some((index, folder)) => {
                 add_trips(folder, &mut attributes);
-                EntitySpec::numbered("thermal", "zone", *index)
+                EntitySpec::numbered(entity::THERMAL, "zone", *index)
             }
-            None => EntitySpec::named("thermal", &self.name),
+            None => EntitySpec::named(entity::THERMAL, &self.name),
         };
         Sensor::single(
             self.label(),
             self.path.clone(),
-            (zone.with_attributes(&attributes), TEMPERATURE),
+            (zone.with_attributes(&attributes), metric::TEMPERATURE),
             integer,
         )
     }

@@ -1,11 +1,11 @@
 //! The load of each video encoder and decoder, from Rockchip's MPP service.
 
+use tachograph_schema::catalogue::{entity, metric, unit};
+
 use super::BoardConfig;
 use super::provider::{SearchResult, SensorProvider};
 use crate::os::kernel_file::{hundredths, lines, words};
-use crate::sources::sensor::{
-    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
-};
+use crate::sources::sensor::{EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
 
 const NAME: &str = "video codec load";
 
@@ -31,8 +31,8 @@ fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
         {
             let load = value.strip_suffix(b"%").and_then(hundredths).ok_or(UNKNOWN_FORMAT)?;
             values.put(
-                EntitySpec::named("engine", name),
-                Metric::gauge("load", "centipercent"),
+                EntitySpec::named(entity::ENGINE, name),
+                metric::LOAD.with_unit(unit::CENTIPERCENT),
                 load,
             );
         }

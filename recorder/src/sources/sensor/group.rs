@@ -1,6 +1,7 @@
 //! The state that the sensors of one capture group share: the current row, common entities and
 //! pending warnings.
 
+use tachograph_schema::catalogue::EntityKind;
 use tachograph_schema::{Attributes, EntityId, GroupId, Writer};
 
 use crate::messages;
@@ -13,7 +14,7 @@ pub struct SensorGroup {
     interval_us: i64,
     now_us: i64,
     /// The entities that more than one sensor reports on, by kind and name.
-    shared: Vec<(&'static str, Box<[u8]>, EntityId)>,
+    shared: Vec<(EntityKind, Box<[u8]>, EntityId)>,
     /// The reasons that have not been printed yet, each with the sources that are missing because
     /// of it.
     pending_warnings: Vec<(String, Vec<String>)>,
@@ -58,7 +59,7 @@ impl SensorGroup {
 
     pub(super) fn shared_entity(
         &mut self,
-        kind: &'static str,
+        kind: EntityKind,
         name: &[u8],
         declare: impl FnOnce() -> EntityId,
     ) -> EntityId {

@@ -4,18 +4,17 @@
 mod file;
 mod group;
 mod health;
-mod metric;
 mod values;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use tachograph_schema::Writer;
+use tachograph_schema::catalogue::{EntityKind, Invalid, Metric};
 
 pub use self::file::{SensorFile, entries, numbered_entries, read_number, read_text};
 pub use self::group::SensorGroup;
 pub use self::health::SourceHealth;
-pub use self::metric::Metric;
 pub use self::values::{EntitySpec, ParsedValues};
 
 /// The result of a sensor's parser. An error explains why the text holds no values.
@@ -169,9 +168,18 @@ pub struct SensorValue {
 }
 
 impl SensorValue {
-    fn why_invalid(&self, kind: &str) -> Option<String> {
-        self.metric.why_invalid(kind, self.name.as_bytes(), self.value)
+    fn why_invalid(&self, kind: EntityKind) -> Option<String> {
+        why_invalid(kind, self.name.as_bytes(), self.metric, self.value)
     }
+}
+
+/// Returns the reason why a value of the named entity is not a valid measurement, if it is not.
+pub fn why_invalid(kind: EntityKind, name: &[u8], metric: Metric, value: i64) -> Option<String> {
+    let what = match metric.valid_values(kind, name)?.check(value).err()? {
+        Invalid::OutOfRange => "an impossible value",
+        Invalid::Placeholder => "a placeholder instead of a measurement",
+    };
+    Some(format!("it gives {what} ({value} {})", metric.unit()))
 }
 
 fn explain_error(error: &io::Error, path: &Path, reason_if_absent: Option<&str>) -> String {
@@ -200,6 +208,6 @@ pub fn parsed(
     if let Err(cause) = parse(text.as_bytes(), &mut values) {
         return cause.to_owned();
     }
-    let show = |each: SensorValue| format!("{}.{}={}", each.name, each.metric.name, each.value);
+    let show = |each: SensorValue| format!("{}.{}={}", each.name, each.metric, each.value);
     values.raw_values().map(|(_, value)| show(value)).collect::<Vec<_>>().join(" ")
 }

@@ -1,13 +1,14 @@
 //! The values that a parser found in one file, and the series that they go into.
 
-use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
+use tachograph_schema::catalogue::{EntityKind, Metric};
+use tachograph_schema::{Attributes, EntityId, SeriesId, SeriesKind, Writer};
 
-use super::{Metric, SensorGroup, SensorValue};
+use super::{SensorGroup, SensorValue};
 
 /// Describes the entity that a sensor's values belong to.
 #[derive(Clone, Copy)]
 pub struct EntitySpec<'a> {
-    kind: &'static str,
+    kind: EntityKind,
     name: &'a [u8],
     index: Option<i64>,
     attributes: Option<&'a Attributes>,
@@ -22,7 +23,7 @@ enum EntityLifetime {
 }
 
 impl<'a> EntitySpec<'a> {
-    pub const fn named(kind: &'static str, name: &'a [u8]) -> Self {
+    pub const fn named(kind: EntityKind, name: &'a [u8]) -> Self {
         EntitySpec {
             kind,
             name,
@@ -33,7 +34,7 @@ impl<'a> EntitySpec<'a> {
     }
 
     /// Describes an entity with an `index` attribute, which also ends its name, as in `cpu3`.
-    pub const fn numbered(kind: &'static str, stem: &'a str, index: i64) -> Self {
+    pub const fn numbered(kind: EntityKind, stem: &'a str, index: i64) -> Self {
         EntitySpec { index: Some(index), ..Self::named(kind, stem.as_bytes()) }
     }
 
@@ -65,23 +66,25 @@ pub struct ParsedValues {
 
 /// One entity in a sensor's file, with its series.
 struct SensorEntity {
-    kind: &'static str,
+    kind: EntityKind,
     name: Box<[u8]>,
     index: Option<i64>,
     lifetime: EntityLifetime,
     attributes: Attributes,
     /// The attributes as they are stored in the capture, if they have changed since.
     stored_attributes: Option<Attributes>,
-    entity: Option<EntityId>,
+    id: Option<EntityId>,
     /// The last time at which all the entity's counters were still zero.
     last_unused_us: Option<i64>,
-    series_list: Vec<SensorSeries>,
+    series: Vec<SensorSeries>,
 }
 
 struct SensorSeries {
     metric: Metric,
+    /// How far a counter may decrease before that counts as a reset.
+    max_decrease: i64,
     value: Option<i64>,
-    series: Option<SeriesId>,
+    id: Option<SeriesId>,
     stored: Option<i64>,
     /// Whether the file has omitted this value since it was last stored.
     was_unlisted: bool,
@@ -89,7 +92,20 @@ struct SensorSeries {
 
 impl ParsedValues {
     pub fn put(&mut self, spec: EntitySpec, metric: Metric, value: i64) {
-        self.series_state(spec, metric).value = Some(value);
+        self.find_or_add_series(spec, metric).value = Some(value);
+    }
+
+    /// Sets a counter that can decrease by up to `max_decrease` without having been reset. The
+    /// previous value is stored until the counter has caught up.
+    pub fn put_with_tolerance(
+        &mut self,
+        spec: EntitySpec,
+        metric: Metric,
+        value: i64,
+        max_decrease: i64,
+    ) {
+        let series = self.find_or_add_series(spec, metric);
+        (series.value, series.max_decrease) = (Some(value), max_decrease);
     }
 
     /// Returns whether the parser has found no value so far.
@@ -98,55 +114,50 @@ impl ParsedValues {
     }
 
     pub(super) fn expect(&mut self, spec: EntitySpec, metric: Metric) {
-        self.series_state(spec, metric);
+        self.find_or_add_series(spec, metric);
     }
 
     pub(super) fn expect_entity(&mut self, spec: EntitySpec) {
-        self.entity_state(spec);
+        self.find_or_add_entity(spec);
     }
 
     /// Sets a text attribute of the sensor's only entity.
     pub(super) fn put_only_attribute(&mut self, key: &str, text: &[u8]) {
-        for entity_state in
-            self.entities.iter_mut().filter(|it| it.attributes.bytes(key) != Some(text))
-        {
-            entity_state.update(&Attributes::new().with(key, text));
+        for entity in self.entities.iter_mut().filter(|it| it.attributes.bytes(key) != Some(text)) {
+            entity.update(&Attributes::new().with(key, text));
         }
     }
 
     /// Copies the attributes of the declared entity from a newer search result.
     pub(super) fn update_attributes_from(&mut self, found: &ParsedValues) {
-        for (entity_state, found) in self.entities.iter_mut().zip(&found.entities) {
-            entity_state.update(&found.attributes);
+        for (entity, found) in self.entities.iter_mut().zip(&found.entities) {
+            entity.update(&found.attributes);
         }
     }
 
     /// Sets the value of the sensor's only series.
     pub(super) fn put_only(&mut self, value: i64) {
-        self.series_list().for_each(|series_state| series_state.value = Some(value));
+        self.all_series().for_each(|series| series.value = Some(value));
     }
 
     pub(super) fn clear(&mut self) {
         self.cursor = 0;
-        self.series_list().for_each(|series_state| series_state.value = None);
+        self.all_series().for_each(|series| series.value = None);
     }
 
     pub(super) fn record(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer) {
-        self.entities.retain_mut(|entity_state| {
-            if entity_state.lifetime == EntityLifetime::WhileUsed && !entity_state.is_listed() {
-                if let Some(entity) = entity_state.entity {
-                    capture.end(entity, sensor_group.now_us());
+        self.entities.retain_mut(|entity| {
+            if entity.lifetime == EntityLifetime::WhileUsed && !entity.is_listed() {
+                if let Some(id) = entity.id {
+                    capture.end(id, sensor_group.now_us());
                 }
                 return false;
             }
-            if entity_state.is_unused() {
-                entity_state.last_unused_us = Some(sensor_group.now_us());
+            if entity.is_unused() {
+                entity.last_unused_us = Some(sensor_group.now_us());
             } else {
-                entity_state.declare(sensor_group, capture);
-                entity_state
-                    .series_list
-                    .iter_mut()
-                    .for_each(|series_state| series_state.store(capture));
+                entity.declare(sensor_group, capture);
+                entity.series.iter_mut().for_each(|series| series.store(capture));
             }
             true
         });
@@ -158,19 +169,16 @@ impl ParsedValues {
         capture: &mut Writer,
         reason: &str,
     ) {
-        for entity_state in
-            self.entities.iter_mut().filter(|entity_state| !entity_state.is_unused())
-        {
-            entity_state.declare(sensor_group, capture);
-            let series =
-                entity_state.series_list.iter().filter_map(|series_state| series_state.series);
+        for entity in self.entities.iter_mut().filter(|entity| !entity.is_unused()) {
+            entity.declare(sensor_group, capture);
+            let series = entity.series.iter().filter_map(|series| series.id);
             series.for_each(|series| capture.gap(series, reason));
         }
     }
 
     /// Returns the latest values that are valid measurements.
     pub(super) fn valid_values(&self) -> Vec<SensorValue> {
-        let valid = self.raw_values().filter(|(kind, value)| value.why_invalid(kind).is_none());
+        let valid = self.raw_values().filter(|(kind, value)| value.why_invalid(*kind).is_none());
         valid.map(|(_, value)| value).collect()
     }
 
@@ -180,59 +188,50 @@ impl ParsedValues {
     }
 
     pub(super) fn is_disabled(&self) -> bool {
-        self.entities
-            .iter()
-            .any(|entity_state| entity_state.attributes.bytes("mode") == Some(b"disabled"))
+        self.entities.iter().any(|entity| entity.attributes.bytes("mode") == Some(b"disabled"))
     }
 
     /// Returns the latest values as the capture stores them, including invalid ones.
-    pub(super) fn raw_values(&self) -> impl Iterator<Item = (&'static str, SensorValue)> {
-        self.entities.iter().filter(|entity_state| !entity_state.is_unused()).flat_map(
-            |entity_state| {
-                let name =
-                    entity_state.attributes.bytes("name").unwrap_or(entity_state.kind.as_bytes());
-                entity_state.series_list.iter().filter_map(|series_state| {
-                    let name = String::from_utf8_lossy(name).into_owned();
-                    Some((
-                        entity_state.kind,
-                        SensorValue {
-                            name,
-                            metric: series_state.metric,
-                            value: series_state.value?,
-                        },
-                    ))
-                })
-            },
-        )
+    pub(super) fn raw_values(&self) -> impl Iterator<Item = (EntityKind, SensorValue)> {
+        self.entities.iter().filter(|entity| !entity.is_unused()).flat_map(|entity| {
+            let name = entity.attributes.bytes("name").unwrap_or(entity.kind.name().as_bytes());
+            entity.series.iter().filter_map(|series| {
+                let name = String::from_utf8_lossy(name).into_owned();
+                Some((
+                    entity.kind,
+                    SensorValue { name, metric: series.metric, value: series.value? },
+                ))
+            })
+        })
     }
 
-    fn series_list(&mut self) -> impl Iterator<Item = &mut SensorSeries> {
-        self.entities.iter_mut().flat_map(|entity_state| &mut entity_state.series_list)
+    fn all_series(&mut self) -> impl Iterator<Item = &mut SensorSeries> {
+        self.entities.iter_mut().flat_map(|entity| &mut entity.series)
     }
 
-    fn entity_state(&mut self, spec: EntitySpec) -> &mut SensorEntity {
+    fn find_or_add_entity(&mut self, spec: EntitySpec) -> &mut SensorEntity {
         let count = self.entities.len();
         let mut order = (self.cursor.min(count)..count).chain(0..self.cursor.min(count));
         self.cursor = order.find(|&at| self.entities[at].is(spec)).unwrap_or(count);
         if self.cursor == count {
             self.entities.push(SensorEntity::new(spec));
         }
-        let entity_state = &mut self.entities[self.cursor];
+        let entity = &mut self.entities[self.cursor];
         if let Some(attributes) = spec.attributes {
-            entity_state.update(attributes);
+            entity.update(attributes);
         }
-        entity_state
+        entity
     }
 
-    fn series_state(&mut self, spec: EntitySpec, metric: Metric) -> &mut SensorSeries {
-        let series_list = &mut self.entity_state(spec).series_list;
-        let at =
-            series_list.iter().position(|series_state| series_state.metric.name == metric.name);
+    fn find_or_add_series(&mut self, spec: EntitySpec, metric: Metric) -> &mut SensorSeries {
+        let series_list = &mut self.find_or_add_entity(spec).series;
+        let at = series_list.iter().position(|series| series.metric == metric);
         let at = at.unwrap_or_else(|| {
             series_list.push(SensorSeries {
                 metric,
+                max_decrease: 0,
                 value: None,
-                series: None,
+                id: None,
                 stored: None,
                 was_unlisted: false,
             });
@@ -255,8 +254,8 @@ impl SensorEntity {
         for (key, value) in extra.iter().flat_map(|extra| extra.iter()) {
             attributes.set(key, value.clone());
         }
-        let (name, series_list) = (name.into(), Vec::new());
-        let (stored_attributes, entity, last_unused_us) = (None, None, None);
+        let (name, series) = (name.into(), Vec::new());
+        let (stored_attributes, id, last_unused_us) = (None, None, None);
         SensorEntity {
             kind,
             name,
@@ -264,9 +263,9 @@ impl SensorEntity {
             lifetime,
             attributes,
             stored_attributes,
-            entity,
+            id,
             last_unused_us,
-            series_list,
+            series,
         }
     }
 
@@ -285,21 +284,27 @@ impl SensorEntity {
     }
 
     fn is_listed(&self) -> bool {
-        self.series_list.iter().any(|series_state| series_state.value.is_some())
+        self.series.iter().any(|series| series.value.is_some())
     }
 
     fn is_unused(&self) -> bool {
         self.lifetime == EntityLifetime::WhileUsed
-            && self.entity.is_none()
-            && self.series_list.iter().all(|series_state| series_state.value.unwrap_or(0) == 0)
+            && self.id.is_none()
+            && self.series.iter().all(|series| series.value.unwrap_or(0) == 0)
     }
 
     /// Declares the entity, attributes and series that are not in the capture yet.
     fn declare(&mut self, sensor_group: &mut SensorGroup, capture: &mut Writer) {
-        let is_new = self.entity.is_none();
-        let entity = *self.entity.get_or_insert_with(|| {
-            let mut declare =
-                || capture.entity(self.kind, None, self.last_unused_us, self.attributes.clone());
+        let is_new = self.id.is_none();
+        let entity = *self.id.get_or_insert_with(|| {
+            let mut declare = || {
+                capture.declare_entity(
+                    self.kind,
+                    None,
+                    self.last_unused_us,
+                    self.attributes.clone(),
+                )
+            };
             match self.lifetime {
                 EntityLifetime::Shared => {
                     sensor_group.shared_entity(self.kind, &self.name, declare)
@@ -315,33 +320,27 @@ impl SensorEntity {
         if let Some(stored_attributes) = stored_attributes.filter(|_| !is_new) {
             sensor_group.record_changes(capture, entity, &stored_attributes, &self.attributes);
         }
-        for series_state in
-            self.series_list.iter_mut().filter(|series_state| series_state.series.is_none())
-        {
-            let (group, Metric { name, unit, max_decrease }) =
-                (sensor_group.id(capture), series_state.metric);
-            let declare = if max_decrease.is_some() { Writer::counter } else { Writer::gauge };
-            series_state.series = Some(declare(capture, group, entity, name, unit));
+        for series in self.series.iter_mut().filter(|series| series.id.is_none()) {
+            let group = sensor_group.id(capture);
+            series.id = Some(capture.declare_series(group, entity, series.metric));
         }
     }
 }
 
 impl SensorSeries {
     fn store(&mut self, capture: &mut Writer) {
-        let Some(series) = self.series else { return };
+        let Some(series) = self.id else { return };
         let Some(mut value) = self.value else {
             self.was_unlisted = true;
             return capture.gap(series, "offline");
         };
         // A core's idle time can jump when the core comes back online, so the counter is reset.
-        let returned = std::mem::take(&mut self.was_unlisted);
-        match self.metric.max_decrease.zip(self.stored) {
-            Some((max_decrease, stored))
-                if returned || stored.saturating_sub(value) > max_decrease =>
-            {
+        let has_returned = std::mem::take(&mut self.was_unlisted);
+        match self.stored.filter(|_| self.metric.kind() == SeriesKind::Counter) {
+            Some(stored) if has_returned || stored.saturating_sub(value) > self.max_decrease => {
                 capture.reset(series, value);
             }
-            Some((_, stored)) => {
+            Some(stored) => {
                 value = value.max(stored);
                 capture.set(series, value);
             }

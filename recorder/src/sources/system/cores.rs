@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use tachograph_schema::Attributes;
+use tachograph_schema::catalogue::{entity, metric};
 
 use crate::os::kernel_file::{self, integer, lines, words};
 use crate::sources::sensor::{
-    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT, numbered_entries,
-    read_number,
+    EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT, numbered_entries, read_number,
 };
 
 /// The kernel later reclassifies some `iowait` time as `idle`, so `iowait` often decreases.
@@ -17,11 +17,6 @@ const MAX_IOWAIT_DECREASE_US: i64 = 10_000_000;
 /// value after a larger decrease would distort the load until it caught up, so that is stored as a
 /// reset.
 const MAX_DECREASE_US: i64 = 50_000;
-
-const BUSY: Metric = Metric::unsteady_counter("busy", "us", MAX_DECREASE_US);
-const IDLE: Metric = Metric::unsteady_counter("idle", "us", MAX_DECREASE_US);
-const IOWAIT: Metric = Metric::unsteady_counter("iowait", "us", MAX_IOWAIT_DECREASE_US);
-const STEAL: Metric = Metric::unsteady_counter("steal", "us", MAX_DECREASE_US);
 
 pub fn sensor(procfs: &Path, sysroot: &Path) -> Sensor {
     let folder = sysroot.join("sys/devices/system/cpu");
@@ -71,11 +66,16 @@ fn parse(
         // Guest time is already included in `user`.
         let busy = [user, nice, system, irq, softirq].into_iter().fold(0, i64::saturating_add);
 
-        let core = EntitySpec::numbered("cpu", "cpu", index);
+        let core = EntitySpec::numbered(entity::CPU, "cpu", index);
         let core =
             capacity_by_core.get(&index).map_or(core, |capacity| core.with_attributes(capacity));
-        for (metric, ticks) in [(BUSY, busy), (IDLE, idle), (IOWAIT, iowait), (STEAL, steal)] {
-            values.put(core, metric, ticks.saturating_mul(tick_us));
+        for (metric, ticks, max_decrease_us) in [
+            (metric::BUSY, busy, MAX_DECREASE_US),
+            (metric::IDLE, idle, MAX_DECREASE_US),
+            (metric::IOWAIT, iowait, MAX_IOWAIT_DECREASE_US),
+            (metric::STEAL, steal, MAX_DECREASE_US),
+        ] {
+            values.put_with_tolerance(core, metric, ticks.saturating_mul(tick_us), max_decrease_us);
         }
     }
     if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use crate::os::kernel_file::{integer, lines, words};
-use crate::sources::sensor::{
-    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
-};
+use crate::sources::sensor::{EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
 
 /// The file always counts 512-byte sectors, whatever the disk's sector size is.
 const SECTOR_BYTES: i64 = 512;
@@ -19,14 +19,10 @@ fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
         let mut words = words(line);
         let name = words.nth(2).ok_or(UNKNOWN_FORMAT)?;
         if is_disk(name) {
-            let disk = EntitySpec::named("disk", name).while_used();
-            for (metric, skipped) in [("read", 2), ("write", 3)] {
+            let disk = EntitySpec::named(entity::DISK, name).while_used();
+            for (metric, skipped) in [(metric::DISK_READ, 2), (metric::DISK_WRITE, 3)] {
                 let sectors = words.nth(skipped).and_then(integer).ok_or(UNKNOWN_FORMAT)?;
-                values.put(
-                    disk,
-                    Metric::counter(metric, "bytes"),
-                    sectors.saturating_mul(SECTOR_BYTES),
-                );
+                values.put(disk, metric, sectors.saturating_mul(SECTOR_BYTES));
             }
         }
     }

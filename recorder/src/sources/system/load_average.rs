@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use tachograph_schema::catalogue::metric;
+
 use super::SYSTEM;
 use crate::os::kernel_file::{hundredths, words};
-use crate::sources::sensor::{Metric, Sensor};
+use crate::sources::sensor::Sensor;
 
 pub fn sensor(procfs: &Path) -> Sensor {
-    let series = (SYSTEM, Metric::gauge("load_average", "hundredths"));
+    let series = (SYSTEM, metric::LOAD_AVERAGE);
     Sensor::single("load average", procfs.join("loadavg"), series, parse)
 }
 

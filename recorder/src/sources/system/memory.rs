@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use tachograph_schema::catalogue::{entity, metric, unit};
+
 use super::SYSTEM;
 use crate::os::kernel_file::{integer, lines, words};
-use crate::sources::sensor::{
-    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
-};
+use crate::sources::sensor::{EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
 
 pub fn sensor(procfs: &Path) -> Sensor {
     Sensor::new("system memory", procfs.join("meminfo"), parse)
@@ -18,14 +18,14 @@ fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
         let mut words = words(line);
         let key = words.next().unwrap_or_default();
         let mut kib = || words.next().and_then(integer);
-        let mut put = |name| kib().map(|kib| values.put(SYSTEM, Metric::gauge(name, "kib"), kib));
+        let mut put = |metric| kib().map(|kib| values.put(SYSTEM, metric, kib));
         match key {
-            b"MemTotal:" => _ = put("total_memory"),
-            b"MemFree:" => _ = put("free_memory"),
-            b"MemAvailable:" => _ = put("available_memory"),
-            b"Cached:" => _ = put("cached_memory"),
-            b"SwapTotal:" => _ = put("total_swap"),
-            b"SwapFree:" => _ = put("free_swap"),
+            b"MemTotal:" => _ = put(metric::TOTAL_MEMORY),
+            b"MemFree:" => _ = put(metric::FREE_MEMORY),
+            b"MemAvailable:" => _ = put(metric::AVAILABLE_MEMORY),
+            b"Cached:" => _ = put(metric::CACHED_MEMORY),
+            b"SwapTotal:" => _ = put(metric::TOTAL_SWAP),
+            b"SwapFree:" => _ = put(metric::FREE_SWAP),
             b"CmaTotal:" => cma_total = kib(),
             b"CmaAllocated:" => cma_allocated = kib(),
             b"CmaFree:" => cma_free = kib(),
@@ -33,12 +33,12 @@ fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
         }
     }
     if let Some(total) = cma_total.filter(|&total| total > 0) {
-        let value = Metric::gauge("value", "kib");
-        values.put(EntitySpec::named("sensor", b"cma-total"), value, total);
+        let value = metric::VALUE.with_unit(unit::KIB);
+        values.put(EntitySpec::named(entity::SENSOR, b"cma-total"), value, total);
         // Vendor kernels can show `CmaFree` as 0 for an unused pool, so `CmaAllocated` is
         // preferred.
         if let Some(used) = cma_allocated.or(cma_free.map(|free| total.saturating_sub(free))) {
-            values.put(EntitySpec::named("sensor", b"cma-used"), value, used);
+            values.put(EntitySpec::named(entity::SENSOR, b"cma-used"), value, used);
         }
     }
     if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }

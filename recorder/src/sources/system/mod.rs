@@ -13,11 +13,12 @@ use std::path::Path;
 
 use rustix::fs::OFlags;
 use tachograph_schema::Writer;
+use tachograph_schema::catalogue::entity;
 
 use crate::sources::Source;
 use crate::sources::sensor::{EntitySpec, Sensor, SensorGroup, SourceStatus};
 
-const SYSTEM: EntitySpec = EntitySpec::named("system", b"").shared();
+const SYSTEM: EntitySpec = EntitySpec::named(entity::SYSTEM, b"").shared();
 
 /// The source that records system-wide CPU, memory, disk and network counters.
 pub struct SystemSource {

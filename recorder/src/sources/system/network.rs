@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use crate::os::kernel_file::{integer, lines, words};
-use crate::sources::sensor::{
-    EntitySpec, Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT,
-};
+use crate::sources::sensor::{EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
 
 pub fn sensor(procfs: &Path) -> Sensor {
     Sensor::new("network", procfs.join("net/dev"), parse)
@@ -21,11 +21,11 @@ fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
         if name == b"lo" || name.starts_with(b"veth") {
             continue;
         }
-        let interface = EntitySpec::named("network", name).while_used();
+        let interface = EntitySpec::named(entity::NETWORK, name).while_used();
         let mut numbers = words(&line[colon + 1..]);
-        for (metric, skipped) in [("received", 0), ("sent", 7)] {
+        for (metric, skipped) in [(metric::RECEIVED, 0), (metric::SENT, 7)] {
             let bytes = numbers.nth(skipped).and_then(integer).ok_or(UNKNOWN_FORMAT)?;
-            values.put(interface, Metric::counter(metric, "bytes"), bytes);
+            values.put(interface, metric, bytes);
         }
     }
     Ok(())

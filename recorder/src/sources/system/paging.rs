@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use tachograph_schema::catalogue::metric;
+
 use super::SYSTEM;
 use crate::os::kernel_file::{self, integer};
-use crate::sources::sensor::{Metric, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
+use crate::sources::sensor::{ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
 
 pub fn sensor(procfs: &Path) -> Sensor {
     let page_kib = kernel_file::page_kib();
@@ -15,9 +17,9 @@ pub fn sensor(procfs: &Path) -> Sensor {
 
 fn parse(text: &[u8], page_kib: i64, values: &mut ParsedValues) -> ParseResult {
     for (key, metric, scale) in [
-        ("pswpin ", Metric::counter("swap_in", "kib"), page_kib),
-        ("pswpout ", Metric::counter("swap_out", "kib"), page_kib),
-        ("oom_kill ", Metric::counter("oom_kills", "count"), 1),
+        ("pswpin ", metric::SWAP_IN, page_kib),
+        ("pswpout ", metric::SWAP_OUT, page_kib),
+        ("oom_kill ", metric::OOM_KILLS, 1),
     ] {
         if let Some(count) = number_after(key, text) {
             values.put(SYSTEM, metric, count.saturating_mul(scale));

@@ -2,22 +2,27 @@
 
 use std::path::Path;
 
+use tachograph_schema::catalogue::metric;
+
 use super::SYSTEM;
 use crate::os::kernel_file::{integer, lines, words};
-use crate::sources::sensor::{Metric, Sensor, UNKNOWN_FORMAT};
+use crate::sources::sensor::{Sensor, UNKNOWN_FORMAT};
 
 pub fn sensors(procfs: &Path) -> [Sensor; 3] {
-    [("cpu", "cpu_pressure"), ("memory", "memory_pressure"), ("io", "io_pressure")].map(
-        |(resource, metric)| {
-            let path = procfs.join("pressure").join(resource);
-            Sensor::new(format!("{resource} pressure"), path, move |text, values| {
-                let stalled_us = parse(text).ok_or(UNKNOWN_FORMAT)?;
-                values.put(SYSTEM, Metric::counter(metric, "us"), stalled_us);
-                Ok(())
-            })
-            .reason_if_absent("the kernel needs CONFIG_PSI, and perhaps psi=1 at boot")
-        },
-    )
+    [
+        ("cpu", metric::CPU_PRESSURE),
+        ("memory", metric::MEMORY_PRESSURE),
+        ("io", metric::IO_PRESSURE),
+    ]
+    .map(|(resource, metric)| {
+        let path = procfs.join("pressure").join(resource);
+        Sensor::new(format!("{resource} pressure"), path, move |text, values| {
+            let stalled_us = parse(text).ok_or(UNKNOWN_FORMAT)?;
+            values.put(SYSTEM, metric, stalled_us);
+            Ok(())
+        })
+        .reason_if_absent("the kernel needs CONFIG_PSI, and perhaps psi=1 at boot")
+    })
 }
 
 fn parse(text: &[u8]) -> Option<i64> {

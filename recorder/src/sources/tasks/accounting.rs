@@ -11,6 +11,7 @@
 
 use std::ops::{Index, IndexMut};
 
+use tachograph_schema::catalogue::{Metric, metric};
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
 use super::ResourceUsage;
@@ -36,15 +37,15 @@ impl UsageCounter {
     pub const FROM_IO: [UsageCounter; 2] = [Self::Read, Self::Write];
 }
 
-/// The metric and the unit of each [`UsageCounter`].
-const SERIES: [(&str, &str); 7] = [
-    ("cpu", "us"),
-    ("user", "us"),
-    ("system", "us"),
-    ("minor_faults", "count"),
-    ("major_faults", "count"),
-    ("read", "bytes"),
-    ("write", "bytes"),
+/// The metric of each [`UsageCounter`].
+const SERIES: [Metric; 7] = [
+    metric::CPU,
+    metric::USER,
+    metric::SYSTEM,
+    metric::MINOR_FAULTS,
+    metric::MAJOR_FAULTS,
+    metric::READ,
+    metric::WRITE,
 ];
 
 /// One value for each [`UsageCounter`].
@@ -69,7 +70,7 @@ impl<T> IndexMut<UsageCounter> for PerCounter<T> {
 
 impl PerCounter<SeriesId> {
     pub fn declare(capture: &mut Writer, group: GroupId, of: EntityId) -> Self {
-        PerCounter(SERIES.map(|(metric, unit)| capture.counter(group, of, metric, unit)))
+        PerCounter(SERIES.map(|metric| capture.declare_series(group, of, metric)))
     }
 
     pub fn set(&self, capture: &mut Writer, which: &[UsageCounter], counts: &UsageCounts) {

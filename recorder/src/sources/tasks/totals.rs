@@ -1,5 +1,6 @@
 //! Records the `tree` entity: the totals over all processes, and what those totals leave out.
 
+use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
 use super::accounting::{PerCounter, UsageCounter, UsageCounts};
@@ -50,7 +51,7 @@ impl TreeTotals {
     ) -> Self {
         let clock = if procfs_info.kind == ProcfsKind::OwnNamespace { "exact" } else { "ticks" };
         let attributes = Attributes::new().with("cpu_clock", clock);
-        let entity = capture.entity("tree", None, Some(from_us), attributes);
+        let entity = capture.declare_entity(entity::TREE, None, Some(from_us), attributes);
         TreeTotals {
             entity,
             unidentified: UnidentifiedCpu::default(),
@@ -63,10 +64,10 @@ impl TreeTotals {
             storage: Err(ProcReadError::Absent),
             threads,
             counters: PerCounter::declare(capture, group, entity),
-            wait: capture.counter(group, entity, "wait", "us"),
-            rss: capture.gauge(group, entity, "rss", "kib"),
-            swap: capture.gauge(group, entity, "swap", "kib"),
-            reaped_peak: capture.gauge(group, entity, "reaped_peak_rss", "kib"),
+            wait: capture.declare_series(group, entity, metric::WAIT),
+            rss: capture.declare_series(group, entity, metric::RSS),
+            swap: capture.declare_series(group, entity, metric::SWAP),
+            reaped_peak: capture.declare_series(group, entity, metric::REAPED_PEAK_RSS),
             io_files: Availability::new("I/O bytes"),
             schedstat_files: Availability::new("run-queue wait"),
             hidden_processes: Availability::new("hidden processes"),

@@ -6,6 +6,7 @@
 //! For example, if a shell's total rises by 500 ms, and a `make` that was last seen with 300 ms has
 //! gone, then 200 ms is unidentified.
 
+use tachograph_schema::catalogue::metric;
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
 #[derive(Default)]
@@ -32,7 +33,7 @@ impl UnidentifiedCpu {
     /// Adds the pending amount to the tree's series. This must follow a full listing.
     pub fn write(&mut self, capture: &mut Writer, group: GroupId, tree: EntityId) {
         self.total_us = self.total_us.saturating_add(std::mem::take(&mut self.pending_us).max(0));
-        let declare = || capture.counter(group, tree, "unidentified_cpu", "us");
+        let declare = || capture.declare_series(group, tree, metric::UNIDENTIFIED_CPU);
         let series = *self.series.get_or_insert_with(declare);
         capture.set(series, self.total_us);
     }

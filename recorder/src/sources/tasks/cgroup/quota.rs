@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{CWD, OFlags};
+use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
 use super::members::open;
@@ -141,11 +142,11 @@ impl CpuQuotaSampler {
                 let attributes = Attributes::new()
                     .with("name", level.folder.as_os_str().as_bytes())
                     .with("version", if self.is_version_1 { 1 } else { 2 });
-                let entity = capture.entity("cpu_quota", None, None, attributes);
+                let entity = capture.declare_entity(entity::CPU_QUOTA, None, None, attributes);
                 level.series = Some(QuotaSeries {
                     entity,
-                    limit: capture.gauge(group, entity, "cpu_limit", "percent"),
-                    throttled: capture.counter(group, entity, "throttled", "us"),
+                    limit: capture.declare_series(group, entity, metric::CPU_LIMIT),
+                    throttled: capture.declare_series(group, entity, metric::THROTTLED),
                     last_throttled_us: 0,
                 });
                 any = true;

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, OFlags};
+use tachograph_schema::catalogue::{Metric, entity, metric};
 use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
 
 use super::members::open;
@@ -24,14 +25,14 @@ enum ControlFileField {
 }
 
 /// A metric, and how to find its value in a control file.
-type Metric = (&'static str, &'static str, ControlFileField);
+type ControlFileMetric = (Metric, ControlFileField);
 
 /// Control files that are either all present or all absent.
 struct ControlFileSet {
     name: &'static str,
     /// The controller that provides the files, if they need one.
     controller: Option<&'static str>,
-    files: &'static [(&'static str, &'static [Metric])],
+    files: &'static [(&'static str, &'static [ControlFileMetric])],
 }
 
 /// The first set exists in every cgroup, so its absence means that the cgroup was removed.
@@ -42,27 +43,27 @@ const FILE_SETS: [ControlFileSet; 3] = [
         files: &[(
             "cpu.stat",
             &[
-                ("cpu", "us", ControlFileField::Counter(b"usage_usec ")),
-                ("user", "us", ControlFileField::Counter(b"user_usec ")),
-                ("system", "us", ControlFileField::Counter(b"system_usec ")),
-                ("throttled", "us", ControlFileField::Counter(b"throttled_usec ")),
-                ("periods", "count", ControlFileField::Counter(b"nr_periods ")),
-                ("throttled_periods", "count", ControlFileField::Counter(b"nr_throttled ")),
+                (metric::CPU, ControlFileField::Counter(b"usage_usec ")),
+                (metric::USER, ControlFileField::Counter(b"user_usec ")),
+                (metric::SYSTEM, ControlFileField::Counter(b"system_usec ")),
+                (metric::THROTTLED, ControlFileField::Counter(b"throttled_usec ")),
+                (metric::PERIODS, ControlFileField::Counter(b"nr_periods ")),
+                (metric::THROTTLED_PERIODS, ControlFileField::Counter(b"nr_throttled ")),
             ],
         )],
     },
     ControlFileSet {
         name: "the cgroup's CPU limit",
         controller: Some("cpu"),
-        files: &[("cpu.max", &[("cpu_limit", "percent", ControlFileField::Gauge(cpu_limit))])],
+        files: &[("cpu.max", &[(metric::CPU_LIMIT, ControlFileField::Gauge(cpu_limit))])],
     },
     ControlFileSet {
         name: "the cgroup's memory",
         controller: Some("memory"),
         files: &[
-            ("memory.current", &[("memory", "bytes", ControlFileField::Gauge(number_or_max))]),
-            ("memory.max", &[("memory_limit", "bytes", ControlFileField::Gauge(number_or_max))]),
-            ("memory.events", &[("oom_kills", "count", ControlFileField::Counter(b"oom_kill "))]),
+            ("memory.current", &[(metric::MEMORY, ControlFileField::Gauge(number_or_max))]),
+            ("memory.max", &[(metric::MEMORY_LIMIT, ControlFileField::Gauge(number_or_max))]),
+            ("memory.events", &[(metric::OOM_KILLS, ControlFileField::Counter(b"oom_kill "))]),
         ],
     },
 ];
@@ -92,12 +93,9 @@ struct CgroupSeries {
 impl CgroupSampler {
     pub fn new(capture: &mut Writer, group: GroupId, folder: PathBuf) -> Self {
         let attributes = Attributes::new().with("name", folder.as_os_str().as_bytes());
-        let entity = capture.entity("cgroup", None, None, attributes);
-        let mut declare = |(metric, unit, field): &'static Metric| {
-            let id = match field {
-                ControlFileField::Counter(_) => capture.counter(group, entity, metric, unit),
-                ControlFileField::Gauge(_) => capture.gauge(group, entity, metric, unit),
-            };
+        let entity = capture.declare_entity(entity::CGROUP, None, None, attributes);
+        let mut declare = |(metric, field): &'static ControlFileMetric| {
+            let id = capture.declare_series(group, entity, *metric);
             CgroupSeries { id, field, last: None, was_removed: false }
         };
         let file_sets = FILE_SETS.map(|set| {

@@ -1,5 +1,6 @@
 //! Records the resident and swapped memory of a process.
 
+use tachograph_schema::catalogue::metric;
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
 use crate::os::kernel_file::count_after;
@@ -42,9 +43,9 @@ impl ProcessMemory {
             swap_kib: None,
             live_tid: pid,
             status_file: CachedFd::default(),
-            rss: capture.gauge(group, of, "rss", "kib"),
-            peak_rss: capture.gauge(group, of, "peak_rss", "kib"),
-            swap: capture.gauge(group, of, "swap", "kib"),
+            rss: capture.declare_series(group, of, metric::RSS),
+            peak_rss: capture.declare_series(group, of, metric::PEAK_RSS),
+            swap: capture.declare_series(group, of, metric::SWAP),
         }
     }
 

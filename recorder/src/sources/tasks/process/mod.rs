@@ -7,6 +7,7 @@ mod storage;
 mod thread;
 mod threads;
 
+use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
 use self::memory::ProcessMemory;
@@ -93,7 +94,7 @@ impl TrackedProcess {
             attributes.set("root", 1);
         }
         let (capture, group) = (&mut *context.capture, context.group);
-        let entity = capture.entity("process", parent, born_us, attributes);
+        let entity = capture.declare_entity(entity::PROCESS, parent, born_us, attributes);
         TrackedProcess {
             pid,
             entity,
@@ -119,7 +120,7 @@ impl TrackedProcess {
             memory: ProcessMemory::new(capture, group, entity, pid),
             storage: ProcessIo::new(born_us.is_some()),
             threads: threads.then(|| ThreadSampler::new(pid, entity, born_us)),
-            thread_count: capture.gauge(group, entity, "threads", "count"),
+            thread_count: capture.declare_series(group, entity, metric::THREADS),
         }
     }
 

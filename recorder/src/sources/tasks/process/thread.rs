@@ -1,5 +1,6 @@
 //! Samples one thread. `schedstat` shows whether the thread ran, and `stat` is read only if it did.
 
+use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, SeriesId};
 
 use crate::os::kernel_file::{count, words};
@@ -100,7 +101,7 @@ impl TrackedThread {
         let (capture, group) = (&mut *context.capture, context.group);
         let name = first.stat.name;
         let attributes = Attributes::new().with("tid", i64::from(files.tid)).with("name", &*name);
-        let entity = capture.entity("thread", Some(process), born_us, attributes);
+        let entity = capture.declare_entity(entity::THREAD, Some(process), born_us, attributes);
         TrackedThread {
             files,
             entity,
@@ -111,11 +112,11 @@ impl TrackedThread {
             is_gone: false,
             wait_ns: born_us.map(|_| 0),
             name,
-            cpu: capture.counter(group, entity, "cpu", "us"),
-            user: capture.counter(group, entity, "user", "us"),
-            system: capture.counter(group, entity, "system", "us"),
-            wait: capture.counter(group, entity, "wait", "us"),
-            core: capture.gauge(group, entity, "core", "count"),
+            cpu: capture.declare_series(group, entity, metric::CPU),
+            user: capture.declare_series(group, entity, metric::USER),
+            system: capture.declare_series(group, entity, metric::SYSTEM),
+            wait: capture.declare_series(group, entity, metric::WAIT),
+            core: capture.declare_series(group, entity, metric::CORE),
         }
     }
 

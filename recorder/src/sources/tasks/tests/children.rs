@@ -1,6 +1,7 @@
 //! Tests of processes that start and exit during a recording.
 
 use tachograph_schema::Change::Value;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::recording::{ROOT, ScriptedRecording};
 use super::scripted::{INIT, KernelState, RECORDER};
@@ -26,7 +27,7 @@ fn a_renamed_process_keeps_its_entity() {
     let mut recording = ScriptedRecording::attach(|_| ());
     recording.step(|kernel| kernel.run(ROOT, 10).thread(ROOT).name = name.into());
     let capture = recording.finish();
-    let [process] = capture.all("process")[..] else { panic!("not one process") };
+    let [process] = capture.all(entity::PROCESS)[..] else { panic!("not one process") };
     assert_eq!(process.attributes.bytes("name").unwrap(), name);
     let exec = &capture.0.events[0];
     assert_eq!((&*exec.kind, exec.entity), ("exec", Some(process.id)));
@@ -169,8 +170,8 @@ fn wait4_makes_a_launched_tree_exact_to_the_microsecond() {
     recording.kernel().exit(ROOT);
     recording.reap(ROOT);
     let capture = recording.finish();
-    assert_eq!(capture.total(capture.tree(), "cpu"), 51_004);
-    assert_eq!(capture.total(capture.tree(), "minor_faults"), 4);
+    assert_eq!(capture.total(capture.tree(), metric::CPU), 51_004);
+    assert_eq!(capture.total(capture.tree(), metric::MINOR_FAULTS), 4);
     let root = &capture.processes(ROOT)[0].attributes;
     assert_eq!((root.int("root"), root.int("exit_code")), (Some(1), Some(3)));
 }
@@ -196,7 +197,7 @@ fn bytes_that_a_child_wrote_are_not_its_parents() {
     });
     let capture = recording.finish();
     let owners = [capture.tree(), capture.processes(ROOT)[0], capture.processes(50)[0]];
-    assert_eq!(owners.map(|owner| capture.total(owner, "write")), [4320, 20, 4000]);
+    assert_eq!(owners.map(|owner| capture.total(owner, metric::WRITE)), [4320, 20, 4000]);
 }
 
 #[test]
@@ -209,8 +210,8 @@ fn an_idle_process_is_rarely_read_but_its_rss_is_refreshed() {
         recording.kernel().reads.iter().filter(|file| file.to_string() != "loadavg").count();
     assert!(of_tasks <= 5, "{of_tasks} reads");
     let capture = recording.finish();
-    assert_eq!(capture.changes(capture.tree(), "rss"), [Value(800), Value(500)]);
-    assert_eq!(capture.changes(capture.tree(), "swap"), [Value(16)]);
+    assert_eq!(capture.changes(capture.tree(), metric::RSS), [Value(800), Value(500)]);
+    assert_eq!(capture.changes(capture.tree(), metric::SWAP), [Value(16)]);
 }
 
 #[test]
@@ -232,5 +233,5 @@ fn a_name_is_followed_across_restarts_and_late_execs() {
     recording.step(|kernel| _ = kernel.run(30, 3).run(31, 4000));
     let capture = recording.finish();
     let times = [40, 41, 30, 31].map(|pid| capture.cpu_ms(capture.processes(pid)[0]));
-    assert_eq!((times, capture.all("process").len()), ([100, 220, 3, 4000], 4));
+    assert_eq!((times, capture.all(entity::PROCESS).len()), ([100, 220, 3, 4000], 4));
 }

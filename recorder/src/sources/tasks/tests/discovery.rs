@@ -2,6 +2,7 @@
 //! unknown.
 
 use tachograph_schema::Change;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::recording::{DecodedCapture, ROOT, ScriptedRecording};
 use super::scripted::{INIT, KernelState, RECORDER};
@@ -51,7 +52,7 @@ fn a_search_of_all_processes_is_incomplete_under_hidepid() {
 fn a_hidden_process_is_reported_only_if_it_may_belong_to_the_command() {
     let capture = launch(with_hidepid(), true).finish();
     assert!(reports_hidden(&capture));
-    assert!(matches!(capture.changes(capture.tree(), "rss")[..], [Change::Gap(_)]));
+    assert!(matches!(capture.changes(capture.tree(), metric::RSS)[..], [Change::Gap(_)]));
     for (parent, session) in [(ROOT, INIT), (INIT, 50)] {
         let mut recording = launch(with_hidepid(), false);
         recording.step(|kernel| {
@@ -99,7 +100,10 @@ fn a_new_zombie_with_the_name_is_counted() {
     recording.step(|kernel| _ = kernel.fork(INIT, 40).exec(40, 40, "infer").run(40, 30).exit(40));
     recording.idle(12);
     let capture = recording.finish();
-    assert_eq!((capture.all("process").len(), capture.total_and_unsampled_ms()), (1, (30, 0)));
+    assert_eq!(
+        (capture.all(entity::PROCESS).len(), capture.total_and_unsampled_ms()),
+        (1, (30, 0))
+    );
 }
 
 #[test]
@@ -116,6 +120,6 @@ fn time_that_other_processes_reap_is_unidentified_unless_its_process_was_seen() 
         _ = kernel.fork(INIT, 42).exec(42, 42, "infer").run(42, 30).exit(42).reap(42)
     });
     let capture = recording.finish();
-    let changes = capture.changes(capture.tree(), "unidentified_cpu");
+    let changes = capture.changes(capture.tree(), metric::UNIDENTIFIED_CPU);
     assert!(matches!(changes[..], [Change::Value(0), Change::Value(30_000)]), "{changes:?}");
 }

@@ -1,6 +1,7 @@
 //! Tests of kernels that lack a feature, and of reads that fail.
 
 use tachograph_schema::Change::{Gap, Value};
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::recording::{ROOT, ScriptedRecording};
 use super::scripted::{KernelState, RECORDER};
@@ -18,7 +19,7 @@ fn without_io_and_schedstat_the_rest_is_recorded() {
     assert_eq!(capture.total_and_unsampled_ms(), (165, 0));
     assert_eq!(capture.cpu_ms(capture.threads(21)[0]), 160);
     assert_eq!(capture.missing(), [&b"I/O bytes"[..], b"run-queue wait"]);
-    for metric in ["read", "write", "wait"] {
+    for metric in [metric::READ, metric::WRITE, metric::WAIT] {
         assert_eq!(capture.changes(capture.tree(), metric), [Gap("no such file".into())]);
     }
 }
@@ -31,8 +32,8 @@ fn io_counts_are_kept_when_the_io_file_fails_later() {
     recording.step(|kernel| _ = kernel.run(ROOT, 1).failing_files.insert("io", libc::EACCES));
     let capture = recording.finish();
     let expected = [Value(0), Value(1 << 20), Value(4 << 20), Gap("permission denied".into())];
-    assert_eq!(capture.changes(capture.processes(ROOT)[0], "write"), expected);
-    assert_eq!(capture.changes(capture.tree(), "write"), expected);
+    assert_eq!(capture.changes(capture.processes(ROOT)[0], metric::WRITE), expected);
+    assert_eq!(capture.changes(capture.tree(), metric::WRITE), expected);
 }
 
 #[test]
@@ -47,7 +48,7 @@ fn running_out_of_descriptors_is_not_an_exit_and_counts_nothing_twice() {
     });
     recording.step(|kernel| kernel.failing_files.clear());
     let capture = recording.finish();
-    assert_eq!((capture.all("process").len(), capture.all("thread").len()), (2, 2));
+    assert_eq!((capture.all(entity::PROCESS).len(), capture.all(entity::THREAD).len()), (2, 2));
     assert_eq!(capture.total_and_unsampled_ms(), (601, 100));
 }
 
@@ -81,5 +82,8 @@ fn a_briefly_absent_simulated_file_is_not_an_exit() {
     recording.step(|kernel| kernel.run(50, 1000).failing_files.clear());
     recording.kernel().run(50, 100).exit(50).reap(50);
     let capture = recording.finish();
-    assert_eq!((capture.all("process").len(), capture.total_and_unsampled_ms()), (2, (1500, 100)));
+    assert_eq!(
+        (capture.all(entity::PROCESS).len(), capture.total_and_unsampled_ms()),
+        (2, (1500, 100))
+    );
 }

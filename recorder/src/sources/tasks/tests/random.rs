@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use proptest::prelude::*;
+use tachograph_schema::catalogue::metric;
 
 use super::recording::{ROOT, ScriptedRecording};
 use super::scripted::{KernelState, RECORDER, ScriptedProcess};
@@ -85,8 +86,8 @@ proptest! {
             written += reap(&mut recording, pid);
         }
         let capture = recording.finish();
-        prop_assert_eq!(capture.total(capture.tree(), "cpu"), true_us.get() + exits_us);
-        prop_assert_eq!(capture.total(capture.tree(), "write"), written);
+        prop_assert_eq!(capture.total(capture.tree(), metric::CPU), true_us.get() + exits_us);
+        prop_assert_eq!(capture.total(capture.tree(), metric::WRITE), written);
         prop_assert!(!capture.is_lower_bound());
     }
 }

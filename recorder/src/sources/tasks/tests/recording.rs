@@ -3,6 +3,7 @@
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 
+use tachograph_schema::catalogue::{EntityKind, Metric, entity, metric};
 use tachograph_schema::{Attributes, Change, Entity, Item, Reader, Segment, Series, Writer};
 
 use super::scripted::{INIT, KernelState, RECORDER, ScriptedKernel};
@@ -108,12 +109,12 @@ impl ScriptedRecording {
 pub struct DecodedCapture(pub Segment);
 
 impl DecodedCapture {
-    pub fn all(&self, kind: &str) -> Vec<&Entity> {
+    pub fn all(&self, kind: EntityKind) -> Vec<&Entity> {
         self.0.entities.iter().filter(|entity| entity.kind == kind).collect()
     }
 
     pub fn tree(&self) -> &Entity {
-        self.all("tree")[0]
+        self.all(entity::TREE)[0]
     }
 
     pub fn processes(&self, pid: Pid) -> Vec<&Entity> {
@@ -125,21 +126,22 @@ impl DecodedCapture {
     }
 
     /// Returns the total increase of a counter.
-    pub fn total(&self, entity: &Entity, metric: &str) -> i64 {
+    pub fn total(&self, entity: &Entity, metric: Metric) -> i64 {
         self.counted_by(self.series(entity, metric), usize::MAX)
     }
 
     pub fn cpu_ms(&self, entity: &Entity) -> i64 {
-        self.total(entity, "cpu") / 1000
+        self.total(entity, metric::CPU) / 1000
     }
 
     /// Returns the CPU time of the tree, and the part of it that is attributed to no process.
     pub fn total_and_unsampled_ms(&self) -> (i64, i64) {
-        let seen: i64 = self.all("process").iter().map(|process| self.total(process, "cpu")).sum();
-        (self.cpu_ms(self.tree()), (self.total(self.tree(), "cpu") - seen) / 1000)
+        let seen: i64 =
+            self.all(entity::PROCESS).iter().map(|process| self.total(process, metric::CPU)).sum();
+        (self.cpu_ms(self.tree()), (self.total(self.tree(), metric::CPU) - seen) / 1000)
     }
 
-    pub fn changes(&self, entity: &Entity, metric: &str) -> Vec<Change> {
+    pub fn changes(&self, entity: &Entity, metric: Metric) -> Vec<Change> {
         self.series(entity, metric).points.iter().map(|point| point.change.clone()).collect()
     }
 
@@ -148,7 +150,7 @@ impl DecodedCapture {
     }
 
     pub fn missing(&self) -> Vec<&[u8]> {
-        self.all("missing")
+        self.all(entity::MISSING)
             .iter()
             .filter_map(|absence| absence.attributes.bytes("source"))
             .collect()
@@ -162,7 +164,7 @@ impl DecodedCapture {
             .collect()
     }
 
-    fn series(&self, entity: &Entity, metric: &str) -> &Series {
+    fn series(&self, entity: &Entity, metric: Metric) -> &Series {
         let is_it = |series: &&Series| series.entity == entity.id && series.metric == metric;
         self.0.series.iter().find(is_it).unwrap()
     }
@@ -182,16 +184,16 @@ impl DecodedCapture {
     fn check_sums(&self) {
         let mut before = 0;
         for row in 0..self.0.groups[0].times_us.len() {
-            let cpu = |entity: &Entity| self.counted_by(self.series(entity, "cpu"), row);
+            let cpu = |entity: &Entity| self.counted_by(self.series(entity, metric::CPU), row);
             let tree = cpu(self.tree());
             assert!(
-                tree >= before.max(self.all("process").into_iter().map(cpu).sum()),
+                tree >= before.max(self.all(entity::PROCESS).into_iter().map(cpu).sum()),
                 "row {row}"
             );
             before = tree;
-            for process in self.all("process") {
+            for process in self.all(entity::PROCESS) {
                 let threads = self
-                    .all("thread")
+                    .all(entity::THREAD)
                     .into_iter()
                     .filter(|thread| thread.parent == Some(process.id));
                 assert!(cpu(process) >= threads.map(cpu).sum(), "row {row}");

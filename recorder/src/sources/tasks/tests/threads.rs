@@ -1,6 +1,7 @@
 //! Tests of thread sampling by the remainder method.
 
 use tachograph_schema::Change::Value;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::recording::{ROOT, ScriptedRecording};
 use crate::sources::tasks::kernel::ProcFile;
@@ -33,7 +34,7 @@ fn a_thread_that_wakes_is_seen_in_that_sample() {
     let woken = capture.threads(70)[0];
     let series = capture.0.series.iter().find(|series| series.entity == woken.id).unwrap();
     assert_eq!((series.points[1].row, &series.points[1].change), (2, &Value(7001)));
-    assert_eq!(capture.total(capture.tree(), "wait"), 2500);
+    assert_eq!(capture.total(capture.tree(), metric::WAIT), 2500);
 }
 
 #[test]
@@ -57,9 +58,13 @@ fn short_lived_threads_keep_the_total_exact_and_idle_threads_unread() {
 
     let capture = recording.finish();
     assert_eq!(capture.total_and_unsampled_ms(), (60 * 30 + 2, 0));
-    let sampled: i64 = capture.all("thread").iter().map(|thread| capture.cpu_ms(thread)).sum();
+    let sampled: i64 =
+        capture.all(entity::THREAD).iter().map(|thread| capture.cpu_ms(thread)).sum();
     assert_eq!(sampled, 20 * 10 + 2);
-    assert_eq!(capture.all("thread").iter().filter(|thread| thread.ended_us.is_some()).count(), 20);
+    assert_eq!(
+        capture.all(entity::THREAD).iter().filter(|thread| thread.ended_us.is_some()).count(),
+        20
+    );
 }
 
 #[test]
@@ -72,7 +77,7 @@ fn memory_is_read_through_a_worker_once_the_main_thread_has_exited() {
     assert_eq!((live.pid, live.rss_kib, live.faults), (ROOT, Some(6000), 1));
     let capture = recording.finish();
     assert_eq!(live.entity, capture.processes(ROOT)[0].id);
-    assert_eq!(capture.changes(capture.tree(), "rss"), [Value(400), Value(6000)]);
+    assert_eq!(capture.changes(capture.tree(), metric::RSS), [Value(400), Value(6000)]);
     assert_eq!(capture.threads(ROOT)[0].ended_us, Some(101_100_000));
 }
 
@@ -85,7 +90,7 @@ fn an_exec_by_a_worker_does_not_move_cpu_time_between_threads() {
         recording.step(|kernel| _ = kernel.run(ROOT, 40));
         let capture = recording.finish();
         assert_eq!(
-            (capture.all("process").len(), capture.total_and_unsampled_ms()),
+            (capture.all(entity::PROCESS).len(), capture.total_and_unsampled_ms()),
             (1, (5150, 0))
         );
         let mains: Vec<_> = capture.threads(ROOT).iter().map(|main| capture.cpu_ms(main)).collect();
