@@ -6,13 +6,13 @@ use tachograph_schema::Attributes;
 use tachograph_schema::catalogue::{entity, metric};
 
 use super::BoardConfig;
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Sensor, numbered_entries, read_number, read_text};
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional("cooling devices", find)];
 
-fn find(config: &BoardConfig) -> SearchResult {
+fn find(config: &BoardConfig) -> SensorSearchResult {
     let devices = numbered_entries(&config.sysroot.join("sys/class/thermal"), "cooling_device");
     Ok(devices.iter().filter_map(|(index, folder)| sensor(*index, folder)).collect())
 }

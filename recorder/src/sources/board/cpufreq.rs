@@ -8,13 +8,13 @@ use tachograph_schema::Attributes;
 use tachograph_schema::catalogue::{entity, metric, unit};
 
 use super::BoardConfig;
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Sensor, numbered_entries, read_number, read_text};
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::expected("CPU clocks", find)];
 
-fn find(config: &BoardConfig) -> SearchResult {
+fn find(config: &BoardConfig) -> SensorSearchResult {
     let policies =
         numbered_entries(&config.sysroot.join("sys/devices/system/cpu/cpufreq"), "policy");
     Ok(policies.iter().flat_map(|(number, folder)| sensors(*number, folder)).collect())

@@ -6,7 +6,7 @@ use tachograph_schema::Attributes;
 use tachograph_schema::catalogue::{entity, metric};
 
 use super::BoardConfig;
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::{integer, words};
 use crate::sources::sensor::{EntitySpec, Sensor, entries, read_text};
 
@@ -23,7 +23,7 @@ pub fn devices(config: &BoardConfig) -> impl Iterator<Item = DevfreqDevice> {
     listed.map(|(name, folder)| DevfreqDevice { class: class_of(&name), name, folder })
 }
 
-fn find(config: &BoardConfig) -> SearchResult {
+fn find(config: &BoardConfig) -> SensorSearchResult {
     Ok(devices(config).flat_map(sensors).collect())
 }
 

@@ -4,7 +4,7 @@
 use tachograph_schema::catalogue::{entity, metric, unit};
 
 use super::BoardConfig;
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Sensor};
 
@@ -12,7 +12,7 @@ const NAME: &str = "dma-buf total";
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional(NAME, find)];
 
-fn find(config: &BoardConfig) -> SearchResult {
+fn find(config: &BoardConfig) -> SensorSearchResult {
     let path = config.sysroot.join("proc/rk_dmabuf/size");
     let series =
         (EntitySpec::named(entity::SENSOR, b"dma-buf"), metric::VALUE.with_unit(unit::KIB));

@@ -6,7 +6,7 @@ use tachograph_schema::catalogue::{entity, metric};
 
 use super::BoardConfig;
 use super::devfreq::devices;
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Sensor};
 
@@ -16,13 +16,13 @@ const DDR: &str = "DDR load";
 pub const PROVIDERS: &[SensorProvider] =
     &[SensorProvider::optional(GPU, find_gpu), SensorProvider::optional(DDR, find_ddr)];
 
-fn find_gpu(config: &BoardConfig) -> SearchResult {
+fn find_gpu(config: &BoardConfig) -> SensorSearchResult {
     let path = load_file(config, "gpu").filter(|path| path.exists());
     let path = path.ok_or("no GPU has a devfreq load file, which only vendor kernels add")?;
     Ok(vec![sensor(GPU, "gpu", path)])
 }
 
-fn find_ddr(config: &BoardConfig) -> SearchResult {
+fn find_ddr(config: &BoardConfig) -> SensorSearchResult {
     if !config.ddr_load {
         return Err("it is read only with --ddr-load, since each read nudges the governor");
     }

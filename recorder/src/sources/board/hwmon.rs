@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tachograph_schema::catalogue::{StoredUnit, entity, metric, unit};
 
 use super::BoardConfig;
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Sensor, entries, numbered_entries, read_text};
 
@@ -34,7 +34,7 @@ impl HwmonChannel {
 }
 
 /// Finds all channels except temperatures, which the `thermal` provider records.
-fn find(config: &BoardConfig) -> SearchResult {
+fn find(config: &BoardConfig) -> SensorSearchResult {
     let channels = channels(&config.sysroot).into_iter().filter(|it| !it.is_temperature());
     let sensors: Vec<Sensor> = channels.map(HwmonChannel::sensor).collect();
     if sensors.is_empty() { Err("no hwmon device measures either") } else { Ok(sensors) }

@@ -17,10 +17,10 @@ use tachograph_schema::Writer;
 
 pub use self::custom::CustomSensor;
 pub use self::identity::identity;
-use self::provider::{SampleGroup, SensorProvider};
+use self::provider::{CaptureGroup, SensorProvider};
 use self::reader_pool::SensorReaderPool;
 pub use self::thermal::{ThermalZone, thermal_zones};
-use self::work_item::WorkItem;
+use self::work_item::SensorWorkItem;
 use crate::sources::Source;
 use crate::sources::sensor::{SensorGroup, SourceStatus};
 
@@ -57,10 +57,10 @@ pub struct BoardConfig {
 }
 
 impl BoardConfig {
-    fn interval_of(&self, group: SampleGroup) -> i64 {
+    fn interval_of(&self, group: CaptureGroup) -> i64 {
         match group {
-            SampleGroup::Board => self.interval_us,
-            SampleGroup::Npu => (self.interval_us / 2).max(self.interval_us.min(NPU_INTERVAL_US)),
+            CaptureGroup::Board => self.interval_us,
+            CaptureGroup::Npu => (self.interval_us / 2).max(self.interval_us.min(NPU_INTERVAL_US)),
         }
     }
 }
@@ -68,7 +68,7 @@ impl BoardConfig {
 /// The source for one group of board sensors. Reader threads read them just before each sample.
 pub struct BoardSource {
     readers: Arc<SensorReaderPool>,
-    group: SampleGroup,
+    group: CaptureGroup,
     sensor_group: SensorGroup,
     /// A group without sensors uses `idle_interval_us`, so that it causes no extra wake-ups.
     has_sensors: bool,
@@ -78,17 +78,18 @@ pub struct BoardSource {
 /// Finds the sensors and waits briefly for their first values. Samples must be taken at whole
 /// intervals from `start_us`.
 pub fn sources(config: BoardConfig, start_us: i64) -> [BoardSource; 2] {
-    let sensor_groups = [(SampleGroup::Npu, "npu"), (SampleGroup::Board, "board")]
+    let sensor_groups = [(CaptureGroup::Npu, "npu"), (CaptureGroup::Board, "board")]
         .map(|(group, name)| (group, SensorGroup::new(name, config.interval_of(group), start_us)));
     let providers = PROVIDERS.iter().copied().flatten();
     let searches = providers
         .clone()
         .enumerate()
-        .map(|(provider_index, provider)| WorkItem::search(provider_index, provider));
+        .map(|(index, provider)| SensorWorkItem::search(index, provider));
+    let custom_index = providers.count();
     let custom = config
         .custom
         .iter()
-        .map(|each| WorkItem::read(providers.clone().count(), SampleGroup::Board, each.sensor()));
+        .map(|each| SensorWorkItem::read(custom_index, CaptureGroup::Board, each.sensor()));
     let items = searches.chain(custom).collect();
     let idle_interval_us = config.interval_us;
     let readers = SensorReaderPool::start(config, items, start_us);
@@ -128,7 +129,7 @@ impl BoardSource {
             indexed
                 .extend(group_items.filter_map(|item| Some((item.provider_index, item.status()?))));
         });
-        indexed.sort_by_key(|&(provider_index, _)| provider_index);
+        indexed.sort_by_key(|&(index, _)| index);
         indexed.into_iter().map(|(_, status)| status).collect()
     }
 
@@ -142,7 +143,7 @@ impl BoardSource {
             if !is_last && group_items.clone().any(|item| item.is_awaited(sensor_group)) {
                 return;
             }
-            *has_sensors = group_items.any(WorkItem::is_sensor);
+            *has_sensors = group_items.any(SensorWorkItem::is_sensor);
             if *has_sensors {
                 sensor_group.open_row(capture);
             }

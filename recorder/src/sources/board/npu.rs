@@ -8,7 +8,7 @@ use std::path::Path;
 use tachograph_schema::Attributes;
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::provider::{SampleGroup, SearchResult, SensorProvider};
+use super::provider::{CaptureGroup, SensorProvider, SensorSearchResult};
 use super::{BoardConfig, devfreq, identity, rocket};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{
@@ -18,7 +18,7 @@ use crate::sources::sensor::{
 const NAME: &str = "NPU load";
 
 pub const PROVIDERS: &[SensorProvider] =
-    &[SensorProvider { group: SampleGroup::Npu, ..SensorProvider::expected(NAME, find) }];
+    &[SensorProvider { group: CaptureGroup::Npu, ..SensorProvider::expected(NAME, find) }];
 
 const NO_DEBUGFS: &str = "the driver's load file is absent. It needs RKNPU 0.7.2 or later, \
                           and debugfs: mount -t debugfs none /sys/kernel/debug";
@@ -27,7 +27,7 @@ const OLD_DRIVER: &str = "the driver's load file is absent. It needs RKNPU 0.7.2
 const UNBOUND: &str = "the kernel has the RKNPU driver, but no NPU is bound to it. If this chip \
                        has one, enable it in the device tree, or see why it failed: dmesg | grep -i npu";
 
-fn find(config: &BoardConfig) -> SearchResult {
+fn find(config: &BoardConfig) -> SensorSearchResult {
     let sysroot = &config.sysroot;
     let procfs_path = sysroot.join("proc/rknpu/load");
     let debugfs_path = sysroot.join("sys/kernel/debug/rknpu/load");

@@ -5,7 +5,7 @@ use crate::sources::sensor::Sensor;
 
 /// The capture group in whose rows a sensor's values are stored.
 #[derive(Clone, Copy, PartialEq)]
-pub enum SampleGroup {
+pub enum CaptureGroup {
     Board,
     Npu,
 }
@@ -14,16 +14,16 @@ pub enum SampleGroup {
 pub struct SensorProvider {
     /// The name to report when no sensor is found.
     pub name: &'static str,
-    pub group: SampleGroup,
+    pub group: CaptureGroup,
     /// Whether a recording warns when no sensor is found. `probe` always reports that.
     pub expected: bool,
     /// Lists the sensors, or returns the reason why there are none. It is called periodically,
     /// because drivers can load late. Sensors are identified by their source names.
-    pub find: fn(&BoardConfig) -> SearchResult,
+    pub find: fn(&BoardConfig) -> SensorSearchResult,
 }
 
 /// The sensors that a provider found, or the reason why there are none.
-pub type SearchResult = Result<Vec<Sensor>, &'static str>;
+pub type SensorSearchResult = Result<Vec<Sensor>, &'static str>;
 
 /// The default reason. Providers share it so that their warnings are combined into one line.
 pub const NONE_FOUND: &str = "this machine's kernel offers none";
@@ -31,11 +31,17 @@ pub const NONE_FOUND: &str = "this machine's kernel offers none";
 impl SensorProvider {
     /// Defines a provider whose sensors many machines lack, so that their absence causes no
     /// warning.
-    pub const fn optional(name: &'static str, find: fn(&BoardConfig) -> SearchResult) -> Self {
-        SensorProvider { name, group: SampleGroup::Board, expected: false, find }
+    pub const fn optional(
+        name: &'static str,
+        find: fn(&BoardConfig) -> SensorSearchResult,
+    ) -> Self {
+        SensorProvider { name, group: CaptureGroup::Board, expected: false, find }
     }
 
-    pub const fn expected(name: &'static str, find: fn(&BoardConfig) -> SearchResult) -> Self {
+    pub const fn expected(
+        name: &'static str,
+        find: fn(&BoardConfig) -> SensorSearchResult,
+    ) -> Self {
         SensorProvider { expected: true, ..Self::optional(name, find) }
     }
 }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 use super::BoardConfig;
-use super::provider::SampleGroup;
-use super::work_item::{WorkItem, WorkKind, apply_search_result};
+use super::provider::CaptureGroup;
+use super::work_item::{ReadOrSearch, SensorWorkItem, apply_search_result};
 use crate::os::clock::now_us;
 use crate::os::spawn_thread;
 use crate::sources::schedule::next_deadline;
@@ -39,17 +39,17 @@ pub struct SensorReaderPool {
 
 struct ReaderPoolState {
     /// Items are only appended, so an index stays valid.
-    items: Vec<WorkItem>,
+    items: Vec<SensorWorkItem>,
     threads: usize,
     /// Signalling costs a system call, so it is skipped when no thread waits for `work_is_done`.
     has_waiter: bool,
     is_stopped: bool,
 }
 
-type StateGuard<'a> = MutexGuard<'a, ReaderPoolState>;
+type PoolStateGuard<'a> = MutexGuard<'a, ReaderPoolState>;
 
 impl SensorReaderPool {
-    pub fn start(config: BoardConfig, items: Vec<WorkItem>, start_us: i64) -> Arc<Self> {
+    pub fn start(config: BoardConfig, items: Vec<SensorWorkItem>, start_us: i64) -> Arc<Self> {
         let readers = Arc::new(SensorReaderPool {
             config,
             start_us,
@@ -67,14 +67,14 @@ impl SensorReaderPool {
     }
 
     /// Calls `visit` with the work items, and then ensures that no slow item blocks the others.
-    pub fn with_items(self: &Arc<Self>, visit: impl FnOnce(&mut [WorkItem])) {
+    pub fn with_items(self: &Arc<Self>, visit: impl FnOnce(&mut [SensorWorkItem])) {
         let mut state = self.lock();
         visit(&mut state.items);
         self.ensure_free_thread(&mut state);
     }
 
     /// Requests an immediate read of a group's sensors, and waits briefly for it.
-    pub fn read_now(self: &Arc<Self>, group: SampleGroup) {
+    pub fn read_now(self: &Arc<Self>, group: CaptureGroup) {
         let (mut state, now_us) = (self.lock(), now_us());
         for item in state.items.iter_mut().filter(|item| item.group == group && item.is_sensor()) {
             item.due_us = item.due_us.min(now_us);
@@ -90,12 +90,12 @@ impl SensorReaderPool {
     }
 
     /// Waits for the work items that were due at `requested_us`, except for those that are stuck.
-    fn wait_for_due_items(self: &Arc<Self>, mut state: StateGuard, requested_us: i64) {
+    fn wait_for_due_items(self: &Arc<Self>, mut state: PoolStateGuard, requested_us: i64) {
         state.has_waiter = true;
         loop {
             self.ensure_free_thread(&mut state);
             let now_us = now_us();
-            let is_pending = |item: &WorkItem| {
+            let is_pending = |item: &SensorWorkItem| {
                 item.due_us <= requested_us
                     && item.started_us.is_none_or(|since_us| now_us - since_us < ITEM_TIMEOUT_US)
             };
@@ -129,7 +129,7 @@ impl SensorReaderPool {
         let mut state = self.lock();
         while !state.is_stopped {
             let now_us = now_us();
-            let is_due = |item: &WorkItem| item.started_us.is_none() && item.due_us <= now_us;
+            let is_due = |item: &SensorWorkItem| item.started_us.is_none() && item.due_us <= now_us;
             let mut order = (cursor..state.items.len()).chain(0..cursor);
             if let Some(index) = order.find(|&index| is_due(&state.items[index])) {
                 cursor = index + 1;
@@ -154,23 +154,23 @@ impl SensorReaderPool {
 
     fn run<'a>(
         self: &'a Arc<Self>,
-        mut state: StateGuard<'a>,
+        mut state: PoolStateGuard<'a>,
         index: usize,
         started_us: i64,
         buffer: &mut Vec<u8>,
-    ) -> StateGuard<'a> {
+    ) -> PoolStateGuard<'a> {
         state.items[index].started_us = Some(started_us);
         if state.items[index].is_slow {
             self.ensure_free_thread(&mut state);
             self.work_is_due.notify_all();
         }
         let not_before_us = match &mut state.items[index].work {
-            WorkKind::Read(sensor) => {
+            ReadOrSearch::Read(sensor) => {
                 let mut file = std::mem::take(&mut sensor.file);
                 drop(state);
                 let text = file.read(OFlags::empty(), buffer);
                 state = self.lock();
-                let WorkKind::Read(sensor) = &mut state.items[index].work else { return state };
+                let ReadOrSearch::Read(sensor) = &mut state.items[index].work else { return state };
                 sensor.file = file;
                 let had_failed = sensor.health.reason().is_some();
                 sensor.parse_read_result(text, started_us);
@@ -186,7 +186,7 @@ impl SensorReaderPool {
                 }
                 retry_us
             }
-            &mut WorkKind::Search(provider, _) => {
+            &mut ReadOrSearch::Search(provider, _) => {
                 drop(state);
                 let found = (provider.find)(&self.config);
                 state = self.lock();
@@ -212,12 +212,12 @@ impl SensorReaderPool {
         state
     }
 
-    fn lock(&self) -> StateGuard<'_> {
+    fn lock(&self) -> PoolStateGuard<'_> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn wait<'a>(signal: &Condvar, state: StateGuard<'a>, timeout_us: i64) -> StateGuard<'a> {
+fn wait<'a>(signal: &Condvar, state: PoolStateGuard<'a>, timeout_us: i64) -> PoolStateGuard<'a> {
     let timeout = Duration::from_micros(timeout_us.max(0) as u64);
     signal.wait_timeout(state, timeout).unwrap_or_else(PoisonError::into_inner).0
 }

@@ -3,7 +3,7 @@
 use tachograph_schema::catalogue::{entity, metric};
 
 use super::BoardConfig;
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::{integer, lines};
 use crate::sources::sensor::{EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
 
@@ -11,7 +11,7 @@ const NAME: &str = "RGA load";
 
 pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional(NAME, find)];
 
-fn find(BoardConfig { sysroot, .. }: &BoardConfig) -> SearchResult {
+fn find(BoardConfig { sysroot, .. }: &BoardConfig) -> SensorSearchResult {
     let procfs_path = sysroot.join("proc/rkrga/load");
     let debugfs_path = sysroot.join("sys/kernel/debug/rkrga/load");
     // The device node shows that there is an RGA even when debugfs is unreadable.

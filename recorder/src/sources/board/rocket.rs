@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tachograph_schema::catalogue::{entity, metric};
 
 use super::BoardConfig;
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Sensor, entries};
 
@@ -19,7 +19,7 @@ pub fn cores(sysroot: &Path) -> Vec<PathBuf> {
     bound.into_iter().filter(|(name, _)| name.ends_with(".npu")).map(|(_, path)| path).collect()
 }
 
-fn find(config: &BoardConfig) -> SearchResult {
+fn find(config: &BoardConfig) -> SensorSearchResult {
     let sensor = |(index, device): (usize, PathBuf)| {
         let name = format!("npu{index}-powered");
         let series = (EntitySpec::named(entity::ENGINE, name.as_bytes()), metric::ACTIVE);

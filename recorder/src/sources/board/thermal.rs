@@ -8,7 +8,7 @@ use tachograph_schema::catalogue::{entity, metric};
 
 use super::BoardConfig;
 use super::hwmon::{self, HwmonChannel};
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{
     EntitySpec, Sensor, numbered_entries, read_number, read_text, why_invalid,
@@ -27,7 +27,7 @@ pub struct ThermalZone {
     class_entry: Option<(i64, PathBuf)>,
 }
 
-fn find(config: &BoardConfig) -> SearchResult {
+fn find(config: &BoardConfig) -> SensorSearchResult {
     let (zones, others) = thermometers(&config.sysroot);
     let zones = zones.into_iter().filter(|zone| !zone.name.is_empty()).map(ThermalZone::sensor);
     let sensors: Vec<Sensor> = zones.chain(others.into_iter().map(HwmonChannel::sensor)).collect();

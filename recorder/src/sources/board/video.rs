@@ -3,7 +3,7 @@
 use tachograph_schema::catalogue::{entity, metric, unit};
 
 use super::BoardConfig;
-use super::provider::{SearchResult, SensorProvider};
+use super::provider::{SensorProvider, SensorSearchResult};
 use crate::os::kernel_file::{hundredths, lines, words};
 use crate::sources::sensor::{EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT};
 
@@ -14,7 +14,7 @@ pub const PROVIDERS: &[SensorProvider] = &[SensorProvider::optional(NAME, find)]
 const SWITCHED_OFF: &str =
     "it is switched off. As root: echo 1000 > /proc/mpp_service/load_interval";
 
-fn find(config: &BoardConfig) -> SearchResult {
+fn find(config: &BoardConfig) -> SensorSearchResult {
     let path = config.sysroot.join("proc/mpp_service/load");
     Ok(Vec::from_iter(path.exists().then(|| Sensor::new(NAME, path, parse))))
 }

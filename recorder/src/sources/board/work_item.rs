@@ -3,16 +3,16 @@
 
 use tachograph_schema::Writer;
 
-use super::provider::{NONE_FOUND, SampleGroup, SearchResult, SensorProvider};
+use super::provider::{CaptureGroup, NONE_FOUND, SensorProvider, SensorSearchResult};
 use crate::sources::sensor::{Sensor, SensorFile, SensorGroup, SourceHealth, SourceStatus};
 
 /// A read that has not returned after this long counts as a missing source.
 const READ_TIMEOUT_US: i64 = 1_000_000;
 
 /// A sensor to read or a search to run, with its schedule.
-pub struct WorkItem {
-    pub work: WorkKind,
-    pub group: SampleGroup,
+pub struct SensorWorkItem {
+    pub work: ReadOrSearch,
+    pub group: CaptureGroup,
     /// The index of the item's provider, which also orders the output of `probe`.
     pub provider_index: usize,
     pub due_us: i64,
@@ -24,26 +24,26 @@ pub struct WorkItem {
     pub is_slow: bool,
 }
 
-pub enum WorkKind {
+pub enum ReadOrSearch {
     Read(Box<Sensor>),
     Search(&'static SensorProvider, SourceHealth),
 }
 
-impl WorkItem {
-    pub fn read(provider_index: usize, group: SampleGroup, sensor: Sensor) -> Self {
-        Self::new(provider_index, group, WorkKind::Read(Box::new(sensor)))
+impl SensorWorkItem {
+    pub fn read(provider_index: usize, group: CaptureGroup, sensor: Sensor) -> Self {
+        Self::new(provider_index, group, ReadOrSearch::Read(Box::new(sensor)))
     }
 
     pub fn search(provider_index: usize, provider: &'static SensorProvider) -> Self {
         Self::new(
             provider_index,
             provider.group,
-            WorkKind::Search(provider, SourceHealth::new(provider.name.into())),
+            ReadOrSearch::Search(provider, SourceHealth::new(provider.name.into())),
         )
     }
 
-    fn new(provider_index: usize, group: SampleGroup, work: WorkKind) -> Self {
-        WorkItem {
+    fn new(provider_index: usize, group: CaptureGroup, work: ReadOrSearch) -> Self {
+        SensorWorkItem {
             work,
             group,
             provider_index,
@@ -56,8 +56,8 @@ impl WorkItem {
 
     pub fn sensor(&self) -> Option<&Sensor> {
         match &self.work {
-            WorkKind::Read(sensor) => Some(sensor),
-            WorkKind::Search(..) => None,
+            ReadOrSearch::Read(sensor) => Some(sensor),
+            ReadOrSearch::Search(..) => None,
         }
     }
 
@@ -87,7 +87,7 @@ impl WorkItem {
                 .started_us
                 .is_some_and(|since_us| is_last || now_us - since_us >= READ_TIMEOUT_US);
         match &mut self.work {
-            WorkKind::Read(sensor) => {
+            ReadOrSearch::Read(sensor) => {
                 if is_stuck {
                     sensor.health.fail(now_us, || "its read does not return".into());
                 }
@@ -97,7 +97,7 @@ impl WorkItem {
                     sensor.values.record_gap(sensor_group, capture, "not read in time");
                 }
             }
-            WorkKind::Search(provider, health) => {
+            ReadOrSearch::Search(provider, health) => {
                 if is_stuck && self.is_slow {
                     health.fail(now_us, || "the search for them does not return".into());
                 }
@@ -110,8 +110,8 @@ impl WorkItem {
 
     pub fn status(&self) -> Option<SourceStatus> {
         match &self.work {
-            WorkKind::Read(sensor) => Some(sensor.status()).filter(|_| !sensor.is_attribute),
-            WorkKind::Search(_, health) => health.reason().map(|_| health.status()),
+            ReadOrSearch::Read(sensor) => Some(sensor.status()).filter(|_| !sensor.is_attribute),
+            ReadOrSearch::Search(_, health) => health.reason().map(|_| health.status()),
         }
     }
 }
@@ -119,9 +119,9 @@ impl WorkItem {
 /// Updates the work items with the result of the search at `index`. Returns whether the provider is
 /// expected to have sensors but has none.
 pub fn apply_search_result(
-    items: &mut Vec<WorkItem>,
+    items: &mut Vec<SensorWorkItem>,
     index: usize,
-    found: SearchResult,
+    found: SensorSearchResult,
     now_us: i64,
 ) -> bool {
     let (provider_index, group) = (items[index].provider_index, items[index].group);
@@ -129,13 +129,13 @@ pub fn apply_search_result(
     for sensor in found.unwrap_or_default() {
         let provider_items = items.iter_mut().filter(|item| item.provider_index == provider_index);
         if let Some(new) = merge_found_sensor(sensor, provider_items, now_us) {
-            items.push(WorkItem::read(provider_index, group, new));
+            items.push(SensorWorkItem::read(provider_index, group, new));
         }
     }
     // A sensor that has vanished reports its own failure, so it still counts here.
     let has_sensors =
         items.iter().any(|item| item.provider_index == provider_index && item.is_sensor());
-    let WorkKind::Search(provider, health) = &mut items[index].work else { return false };
+    let ReadOrSearch::Search(provider, health) = &mut items[index].work else { return false };
     if has_sensors {
         health.recover();
     } else {
@@ -149,12 +149,12 @@ pub fn apply_search_result(
 /// new number, and another device can get its old one.
 fn merge_found_sensor<'a>(
     found: Sensor,
-    provider_items: impl Iterator<Item = &'a mut WorkItem>,
+    provider_items: impl Iterator<Item = &'a mut SensorWorkItem>,
     now_us: i64,
 ) -> Option<Sensor> {
     let mut same_name = None;
     for item in provider_items {
-        let WorkKind::Read(known) = &mut item.work else { continue };
+        let ReadOrSearch::Read(known) = &mut item.work else { continue };
         if known.health.source() == found.health.source() {
             same_name = Some(item);
         } else if known.file.is_same(&found.file) {
@@ -163,7 +163,7 @@ fn merge_found_sensor<'a>(
         }
     }
     let Some(item) = same_name else { return Some(found) };
-    let WorkKind::Read(known) = &mut item.work else { return None };
+    let ReadOrSearch::Read(known) = &mut item.work else { return None };
     let file = known.update_from(found);
     if item.started_us.is_none() && !known.file.is_same(&file) {
         known.file = file;

@@ -171,8 +171,8 @@ impl ParsedValues {
     ) {
         for entity in self.entities.iter_mut().filter(|entity| !entity.is_unused()) {
             entity.declare(sensor_group, capture);
-            let series = entity.series.iter().filter_map(|series| series.id);
-            series.for_each(|series| capture.gap(series, reason));
+            let ids = entity.series.iter().filter_map(|series| series.id);
+            ids.for_each(|id| capture.gap(id, reason));
         }
     }
 
@@ -329,22 +329,22 @@ impl SensorEntity {
 
 impl SensorSeries {
     fn store(&mut self, capture: &mut Writer) {
-        let Some(series) = self.id else { return };
+        let Some(id) = self.id else { return };
         let Some(mut value) = self.value else {
             self.was_unlisted = true;
-            return capture.gap(series, "offline");
+            return capture.gap(id, "offline");
         };
         // A core's idle time can jump when the core comes back online, so the counter is reset.
         let has_returned = std::mem::take(&mut self.was_unlisted);
         match self.stored.filter(|_| self.metric.kind() == SeriesKind::Counter) {
             Some(stored) if has_returned || stored.saturating_sub(value) > self.max_decrease => {
-                capture.reset(series, value);
+                capture.reset(id, value);
             }
             Some(stored) => {
                 value = value.max(stored);
-                capture.set(series, value);
+                capture.set(id, value);
             }
-            None => capture.set(series, value),
+            None => capture.set(id, value),
         }
         self.stored = Some(value);
     }

@@ -50,11 +50,11 @@ const SERIES: [Metric; 7] = [
 
 /// One value for each [`UsageCounter`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct PerCounter<T>([T; SERIES.len()]);
+pub struct PerUsageCounter<T>([T; SERIES.len()]);
 
-pub type UsageCounts = PerCounter<i64>;
+pub type UsageCounts = PerUsageCounter<i64>;
 
-impl<T> Index<UsageCounter> for PerCounter<T> {
+impl<T> Index<UsageCounter> for PerUsageCounter<T> {
     type Output = T;
 
     fn index(&self, counter: UsageCounter) -> &T {
@@ -62,15 +62,15 @@ impl<T> Index<UsageCounter> for PerCounter<T> {
     }
 }
 
-impl<T> IndexMut<UsageCounter> for PerCounter<T> {
+impl<T> IndexMut<UsageCounter> for PerUsageCounter<T> {
     fn index_mut(&mut self, counter: UsageCounter) -> &mut T {
         &mut self.0[counter as usize]
     }
 }
 
-impl PerCounter<SeriesId> {
+impl PerUsageCounter<SeriesId> {
     pub fn declare(capture: &mut Writer, group: GroupId, of: EntityId) -> Self {
-        PerCounter(SERIES.map(|metric| capture.declare_series(group, of, metric)))
+        PerUsageCounter(SERIES.map(|metric| capture.declare_series(group, of, metric)))
     }
 
     pub fn set(&self, capture: &mut Writer, which: &[UsageCounter], counts: &UsageCounts) {
@@ -86,20 +86,20 @@ impl UsageCounts {
     pub fn from_stat(stat: StatCounters, tick_us: i64) -> Self {
         let times = [stat.ticks(), stat.user_ticks, stat.system_ticks];
         let [cpu, user, system] = times.map(|ticks| ticks.saturating_mul(tick_us));
-        PerCounter([cpu, user, system, stat.minor_faults, stat.major_faults, 0, 0])
+        PerUsageCounter([cpu, user, system, stat.minor_faults, stat.major_faults, 0, 0])
     }
 
     pub fn from_io(read: i64, write: i64) -> Self {
-        PerCounter([0, 0, 0, 0, 0, read, write])
+        PerUsageCounter([0, 0, 0, 0, 0, read, write])
     }
 
     pub fn plus(self, other: UsageCounts) -> Self {
-        PerCounter(std::array::from_fn(|i| self.0[i].saturating_add(other.0[i])))
+        PerUsageCounter(std::array::from_fn(|i| self.0[i].saturating_add(other.0[i])))
     }
 
     /// Returns the amount by which each count exceeds that of `other`, or zero where it does not.
     pub fn excess_over(self, other: UsageCounts) -> Self {
-        PerCounter(std::array::from_fn(|i| self.0[i].saturating_sub(other.0[i]).max(0)))
+        PerUsageCounter(std::array::from_fn(|i| self.0[i].saturating_sub(other.0[i]).max(0)))
     }
 
     /// Raises each count to at least that of `other`, and returns the increase.
@@ -112,7 +112,7 @@ impl UsageCounts {
 
 impl From<ResourceUsage> for UsageCounts {
     fn from(usage: ResourceUsage) -> Self {
-        PerCounter([
+        PerUsageCounter([
             usage.user_us.saturating_add(usage.system_us),
             usage.user_us,
             usage.system_us,

@@ -3,7 +3,7 @@
 use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
-use super::accounting::{PerCounter, UsageCounter, UsageCounts};
+use super::accounting::{PerUsageCounter, UsageCounter, UsageCounts};
 use super::kernel::{ProcReadError, ProcfsInfo, ProcfsKind};
 use super::unidentified::UnidentifiedCpu;
 use super::{HIDDEN_REASON, Pid};
@@ -31,7 +31,7 @@ pub struct TreeTotals {
     /// Whether `io` files could be read, as of the last row with a live process.
     storage: Result<(), ProcReadError>,
     threads: bool,
-    counters: PerCounter<SeriesId>,
+    counters: PerUsageCounter<SeriesId>,
     wait: SeriesId,
     rss: SeriesId,
     swap: SeriesId,
@@ -63,7 +63,7 @@ impl TreeTotals {
             has_unattributed_orphan: false,
             storage: Err(ProcReadError::Absent),
             threads,
-            counters: PerCounter::declare(capture, group, entity),
+            counters: PerUsageCounter::declare(capture, group, entity),
             wait: capture.declare_series(group, entity, metric::WAIT),
             rss: capture.declare_series(group, entity, metric::RSS),
             swap: capture.declare_series(group, entity, metric::SWAP),
@@ -121,7 +121,7 @@ impl TreeTotals {
         live: impl Iterator<Item = ProcessGauges>,
         now_us: i64,
     ) {
-        let (mut rss, mut swap) = (ProcessSum::default(), ProcessSum::default());
+        let (mut rss, mut swap) = (SumOverProcesses::default(), SumOverProcesses::default());
         let (mut any_storage, mut storage_error) = (false, None);
         for process in live {
             rss.add(process.rss_kib);
@@ -189,12 +189,12 @@ fn io_missing_reason(error: ProcReadError) -> &'static str {
 /// A sum over the live processes. It is stored as a gap if there are processes and none could be
 /// read.
 #[derive(Default)]
-struct ProcessSum {
+struct SumOverProcesses {
     known: Option<i64>,
     any_process: bool,
 }
 
-impl ProcessSum {
+impl SumOverProcesses {
     fn add(&mut self, value: Option<i64>) {
         self.any_process = true;
         if let Some(value) = value {

@@ -15,13 +15,13 @@ use crate::sources::sensor::read_text;
 use crate::sources::tasks::kernel::ProcReadError;
 
 /// A value, or the reason why it is missing.
-type FieldResult = Result<i64, &'static str>;
+type ValueOrReason = Result<i64, &'static str>;
 
 /// How a value is found in a cgroup's control file.
 enum ControlFileField {
     /// A counter, read from the line that starts with this key.
     Counter(&'static [u8]),
-    Gauge(fn(&[u8]) -> FieldResult),
+    Gauge(fn(&[u8]) -> ValueOrReason),
 }
 
 /// A metric, and how to find its value in a control file.
@@ -172,7 +172,7 @@ impl CgroupSeries {
     }
 }
 
-fn number_or_max(text: &[u8]) -> FieldResult {
+fn number_or_max(text: &[u8]) -> ValueOrReason {
     match text.trim_ascii() {
         b"max" => Err("no limit"),
         number => integer(number).ok_or(ProcReadError::Malformed.reason()),
@@ -180,14 +180,14 @@ fn number_or_max(text: &[u8]) -> FieldResult {
 }
 
 /// Parses `cpu.max` as a percentage of one core.
-pub fn cpu_limit(text: &[u8]) -> FieldResult {
+pub fn cpu_limit(text: &[u8]) -> ValueOrReason {
     let mut numbers = words(text).map(number_or_max);
     let mut next = || numbers.next().unwrap_or(Err(ProcReadError::Malformed.reason()));
     percent_of_core(next()?, next()?)
 }
 
 /// Converts a quota and its period to the nearest percent of one core.
-pub fn percent_of_core(quota: i64, period: i64) -> FieldResult {
+pub fn percent_of_core(quota: i64, period: i64) -> ValueOrReason {
     let scaled = quota.saturating_mul(100).saturating_add(period / 2);
     (period > 0).then(|| scaled / period).ok_or(ProcReadError::Malformed.reason())
 }

@@ -29,7 +29,7 @@ pub enum MembershipRule {
 
 /// Whether a process belongs to the tree.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Membership {
+pub enum TreeMembership {
     /// The process is the target, or one of several targets.
     Root,
     Member,
@@ -114,7 +114,7 @@ impl MembershipRule {
         pid: Pid,
         stat: &TaskStat,
         is_preexisting: bool,
-    ) -> Membership {
+    ) -> TreeMembership {
         let (recorder, is_simulated) =
             (context.procfs.recorder, context.procfs.kind == ProcfsKind::Simulated);
         // A session can only be inherited, so it identifies an orphan that was never seen under its
@@ -122,43 +122,43 @@ impl MembershipRule {
         let is_descendant =
             table.has(stat.parent) || !is_preexisting && !is_simulated && table.has(stat.session);
         match self {
-            MembershipRule::All => Membership::Member,
-            _ if Some(pid) == recorder => Membership::NonMember,
-            MembershipRule::Cgroup(_) => Membership::Member,
+            MembershipRule::All => TreeMembership::Member,
+            _ if Some(pid) == recorder => TreeMembership::NonMember,
+            MembershipRule::Cgroup(_) => TreeMembership::Member,
             MembershipRule::Launched { pid: command, helpers, .. }
                 if Some(stat.parent) == recorder =>
             {
                 match context.kernel.own_pid(pid) {
-                    Some(child) if child == *command => Membership::Root,
-                    Some(child) if helpers.contains(&child) => Membership::NonMember,
-                    _ => Membership::Member,
+                    Some(child) if child == *command => TreeMembership::Root,
+                    Some(child) if helpers.contains(&child) => TreeMembership::NonMember,
+                    _ => TreeMembership::Member,
                 }
             }
             MembershipRule::Pids(roots) if roots.contains(&(pid, stat.start_ticks)) => {
-                Membership::Root
+                TreeMembership::Root
             }
             MembershipRule::Launched { pid: command, .. } if is_simulated && pid == *command => {
-                Membership::Root
+                TreeMembership::Root
             }
-            _ if is_descendant => Membership::Member,
-            _ if stat.is_zombie() && is_preexisting => Membership::NonMember,
+            _ if is_descendant => TreeMembership::Member,
+            _ if stat.is_zombie() && is_preexisting => TreeMembership::NonMember,
             // A zombie keeps its name and its totals, but has no command line.
-            MembershipRule::Named(name) if has_name(&stat.name, name) => Membership::Root,
-            _ if stat.is_zombie() => Membership::NonMember,
+            MembershipRule::Named(name) if has_name(&stat.name, name) => TreeMembership::Root,
+            _ if stat.is_zombie() => TreeMembership::NonMember,
             MembershipRule::Matching(matcher) if !stat.is_kernel_thread => matcher.classify(pid),
-            _ => Membership::NonMember,
+            _ => TreeMembership::NonMember,
         }
     }
 }
 
 impl CmdlineMatcher {
-    fn classify(&mut self, pid: Pid) -> Membership {
+    fn classify(&mut self, pid: Pid) -> TreeMembership {
         if self.matched.contains(&pid) {
-            Membership::Root
+            TreeMembership::Root
         } else if self.ancestors.contains(&pid) || self.cmdlines.request(pid, pid) {
-            Membership::NonMember
+            TreeMembership::NonMember
         } else {
-            Membership::Undecided
+            TreeMembership::Undecided
         }
     }
 }

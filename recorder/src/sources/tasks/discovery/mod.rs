@@ -8,9 +8,9 @@ mod scanner;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use self::membership::Membership;
 pub use self::membership::MembershipRule;
-use self::scanner::{NonMember, PidScanner};
+use self::membership::TreeMembership;
+use self::scanner::{NonMemberProcess, PidScanner};
 use super::Pid;
 use super::cmdline::CMDLINE_TIMEOUT;
 use super::context::SampleContext;
@@ -63,7 +63,7 @@ impl ProcessDiscovery {
     /// Adds new members to the table, each with its first reading, and marks processes that have
     /// left the cgroup as gone.
     pub fn discover(&mut self, context: &mut SampleContext, table: &mut ProcessTable) {
-        if context.is_first() && may_hide_unnoticed(context, &self.rule) {
+        if context.is_first() && may_hide_members_undetected(context, &self.rule) {
             context.totals.mark_processes_hidden(context.capture, context.now_us);
         }
         let has_seen_all = self.scanner.select_candidates(context, table, &mut self.rule);
@@ -139,16 +139,16 @@ impl ProcessDiscovery {
         let first_seen_sample =
             known.as_ref().map_or(context.sample_number, |known| known.first_seen_sample);
         let membership = self.rule.classify(context, table, pid, &stat, is_preexisting);
-        if let Membership::NonMember | Membership::Undecided = membership {
+        if let TreeMembership::NonMember | TreeMembership::Undecided = membership {
             let (cpu_ns, last_checked_sample) =
-                (cpu_ns.filter(|_| membership == Membership::NonMember), context.sample_number);
+                (cpu_ns.filter(|_| membership == TreeMembership::NonMember), context.sample_number);
             let [own_us, reaped_us] = [stat.own, stat.children]
                 .map(|it| it.ticks().saturating_mul(context.procfs.tick_us));
             let reaped_before_us =
                 known.map(|known| known.reaped_us).or(is_preexisting.then_some(reaped_us));
             context.totals.unidentified.add_reaped(reaped_us - reaped_before_us.unwrap_or(0));
             let total_us = own_us.saturating_add(reaped_us);
-            let non_member = NonMember {
+            let non_member = NonMemberProcess {
                 start_ticks,
                 parent,
                 is_preexisting,
@@ -167,7 +167,7 @@ impl ProcessDiscovery {
             }
             return false;
         }
-        let (parent, is_root) = (table.find(parent), membership == Membership::Root);
+        let (parent, is_root) = (table.find(parent), membership == TreeMembership::Root);
         let parent_born_us = parent.and_then(|parent| parent.born_us);
         let born_us = match self.rule {
             MembershipRule::Launched { born_us, .. } if is_root => Some(born_us),
@@ -214,7 +214,7 @@ impl ProcessDiscovery {
 }
 
 /// Returns whether `hidepid` could hide members without leaving any sign of them.
-fn may_hide_unnoticed(context: &SampleContext, rule: &MembershipRule) -> bool {
+fn may_hide_members_undetected(context: &SampleContext, rule: &MembershipRule) -> bool {
     context.procfs.hides_processes
         && match rule {
             MembershipRule::All | MembershipRule::Named(_) | MembershipRule::Matching(_) => true,

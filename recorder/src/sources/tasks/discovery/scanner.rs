@@ -25,7 +25,7 @@ const MAX_PROBES: Pid = 2048;
 /// Selects candidate pids, and caches the processes that were found not to be members.
 #[derive(Default)]
 pub struct PidScanner {
-    pub non_members: HashMap<Pid, NonMember>,
+    pub non_members: HashMap<Pid, NonMemberProcess>,
     last_pid: LastPidTracker,
     /// The pids that were new in the last call of [`select_candidates`](Self::select_candidates),
     /// if known.
@@ -36,7 +36,7 @@ pub struct PidScanner {
 }
 
 /// What is cached about a process that does not belong to the tree.
-pub struct NonMember {
+pub struct NonMemberProcess {
     pub start_ticks: i64,
     pub parent: Pid,
     /// Whether its usage so far must be left out if the process becomes a member.
@@ -71,9 +71,9 @@ impl PidScanner {
                 + if can_change { FAST_LISTING_INTERVAL_US } else { LISTING_INTERVAL_US };
         }
         context.ids.clear();
-        if let MembershipRule::Cgroup(members) = rule {
+        if let MembershipRule::Cgroup(lister) = rule {
             if (is_due || !new_pids.is_some_and(NewPidRange::is_empty))
-                && members.list(context.ids).is_ok()
+                && lister.list(context.ids).is_ok()
             {
                 self.mark_unlisted_gone(context, table);
             }
@@ -148,7 +148,7 @@ impl PidScanner {
                 let (start_ticks, last_checked_sample) =
                     (process.stat().start_ticks, context.sample_number);
                 // A parent of 0 ensures that only the cgroup's listing can add the process again.
-                let left = NonMember {
+                let former_member = NonMemberProcess {
                     start_ticks,
                     parent: 0,
                     is_preexisting: true,
@@ -158,7 +158,7 @@ impl PidScanner {
                     reaped_us: 0,
                     total_us: 0,
                 };
-                self.non_members.insert(process.pid, left);
+                self.non_members.insert(process.pid, former_member);
             }
         }
     }

@@ -15,7 +15,7 @@ pub use self::reaped::WaitResult;
 use self::reaped::ZombieReading;
 use self::storage::ProcessIo;
 use self::threads::ThreadSampler;
-use super::accounting::{ChildAccounting, PerCounter, UsageCounter, UsageCounts};
+use super::accounting::{ChildAccounting, PerUsageCounter, UsageCounter, UsageCounts};
 use super::context::SampleContext;
 use super::kernel::{CachedFd, ProcFile, ProcReadError, ProcfsKind, TaskStat};
 use super::totals::ProcessGauges;
@@ -81,7 +81,7 @@ pub struct TrackedProcess {
     memory: ProcessMemory,
     storage: ProcessIo,
     threads: Option<ThreadSampler>,
-    counters: PerCounter<SeriesId>,
+    counters: PerUsageCounter<SeriesId>,
     thread_count: SeriesId,
 }
 
@@ -116,7 +116,7 @@ impl TrackedProcess {
             full_refresh_us: 0,
             last_reading: None,
             wait_result: None,
-            counters: PerCounter::declare(capture, group, entity),
+            counters: PerUsageCounter::declare(capture, group, entity),
             memory: ProcessMemory::new(capture, group, entity, pid),
             storage: ProcessIo::new(born_us.is_some()),
             threads: threads.then(|| ThreadSampler::new(pid, entity, born_us)),

@@ -38,7 +38,7 @@ pub struct ThreadSampler {
 
 /// The sampler's state at the start of one pass over the threads.
 #[derive(Clone, Copy)]
-struct ThreadScan {
+struct ThreadPassStart {
     known: usize,
     /// The part of the process's clock that its threads did not explain before the pass.
     remainder_ns: i64,
@@ -75,26 +75,26 @@ impl ThreadSampler {
     ) {
         // Only reading a thread shows whether it is the one that has exited.
         let reads_all = is_full_refresh || count < self.known.len() as i64;
-        let scan = ThreadScan {
+        let pass = ThreadPassStart {
             known: self.known.len(),
             remainder_ns: self.remainder_ns(clock_ns),
             is_full_refresh,
         };
-        let mut is_listed = count > scan.known as i64;
+        let mut is_listed = count > pass.known as i64;
         if is_listed {
             self.list(context);
         }
 
         let mut read_count = 0;
         let mut tolerance_ns = tick_tolerance_ns(context);
-        while read_count < scan.known {
+        while read_count < pass.known {
             let last_ran_sample = self.known[read_count].last_ran_sample;
             if last_ran_sample > 0 && last_ran_sample + RECENT_SAMPLES >= context.sample_number {
                 tolerance_ns += tick_tolerance_ns(context);
             } else if !reads_all && self.remainder_ns(clock_ns) <= tolerance_ns {
                 break;
             }
-            self.read(context, read_count, scan);
+            self.read(context, read_count, pass);
             read_count += 1;
         }
 
@@ -107,7 +107,7 @@ impl ThreadSampler {
             self.list(context);
             is_listed = true;
         }
-        if read_count == scan.known {
+        if read_count == pass.known {
             // Every live thread has been read, so the remainder is the time of exited threads.
             let exited_ns = clock_ns.saturating_sub(self.known_ns).max(0);
             self.exited_ns = if is_listed { exited_ns } else { exited_ns.max(self.exited_ns) };
@@ -124,13 +124,13 @@ impl ThreadSampler {
         clock_ns.saturating_sub(self.known_ns).saturating_sub(self.exited_ns)
     }
 
-    fn read(&mut self, context: &mut SampleContext, index: usize, scan: ThreadScan) {
+    fn read(&mut self, context: &mut SampleContext, index: usize, pass: ThreadPassStart) {
         let thread = &mut self.known[index];
         let is_simulated = context.procfs.kind == ProcfsKind::Simulated;
-        let previous_cpu_ns = (!scan.is_full_refresh).then_some(thread.cpu_ns);
+        let previous_cpu_ns = (!pass.is_full_refresh).then_some(thread.cpu_ns);
         let was_absent = std::mem::take(&mut thread.was_absent);
         match thread.files.read(context, previous_cpu_ns) {
-            Ok(Some(reading)) if self.is_tid_reused(context, index, &reading, scan) => {
+            Ok(Some(reading)) if self.is_tid_reused(context, index, &reading, pass) => {
                 self.known[index].is_gone = true;
             }
             Ok(Some(reading)) => self.record(context, index, &reading),
@@ -153,7 +153,7 @@ impl ThreadSampler {
         context: &mut SampleContext,
         index: usize,
         reading: &ThreadReading,
-        scan: ThreadScan,
+        pass: ThreadPassStart,
     ) -> bool {
         let thread = &self.known[index];
         if reading.stat.start_ticks != thread.start_ticks {
@@ -161,13 +161,13 @@ impl ThreadSampler {
         }
         let delta_ns = reading.cpu_ns - thread.cpu_ns;
         thread.files.tid == self.pid
-            && (delta_ns < 0 || delta_ns > scan.remainder_ns && self.others_are_gone(context, scan))
+            && (delta_ns < 0 || delta_ns > pass.remainder_ns && self.others_are_gone(context, pass))
     }
 
-    fn others_are_gone(&mut self, context: &mut SampleContext, scan: ThreadScan) -> bool {
+    fn others_are_gone(&mut self, context: &mut SampleContext, pass: ThreadPassStart) -> bool {
         let mut others =
-            self.known[..scan.known].iter_mut().filter(|thread| thread.files.tid != self.pid);
-        scan.known > 1
+            self.known[..pass.known].iter_mut().filter(|thread| thread.files.tid != self.pid);
+        pass.known > 1
             && others.all(|other| {
                 matches!(other.files.read(context, Some(other.cpu_ns)), Err(ProcReadError::Absent))
             })
