@@ -1,8 +1,8 @@
 //! Figures that several results share, and the precision that results are given to.
 
-use tachograph_schema::validity::ValidValues;
+use tachograph_schema::catalogue::{entity, metric};
 
-use crate::load::{Entity, Recording, Stats, Track};
+use crate::load::{Entity, Recording, Track, TrackStats};
 
 /// Six decimals, which is all that a capture knows. Sums of floats have noise beyond that.
 pub fn tidy(value: f64) -> f64 {
@@ -15,39 +15,41 @@ pub fn whole(value: f64) -> i64 {
 }
 
 /// A way to take the statistics of a track: over all of it, a span, or a phase.
-pub trait Over: Fn(&Track) -> Option<Stats> + Copy {}
+pub trait Over: Fn(&Track) -> Option<TrackStats> + Copy {}
 
-impl<F: Fn(&Track) -> Option<Stats> + Copy> Over for F {}
+impl<F: Fn(&Track) -> Option<TrackStats> + Copy> Over for F {}
 
 /// How busy a core was, in percent of the time that the kernel accounted for.
 pub fn core_load(cpu: &Entity, over: impl Over) -> Option<f64> {
-    let time = |metric| Some(over(cpu.track(metric)?)?.area);
-    let busy = time("busy")?;
-    let all = busy + ["idle", "iowait", "steal"].into_iter().filter_map(time).sum::<f64>();
+    let time = |metric| Some(over(cpu.track(metric)?)?.integral);
+    let busy = time(metric::BUSY)?;
+    let all = busy
+        + [metric::IDLE, metric::IOWAIT, metric::STEAL].into_iter().filter_map(time).sum::<f64>();
     (all > 0.0).then(|| 100.0 * busy / all)
 }
 
 /// An engine's load in percent. For one that only counts the time it is powered, that share.
-pub fn engine_load(engine: &Entity, over: impl Over) -> Option<Stats> {
-    if let Some(load) = engine.track("load") {
+pub fn engine_load(engine: &Entity, over: impl Over) -> Option<TrackStats> {
+    if let Some(load) = engine.track(metric::LOAD) {
         return over(load);
     }
-    let active = over(engine.track("active")?).filter(|active| active.covered > 0)?.scaled(100.0);
-    Some(Stats { min: active.min.min(100.0), max: active.max.min(100.0), ..active })
+    let active =
+        over(engine.track(metric::ACTIVE)?).filter(|active| active.covered > 0)?.scaled(100.0);
+    Some(TrackStats { min: active.min.min(100.0), max: active.max.min(100.0), ..active })
 }
 
 /// A clock's top frequency, unless the kernel gave a placeholder for it.
 pub fn top_hz(clock: &Entity) -> Option<i64> {
-    let valid = ValidValues::of("clock", b"", "top_hz", "hz")?;
+    let valid = metric::CAP.valid_values(entity::CLOCK, b"")?;
     clock.attributes.int("top_hz").filter(|&hz| valid.check(hz).is_ok())
 }
 
 /// The share of a task's CPU time that was spent in its own code. As in the kernel, time that
 /// no tick has told apart is the user's.
 pub fn user_share(task: &Entity, over: impl Over) -> f64 {
-    let share = |over: &dyn Fn(&Track) -> Option<Stats>| {
-        let time = |metric| task.track(metric).and_then(over).map_or(0.0, |stats| stats.area);
-        let (user, system) = (time("user"), time("system"));
+    let share = |over: &dyn Fn(&Track) -> Option<TrackStats>| {
+        let time = |metric| task.track(metric).and_then(over).map_or(0.0, |stats| stats.integral);
+        let (user, system) = (time(metric::USER), time(metric::SYSTEM));
         (user + system > 0.0).then(|| user / (user + system))
     };
     share(&over).or_else(|| share(&Track::stats)).unwrap_or(1.0)
@@ -55,8 +57,8 @@ pub fn user_share(task: &Entity, over: impl Over) -> f64 {
 
 /// The larger of a process's or a tree's sampled RSS and the high-water marks that it set.
 pub fn peak_rss(entity: &Entity) -> Option<f64> {
-    let marks = entity.rss_marks.iter().map(|&(_, bytes)| bytes);
-    largest_rss(marks.chain(entity.stats("rss").map(|rss| rss.max)))
+    let marks = entity.rss_peaks.iter().map(|&(_, bytes)| bytes);
+    largest_rss(marks.chain(entity.stats(metric::RSS).map(|rss| rss.max)))
 }
 
 /// No program runs in no memory. Readings of zero are from before it came or after it went, so
@@ -67,5 +69,9 @@ pub fn largest_rss(readings: impl Iterator<Item = f64>) -> Option<f64> {
 
 /// A tree has no high-water mark of its own, but those of its processes catch a spike.
 pub fn tree_peak_rss(recording: &Recording) -> Option<f64> {
-    recording.all("tree").chain(recording.all("process")).filter_map(peak_rss).reduce(f64::max)
+    recording
+        .entities_of(entity::TREE)
+        .chain(recording.entities_of(entity::PROCESS))
+        .filter_map(peak_rss)
+        .reduce(f64::max)
 }

@@ -1,7 +1,7 @@
 //! Whether a recording, or a part of it, is whole: what `verify` reports.
 
 use super::summary::run::date;
-use crate::load::{Anchor, Capture, Loss, Recording, Window, seconds};
+use crate::load::{Capture, ClockAnchor, DataLoss, RecordingSlice, Window, seconds};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -15,13 +15,13 @@ pub struct Integrity {
     pub name: String,
     pub state: State,
     /// Those that bear on the window.
-    pub losses: Vec<Loss>,
+    pub losses: Vec<DataLoss>,
     pub duration_s: f64,
     pub started_at: Option<String>,
     pub samples: u64,
     pub simulated: bool,
     pub starts_in_earlier_file: bool,
-    pub goes_on_in_later_file: bool,
+    pub continues_in_later_file: bool,
     pub skipped_records: usize,
 }
 
@@ -32,16 +32,16 @@ pub struct Tally {
     skipped_records: usize,
     simulated: bool,
     /// The earliest, which date the start.
-    anchors: Vec<Anchor>,
+    anchors: Vec<ClockAnchor>,
 }
 
 impl Tally {
-    pub fn of(slice: Recording) -> Self {
+    pub fn of(slice: RecordingSlice) -> Self {
         Tally {
-            samples: slice.samples,
+            samples: slice.sample_count,
             skipped_records: slice.skipped_records,
             simulated: slice.is_simulated(),
-            anchors: Anchor::all(&slice),
+            anchors: ClockAnchor::all(&slice),
         }
     }
 
@@ -63,25 +63,25 @@ impl Integrity {
             name: capture.name.clone(),
             state: match losses.as_slice() {
                 [] => State::Whole,
-                [Loss::End { .. }] => State::Incomplete,
+                [DataLoss::MissingEnd { .. }] => State::Incomplete,
                 _ => State::Damaged,
             },
             losses,
             duration_s: seconds(window.length()),
-            started_at: Anchor::wall_time(&tally.anchors, window.hull().from).and_then(date),
+            started_at: ClockAnchor::wall_time(&tally.anchors, window.bounds().from).and_then(date),
             samples: tally.samples,
             simulated: tally.simulated,
             starts_in_earlier_file: capture.span.from > 0,
-            goes_on_in_later_file: capture.goes_on_in_later_file(),
+            continues_in_later_file: capture.continues_in_later_file(),
             skipped_records: tally.skipped_records,
         }
     }
 }
 
 /// Damaged bytes have no time of their own: they matter unless the window avoids all loss.
-fn losses_in(capture: &Capture, window: &Window) -> Vec<Loss> {
-    let in_window = |loss: &Loss| loss.span().is_some_and(|span| window.touches(span));
-    if *window != capture.whole() && !capture.losses.iter().any(in_window) {
+fn losses_in(capture: &Capture, window: &Window) -> Vec<DataLoss> {
+    let in_window = |loss: &DataLoss| loss.span().is_some_and(|span| window.touches(span));
+    if *window != capture.full_window() && !capture.losses.iter().any(in_window) {
         return Vec::new();
     }
     capture.losses.iter().filter(|loss| loss.span().is_none() || in_window(loss)).cloned().collect()

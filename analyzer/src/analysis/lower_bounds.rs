@@ -4,7 +4,9 @@
 //! else does, it counts only up to its last sample, and not at all if it had none. The recorder
 //! cannot know of a process that it never saw, so this looks for evidence among those that it did.
 
-use crate::load::{Described, Entity, Micros, Recording, Span};
+use tachograph_schema::catalogue::{entity, metric};
+
+use crate::load::{AttributeText, Entity, Micros, Recording, Span};
 
 /// A process that lives for one interval can appear to live for up to two, and samples come late.
 const BRIEF_INTERVALS: Micros = 3;
@@ -30,11 +32,14 @@ pub struct LowerBounds {
 
 impl LowerBounds {
     pub fn new(recording: &Recording) -> Self {
-        let Some(tree) = recording.the("tree") else { return LowerBounds::default() };
+        let Some(tree) = recording.entity(entity::TREE) else { return LowerBounds::default() };
         let memory = has_hidden_processes(recording).then(|| HIDDEN.to_owned());
         let task_totals = (tree.attributes.text("lower_bound").or(memory.clone()))
             .or_else(|| missed_processes(recording, tree).map(str::to_owned));
-        let cpu = match recording.the("cgroup").filter(|it| it.track("cpu").is_some()) {
+        let cpu = match recording
+            .entity(entity::CGROUP)
+            .filter(|it| it.track(metric::CPU).is_some())
+        {
             Some(cgroup) if is_cpu_read_throughout(cgroup, tree, recording) => None,
             Some(_) => Some(
                 "the cgroup's own total could not be read throughout, so brief processes may have \
@@ -60,25 +65,26 @@ fn has_hidden_processes(recording: &Recording) -> bool {
     let is_hidden = |it: &Entity| it.attributes.bytes("source") == Some(b"hidden processes");
     // Older recorders did not say so, but every pid namespace has a process 1.
     let lacks_init = || {
-        let pids = || recording.all("process").filter_map(|it| it.attributes.int("pid"));
+        let pids =
+            || recording.entities_of(entity::PROCESS).filter_map(|it| it.attributes.int("pid"));
         pids().min().is_some_and(|lowest| lowest > 1)
     };
-    recording.all("missing").any(is_hidden)
+    recording.entities_of(entity::MISSING).any(is_hidden)
         || is_of_all_processes(recording) && !recording.is_simulated() && lacks_init()
 }
 
 /// A cgroup's counter has a hole where the cgroup was removed, even if it was made again at once.
 fn is_cpu_read_throughout(cgroup: &Entity, tree: &Entity, recording: &Recording) -> bool {
-    let Some(cpu) = cgroup.track("cpu") else { return false };
+    let Some(cpu) = cgroup.track(metric::CPU) else { return false };
     let Some((read, stats)) = cpu.span().zip(cpu.stats()) else { return false };
-    let end = tree.track("cpu").and_then(|it| it.span()).map_or(read.to, |span| span.to);
+    let end = tree.track(metric::CPU).and_then(|it| it.span()).map_or(read.to, |span| span.to);
     cpu.gaps.is_empty()
         && stats.covered + ROUNDING >= recording.window.overlap(Span::new(read.from, end))
 }
 
 fn missed_processes(recording: &Recording, tree: &Entity) -> Option<&'static str> {
     match mode(recording) {
-        b"follow" | b"cgroup" if recording.the("process").is_none() => {
+        b"follow" | b"cgroup" if recording.entity(entity::PROCESS).is_none() => {
             return Some("no process was seen, but brief ones may have run between samples");
         }
         b"attach" | b"follow" | b"cgroup" | b"all" => {}
@@ -88,28 +94,29 @@ fn missed_processes(recording: &Recording, tree: &Entity) -> Option<&'static str
     if tree.attributes.int("unattributed_orphan").is_some() {
         return Some("a process that may be the target's was orphaned before any sample saw it");
     }
-    let tolerated_s = TOLERATED_LOSS * tree.total("cpu").unwrap_or(0.0) + TICK_ROUNDING_S;
-    if tree.total("unidentified_cpu").is_some_and(|cpu_s| cpu_s > tolerated_s) {
+    let tolerated_s = TOLERATED_LOSS * tree.total(metric::CPU).unwrap_or(0.0) + TICK_ROUNDING_S;
+    if tree.total(metric::UNIDENTIFIED_CPU).is_some_and(|cpu_s| cpu_s > tolerated_s) {
         return Some(
             "processes too brief to be identified used CPU time, and some may have matched",
         );
     }
-    let interval = recording.interval;
-    let ended = || recording.all("process").filter(|it| is_reaped_outside(it, recording));
+    let interval = recording.sample_interval;
+    let ended =
+        || recording.entities_of(entity::PROCESS).filter(|it| is_reaped_outside(it, recording));
     let is_brief =
-        |it: &Entity| it.born.is_some_and(|at| it.life.to - at < BRIEF_INTERVALS * interval);
+        |it: &Entity| it.born.is_some_and(|at| it.lifetime.to - at < BRIEF_INTERVALS * interval);
     if ended().any(is_brief) {
         return Some("some processes were so brief that others may have run between samples");
     }
     // The last two intervals of a process hold one interval of readings, and on average it went
     // on for half an interval more. One whose status is known was read as a zombie, and lost nothing.
     let loss = |process: &Entity| {
-        let last = Span::new(process.life.to - 2 * interval, process.life.to);
+        let last = Span::new(process.lifetime.to - 2 * interval, process.lifetime.to);
         let has_status =
             ["exit_code", "signal"].iter().any(|it| process.attributes.int(it).is_some());
-        Some(process.track("cpu").filter(|_| !has_status)?.during(last)?.area / 2.0)
+        Some(process.track(metric::CPU).filter(|_| !has_status)?.during(last)?.integral / 2.0)
     };
-    (ended().filter_map(loss).sum::<f64>() > TOLERATED_LOSS * tree.total("cpu")?)
+    (ended().filter_map(loss).sum::<f64>() > TOLERATED_LOSS * tree.total(metric::CPU)?)
         .then_some("processes that ended count only up to their last samples")
 }
 
@@ -117,7 +124,7 @@ fn missed_processes(recording: &Recording, tree: &Entity) -> Option<&'static str
 fn is_reaped_outside(process: &Entity, recording: &Recording) -> bool {
     let was_orphaned = |parent| {
         let parent = recording.entities.get(&parent);
-        parent.is_none_or(|parent| parent.ended && parent.life.to < process.life.to)
+        parent.is_none_or(|parent| parent.ended && parent.lifetime.to < process.lifetime.to)
     };
     process.ended
         && match (process.parent, is_of_all_processes(recording)) {

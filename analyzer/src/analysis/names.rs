@@ -1,14 +1,15 @@
 //! Keys and labels for entities, whose own names may repeat.
 
 use indexmap::IndexMap;
+use tachograph_schema::catalogue::EntityKind;
 
-use crate::load::{Entity, Recording};
+use crate::load::{Entity, Measurements};
 
 /// The entities of a kind by name. A second `acpitz` is `acpitz-2`.
-pub fn named<'a>(recording: &'a Recording, kind: &'a str) -> IndexMap<String, &'a Entity> {
+pub fn named(recording: &Measurements, kind: EntityKind) -> IndexMap<String, &Entity> {
     let mut named = IndexMap::new();
     let mut repeats = IndexMap::<String, usize>::new();
-    for entity in recording.all(kind) {
+    for entity in recording.entities_of(kind) {
         let name = entity.name();
         let repeat = repeats.entry(name.clone()).or_insert(1);
         let mut key = name.clone();
@@ -23,11 +24,11 @@ pub fn named<'a>(recording: &'a Recording, kind: &'a str) -> IndexMap<String, &'
 
 /// The entities of a kind, each at the place that its `index` gives, so that `cpu3` stays fourth
 /// even if `cpu2` was never seen.
-pub fn by_index<'a>(recording: &'a Recording, kind: &'a str) -> Vec<Option<&'a Entity>> {
+pub fn by_index(recording: &Measurements, kind: EntityKind) -> Vec<Option<&Entity>> {
     /// The most cores that Linux supports.
     const MAX_INDEX: i64 = 8192;
     let mut places = Vec::new();
-    for entity in recording.all(kind) {
+    for entity in recording.entities_of(kind) {
         let index = entity.attributes.int("index").filter(|index| (0..MAX_INDEX).contains(index));
         let index = index.map_or(places.len(), |index| index as usize);
         places.resize(places.len().max(index + 1), None);
@@ -57,8 +58,8 @@ pub fn cpus_of(clock: &Entity) -> Vec<i64> {
 
 /// A result for each entity of a kind, by name.
 pub fn each<T>(
-    recording: &Recording,
-    kind: &str,
+    recording: &Measurements,
+    kind: EntityKind,
     of: impl Fn(&Entity) -> T,
 ) -> IndexMap<String, T> {
     named(recording, kind).into_iter().map(|(name, entity)| (name, of(entity))).collect()

@@ -1,9 +1,12 @@
 //! Every series of a slice as plain rows, whatever it measures.
 
 use tachograph_schema::SeriesKind;
+use tachograph_schema::catalogue::entity;
 
 use super::figures::tidy;
-use crate::load::{Described, Entity, Loss, Micros, Piece, Recording, Span, Track, Unit, Window};
+use crate::load::{
+    AttributeText, DataLoss, Entity, Interval, Micros, RecordingSlice, Span, Track, Unit, Window,
+};
 
 /// What a row is about.
 pub struct Subject {
@@ -25,13 +28,13 @@ pub struct Reading {
 
 pub type Series = (Subject, Vec<Reading>);
 
-pub fn of_slice(slice: &Recording) -> Vec<Series> {
+pub fn of_slice(slice: &RecordingSlice) -> Vec<Series> {
     let window = &slice.window;
     let mut series = Vec::new();
     for entity in slice.entities.values() {
         let about = |metric| Subject::of(entity, metric);
         series.extend(entity.tracks.iter().map(|track| of_track(about(None), track, window)));
-        let marks = entity.rss_marks.iter().map(|&(time, bytes)| Reading {
+        let marks = entity.rss_peaks.iter().map(|&(time, bytes)| Reading {
             span: Span::new(time, time),
             covered: 0,
             value: Ok(bytes),
@@ -40,10 +43,10 @@ pub fn of_slice(slice: &Recording) -> Vec<Series> {
             let subject = Subject { unit: Some(Unit::Bytes), ..about(Some("rss_mark")) };
             series.push((subject, marks.collect()));
         }
-        if entity.kind == "missing" {
+        if entity.kind == entity::MISSING {
             let reason = entity.attributes.text("reason").unwrap_or_default();
             let subject = Subject { name: entity.attributes.text("source"), ..about(None) };
-            series.push((subject, Vec::from_iter(gap(entity.life, reason, window))));
+            series.push((subject, Vec::from_iter(gap(entity.lifetime, reason, window))));
         }
     }
     let has_news = |track: &&Track| track.kind == SeriesKind::Gauge || track.total() > Some(0.0);
@@ -53,7 +56,7 @@ pub fn of_slice(slice: &Recording) -> Vec<Series> {
 }
 
 /// The stretches of time in which every series is lost.
-pub fn of_losses(losses: &[Loss], window: &Window) -> Series {
+pub fn of_losses(losses: &[DataLoss], window: &Window) -> Series {
     let gaps = losses.iter().filter_map(|loss| gap(loss.span()?, loss.to_string(), window));
     (Subject::bare("capture"), gaps.collect())
 }
@@ -61,12 +64,14 @@ pub fn of_losses(losses: &[Loss], window: &Window) -> Series {
 fn of_track(subject: Subject, track: &Track, window: &Window) -> Series {
     let is_counter = track.kind == SeriesKind::Counter;
     // A counter that rose by nothing in no time has no rate. Alone, it still says that it was read.
-    let is_idle_instant = |piece: &Piece| piece.span.length() == 0 && piece.stats.area == 0.0;
-    let matters = |it: &&Piece| !(is_counter && is_idle_instant(it)) || track.pieces().len() == 1;
-    let values = track.pieces().iter().filter(matters).map(|piece| Reading {
-        span: piece.span,
-        covered: piece.stats.covered,
-        value: Ok(if is_counter { tidy(piece.stats.area) } else { piece.stats.mean() }),
+    let is_idle_instant =
+        |interval: &Interval| interval.span.length() == 0 && interval.stats.integral == 0.0;
+    let matters =
+        |it: &&Interval| !(is_counter && is_idle_instant(it)) || track.intervals().len() == 1;
+    let values = track.intervals().iter().filter(matters).map(|interval| Reading {
+        span: interval.span,
+        covered: interval.stats.covered,
+        value: Ok(if is_counter { tidy(interval.stats.integral) } else { interval.stats.mean() }),
     });
     let gaps = track.gaps.iter().filter_map(|it| gap(it.span, it.reason.to_string(), window));
     let mut readings: Vec<Reading> = values.chain(gaps).collect();
@@ -78,7 +83,7 @@ fn of_track(subject: Subject, track: &Track, window: &Window) -> Series {
 }
 
 fn gap(span: Span, reason: String, window: &Window) -> Option<Reading> {
-    let span = span.intersect(window.hull()).filter(|&span| window.touches(span))?;
+    let span = span.intersect(window.bounds()).filter(|&span| window.touches(span))?;
     Some(Reading { span, covered: window.overlap(span), value: Err(reason) })
 }
 

@@ -2,12 +2,13 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::figures::{tidy, whole};
 use super::names::by_index;
 use super::summary::board::Npu;
 use super::summary::tasks::busiest_first;
-use crate::load::{Anchor, Described, Entity, Recording, Track, seconds};
+use crate::load::{AttributeText, ClockAnchor, Entity, Recording, RecordingSlice, Track, seconds};
 
 #[derive(Serialize)]
 pub struct Totals {
@@ -45,7 +46,9 @@ impl Totals {
         let elapsed_s = seconds(recording.window.length());
         let root = recording.root();
         let share = |task: &Entity| {
-            task.total("cpu").filter(|_| elapsed_s > 0.0).map(|cpu| tidy(100.0 * cpu / elapsed_s))
+            task.total(metric::CPU)
+                .filter(|_| elapsed_s > 0.0)
+                .map(|cpu| tidy(100.0 * cpu / elapsed_s))
         };
         let thread = |it: &Entity| Thread {
             tid: it.attributes.int("tid"),
@@ -53,7 +56,8 @@ impl Totals {
             cpu_pct: share(it),
         };
         let of_root = |thread: &&Entity| root.is_some_and(|root| thread.parent == Some(root.id));
-        let mut threads: Vec<_> = recording.all("thread").filter(of_root).map(thread).collect();
+        let mut threads: Vec<_> =
+            recording.entities_of(entity::THREAD).filter(of_root).map(thread).collect();
         busiest_first(&mut threads, |thread| thread.cpu_pct);
 
         let npu = Npu::new(recording, Track::stats);
@@ -62,24 +66,24 @@ impl Totals {
         let reading = |of: &Entity, metric, by: f64| Some(whole(of.last(metric)? * by).to_string());
         let policy = |clock: &Entity| {
             let cpu = format!("cpu{}", clock.name().strip_prefix("policy")?);
-            Some((cpu, reading(clock, "frequency", 1e-3)))
+            Some((cpu, reading(clock, metric::FREQUENCY, 1e-3)))
         };
         let is_npu = |clock: &&Entity| clock.attributes.text("class").as_deref() == Some("npu");
-        let zone_0 = by_index(recording, "thermal").first().copied().flatten();
+        let zone_0 = by_index(recording, entity::THERMAL).first().copied().flatten();
         Totals {
             pid: root.and_then(|root| root.attributes.int("pid")),
             elapsed_s,
             process_cpu_pct: root.and_then(share),
-            minor_faults: root.and_then(|root| root.total("minor_faults")).map(whole),
-            major_faults: root.and_then(|root| root.total("major_faults")).map(whole),
+            minor_faults: root.and_then(|root| root.total(metric::MINOR_FAULTS)).map(whole),
+            major_faults: root.and_then(|root| root.total(metric::MAJOR_FAULTS)).map(whole),
             threads,
             npu_mean_pct: cores().map(|core| core.mean_pct).collect(),
             npu_peak_pct: cores().map(|core| core.peak_pct.map(whole)).collect(),
             npu_all_zero_fraction: npu.as_ref().and_then(|npu| npu.idle_fraction),
-            frequencies_khz: recording.all("clock").filter_map(policy).collect(),
-            npu_frequency_hz: (recording.all("clock").find(is_npu))
-                .and_then(|npu| reading(npu, "frequency", 1.0)),
-            cpu_temperature_millic: zone_0.and_then(|zone| reading(zone, "temperature", 1e3)),
+            frequencies_khz: recording.entities_of(entity::CLOCK).filter_map(policy).collect(),
+            npu_frequency_hz: (recording.entities_of(entity::CLOCK).find(is_npu))
+                .and_then(|npu| reading(npu, metric::FREQUENCY, 1.0)),
+            cpu_temperature_millic: zone_0.and_then(|zone| reading(zone, metric::TEMPERATURE, 1e3)),
             simulated: recording.is_simulated(),
         }
     }
@@ -87,10 +91,10 @@ impl Totals {
 
 /// The samples of one slice. The NPU is read less often, so its load is carried forward, from
 /// the whole recording: the reading that held at a sample may be stored in the next slice.
-pub fn samples(slice: &Recording, whole_run: &Recording) -> Vec<Sample> {
-    let anchors = Anchor::all(slice);
-    let (fine, coarse) = (by_index(slice, "npu_core"), by_index(whole_run, "npu_core"));
-    let at = |core: Option<&Option<&Entity>>, time| (*core?)?.track("load")?.at(time);
+pub fn samples(slice: &RecordingSlice, whole_run: &Recording) -> Vec<Sample> {
+    let anchors = ClockAnchor::all(slice);
+    let (fine, coarse) = (by_index(slice, entity::NPU_CORE), by_index(whole_run, entity::NPU_CORE));
+    let at = |core: Option<&Option<&Entity>>, time| (*core?)?.track(metric::LOAD)?.at(time);
     let sample = |&time| {
         let load = |core| at(fine.get(core), time).or_else(|| at(coarse.get(core), time));
         let mut loads: Vec<_> = (0..coarse.len()).map(|core| load(core).map(whole)).collect();
@@ -98,8 +102,8 @@ pub fn samples(slice: &Recording, whole_run: &Recording) -> Vec<Sample> {
             loads.clear();
         }
         Sample {
-            elapsed_s: seconds(time - whole_run.window.hull().from),
-            timestamp: Anchor::wall_time(&anchors, time).map(seconds),
+            elapsed_s: seconds(time - whole_run.window.bounds().from),
+            timestamp: ClockAnchor::wall_time(&anchors, time).map(seconds),
             npu_load_pct: loads,
         }
     };

@@ -1,11 +1,12 @@
 //! CPU use by task over time, split into user and system.
 
 use tachograph_schema::EntityId;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::figures::user_share;
 use super::summary::tasks::busiest_first;
 use super::timeline::steps;
-use crate::load::{Entity, Micros, Recording, Span, Track, Window, seconds};
+use crate::load::{Entity, Micros, Recording, RecordingSlice, Span, Track, Window, seconds};
 
 /// A picture has at most this many tasks. Beside threads, processes get a third of them.
 const SHOWN: usize = 24;
@@ -20,20 +21,20 @@ pub struct Usage {
 impl Usage {
     /// Zero where the task did not exist, and `None` where it was not read.
     pub fn of(task: &Entity, step: Span, window: &Window) -> Option<Usage> {
-        let cpu = task.track("cpu");
+        let cpu = task.track(metric::CPU);
         let Some(used) = cpu.and_then(|cpu| cpu.during(step)).filter(|used| used.covered > 0)
         else {
-            let lived = task.life.intersect(step).is_some_and(|lived| lived.length() > 0);
+            let lived = task.lifetime.intersect(step).is_some_and(|lived| lived.length() > 0);
             return (!lived).then(Usage::default);
         };
         let length = window.overlap(step);
-        if length == 0 || cpu?.is_unread(step) {
+        if length == 0 || cpu?.is_in_gap(step) {
             return None;
         }
-        if used.area == 0.0 {
+        if used.integral == 0.0 {
             return Some(Usage::default());
         }
-        let total = 100.0 * used.area / seconds(length);
+        let total = 100.0 * used.integral / seconds(length);
         let share = user_share(task, |track: &Track| track.during(step));
         Some(Usage { user: total * share, system: total * (1.0 - share) })
     }
@@ -50,9 +51,9 @@ pub struct Task<'a> {
 
 /// In order of pid, each process before its threads.
 pub fn tasks(recording: &Recording, with_threads: bool) -> Vec<Task<'_>> {
-    let threads = recording.children("thread");
+    let threads = recording.children(entity::THREAD);
     let mut tasks = Vec::new();
-    for (key, entity) in keyed(recording.all("process").collect(), "pid") {
+    for (key, entity) in keyed(recording.entities_of(entity::PROCESS).collect(), "pid") {
         let is_root = entity.is_root();
         tasks.push(Task { entity, key: key.clone(), is_root });
         let own = threads.get(&entity.id).filter(|_| with_threads).cloned().unwrap_or_default();
@@ -94,7 +95,7 @@ pub enum Subject<'a> {
 impl<'a> Busiest<'a> {
     pub fn new(recording: &Recording, tasks: &'a [Task<'a>], most_steps: usize) -> Self {
         let (processes, threads): (Vec<_>, Vec<_>) =
-            tasks.iter().partition(|task| task.entity.kind == "process");
+            tasks.iter().partition(|task| task.entity.kind == entity::PROCESS);
         let room = SHOWN.saturating_sub(threads.len()).max(SHOWN / 3).min(processes.len());
         let mut busiest = Busiest { steps: steps(recording, most_steps), curves: Vec::new() };
         busiest.add(processes, room, Subject::OtherProcesses, &recording.window);
@@ -109,20 +110,21 @@ impl<'a> Busiest<'a> {
         others: fn(usize) -> Subject<'a>,
         window: &Window,
     ) {
-        busiest_first(&mut tasks, |task| task.entity.total("cpu"));
+        busiest_first(&mut tasks, |task| task.entity.total(metric::CPU));
         tasks.sort_by_key(|task| !task.is_root);
         // Where some must go without a panel, those that never ran go too.
-        let ran = |task: &&&Task| task.is_root || task.entity.total("cpu") > Some(0.0);
+        let ran = |task: &&&Task| task.is_root || task.entity.total(metric::CPU) > Some(0.0);
         let worthy =
             if tasks.len() > room { tasks.iter().filter(ran).count() } else { tasks.len() };
         let (shown, rest) = tasks.split_at(room.min(worthy));
         for task in shown {
             let values = self.steps.iter().map(|&step| Usage::of(task.entity, step, window));
-            let (of, cpu_s) = (Subject::Task(task), task.entity.total("cpu"));
+            let (of, cpu_s) = (Subject::Task(task), task.entity.total(metric::CPU));
             self.curves.push(Curve { of, cpu_s, values: values.collect() });
         }
         if !rest.is_empty() {
-            let cpu_s = rest.iter().filter_map(|it| it.entity.total("cpu")).reduce(|a, b| a + b);
+            let cpu_s =
+                rest.iter().filter_map(|it| it.entity.total(metric::CPU)).reduce(|a, b| a + b);
             let values = self.sum(rest, window);
             self.curves.push(Curve { of: others(rest.len()), cpu_s, values });
         }
@@ -132,8 +134,8 @@ impl<'a> Busiest<'a> {
     fn sum(&self, tasks: &[&Task], window: &Window) -> Vec<Option<Usage>> {
         let mut sums = vec![Usage::default(); self.steps.len()];
         for Task { entity, .. } in tasks {
-            let pieces = entity.track("cpu").map(Track::pieces).unwrap_or_default();
-            let Some((first, last)) = pieces.first().zip(pieces.last()) else { continue };
+            let intervals = entity.track(metric::CPU).map(Track::intervals).unwrap_or_default();
+            let Some((first, last)) = intervals.first().zip(intervals.last()) else { continue };
             let start = self.steps.partition_point(|step| step.to <= first.span.from);
             let steps = self.steps[start..].iter().take_while(|step| step.from < last.span.to);
             for (sum, &step) in sums[start..].iter_mut().zip(steps) {
@@ -147,7 +149,7 @@ impl<'a> Busiest<'a> {
 
 /// The usage of some tasks between one sample and the next, in a slice of a recording.
 pub fn rows<'a>(
-    slice: &'a Recording,
+    slice: &'a RecordingSlice,
     tasks: &[EntityId],
     after: Micros,
     window: &'a Window,

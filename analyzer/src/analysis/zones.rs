@@ -1,7 +1,7 @@
 //! Which thermal zones tell how hot the board is. A disabled or stuck zone does not, although its
 //! readings stay in every output.
 
-use tachograph_schema::validity::is_stuck_zone;
+use tachograph_schema::catalogue::{entity, is_stuck_zone, metric};
 
 use super::attributes::when_text_is;
 use super::figures::whole;
@@ -28,7 +28,7 @@ pub struct Zone<'a> {
 }
 
 pub fn zones(recording: &Recording) -> Vec<Zone<'_>> {
-    let mut zones: Vec<Zone> = (named(recording, "thermal").into_iter())
+    let mut zones: Vec<Zone> = (named(recording, entity::THERMAL).into_iter())
         .map(|(key, entity)| Zone {
             key,
             entity,
@@ -38,7 +38,8 @@ pub fn zones(recording: &Recording) -> Vec<Zone<'_>> {
         })
         .collect();
     let enabled = |zone: &Zone| zone.disabled.spans().is_empty();
-    let peak = |zone: &Zone| Some(zone.entity.stats("temperature").filter(|_| enabled(zone))?.max);
+    let peak =
+        |zone: &Zone| Some(zone.entity.stats(metric::TEMPERATURE).filter(|_| enabled(zone))?.max);
     let peaks: Vec<Option<f64>> = zones.iter().map(peak).collect();
     let candidates: Vec<Option<f64>> = zones.iter().map(Zone::constant_hot_reading_c).collect();
     // Zones that may be stuck cannot vouch for each other, so only the rest are compared with.
@@ -56,7 +57,7 @@ pub fn zones(recording: &Recording) -> Vec<Zone<'_>> {
 impl Zone<'_> {
     /// Its peak in some time, leaving out the time in which it was disabled or stuck.
     pub fn peak_c(&self, time: &Window) -> Option<f64> {
-        let track = self.entity.track("temperature").filter(|_| self.stuck_at_c.is_none())?;
+        let track = self.entity.track(metric::TEMPERATURE).filter(|_| self.stuck_at_c.is_none())?;
         let stats = match self.disabled.spans() {
             [] => track.within(time),
             _ => track.within(&time.without(&self.disabled)),
@@ -65,14 +66,15 @@ impl Zone<'_> {
     }
 
     pub fn measures_heat(&self) -> bool {
-        let read = self.entity.track("temperature").and_then(|track| track.span());
+        let read = self.entity.track(metric::TEMPERATURE).and_then(|track| track.span());
         read.is_some_and(|span| self.peak_c(&span.into()).is_some())
     }
 
     /// Its reading, if that never changed and is hot, and is below any passive trip point. At a
     /// trip point the kernel throttles, even for a stuck sensor.
     fn constant_hot_reading_c(&self) -> Option<f64> {
-        let stats = self.entity.stats("temperature").filter(|stats| stats.min == stats.max)?;
+        let stats =
+            self.entity.stats(metric::TEMPERATURE).filter(|stats| stats.min == stats.max)?;
         let is_hot = stats.max >= self.limit_c - HARMLESS_BELOW_LIMIT_C;
         (is_hot && passive_trips_c(self.entity).all(|trip| stats.max < trip)).then_some(stats.max)
     }

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::shard::Key;
-use crate::load::is_named_as_capture;
+use crate::load::has_capture_extension;
 
 #[derive(Default)]
 pub struct Inputs {
@@ -70,7 +70,7 @@ struct Folders {
 impl Folders {
     fn capture_at(&mut self, entry: &walkdir::DirEntry) -> Result<Option<PathBuf>> {
         let path = entry.path();
-        let is_wanted = entry.depth() == 0 || is_named_as_capture(path);
+        let is_wanted = entry.depth() == 0 || has_capture_extension(path);
         if !is_wanted || (!entry.file_type().is_file() && path.is_dir()) {
             return Ok(None);
         }

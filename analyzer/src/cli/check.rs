@@ -84,7 +84,7 @@ impl Args {
             self.inputs().try_for_each(|input| output::ensure_distinct(junit, input))?;
             // What `--junit *.tacho` would otherwise destroy is not among the inputs.
             ensure!(
-                !load::is_named_as_capture(junit),
+                !load::has_capture_extension(junit),
                 "--junit {}: that is the name of a capture",
                 junit.display()
             );

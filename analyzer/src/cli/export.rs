@@ -9,7 +9,7 @@ use super::Status;
 use super::selection::{Selected, Selection};
 use crate::analysis::readings;
 use crate::analysis::summary::Summary;
-use crate::load::Recording;
+use crate::load::RecordingSlice;
 use crate::output;
 use crate::tables::runs::Run;
 use crate::tables::{self, Encoder, Format, markers, runs, samples, totals};
@@ -69,7 +69,7 @@ impl Args {
         let Selected { capture, window } = from;
         let losses = samples::table(&[readings::of_losses(&capture.losses, window)], simulated)?;
         let mut encoder = Encoder::new(losses.schema(), self.format, out)?;
-        let rows = |slice: Recording| samples::table(&readings::of_slice(&slice), simulated);
+        let rows = |slice: RecordingSlice| samples::table(&readings::of_slice(&slice), simulated);
         capture.slices(window, rows, |rows| encoder.push(rows?))?;
         encoder.push(losses)?;
         encoder.finish()

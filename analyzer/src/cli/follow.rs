@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::selection::{Selected, Selection};
 use crate::cli::messages;
-use crate::load::{self, Growing, Loss};
+use crate::load::GrowingCapture;
 
 const POLL: Duration = Duration::from_millis(250);
 /// Each look reads the whole window. Resting this many times as long keeps that cheap.
@@ -26,8 +26,8 @@ pub fn follow(
     mut show: impl FnMut(&Selected, Look) -> Result<()>,
 ) -> Result<()> {
     selection.narrowing.validate()?;
-    let mut growing = Growing::new(&selection.capture)?;
-    if matches!(growing, Growing::Files(_)) && growing.length() == 0 {
+    let mut growing = GrowingCapture::new(&selection.capture)?;
+    if !growing.is_stream() && growing.length() == 0 {
         messages::note(format_args!("waiting for {}", selection.capture.display()));
     }
     let (mut seen, mut failure) = (0, None);
@@ -35,7 +35,7 @@ pub fn follow(
         let (started, is_closed, length) = (Instant::now(), growing.is_closed()?, growing.length());
         if length != seen || is_closed {
             seen = length;
-            failure = match look(selection, &growing, is_closed, &mut show) {
+            failure = match look(selection, &mut growing, is_closed, &mut show) {
                 Ok(Look::Last) => return Ok(()),
                 Ok(Look::Passing) => None,
                 Err(error) if is_closed || crate::is_closed_pipe(&error) => return Err(error),
@@ -53,19 +53,17 @@ pub fn follow(
 /// Shows the newest recording.
 fn look(
     selection: &Selection,
-    growing: &Growing,
+    growing: &mut GrowingCapture,
     is_closed: bool,
     show: &mut impl FnMut(&Selected, Look) -> Result<()>,
 ) -> Result<Look> {
-    let mut captures = growing.open()?;
-    let Some(newest) = load::newest(&captures) else { return Ok(Look::Last) };
-    let mut capture = captures.swap_remove(newest);
+    let Some(mut capture) = growing.refresh()? else { return Ok(Look::Last) };
     // A file gains nothing once it is rotated, though a pipe may bring the next one.
-    let is_rotated = matches!(growing, Growing::Files(_)) && capture.goes_on_in_later_file();
+    let is_rotated = !growing.is_stream() && capture.continues_in_later_file();
     let look =
         if is_closed || is_rotated || capture.has_end() { Look::Last } else { Look::Passing };
     if look == Look::Passing {
-        capture.losses.retain(|loss| !matches!(loss, Loss::End { .. }));
+        capture.assume_still_recording();
     }
     match selection.narrowing.select(vec![capture]) {
         Ok(selected) => selected.iter().try_for_each(|selected| show(selected, look))?,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+use tachograph_schema::catalogue::entity;
 
 use super::Status;
 use super::moment::Moment;
@@ -15,7 +16,7 @@ use crate::analysis::memory::residence::Residence;
 use crate::analysis::memory::{self, Memory, Run};
 use crate::analysis::timeline::Timeline;
 use crate::cli::messages;
-use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
+use crate::load::{CaptureReader, Entity, Micros, Recording, Span, Track, seconds};
 use crate::{output, render};
 
 #[derive(clap::Args)]
@@ -101,7 +102,7 @@ impl Args {
         if self.format == Format::Json {
             output::print_json(&memory)?;
         } else {
-            let steps = recording.window.hull().split(render::memory::CURVE_STEPS);
+            let steps = recording.window.bounds().split(render::memory::CURVE_STEPS);
             let timeline = Timeline::with_steps(&recording, steps);
             output::print(&render::memory::text(&capture.name, &memory, &timeline))?;
         }
@@ -110,13 +111,13 @@ impl Args {
 }
 
 fn inside(selected: &Selected, moment: Moment) -> Result<Micros> {
-    let (time, hull) = (moment.resolve(&selected.capture)?, selected.window.hull());
+    let (time, bounds) = (moment.resolve(&selected.capture)?, selected.window.bounds());
     ensure!(
-        hull.contains(time),
+        bounds.contains(time),
         "--at is outside {}: give a time from {:.3} s to {:.3} s",
         selected.capture.name,
-        seconds(hull.from),
-        seconds(hull.to)
+        seconds(bounds.from),
+        seconds(bounds.to)
     );
     Ok(time)
 }
@@ -130,24 +131,25 @@ fn snapshot(
     first: Micros,
     only: Option<&Entity>,
 ) -> Result<Snapshot> {
-    let (capture, hull) = (&selected.capture, selected.window.hull());
-    let until = asked.unwrap_or(hull.to).max(first);
+    let (capture, bounds) = (&selected.capture, selected.window.bounds());
+    let until = asked.unwrap_or(bounds.to).max(first);
     if asked.is_some_and(|asked| asked < first) {
         messages::note("no maps had been read by then, so this is the first reading");
     }
-    let read_at = capture.last_readings(until)?;
+    let read_at = capture.last_map_reading_times(until)?;
     let is_wanted = |process| only.is_none_or(|only| only.id == process);
     let last =
         read_at.iter().filter(|(process, _)| is_wanted(**process)).map(|(_, &time)| time).max();
     let load = |time: Micros| {
         // Far enough back to take in a sample of the tasks.
-        let before = 2 * recording.interval + 5_000_000;
-        let recording = capture.load(&Span::new((time - before).max(0), time + 1).into())?;
+        let before = 2 * recording.sample_interval + 5_000_000;
+        let window = Span::new((time - before).max(0), time + 1).into();
+        let recording = capture.range(&window, CaptureReader::FULL_RESOLUTION)?;
         anyhow::Ok(Snapshot { time, recording, read_at: read_at.clone() })
     };
     if asked.is_some() {
         let then = load(until)?;
-        if then.live("map_class").filter_map(|class| class.parent).any(is_wanted) {
+        if then.live(entity::MAP_CLASS).filter_map(|class| class.parent).any(is_wanted) {
             return Ok(then);
         }
     }

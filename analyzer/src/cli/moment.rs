@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 
-use crate::load::{Anchor, Capture, Micros, Span, micros};
+use crate::load::{Capture, ClockAnchor, Micros, Span, micros};
 
 const SECOND: Micros = 1_000_000;
 const DAY: Micros = 86_400 * SECOND;
@@ -33,10 +33,10 @@ impl fmt::Debug for Clock {
 
 impl Clock {
     /// When the recording's wall clock showed this time on that day.
-    fn on(self, day: civil::Date, anchors: &[Anchor]) -> Option<Micros> {
+    fn on(self, day: civil::Date, anchors: &[ClockAnchor]) -> Option<Micros> {
         let time = civil::Time::midnight().wrapping_add(SignedDuration::from_micros(self.0));
         let date = day.to_datetime(time).to_zoned(TimeZone::system()).ok()?;
-        Anchor::time_of(anchors, date.timestamp().as_microsecond())
+        ClockAnchor::time_of(anchors, date.timestamp().as_microsecond())
     }
 }
 
@@ -77,7 +77,7 @@ impl Moment {
     fn as_offset(self, capture: &Capture) -> Result<Micros> {
         match self {
             Moment::SinceStart(time) | Moment::Clock(Clock(time)) => Ok(time),
-            Moment::Date(date) => Anchor::time_of(&capture.anchors()?, date.as_microsecond())
+            Moment::Date(date) => ClockAnchor::time_of(&capture.anchors()?, date.as_microsecond())
                 .with_context(|| format!("{} has no dates: give seconds instead", capture.name)),
         }
     }
@@ -125,7 +125,7 @@ fn as_times_of_day(
     [from, to]: [Option<Clock>; 2],
     offsets: Span,
     covered: Span,
-    anchors: &[Anchor],
+    anchors: &[ClockAnchor],
 ) -> Option<Span> {
     let spans_midnight = from.zip(to).is_some_and(|(from, to)| from.0 > to.0);
     // The summary gives the start to the second, so that time must be accepted.
@@ -157,8 +157,8 @@ pub fn local_times(capture: &Capture) -> Result<Option<String>> {
     Ok(from.zip(to).map(|(from, to)| format!("{from} to {to} in this machine's time zone")))
 }
 
-fn local_time(anchors: &[Anchor], time: Micros) -> Option<civil::DateTime> {
-    let date = Timestamp::from_microsecond(Anchor::wall_time(anchors, time)?).ok()?;
+fn local_time(anchors: &[ClockAnchor], time: Micros) -> Option<civil::DateTime> {
+    let date = Timestamp::from_microsecond(ClockAnchor::wall_time(anchors, time)?).ok()?;
     Some(TimeZone::system().to_datetime(date))
 }
 

@@ -87,7 +87,7 @@ fn write_with(
             "{LOG} is not written for {}: {} of {} would take about {} MB, and the limit is {} MB. \
              Narrow the capture with --from and --to, or run `tacho plot` with --log {LOG}",
             selected.capture.name,
-            counted(recording.samples as usize, "sample", "samples"),
+            counted(recording.sample_count as usize, "sample", "samples"),
             counted(tasks.len(), "task", "tasks"),
             count(bytes.div_ceil(MB)),
             MAX_LOG_BYTES / MB,
@@ -113,7 +113,8 @@ fn excessive_log_size(
     recording: &Recording,
     tasks: &[Task],
 ) -> Result<Option<u64>> {
-    let mut bytes = log::size_if_idle(recording.samples, recording.window.hull().to, tasks.len());
+    let mut bytes =
+        log::size_if_idle(recording.sample_count, recording.window.bounds().to, tasks.len());
     // A busy task's cells are wider, but not twice as wide. Near the limit, they are counted.
     if (MAX_LOG_BYTES / 2..=MAX_LOG_BYTES).contains(&bytes) {
         let mut counter = ByteCounter(0);
@@ -127,7 +128,7 @@ fn write_log(selected: &Selected, tasks: &[Task], out: &mut dyn Write) -> Result
     let Selected { capture, window } = selected;
     let ids: Vec<_> = tasks.iter().map(|task| task.entity.id).collect();
     log::header(out, tasks)?;
-    let mut last_sample = window.hull().from;
+    let mut last_sample = window.bounds().from;
     capture.slices(
         window,
         |slice| slice,

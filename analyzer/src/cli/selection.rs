@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::moment::{self, Moment};
 use crate::cli::messages;
-use crate::load::{self, Capture, Markers, Window, seconds};
+use crate::load::{self, Capture, CaptureReader, Markers, Window, seconds};
 
 /// The options that narrow any command to a part of a recording.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -32,17 +32,15 @@ impl Narrowing {
     }
 
     /// The part of a recording that was asked for. `None` if it has no such part.
-    pub fn window(&self, capture: &Capture) -> Result<Option<Window>> {
+    pub fn window(&self, capture: &CaptureReader) -> Result<Option<Window>> {
         match (self.times(capture)?, &self.phase) {
-            (Some(times), Some(name)) => {
-                Ok(capture.markers(&times)?.phases.swap_remove(name).map(|phase| phase.window))
-            }
+            (Some(times), Some(name)) => capture.phase_window(name, &times),
             (times, _) => Ok(times),
         }
     }
 
     /// Why a recording has no [`window`](Self::window), as words to follow its name.
-    pub fn explain_absence(&self, capture: &Capture) -> Result<String> {
+    pub fn explain_absence(&self, capture: &CaptureReader) -> Result<String> {
         if let (Some(times), Some(name)) = (self.times(capture)?, &self.phase) {
             return Ok(no_such_phase(name, &capture.markers(&times)?));
         }
@@ -57,21 +55,26 @@ impl Narrowing {
     fn times(&self, capture: &Capture) -> Result<Option<Window>> {
         self.validate()?;
         let asked = moment::resolve_range(self.from, self.to, capture)?;
-        Ok(Window::cut_out_of(capture.span, asked))
+        Ok(Window::clipped(capture.span, asked))
     }
 
     /// The recordings at a path that have a part that was asked for, each with that part.
     /// Never none.
     pub fn open_all(&self, path: &Path) -> Result<Vec<Selected>> {
-        self.select(load::open(&[path])?)
+        self.select(load::open(&[path])?.into_iter().map(CaptureReader::new).collect())
     }
 
     /// The same, among recordings that are already open.
-    pub fn select(&self, captures: Vec<Capture>) -> Result<Vec<Selected>> {
+    pub fn select(&self, captures: Vec<CaptureReader>) -> Result<Vec<Selected>> {
         let mut selected = Vec::new();
         let mut passed_over = None;
-        for capture in captures {
-            match self.window(&capture)? {
+        let has_several = captures.len() > 1;
+        for mut capture in captures {
+            let window = self.window(&capture)?;
+            if has_several {
+                capture.clear_cache();
+            }
+            match window {
                 Some(window) => selected.push(Selected { capture, window }),
                 None => passed_over = Some(capture),
             }
@@ -86,7 +89,7 @@ impl Narrowing {
 fn no_such_phase(asked: &str, markers: &Markers) -> String {
     const LISTED: usize = 10;
     let names: Vec<&str> =
-        markers.phases.keys().chain(&markers.phases_elsewhere).map(String::as_str).collect();
+        markers.phases.keys().chain(&markers.phases_outside_window).map(String::as_str).collect();
     let likeness = |name: &str| strsim::jaro_winkler(&name.to_lowercase(), &asked.to_lowercase());
     let nearest = names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let hint = match nearest {
@@ -101,7 +104,7 @@ fn no_such_phase(asked: &str, markers: &Markers) -> String {
 
 /// A recording, and the part of it that was asked for.
 pub struct Selected {
-    pub capture: Capture,
+    pub capture: CaptureReader,
     pub window: Window,
 }
 
@@ -112,7 +115,7 @@ impl Selected {
 
     pub fn warn_of_losses(&self) {
         const SHOWN: usize = 5;
-        let Capture { name, losses, .. } = &self.capture;
+        let Capture { name, losses, .. } = &*self.capture;
         losses.iter().take(SHOWN).for_each(|loss| messages::warn(format_args!("{name}: {loss}")));
         if losses.len() > SHOWN {
             messages::warn(format_args!(
@@ -144,7 +147,7 @@ impl Selection {
     pub fn open(&self) -> Result<Selected> {
         let mut all = self.narrowing.open_all(&self.capture)?;
         let count = all.len();
-        let newest = load::newest(all.iter().map(|selected| &selected.capture));
+        let newest = load::newest(all.iter().map(|selected| &*selected.capture));
         let selected = all.swap_remove(newest.unwrap_or_default());
         if count > 1 {
             messages::warn(format_args!(

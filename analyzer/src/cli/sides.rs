@@ -11,7 +11,7 @@ use super::selection::Narrowing;
 use crate::analysis::compare::ending::Ending;
 use crate::analysis::compare::runs::{Run, Side};
 use crate::analysis::summary::Summary;
-use crate::load::{self, Capture};
+use crate::load::{self, Capture, CaptureReader};
 use crate::render::page::Page;
 use crate::{input, output};
 
@@ -53,9 +53,9 @@ pub fn read(paths: &[PathBuf], narrowing: &Narrowing) -> Result<Side> {
     // Each load already uses every core and up to its whole allowance of memory when it is long.
     const SHORT_BYTES: u64 = 1 << 20;
     let runs: Result<Vec<Run>> = if captures.iter().all(|capture| capture.bytes() < SHORT_BYTES) {
-        captures.par_iter().map(|capture| run(capture, narrowing)).collect()
+        captures.into_par_iter().map(|capture| run(capture, narrowing)).collect()
     } else {
-        captures.iter().map(|capture| run(capture, narrowing)).collect()
+        captures.into_iter().map(|capture| run(capture, narrowing)).collect()
     };
     let name = match paths {
         [first, _, _, _, ..] => format!("{} and {} more", first.display(), paths.len() - 1),
@@ -64,8 +64,9 @@ pub fn read(paths: &[PathBuf], narrowing: &Narrowing) -> Result<Side> {
     Ok(Side { name, runs: runs? })
 }
 
-fn run(capture: &Capture, narrowing: &Narrowing) -> Result<Run> {
-    let (window, whole) = (narrowing.window(capture)?, capture.whole());
+fn run(capture: Capture, narrowing: &Narrowing) -> Result<Run> {
+    let capture = &CaptureReader::new(capture);
+    let (window, whole) = (narrowing.window(capture)?, capture.full_window());
     let recording = capture.load(window.as_ref().unwrap_or(&whole))?;
     let summary = Summary::new(capture, &recording);
     let ending = match &summary.exit {

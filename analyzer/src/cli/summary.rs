@@ -9,6 +9,7 @@ use super::selection::{Selected, Selection};
 use crate::analysis::sampling;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
+use crate::load::CaptureReader;
 use crate::output;
 use crate::render::summary::{SampleJson, curve_steps, page, page_for_screen};
 
@@ -54,10 +55,13 @@ impl Args {
 
 /// `look` is `None` unless the capture is being followed.
 fn show(selected: &Selected, format: Format, look: Option<Look>) -> Result<()> {
-    let recording = selected.load()?;
+    let recording = match look {
+        Some(_) => selected.capture.range(&selected.window, CaptureReader::FULL_RESOLUTION)?,
+        None => selected.load()?,
+    };
     let summary = || Summary::new(&selected.capture, &recording);
     let timeline = |columns| {
-        Timeline::with_steps(&recording, recording.window.hull().split(curve_steps(columns)))
+        Timeline::with_steps(&recording, recording.window.bounds().split(curve_steps(columns)))
     };
     match format {
         Format::Text => {

@@ -1,6 +1,48 @@
 //! Quantities as people read them: three figures or so, and a unit.
 
-use crate::load::Unit;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+/// The unit of a loaded value. Each quantity has one, whatever unit a capture stores it in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Unit {
+    Seconds,
+    Bytes,
+    Hertz,
+    Celsius,
+    Percent,
+    Watts,
+    Volts,
+    Amperes,
+    Count,
+    /// One that this release doesn't know. Its values are left as they are.
+    Other(Arc<str>),
+}
+
+impl Serialize for Unit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.key())
+    }
+}
+
+impl Unit {
+    /// As it stands in a JSON value or the name of a column.
+    pub fn key(&self) -> &str {
+        match self {
+            Unit::Seconds => "s",
+            Unit::Bytes => "bytes",
+            Unit::Hertz => "hz",
+            Unit::Celsius => "c",
+            Unit::Percent => "pct",
+            Unit::Watts => "w",
+            Unit::Volts => "v",
+            Unit::Amperes => "a",
+            Unit::Count => "count",
+            Unit::Other(name) => name,
+        }
+    }
+}
 
 /// What stands in for a value that is not known.
 pub const UNKNOWN: &str = "-";

@@ -2,13 +2,13 @@
 
 use tachograph_schema::Event;
 
-use super::{Micros, Recording};
+use super::{Measurements, Micros};
 
 /// The clocks differ by less than this unless the machine slept.
 const SUSPEND: Micros = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Anchor {
+pub struct ClockAnchor {
     pub time: Micros,
     boot_us: i64,
     wall_us: i64,
@@ -21,38 +21,40 @@ pub struct Suspend {
     pub slept: Micros,
 }
 
-impl Recording {
+impl Measurements {
     /// Those that the machine woke from in the window, in order.
     pub fn suspends(&self) -> Vec<Suspend> {
-        Anchor::suspends(&Anchor::all(self)).filter(|it| self.window.contains(it.woke)).collect()
+        ClockAnchor::suspends(&ClockAnchor::all(self))
+            .filter(|it| self.window.contains(it.woke))
+            .collect()
     }
 }
 
-impl Anchor {
+impl ClockAnchor {
     /// `start_us` is what to take from the event's time, to have it since the start.
-    pub(super) fn from_event(event: &Event, start_us: i64) -> Option<Anchor> {
+    pub(super) fn from_event(event: &Event, start_us: i64) -> Option<ClockAnchor> {
         let clock = |name| event.attributes.int(name).map(|us| us.clamp(-(1 << 60), 1 << 60));
         let (boot_us, wall_us) = (clock("boot_us")?, clock("wall_us")?);
-        (event.kind == "anchor").then_some(Anchor {
+        (event.kind == "anchor").then_some(ClockAnchor {
             time: event.time_us - start_us,
             boot_us,
             wall_us,
         })
     }
 
-    pub fn all(recording: &Recording) -> Vec<Anchor> {
-        recording.events.iter().filter_map(|event| Anchor::from_event(event, 0)).collect()
+    pub fn all(recording: &Measurements) -> Vec<ClockAnchor> {
+        recording.events.iter().filter_map(|event| ClockAnchor::from_event(event, 0)).collect()
     }
 
     /// Unix time in microseconds, as the machine's clock showed it then.
-    pub fn wall_time(anchors: &[Anchor], time: Micros) -> Option<i64> {
+    pub fn wall_time(anchors: &[ClockAnchor], time: Micros) -> Option<i64> {
         let after = anchors.partition_point(|anchor| anchor.time <= time);
         anchors.get(after.saturating_sub(1)).map(|anchor| anchor.wall_us + (time - anchor.time))
     }
 
     /// When the wall clock showed this. Boards boot with a wrong date and step it later, so the
     /// latest anchors are trusted most, and earlier times are counted back from them.
-    pub fn time_of(anchors: &[Anchor], wall_us: i64) -> Option<Micros> {
+    pub fn time_of(anchors: &[ClockAnchor], wall_us: i64) -> Option<Micros> {
         let last = anchors.last()?;
         let boot_us = wall_us - (last.wall_us - last.boot_us);
         let after = anchors.partition_point(|anchor| anchor.boot_us <= boot_us);
@@ -62,7 +64,7 @@ impl Anchor {
         Some(anchors.get(after).map_or(time, |next| time.min(next.time)))
     }
 
-    fn suspends(anchors: &[Anchor]) -> impl Iterator<Item = Suspend> {
+    fn suspends(anchors: &[ClockAnchor]) -> impl Iterator<Item = Suspend> {
         anchors.array_windows().filter_map(|[before, after]| {
             let slept = (after.boot_us - before.boot_us) - (after.time - before.time);
             (slept >= SUSPEND).then_some(Suspend { woke: after.time, slept })
@@ -76,17 +78,17 @@ mod tests {
 
     const S: i64 = 1_000_000;
 
-    fn anchor(time: i64, boot: i64, wall: i64) -> Anchor {
-        Anchor { time: time * S, boot_us: boot * S, wall_us: wall * S }
+    fn anchor(time: i64, boot: i64, wall: i64) -> ClockAnchor {
+        ClockAnchor { time: time * S, boot_us: boot * S, wall_us: wall * S }
     }
 
     #[test]
     fn a_date_is_found_before_the_clock_was_set_and_after_a_suspend() {
         let anchors = [anchor(0, 5, 5), anchor(10, 15, 9000), anchor(21, 626, 9611)];
-        let time_of = |wall| Anchor::time_of(&anchors, wall * S).unwrap() / S;
+        let time_of = |wall| ClockAnchor::time_of(&anchors, wall * S).unwrap() / S;
         assert_eq!([8993, 9005, 9300, 9620].map(time_of), [3, 15, 21, 30]);
         assert_eq!(
-            Anchor::suspends(&anchors).collect::<Vec<_>>(),
+            ClockAnchor::suspends(&anchors).collect::<Vec<_>>(),
             [Suspend { woke: 21 * S, slept: 600 * S }]
         );
     }

@@ -8,7 +8,7 @@ use tachograph_schema::{Attributes, Event, Segment};
 
 use super::markers::holds_markers;
 use super::part::Part;
-use super::{Anchor, Loss, Micros, Span, Window, ending};
+use super::{ClockAnchor, DataLoss, Micros, Span, Window, ending};
 
 /// An index of one recording. Samples stay on disk until they are asked for.
 pub struct Capture {
@@ -21,7 +21,7 @@ pub struct Capture {
     /// The time that its files cover. It starts late if earlier ones were rotated away.
     pub span: Span,
     /// Empty if all of it that is here is sound, and it ends cleanly or goes on in another file.
-    pub losses: Vec<Loss>,
+    pub losses: Vec<DataLoss>,
     /// The attributes of its `exit` event, if a launched command was seen to end.
     pub exit: Option<Attributes>,
     /// When it started in Unix time, counted back from the last date that it saw.
@@ -32,7 +32,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub(super) fn new(id: u64, mut parts: Vec<Part>, mut losses: Vec<Loss>) -> Result<Self> {
+    pub(super) fn new(id: u64, mut parts: Vec<Part>, mut losses: Vec<DataLoss>) -> Result<Self> {
         // Copies of one file, some perhaps taken while it grew, count once.
         parts.sort_by_key(|part| (*part.sequence.start(), Reverse(*part.sequence.end())));
         parts.dedup_by(|next, kept| next.sequence.start() <= kept.sequence.end());
@@ -48,13 +48,13 @@ impl Capture {
 
         let goes_on = last.events.last().is_some_and(|event| event.kind == "rotated");
         if !parts[parts.len() - 1].ends_recording && !goes_on {
-            losses.push(Loss::End { after: end });
+            losses.push(DataLoss::MissingEnd { after: end });
         }
         // Once there has been a marker, each later segment says so.
         let has_markers = last.events.iter().any(holds_markers);
-        let anchor = |event: &Event| Anchor::from_event(event, start_us);
+        let anchor = |event: &Event| ClockAnchor::from_event(event, start_us);
         let start_wall_us =
-            Anchor::wall_time(last.events.iter().rev().find_map(anchor).as_slice(), 0);
+            ClockAnchor::wall_time(last.events.iter().rev().find_map(anchor).as_slice(), 0);
         Ok(Capture {
             id,
             name: name(&parts),
@@ -88,8 +88,9 @@ impl Capture {
     }
 
     /// Whether its last file was closed by rotation, and the next is not known to be missing.
-    pub fn goes_on_in_later_file(&self) -> bool {
-        !self.has_end() && !self.losses.iter().any(|loss| matches!(loss, Loss::End { .. }))
+    pub fn continues_in_later_file(&self) -> bool {
+        !self.has_end()
+            && !self.losses.iter().any(|loss| matches!(loss, DataLoss::MissingEnd { .. }))
     }
 
     pub(super) fn last_file(&self) -> &Path {
@@ -108,7 +109,7 @@ impl Capture {
         self.parts.iter().map(|part| part.bytes.end - part.bytes.start).sum()
     }
 
-    pub fn whole(&self) -> Window {
+    pub fn full_window(&self) -> Window {
         self.span.into()
     }
 
@@ -133,12 +134,12 @@ fn place_in_time(
     parts: &mut [Part],
     start_us: i64,
     end: Micros,
-    damage: &[Loss],
-) -> Result<Vec<Loss>> {
+    damage: &[DataLoss],
+) -> Result<Vec<DataLoss>> {
     // Chunks before the first part were rotated away, unless its file starts with damage.
     let first_file = &parts[0].store.name;
     let starts_damaged = damage.iter().any(|loss| {
-        matches!(loss, Loss::Bytes { file, bytes, .. } if file == first_file && bytes.start == 0)
+        matches!(loss, DataLoss::DamagedBytes { file, bytes, .. } if file == first_file && bytes.start == 0)
     });
     let mut holes = Vec::new();
     let (mut next_sequence, mut time) = (0, 0);
@@ -148,7 +149,7 @@ fn place_in_time(
             let resumed = part.resumed_at()?.min(end).max(time);
             part.follows_loss = next_sequence > 0 || starts_damaged;
             if part.follows_loss {
-                holes.push(Loss::Chunks { count, span: Span::new(time, resumed) });
+                holes.push(DataLoss::MissingChunks { count, span: Span::new(time, resumed) });
             }
             time = resumed;
         }

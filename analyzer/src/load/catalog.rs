@@ -12,7 +12,7 @@ use tachograph_schema::{Damage, Error, Item, Reader};
 
 use super::part::Part;
 use super::store::{CopyError, Store};
-use super::{Capture, Loss};
+use super::{Capture, DataLoss};
 use crate::input;
 
 /// The recordings in files, in folders' `.tacho` files, or on stdin for `-`. Never none, and each
@@ -32,7 +32,7 @@ pub fn open(paths: &[impl AsRef<Path>]) -> Result<Vec<Capture>> {
     let captures = open_files(&files, &paths)?;
     // In a folder, a file of no use is a lost run. Named by itself, it is a mistake.
     for loss in captures.iter().flat_map(|capture| &capture.losses) {
-        if let Loss::File { file, cause } = loss
+        if let DataLoss::UnreadableFile { file, cause } = loss
             && paths.iter().any(|path| input::name(path) == *file)
         {
             bail!("cannot read {file}: {cause}");
@@ -45,13 +45,13 @@ pub fn open(paths: &[impl AsRef<Path>]) -> Result<Vec<Capture>> {
 pub(super) fn capture_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
     let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
-    let is_capture = |path: &PathBuf| is_named_as_capture(path) && !path.is_dir();
+    let is_capture = |path: &PathBuf| has_capture_extension(path) && !path.is_dir();
     let mut files: Vec<_> = entries.iter().map(|entry| entry.path()).filter(is_capture).collect();
     files.sort();
     Ok(files)
 }
 
-pub fn is_named_as_capture(path: &Path) -> bool {
+pub fn has_capture_extension(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("tacho"))
 }
 
@@ -70,9 +70,9 @@ pub fn open_files(files: &[PathBuf], named: &[PathBuf]) -> Result<Vec<Capture>> 
     };
     let indexes = files.par_iter().map(|file| (input::name(file), read(file))).collect();
     let mut captures = recordings(indexes)?;
-    for capture in captures.iter_mut().filter(|capture| capture.goes_on_in_later_file()) {
+    for capture in captures.iter_mut().filter(|capture| capture.continues_in_later_file()) {
         if !named.iter().any(|path| is_same_file(path, capture.last_file())) {
-            capture.losses.push(Loss::End { after: capture.span.to });
+            capture.losses.push(DataLoss::MissingEnd { after: capture.span.to });
         }
     }
     Ok(captures)
@@ -98,9 +98,9 @@ fn recordings(indexes: Vec<(String, Result<Index>)>) -> Result<Vec<Capture>> {
             index => index,
         };
         let found = index.unwrap_or_else(|error| {
-            let loss = Loss::File { file: file.clone(), cause: format!("{error:#}") };
+            let loss = DataLoss::UnreadableFile { file: file.clone(), cause: format!("{error:#}") };
             first_error.get_or_insert(error.context(format!("cannot read {file}")));
-            vec![Found::Loss(loss)]
+            vec![Found::DataLoss(loss)]
         });
         // Damage at the start of a file belongs with what follows it.
         current = found.iter().find_map(Found::recording).or(current);
@@ -123,14 +123,14 @@ fn recordings(indexes: Vec<(String, Result<Index>)>) -> Result<Vec<Capture>> {
 
 enum Found {
     Part(u64, Part),
-    Loss(Loss),
+    DataLoss(DataLoss),
 }
 
 impl Found {
     fn recording(&self) -> Option<u64> {
         match self {
             Found::Part(id, _) => Some(*id),
-            Found::Loss(_) => None,
+            Found::DataLoss(_) => None,
         }
     }
 }
@@ -145,7 +145,11 @@ fn index(store: &Arc<Store>) -> Result<Index> {
                 Some(Found::Part(stored.recording(), Part::new(store, &stored)))
             }
             Item::Damage(Damage { bytes, fault, .. }) => {
-                Some(Found::Loss(Loss::Bytes { file: store.name.clone(), bytes, fault }))
+                Some(Found::DataLoss(DataLoss::DamagedBytes {
+                    file: store.name.clone(),
+                    bytes,
+                    fault,
+                }))
             }
             _ => None,
         })
@@ -154,7 +158,7 @@ fn index(store: &Arc<Store>) -> Result<Index> {
         Reader::new(file).map(found).filter_map(Result::transpose).collect()
     })?;
     match index.as_slice() {
-        [Found::Loss(loss)] => bail!("no samples in it are whole: {loss}"),
+        [Found::DataLoss(loss)] => bail!("no samples in it are whole: {loss}"),
         _ => Ok(index),
     }
 }
@@ -164,7 +168,7 @@ fn assemble(id: u64, found: Index) -> Result<Capture> {
     for found in found {
         match found {
             Found::Part(_, part) => parts.push(part),
-            Found::Loss(loss) => losses.push(loss),
+            Found::DataLoss(loss) => losses.push(loss),
         }
     }
     Capture::new(id, parts, losses)

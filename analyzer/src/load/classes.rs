@@ -2,37 +2,41 @@
 
 use std::collections::BTreeSet;
 
+use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{EntityId, SeriesKind};
 
-use super::{Entity, Micros, Piece, Recording, Span, Stats, Track, Unit};
+use super::{DerivedMetric, Entity, Interval, Measurements, Micros, Span, Track, TrackStats, Unit};
 
 /// In the order in which they are shown.
-pub const CLASSES: [&str; 8] =
+pub const MAPPING_CLASSES: [&str; 8] =
     ["model", "device", "heap", "stack", "anonymous", "shared", "libraries", "files"];
 
 const MODEL: usize = 0;
-const FILES: usize = CLASSES.len() - 1;
+const FILES: usize = MAPPING_CLASSES.len() - 1;
 
-const TREE_PSS: &str = "pss";
-
-impl Recording {
+impl Measurements {
     /// The tree's PSS, wherever any of its processes has a reading of its maps.
     pub fn tree_pss(&self) -> Option<&Track> {
-        self.derived(TREE_PSS)
+        self.derived(DerivedMetric::TreePss)
     }
 
     /// The tree's RSS in each class, over the same time. It is zero where a class has no mappings.
     /// Empty if no maps were read.
     pub fn rss_by_class(&self) -> impl Iterator<Item = (&'static str, &Track)> {
-        CLASSES.into_iter().filter_map(|class| Some((class, self.derived(&rss_metric(class))?)))
+        MAPPING_CLASSES
+            .into_iter()
+            .filter_map(|class| Some((class, self.derived(DerivedMetric::ClassRss(class))?)))
     }
 
     /// Moves the RSS of the mappings with these names to the class `model`. In a downsampled
     /// recording the classes that this changes are as coarse as its resolution.
     pub fn count_as_model(&mut self, names: &[String]) {
         let is_named = |it: &Entity| it.class_index() != MODEL && names.contains(&it.name());
-        let mut changed: BTreeSet<_> =
-            self.all("mapping").filter(|it| is_named(it)).map(Entity::class_index).collect();
+        let mut changed: BTreeSet<_> = self
+            .entities_of(entity::MAPPING)
+            .filter(|it| is_named(it))
+            .map(Entity::class_index)
+            .collect();
         if changed.is_empty() {
             return;
         }
@@ -46,11 +50,11 @@ impl Recording {
 }
 
 impl Entity {
-    /// For a `map_class` or a `mapping`, its place in [`CLASSES`]. One of a later release is `files`,
+    /// For a `map_class` or a `mapping`, its place in [`MAPPING_CLASSES`]. One of a later release is `files`,
     /// which is "everything else".
     pub fn class_index(&self) -> usize {
         let class = self.attributes.bytes("class");
-        CLASSES.iter().position(|known| Some(known.as_bytes()) == class).unwrap_or(FILES)
+        MAPPING_CLASSES.iter().position(|known| Some(known.as_bytes()) == class).unwrap_or(FILES)
     }
 
     /// Whether a `mapping` is a model that an earlier recorder put in `files`: ONNX external data,
@@ -73,37 +77,34 @@ impl Entity {
     }
 }
 
-fn rss_metric(class: &str) -> String {
-    format!("{class}_rss")
-}
-
 /// A value that starts or stops counting towards a sum.
 struct Step {
     time: Micros,
     /// The value still counts at this very instant: the slice ends here, or its process was read as
     /// it ended.
     runs_out: bool,
-    /// Which sum: a place in [`CLASSES`], or the one after them for PSS.
+    /// Which sum: a place in [`MAPPING_CLASSES`], or the one after them for PSS.
     sum: usize,
     sign: i8,
     bytes: f64,
 }
 
-pub fn tracks(slice: &Recording) -> Vec<Track> {
+pub fn tracks(slice: &Measurements) -> Vec<Track> {
     sum_by_class(slice, Entity::is_unrecognised_model)
 }
 
 /// One sweep over all changes, since a build has thousands of processes in a slice. The mappings
 /// that `is_model` picks are moved from their recorded classes.
-fn sum_by_class(slice: &Recording, is_model: impl Fn(&Entity) -> bool) -> Vec<Track> {
+fn sum_by_class(slice: &Measurements, is_model: impl Fn(&Entity) -> bool) -> Vec<Track> {
     let mut steps = steps(slice, is_model);
     if steps.is_empty() {
         return Vec::new();
     }
     steps.sort_unstable_by_key(|step| (step.time, step.runs_out));
-    let metrics = CLASSES.map(rss_metric).into_iter().chain([TREE_PSS.to_owned()]);
+    let metrics =
+        MAPPING_CLASSES.map(DerivedMetric::ClassRss).into_iter().chain([DerivedMetric::TreePss]);
     let mut tracks: Vec<_> =
-        metrics.map(|it| Track::new(&it, Unit::Bytes, SeriesKind::Gauge)).collect();
+        metrics.map(|it| Track::new(&it.name(), Unit::Bytes, SeriesKind::Gauge)).collect();
     let (mut sums, mut counting) = (vec![0.0; tracks.len()], 0);
     let together = |a: &Step, b: &Step| (a.time, a.runs_out) == (b.time, b.runs_out);
     let mut moments = steps.chunk_by(together).peekable();
@@ -114,7 +115,8 @@ fn sum_by_class(slice: &Recording, is_model: impl Fn(&Entity) -> bool) -> Vec<Tr
         }
         let span = Span::new(moment[0].time, next[0].time);
         for (track, &bytes) in tracks.iter_mut().zip(&sums).filter(|_| counting > 0) {
-            let piece = Piece { span, stats: Stats::level(bytes.max(0.0), span.length()) };
+            let piece =
+                Interval { span, stats: TrackStats::constant(bytes.max(0.0), span.length()) };
             if let Some(piece) = piece.within(&slice.window) {
                 track.push(piece, 0);
             }
@@ -123,12 +125,15 @@ fn sum_by_class(slice: &Recording, is_model: impl Fn(&Entity) -> bool) -> Vec<Tr
     tracks
 }
 
-fn steps(slice: &Recording, is_model: impl Fn(&Entity) -> bool) -> Vec<Step> {
-    let read_at_end: BTreeSet<_> =
-        slice.all("map_class").filter(|class| changes_as_it_ends(class)).map(ending).collect();
-    let (mut steps, end) = (Vec::new(), slice.window.hull().to);
+fn steps(slice: &Measurements, is_model: impl Fn(&Entity) -> bool) -> Vec<Step> {
+    let read_at_end: BTreeSet<_> = slice
+        .entities_of(entity::MAP_CLASS)
+        .filter(|class| changes_as_it_ends(class))
+        .map(ending)
+        .collect();
+    let (mut steps, end) = (Vec::new(), slice.window.bounds().to);
     let mut add = |part: &Entity, metric, sum, factor: f64| {
-        let pieces = part.track(metric).map_or(&[][..], Track::pieces);
+        let pieces = part.track(metric).map_or(&[][..], Track::intervals);
         let outlasts_slice = !part.ended && pieces.last().is_some_and(|last| last.span.to >= end);
         let counts_at_end = outlasts_slice || read_at_end.contains(&ending(part));
         for (index, piece) in pieces.iter().enumerate() {
@@ -138,23 +143,23 @@ fn steps(slice: &Recording, is_model: impl Fn(&Entity) -> bool) -> Vec<Step> {
             steps.push(Step { time: piece.span.to, runs_out, sum, sign: -1, bytes });
         }
     };
-    for class in slice.all("map_class") {
-        add(class, "rss", class.class_index(), 1.0);
-        add(class, "pss", CLASSES.len(), 1.0);
+    for class in slice.entities_of(entity::MAP_CLASS) {
+        add(class, metric::RSS, class.class_index(), 1.0);
+        add(class, metric::PSS, MAPPING_CLASSES.len(), 1.0);
     }
-    for mapping in slice.all("mapping").filter(|mapping| is_model(mapping)) {
-        add(mapping, "rss", mapping.class_index(), -1.0);
-        add(mapping, "rss", MODEL, 1.0);
+    for mapping in slice.entities_of(entity::MAPPING).filter(|mapping| is_model(mapping)) {
+        add(mapping, metric::RSS, mapping.class_index(), -1.0);
+        add(mapping, metric::RSS, MODEL, 1.0);
     }
     steps
 }
 
 /// Whether a reading changed a class in the same microsecond in which its process ended.
 fn changes_as_it_ends(class: &Entity) -> bool {
-    let mut last_pieces = class.tracks.iter().filter_map(|track| track.pieces().last());
-    class.ended && last_pieces.any(|piece| piece.span.from == class.life.to)
+    let mut last_pieces = class.tracks.iter().filter_map(|track| track.intervals().last());
+    class.ended && last_pieces.any(|piece| piece.span.from == class.lifetime.to)
 }
 
 fn ending(part: &Entity) -> (Option<EntityId>, Micros) {
-    (part.parent, part.life.to)
+    (part.parent, part.lifetime.to)
 }

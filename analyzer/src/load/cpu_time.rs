@@ -13,9 +13,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use tachograph_schema::catalogue::{Metric, entity, metric};
 use tachograph_schema::{EntityId, Segment, SeriesKind};
 
-use super::{Entity, Micros, Piece, Recording, Span, Stats, Track, Unit, Window, seconds};
+use super::{
+    Entity, Interval, Micros, RecordingSlice, Span, Track, TrackStats, Unit, Window, seconds,
+};
 
 /// In seconds.
 #[derive(Clone, Debug, Default)]
@@ -47,28 +50,31 @@ pub fn cpu_series(segment: &Segment) -> Segment {
     let mut copy = Segment::default();
     (copy.start_us, copy.metadata) = (segment.start_us, segment.metadata.clone());
     copy.groups = segment.groups.clone();
-    let is_wanted = |kind: &str| matches!(kind, "tree" | "process" | "cgroup");
+    let is_wanted =
+        |kind: &str| [entity::TREE, entity::PROCESS, entity::CGROUP].iter().any(|it| kind == it);
     copy.entities = segment.entities.iter().filter(|it| is_wanted(&it.kind)).cloned().collect();
     let series = segment.series.iter();
-    let series = series.filter(|it| matches!(it.metric.as_str(), "cpu" | "user" | "system"));
+    let series = series.filter(|it| {
+        [metric::CPU, metric::USER, metric::SYSTEM].iter().any(|metric| it.metric == *metric)
+    });
     copy.series = series.cloned().collect();
     copy
 }
 
 /// Each task's share of system time before a segment, for those whose ticks stand still in it.
 pub fn earlier_shares(segment: &Segment) -> HashMap<EntityId, f64> {
-    let latest = |metric: &'static str| {
+    let latest = |metric: Metric| {
         let series = segment.series.iter().filter(move |series| series.metric == metric);
         series.filter_map(|series| Some((series.entity, series.latest?.value as f64)))
     };
-    let user: HashMap<_, _> = latest("user").collect();
+    let user: HashMap<_, _> = latest(metric::USER).collect();
     let share = |(task, system)| Some((task, system_share(*user.get(&task)?, system)?));
-    latest("system").filter_map(share).collect()
+    latest(metric::SYSTEM).filter_map(share).collect()
 }
 
 /// What a window holds of a slice that has not been narrowed, with the tree's rebuilt track.
 pub fn divide(
-    slice: &Recording,
+    slice: &RecordingSlice,
     earlier_shares: &HashMap<EntityId, f64>,
     window: &Window,
 ) -> (CpuTime, Option<Track>) {
@@ -79,40 +85,43 @@ pub fn divide(
         time.system.extend((system > 0.0).then_some((task.id, system)));
     };
     let mut of_processes = Vec::new();
-    for (process, cpu) in slice.all("process").filter_map(|it| Some((it, it.track("cpu")?))) {
+    for (process, cpu) in
+        slice.entities_of(entity::PROCESS).filter_map(|it| Some((it, it.track(metric::CPU)?)))
+    {
         add_system(process, cpu);
-        of_processes.extend(cpu.pieces());
+        of_processes.extend(cpu.intervals());
     }
-    let Some((tree, counted)) = slice.the("tree").and_then(|it| Some((it, it.track("cpu")?)))
+    let Some((tree, counted)) =
+        slice.entity(entity::TREE).and_then(|it| Some((it, it.track(metric::CPU)?)))
     else {
         return (time, None);
     };
     let seen = sum(of_processes);
     let unseen = unseen_time(counted, &seen, &slice.sample_times);
-    let rebuilt = sum([seen.pieces(), &unseen].concat());
+    let rebuilt = sum([seen.intervals(), &unseen].concat());
     add_system(tree, &rebuilt);
-    time.total = total_in(rebuilt.pieces().iter().copied(), window);
+    time.total = total_in(rebuilt.intervals().iter().copied(), window);
     time.unseen = total_in(unseen, window);
     (time, Some(rebuilt))
 }
 
-fn total_in(pieces: impl IntoIterator<Item = Piece>, window: &Window) -> f64 {
-    pieces.into_iter().filter_map(|piece| Some(piece.within(window)?.stats.area)).sum()
+fn total_in(pieces: impl IntoIterator<Item = Interval>, window: &Window) -> f64 {
+    pieces.into_iter().filter_map(|piece| Some(piece.within(window)?.stats.integral)).sum()
 }
 
 /// Adds up the pieces of counters, which may overlap.
-fn sum(pieces: Vec<Piece>) -> Track {
+fn sum(pieces: Vec<Interval>) -> Track {
     // Each has a time, a change in the rate, and an amount that was counted in no time.
     let mut changes = Vec::with_capacity(2 * pieces.len());
-    for Piece { span, stats } in pieces {
+    for Interval { span, stats } in pieces {
         if span.length() == 0 {
-            changes.push((span.from, 0.0, stats.area));
+            changes.push((span.from, 0.0, stats.integral));
         } else {
             changes.extend([(span.from, stats.mean(), 0.0), (span.to, -stats.mean(), 0.0)]);
         }
     }
     changes.sort_by_key(|&(time, ..)| time);
-    let mut sum = Track::new("cpu", Unit::Seconds, SeriesKind::Counter);
+    let mut sum = Track::new(metric::CPU.name(), Unit::Seconds, SeriesKind::Counter);
     let (mut since, mut rate) = (changes.first().map_or(0, |&(time, ..)| time), 0.0_f64);
     for (time, faster, at_once) in changes {
         if time > since {
@@ -128,7 +137,7 @@ fn sum(pieces: Vec<Piece>) -> Track {
 
 /// What the tree `counted` beyond the time `seen` in its processes, from sample to sample. Where
 /// the processes are ahead, as when one is found late, the tree must catch up first.
-fn unseen_time(counted: &Track, seen: &Track, samples: &[Micros]) -> Vec<Piece> {
+fn unseen_time(counted: &Track, seen: &Track, samples: &[Micros]) -> Vec<Interval> {
     let whole = (counted.total().unwrap_or(0.0) - seen.total().unwrap_or(0.0)).max(0.0);
     let times = edges([counted], samples);
     let (mut counted, mut seen) = (Running::new(Some(counted)), Running::new(Some(seen)));
@@ -145,25 +154,28 @@ fn unseen_time(counted: &Track, seen: &Track, samples: &[Micros]) -> Vec<Piece> 
 /// The part of `cpu` that a task spent in the kernel. As in the kernel, its running total follows
 /// the ratio of the ticks so far, and neither it nor the user time ever falls. It ends at the
 /// ratio of all the ticks. Time that no tick has told apart is the user's.
-fn system_time(task: &Entity, cpu: &Track, earlier_share: Option<f64>) -> Vec<Piece> {
+fn system_time(task: &Entity, cpu: &Track, earlier_share: Option<f64>) -> Vec<Interval> {
     let total = |metric| task.total(metric).unwrap_or(0.0);
-    let share = system_share(total("user"), total("system")).or(earlier_share).unwrap_or(0.0);
+    let share =
+        system_share(total(metric::USER), total(metric::SYSTEM)).or(earlier_share).unwrap_or(0.0);
     let all_cpu = cpu.total().unwrap_or(0.0);
     let all_system = share * all_cpu;
     if all_system == 0.0 {
         return Vec::new();
     }
-    let [mut user, mut system] = ["user", "system"].map(|it| Running::new(task.track(it)));
-    let ticks = edges(["user", "system"].into_iter().filter_map(|it| task.track(it)), &[]);
+    let [mut user, mut system] =
+        [metric::USER, metric::SYSTEM].map(|it| Running::new(task.track(it)));
+    let ticks =
+        edges([metric::USER, metric::SYSTEM].into_iter().filter_map(|it| task.track(it)), &[]);
     let (mut pieces, mut used, mut so_far) = (Vec::new(), 0.0, 0.0_f64);
-    for piece in cpu.pieces() {
+    for piece in cpu.intervals() {
         let later = &ticks[ticks.partition_point(|&time| time <= piece.span.from)..];
         let inside = later.iter().copied().take_while(|&time| time < piece.span.to);
         let mut since = piece.span.from;
         for time in inside.chain([piece.span.to]) {
             let step = match piece.span.length() {
-                0 => piece.stats.area,
-                length => piece.stats.area * (time - since) as f64 / length as f64,
+                0 => piece.stats.integral,
+                length => piece.stats.integral * (time - since) as f64 / length as f64,
             };
             used += step;
             let ticked = system_share(user.through(time), system.through(time)).unwrap_or(share);
@@ -180,13 +192,13 @@ fn system_share(user: f64, system: f64) -> Option<f64> {
     (user + system > 0.0).then(|| (system / (user + system)).clamp(0.0, 1.0))
 }
 
-fn rise(from: Micros, to: Micros, amount: f64) -> Piece {
-    Piece { span: Span::new(from, to), stats: Stats::rise(amount, to - from) }
+fn rise(from: Micros, to: Micros, amount: f64) -> Interval {
+    Interval { span: Span::new(from, to), stats: TrackStats::increase(amount, to - from) }
 }
 
 /// The times at which the pieces of some tracks start or end, with some more, in order.
 fn edges<'a>(tracks: impl IntoIterator<Item = &'a Track>, more: &[Micros]) -> Vec<Micros> {
-    let pieces = tracks.into_iter().flat_map(Track::pieces);
+    let pieces = tracks.into_iter().flat_map(Track::intervals);
     let mut edges: Vec<_> = pieces.flat_map(|piece| [piece.span.from, piece.span.to]).collect();
     edges.extend(more);
     edges.sort();
@@ -196,13 +208,13 @@ fn edges<'a>(tracks: impl IntoIterator<Item = &'a Track>, more: &[Micros]) -> Ve
 
 /// A counter's running total, for times that are asked in order.
 struct Running<'a> {
-    later: &'a [Piece],
+    later: &'a [Interval],
     total: f64,
 }
 
 impl<'a> Running<'a> {
     fn new(counter: Option<&'a Track>) -> Self {
-        Running { later: counter.map_or(&[], Track::pieces), total: 0.0 }
+        Running { later: counter.map_or(&[], Track::intervals), total: 0.0 }
     }
 
     fn through(&mut self, time: Micros) -> f64 {
@@ -210,7 +222,7 @@ impl<'a> Running<'a> {
             if piece.span.to > time {
                 return self.total + piece.stats.mean() * seconds((time - piece.span.from).max(0));
             }
-            (self.total, self.later) = (self.total + piece.stats.area, later);
+            (self.total, self.later) = (self.total + piece.stats.integral, later);
         }
         self.total
     }

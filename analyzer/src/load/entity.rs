@@ -1,19 +1,20 @@
 //! Something that was measured, with its tracks.
 
+use tachograph_schema::catalogue::{EntityKind, Metric};
 use tachograph_schema::{Attributes, EntityId};
 
-use super::{Micros, Span, Stats, Track};
+use super::{Micros, Span, Track, TrackStats};
 use crate::format::text::decode;
 
 /// Attributes read as text.
-pub trait Described {
+pub trait AttributeText {
     fn text(&self, name: &str) -> Option<String>;
 
     /// A list that is stored with a NUL after each item, as a command line is.
     fn list(&self, name: &str) -> Option<Vec<String>>;
 }
 
-impl Described for Attributes {
+impl AttributeText for Attributes {
     fn text(&self, name: &str) -> Option<String> {
         self.bytes(name).map(decode)
     }
@@ -33,14 +34,14 @@ pub struct Entity {
     pub parent: Option<EntityId>,
     pub attributes: Attributes,
     /// The part of its life that is in the window.
-    pub life: Span,
+    pub lifetime: Span,
     /// When it came to be, if that was during the recording.
     pub born: Option<Micros>,
     /// Whether it was seen to end, by the end of the window.
     pub ended: bool,
     pub tracks: Vec<Track>,
     /// Each time that its RSS high-water mark rose, and to how many bytes.
-    pub rss_marks: Vec<(Micros, f64)>,
+    pub rss_peaks: Vec<(Micros, f64)>,
 }
 
 impl Entity {
@@ -49,34 +50,39 @@ impl Entity {
         self.attributes.text("name").unwrap_or_else(|| self.kind.clone())
     }
 
+    /// Returns `None` for a kind that a later release added.
+    pub fn known_kind(&self) -> Option<EntityKind> {
+        EntityKind::from_name(&self.kind)
+    }
+
     /// Whether it is a process that was launched or named, rather than one of their children.
     pub fn is_root(&self) -> bool {
         self.attributes.int("root") == Some(1)
     }
 
-    pub fn track(&self, metric: &str) -> Option<&Track> {
-        self.tracks.iter().find(|track| *track.metric == *metric)
+    pub fn track(&self, metric: Metric) -> Option<&Track> {
+        self.tracks.iter().find(|track| *track.metric == metric)
     }
 
-    pub fn stats(&self, metric: &str) -> Option<Stats> {
+    pub fn stats(&self, metric: Metric) -> Option<TrackStats> {
         self.track(metric)?.stats()
     }
 
     /// What one of its counters counted.
-    pub fn total(&self, metric: &str) -> Option<f64> {
+    pub fn total(&self, metric: Metric) -> Option<f64> {
         self.track(metric)?.total()
     }
 
     /// The last reading of one of its gauges.
-    pub fn last(&self, metric: &str) -> Option<f64> {
+    pub fn last(&self, metric: Metric) -> Option<f64> {
         self.track(metric)?.last()
     }
 
     pub(super) fn append(&mut self, later: Entity, resolution: Micros) {
         self.attributes = later.attributes;
-        self.life = Span::new(self.life.from, later.life.to);
+        self.lifetime = Span::new(self.lifetime.from, later.lifetime.to);
         self.ended = later.ended;
-        self.rss_marks.extend(later.rss_marks);
+        self.rss_peaks.extend(later.rss_peaks);
         append_tracks(&mut self.tracks, later.tracks, resolution);
     }
 }

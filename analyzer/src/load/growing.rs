@@ -8,38 +8,38 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result};
 
 use super::store::{CopyError, Store};
-use super::{Capture, catalog};
+use super::{CaptureReader, catalog, newest};
 
-pub enum Growing {
+pub enum GrowingCapture {
     Files(PathBuf),
     Stream(Arc<Store>, Option<JoinHandle<Result<()>>>),
 }
 
-impl Growing {
+impl GrowingCapture {
     pub fn new(path: &Path) -> Result<Self> {
         if !Store::is_stream(path) {
-            return Ok(Growing::Files(path.to_owned()));
+            return Ok(GrowingCapture::Files(path.to_owned()));
         }
         let store = Arc::new(Store::new(path)?);
         let filled = Arc::clone(&store);
-        Ok(Growing::Stream(store, Some(thread::spawn(move || filled.fill()))))
+        Ok(GrowingCapture::Stream(store, Some(thread::spawn(move || filled.fill()))))
     }
 
     /// How many bytes there are now. Zero for a file that is not there yet.
     pub fn length(&self) -> u64 {
         let length = |file: &PathBuf| fs::metadata(file).map_or(0, |file| file.len());
         match self {
-            Growing::Files(folder) if folder.is_dir() => {
+            GrowingCapture::Files(folder) if folder.is_dir() => {
                 catalog::capture_files(folder).iter().flatten().map(length).sum()
             }
-            Growing::Files(file) => length(file),
-            Growing::Stream(store, _) => store.length().unwrap_or(0),
+            GrowingCapture::Files(file) => length(file),
+            GrowingCapture::Stream(store, _) => store.length().unwrap_or(0),
         }
     }
 
     /// Whether nothing more can come. Only a stream can tell.
     pub fn is_closed(&mut self) -> Result<bool> {
-        let Growing::Stream(store, filling) = self else { return Ok(false) };
+        let GrowingCapture::Stream(store, filling) = self else { return Ok(false) };
         if let Some(filled) = filling.take_if(|filling| filling.is_finished()) {
             let filled = filled.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             match filled {
@@ -50,11 +50,17 @@ impl Growing {
         Ok(filling.is_none())
     }
 
-    /// Its recordings as they stand.
-    pub fn open(&self) -> Result<Vec<Capture>> {
-        match self {
-            Growing::Files(path) => catalog::open(&[path]),
-            Growing::Stream(store, _) => catalog::open_store(store),
-        }
+    /// Whether the capture comes from a pipe rather than from files.
+    pub fn is_stream(&self) -> bool {
+        matches!(self, GrowingCapture::Stream(..))
+    }
+
+    /// A reader of the newest recording, with everything that has been written so far.
+    pub fn refresh(&mut self) -> Result<Option<CaptureReader>> {
+        let mut captures = match self {
+            GrowingCapture::Files(path) => catalog::open(&[path]),
+            GrowingCapture::Stream(store, _) => catalog::open_store(store),
+        }?;
+        Ok(newest(&captures).map(|newest| CaptureReader::new(captures.swap_remove(newest))))
     }
 }

@@ -8,32 +8,32 @@ use tachograph_schema::Fault;
 use super::{Micros, Span, seconds};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Loss {
+pub enum DataLoss {
     /// Bytes of a file that give no samples.
-    Bytes { file: String, bytes: Range<u64>, fault: Fault },
+    DamagedBytes { file: String, bytes: Range<u64>, fault: Fault },
     /// A file in a folder that is of no use at all.
-    File { file: String, cause: String },
+    UnreadableFile { file: String, cause: String },
     /// Chunks between two that were read: damaged, or dropped by the recorder.
-    Chunks { count: u64, span: Span },
+    MissingChunks { count: u64, span: Span },
     /// The recording did not end cleanly, or is still going on.
-    End { after: Micros },
+    MissingEnd { after: Micros },
 }
 
-impl Loss {
+impl DataLoss {
     /// The time that is missing, where that is known.
     pub fn span(&self) -> Option<Span> {
         match *self {
-            Loss::Chunks { span, .. } => Some(span),
-            Loss::End { after } => Some(Span::new(after, after)),
-            Loss::Bytes { .. } | Loss::File { .. } => None,
+            DataLoss::MissingChunks { span, .. } => Some(span),
+            DataLoss::MissingEnd { after } => Some(Span::new(after, after)),
+            DataLoss::DamagedBytes { .. } | DataLoss::UnreadableFile { .. } => None,
         }
     }
 }
 
-impl fmt::Display for Loss {
+impl fmt::Display for DataLoss {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Loss::Bytes { file, bytes, fault } => {
+            DataLoss::DamagedBytes { file, bytes, fault } => {
                 let what = match fault {
                     Fault::Cut => "are a chunk that was cut short",
                     Fault::Orphaned => "cannot be read without an earlier chunk, which is missing",
@@ -41,15 +41,15 @@ impl fmt::Display for Loss {
                 };
                 write!(f, "bytes {} to {} of {file} {what}", bytes.start, bytes.end)
             }
-            Loss::File { file, cause } => write!(f, "{file} cannot be read: {cause}"),
-            Loss::Chunks { count, span } => write!(
+            DataLoss::UnreadableFile { file, cause } => write!(f, "{file} cannot be read: {cause}"),
+            DataLoss::MissingChunks { count, span } => write!(
                 f,
                 "samples from {:.2} s to {:.2} s are lost ({count} {})",
                 seconds(span.from),
                 seconds(span.to),
                 if *count == 1 { "chunk" } else { "chunks" }
             ),
-            Loss::End { after } => write!(
+            DataLoss::MissingEnd { after } => write!(
                 f,
                 "nothing after {:.2} s: the recorder is still running, ran out of disk space or \
                  was killed, or the file was cut",

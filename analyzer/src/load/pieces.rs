@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tachograph_schema::{Change, Group, Series, SeriesKind};
 
 use super::unit::Scale;
-use super::{Gap, Micros, Piece, Span, Stats};
+use super::{Gap, Interval, Micros, Span, TrackStats};
 
 /// When a group was sampled in one segment.
 pub struct Rows {
@@ -60,12 +60,12 @@ pub fn of_gauge(
     rows: &Rows,
     scale: Scale,
     ended: Option<Micros>,
-    mut emit: impl FnMut(Piece),
+    mut emit: impl FnMut(Interval),
 ) {
     let mut hold = |value: i64, mut from: Micros, to: Micros| {
         let mut part = |from, to| {
             let span = Span::new(from, to);
-            emit(Piece { span, stats: Stats::level(scale.apply(value), span.length()) });
+            emit(Interval { span, stats: TrackStats::constant(scale.apply(value), span.length()) });
         };
         let later = rows.stalls.partition_point(|stall| stall.to <= from);
         for stall in rows.stalls[later..].iter().take_while(|stall| stall.from < to) {
@@ -107,11 +107,11 @@ impl Count {
     }
 
     /// The rise from here to a later count.
-    pub fn rise_to(self, later: Count, scale: Scale) -> Piece {
+    pub fn rise_to(self, later: Count, scale: Scale) -> Interval {
         let span = Span::new(self.time, later.time);
         // Some of the kernel's counters, such as iowait, can step back. That is no negative rate.
         let increase = later.counted.saturating_sub(self.counted).max(0);
-        Piece { span, stats: Stats::rise(scale.apply(increase), span.length()) }
+        Interval { span, stats: TrackStats::increase(scale.apply(increase), span.length()) }
     }
 }
 
@@ -121,7 +121,7 @@ pub fn of_counter(
     rows: &Rows,
     scale: Scale,
     ended: Option<Micros>,
-    mut emit: impl FnMut(Piece),
+    mut emit: impl FnMut(Interval),
 ) -> Option<Count> {
     let mut count = Count::carried(series, rows);
     let mut value = series.latest.map_or(0, |latest| latest.value);

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
 
 use super::markers::holds_markers;
 use super::pieces::{self, Count, Rows};
 use super::unit::Scale;
 use super::validate::{self, InvalidSteps, Step};
-use super::{Entity, Gap, Micros, Piece, Recording, Span, Stats, Track, Unit, Window, derive};
+use super::{
+    DerivedMetric, Entity, Gap, Interval, Measurements, Micros, RecordingSlice, Span, Track,
+    TrackStats, Unit, Window, derive,
+};
 
 const LOST: &str = "samples were lost";
 
@@ -27,7 +31,7 @@ pub fn main_group(segment: &Segment) -> Option<usize> {
 }
 
 /// `span` is the time that the segment covers.
-pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) -> Recording {
+pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) -> RecordingSlice {
     let start_us = segment.start_us;
     let rows = all_rows(&segment, span);
     let mut entities = entities(&segment, span, window);
@@ -44,10 +48,10 @@ pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) 
     for series in &segment.series {
         let Some(entity) = entities.get_mut(&series.entity) else { continue };
         let rows = &rows[series.group];
-        let ended = entity.ended.then_some(entity.life.to);
+        let ended = entity.ended.then_some(entity.lifetime.to);
         let (unit, scale) = Unit::of(&series.unit, ticks_hz);
         let mut track = Track::new(&series.metric, unit, series.kind);
-        let mut push = |piece: Piece| {
+        let mut push = |piece: Interval| {
             if let Some(piece) = piece.within(window) {
                 track.push(piece, 0);
             }
@@ -62,8 +66,8 @@ pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) 
                 };
                 let lost = during_loss(series);
                 if let Some(Step { span, increase }) = lost {
-                    let stats = Stats::rise(scale.apply(increase.max(0)), span.length());
-                    emit(Piece { span, stats });
+                    let stats = TrackStats::increase(scale.apply(increase.max(0)), span.length());
+                    emit(Interval { span, stats });
                 }
                 pieces::of_counter(series, rows, scale, ended, emit);
                 track.gaps.extend(lost.map(|lost| Gap { span: lost.span, reason: LOST.into() }));
@@ -73,10 +77,10 @@ pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) 
         track.gaps.extend(pieces::gaps(series, rows));
         track.gaps.retain(|gap| window.touches(gap.span));
         track.gaps.sort_by_key(|gap| gap.span.from);
-        if matches!(series.metric.as_str(), "peak_rss" | "reaped_peak_rss") {
-            add_rss_marks(entity, series, rows, scale, window);
+        if series.metric == metric::PEAK_RSS || series.metric == metric::REAPED_PEAK_RSS {
+            add_rss_peaks(entity, series, rows, scale, window);
         }
-        if entity.track(&series.metric).is_none() {
+        if entity.tracks.iter().all(|known| known.metric != track.metric) {
             entity.tracks.push(track);
         }
     }
@@ -87,28 +91,27 @@ pub fn slice(mut segment: Segment, span: Span, before: Before, window: &Window) 
     let mut sample_times: Vec<_> =
         times.iter().copied().filter(|&time| window.touches(Span::new(time, time))).collect();
     sample_times.dedup();
-    let mut slice = Recording {
-        samples: sample_times.iter().filter(|&&time| window.contains(time)).count() as u64,
-        interval: main.and_then(|main| segment.groups[main].interval_us).unwrap_or(0).max(0),
-        sample_times,
+    let mut slice = Measurements {
+        sample_count: sample_times.iter().filter(|&&time| window.contains(time)).count() as u64,
+        sample_interval: main.and_then(|main| segment.groups[main].interval_us).unwrap_or(0).max(0),
         metadata: segment.metadata,
         window: window.within(span),
         entities,
         events: segment.events,
-        skipped_records: segment.skipped_records,
-        ..Recording::default()
+        ..Measurements::default()
     };
     slice.events.retain(|event| !holds_markers(event));
     slice.events.iter_mut().for_each(|event| event.time_us -= start_us);
-    let mut invalid = Track::new("npu_invalid", Unit::Count, SeriesKind::Counter);
+    let mut invalid =
+        Track::new(&DerivedMetric::NpuInvalid.name(), Unit::Count, SeriesKind::Counter);
     for together in invalid_loads.chunk_by(|a, b| a == b).filter(|it| window.contains(it[0])) {
         let span = Span::new(together[0], together[0]);
-        invalid.push(Piece { span, stats: Stats::rise(together.len() as f64, 0) }, 0);
+        invalid.push(Interval { span, stats: TrackStats::increase(together.len() as f64, 0) }, 0);
     }
     super::cgroup_cpu::apply(&mut slice, window);
     slice.derived = derive::tracks(&slice);
     slice.derived.push(invalid);
-    slice
+    RecordingSlice { measurements: slice, sample_times, skipped_records: segment.skipped_records }
 }
 
 fn all_rows(segment: &Segment, span: Span) -> Vec<Rows> {
@@ -118,7 +121,7 @@ fn all_rows(segment: &Segment, span: Span) -> Vec<Rows> {
 /// Those that were alive in the window, without their tracks.
 fn entities(segment: &Segment, span: Span, window: &Window) -> BTreeMap<EntityId, Entity> {
     let since_start = |time_us: i64| (time_us - segment.start_us).max(0);
-    let hull = window.hull();
+    let bounds = window.bounds();
     let ends_us = ends_us(segment);
     let entities = segment.entities.iter().filter_map(|stored| {
         let ended = ends_us.get(&stored.id).copied().map(since_start);
@@ -129,11 +132,11 @@ fn entities(segment: &Segment, span: Span, window: &Window) -> BTreeMap<EntityId
             kind: stored.kind.clone(),
             parent: stored.parent,
             attributes: stored.attributes.clone(),
-            life: life.intersect(hull).filter(|&life| window.touches(life))?,
+            lifetime: life.intersect(bounds).filter(|&life| window.touches(life))?,
             born,
-            ended: ended.is_some_and(|ended| ended <= hull.to),
+            ended: ended.is_some_and(|ended| ended <= bounds.to),
             tracks: Vec::new(),
-            rss_marks: Vec::new(),
+            rss_peaks: Vec::new(),
         };
         Some((stored.id, entity))
     });
@@ -173,14 +176,14 @@ fn step_during_loss(series: &Series, rows: &Rows, before: &Counts) -> Option<Ste
     Some(Step { span: Span::new(before.time, after.time), increase })
 }
 
-fn add_rss_marks(entity: &mut Entity, series: &Series, rows: &Rows, scale: Scale, window: &Window) {
+fn add_rss_peaks(entity: &mut Entity, series: &Series, rows: &Rows, scale: Scale, window: &Window) {
     // The tree learns of a peak only when a process is reaped, however long ago it was.
-    let is_undated = entity.kind == "tree";
+    let is_undated = entity.kind == entity::TREE;
     let rose_inside = |&(time, _): &(Micros, f64)| {
         window.contains(time) && (!is_undated || window.overlap(Span::new(0, time)) == time)
     };
     let born = if is_undated { Some(0) } else { entity.born };
-    entity.rss_marks.extend(rises(series, rows, scale, born).filter(rose_inside));
+    entity.rss_peaks.extend(rises(series, rows, scale, born).filter(rose_inside));
 }
 
 /// When a high-water mark moved, and to what. The first reading of something older than the

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tachograph_schema::SeriesKind;
 
-use super::{Micros, Piece, Span, Stats, Unit, Window};
+use super::{Interval, Micros, Span, TrackStats, Unit, Window};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gap {
@@ -20,9 +20,9 @@ pub struct Track {
     pub kind: SeriesKind,
     /// When it was not read, in order. A counter still has a piece across a gap that ended.
     pub gaps: Vec<Gap>,
-    pieces: Vec<Piece>,
+    pieces: Vec<Interval>,
     /// By the place of a phase in the recording's markers, in order.
-    pub(super) by_phase: Vec<(usize, Stats)>,
+    pub(super) by_phase: Vec<(usize, TrackStats)>,
 }
 
 impl Track {
@@ -32,7 +32,7 @@ impl Track {
     }
 
     /// In order of time, and never overlapping.
-    pub fn pieces(&self) -> &[Piece] {
+    pub fn intervals(&self) -> &[Interval] {
         &self.pieces
     }
 
@@ -42,36 +42,37 @@ impl Track {
     }
 
     /// Over all of it. `None` if it was never read.
-    pub fn stats(&self) -> Option<Stats> {
+    pub fn stats(&self) -> Option<TrackStats> {
         self.pieces.iter().map(|piece| piece.stats).sum()
     }
 
-    pub fn during(&self, span: Span) -> Option<Stats> {
-        let part =
-            |piece: &Piece| piece.part(piece.span.intersect(span).map_or(0, Span::length), || true);
+    pub fn during(&self, span: Span) -> Option<TrackStats> {
+        let part = |piece: &Interval| {
+            piece.part(piece.span.intersect(span).map_or(0, Span::length), || true)
+        };
         self.touching(span).iter().filter_map(part).sum()
     }
 
     /// Like [`during`](Self::during), but nothing where a counter only bridges a gap.
-    pub fn read_during(&self, span: Span) -> Option<Stats> {
-        self.during(span).filter(|_| !self.is_unread(span))
+    pub fn measured_during(&self, span: Span) -> Option<TrackStats> {
+        self.during(span).filter(|_| !self.is_in_gap(span))
     }
 
-    pub fn within(&self, window: &Window) -> Option<Stats> {
-        let pieces = self.touching(window.hull()).iter();
+    pub fn within(&self, window: &Window) -> Option<TrackStats> {
+        let pieces = self.touching(window.bounds()).iter();
         pieces.filter_map(|piece| Some(piece.within(window)?.stats)).sum()
     }
 
     /// During the phase at this place in the recording's markers. Thinning leaves it exact, but
     /// only some tracks have it: see `by_phase`.
-    pub fn in_phase(&self, phase: usize) -> Option<Stats> {
+    pub fn in_phase(&self, phase: usize) -> Option<TrackStats> {
         let found = self.by_phase.binary_search_by_key(&phase, |&(known, _)| known);
         found.ok().map(|at| self.by_phase[at].1)
     }
 
     /// What a counter counted.
     pub fn total(&self) -> Option<f64> {
-        self.stats().map(|stats| stats.area)
+        self.stats().map(|stats| stats.integral)
     }
 
     /// A gauge's last reading, which thinning leaves exact.
@@ -85,7 +86,7 @@ impl Track {
     }
 
     /// Whether the middle of a span is in a gap, so that a chart should show nothing there.
-    pub fn is_unread(&self, span: Span) -> bool {
+    pub fn is_in_gap(&self, span: Span) -> bool {
         let middle = span.from.midpoint(span.to);
         let next = self.gaps.partition_point(|gap| gap.span.to <= middle);
         self.gaps.get(next).is_some_and(|gap| gap.span.from < middle)
@@ -107,13 +108,14 @@ impl Track {
         for (index, &from) in edges.iter().enumerate() {
             // The last edge stands for the final readings, which last no time.
             let span = Span::new(from, *edges.get(index + 1).unwrap_or(&from));
-            let covers = |piece: &&Piece| piece.span.from <= from && piece.span.to >= span.to;
+            let covers = |piece: &&Interval| piece.span.from <= from && piece.span.to >= span.to;
             values.clear();
             values.extend(tracks.iter().map(|track| {
                 track.touching(span).iter().rfind(covers).map(|piece| piece.stats.mean())
             }));
             if let Some(value) = of(&values) {
-                combined.push(Piece { span, stats: Stats::level(value, span.length()) }, 0);
+                combined
+                    .push(Interval { span, stats: TrackStats::constant(value, span.length()) }, 0);
             }
         }
         combined
@@ -122,9 +124,10 @@ impl Track {
     /// Adds a later piece. It joins the one before if nothing is lost by that. Pieces that lie
     /// in one step of `resolution` are joined too, except for the very last.
     #[inline]
-    pub(super) fn push(&mut self, mut piece: Piece, resolution: Micros) {
+    pub(super) fn push(&mut self, mut piece: Interval, resolution: Micros) {
         // A counter's lone reading says that it counted nothing, but not that its rate fell to zero.
-        let is_lone_reading = |piece: &Piece| piece.span.length() == 0 && piece.stats.area == 0.0;
+        let is_lone_reading =
+            |piece: &Interval| piece.span.length() == 0 && piece.stats.integral == 0.0;
         if self.kind == SeriesKind::Counter {
             if is_lone_reading(&piece) && !self.pieces.is_empty() {
                 return;
@@ -135,13 +138,14 @@ impl Track {
             piece.span = Span::new(piece.span.from.max(last.span.to), piece.span.to);
             let (a, b) = (last.stats, piece.stats);
             let steady = a.min == a.max && (b.min, b.max) == (a.min, a.max);
-            let is_instant_rise = |p: &Piece| p.span.length() == 0 && p.stats.area != 0.0;
+            let is_instant_rise = |p: &Interval| p.span.length() == 0 && p.stats.integral != 0.0;
             if steady
                 && last.span.to == piece.span.from
                 && !is_instant_rise(last)
                 && !is_instant_rise(&piece)
             {
-                *last = Piece { span: Span::new(last.span.from, piece.span.to), stats: a.merge(b) };
+                *last =
+                    Interval { span: Span::new(last.span.from, piece.span.to), stats: a.merge(b) };
                 return;
             }
         }
@@ -177,7 +181,7 @@ impl Track {
     }
 
     /// Totals, means, extremes and the last value stay exact. Only their times get coarser.
-    pub(super) fn thin(&mut self, resolution: Micros) {
+    pub(super) fn downsample(&mut self, resolution: Micros) {
         std::mem::take(&mut self.pieces).into_iter().for_each(|piece| self.push(piece, resolution));
     }
 
@@ -186,7 +190,7 @@ impl Track {
         self.pieces.shrink_to_fit();
     }
 
-    pub(super) fn touching(&self, span: Span) -> &[Piece] {
+    pub(super) fn touching(&self, span: Span) -> &[Interval] {
         let first = self.pieces.partition_point(|piece| piece.span.to < span.from);
         let end = self.pieces.partition_point(|piece| piece.span.from <= span.to);
         &self.pieces[first..end.max(first)]
@@ -205,7 +209,7 @@ mod tests {
         for (second, value) in (0..).zip(values) {
             if let Some(value) = *value {
                 let span = Span::new(second * S, (second + 1) * S);
-                track.push(Piece { span, stats: Stats::level(value, S) }, 0);
+                track.push(Interval { span, stats: TrackStats::constant(value, S) }, 0);
             }
         }
         track
@@ -223,8 +227,8 @@ mod tests {
     fn thinning_keeps_the_spike_the_mean_and_the_last_value() {
         let value = |n: i32| Some(if n == 500 { 1000.0 } else { f64::from(n % 2) });
         let mut track = gauge(&(0..1000).map(value).collect::<Vec<_>>());
-        track.thin(100 * S);
-        assert!(track.pieces().len() <= 21);
+        track.downsample(100 * S);
+        assert!(track.intervals().len() <= 21);
         let stats = track.stats().unwrap();
         assert_eq!((stats.max, stats.mean(), track.last()), (1000.0, 1.5, Some(1.0)));
     }

@@ -1,23 +1,6 @@
 //! Captures keep the kernel's units. Everything after loading sees one unit for each quantity.
 
-use std::sync::Arc;
-
-use serde::{Serialize, Serializer};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Unit {
-    Seconds,
-    Bytes,
-    Hertz,
-    Celsius,
-    Percent,
-    Watts,
-    Volts,
-    Amperes,
-    Count,
-    /// One that this release doesn't know. Its values are left as they are.
-    Other(Arc<str>),
-}
+use super::Unit;
 
 /// Turns stored values into values of a [`Unit`].
 #[derive(Clone, Copy)]
@@ -33,12 +16,6 @@ impl Scale {
     #[inline]
     pub fn apply(self, stored: i64) -> f64 {
         stored as f64 * self.times / self.over
-    }
-}
-
-impl Serialize for Unit {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.key())
     }
 }
 
@@ -66,21 +43,5 @@ impl Unit {
             other => (Unit::Other(other.into()), 1.0, 1.0),
         };
         (unit, Scale { times, over })
-    }
-
-    /// As it stands in a JSON value or the name of a column.
-    pub fn key(&self) -> &str {
-        match self {
-            Unit::Seconds => "s",
-            Unit::Bytes => "bytes",
-            Unit::Hertz => "hz",
-            Unit::Celsius => "c",
-            Unit::Percent => "pct",
-            Unit::Watts => "w",
-            Unit::Volts => "v",
-            Unit::Amperes => "a",
-            Unit::Count => "count",
-            Unit::Other(name) => name,
-        }
     }
 }

@@ -4,11 +4,11 @@
 
 use std::collections::HashMap;
 
-use tachograph_schema::validity::{Invalid, MaxRate, ValidValues};
+use tachograph_schema::catalogue::{Invalid, MaxRate, ValidValues, entity, unit};
 use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
 
 use super::pieces::Rows;
-use super::{Gap, Micros, Piece, Span, Window};
+use super::{Gap, Interval, Micros, Span, Window};
 
 /// Some NPU drivers print loads such as 429496% after a hung job.
 const INVALID_NPU_LOAD: &str = "the driver gave an impossible load";
@@ -31,13 +31,16 @@ pub fn gauges(segment: &mut Segment, rows: &[Rows]) -> Vec<Micros> {
     for series in segment.series.iter_mut().filter(|it| it.kind == SeriesKind::Gauge) {
         let Some(entity) = entities.get(&series.entity) else { continue };
         let name = entity.attributes.bytes("name").unwrap_or_default();
-        if entity.kind == "sensor" && series.unit == "millivolts" && is_ina3221_shunt(name) {
-            series.unit = "microvolts".to_owned();
+        if entity.kind == entity::SENSOR
+            && series.unit == unit::MILLIVOLTS
+            && is_ina3221_shunt(name)
+        {
+            series.unit = unit::MICROVOLTS.to_string();
         }
         let Some(valid) = ValidValues::of(&entity.kind, name, &series.metric, &series.unit) else {
             continue;
         };
-        let is_npu_load = entity.kind == "npu_core";
+        let is_npu_load = entity.kind == entity::NPU_CORE;
         if is_npu_load {
             invalid_npu_loads.extend(invalid_times(series, &valid, &rows[series.group]));
         }
@@ -117,7 +120,7 @@ impl<'a> InvalidSteps<'a> {
         for series in segment.series.iter().filter(|it| it.kind == SeriesKind::Counter) {
             let Some(&kind) = kinds.get(&series.entity) else { continue };
             let Some(rate) = MaxRate::of(kind, &series.metric, &series.unit) else { continue };
-            let is_core = kind == "cpu";
+            let is_core = *kind == entity::CPU;
             // Another counter that falls has wrapped or restarted, which is no fault.
             let is_invalid = |step: &Step| {
                 !rate.allows(step.increase, step.span.length()) || (is_core && step.increase < 0)
@@ -156,7 +159,7 @@ fn steps(series: &Series, rows: &Rows) -> impl Iterator<Item = Step> {
 }
 
 /// Emits the parts of a counter's piece that lie outside its `invalid` steps.
-pub fn emit_valid_parts(piece: Piece, invalid: &Window, mut emit: impl FnMut(Piece)) {
+pub fn emit_valid_parts(piece: Interval, invalid: &Window, mut emit: impl FnMut(Interval)) {
     if piece.span.length() == 0 && !invalid.touches(piece.span) {
         return emit(piece);
     }

@@ -83,7 +83,7 @@ impl Window {
     }
 
     /// The part of the time that a recording covers which was asked for.
-    pub fn cut_out_of(covered: Span, asked: Span) -> Option<Self> {
+    pub fn clipped(covered: Span, asked: Span) -> Option<Self> {
         let span = covered.intersect(asked)?;
         Some(Window {
             cut_from: (span.from > covered.from).then_some(span.from),
@@ -94,7 +94,7 @@ impl Window {
 
     /// The window, with the rest of the recording added at each end where it was cut.
     pub(super) fn continued_past_cuts(&self, covered: Span) -> Window {
-        let Span { from, to } = self.hull();
+        let Span { from, to } = self.bounds();
         let before = (self.cut_from == Some(from)).then(|| Span::new(covered.from, from));
         let after = (self.cut_to == Some(to)).then(|| Span::new(to, covered.to));
         Window::new(before.into_iter().chain(self.spans.iter().copied()).chain(after))
@@ -118,7 +118,7 @@ impl Window {
     }
 
     /// From its first instant to its last.
-    pub fn hull(&self) -> Span {
+    pub fn bounds(&self) -> Span {
         match (self.spans.first(), self.spans.last()) {
             (Some(first), Some(last)) => Span::new(first.from, last.to),
             _ => Span::default(),
@@ -151,7 +151,7 @@ impl Window {
 
     /// The time that is in both.
     pub fn intersect(self, other: &Window) -> Window {
-        if other.overlap(self.hull()) == self.hull().length() && other.touches(self.hull()) {
+        if other.overlap(self.bounds()) == self.bounds().length() && other.touches(self.bounds()) {
             return self.with_cuts_of(other);
         }
         let parts =

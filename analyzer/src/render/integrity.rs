@@ -17,7 +17,7 @@ pub fn text(integrity: &Integrity) -> String {
         integrity.started_at.as_ref().map(|date| format!("from {date}")),
         integrity.simulated.then(|| "simulated".to_owned()),
         integrity.starts_in_earlier_file.then(|| "its start is in earlier files".to_owned()),
-        integrity.goes_on_in_later_file.then(|| "it goes on in a later file".to_owned()),
+        integrity.continues_in_later_file.then(|| "it goes on in a later file".to_owned()),
         (skipped > 0)
             .then(|| counted(skipped, "record", "records") + " of a later release skipped"),
     ];

@@ -19,8 +19,8 @@ pub fn phase_runs(recording: &Recording, format: Format, out: &mut dyn Write) ->
             .float("to_s", |(_, run)| seconds(run.span.to))
             .float("duration_s", |(_, run)| seconds(recording.window.overlap(run.span)))
             .float("writer_cpu_s", |(_, run)| run.cpu().map(seconds))
-            .flag("open", |(_, run)| run.open)
-            .flag("cut", |(_, run)| run.cut)
+            .flag("open", |(_, run)| run.is_open)
+            .flag("cut", |(_, run)| run.is_clipped)
             .finish(|_| simulated)
     })
 }
@@ -30,7 +30,7 @@ pub fn marks(recording: &Recording, format: Format, out: &mut dyn Write) -> Resu
     let instants = (markers.instants.iter())
         .flat_map(|(name, times)| times.iter().map(move |&time| (name, time, None)));
     let counts = (markers.counts.iter())
-        .flat_map(|(name, count)| count.steps().map(move |(time, by)| (name, time, Some(by))));
+        .flat_map(|(name, count)| count.increments().map(move |(time, by)| (name, time, Some(by))));
     write_in_parts(instants.chain(counts), format, out, |marks| {
         Frame::of(marks)
             .text("kind", |(.., by)| Some(by.map_or("mark", |_| "count")))

@@ -9,7 +9,7 @@ use super::frame::Frame;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::tasks::{Process, Thread};
 use crate::format::text::decode;
-use crate::load::{Described, Entity, Recording, seconds};
+use crate::load::{AttributeText, Entity, Recording, seconds};
 
 /// A process, or one of its threads.
 struct Task<'a> {
@@ -62,8 +62,8 @@ pub fn entities(recording: &Recording) -> Result<DataFrame> {
         .text("kind", |entity| Some(&entity.kind))
         .text("name", |entity| entity.attributes.text("name"))
         .int("parent_id", |entity| entity.parent.map(id))
-        .float("from_s", |entity| seconds(entity.life.from))
-        .float("to_s", |entity| seconds(entity.life.to))
+        .float("from_s", |entity| seconds(entity.lifetime.from))
+        .float("to_s", |entity| seconds(entity.lifetime.to))
         .text("attributes", |entity| Some(json(&entity.attributes)))
         .finish(|_| simulated)
 }

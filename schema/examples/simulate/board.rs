@@ -1,5 +1,7 @@
 //! What the simulated board's sensors read.
 
+use tachograph_schema::catalogue::{entity, metric, unit};
+
 use super::sheet::{Row, about};
 use super::world::{BIG_TOP_HZ, NPU_TOP_HZ, Stage, World};
 
@@ -19,8 +21,8 @@ const STEP: f64 = 925.0;
 
 pub fn sample_npu(row: &mut Row, world: &World) {
     for (index, load) in (0..).zip(world.npu_load) {
-        row.entity("npu_core", || about!(index = index, name = &*format!("npu{index}")));
-        row.gauge("load", "percent", (load * 100.0).round());
+        row.entity(entity::NPU_CORE, || about!(index = index, name = &*format!("npu{index}")));
+        row.set(metric::LOAD, (load * 100.0).round());
     }
 }
 
@@ -31,8 +33,9 @@ pub fn sample(row: &mut Row, world: &World) {
         ("policy4", "4 5", BIG_TOP_HZ, big_hz),
         ("policy6", "6 7", BIG_TOP_HZ, big_hz),
     ] {
-        row.entity("clock", || clock(name, "cpu", "performance", top_hz).with("cpus", cpus));
-        row.gauge("frequency", "khz", hz / 1e3).gauge("cap", "khz", hz / 1e3);
+        row.entity(entity::CLOCK, || clock(name, "cpu", "performance", top_hz).with("cpus", cpus));
+        row.set(metric::FREQUENCY.with_unit(unit::KHZ), hz / 1e3)
+            .set(metric::CAP.with_unit(unit::KHZ), hz / 1e3);
     }
     let ddr_hz = if world.stage == Stage::Load { 1068e6 } else { 2112e6 };
     for (name, class, governor, top_hz, hz, cap_hz) in [
@@ -40,12 +43,12 @@ pub fn sample(row: &mut Row, world: &World) {
         ("fb000000.gpu", "gpu", "simple_ondemand", 1000e6, 300e6, 1000e6),
         ("dmc", "ddr", "dmc_ondemand", 2112e6, ddr_hz, 2112e6),
     ] {
-        row.entity("clock", || clock(name, class, governor, top_hz));
-        row.gauge("frequency", "hz", hz).gauge("cap", "hz", cap_hz);
+        row.entity(entity::CLOCK, || clock(name, class, governor, top_hz));
+        row.set(metric::FREQUENCY, hz).set(metric::CAP, cap_hz);
     }
 
     for (index, (name, cooler_c)) in (0..).zip(ZONES) {
-        row.entity("thermal", || {
+        row.entity(entity::THERMAL, || {
             let mut about = about!(index = index, name = name);
             for (trip, (kind, millicelsius)) in TRIPS.into_iter().enumerate() {
                 about.set(&format!("trip.{trip}.type"), kind);
@@ -55,7 +58,7 @@ pub fn sample(row: &mut Row, world: &World) {
         });
         let celsius = world.celsius - cooler_c * (world.celsius - 40.0) / 46.0;
         let steps = (celsius * 1e3 / STEP + 0.15 * world.wobble).round();
-        row.gauge("temperature", "millicelsius", steps * STEP);
+        row.set(metric::TEMPERATURE, steps * STEP);
     }
 
     let big_state = if world.capped { 3.0 } else { 0.0 };
@@ -65,8 +68,8 @@ pub fn sample(row: &mut Row, world: &World) {
         ("cpufreq-cpu6", 10, big_state),
     ];
     for (index, (name, max_state, state)) in (0..).zip(devices) {
-        row.entity("cooling", || about!(index = index, name = name, max_state = max_state));
-        row.gauge("state", "count", state);
+        row.entity(entity::COOLING, || about!(index = index, name = name, max_state = max_state));
+        row.set(metric::STATE, state);
     }
 }
 

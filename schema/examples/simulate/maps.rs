@@ -1,5 +1,6 @@
 //! The simulated server's memory, by class of mapping.
 
+use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, Writer};
 
 use super::sheet::{Row, Sheet, about};
@@ -44,25 +45,32 @@ impl Maps {
         self.readings += 1.0;
         let row = &mut self.sheet.row(writer, world.now_us);
         let next = |row: &mut Row, kind, about: &dyn Fn() -> Attributes| {
-            row.declared(|writer| writer.entity(kind, Some(process), Some(world.now_us), about()));
+            row.declared(|writer| {
+                writer.declare_entity(kind, Some(process), Some(world.now_us), about())
+            });
         };
-        next(row, "maps", &Attributes::new);
-        row.counter("readings", "count", self.readings);
+        next(row, entity::MAPS, &Attributes::new);
+        row.set(metric::READINGS, self.readings);
         for Part { class, audit_class, name, size, rss } in parts(world) {
             let amounts = |row: &mut Row| {
-                for (metric, bytes) in [("size", size), ("rss", rss), ("pss", rss), ("swap", 0.0)] {
-                    row.gauge(metric, "kib", bytes / 1024.0);
+                for (metric, bytes) in [
+                    (metric::SIZE, size),
+                    (metric::RSS, rss),
+                    (metric::PSS, rss),
+                    (metric::SWAP, 0.0),
+                ] {
+                    row.set(metric, bytes / 1024.0);
                 }
-                row.gauge("mappings", "count", 1.0);
+                row.set(metric::MAPPINGS, 1.0);
             };
-            next(row, "mapping", &|| about!(class = class, name = name));
+            next(row, entity::MAPPING, &|| about!(class = class, name = name));
             amounts(row);
-            next(row, "map_class", &|| about!(class = class, audit_class = audit_class));
+            next(row, entity::MAP_CLASS, &|| about!(class = class, audit_class = audit_class));
             amounts(row);
             let clean = if matches!(class, "model" | "libraries") { rss } else { 0.0 };
-            row.gauge("shared_clean", "kib", 0.0).gauge("shared_dirty", "kib", 0.0);
-            row.gauge("private_clean", "kib", clean / 1024.0);
-            row.gauge("private_dirty", "kib", (rss - clean) / 1024.0);
+            row.set(metric::SHARED_CLEAN, 0.0).set(metric::SHARED_DIRTY, 0.0);
+            row.set(metric::PRIVATE_CLEAN, clean / 1024.0);
+            row.set(metric::PRIVATE_DIRTY, (rss - clean) / 1024.0);
         }
     }
 }

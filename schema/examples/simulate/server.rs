@@ -1,5 +1,6 @@
 //! The simulated server: one process with 64 threads, of which four work.
 
+use tachograph_schema::catalogue::{entity, metric, unit};
 use tachograph_schema::{EntityId, Writer};
 
 use super::maps::{Maps, resident_bytes};
@@ -31,23 +32,23 @@ impl Server {
         let row = &mut self.tasks.row(writer, world.now_us);
         let totals = |row: &mut Row| {
             cpu_time(row, world.cpu_s())
-                .counter("minor_faults", "count", world.minor_faults)
-                .counter("major_faults", "count", 0.0)
-                .counter("read", "bytes", world.model_bytes)
-                .counter("write", "bytes", 0.0)
-                .gauge("rss", "kib", rss / 1024.0)
-                .gauge("swap", "kib", 0.0);
+                .set(metric::MINOR_FAULTS, world.minor_faults)
+                .set(metric::MAJOR_FAULTS, 0.0)
+                .set(metric::READ, world.model_bytes)
+                .set(metric::WRITE, 0.0)
+                .set(metric::RSS, rss / 1024.0)
+                .set(metric::SWAP, 0.0);
         };
 
-        totals(row.entity("tree", || about!(cpu_clock = "exact")));
-        row.counter("wait", "us", world.threads.iter().map(|it| it.wait_s * 1e6).sum());
+        totals(row.entity(entity::TREE, || about!(cpu_clock = "exact")));
+        row.set(metric::WAIT, world.threads.iter().map(|it| it.wait_s * 1e6).sum());
 
         totals(row.declared(|writer| {
             let about = about!(pid = PID, name = "infer-server", cmdline = COMMAND, root = 1);
-            writer.entity("process", None, Some(START_US), about)
+            writer.declare_entity(entity::PROCESS, None, Some(START_US), about)
         }));
-        row.gauge("peak_rss", "kib", self.peak_bytes / 1024.0);
-        row.gauge("threads", "count", THREADS as f64);
+        row.set(metric::PEAK_RSS, self.peak_bytes / 1024.0);
+        row.set(metric::THREADS, THREADS as f64);
         let process = row.id();
         if first {
             self.born.push(process);
@@ -57,14 +58,15 @@ impl Server {
         for index in 0..if first { THREADS } else { world.threads.len() as i64 } {
             row.declared(|writer| {
                 let about = about!(tid = PID + index, name = &*thread_name(index));
-                let thread = writer.entity("thread", Some(process), Some(START_US), about);
+                let thread =
+                    writer.declare_entity(entity::THREAD, Some(process), Some(START_US), about);
                 self.born.push(thread);
                 thread
             });
             let asleep = Thread { core: index as usize % 8, ..Thread::default() };
             let thread = world.threads.get(index as usize).unwrap_or(&asleep);
-            cpu_time(row, thread.cpu_s).counter("wait", "us", thread.wait_s * 1e6);
-            row.gauge("core", "count", thread.core as f64);
+            cpu_time(row, thread.cpu_s).set(metric::WAIT, thread.wait_s * 1e6);
+            row.set(metric::CORE, thread.core as f64);
         }
     }
 
@@ -91,9 +93,7 @@ fn thread_name(index: i64) -> String {
 }
 
 fn cpu_time<'r, 'a>(row: &'r mut Row<'a>, cpu_s: f64) -> &'r mut Row<'a> {
-    row.counter("cpu", "us", cpu_s * 1e6).counter("user", "ticks", cpu_s * 84.0).counter(
-        "system",
-        "ticks",
-        cpu_s * 16.0,
-    )
+    row.set(metric::CPU, cpu_s * 1e6)
+        .set(metric::USER.with_unit(unit::TICKS), cpu_s * 84.0)
+        .set(metric::SYSTEM.with_unit(unit::TICKS), cpu_s * 16.0)
 }

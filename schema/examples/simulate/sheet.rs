@@ -1,6 +1,7 @@
 //! A group whose rows all give the same entities and series in the same order, so that the first
 //! row can declare them and each is named in one place.
 
+use tachograph_schema::catalogue::{EntityKind, Metric};
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
 /// `about!(pid = 7, name = "init")`
@@ -41,8 +42,8 @@ pub struct Row<'a> {
 
 impl Row<'_> {
     /// Goes on to the next entity, which was there before the recording.
-    pub fn entity(&mut self, kind: &str, about: impl FnOnce() -> Attributes) -> &mut Self {
-        self.declared(|writer| writer.entity(kind, None, None, about()))
+    pub fn entity(&mut self, kind: EntityKind, about: impl FnOnce() -> Attributes) -> &mut Self {
+        self.declared(|writer| writer.declare_entity(kind, None, None, about()))
     }
 
     /// Goes on to the next entity, which `declare` makes if this is its first row.
@@ -58,22 +59,11 @@ impl Row<'_> {
         self.sheet.entities[self.entities - 1].0
     }
 
-    pub fn gauge(&mut self, metric: &str, unit: &str, value: f64) -> &mut Self {
-        self.set(value, |writer, group, of| writer.gauge(group, of, metric, unit))
-    }
-
-    pub fn counter(&mut self, metric: &str, unit: &str, value: f64) -> &mut Self {
-        self.set(value, |writer, group, of| writer.counter(group, of, metric, unit))
-    }
-
-    fn set(
-        &mut self,
-        value: f64,
-        declare: impl FnOnce(&mut Writer, GroupId, EntityId) -> SeriesId,
-    ) -> &mut Self {
+    /// Sets the next series of the current entity, and declares it if this is its first row.
+    pub fn set(&mut self, metric: Metric, value: f64) -> &mut Self {
         let (entity, series) = &mut self.sheet.entities[self.entities - 1];
         if self.series == series.len() {
-            series.push(declare(self.writer, self.sheet.group, *entity));
+            series.push(self.writer.declare_series(self.sheet.group, *entity, metric));
         }
         self.writer.set(series[self.series], value as i64);
         self.series += 1;

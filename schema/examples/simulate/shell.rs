@@ -5,6 +5,7 @@ use std::error::Error;
 use std::io::Write;
 
 use tachograph_schema::Writer;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::sheet::about;
 use super::world::START_US;
@@ -20,11 +21,11 @@ pub fn write(id: u64, duration_s: i64, out: &mut impl Write) -> Result<(), Box<d
     let metadata = about!(host = "simulated", mode = "launch", command = "sh\0", simulated = 1);
     let mut writer = Writer::new(id, START_US, metadata)?;
     let tasks = writer.group("tasks", Some(TICK_US));
-    let tree = writer.entity("tree", None, None, about!(cpu_clock = "exact"));
-    let tree_cpu = writer.counter(tasks, tree, "cpu", "us");
+    let tree = writer.declare_entity(entity::TREE, None, None, about!(cpu_clock = "exact"));
+    let tree_cpu = writer.declare_series(tasks, tree, metric::CPU);
     let shell = about!(pid = PID, name = "sh", root = 1);
-    let shell = writer.entity("process", None, Some(START_US), shell);
-    let shell_cpu = writer.counter(tasks, shell, "cpu", "us");
+    let shell = writer.declare_entity(entity::PROCESS, None, Some(START_US), shell);
+    let shell_cpu = writer.declare_series(tasks, shell, metric::CPU);
 
     let last_tick = duration_s * 1_000_000 / TICK_US;
     let (mut child, mut busy_us, mut chunk) = (None, 0, Vec::new());
@@ -34,8 +35,9 @@ pub fn write(id: u64, duration_s: i64, out: &mut impl Write) -> Result<(), Box<d
         writer.sample(tasks, now_us);
         if age == 1 {
             let about = about!(pid = PID + tick, name = "job");
-            let process = writer.entity("process", Some(shell), Some(now_us - TICK_US), about);
-            child = Some((process, writer.counter(tasks, process, "cpu", "us")));
+            let process =
+                writer.declare_entity(entity::PROCESS, Some(shell), Some(now_us - TICK_US), about);
+            child = Some((process, writer.declare_series(tasks, process, metric::CPU)));
         }
         if let Some((_, cpu)) = child {
             writer.set(cpu, age * TICK_US);

@@ -9,6 +9,11 @@ impl EntityKind {
     pub const fn name(self) -> &'static str {
         self.0
     }
+
+    /// The kind that a capture stores under this name, or `None` if a later release added it.
+    pub fn from_name(name: &str) -> Option<EntityKind> {
+        ALL.iter().map(|definition| definition.kind).find(|kind| kind.0 == name)
+    }
 }
 
 /// The documentation of one entity kind.

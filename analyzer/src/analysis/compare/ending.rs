@@ -1,9 +1,11 @@
 //! How the target of a run ended. All of the recording counts, whatever part is being judged.
 
+use tachograph_schema::catalogue::{Metric, entity};
+
 use crate::analysis::findings;
 use crate::analysis::summary::run::Exit;
 use crate::format::units;
-use crate::load::{Entity, Recording};
+use crate::load::{Entity, Measurements};
 
 pub enum Ending {
     /// It exited with status 0, or was not meant to end while it was recorded.
@@ -19,20 +21,21 @@ pub enum Ending {
 
 impl Ending {
     /// The only tracks that [`of_watched`](Self::of_watched) looks at.
-    pub const METRICS: [&str; 4] = findings::KILLED_METRICS;
+    pub const METRICS: [Metric; 4] = findings::KILLED_METRICS;
 
     pub fn of_launched(exit: &Exit) -> Ending {
         Ending::of_status(exit.code, exit.signal).unwrap_or(Ending::Outlived)
     }
 
     /// Only a parent is told an exit status. Others must catch the zombie, or find other traces.
-    pub fn of_watched(whole: &Recording) -> Ending {
-        if whole.the("tree").is_some() && whole.the("process").is_none() {
+    pub fn of_watched(whole: &Measurements) -> Ending {
+        if whole.entity(entity::TREE).is_some() && whole.entity(entity::PROCESS).is_none() {
             return Ending::NeverSeen;
         }
         let is_ended_target = |it: &&Entity| it.ended && it.is_root();
         let mut ending = Ending::Sound;
-        for Entity { attributes, .. } in whole.all("process").filter(is_ended_target) {
+        for Entity { attributes, .. } in whole.entities_of(entity::PROCESS).filter(is_ended_target)
+        {
             match Ending::of_status(attributes.int("exit_code"), attributes.int("signal")) {
                 Some(failed @ Ending::Failed(_)) => return failed,
                 Some(_) => {}

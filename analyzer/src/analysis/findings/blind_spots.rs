@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::evidence::Steps;
 use super::wording::duration;
 use super::{Kind, memory_growth, throttled};
@@ -19,24 +21,33 @@ pub fn blind_spots(recording: &Recording) -> HashMap<Kind, String> {
 }
 
 fn lacking(kind: Kind, recording: &Recording) -> Option<&'static str> {
-    let read = |kind, metric| recording.all(kind).any(|it| it.stats(metric).is_some());
-    let has_processes = recording.the("process").is_some();
-    let has_capacities = || recording.all("cpu").any(|it| it.attributes.int("capacity").is_some());
+    let read = |kind, metric| recording.entities_of(kind).any(|it| it.stats(metric).is_some());
+    let has_processes = recording.entity(entity::PROCESS).is_some();
+    let has_capacities =
+        || recording.entities_of(entity::CPU).any(|it| it.attributes.int("capacity").is_some());
     let has_memory = || {
-        recording.the("tree").and_then(|tree| tree.stats("rss")).is_some_and(|rss| rss.max > 0.0)
+        recording
+            .entity(entity::TREE)
+            .and_then(|tree| tree.stats(metric::RSS))
+            .is_some_and(|rss| rss.max > 0.0)
     };
     Some(match kind {
         Kind::Killed | Kind::CpuBound | Kind::LittleCore if !has_processes => "processes",
         Kind::Throttled if !zones(recording).iter().any(Zone::measures_heat) => "temperatures",
-        Kind::Throttled if !read("clock", "cap") && !read("cooling", "state") => {
+        Kind::Throttled
+            if !read(entity::CLOCK, metric::CAP) && !read(entity::COOLING, metric::STATE) =>
+        {
             "caps of clocks or cooling devices"
         }
-        Kind::ClockLow if !read("clock", "frequency") => "clocks",
-        Kind::CpuStarved if !read("tree", "wait") => "figure for waiting",
-        Kind::Paging if !read("tree", "major_faults") && !read("system", "swap_in") => {
+        Kind::ClockLow if !read(entity::CLOCK, metric::FREQUENCY) => "clocks",
+        Kind::CpuStarved if !read(entity::TREE, metric::WAIT) => "figure for waiting",
+        Kind::Paging
+            if !read(entity::TREE, metric::MAJOR_FAULTS)
+                && !read(entity::SYSTEM, metric::SWAP_IN) =>
+        {
             "counts of major faults or swapping"
         }
-        Kind::CpuBound | Kind::NpuOneCore if !read("npu_core", "load") => "NPU load",
+        Kind::CpuBound | Kind::NpuOneCore if !read(entity::NPU_CORE, metric::LOAD) => "NPU load",
         Kind::LittleCore if !has_capacities() => "capacities of cores",
         Kind::MemoryGrowth if !has_memory() => "readings of the target's memory",
         _ => return None,
@@ -49,7 +60,7 @@ fn too_short(kind: Kind, recording: &Recording) -> Option<Micros> {
         Kind::Killed | Kind::DataLoss => return None,
         Kind::Throttled => (recording.window.length(), throttled::BRIEFEST),
         Kind::MemoryGrowth => {
-            let rss = recording.the("tree")?.track("rss")?;
+            let rss = recording.entity(entity::TREE)?.track(metric::RSS)?;
             (rss.span()?.length(), memory_growth::BRIEFEST)
         }
         Kind::ClockLow

@@ -2,6 +2,8 @@
 
 use std::cell::LazyCell;
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::evidence::{BusyThread, Heat, Npu, Steps, busy_threads, mean, when};
 use super::wording::{duration, list, name};
 use super::{Finding, Kind};
@@ -46,8 +48,8 @@ pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding
             mean(clock, metric, step).is_some_and(|hz| hz > 0.0 && hz <= share * top_hz)
         };
         let low = steps.when(|step| {
-            let boosts = !is_board && !is_below("cap", LOW, step);
-            is_below("frequency", if boosts { LOW_WITH_BOOST } else { LOW }, step)
+            let boosts = !is_board && !is_below(metric::CAP, LOW, step);
+            is_below(metric::FREQUENCY, if boosts { LOW_WITH_BOOST } else { LOW }, step)
         });
         let low = Some(low.without(&heat.hot)).filter(|low| steps.lasted(low))?;
         let time = match clock.attributes.bytes("class")? {
@@ -56,18 +58,20 @@ pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding
             _ => return None,
         };
         // The step in which it dropped would otherwise lift the mean.
-        let frequency = clock.track("frequency")?;
+        let frequency = clock.track(metric::FREQUENCY)?;
         let time = time.intersect(&when(frequency, |hz| hz.min <= LOW * top_hz));
         let mean_hz = frequency.within(&time)?.mean();
         steps.lasted(&time).then_some(Slow { key, clock, time, mean_hz, top_hz })
     };
-    let mut slow: Vec<Slow> = named(recording, "clock").into_iter().filter_map(slow).collect();
+    let mut slow: Vec<Slow> =
+        named(recording, entity::CLOCK).into_iter().filter_map(slow).collect();
     slow.sort_by(|a, b| b.cost().total_cmp(&a.cost()));
     let (worst, others) = slow.split_first()?;
 
     let length = steps.length(&worst.time);
     let peak_c = heat.peak(&worst.time).map(|(_, peak)| peak);
-    let cap_hz = worst.clock.track("cap").and_then(|cap| Some(cap.within(&worst.time)?.mean()));
+    let cap_hz =
+        worst.clock.track(metric::CAP).and_then(|cap| Some(cap.within(&worst.time)?.mean()));
     let governor = usual_text(recording, worst.clock, "governor", &worst.time);
     let (cause, advice) = worst.cause(cap_hz, governor);
     let mut text = format!(
@@ -84,7 +88,7 @@ pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding
     if !others.is_empty() {
         text += &format!(" {} ran slow too.", list(others.iter().map(Slow::label)));
     }
-    let finding = Finding::new(Kind::ClockLow, worst.time.hull(), text, advice)
+    let finding = Finding::new(Kind::ClockLow, worst.time.bounds(), text, advice)
         .about(worst.key.clone())
         .with("duration_s", seconds(length))
         .with("mean_hz", worst.mean_hz.round())
@@ -100,14 +104,17 @@ fn is_board(recording: &Recording) -> bool {
     recording.metadata.bytes("board").is_some()
         || recording.is_simulated()
         || npu_driver(recording).is_some()
-        || recording.the("npu_core").is_some()
-        || recording.all("clock").any(|clock| clock.attributes.bytes("class") == Some(b"npu"))
-        || recording.all("engine").any(|engine| engine.name().starts_with("npu"))
+        || recording.entity(entity::NPU_CORE).is_some()
+        || recording
+            .entities_of(entity::CLOCK)
+            .any(|clock| clock.attributes.bytes("class") == Some(b"npu"))
+        || recording.entities_of(entity::ENGINE).any(|engine| engine.name().starts_with("npu"))
 }
 
 impl<'a> Cpus<'a> {
     fn new(recording: &'a Recording, steps: &Steps) -> Self {
-        let (cores, tree) = (recording.all("cpu").collect(), recording.the("tree"));
+        let (cores, tree) =
+            (recording.entities_of(entity::CPU).collect(), recording.entity(entity::TREE));
         Cpus { cores, tree, threads: busy_threads(recording, steps, BUSY) }
     }
 
@@ -118,7 +125,7 @@ impl<'a> Cpus<'a> {
         let cores: Vec<&Entity> = self.cores.iter().copied().filter(is_ours).collect();
         let has_busy_core = |step: Span| {
             let load = |cpu: &&Entity| core_load(cpu, |track: &Track| track.during(step));
-            self.tree.is_none_or(|tree| mean(tree, "cpu", step) >= Some(TARGET_AT_WORK))
+            self.tree.is_none_or(|tree| mean(tree, metric::CPU, step) >= Some(TARGET_AT_WORK))
                 && cores.iter().filter_map(load).any(|load| load >= 100.0 * BUSY)
         };
         let hosted = Window::union(self.threads.iter().map(|thread| thread.on(indices)));

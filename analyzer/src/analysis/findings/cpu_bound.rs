@@ -47,7 +47,7 @@ pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
         "Thread {thread} used {used} of a core for {} while {meanwhile}.",
         duration(length)
     );
-    let finding = Finding::new(Kind::CpuBound, time.hull(), text, advice)
+    let finding = Finding::new(Kind::CpuBound, time.bounds(), text, advice)
         .about(busy.thread.name())
         .with("duration_s", seconds(length))
         .with("cpu_pct", cpu_pct)

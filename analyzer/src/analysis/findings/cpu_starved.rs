@@ -1,6 +1,7 @@
 //! Threads waited for a core, or for a cgroup's quota.
 
 use indexmap::IndexMap;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::evidence::{Steps, mean, total};
 use super::wording::{duration, list, name, task};
@@ -36,35 +37,38 @@ pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
 }
 
 fn for_recorded_cgroup(recording: &Recording, steps: &Steps) -> Option<Finding> {
-    let cgroup = recording.the("cgroup")?;
+    let cgroup = recording.entity(entity::CGROUP)?;
     let time = steps.when(|step| is_throttled(cgroup, step));
     for_quota(cgroup, "The cgroup", &time, steps)
 }
 
 /// Other programs may share such a quota, so it counts only while the target waits.
 fn for_quota_on_target(recording: &Recording, steps: &Steps) -> Option<Finding> {
-    let tree = recording.the("tree")?;
-    let throttling = recording.all("cpu_quota").filter_map(|quota| {
+    let tree = recording.entity(entity::TREE)?;
+    let throttling = recording.entities_of(entity::CPU_QUOTA).filter_map(|quota| {
         let time =
             steps.when(|step| is_throttled(quota, step) && is_waiting(tree, step, WAIT_PER_RUN));
-        Some((total(quota, "throttled", &time).filter(|_| steps.lasted(&time))?, quota, time))
+        Some((total(quota, metric::THROTTLED, &time).filter(|_| steps.lasted(&time))?, quota, time))
     });
     let (_, quota, time) = throttling.max_by(|a, b| a.0.total_cmp(&b.0))?;
     let folder = quota.name();
     let subject = format!("The cgroup {}", name(folder.rsplit('/').next().unwrap_or(&folder)));
     let finding = for_quota(quota, &subject, &time, steps)?;
     Some(
-        finding.with("wait_s", total(tree, "wait", &time)).with("cpu_s", total(tree, "cpu", &time)),
+        finding
+            .with("wait_s", total(tree, metric::WAIT, &time))
+            .with("cpu_s", total(tree, metric::CPU, &time)),
     )
 }
 
 fn is_throttled(cgroup: &Entity, step: Span) -> bool {
-    mean(cgroup, "throttled", step) >= Some(HELD_BACK)
+    mean(cgroup, metric::THROTTLED, step) >= Some(HELD_BACK)
 }
 
 fn for_quota(cgroup: &Entity, subject: &str, time: &Window, steps: &Steps) -> Option<Finding> {
-    let held_s = total(cgroup, "throttled", time).filter(|_| steps.lasted(time))?;
-    let limit_pct = cgroup.track("cpu_limit").and_then(|limit| Some(limit.within(time)?.mean()));
+    let held_s = total(cgroup, metric::THROTTLED, time).filter(|_| steps.lasted(time))?;
+    let limit_pct =
+        cgroup.track(metric::CPU_LIMIT).and_then(|limit| Some(limit.within(time)?.mean()));
     let length = steps.length(time);
     let text = format!(
         "{subject} kept using up its CPU quota{}, and was held back for {} in {}.",
@@ -76,7 +80,7 @@ fn for_quota(cgroup: &Entity, subject: &str, time: &Window, steps: &Steps) -> Op
         Some(1) => "Raise the quota (cpu.cfs_quota_us, CPUQuota= or --cpus), or run fewer threads.",
         _ => "Raise the quota (cpu.max, CPUQuota= or --cpus), or run fewer threads.",
     };
-    let finding = Finding::new(Kind::CpuStarved, time.hull(), text, advice)
+    let finding = Finding::new(Kind::CpuStarved, time.bounds(), text, advice)
         .about(cgroup.name())
         .with("duration_s", seconds(length))
         .with("throttled_s", held_s)
@@ -85,14 +89,18 @@ fn for_quota(cgroup: &Entity, subject: &str, time: &Window, steps: &Steps) -> Op
 }
 
 fn for_a_core(recording: &Recording, steps: &Steps) -> Option<Finding> {
-    let tree = recording.the("tree")?;
+    let tree = recording.entity(entity::TREE)?;
     let time = steps.when(|step| is_waiting(tree, step, WAIT_PER_RUN));
-    let wait_s = total(tree, "wait", &time).filter(|_| steps.lasted(&time))?;
-    let (cpu_s, length) = (total(tree, "cpu", &time)?, steps.length(&time));
-    let waits = || recording.all("thread").filter_map(|it| Some((it, total(it, "wait", &time)?)));
+    let wait_s = total(tree, metric::WAIT, &time).filter(|_| steps.lasted(&time))?;
+    let (cpu_s, length) = (total(tree, metric::CPU, &time)?, steps.length(&time));
+    let waits = || {
+        recording
+            .entities_of(entity::THREAD)
+            .filter_map(|it| Some((it, total(it, metric::WAIT, &time)?)))
+    };
 
     let load = |cpu: &Entity| core_load(cpu, |track: &Track| track.within(&time));
-    let loads: Vec<f64> = recording.all("cpu").filter_map(load).collect();
+    let loads: Vec<f64> = recording.entities_of(entity::CPU).filter_map(load).collect();
     let (cores, own) = (loads.len() as f64, cpu_s / seconds(length));
     let busy = own.max(loads.iter().sum::<f64>() / 100.0);
     let unless_all = |advice| match is_of_all_processes(recording) {
@@ -130,7 +138,7 @@ fn for_a_core(recording: &Recording, steps: &Steps) -> Option<Finding> {
     );
     let longest = waits().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(thread, _)| thread);
     text.extend(longest.map(|thread| format!(" {} waited longest.", task(thread))));
-    let finding = Finding::new(Kind::CpuStarved, time.hull(), text, advice)
+    let finding = Finding::new(Kind::CpuStarved, time.bounds(), text, advice)
         .about(longest.map(Entity::name))
         .with("duration_s", seconds(length))
         .with("wait_s", wait_s)
@@ -141,17 +149,18 @@ fn for_a_core(recording: &Recording, steps: &Steps) -> Option<Finding> {
 
 /// With `--all` the tree is the whole machine, so it can wait for nothing but itself.
 fn for_saturation(recording: &Recording, steps: &Steps) -> Option<Finding> {
-    let tree = recording.the("tree").filter(|_| is_of_all_processes(recording))?;
-    let (system, cores) = (recording.the("system"), recording.all("cpu").count());
+    let tree = recording.entity(entity::TREE).filter(|_| is_of_all_processes(recording))?;
+    let (system, cores) =
+        (recording.entity(entity::SYSTEM), recording.entities_of(entity::CPU).count());
     let time = steps.when(|step| {
         // The waits of threads that are too brief to sample show only in the pressure.
-        let pressure = system.and_then(|system| mean(system, "cpu_pressure", step));
-        mean(tree, "cpu", step) >= Some(FILLS_MACHINE * cores as f64)
+        let pressure = system.and_then(|system| mean(system, metric::CPU_PRESSURE, step));
+        mean(tree, metric::CPU, step) >= Some(FILLS_MACHINE * cores as f64)
             && (is_waiting(tree, step, SATURATED) || pressure >= Some(SATURATED))
     });
-    let cpu_s = total(tree, "cpu", &time).filter(|_| cores > 0 && steps.lasted(&time))?;
-    let (wait_s, length) = (total(tree, "wait", &time), steps.length(&time));
-    let stalled_s = system.and_then(|system| total(system, "cpu_pressure", &time));
+    let cpu_s = total(tree, metric::CPU, &time).filter(|_| cores > 0 && steps.lasted(&time))?;
+    let (wait_s, length) = (total(tree, metric::WAIT, &time), steps.length(&time));
+    let stalled_s = system.and_then(|system| total(system, metric::CPU_PRESSURE, &time));
     let pressure_pct = stalled_s.map(|stalled_s| 100.0 * stalled_s / seconds(length));
 
     let symptom = match (wait_s.filter(|&wait_s| wait_s >= SATURATED * cpu_s), pressure_pct) {
@@ -172,7 +181,7 @@ fn for_saturation(recording: &Recording, steps: &Steps) -> Option<Finding> {
         text += &format!(" Most CPU time went to {}.", list(busiest.iter().map(share)));
     }
     let advice = "Run less at once, or give what can wait a lower priority.";
-    let finding = Finding::new(Kind::CpuStarved, time.hull(), text, advice)
+    let finding = Finding::new(Kind::CpuStarved, time.bounds(), text, advice)
         .about(busiest.into_iter().next().map(|(program, _)| program))
         .with("duration_s", seconds(length))
         .with("wait_s", wait_s)
@@ -184,19 +193,20 @@ fn for_saturation(recording: &Recording, steps: &Steps) -> Option<Finding> {
 /// The names of the programs that used at least `least_s` of CPU time, and how much, busiest first.
 fn busiest_programs(recording: &Recording, time: &Window, least_s: f64) -> Vec<(String, f64)> {
     let mut programs = IndexMap::<String, f64>::new();
-    for process in recording.all("process") {
-        *programs.entry(process.name()).or_default() += total(process, "cpu", time).unwrap_or(0.0);
+    for process in recording.entities_of(entity::PROCESS) {
+        *programs.entry(process.name()).or_default() +=
+            total(process, metric::CPU, time).unwrap_or(0.0);
     }
     programs.retain(|_, used| *used >= least_s);
     programs.sorted_by(|_, a, _, b| b.total_cmp(a)).collect()
 }
 
 fn is_waiting(tree: &Entity, step: Span, wait_per_run: f64) -> bool {
-    let rates = mean(tree, "wait", step).zip(mean(tree, "cpu", step));
+    let rates = mean(tree, metric::WAIT, step).zip(mean(tree, metric::CPU, step));
     rates.is_some_and(|(wait, cpu)| wait >= WAITING.max(wait_per_run * cpu))
 }
 
 /// As a pool's workers do, and a build's compilers don't.
 fn stays(thread: &Entity, time: &Window) -> bool {
-    time.overlap(thread.life) as f64 >= STAYS * time.length() as f64
+    time.overlap(thread.lifetime) as f64 >= STAYS * time.length() as f64
 }

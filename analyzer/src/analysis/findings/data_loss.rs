@@ -1,10 +1,12 @@
 //! Missed samples, gaps or damage that weaken the other figures.
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::evidence::when;
 use super::wording::duration;
 use super::{Finding, Kind};
 use crate::format::units::{count, counted, percent};
-use crate::load::{Described, Loss, Micros, Recording, Span, Window, seconds};
+use crate::load::{AttributeText, DataLoss, Micros, Recording, Span, Window, seconds};
 
 /// Missed samples matter if there are this many and this share of all, or this much time's worth.
 const LEAST_MISSED: f64 = 3.0;
@@ -23,26 +25,26 @@ struct Sign {
     number: f64,
 }
 
-pub fn find(recording: &Recording, losses: &[Loss]) -> Option<Finding> {
+pub fn find(recording: &Recording, losses: &[DataLoss]) -> Option<Finding> {
     let signs =
         [lost(recording, losses), cut(recording, losses), missed(recording), slept(recording)];
     let mut signs: Vec<Sign> = signs.into_iter().flatten().collect();
     if losses.iter().all(|loss| loss.span().is_none()) {
         signs.extend(unreadable(recording, losses));
     }
-    let span = Window::new(signs.iter().map(|sign| sign.span)).hull();
+    let span = Window::new(signs.iter().map(|sign| sign.span)).bounds();
     let text = signs.iter().map(|sign| sign.text.as_str()).collect::<Vec<_>>().join(" ");
     let finding = Finding::new(Kind::DataLoss, span, text, signs.first()?.advice);
     Some(signs.iter().fold(finding, |finding, sign| finding.with(sign.key, sign.number)))
 }
 
 /// Chunks that the recorder could not store, or that were damaged since.
-fn lost(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
-    let holes = losses.iter().filter(|loss| matches!(loss, Loss::Chunks { .. }));
-    let holes = Window::new(holes.filter_map(Loss::span)).intersect(&recording.window);
+fn lost(recording: &Recording, losses: &[DataLoss]) -> Option<Sign> {
+    let holes = losses.iter().filter(|loss| matches!(loss, DataLoss::MissingChunks { .. }));
+    let holes = Window::new(holes.filter_map(DataLoss::span)).intersect(&recording.window);
     let dropped = recording.events("dropped").rfind(|it| recording.window.contains(it.time_us));
     let at_drop = dropped.map(|dropped| Span::new(dropped.time_us, dropped.time_us));
-    let span = (holes.length() > 0).then(|| holes.hull()).or(at_drop)?;
+    let span = (holes.length() > 0).then(|| holes.bounds()).or(at_drop)?;
     let how_much = if holes.length() > 0 { duration(holes.length()) } else { "Some".to_owned() };
     let (why, advice) = match dropped {
         Some(dropped) => (
@@ -58,8 +60,8 @@ fn lost(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
     Some(Sign { span, text, advice, key: "lost_s", number: seconds(holes.length()) })
 }
 
-fn cut(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
-    let end = losses.iter().find(|loss| matches!(loss, Loss::End { .. }))?.span()?;
+fn cut(recording: &Recording, losses: &[DataLoss]) -> Option<Sign> {
+    let end = losses.iter().find(|loss| matches!(loss, DataLoss::MissingEnd { .. }))?.span()?;
     recording.window.touches(end).then(|| Sign {
         span: end,
         text: format!(
@@ -73,12 +75,12 @@ fn cut(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
 }
 
 fn missed(recording: &Recording) -> Option<Sign> {
-    let track = recording.the("recorder")?.track("missed_samples")?;
+    let track = recording.entity(entity::RECORDER)?.track(metric::MISSED_SAMPLES)?;
     let missed = track.total()?.round();
-    let share = missed / (missed + recording.samples as f64);
-    let is_long = missed * recording.interval as f64 >= MISSED_TIME as f64;
+    let share = missed / (missed + recording.sample_count as f64);
+    let is_long = missed * recording.sample_interval as f64 >= MISSED_TIME as f64;
     (missed >= LEAST_MISSED && (share >= MISSED_SHARE || is_long)).then(|| Sign {
-        span: when(track, |missed| missed.area > 0.0).hull(),
+        span: when(track, |missed| missed.integral > 0.0).bounds(),
         text: format!(
             "The recorder missed {} samples ({}). Totals hold, but peaks may be hidden.",
             count(missed as u64),
@@ -103,9 +105,9 @@ fn slept(recording: &Recording) -> Option<Sign> {
 }
 
 /// Damage that cannot be tied to a time.
-fn unreadable(recording: &Recording, losses: &[Loss]) -> Option<Sign> {
+fn unreadable(recording: &Recording, losses: &[DataLoss]) -> Option<Sign> {
     (!losses.is_empty()).then(|| Sign {
-        span: recording.window.hull(),
+        span: recording.window.bounds(),
         text: format!("{} of the capture cannot be read.", counted(losses.len(), "part", "parts")),
         advice: COPY_AGAIN,
         key: "unreadable_parts",

@@ -1,14 +1,17 @@
 //! The target died of a signal, or the OOM killer took part of it.
 
+use tachograph_schema::catalogue::{Metric, entity, metric};
+
 use super::evidence::when;
 use super::wording::task;
 use super::{Finding, Kind};
 use crate::analysis::figures::peak_rss;
 use crate::format::units::{self, bytes};
-use crate::load::{Entity, Micros, Recording, Span, Window};
+use crate::load::{Entity, Measurements, Micros, Span, Window};
 
 /// Every track that this rule reads. `check` loads no others to learn how a narrowed run ended.
-pub const METRICS: [&str; 4] = ["oom_kills", "total_memory", "rss", "peak_rss"];
+pub const METRICS: [Metric; 4] =
+    [metric::OOM_KILLS, metric::TOTAL_MEMORY, metric::RSS, metric::PEAK_RSS];
 
 const SIGKILL: i64 = 9;
 /// SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS.
@@ -26,9 +29,11 @@ struct Death<'a> {
     signal: Option<i64>,
 }
 
-pub fn find(recording: &Recording) -> Option<Finding> {
-    let counters = ["cgroup", "system"].map(|kind| recording.the(kind)?.track("oom_kills"));
-    let [in_cgroup, anywhere] = counters.map(|kills| kills.map(|it| when(it, |it| it.area > 0.0)));
+pub fn find(recording: &Measurements) -> Option<Finding> {
+    let counters = [entity::CGROUP, entity::SYSTEM]
+        .map(|kind| recording.entity(kind)?.track(metric::OOM_KILLS));
+    let [in_cgroup, anywhere] =
+        counters.map(|kills| kills.map(|it| when(it, |it| it.integral > 0.0)));
     let kills = Window::union([&in_cgroup, &anywhere].into_iter().flatten().cloned());
     let in_cgroup = in_cgroup.unwrap_or_default();
     let counted = counters.into_iter().flatten().filter_map(|it| it.total()).reduce(f64::max);
@@ -86,8 +91,8 @@ fn explain(signal: i64, knows_oom: bool) -> (String, &'static str) {
 }
 
 /// The targets that are known to have died of a signal. Programs often kill their own children.
-fn signalled(recording: &Recording) -> Vec<Death<'_>> {
-    let roots = recording.all("process").filter(|it| it.is_root());
+fn signalled(recording: &Measurements) -> Vec<Death<'_>> {
+    let roots = recording.entities_of(entity::PROCESS).filter(|it| it.is_root());
     let mut deaths: Vec<Death> = roots.filter_map(death).filter(|it| it.signal.is_some()).collect();
     let exit = recording.events("exit").find(|exit| recording.window.contains(exit.time_us));
     if let Some(exit) = exit.filter(|_| deaths.is_empty()) {
@@ -99,12 +104,13 @@ fn signalled(recording: &Recording) -> Vec<Death<'_>> {
 
 /// The count of OOM kills names nobody, and the system's includes those of strangers.
 fn oom_victim<'a>(
-    recording: &'a Recording,
+    recording: &'a Measurements,
     kills: &Window,
     in_cgroup: &Window,
 ) -> Option<Death<'a>> {
     kills.spans().first()?;
-    let memory = recording.the("system").and_then(|system| system.last("total_memory"));
+    let memory =
+        recording.entity(entity::SYSTEM).and_then(|system| system.last(metric::TOTAL_MEMORY));
     // This is how a shell passes on the death of its command.
     let passed_on = recording.events("exit").find(|exit| {
         exit.attributes.int("code") == Some(128 + SIGKILL)
@@ -123,7 +129,10 @@ fn oom_victim<'a>(
             && death.signal.is_none_or(|it| it == SIGKILL);
         (is_possible && is_likely).then_some((death, peak))
     };
-    let largest = recording.all("process").filter_map(suspect).max_by(|a, b| a.1.total_cmp(&b.1));
+    let largest = recording
+        .entities_of(entity::PROCESS)
+        .filter_map(suspect)
+        .max_by(|a, b| a.1.total_cmp(&b.1));
     let unseen =
         in_cgroup.spans().first().map(|kill| kill.to).or(passed_on.map(|exit| exit.time_us));
     largest.map(|(death, _)| death).or(unseen.map(|time| Death {
@@ -135,7 +144,7 @@ fn oom_victim<'a>(
 
 fn death(process: &Entity) -> Option<Death<'_>> {
     let signal = process.attributes.int("signal");
-    process.ended.then_some(Death { process: Some(process), time: process.life.to, signal })
+    process.ended.then_some(Death { process: Some(process), time: process.lifetime.to, signal })
 }
 
 fn is_near(kills: &Window, time: Micros) -> bool {

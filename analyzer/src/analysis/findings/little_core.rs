@@ -1,5 +1,7 @@
 //! A busy thread ran on a little core while a big one was free.
 
+use tachograph_schema::catalogue::entity;
+
 use super::evidence::{Steps, busy_threads};
 use super::wording::{duration, task};
 use super::{Finding, Kind};
@@ -15,8 +17,8 @@ const FREE_PCT: f64 = 25.0;
 
 pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
     let capacity = |cpu: &Entity| Some(cpu.attributes.int("capacity")? as f64);
-    let most = recording.all("cpu").filter_map(capacity).reduce(f64::max)?;
-    let known = recording.all("cpu").filter(|cpu| capacity(cpu).is_some());
+    let most = recording.entities_of(entity::CPU).filter_map(capacity).reduce(f64::max)?;
+    let known = recording.entities_of(entity::CPU).filter(|cpu| capacity(cpu).is_some());
     let (little, big): (Vec<_>, Vec<_>) =
         known.partition(|cpu| capacity(cpu) <= Some(LITTLE * most));
     let capacity_pct = 100.0 * capacity(little.first()?)? / most;
@@ -43,7 +45,7 @@ pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
         text += &format!(" {} did the same.", counted(misplaced.len() - 1, "other", "others"));
     }
     let advice = format!("Keep it on the big cores: taskset -c {} COMMAND.", cpu_list(&big));
-    let finding = Finding::new(Kind::LittleCore, time.hull(), text, advice)
+    let finding = Finding::new(Kind::LittleCore, time.bounds(), text, advice)
         .about(busy.thread.name())
         .with("duration_s", seconds(length))
         .with("cpu_pct", cpu_pct)

@@ -2,6 +2,8 @@
 //!
 //! It goes by the floor of each part of the run, so a heap that fills and is collected is level.
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::wording::{duration, task};
 use super::{Finding, Kind};
 use crate::format::units::{self, bytes};
@@ -30,15 +32,18 @@ struct Growth {
 }
 
 pub fn find(recording: &Recording) -> Option<Finding> {
-    let is_lasting_root = |it: &&Entity| it.is_root() && it.life.length() >= LONG;
-    let mut owners = recording.all("tree").chain(recording.all("process").filter(is_lasting_root));
+    let is_lasting_root = |it: &&Entity| it.is_root() && it.lifetime.length() >= LONG;
+    let mut owners = recording
+        .entities_of(entity::TREE)
+        .chain(recording.entities_of(entity::PROCESS).filter(is_lasting_root));
     let (owner, growth) = owners.find_map(|owner| Some((owner, Growth::of(owner)?)))?;
     let class = growing_class(recording, &growth);
     // These are being read in, and stop at the size of their files.
     if matches!(class, Some("model" | "libraries")) {
         return None;
     }
-    let whose = if owner.kind == "tree" { String::new() } else { format!(" of {}", task(owner)) };
+    let whose =
+        if owner.kind == entity::TREE { String::new() } else { format!(" of {}", task(owner)) };
     let mut text = format!(
         "Memory{whose} rose steadily by {} in {}, or {}{}.",
         bytes(growth.bytes()),
@@ -70,7 +75,7 @@ pub fn find(recording: &Recording) -> Option<Finding> {
 
 impl Growth {
     fn of(owner: &Entity) -> Option<Self> {
-        let rss = owner.track("rss")?;
+        let rss = owner.track(metric::RSS)?;
         let life = rss.span()?;
         let part = |share: f64| (share * life.length() as f64) as Micros;
         let end = life.to - part(WIND_DOWN).max(LEAST_WIND_DOWN);
@@ -86,7 +91,8 @@ impl Growth {
 
     fn during(owner: &Entity, span: Span) -> Option<Self> {
         let least = |metric, part| Some(owner.track(metric)?.during(part)?.min);
-        let floor = |part| Some(least("rss", part)? + least("swap", part).unwrap_or(0.0));
+        let floor =
+            |part| Some(least(metric::RSS, part)? + least(metric::SWAP, part).unwrap_or(0.0));
         let floors: Vec<f64> = span.split(PARTS).into_iter().map(floor).collect::<Option<_>>()?;
         let (first_floor, last_floor) = (floors[0], floors[PARTS - 1]);
         let rise = (last_floor - first_floor) / (PARTS - 1) as f64;
@@ -105,7 +111,7 @@ impl Growth {
 /// The class with most of the rise. Maps are read seldom, so they may have seen only some of it.
 fn growing_class(recording: &Recording, growth: &Growth) -> Option<&'static str> {
     let rise = |rss: &Track| {
-        let before = rss.at(growth.span.from).or(rss.pieces().first().map(|it| it.stats.min))?;
+        let before = rss.at(growth.span.from).or(rss.intervals().first().map(|it| it.stats.min))?;
         Some((rss.at(growth.span.to)? - before).max(0.0))
     };
     let rises: Vec<_> =
@@ -118,11 +124,11 @@ fn growing_class(recording: &Recording, growth: &Growth) -> Option<&'static str>
 /// How many more bytes could be had at a time, and where.
 fn room(recording: &Recording, owner: &Entity, time: Micros) -> Option<(f64, &'static str)> {
     let level = |entity: Option<&Entity>, metric| entity?.track(metric)?.at(time);
-    let available = level(recording.the("system"), "available_memory");
+    let available = level(recording.entity(entity::SYSTEM), metric::AVAILABLE_MEMORY);
     // A cgroup's own figure includes the page cache, which gives way.
-    let limit = level(recording.the("cgroup"), "memory_limit");
+    let limit = level(recording.entity(entity::CGROUP), metric::MEMORY_LIMIT);
     let below_limit =
-        limit.zip(level(Some(owner), "rss")).map(|(limit, rss)| (limit - rss).max(0.0));
+        limit.zip(level(Some(owner), metric::RSS)).map(|(limit, rss)| (limit - rss).max(0.0));
     let rooms =
         [available.zip(Some("still available")), below_limit.zip(Some("left to its cgroup"))];
     rooms.into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0))

@@ -23,10 +23,10 @@ pub use self::blind_spots::blind_spots;
 use self::evidence::{Heat, Steps};
 pub use self::finding::{Finding, Kind};
 pub use self::killed::{METRICS as KILLED_METRICS, find as killed};
-use crate::load::{Loss, Recording};
+use crate::load::{DataLoss, Recording};
 
 /// At most one of each kind, in the order of [`Kind`].
-pub fn findings(recording: &Recording, losses: &[Loss]) -> Vec<Finding> {
+pub fn findings(recording: &Recording, losses: &[DataLoss]) -> Vec<Finding> {
     let steps = Steps::new(recording);
     let heat = Heat::new(recording, &steps);
     let found = [

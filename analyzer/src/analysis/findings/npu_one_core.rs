@@ -24,7 +24,7 @@ pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
         percent(load_pct),
     );
     let advice = "Run a context on each core, or spread the model with rknn_set_core_mask.";
-    let finding = Finding::new(Kind::NpuOneCore, time.hull(), text, advice)
+    let finding = Finding::new(Kind::NpuOneCore, time.bounds(), text, advice)
         .about(core.name())
         .with("duration_s", seconds(length))
         .with("npu_pct", load_pct)

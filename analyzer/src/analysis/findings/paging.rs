@@ -1,5 +1,7 @@
 //! Major faults or swapping, beyond reading something for the first time.
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::evidence::{Steps, mean, total};
 use super::wording::{duration, task};
 use super::{Finding, Kind};
@@ -12,19 +14,20 @@ const SWAP_BYTES_PER_S: f64 = 1_048_576.0;
 const NEW_BYTES_PER_FAULT: f64 = 2048.0;
 
 pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
-    let (tree, system) = (recording.the("tree"), recording.the("system"));
+    let (tree, system) = (recording.entity(entity::TREE), recording.entity(entity::SYSTEM));
     let faulting = tree.map(|tree| faulting(tree, steps)).unwrap_or_default();
     let swapping = steps.when(|step| {
-        let spares_target = tree.and_then(|tree| mean(tree, "swap", step)) == Some(0.0);
+        let spares_target = tree.and_then(|tree| mean(tree, metric::SWAP, step)) == Some(0.0);
         !spares_target && system.is_some_and(|system| swap_rate(system, step) >= SWAP_BYTES_PER_S)
     });
     let time = Some(Window::union([faulting, swapping.clone()])).filter(|it| steps.lasted(it))?;
 
     let of = |entity: Option<&Entity>, metric| total(entity?, metric, &time).map(f64::round);
-    let (faults, read) = (of(tree, "major_faults"), of(tree, "read"));
-    let (swap_in, swap_out) = (of(system, "swap_in"), of(system, "swap_out"));
-    let faulted =
-        recording.all("process").filter_map(|it| Some((it, of(Some(it), "major_faults")?)));
+    let (faults, read) = (of(tree, metric::MAJOR_FAULTS), of(tree, metric::READ));
+    let (swap_in, swap_out) = (of(system, metric::SWAP_IN), of(system, metric::SWAP_OUT));
+    let faulted = recording
+        .entities_of(entity::PROCESS)
+        .filter_map(|it| Some((it, of(Some(it), metric::MAJOR_FAULTS)?)));
     let worst = faulted.filter(|&(_, faults)| faults > 0.0).max_by(|a, b| a.1.total_cmp(&b.1));
 
     let mut signs = Vec::new();
@@ -47,7 +50,7 @@ pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
     };
     let length = steps.length(&time);
     let text = format!("In {} {}.", duration(length), signs.join(", and "));
-    let finding = Finding::new(Kind::Paging, time.hull(), text, advice)
+    let finding = Finding::new(Kind::Paging, time.bounds(), text, advice)
         .about(worst.map(|(process, _)| process.name()))
         .with("duration_s", seconds(length))
         .with("major_faults", faults)
@@ -60,16 +63,20 @@ pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
 fn faulting(tree: &Entity, steps: &Steps) -> Window {
     let mut peak: Option<f64> = None;
     steps.when(|step| {
-        let new_bytes = tree.track("rss").and_then(|rss| rss.during(step)).map_or(0.0, |rss| {
-            let before = peak.unwrap_or(rss.min);
-            *peak.insert(before.max(rss.max)) - before
-        });
-        mean(tree, "major_faults", step).is_some_and(|rate| {
+        let new_bytes =
+            tree.track(metric::RSS).and_then(|rss| rss.during(step)).map_or(0.0, |rss| {
+                let before = peak.unwrap_or(rss.min);
+                *peak.insert(before.max(rss.max)) - before
+            });
+        mean(tree, metric::MAJOR_FAULTS, step).is_some_and(|rate| {
             rate >= FAULTS_PER_S && new_bytes < NEW_BYTES_PER_FAULT * rate * seconds(step.length())
         })
     })
 }
 
 fn swap_rate(system: &Entity, step: Span) -> f64 {
-    ["swap_in", "swap_out"].into_iter().filter_map(|metric| mean(system, metric, step)).sum()
+    [metric::SWAP_IN, metric::SWAP_OUT]
+        .into_iter()
+        .filter_map(|metric| mean(system, metric, step))
+        .sum()
 }

@@ -1,6 +1,7 @@
 //! A clock was capped, or a cooling device stepped in, while the board was hot.
 
 use indexmap::IndexMap;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::evidence::{Heat, Throughput, when};
 use super::wording::{duration, list, name};
@@ -31,10 +32,11 @@ struct Capped {
 }
 
 pub fn find(recording: &Recording, heat: &Heat) -> Option<Finding> {
-    let clocks = named(recording, "clock").into_iter();
+    let clocks = named(recording, entity::CLOCK).into_iter();
     let mut caps: Vec<Capped> = clocks.filter_map(|(key, it)| Capped::new(key, it, heat)).collect();
     caps.sort_by(|a, b| b.computes.cmp(&a.computes).then(b.cost().total_cmp(&a.cost())));
-    let brakes: Vec<_> = recording.all("cooling").filter_map(|it| braking(it, heat)).collect();
+    let brakes: Vec<_> =
+        recording.entities_of(entity::COOLING).filter_map(|it| braking(it, heat)).collect();
     let times = caps.iter().map(|cap| &cap.time).chain(brakes.iter().map(|(_, time)| time));
     let time = Window::union(times.cloned()).intersect(&recording.window);
     let (zone, peak_c) = heat.peak(&time).filter(|_| time.length() >= BRIEFEST)?;
@@ -55,7 +57,7 @@ pub fn find(recording: &Recording, heat: &Heat) -> Option<Finding> {
     let advice = "Fit a heatsink or a fan, or do less at once. Compare runs with --cool-to.";
     let worst = caps.first();
     let subject = worst.map(|cap| &cap.key).or(brakes.first().map(|(device, _)| device));
-    let finding = Finding::new(Kind::Throttled, time.hull(), text, advice)
+    let finding = Finding::new(Kind::Throttled, time.bounds(), text, advice)
         .about(subject.cloned())
         .with("duration_s", seconds(time.length()))
         .with("peak_c", peak_c)
@@ -70,7 +72,7 @@ pub fn find(recording: &Recording, heat: &Heat) -> Option<Finding> {
 
 impl Capped {
     fn new(key: String, clock: &Entity, heat: &Heat) -> Option<Self> {
-        let cap = clock.track("cap")?;
+        let cap = clock.track(metric::CAP)?;
         let highest = cap.stats()?.max;
         // A cap that was there before the heat is the user's.
         let top = top_hz(clock).map(|top| top as f64);
@@ -110,7 +112,8 @@ fn describe(caps: &[Capped]) -> String {
 
 fn braking(device: &Entity, heat: &Heat) -> Option<(String, Window)> {
     let kind = device.name();
-    let state = device.track("state").filter(|_| BRAKES.iter().any(|word| kind.contains(word)))?;
+    let state =
+        device.track(metric::STATE).filter(|_| BRAKES.iter().any(|word| kind.contains(word)))?;
     // Older kernels show a user's cap as a state, so one that was there while cool is no sign.
     // An idle `intel_powerclamp` has no valid state at all, and so rests at zero.
     let was_read_cool = when(state, |_| true).without(&heat.hot).length() > 0;

@@ -3,22 +3,23 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 use tachograph_schema::EntityId;
+use tachograph_schema::catalogue::{Metric, entity, metric};
 
 use super::reading::Snapshot;
 use crate::analysis::figures::whole;
 use crate::import::model;
-use crate::load::Described;
+use crate::load::AttributeText;
 
-/// The script's keys are those of `smaps`, and our metrics are the same in lower case.
-const FIELDS: [&str; 8] = [
-    "Size",
-    "Rss",
-    "Pss",
-    "Shared_Clean",
-    "Shared_Dirty",
-    "Private_Clean",
-    "Private_Dirty",
-    "Swap",
+/// The script's keys are those of `smaps`.
+const FIELDS: [(&str, Metric); 8] = [
+    ("Size", metric::SIZE),
+    ("Rss", metric::RSS),
+    ("Pss", metric::PSS),
+    ("Shared_Clean", metric::SHARED_CLEAN),
+    ("Shared_Dirty", metric::SHARED_DIRTY),
+    ("Private_Clean", metric::PRIVATE_CLEAN),
+    ("Private_Dirty", metric::PRIVATE_DIRTY),
+    ("Swap", metric::SWAP),
 ];
 
 #[derive(Serialize)]
@@ -42,23 +43,23 @@ impl Audit {
     ) -> Option<Self> {
         let (mut smaps_mib, mut mapping_counts) =
             (IndexMap::<_, IndexMap<_, _>>::new(), IndexMap::new());
-        for part in snapshot.by_process("map_class").get(&process)? {
+        for part in snapshot.by_process(entity::MAP_CLASS).get(&process)? {
             let class = part.attributes.text("audit_class")?;
-            let last = |metric: &str| part.last(metric).unwrap_or(0.0);
+            let last = |metric| part.last(metric).unwrap_or(0.0);
             let sums = smaps_mib.entry(class.clone()).or_default();
-            for field in FIELDS {
-                *sums.entry(field).or_default() += last(&field.to_lowercase()) / f64::from(1 << 20);
+            for (field, metric) in FIELDS {
+                *sums.entry(field).or_default() += last(metric) / f64::from(1 << 20);
             }
             let count: &mut i64 = mapping_counts.entry(class).or_default();
-            *count = count.saturating_add(whole(last("mappings")));
+            *count = count.saturating_add(whole(last(metric::MAPPINGS)));
         }
         let last = |metric| snapshot.recording.entities.get(&process)?.last(metric).map(whole);
         let kib = |metric| last(metric).map(|bytes| format!("{} kB", bytes / 1024));
         let status = IndexMap::from([
-            ("VmHWM", kib("peak_rss")),
-            ("VmRSS", kib("rss")),
-            ("VmSwap", kib("swap")),
-            ("Threads", last("threads").map(|threads| threads.to_string())),
+            ("VmHWM", kib(metric::PEAK_RSS)),
+            ("VmRSS", kib(metric::RSS)),
+            ("VmSwap", kib(metric::SWAP)),
+            ("Threads", last(metric::THREADS).map(|threads| threads.to_string())),
         ]);
         let simulated = snapshot.recording.is_simulated();
         Some(Audit { smaps_mib, mapping_counts, status, model, simulated })

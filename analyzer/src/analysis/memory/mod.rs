@@ -7,6 +7,7 @@ pub mod residence;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use tachograph_schema::catalogue::{entity, metric};
 
 use self::peak::PeakTimes;
 use self::reading::Reading;
@@ -14,7 +15,7 @@ use self::residence::Residence;
 use super::figures::{tidy, tree_peak_rss, whole};
 use super::growth;
 use super::summary::run::missing;
-use crate::load::{Capture, Described, Entity, Piece, Recording, Track, seconds};
+use crate::load::{AttributeText, Capture, Entity, Interval, Recording, Track, seconds};
 
 #[derive(Serialize)]
 pub struct Memory {
@@ -66,15 +67,15 @@ impl Memory {
 
 impl Run {
     pub fn new(recording: &Recording, times: &PeakTimes) -> Self {
-        let cost = |metric| recording.the("maps_reader")?.total(metric);
+        let cost = |metric| recording.entity(entity::MAPS_READER)?.total(metric);
         Run {
             peak_pss_bytes: peak(recording).map(|peak| whole(peak.stats.max)),
             peak_s: seconds(times.highest_pss),
             peak_reading_s: seconds(times.nearest_reading),
             peak_rss_bytes: tree_peak_rss(recording).map(whole),
             classes: courses(recording),
-            readings: cost("readings").map(whole),
-            readings_cpu_s: cost("cpu").map(tidy),
+            readings: cost(metric::READINGS).map(whole),
+            readings_cpu_s: cost(metric::CPU).map(tidy),
         }
     }
 }
@@ -82,10 +83,11 @@ impl Run {
 /// Every class, or none if no maps were read.
 pub fn courses(recording: &Recording) -> IndexMap<&'static str, Course> {
     let classes: Vec<_> = recording.rss_by_class().map(|(_, rss)| rss).collect();
-    let trends = trends(&classes, recording.the("tree").and_then(|tree| tree.track("rss")));
+    let trends =
+        trends(&classes, recording.entity(entity::TREE).and_then(|tree| tree.track(metric::RSS)));
     let course = |(index, (class, rss)): (usize, (_, &Track))| {
         let course = Course {
-            first_rss_bytes: whole(rss.pieces().first()?.stats.mean()),
+            first_rss_bytes: whole(rss.intervals().first()?.stats.mean()),
             last_rss_bytes: whole(rss.last()?),
             peak_rss_bytes: whole(rss.stats()?.max),
             growth_bytes_per_s: trends.as_ref().map(|trends| whole(trends[index])),
@@ -105,8 +107,8 @@ fn trends(classes: &[&Track], sampled: Option<&Track>) -> Option<Vec<f64>> {
     let tolerance = expected.abs() / 3.0 + NEGLIGIBLE_BYTES / seconds(sampled.stats()?.covered);
     let adds_up = |trends: &Vec<f64>| (trends.iter().sum::<f64>() - expected).abs() <= tolerance;
     let as_read = || {
-        let pieces = classes.iter().flat_map(|rss| rss.pieces());
-        let mut changes: Vec<_> = pieces.map(|piece| piece.span.from).collect();
+        let intervals = classes.iter().flat_map(|rss| rss.intervals());
+        let mut changes: Vec<_> = intervals.map(|interval| interval.span.from).collect();
         changes.sort_unstable();
         changes.dedup();
         classes.iter().map(|rss| growth::per_s_between(rss, &changes)).collect::<Option<_>>()
@@ -115,13 +117,13 @@ fn trends(classes: &[&Track], sampled: Option<&Track>) -> Option<Vec<f64>> {
 }
 
 /// Where the tree's PSS was first at its highest.
-pub fn peak(recording: &Recording) -> Option<Piece> {
-    highest_piece(recording.tree_pss()?)
+pub fn peak(recording: &Recording) -> Option<Interval> {
+    highest_interval(recording.tree_pss()?)
 }
 
-fn highest_piece(track: &Track) -> Option<Piece> {
-    let pieces = track.pieces().iter().copied();
-    pieces.reduce(|peak, later| if later.stats.max > peak.stats.max { later } else { peak })
+fn highest_interval(track: &Track) -> Option<Interval> {
+    let intervals = track.intervals().iter().copied();
+    intervals.reduce(|peak, later| if later.stats.max > peak.stats.max { later } else { peak })
 }
 
 /// Why a recording has no reading of any process's maps.
@@ -131,17 +133,18 @@ pub fn why_no_readings(capture: &Capture, recording: &Recording) -> String {
         return refusal.reason;
     }
     let options = recording.metadata.list("options").unwrap_or_default();
-    let processes: Vec<_> = recording.all("process").collect();
-    let tree_rss = recording.the("tree").and_then(|tree| tree.stats("rss"));
-    let is_lasting =
-        |process: &&Entity| !process.ended || process.life.length() > 2 * recording.interval;
+    let processes: Vec<_> = recording.entities_of(entity::PROCESS).collect();
+    let tree_rss = recording.entity(entity::TREE).and_then(|tree| tree.stats(metric::RSS));
+    let is_lasting = |process: &&Entity| {
+        !process.ended || process.lifetime.length() > 2 * recording.sample_interval
+    };
     let reason = if options.iter().any(|option| option == "--no-maps") {
         "it was recorded with --no-maps"
-    } else if recording.the("tree").is_none() {
+    } else if recording.entity(entity::TREE).is_none() {
         "it records no process"
     } else if processes.iter().any(is_lasting) && tree_rss.is_some_and(|rss| rss.max == 0.0) {
         "its processes have no address space, so they are kernel threads or zombies"
-    } else if recording.window != capture.whole() {
+    } else if recording.window != capture.full_window() {
         "none was read in the time asked for"
     } else if processes.is_empty() {
         "no process was found"

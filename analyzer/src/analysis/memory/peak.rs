@@ -10,8 +10,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use tachograph_schema::EntityId;
+use tachograph_schema::catalogue::{entity, metric};
 
-use crate::load::{Capture, Entity, Micros, Recording, Span, Track, Window};
+use crate::load::{
+    CaptureReader, Entity, Measurements, Micros, Recording, RecordingSlice, Track, Window,
+};
 
 /// The highest PSS stands for the peak if it is at least this share of the estimated peak.
 const CLOSE_SHARE: f64 = 7.0 / 8.0;
@@ -34,9 +37,13 @@ struct Instant {
 
 impl PeakTimes {
     /// `recording` is `window` of `capture`. `None` if no maps were read.
-    pub fn find(capture: &Capture, window: &Window, recording: &Recording) -> Result<Option<Self>> {
+    pub fn find(
+        capture: &CaptureReader,
+        window: &Window,
+        recording: &Recording,
+    ) -> Result<Option<Self>> {
         let highest = |track| time_of_highest(capture, window, recording, track);
-        let Some(highest_pss) = highest(Recording::tree_pss)? else { return Ok(None) };
+        let Some(highest_pss) = highest(Measurements::tree_pss)? else { return Ok(None) };
         let mut nearest_reading = highest_pss;
         if let Some(highest_rss) = highest(sampled_rss)? {
             let (read, peak) =
@@ -51,21 +58,21 @@ impl PeakTimes {
 }
 
 impl Instant {
-    fn load(capture: &Capture, time: Micros) -> Result<Self> {
-        let recording = capture.load(&Span::new(time, time + 1).into())?;
+    fn load(capture: &CaptureReader, time: Micros) -> Result<Self> {
+        let recording = capture.at(time)?;
         let at = |track: Option<&Track>| track?.at(time);
-        let is_live = |it: &&Entity| !it.ended || it.life.to > time;
-        let processes = || recording.all("process").filter(is_live);
+        let is_live = |it: &&Entity| !it.ended || it.lifetime.to > time;
+        let processes = || recording.entities_of(entity::PROCESS).filter(is_live);
         let rss_by_process: BTreeMap<EntityId, f64> =
-            processes().filter_map(|it| Some((it.id, at(it.track("rss"))?))).collect();
-        let classes = recording.children("map_class");
+            processes().filter_map(|it| Some((it.id, at(it.track(metric::RSS))?))).collect();
+        let classes = recording.children(entity::MAP_CLASS);
         let estimate = |process: &Entity| {
-            let rss = at(process.track("rss"))?;
+            let rss = at(process.track(metric::RSS))?;
             let read = |metric| -> f64 {
                 let classes = classes.get(&process.id).into_iter().flatten().copied();
                 classes.filter(is_live).filter_map(|class| at(class.track(metric))).sum()
             };
-            let (read_rss, read_pss) = (read("rss"), read("pss"));
+            let (read_rss, read_pss) = (read(metric::RSS), read(metric::PSS));
             let pss = if read_rss > 0.0 {
                 // What it has gained since its reading is taken to be unshared.
                 read_pss * (rss / read_rss).min(1.0) + (rss - read_rss).max(0.0)
@@ -90,53 +97,54 @@ impl Instant {
     }
 }
 
-fn sampled_rss(recording: &Recording) -> Option<&Track> {
-    recording.the("tree")?.track("rss")
+fn sampled_rss(recording: &Measurements) -> Option<&Track> {
+    recording.entity(entity::TREE)?.track(metric::RSS)
 }
 
 /// A downsampled recording has the highest value but only a rough time, so that part is reloaded.
 fn time_of_highest(
-    capture: &Capture,
+    capture: &CaptureReader,
     window: &Window,
     recording: &Recording,
-    track: fn(&Recording) -> Option<&Track>,
+    track: fn(&Measurements) -> Option<&Track>,
 ) -> Result<Option<Micros>> {
-    let mut highest = track(recording).and_then(super::highest_piece);
-    if let Some(rough) = highest.filter(|piece| piece.stats.min < piece.stats.max) {
-        highest = track(&capture.load(&window.within(rough.span))?).and_then(super::highest_piece);
+    let mut highest = track(recording).and_then(super::highest_interval);
+    if let Some(rough) = highest.filter(|interval| interval.stats.min < interval.stats.max) {
+        let detail = capture.range(&window.within(rough.span), CaptureReader::FULL_RESOLUTION)?;
+        highest = track(&detail).and_then(super::highest_interval);
     }
-    Ok(highest.map(|piece| piece.span.from))
+    Ok(highest.map(|interval| interval.span.from))
 }
 
 /// Of the readings that account for the most of the peak, the one closest to it in time.
 fn best_reading(
-    capture: &Capture,
+    capture: &CaptureReader,
     window: &Window,
     peak: &Instant,
     peak_time: Micros,
 ) -> Result<Option<Micros>> {
     // An earlier reading still holds as the window starts.
-    let mut times = capture.reading_times(window.hull())?;
+    let mut times = capture.map_reading_times(window.bounds())?;
     times.extend(window.spans().iter().map(|span| span.from));
     let mut candidates = Vec::new();
-    let score_slice = |slice: Recording| -> Vec<(Micros, f64)> {
+    let score_slice = |slice: RecordingSlice| -> Vec<(Micros, f64)> {
         let Some(pss) = slice.tree_pss() else { return Vec::new() };
-        let hull = slice.window.hull();
-        let classes = slice.children("map_class");
+        let bounds = slice.window.bounds();
+        let classes = slice.children(entity::MAP_CLASS);
         let accounted_for = |time: Micros| -> f64 {
             let of_process = |(process, pss_at_peak): (&EntityId, &f64)| {
                 let classes = classes.get(process)?.iter();
-                let live = classes.filter(|class| !class.ended || class.life.to > time);
-                let read: f64 = live.filter_map(|class| class.track("rss")?.at(time)).sum();
+                let live = classes.filter(|class| !class.ended || class.lifetime.to > time);
+                let read: f64 = live.filter_map(|class| class.track(metric::RSS)?.at(time)).sum();
                 Some(read.min(*pss_at_peak))
             };
             peak.estimated_pss_by_process.iter().filter_map(of_process).sum()
         };
         // A reading can be stored in the segment after its own, so it can precede the slice.
-        let first = classes.values().flatten().filter_map(|class| class.track("rss")?.span());
-        let from = first.map(|span| span.from).fold(hull.from, Micros::min);
-        (times.range(from..=hull.to).copied())
-            .filter(|&time| window.contains(time) && pss.at(time.max(hull.from)).is_some())
+        let first = classes.values().flatten().filter_map(|class| class.track(metric::RSS)?.span());
+        let from = first.map(|span| span.from).fold(bounds.from, Micros::min);
+        (times.range(from..=bounds.to).copied())
+            .filter(|&time| window.contains(time) && pss.at(time.max(bounds.from)).is_some())
             .map(|time| (time, accounted_for(time)))
             .collect()
     };

@@ -7,9 +7,10 @@ use std::iter::Sum;
 use indexmap::IndexMap;
 use serde::Serialize;
 use tachograph_schema::EntityId;
+use tachograph_schema::catalogue::{EntityKind, entity, metric};
 
 use crate::analysis::figures::whole;
-use crate::load::{CLASSES, Described, Entity, Micros, Recording, seconds};
+use crate::load::{AttributeText, Entity, MAPPING_CLASSES, Micros, Recording, seconds};
 
 /// One instant of a recording, with the last values that led up to it.
 pub struct Snapshot {
@@ -21,28 +22,28 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn live<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Entity> {
+    pub fn live(&self, kind: EntityKind) -> impl Iterator<Item = &Entity> {
         let last_read = self.read_as_they_end();
         let lives = move |it: &&Entity| {
-            let process = if it.kind == "process" { Some(it.id) } else { it.parent };
-            let ends_later = it.life.to > self.time
-                || it.life.to == self.time && process.is_some_and(|id| last_read.contains(&id));
-            it.life.from <= self.time && (!it.ended || ends_later)
+            let process = if it.kind == entity::PROCESS { Some(it.id) } else { it.parent };
+            let ends_later = it.lifetime.to > self.time
+                || it.lifetime.to == self.time && process.is_some_and(|id| last_read.contains(&id));
+            it.lifetime.from <= self.time && (!it.ended || ends_later)
         };
-        self.recording.all(kind).filter(lives)
+        self.recording.entities_of(kind).filter(lives)
     }
 
     /// The processes whose maps are read and end at this very instant. The reading came first.
     fn read_as_they_end(&self) -> BTreeSet<EntityId> {
-        (self.recording.all("maps"))
-            .filter(|maps| maps.ended && maps.life.to == self.time)
+        (self.recording.entities_of(entity::MAPS))
+            .filter(|maps| maps.ended && maps.lifetime.to == self.time)
             .filter_map(|maps| maps.parent)
             .filter(|process| self.read_at.get(process) == Some(&self.time))
             .collect()
     }
 
     /// The live entities of a kind, by their processes.
-    pub fn by_process<'a>(&'a self, kind: &'a str) -> BTreeMap<EntityId, Vec<&'a Entity>> {
+    pub fn by_process(&self, kind: EntityKind) -> BTreeMap<EntityId, Vec<&Entity>> {
         let mut parts = BTreeMap::<_, Vec<_>>::new();
         for (process, part) in self.live(kind).filter_map(|part| Some((part.parent?, part))) {
             parts.entry(process).or_default().push(part);
@@ -102,7 +103,7 @@ impl Reading {
     pub fn new(snapshot: &Snapshot, latest: &Recording) -> Self {
         let owner = |id: Option<EntityId>| snapshot.recording.entities.get(&id?);
         let pid = |id| owner(id)?.attributes.int("pid");
-        let by_process = snapshot.by_process("map_class");
+        let by_process = snapshot.by_process(entity::MAP_CLASS);
         let process = |(&id, parts): (&EntityId, &Vec<&Entity>)| Process {
             pid: pid(Some(id)),
             name: owner(Some(id)).map_or_else(String::new, Entity::name),
@@ -115,28 +116,28 @@ impl Reading {
 
         let mapping = |mapping: &Entity| Mapping {
             name: mapping.attributes.text("name").unwrap_or_default(),
-            class: CLASSES[mapping.class_index()],
+            class: MAPPING_CLASSES[mapping.class_index()],
             pid: pid(mapping.parent),
             amounts: Amounts::of(mapping),
         };
-        let mut mappings: Vec<_> = snapshot.live("mapping").map(mapping).collect();
+        let mut mappings: Vec<_> = snapshot.live(entity::MAPPING).map(mapping).collect();
         mappings.sort_by_key(|mapping| Reverse(mapping.weight()));
-        let unrecognised = snapshot.live("mapping").filter(|it| it.is_unrecognised_model());
+        let unrecognised = snapshot.live(entity::MAPPING).filter(|it| it.is_unrecognised_model());
         let models: Vec<_> = unrecognised.map(Entity::name).collect();
 
         let is_unread =
-            |it: &&Entity| !by_process.contains_key(&it.id) && it.last("rss") > Some(0.0);
+            |it: &&Entity| !by_process.contains_key(&it.id) && it.last(metric::RSS) > Some(0.0);
         let sampled_rss = |id| {
             // An exiting process is sampled once more, with nothing left.
-            let pieces = latest.entities.get(id)?.track("rss")?.pieces().iter();
-            pieces.map(|piece| piece.stats.mean()).rfind(|&rss| rss > 0.0)
+            let intervals = latest.entities.get(id)?.track(metric::RSS)?.intervals().iter();
+            intervals.map(|interval| interval.stats.mean()).rfind(|&rss| rss > 0.0)
         };
         let mut reading = Reading {
             sampled_rss_bytes: by_process.keys().map(sampled_rss).sum::<Option<f64>>().map(whole),
             time_s: seconds(snapshot.time),
             total: processes.iter().map(|process| process.total).sum(),
             classes: classes(by_process.values().flatten().copied()),
-            unread_processes: snapshot.live("process").filter(is_unread).count(),
+            unread_processes: snapshot.live(entity::PROCESS).filter(is_unread).count(),
             processes,
             mappings,
         };
@@ -159,7 +160,7 @@ impl Reading {
 
 fn classes<'a>(parts: impl Iterator<Item = &'a Entity>) -> Classes {
     let mut classes: Classes =
-        CLASSES.into_iter().map(|class| (class, Amounts::default())).collect();
+        MAPPING_CLASSES.into_iter().map(|class| (class, Amounts::default())).collect();
     for part in parts {
         let sums = &mut classes[part.class_index()];
         *sums = sums.plus(Amounts::of(part));
@@ -179,11 +180,11 @@ impl Amounts {
     fn of(part: &Entity) -> Self {
         let last = |metric| part.last(metric).map_or(0, whole);
         Amounts {
-            size_bytes: last("size"),
-            rss_bytes: last("rss"),
-            pss_bytes: last("pss"),
-            swap_bytes: last("swap"),
-            mappings: last("mappings"),
+            size_bytes: last(metric::SIZE),
+            rss_bytes: last(metric::RSS),
+            pss_bytes: last(metric::PSS),
+            swap_bytes: last(metric::SWAP),
+            mappings: last(metric::MAPPINGS),
         }
     }
 

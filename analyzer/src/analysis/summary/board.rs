@@ -2,10 +2,11 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use tachograph_schema::catalogue::{entity, metric};
 
 use crate::analysis::figures::{Over, engine_load, tidy, top_hz, whole};
 use crate::analysis::names::{by_index, each};
-use crate::load::{Entity, Recording, Stats, Track, Unit};
+use crate::load::{DerivedMetric, Entity, Recording, Track, TrackStats, Unit};
 
 #[derive(Debug, Serialize)]
 pub struct Board {
@@ -21,11 +22,11 @@ impl Board {
     pub fn new(recording: &Recording) -> Self {
         Board {
             npu: Npu::new(recording, Track::stats),
-            thermal: each(recording, "thermal", |zone| Heat::new(zone, Track::stats)),
-            clocks: each(recording, "clock", |clock| Clock::new(clock, Track::stats)),
-            cooling: each(recording, "cooling", Cooling::new),
-            engines: each(recording, "engine", |it| Load::new(engine_load(it, Track::stats))),
-            sensors: each(recording, "sensor", Sensor::new),
+            thermal: each(recording, entity::THERMAL, |zone| Heat::new(zone, Track::stats)),
+            clocks: each(recording, entity::CLOCK, |clock| Clock::new(clock, Track::stats)),
+            cooling: each(recording, entity::COOLING, Cooling::new),
+            engines: each(recording, entity::ENGINE, |it| Load::new(engine_load(it, Track::stats))),
+            sensors: each(recording, entity::SENSOR, Sensor::new),
         }
     }
 }
@@ -37,7 +38,7 @@ pub struct Load {
 }
 
 impl Load {
-    fn new(load: Option<Stats>) -> Self {
+    fn new(load: Option<TrackStats>) -> Self {
         Load {
             mean_pct: load.map(|load| tidy(load.mean())),
             peak_pct: load.map(|load| tidy(load.max)),
@@ -55,13 +56,15 @@ pub struct Npu {
 impl Npu {
     /// `None` without a reading, valid or not.
     pub fn new(recording: &Recording, over: impl Over) -> Option<Self> {
-        let load =
-            |core: Option<&Entity>| Load::new(core.and_then(|core| over(core.track("load")?)));
+        let load = |core: Option<&Entity>| {
+            Load::new(core.and_then(|core| over(core.track(metric::LOAD)?)))
+        };
         let derived = |metric| over(recording.derived(metric)?);
         let npu = Npu {
-            cores: by_index(recording, "npu_core").into_iter().map(load).collect(),
-            idle_fraction: derived("npu_idle").map(|idle| tidy(idle.mean())),
-            invalid_samples: derived("npu_invalid").map_or(0, |invalid| whole(invalid.area)),
+            cores: by_index(recording, entity::NPU_CORE).into_iter().map(load).collect(),
+            idle_fraction: derived(DerivedMetric::NpuIdle).map(|idle| tidy(idle.mean())),
+            invalid_samples: derived(DerivedMetric::NpuInvalid)
+                .map_or(0, |invalid| whole(invalid.integral)),
         };
         let was_read = npu.cores.iter().any(|core| core.mean_pct.is_some());
         (was_read || npu.invalid_samples > 0).then_some(npu)
@@ -77,9 +80,9 @@ pub struct Heat {
 
 impl Heat {
     pub fn new(zone: &Entity, over: impl Over) -> Self {
-        let track = zone.track("temperature");
+        let track = zone.track(metric::TEMPERATURE);
         let heat = track.and_then(over);
-        let first = track.and_then(|track| track.pieces().first());
+        let first = track.and_then(|track| track.intervals().first());
         Heat {
             start_c: first.map(|first| tidy(first.stats.mean())),
             mean_c: heat.map(|heat| tidy(heat.mean())),
@@ -99,12 +102,12 @@ pub struct Clock {
 
 impl Clock {
     pub fn new(clock: &Entity, over: impl Over) -> Self {
-        let frequency = clock.track("frequency").and_then(over);
+        let frequency = clock.track(metric::FREQUENCY).and_then(over);
         Clock {
             min_hz: frequency.map(|hz| whole(hz.min)),
             mean_hz: frequency.map(|hz| whole(hz.mean())),
             max_hz: frequency.map(|hz| whole(hz.max)),
-            min_cap_hz: clock.track("cap").and_then(over).map(|cap| whole(cap.min)),
+            min_cap_hz: clock.track(metric::CAP).and_then(over).map(|cap| whole(cap.min)),
             top_hz: top_hz(clock),
         }
     }
@@ -119,7 +122,7 @@ pub struct Cooling {
 
 impl Cooling {
     fn new(device: &Entity) -> Self {
-        let state = device.stats("state");
+        let state = device.stats(metric::STATE);
         Cooling {
             mean_state: state.map(|state| tidy(state.mean())),
             peak_state: state.map(|state| whole(state.max)),
@@ -138,12 +141,12 @@ pub struct Sensor {
 
 impl Sensor {
     fn new(sensor: &Entity) -> Self {
-        let value = sensor.stats("value");
+        let value = sensor.stats(metric::VALUE);
         Sensor {
             min: value.map(|value| value.min),
             mean: value.map(|value| tidy(value.mean())),
             max: value.map(|value| value.max),
-            unit: sensor.track("value").map(|track| track.unit.clone()),
+            unit: sensor.track(metric::VALUE).map(|track| track.unit.clone()),
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Names the sources that were read, but whose readings were left out or not believed.
 
 use indexmap::IndexSet;
+use tachograph_schema::catalogue::{EntityKind, entity, metric};
 
 use super::run::Missing;
 use crate::analysis::names::named;
 use crate::analysis::zones::zones;
 use crate::format::units::celsius;
-use crate::load::{Gap, Recording};
+use crate::load::{Entity, Gap, Recording};
 
 pub fn readings(recording: &Recording) -> IndexSet<Missing> {
     invalid(recording).into_iter().chain(ignored_zones(recording)).collect()
@@ -21,14 +22,14 @@ fn invalid(recording: &Recording) -> Vec<Missing> {
     let entities = recording.entities.values();
     let affected =
         entities.filter(|it| it.tracks.iter().flat_map(|t| &t.gaps).any(|g| matters(&g)));
-    let kinds: IndexSet<&str> = affected.map(|entity| entity.kind.as_str()).collect();
+    let kinds: IndexSet<EntityKind> = affected.filter_map(Entity::known_kind).collect();
     let mut missing = Vec::new();
     for (key, entity) in kinds.into_iter().flat_map(|kind| named(recording, kind)) {
         for track in &entity.tracks {
-            let source = match (entity.kind.as_str(), &*track.metric) {
-                ("cpu", _) => format!("{key} load"),
-                ("sensor", _) => format!("sensor {key}"),
-                ("system", metric) => metric.replace('_', " "),
+            let source = match (entity.known_kind(), &*track.metric) {
+                (Some(entity::CPU), _) => format!("{key} load"),
+                (Some(entity::SENSOR), _) => format!("sensor {key}"),
+                (Some(entity::SYSTEM), metric) => metric.replace('_', " "),
                 (_, metric) => format!("{key} {metric}"),
             };
             let reasons: IndexSet<&str> =
@@ -42,7 +43,8 @@ fn invalid(recording: &Recording) -> Vec<Missing> {
 
 fn ignored_zones(recording: &Recording) -> impl Iterator<Item = Missing> {
     // A zone that was never read is listed already.
-    let read = zones(recording).into_iter().filter(|it| it.entity.stats("temperature").is_some());
+    let read =
+        zones(recording).into_iter().filter(|it| it.entity.stats(metric::TEMPERATURE).is_some());
     read.filter_map(|zone| {
         let state = match zone.stuck_at_c {
             _ if !zone.disabled.spans().is_empty() => "is disabled".to_owned(),

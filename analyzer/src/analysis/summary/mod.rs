@@ -11,6 +11,7 @@ pub mod tasks;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use tachograph_schema::catalogue::entity;
 
 use super::findings::{Finding, findings};
 use crate::load::{Capture, Recording};
@@ -49,7 +50,7 @@ impl Summary {
             io: tasks::Io::new(recording),
             processes: tasks::processes(recording),
             system: system::System::new(recording),
-            cgroup: recording.the("cgroup").map(system::Cgroup::new),
+            cgroup: recording.entity(entity::CGROUP).map(system::Cgroup::new),
             board: board::Board::new(recording),
             phases,
             markers,

@@ -8,7 +8,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::load::{Count, Markers, Micros, Phase, Span};
+use crate::load::{MarkerCount, Markers, Micros, Phase, Span};
 
 /// The most pairs of a phase and a count. Without a limit, a few kilobytes of markers could ask
 /// for a million.
@@ -91,7 +91,7 @@ fn pipelines(markers: &Markers) -> Vec<Option<Span>> {
     if markers.phases.len() < 2 {
         return pipelines;
     }
-    let hulls: Vec<Span> = markers.phases.values().map(|phase| phase.window.hull()).collect();
+    let hulls: Vec<Span> = markers.phases.values().map(|phase| phase.window.bounds()).collect();
     let phases = markers.phases.values().enumerate();
     let mut runs: Vec<(Span, usize)> =
         phases.flat_map(|(at, phase)| phase.runs.iter().map(move |run| (run.span, at))).collect();
@@ -122,7 +122,7 @@ fn pipelines(markers: &Markers) -> Vec<Option<Span>> {
 /// The stage of each pipeline whose work a count is, if any. `totals` are the count's by phase.
 fn counting_stages(
     markers: &Markers,
-    count: &Count,
+    count: &MarkerCount,
     totals: &[u64],
     pipelines: &[Option<Span>],
 ) -> Vec<(usize, Span)> {
@@ -132,7 +132,7 @@ fn counting_stages(
     if chosen.is_empty() {
         return chosen;
     }
-    let spacing = match count.steps().count() as i64 {
+    let spacing = match count.increments().count() as i64 {
         ..2 => Micros::MAX,
         steps => count.span().map_or(0, Span::length) / (steps - 1),
     };
@@ -158,14 +158,14 @@ fn counting_stages(
 /// Whether most runs of a stage have a count on one `side` of their end. `spacing` is the usual
 /// time between counts.
 fn is_near_ends(
-    count: &Count,
+    count: &MarkerCount,
     stage: &Phase,
     spacing: Micros,
     side: fn(Micros, Micros) -> Span,
 ) -> bool {
     let runs = stage.runs.iter().step_by(stage.runs.len().div_ceil(MAX_EXAMINED));
     let (mut examined, mut with_count) = (0, 0);
-    for run in runs.filter(|run| !run.open && !run.cut) {
+    for run in runs.filter(|run| !run.is_open && !run.is_clipped) {
         let near = run.span.length().min(spacing) / NEAR_PARTS;
         examined += 1;
         with_count += usize::from(count.during(side(run.span.to, near)) > 0);

@@ -3,12 +3,13 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 use tachograph_schema::Stamp;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::board::{Clock, Heat, Npu};
 use super::phase_counts::{Owner, PhaseCount, PhaseCounts};
 use crate::analysis::figures::{Over, largest_rss, tidy, whole};
 use crate::analysis::names::{each, named};
-use crate::load::{self, Faults, Micros, Recording, Run, Track, Window, seconds};
+use crate::load::{self, MarkerErrors, Micros, PhaseRun, Recording, Track, Window, seconds};
 
 /// Energy is given only if power was read for this share of a phase.
 const LEAST_COVERED: f64 = 0.9;
@@ -85,7 +86,7 @@ pub struct Markers {
     /// How many of `counts`, from the last, are not given by phase.
     pub counts_not_by_phase: usize,
     #[serde(flatten)]
-    pub faults: Faults,
+    pub faults: MarkerErrors,
 }
 
 #[derive(Debug, Serialize)]
@@ -106,10 +107,10 @@ pub struct Instant {
 impl Markers {
     fn new(recording: &Recording, counts_not_by_phase: usize) -> Self {
         let markers = &recording.markers;
-        let count = |count: &load::Count| Count {
+        let count = |count: &load::MarkerCount| Count {
             total: count.total(),
             per_s: per_s(count.total(), &recording.window),
-            earlier: count.earlier,
+            earlier: count.total_before_window,
         };
         let instant = |times: &[Micros]| Instant {
             count: times.len(),
@@ -124,7 +125,7 @@ impl Markers {
                 .map(|(name, it)| (name.clone(), instant(it)))
                 .collect(),
             counts_not_by_phase,
-            faults: markers.faults,
+            faults: markers.errors,
         }
     }
 }
@@ -150,36 +151,39 @@ fn phases(recording: &Recording, counts: Vec<Vec<PhaseCount>>) -> IndexMap<Strin
 struct Shared<'a> {
     recording: &'a Recording,
     /// Each time that the RSS high-water mark of a process rose, and to what, in order.
-    rss_marks: Vec<(Micros, f64)>,
+    rss_peaks: Vec<(Micros, f64)>,
     power: Option<(String, &'a Track)>,
 }
 
 impl<'a> Shared<'a> {
     fn new(recording: &'a Recording) -> Self {
-        let mut rss_marks: Vec<_> =
-            recording.all("process").flat_map(|process| &process.rss_marks).copied().collect();
-        rss_marks.sort_unstable_by_key(|&(time, _)| time);
-        let mut sensors = named(recording, "sensor").into_iter();
+        let mut rss_peaks: Vec<_> = recording
+            .entities_of(entity::PROCESS)
+            .flat_map(|process| &process.rss_peaks)
+            .copied()
+            .collect();
+        rss_peaks.sort_unstable_by_key(|&(time, _)| time);
+        let mut sensors = named(recording, entity::SENSOR).into_iter();
         let power = sensors
             .find(|(_, sensor)| Some(sensor.id) == recording.power_sensor)
-            .and_then(|(name, sensor)| Some((name, sensor.track("value")?)));
-        Shared { recording, rss_marks, power }
+            .and_then(|(name, sensor)| Some((name, sensor.track(metric::VALUE)?)));
+        Shared { recording, rss_peaks, power }
     }
 
     fn phase(&self, phase: &load::Phase, counts: Vec<PhaseCount>, over: impl Over) -> Phase {
         let (recording, load::Phase { runs, window, .. }) = (self.recording, phase);
-        let is_whole = |run: &&Run| !run.open && !run.cut;
+        let is_whole = |run: &&PhaseRun| !run.is_open && !run.is_clipped;
         let mut lengths: Vec<_> = runs.iter().filter(is_whole).map(|it| it.span.length()).collect();
         lengths.sort_unstable();
         let inside = runs.iter().map(|run| i128::from(recording.window.overlap(run.span)));
-        let tree = |metric| over(recording.the("tree")?.track(metric)?);
-        let tree_cpu_s = tree("cpu").map(|cpu| tidy(cpu.area));
+        let tree = |metric| over(recording.entity(entity::TREE)?.track(metric)?);
+        let tree_cpu_s = tree(metric::CPU).map(|cpu| tidy(cpu.integral));
         let (cpu_s, cpu_from) = if phase.has_writer_cpu {
             (phase.writer_cpu_us.map(|cpu_us| tidy(cpu_us / 1e6)), Some(CpuFrom::Writer))
         } else {
             (tree_cpu_s, tree_cpu_s.and(Some(CpuFrom::Samples)))
         };
-        let rss = self.rss_marks_in(window).chain(tree("rss").map(|rss| rss.max));
+        let rss = self.rss_peaks_in(window).chain(tree(metric::RSS).map(|rss| rss.max));
         let energy = self.energy_j(window, over);
         let counts = counts.into_iter().map(|PhaseCount { name, total, owner }| {
             let energy_each_j = energy.map(|joules| joules / total as f64);
@@ -187,9 +191,9 @@ impl<'a> Shared<'a> {
         });
         Phase {
             count: runs.len(),
-            left_open: runs.iter().filter(|run| run.open).count(),
-            from_s: seconds(window.hull().from),
-            to_s: seconds(window.hull().to),
+            left_open: runs.iter().filter(|run| run.is_open).count(),
+            from_s: seconds(window.bounds().from),
+            to_s: seconds(window.bounds().to),
             duration_s: inside.sum::<i128>() as f64 / 1e6,
             wall_s: seconds(window.length()),
             p50_s: percentile(&lengths, 50),
@@ -207,20 +211,21 @@ impl<'a> Shared<'a> {
             peak_rss_bytes: largest_rss(rss).map(whole),
             counts: counts.collect(),
             npu: Npu::new(recording, over),
-            thermal: each(recording, "thermal", |zone| {
-                let start = zone.track("temperature").and_then(|it| it.at(window.hull().from));
+            thermal: each(recording, entity::THERMAL, |zone| {
+                let start =
+                    zone.track(metric::TEMPERATURE).and_then(|it| it.at(window.bounds().from));
                 Heat { start_c: start.map(tidy), ..Heat::new(zone, over) }
             }),
-            clocks: each(recording, "clock", |clock| Clock::new(clock, over)),
+            clocks: each(recording, entity::CLOCK, |clock| Clock::new(clock, over)),
             energy_j: energy,
             energy_sensor: energy.and(self.power.as_ref()).map(|(name, _)| name.clone()),
         }
     }
 
-    fn rss_marks_in(&self, window: &Window) -> impl Iterator<Item = f64> {
+    fn rss_peaks_in(&self, window: &Window) -> impl Iterator<Item = f64> {
         window.spans().iter().flat_map(|span| {
-            let first = self.rss_marks.partition_point(|&(time, _)| time < span.from);
-            let inside = self.rss_marks[first..].iter().take_while(|&&(time, _)| time < span.to);
+            let first = self.rss_peaks.partition_point(|&(time, _)| time < span.from);
+            let inside = self.rss_peaks[first..].iter().take_while(|&&(time, _)| time < span.to);
             inside.map(|&(_, bytes)| bytes)
         })
     }

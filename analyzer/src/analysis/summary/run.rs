@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 use serde::Serialize;
+use tachograph_schema::catalogue::{entity, metric};
 
 use crate::analysis::attributes::{final_text, npu_driver};
 use crate::analysis::figures::{tidy, whole};
 use crate::analysis::names::named;
-use crate::load::{self, Anchor, Described, Recording, seconds};
+use crate::load::{self, AttributeText, ClockAnchor, Recording, seconds};
 
 #[derive(Debug, Serialize)]
 pub struct Capture {
@@ -35,22 +36,22 @@ pub struct Capture {
 impl Capture {
     pub fn new(capture: &load::Capture, recording: &Recording) -> Self {
         let (metadata, window) = (&recording.metadata, &recording.window);
-        let started = Anchor::wall_time(&Anchor::all(recording), window.hull().from);
+        let started = ClockAnchor::wall_time(&ClockAnchor::all(recording), window.bounds().from);
         let tag = |key: &str| Some((key.strip_prefix("tag.")?.to_owned(), metadata.text(key)?));
         let root_command = || recording.root()?.attributes.list("cmdline");
-        let recorder = recording.the("recorder");
+        let recorder = recording.entity(entity::RECORDER);
         Capture {
             name: capture.name.clone(),
             recording_id: format!("{:016x}", capture.id),
             mode: metadata.text("mode"),
             command: metadata.list("command").or_else(root_command),
             started_at: started.and_then(date),
-            from_s: seconds(window.hull().from),
-            to_s: seconds(window.hull().to),
+            from_s: seconds(window.bounds().from),
+            to_s: seconds(window.bounds().to),
             duration_s: seconds(window.length()),
-            interval_s: (recording.interval > 0).then(|| seconds(recording.interval)),
-            samples: recording.samples,
-            missed_samples: recorder.and_then(|own| own.total("missed_samples")).map(whole),
+            interval_s: (recording.sample_interval > 0).then(|| seconds(recording.sample_interval)),
+            samples: recording.sample_count,
+            missed_samples: recorder.and_then(|own| own.total(metric::MISSED_SAMPLES)).map(whole),
             suspended_s: tidy(recording.suspends().iter().map(|it| seconds(it.slept)).sum()),
             complete: capture.is_complete(),
             losses: capture.losses.iter().map(ToString::to_string).collect(),
@@ -79,7 +80,7 @@ pub struct Host {
 impl Host {
     pub fn new(recording: &Recording) -> Self {
         let text = |name| recording.metadata.text(name);
-        let clocks = named(recording, "clock").into_iter();
+        let clocks = named(recording, entity::CLOCK).into_iter();
         Host {
             name: text("host"),
             board: text("board"),
@@ -116,7 +117,7 @@ pub struct Missing {
 
 /// Each source that could not be read at some time in the window, once for each reason.
 pub fn missing(recording: &Recording) -> Vec<Missing> {
-    let absences = recording.all("missing").map(|absence| {
+    let absences = recording.entities_of(entity::MISSING).map(|absence| {
         let text = |name| absence.attributes.text(name).unwrap_or_default();
         Missing { source: text("source"), reason: text("reason") }
     });
@@ -132,11 +133,13 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(recording: &Recording) -> Self {
-        let own = recording.the("recorder");
+        let own = recording.entity(entity::RECORDER);
         Recorder {
             version: recording.metadata.text("recorder_version"),
-            cpu_s: own.and_then(|own| own.total("cpu")).map(tidy),
-            peak_rss_bytes: own.and_then(|own| own.stats("peak_rss")).map(|rss| whole(rss.max)),
+            cpu_s: own.and_then(|own| own.total(metric::CPU)).map(tidy),
+            peak_rss_bytes: own
+                .and_then(|own| own.stats(metric::PEAK_RSS))
+                .map(|rss| whole(rss.max)),
         }
     }
 }

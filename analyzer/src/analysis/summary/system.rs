@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use tachograph_schema::catalogue::{entity, metric};
 
 use crate::analysis::figures::{core_load, tidy, whole};
 use crate::analysis::names::{by_index, each};
@@ -47,35 +48,37 @@ pub struct Network {
 
 impl System {
     pub fn new(recording: &Recording) -> Self {
-        let system = recording.the("system");
+        let system = recording.entity(entity::SYSTEM);
         let stats = |metric| system?.stats(metric);
         let stalled = |metric| Mean {
             mean_pct: stats(metric).filter(|s| s.covered > 0).map(|s| tidy(100.0 * s.mean())),
         };
         let load = |cpu: Option<&Entity>| core_load(cpu?, Track::stats).map(tidy);
-        let loads: Vec<Option<f64>> = by_index(recording, "cpu").into_iter().map(load).collect();
+        let loads: Vec<Option<f64>> =
+            by_index(recording, entity::CPU).into_iter().map(load).collect();
         let known = loads.iter().flatten().count();
         let total = |device: &Entity, metric| device.total(metric).map(whole);
         System {
             mean_pct: (known > 0).then(|| tidy(loads.iter().flatten().sum::<f64>() / known as f64)),
             cores: loads.into_iter().map(|mean_pct| Mean { mean_pct }).collect(),
-            total_bytes: stats("total_memory").map(|total| whole(total.max)),
-            min_available_bytes: stats("available_memory").map(|available| whole(available.min)),
+            total_bytes: stats(metric::TOTAL_MEMORY).map(|total| whole(total.max)),
+            min_available_bytes: stats(metric::AVAILABLE_MEMORY)
+                .map(|available| whole(available.min)),
             peak_swap_bytes: recording.peak_system_swap.map(whole),
-            mean_load_average: stats("load_average").map(|load| tidy(load.mean())),
-            oom_kills: stats("oom_kills").map(|kills| whole(kills.area)),
+            mean_load_average: stats(metric::LOAD_AVERAGE).map(|load| tidy(load.mean())),
+            oom_kills: stats(metric::OOM_KILLS).map(|kills| whole(kills.integral)),
             pressure: Pressure {
-                cpu: stalled("cpu_pressure"),
-                memory: stalled("memory_pressure"),
-                io: stalled("io_pressure"),
+                cpu: stalled(metric::CPU_PRESSURE),
+                memory: stalled(metric::MEMORY_PRESSURE),
+                io: stalled(metric::IO_PRESSURE),
             },
-            disks: each(recording, "disk", |disk| Disk {
-                read_bytes: total(disk, "read"),
-                write_bytes: total(disk, "write"),
+            disks: each(recording, entity::DISK, |disk| Disk {
+                read_bytes: total(disk, metric::DISK_READ),
+                write_bytes: total(disk, metric::DISK_WRITE),
             }),
-            networks: each(recording, "network", |network| Network {
-                received_bytes: total(network, "received"),
-                sent_bytes: total(network, "sent"),
+            networks: each(recording, entity::NETWORK, |network| Network {
+                received_bytes: total(network, metric::RECEIVED),
+                sent_bytes: total(network, metric::SENT),
             }),
         }
     }
@@ -99,14 +102,14 @@ impl Cgroup {
     pub fn new(cgroup: &Entity) -> Self {
         Cgroup {
             name: cgroup.name(),
-            cpu_s: cgroup.total("cpu").map(tidy),
-            cpu_limit_pct: cgroup.last("cpu_limit"),
-            throttled_s: cgroup.total("throttled").map(tidy),
-            periods: cgroup.total("periods").map(whole),
-            throttled_periods: cgroup.total("throttled_periods").map(whole),
-            peak_memory_bytes: cgroup.stats("memory").map(|memory| whole(memory.max)),
-            memory_limit_bytes: cgroup.last("memory_limit").map(whole),
-            oom_kills: cgroup.total("oom_kills").map(whole),
+            cpu_s: cgroup.total(metric::CPU).map(tidy),
+            cpu_limit_pct: cgroup.last(metric::CPU_LIMIT),
+            throttled_s: cgroup.total(metric::THROTTLED).map(tidy),
+            periods: cgroup.total(metric::PERIODS).map(whole),
+            throttled_periods: cgroup.total(metric::THROTTLED_PERIODS).map(whole),
+            peak_memory_bytes: cgroup.stats(metric::MEMORY).map(|memory| whole(memory.max)),
+            memory_limit_bytes: cgroup.last(metric::MEMORY_LIMIT).map(whole),
+            oom_kills: cgroup.total(metric::OOM_KILLS).map(whole),
         }
     }
 }

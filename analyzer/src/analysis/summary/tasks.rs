@@ -3,12 +3,13 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 use tachograph_schema::EntityId;
+use tachograph_schema::catalogue::{entity, metric};
 
 use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, whole};
 use crate::analysis::growth;
 use crate::analysis::lower_bounds::LowerBounds;
 use crate::analysis::memory::{self, Course};
-use crate::load::{Described, Entity, Recording, seconds};
+use crate::load::{AttributeText, Entity, Recording, seconds};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Cpu {
@@ -24,9 +25,10 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new(recording: &Recording) -> Self {
-        let Some(tree) = recording.the("tree") else { return Cpu::default() };
+        let Some(tree) = recording.entity(entity::TREE) else { return Cpu::default() };
         let time = &recording.cpu_time;
-        let total = (tree.total("cpu").is_some() || time.total > 0.0).then(|| tidy(time.total));
+        let total =
+            (tree.total(metric::CPU).is_some() || time.total > 0.0).then(|| tidy(time.total));
         let user = total.map(|total| user_s(total, tree, recording));
         let duration = seconds(recording.window.length());
         // A single sample gives no rate.
@@ -39,7 +41,7 @@ impl Cpu {
             user_s: user,
             system_s: total.zip(user).map(|(total, user)| tidy(total - user)),
             mean_pct: total.filter(|_| has_rate).map(|total| tidy(100.0 * total / duration)),
-            wait_s: tree.total("wait").map(tidy),
+            wait_s: tree.total(metric::WAIT).map(tidy),
             unseen_s: total.map(|_| tidy(time.unseen)),
             lower_bound: lower_bound_reason.is_some(),
             lower_bound_reason,
@@ -60,19 +62,19 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(recording: &Recording) -> Self {
-        let Some(tree) = recording.the("tree") else { return Memory::default() };
-        let swap = tree.stats("swap");
+        let Some(tree) = recording.entity(entity::TREE) else { return Memory::default() };
+        let swap = tree.stats(metric::SWAP);
         // The sums over a tree that no sample caught alive are zero, whatever it used.
-        let was_sampled = [tree.stats("rss"), swap].iter().flatten().any(|sum| sum.max > 0.0);
+        let was_sampled = [tree.stats(metric::RSS), swap].iter().flatten().any(|sum| sum.max > 0.0);
         Memory {
             peak_rss_bytes: tree_peak_rss(recording).map(whole),
             peak_pss_bytes: memory::peak(recording).map(|peak| whole(peak.stats.max)),
             peak_swap_bytes: swap.filter(|_| was_sampled).map(|swap| whole(swap.max)),
-            growth_bytes_per_s: (tree.track("rss").filter(|_| was_sampled))
+            growth_bytes_per_s: (tree.track(metric::RSS).filter(|_| was_sampled))
                 .and_then(growth::per_s)
                 .map(whole),
-            minor_faults: tree.total("minor_faults").map(whole),
-            major_faults: tree.total("major_faults").map(whole),
+            minor_faults: tree.total(metric::MINOR_FAULTS).map(whole),
+            major_faults: tree.total(metric::MAJOR_FAULTS).map(whole),
             classes: memory::courses(recording),
         }
     }
@@ -86,8 +88,8 @@ pub struct Io {
 
 impl Io {
     pub fn new(recording: &Recording) -> Self {
-        let total = |metric| recording.the("tree")?.total(metric).map(whole);
-        Io { read_bytes: total("read"), write_bytes: total("write") }
+        let total = |metric| recording.entity(entity::TREE)?.total(metric).map(whole);
+        Io { read_bytes: total(metric::READ), write_bytes: total(metric::WRITE) }
     }
 }
 
@@ -130,14 +132,14 @@ pub struct Thread {
 }
 
 pub fn processes(recording: &Recording) -> Vec<Process> {
-    let threads = recording.children("thread");
-    let end = recording.window.hull().to;
+    let threads = recording.children(entity::THREAD);
+    let end = recording.window.bounds().to;
     let process = |process: &Entity| {
         let own_threads = threads.get(&process.id).into_iter().flatten();
         let mut threads: Vec<Thread> = own_threads.map(|thread| Thread::new(thread)).collect();
         busiest_first(&mut threads, |thread| thread.cpu_s);
         let in_threads: f64 = threads.iter().filter_map(|thread| thread.cpu_s).sum();
-        let cpu = process.total("cpu").map(tidy);
+        let cpu = process.total(metric::CPU).map(tidy);
         let user = cpu.map(|cpu| user_s(cpu, process, recording));
         let count = |metric| process.total(metric).map(whole);
         Process {
@@ -146,23 +148,23 @@ pub fn processes(recording: &Recording) -> Vec<Process> {
             name: process.name(),
             command: process.attributes.list("cmdline"),
             root: process.is_root(),
-            from_s: seconds(process.life.from),
-            to_s: seconds(process.life.to),
-            running: !process.ended && process.life.to == end,
+            from_s: seconds(process.lifetime.from),
+            to_s: seconds(process.lifetime.to),
+            running: !process.ended && process.lifetime.to == end,
             cpu_s: cpu,
             user_s: user,
             system_s: cpu.zip(user).map(|(cpu, user)| tidy(cpu - user)),
             peak_rss_bytes: peak_rss(process).map(whole),
-            minor_faults: count("minor_faults"),
-            major_faults: count("major_faults"),
-            read_bytes: count("read"),
-            write_bytes: count("write"),
+            minor_faults: count(metric::MINOR_FAULTS),
+            major_faults: count(metric::MAJOR_FAULTS),
+            read_bytes: count(metric::READ),
+            write_bytes: count(metric::WRITE),
             exited_threads_cpu_s: (cpu.filter(|_| !threads.is_empty()))
                 .map(|cpu| tidy((cpu - in_threads).max(0.0))),
             threads,
         }
     };
-    let mut processes: Vec<Process> = recording.all("process").map(process).collect();
+    let mut processes: Vec<Process> = recording.entities_of(entity::PROCESS).map(process).collect();
     busiest_first(&mut processes, |process| process.cpu_s);
     processes
 }
@@ -173,10 +175,10 @@ impl Thread {
             id: thread.id,
             tid: thread.attributes.int("tid"),
             name: thread.name(),
-            from_s: seconds(thread.life.from),
-            to_s: seconds(thread.life.to),
-            cpu_s: thread.total("cpu").map(tidy),
-            wait_s: thread.total("wait").map(tidy),
+            from_s: seconds(thread.lifetime.from),
+            to_s: seconds(thread.lifetime.to),
+            cpu_s: thread.total(metric::CPU).map(tidy),
+            wait_s: thread.total(metric::WAIT).map(tidy),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod panels;
 
-use crate::load::{Recording, Span, Stats, Unit};
+use crate::load::{Recording, Span, TrackStats, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Topic {
@@ -52,14 +52,14 @@ pub struct Line {
     /// Whether it is a bound on the line of the same key, such as a clock's cap.
     pub is_limit: bool,
     /// For each step. Extremes survive however long a step is.
-    pub values: Vec<Option<Stats>>,
+    pub values: Vec<Option<TrackStats>>,
 }
 
 /// At most `most` equal steps, and none shorter than the time between samples.
 pub fn steps(recording: &Recording, most: usize) -> Vec<Span> {
-    let hull = recording.window.hull();
-    let samples = hull.length() / recording.interval.max(recording.resolution).max(1);
-    hull.split((samples as usize).clamp(1, most))
+    let bounds = recording.window.bounds();
+    let samples = bounds.length() / recording.sample_interval.max(recording.resolution).max(1);
+    bounds.split((samples as usize).clamp(1, most))
 }
 
 impl Timeline {
@@ -82,7 +82,7 @@ impl Timeline {
 }
 
 impl Line {
-    pub fn stats(&self) -> Option<Stats> {
+    pub fn stats(&self) -> Option<TrackStats> {
         self.values.iter().flatten().copied().sum()
     }
 

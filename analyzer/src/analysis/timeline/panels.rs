@@ -1,9 +1,11 @@
 //! Which tracks of a recording become which lines, on which panels.
 
+use tachograph_schema::catalogue::{EntityKind, Metric, entity, metric};
+
 use super::{Line, Panel, Topic};
 use crate::analysis::figures::{core_load, engine_load};
 use crate::analysis::names::{clock_label, named};
-use crate::load::{Entity, Recording, Span, Stats, Track, Unit};
+use crate::load::{Entity, Recording, Span, Track, TrackStats, Unit};
 
 pub fn of(recording: &Recording, steps: &[Span]) -> Vec<Panel> {
     let mut drawing = Drawing { recording, steps, panels: Vec::new() };
@@ -28,32 +30,34 @@ impl Drawing<'_> {
     }
 
     fn tree(&mut self) {
-        let Some(tree) = self.recording.the("tree") else { return };
-        let cgroup = self.recording.the("cgroup");
+        let Some(tree) = self.recording.entity(entity::TREE) else { return };
+        let cgroup = self.recording.entity(entity::CGROUP);
         let of_cgroup = |key, metric| Some(self.track(key, cgroup?.track(metric)?));
         let limit = |key, metric| {
             Some(Line { is_limit: true, ..of_cgroup(key, metric)?.labelled("cgroup limit") })
         };
         let share = |key, metric| Some(self.track(key, tree.track(metric)?).scaled(100.0));
-        let wait = share("waiting for a core", "wait").filter(Line::is_ever_above_zero);
-        let throttled = of_cgroup("cgroup throttled", "throttled").map(|line| line.scaled(100.0));
+        let wait = share("waiting for a core", metric::WAIT).filter(Line::is_ever_above_zero);
+        let throttled =
+            of_cgroup("cgroup throttled", metric::THROTTLED).map(|line| line.scaled(100.0));
         let throttled = throttled.filter(Line::is_ever_above_zero);
-        let cpu = [share("running", "cpu"), wait, throttled, limit("running", "cpu_limit")];
+        let cpu =
+            [share("running", metric::CPU), wait, throttled, limit("running", metric::CPU_LIMIT)];
 
         let level = |key, metric| Some(self.track(key, tree.track(metric)?));
-        let rss = level("RSS", "rss").map(|rss| self.with_rss_marks(rss));
-        let swap = level("swap", "swap").filter(Line::is_ever_above_zero);
+        let rss = level("RSS", metric::RSS).map(|rss| self.with_rss_peaks(rss));
+        let swap = level("swap", metric::SWAP).filter(Line::is_ever_above_zero);
         // The limit is on this, which includes the page cache, and not on RSS.
-        let charged = of_cgroup("cgroup, with cache", "memory");
+        let charged = of_cgroup("cgroup, with cache", metric::MEMORY);
         let limited = if charged.is_some() { "cgroup, with cache" } else { "RSS" };
-        let memory = [rss, swap, charged, limit(limited, "memory_limit")];
+        let memory = [rss, swap, charged, limit(limited, metric::MEMORY_LIMIT)];
 
         self.add(Topic::Cpu, "CPU", Unit::Percent, cpu.into_iter().flatten());
         self.add(Topic::Memory, "Memory", Unit::Bytes, memory.into_iter().flatten());
 
         let classes = self.recording.rss_by_class().map(|(class, rss)| self.track(class, rss));
         let mut classes: Vec<_> = classes.filter(Line::is_ever_above_zero).collect();
-        classes.extend(tree.track("rss").and_then(|rss| self.unclassified(rss, &classes)));
+        classes.extend(tree.track(metric::RSS).and_then(|rss| self.unclassified(rss, &classes)));
         self.add(Topic::Classes, "RSS by class", Unit::Bytes, classes);
     }
 
@@ -63,9 +67,9 @@ impl Drawing<'_> {
         const NOTICEABLE: f64 = 0.1;
         let rest = |(index, &step): (usize, &Span)| {
             let classified: f64 =
-                classes.iter().filter_map(|it| it.values[index]).map(Stats::mean).sum();
-            let rest = rss.read_during(step)?.mean() - classified;
-            Some(Stats::level(rest.max(0.0), step.length()))
+                classes.iter().filter_map(|it| it.values[index]).map(TrackStats::mean).sum();
+            let rest = rss.measured_during(step)?.mean() - classified;
+            Some(TrackStats::constant(rest.max(0.0), step.length()))
         };
         let values = self.steps.iter().enumerate().map(rest).collect();
         let line = Line { values, ..self.line("not read yet", |_| None) };
@@ -74,8 +78,10 @@ impl Drawing<'_> {
 
     /// A spike between samples shows only in a high-water mark. The tree's own marks are left out:
     /// they say when a process was reaped, and not when it was at its peak.
-    fn with_rss_marks(&self, mut rss: Line) -> Line {
-        for &(time, bytes) in self.recording.all("process").flat_map(|it| &it.rss_marks) {
+    fn with_rss_peaks(&self, mut rss: Line) -> Line {
+        for &(time, bytes) in
+            self.recording.entities_of(entity::PROCESS).flat_map(|it| &it.rss_peaks)
+        {
             let step = self.steps.partition_point(|step| step.to < time);
             if let Some(Some(value)) = rss.values.get_mut(step) {
                 value.max = value.max.max(bytes);
@@ -85,39 +91,42 @@ impl Drawing<'_> {
     }
 
     fn board(&mut self) {
-        self.add(Topic::Npu, "NPU load", Unit::Percent, self.each("npu_core", "load"));
+        self.add(Topic::Npu, "NPU load", Unit::Percent, self.each(entity::NPU_CORE, metric::LOAD));
 
         let mut clocks = Vec::new();
-        for (name, clock) in named(self.recording, "clock") {
+        for (name, clock) in named(self.recording, entity::CLOCK) {
             let label = clock_label(&name, clock);
             let line = |metric| Some(self.track(&name, clock.track(metric)?));
             let top = clock.attributes.int("top_hz").map(|top| top as f64);
             let was_lowered =
                 |cap: &Line| cap.stats().is_some_and(|hz| hz.min < top.unwrap_or(hz.max));
-            clocks.extend(line("frequency").map(|line| line.labelled(&label)));
+            clocks.extend(line(metric::FREQUENCY).map(|line| line.labelled(&label)));
             clocks.extend(
-                line("cap")
+                line(metric::CAP)
                     .filter(was_lowered)
                     .map(|cap| Line { is_limit: true, ..cap.labelled(format!("{label} cap")) }),
             );
         }
         self.add(Topic::Clocks, "Clocks", Unit::Hertz, clocks);
 
-        let zones = self.each("thermal", "temperature").into_iter().map(|zone| {
+        let zones = self.each(entity::THERMAL, metric::TEMPERATURE).into_iter().map(|zone| {
             let label = zone.key.strip_suffix("-thermal").unwrap_or(&zone.key).to_owned();
             zone.labelled(label)
         });
         self.add(Topic::Heat, "Temperature", Unit::Celsius, zones);
-        let cooling = self.each("cooling", "state").into_iter().filter(Line::is_ever_above_zero);
+        let cooling =
+            self.each(entity::COOLING, metric::STATE).into_iter().filter(Line::is_ever_above_zero);
         self.add(Topic::Cooling, "Cooling state", Unit::Count, cooling);
 
-        let engines = named(self.recording, "engine").into_iter().map(|(name, engine)| {
-            self.line(&name, |step| engine_load(engine, |track: &Track| track.read_during(step)))
+        let engines = named(self.recording, entity::ENGINE).into_iter().map(|(name, engine)| {
+            self.line(&name, |step| {
+                engine_load(engine, |track: &Track| track.measured_during(step))
+            })
         });
         self.add(Topic::Engines, "Other engines", Unit::Percent, engines.collect::<Vec<_>>());
 
-        for (name, sensor) in named(self.recording, "sensor") {
-            let Some(value) = sensor.track("value") else { continue };
+        for (name, sensor) in named(self.recording, entity::SENSOR) {
+            let Some(value) = sensor.track(metric::VALUE) else { continue };
             let title = match value.unit {
                 Unit::Watts => "Power",
                 Unit::Bytes => "Device memory",
@@ -130,27 +139,28 @@ impl Drawing<'_> {
     fn system(&mut self) {
         let core = |(name, cpu): (String, &Entity)| {
             self.line(&name, |step| {
-                let load = core_load(cpu, |track: &Track| track.read_during(step))?;
-                Some(Stats::level(load, step.length()))
+                let load = core_load(cpu, |track: &Track| track.measured_during(step))?;
+                Some(TrackStats::constant(load, step.length()))
             })
         };
-        let cores: Vec<Line> = named(self.recording, "cpu").into_iter().map(core).collect();
+        let cores: Vec<Line> = named(self.recording, entity::CPU).into_iter().map(core).collect();
         let mean = |step: usize| {
-            let all: Option<Stats> = cores.iter().filter_map(|core| core.values[step]).sum();
-            Some(Stats::level(all?.mean(), self.steps[step].length()))
+            let all: Option<TrackStats> = cores.iter().filter_map(|core| core.values[step]).sum();
+            Some(TrackStats::constant(all?.mean(), self.steps[step].length()))
         };
         let values = (0..self.steps.len()).map(mean).collect();
         let all = Line { values, ..self.line("all cores", |_| None) };
         self.add(Topic::System, "Whole system", Unit::Percent, [all]);
         self.add(Topic::Cores, "Cores", Unit::Percent, cores);
 
-        let available = self.recording.the("system").and_then(|it| it.track("available_memory"));
+        let available =
+            self.recording.entity(entity::SYSTEM).and_then(|it| it.track(metric::AVAILABLE_MEMORY));
         let available = available.map(|track| self.track("available", track));
         self.add(Topic::Available, "Available memory", Unit::Bytes, available);
 
         for (topic, title, kind, metrics) in [
-            (Topic::Disks, "Disks", "disk", ["read", "write"]),
-            (Topic::Networks, "Network", "network", ["received", "sent"]),
+            (Topic::Disks, "Disks", entity::DISK, [metric::DISK_READ, metric::DISK_WRITE]),
+            (Topic::Networks, "Network", entity::NETWORK, [metric::RECEIVED, metric::SENT]),
         ] {
             for metric in metrics {
                 let busy = self.each(kind, metric).into_iter().filter(Line::is_ever_above_zero);
@@ -164,16 +174,16 @@ impl Drawing<'_> {
         }
     }
 
-    fn each(&self, kind: &str, metric: &str) -> Vec<Line> {
+    fn each(&self, kind: EntityKind, metric: Metric) -> Vec<Line> {
         let entities = named(self.recording, kind).into_iter();
         entities.filter_map(|(name, it)| Some(self.track(&name, it.track(metric)?))).collect()
     }
 
     fn track(&self, key: &str, track: &Track) -> Line {
-        self.line(key, |step| track.read_during(step))
+        self.line(key, |step| track.measured_during(step))
     }
 
-    fn line(&self, key: &str, value: impl Fn(Span) -> Option<Stats>) -> Line {
+    fn line(&self, key: &str, value: impl Fn(Span) -> Option<TrackStats>) -> Line {
         // A steady value reaches from one repeat of a phase to the next, but was not asked about there.
         let asked = |&step: &Span| self.recording.window.touches(step).then(|| value(step))?;
         let values = self.steps.iter().map(asked).collect();

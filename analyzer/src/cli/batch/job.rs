@@ -9,7 +9,7 @@ use crate::analysis::summary::Summary;
 use crate::batch::{Draft, Entry, Link, Listed};
 use crate::cli::selection::{Narrowing, Selected};
 use crate::cli::{plot, report, trace};
-use crate::load::{self, Capture};
+use crate::load::{self, CaptureReader};
 use crate::tables::runs::{self, Run};
 use crate::tables::{self, Format};
 
@@ -39,7 +39,7 @@ impl Job<'_> {
         let captures = load::open_files(files, self.named).inspect_err(|error| entry.fail(error));
         let mut runs = Vec::new();
         for capture in captures.unwrap_or_default() {
-            match self.analyse_one(capture, draft, &mut entry) {
+            match self.analyse_one(CaptureReader::new(capture), draft, &mut entry) {
                 Ok(run) => runs.extend(run),
                 Err(error) => entry.fail(&error),
             }
@@ -55,7 +55,7 @@ impl Job<'_> {
     /// None if the recording has no part that was asked for.
     fn analyse_one(
         &self,
-        capture: Capture,
+        capture: CaptureReader,
         draft: &Draft,
         entry: &mut Entry,
     ) -> Result<Option<Run>> {

@@ -9,9 +9,9 @@ pub(super) type Step = (Micros, u64);
 
 /// A count reports work that is finished, so one on the edge between two spans is the earlier's.
 #[derive(Clone, Debug, Default)]
-pub struct Count {
+pub struct MarkerCount {
     /// How many were counted before the window, even in files that are gone.
-    pub earlier: u64,
+    pub total_before_window: u64,
     /// Each time that it rose, and its total in the window by then. A marker that was read after
     /// the end of the run keeps its later time here, which ties it to its phase.
     totals: Vec<(Micros, u64)>,
@@ -20,7 +20,7 @@ pub struct Count {
     pub(super) rates: Vec<Rate>,
 }
 
-impl Count {
+impl MarkerCount {
     /// `steps` are all of the capture's, in order, and `restated` were counted before those.
     pub(super) fn new(mut steps: Vec<Step>, restated: u64, window: &Window, end: Micros) -> Self {
         let (mut earlier, mut total) = (restated, 0_u64);
@@ -29,13 +29,13 @@ impl Count {
             if is_inside {
                 total = total.saturating_add(*amount);
                 *amount = total;
-            } else if *time <= window.hull().from {
+            } else if *time <= window.bounds().from {
                 earlier = earlier.saturating_add(*amount);
             }
             is_inside
         });
         steps.shrink_to_fit();
-        Count { earlier, totals: steps, end, rates: Vec::new() }
+        MarkerCount { total_before_window: earlier, totals: steps, end, rates: Vec::new() }
     }
 
     pub fn total(&self) -> u64 {
@@ -43,7 +43,7 @@ impl Count {
     }
 
     /// Each time that it rose, and by how much.
-    pub fn steps(&self) -> impl Iterator<Item = Step> {
+    pub fn increments(&self) -> impl Iterator<Item = Step> {
         self.stamped_steps().map(|(time, amount)| (time.min(self.end), amount))
     }
 

@@ -8,9 +8,9 @@ mod rate;
 use indexmap::IndexMap;
 use tachograph_schema::Event;
 
-pub use self::count::Count;
+pub use self::count::MarkerCount;
 pub(super) use self::pairing::Pairing;
-pub use self::phase::{Phase, Run};
+pub use self::phase::{Phase, PhaseRun};
 use super::Micros;
 
 /// The markers in a window. Each map is by name, in order of first appearance, and is never
@@ -20,11 +20,11 @@ pub struct Markers {
     pub phases: IndexMap<String, Phase>,
     /// The times of each, in order.
     pub instants: IndexMap<String, Vec<Micros>>,
-    pub counts: IndexMap<String, Count>,
+    pub counts: IndexMap<String, MarkerCount>,
     /// Of the whole recording, whatever the window.
-    pub faults: Faults,
+    pub errors: MarkerErrors,
     /// The names of the phases that ran only outside the window.
-    pub phases_elsewhere: Vec<String>,
+    pub phases_outside_window: Vec<String>,
     ids: Vec<Box<str>>,
 }
 
@@ -34,20 +34,20 @@ impl Markers {
     }
 
     /// Every run of every phase with its name, a phase at a time.
-    pub fn runs(&self) -> impl Iterator<Item = (&str, &Run)> {
+    pub fn runs(&self) -> impl Iterator<Item = (&str, &PhaseRun)> {
         (self.phases.iter())
             .flat_map(|(name, phase)| phase.runs.iter().map(move |run| (name.as_str(), run)))
     }
 
     /// The `id=` that a run was given.
-    pub fn id(&self, run: &Run) -> Option<&str> {
+    pub fn id(&self, run: &PhaseRun) -> Option<&str> {
         self.ids.get(run.id as usize).map(|id| &**id)
     }
 }
 
 /// How many markers could not be taken as they were.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
-pub struct Faults {
+pub struct MarkerErrors {
     /// Lines that the recorder skipped.
     pub malformed: u64,
     /// Those whose `t=` was from another clock, and which got the recorder's time.

@@ -10,7 +10,7 @@ use tachograph_schema::{Event, Marker, Stamp, Verb};
 
 use super::phase::PhaseBuilder;
 use super::rate::RateContext;
-use super::{Count, Faults, Markers, Run, count};
+use super::{MarkerCount, MarkerErrors, Markers, PhaseRun, count};
 use crate::format::text::decode;
 use crate::load::{Capture, Micros, Span, Window};
 
@@ -56,7 +56,7 @@ pub struct Pairing {
     instants: Named<Vec<Micros>>,
     counts: Named<Counted>,
     ids: IndexSet<Box<[u8]>, FxBuildHasher>,
-    faults: Faults,
+    faults: MarkerErrors,
     open: FxHashMap<Key, Vec<Begun>>,
     last_begin: Option<Micros>,
     /// The latest counts, which an `end` may still move, and how many came before them.
@@ -106,13 +106,13 @@ impl Pairing {
     pub fn finish(mut self) -> Markers {
         let open = mem::take(&mut self.open);
         self.abandon(open, FOREVER);
-        let mut markers = Markers { faults: self.faults, ..Markers::default() };
+        let mut markers = Markers { errors: self.faults, ..Markers::default() };
         markers.ids = self.ids.iter().map(|id| decode(id).into()).collect();
         markers.counts = self.finish_counts();
         for (name, phase) in self.phases {
             match phase.finish(&self.window) {
                 Some(phase) => drop(markers.phases.insert(decode(&name), phase)),
-                None => markers.phases_elsewhere.push(decode(&name)),
+                None => markers.phases_outside_window.push(decode(&name)),
             }
         }
         for (name, mut times) in self.instants.into_iter().filter(|(_, times)| !times.is_empty()) {
@@ -122,7 +122,7 @@ impl Pairing {
         markers
     }
 
-    fn finish_counts(&mut self) -> IndexMap<String, Count> {
+    fn finish_counts(&mut self) -> IndexMap<String, MarkerCount> {
         if self.counts.is_empty() {
             return IndexMap::new();
         }
@@ -138,7 +138,7 @@ impl Pairing {
         let finish = |(name, Counted { restated, mut steps }): (Box<[u8]>, Counted)| {
             steps.sort_unstable();
             let rates = context.rates(&steps, restated);
-            let mut count = Count::new(steps, restated, &self.window, self.span.to);
+            let mut count = MarkerCount::new(steps, restated, &self.window, self.span.to);
             count.rates = rates;
             (decode(&name), count)
         };
@@ -194,7 +194,11 @@ impl Pairing {
         }
         let cpu_us = marker.cpu_us.zip(begun.cpu_us).map_or(-1, |(end, begin)| end - begin);
         let (span, stamp) = (Span::new(begun.time.min(time), time), begun.stamp.max(marker.stamp));
-        self.keep(phase, id, Run { span, open: false, cut: false, stamp, id: 0, cpu_us });
+        self.keep(
+            phase,
+            id,
+            PhaseRun { span, is_open: false, is_clipped: false, stamp, id: 0, cpu_us },
+        );
         self.last_begin = None;
         Some(())
     }
@@ -231,14 +235,14 @@ impl Pairing {
                 self.keep(
                     phase,
                     &id,
-                    Run { span, open: true, cut: false, stamp, id: 0, cpu_us: -1 },
+                    PhaseRun { span, is_open: true, is_clipped: false, stamp, id: 0, cpu_us: -1 },
                 );
             }
         }
     }
 
     /// Keeps what the window holds of a run, and fills in its id.
-    fn keep(&mut self, phase: usize, id: &[u8], run: Run) {
+    fn keep(&mut self, phase: usize, id: &[u8], run: PhaseRun) {
         let Some(kept) = self.phases[phase].add(run, &self.window, self.span.to) else { return };
         kept.id = match id {
             [] => u32::MAX,

@@ -7,7 +7,7 @@ use crate::load::{Micros, Span, Window};
 #[derive(Clone, Debug, Default)]
 pub struct Phase {
     /// In order of their starts, and never none. They may overlap.
-    pub runs: Vec<Run>,
+    pub runs: Vec<PhaseRun>,
     /// When any of them was under way, within the window that was asked for.
     pub window: Window,
     /// Whether its CPU time comes from `cpu=`, which every run that ended must have at both ends.
@@ -29,13 +29,13 @@ impl Phase {
 
 /// A phase from one `begin` to its `end`.
 #[derive(Clone, Copy, Debug)]
-pub struct Run {
+pub struct PhaseRun {
     /// Cut to the first and last instants of the window.
     pub span: Span,
     /// Its end was never seen, so it ends where the capture does, or where some was lost.
-    pub open: bool,
+    pub is_open: bool,
     /// Part of it lies outside the window.
-    pub cut: bool,
+    pub is_clipped: bool,
     /// The less exact of its two times.
     pub stamp: Stamp,
     /// An index into the markers' ids, and past their end for none.
@@ -44,7 +44,7 @@ pub struct Run {
     pub(super) cpu_us: i64,
 }
 
-impl Run {
+impl PhaseRun {
     /// What the writer's own CPU clock gained over the whole run.
     pub fn cpu(&self) -> Option<Micros> {
         (self.cpu_us >= 0).then_some(self.cpu_us)
@@ -54,7 +54,7 @@ impl Run {
 /// Gathers all of a capture's runs of one phase.
 #[derive(Default)]
 pub(super) struct PhaseBuilder {
-    runs: Vec<Run>,
+    runs: Vec<PhaseRun>,
     /// The whole span of each run that `runs` holds only in part, or not at all.
     cut_spans: Vec<Span>,
     has_ended_run: bool,
@@ -65,9 +65,9 @@ pub(super) struct PhaseBuilder {
 impl PhaseBuilder {
     /// Returns what the window holds of the run. `end` is the end of the recording: a marker can
     /// be read, and so stamped, after that.
-    pub fn add(&mut self, run: Run, window: &Window, end: Micros) -> Option<&mut Run> {
-        self.has_ended_run |= !run.open;
-        self.lacks_cpu |= !run.open && run.cpu().is_none();
+    pub fn add(&mut self, run: PhaseRun, window: &Window, end: Micros) -> Option<&mut PhaseRun> {
+        self.has_ended_run |= !run.is_open;
+        self.lacks_cpu |= !run.is_open && run.cpu().is_none();
         let span = Span::new(run.span.from.min(end), run.span.to.min(end));
         let (inside, length) = (window.overlap(span), span.length());
         // What a run holds after the end belongs to the instant of the end.
@@ -76,17 +76,17 @@ impl PhaseBuilder {
         if !is_in || cut || span != run.span {
             self.cut_spans.push(run.span);
         }
-        let span = span.intersect(window.hull()).filter(|_| is_in)?;
+        let span = span.intersect(window.bounds()).filter(|_| is_in)?;
         if let Some(cpu_us) = run.cpu() {
             let share = if cut { inside as f64 / length as f64 } else { 1.0 };
             *self.writer_cpu_us.get_or_insert(0.0) += share * cpu_us as f64;
         }
-        Some(self.runs.push_mut(Run { span, cut, ..run }))
+        Some(self.runs.push_mut(PhaseRun { span, is_clipped: cut, ..run }))
     }
 
     /// When each run began, inside the window or not.
     pub fn starts(&self) -> impl Iterator<Item = Micros> {
-        let whole = self.runs.iter().filter(|run| !run.cut).map(|run| run.span.from);
+        let whole = self.runs.iter().filter(|run| !run.is_clipped).map(|run| run.span.from);
         whole.chain(self.cut_spans.iter().map(|span| span.from))
     }
 

@@ -9,7 +9,7 @@ use tachograph_schema::SeriesKind;
 
 use super::Markers;
 use super::count::{Step, is_in_window};
-use crate::load::{Micros, Piece, Span, Stats, Track, Unit, Window, seconds};
+use crate::load::{Interval, Micros, Span, Track, TrackStats, Unit, Window, seconds};
 
 /// Counts that come faster than this are taken together: one by one, their rate is only jitter.
 const LEAST: Micros = 250_000;
@@ -27,8 +27,11 @@ impl Markers {
             let mut track = Track::new(name, Unit::Count, SeriesKind::Counter);
             for rate in &count.rates {
                 let covered = window.overlap(rate.span);
-                if let Some(span) = rate.span.intersect(window.hull()).filter(|_| covered > 0) {
-                    track.push(Piece { span, stats: Stats::level(rate.per_s, covered) }, 0);
+                if let Some(span) = rate.span.intersect(window.bounds()).filter(|_| covered > 0) {
+                    track.push(
+                        Interval { span, stats: TrackStats::constant(rate.per_s, covered) },
+                        0,
+                    );
                 }
             }
             (count.span().is_some() || track.total() > Some(0.0)).then_some(track)
@@ -53,13 +56,13 @@ pub(super) struct RateContext<'a> {
 impl RateContext<'_> {
     /// `steps` are all of the capture's, in order, and `restated` were counted before those.
     pub fn rates(&self, steps: &[Step], restated: u64) -> Vec<Rate> {
-        let hull = self.time.hull();
+        let bounds = self.time.bounds();
         let inside = steps.iter().filter(|&&(time, _)| is_in_window(time, &self.time, self.end));
         let mut inside = inside.map(|&(time, amount)| (time.min(self.end), amount)).peekable();
         let Some(&(first, _)) = inside.peek() else { return Vec::new() };
         let last = inside.clone().next_back().map_or(first, |(time, _)| time);
         let started = &self.phase_starts[..self.phase_starts.partition_point(|&it| it < first)];
-        let start = started.last().map_or(hull.from, |&start| start.max(hull.from));
+        let start = started.last().map_or(bounds.from, |&start| start.max(bounds.from));
 
         let mut rates = Vec::new();
         let (mut since, mut amount) = (start, 0_u64);
@@ -70,18 +73,20 @@ impl RateContext<'_> {
                 since = time;
             }
         }
-        let finish = last.max(since + LEAST).min(hull.to);
+        let finish = last.max(since + LEAST).min(bounds.to);
         rates.push(self.rate(Span::new(since, finish), amount));
 
-        if start == hull.from {
+        if start == bounds.from {
             let previous = steps[..steps.partition_point(|&(time, _)| time <= start)].last();
             let was_running = restated > 0 || (!self.is_launched && started.is_empty());
             if previous.is_some() || was_running {
                 self.limit_first(&mut rates, previous.map(|&(time, _)| start - time));
             }
         }
-        rates.insert(0, self.rate(Span::new(hull.from, start), 0));
-        rates.extend((hull.to - last >= LEAST).then(|| self.rate(Span::new(finish, hull.to), 0)));
+        rates.insert(0, self.rate(Span::new(bounds.from, start), 0));
+        rates.extend(
+            (bounds.to - last >= LEAST).then(|| self.rate(Span::new(finish, bounds.to), 0)),
+        );
         rates.retain(|rate| !self.has_break(rate.span));
         rates
     }

@@ -4,7 +4,7 @@ use super::sheet::{INK, Layout, Sheet, TITLE_PIXELS};
 use super::{Heading, Names, Plot};
 use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
 use crate::format::text::shorten;
-use crate::load::{Stats, Unit};
+use crate::load::{TrackStats, Unit};
 use crate::render::chart::{Axis, PALETTE, colours, peak};
 use crate::render::gnuplot::{Drawing, quote};
 
@@ -69,11 +69,11 @@ fn draw(sheet: &mut Sheet, panel: &Panel) {
 
     let (mut bands, mut curves) = (Vec::new(), Vec::new());
     for (line, colour) in lines.iter().zip(colours(lines.iter().copied())) {
-        let mut column = |what: &str, of: fn(Stats) -> f64| {
+        let mut column = |what: &str, of: fn(TrackStats) -> f64| {
             let values = line.values.iter().map(|value| Some(of((*value)?) / axis.size));
             sheet.column(&format!("{title}: {}, {what}", line.label), values)
         };
-        let mean = column("mean", Stats::mean);
+        let mean = column("mean", TrackStats::mean);
         let (least, most) = (column("least", |it| it.min), column("most", |it| it.max));
         let style = if line.is_limit { "linewidth 1 dashtype (6,6)" } else { "linewidth 1.6" };
         let label = if is_in_legend(panel, line) {
@@ -89,7 +89,7 @@ fn draw(sheet: &mut Sheet, panel: &Panel) {
     }
     bands.append(&mut curves);
 
-    let all: Option<Stats> = lines.iter().filter_map(|line| line.stats()).sum();
+    let all: Option<TrackStats> = lines.iter().filter_map(|line| line.stats()).sum();
     let (min, max) = all.map_or((0.0, 0.0), |all| (all.min / axis.size, all.max / axis.size));
     let range = match panel.unit {
         Unit::Celsius => (min, (max + 1.0).max(min + 20.0)),

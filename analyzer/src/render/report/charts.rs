@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::analysis::bands::Band;
 use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
 use crate::format::text::{printable, shorten};
-use crate::load::{Span, Stats, Unit, seconds};
+use crate::load::{Span, TrackStats, Unit, seconds};
 use crate::render::chart::{Axis, PALETTE, colours, peak, rounded};
 
 const LABEL_COLUMNS: usize = 40;
@@ -106,10 +106,10 @@ impl Charts {
 fn chart(Chart { panel, owners }: &Chart) -> Value {
     let axis = Axis::new(panel, peak(&panel.lines));
     let line = |(line, Owner { run, colour }): (&Line, &Owner)| {
-        let values = |of: fn(Stats) -> f64| -> Value {
+        let values = |of: fn(TrackStats) -> f64| -> Value {
             line.values.iter().map(|value| value.map(|it| number(of(it) / axis.size))).collect()
         };
-        let mean = values(Stats::mean);
+        let mean = values(TrackStats::mean);
         let extreme = |of| Some(values(of)).filter(|extreme| *extreme != mean);
         json!({
             "run": run, "label": line.label, "colour": colour, "is_limit": line.is_limit,

@@ -6,7 +6,7 @@ use crate::analysis::summary::board::Load;
 use crate::analysis::timeline::{Line, Timeline, Topic};
 use crate::format::text::shorten;
 use crate::format::units::{self, bytes, celsius, hertz, known, percent, seconds};
-use crate::load::{Stats, Unit};
+use crate::load::{TrackStats, Unit};
 use crate::render::sparkline;
 use crate::render::table::{Align, Table};
 
@@ -58,7 +58,8 @@ impl<'a> Rows<'a> {
     fn tree(&mut self, summary: &Summary) {
         let cpu = &summary.cpu;
         if let Some(total) = cpu.total_s {
-            let curve = self.curve(Topic::Cpu, "running", Stats::mean, |all| (0.0, all.max(100.0)));
+            let curve =
+                self.curve(Topic::Cpu, "running", TrackStats::mean, |all| (0.0, all.max(100.0)));
             let figures = format!(
                 "{} mean · {}{}, {} of it system",
                 known(cpu.mean_pct, percent),
@@ -81,7 +82,7 @@ impl<'a> Rows<'a> {
     fn system(&mut self, summary: &Summary) {
         let system = &summary.system;
         if let Some(mean) = system.mean_pct {
-            let curve = self.curve(Topic::System, "all cores", Stats::mean, |_| (0.0, 100.0));
+            let curve = self.curve(Topic::System, "all cores", TrackStats::mean, |_| (0.0, 100.0));
             let cores = units::counted(system.cores.len(), "core", "cores");
             self.add("Whole system", curve, format!("{} of {cores}", percent(mean)));
         }
@@ -96,7 +97,7 @@ impl<'a> Rows<'a> {
     fn npu(&mut self, summary: &Summary) {
         for (index, core) in summary.board.npu.iter().flat_map(|npu| &npu.cores).enumerate() {
             let curve =
-                self.curve(Topic::Npu, &format!("npu{index}"), Stats::mean, |_| (0.0, 100.0));
+                self.curve(Topic::Npu, &format!("npu{index}"), TrackStats::mean, |_| (0.0, 100.0));
             self.add(&format!("NPU core {index}"), curve, load(core));
         }
     }
@@ -123,7 +124,7 @@ impl<'a> Rows<'a> {
             let Some(clock) = summary.board.clocks.get(&line.key) else { continue };
             let top = clock.top_hz.unwrap_or(0) as f64;
             let curve =
-                self.curve(Topic::Clocks, &line.key, Stats::mean, |all| (0.0, all.max(top)));
+                self.curve(Topic::Clocks, &line.key, TrackStats::mean, |all| (0.0, all.max(top)));
             let hz = |value: Option<i64>| known(value, |value| hertz(value as f64));
             let mut figures = format!("{} mean", hz(clock.mean_hz));
             if clock.min_cap_hz.is_some_and(|cap| Some(cap) < clock.top_hz.max(clock.max_hz)) {
@@ -137,13 +138,13 @@ impl<'a> Rows<'a> {
 
     fn others(&mut self, summary: &Summary) {
         for line in self.lines(Topic::Engines) {
-            let curve = self.curve(Topic::Engines, &line.key, Stats::mean, |_| (0.0, 100.0));
+            let curve = self.curve(Topic::Engines, &line.key, TrackStats::mean, |_| (0.0, 100.0));
             self.add(&line.label, curve, known(summary.board.engines.get(&line.key), load));
         }
         for line in self.lines(Topic::Sensors) {
             let Some(sensor) = summary.board.sensors.get(&line.key) else { continue };
             let low = sensor.min.unwrap_or(0.0).min(0.0);
-            let curve = self.curve(Topic::Sensors, &line.key, Stats::mean, |all| (low, all));
+            let curve = self.curve(Topic::Sensors, &line.key, TrackStats::mean, |all| (low, all));
             let unit = sensor.unit.as_ref().unwrap_or(&Unit::Count);
             let show = |value| known(value, |value| units::quantity(value, unit));
             self.add(
@@ -163,7 +164,7 @@ impl<'a> Rows<'a> {
         &self,
         topic: Topic,
         key: &str,
-        of_step: impl Fn(Stats) -> f64,
+        of_step: impl Fn(TrackStats) -> f64,
         range: impl Fn(f64) -> (f64, f64),
     ) -> String {
         let values: Vec<Option<f64>> = match self.timeline.line(topic, key) {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tachograph_schema::SeriesKind;
+use tachograph_schema::catalogue::metric;
 
 use super::events::{CounterHead, Events};
 use crate::format::text::printable;
@@ -48,7 +49,7 @@ impl Counter {
         };
         let name = format!("{prefix}{}", printable(&track.metric));
         let head = CounterHead::new(pid, &name, &printable(&unit));
-        let ends_at_zero = &*track.metric != "core";
+        let ends_at_zero = *track.metric != metric::CORE;
         Counter { pid, name, head, scale, ends_at_zero, last: None, gap: None }
     }
 
@@ -56,7 +57,7 @@ impl Counter {
     pub fn add(
         &mut self,
         track: &Track,
-        hull: Span,
+        bounds: Span,
         is_news: impl Fn(Span) -> bool,
         events: &mut Events,
     ) -> io::Result<()> {
@@ -64,21 +65,24 @@ impl Counter {
         let precision = if is_rate { 1e3 } else { 1e6 };
         let mut gaps = track.gaps.clone();
         // A counter's first reading lasts no time, and has no rate.
-        for piece in track.pieces().iter().filter(|piece| !is_rate || piece.stats.covered > 0) {
-            let value = (piece.stats.mean() * self.scale * precision).round() / precision;
-            let before = self.last.replace(Held { value, until: piece.span.to });
+        for interval in
+            track.intervals().iter().filter(|interval| !is_rate || interval.stats.covered > 0)
+        {
+            let value = (interval.stats.mean() * self.scale * precision).round() / precision;
+            let before = self.last.replace(Held { value, until: interval.span.to });
             if before.is_none_or(|before| before.value != value) {
-                events.counter(&self.head, piece.span.from, value)?;
+                events.counter(&self.head, interval.span.from, value)?;
             }
-            let hole = Span::new(before.map_or(piece.span.from, |it| it.until), piece.span.from);
+            let hole =
+                Span::new(before.map_or(interval.span.from, |it| it.until), interval.span.from);
             let has_reason = |gap: &Gap| gap.span.to > hole.from;
-            if hole.length() > 0 && !track.is_unread(hole) && !self.gap.iter().any(has_reason) {
+            if hole.length() > 0 && !track.is_in_gap(hole) && !self.gap.iter().any(has_reason) {
                 gaps.push(Gap { span: hole, reason: Arc::from("no valid reading") });
             }
         }
         gaps.sort_by_key(|gap| gap.span.from);
         for gap in gaps {
-            let Some(span) = gap.span.intersect(hull).filter(|&it| is_news(it)) else { continue };
+            let Some(span) = gap.span.intersect(bounds).filter(|&it| is_news(it)) else { continue };
             match &mut self.gap {
                 Some(open) if open.span.to >= span.from && open.reason == gap.reason => {
                     open.span.to = open.span.to.max(span.to);

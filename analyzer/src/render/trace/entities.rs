@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::io;
 
 use tachograph_schema::Attributes;
+use tachograph_schema::catalogue::entity;
 
 use super::Trace;
 use super::counter::Counter;
 use super::events::args;
 use crate::analysis::names::clock_label;
 use crate::format::text::printable;
-use crate::load::{Described, Entity, Span};
+use crate::load::{AttributeText, Entity, Span};
 
 /// An entity that has been seen, and has not ended.
 pub struct Shown {
@@ -42,7 +43,7 @@ impl Trace<'_> {
             Some(shown) => shown,
             None => self.introduce(entity)?,
         };
-        (shown.attributes, shown.life) = (entity.attributes.clone(), entity.life);
+        (shown.attributes, shown.life) = (entity.attributes.clone(), entity.lifetime);
         // A loss is marked once, and not again on each of hundreds of series.
         let is_news = |hole: Span| {
             let middle = hole.from.midpoint(hole.to);
@@ -51,7 +52,7 @@ impl Trace<'_> {
         for track in &entity.tracks {
             let counter = (shown.counters.entry(track.metric.clone()))
                 .or_insert_with(|| Counter::new(shown.pid, &shown.prefix, track));
-            counter.add(track, self.window.hull(), is_news, &mut self.events)?;
+            counter.add(track, self.window.bounds(), is_news, &mut self.events)?;
         }
         self.shown.insert(entity.id, shown);
         Ok(())
@@ -62,31 +63,33 @@ impl Trace<'_> {
         let name = printable(&entity.name());
         let parent = entity.parent.and_then(|parent| self.shown.get(&parent));
         let owner = parent.filter(|parent| parent.role == Role::Process).map(|parent| parent.pid);
-        let (role, pid, prefix) = match (entity.kind.as_str(), owner) {
-            ("process", _) => {
+        let (role, pid, prefix) = match (entity.known_kind(), owner) {
+            (Some(entity::PROCESS), _) => {
                 (Role::Process, self.ids.process(entity.attributes.int("pid")), String::new())
             }
-            ("thread", Some(pid)) => {
+            (Some(entity::THREAD), Some(pid)) => {
                 let leads = parent.and_then(|it| it.attributes.int("pid"));
                 let tid = self.ids.thread(entity.attributes.int("tid"), leads, pid);
                 (Role::Thread { tid }, pid, format!("{name} {tid} "))
             }
-            (kind, Some(pid)) => (Role::PartOfProcess, pid, part_of_process(kind, entity)),
-            ("missing", None) => (Role::MissingSource, self.group("Run")?, String::new()),
+            (_, Some(pid)) => (Role::PartOfProcess, pid, part_of_process(entity)),
+            (Some(entity::MISSING), None) => {
+                (Role::MissingSource, self.group("Run")?, String::new())
+            }
             (kind, None) => {
-                let pid = self.group(group_of(kind))?;
+                let pid = self.group(group_of(entity))?;
                 let label = match kind {
-                    "clock" => printable(&clock_label(&name, entity)),
+                    Some(entity::CLOCK) => printable(&clock_label(&name, entity)),
                     _ => name,
                 };
-                let repeat = self.labels.entry((kind.to_owned(), label.clone())).or_default();
+                let repeat = self.labels.entry((entity.kind.clone(), label.clone())).or_default();
                 *repeat += 1;
                 let suffix = if *repeat > 1 { format!("-{repeat}") } else { String::new() };
                 (Role::Other, pid, format!("{label}{suffix} "))
             }
         };
         let (attributes, counters) = (Attributes::new(), BTreeMap::new());
-        Ok(Shown { role, pid, prefix, attributes, life: entity.life, counters })
+        Ok(Shown { role, pid, prefix, attributes, life: entity.lifetime, counters })
     }
 
     /// Names come last, so that a process is called after what it became and not what forked it.
@@ -119,23 +122,24 @@ impl Trace<'_> {
 }
 
 /// `class model `, `mapping /usr/lib/libc.so.6 `. One class can have several parts.
-fn part_of_process(kind: &str, entity: &Entity) -> String {
+fn part_of_process(entity: &Entity) -> String {
     let text = |name| entity.attributes.text(name).unwrap_or_default();
-    let label = match (kind, text("class").as_str(), text("audit_class").as_str()) {
-        ("map_class", "device", "drm") => "class device (drm)".to_owned(),
-        ("map_class", "shared", "anonymous") => "class shared (anonymous)".to_owned(),
-        ("map_class", class, _) => format!("class {class}"),
-        _ => format!("{kind} {}", text("name")),
+    let label = match (entity.known_kind(), text("class").as_str(), text("audit_class").as_str()) {
+        (Some(entity::MAP_CLASS), "device", "drm") => "class device (drm)".to_owned(),
+        (Some(entity::MAP_CLASS), "shared", "anonymous") => "class shared (anonymous)".to_owned(),
+        (Some(entity::MAP_CLASS), class, _) => format!("class {class}"),
+        _ => format!("{} {}", entity.kind, text("name")),
     };
     printable(label.trim_end()) + " "
 }
 
 /// A kind that this release doesn't know makes a group of its own.
-fn group_of(kind: &str) -> &str {
-    match kind {
-        "tree" | "cgroup" | "cpu_quota" | "recorder" | "maps_reader" => "Run",
-        "cpu" | "system" | "disk" | "network" => "System",
-        "npu_core" | "clock" | "thermal" | "cooling" | "engine" | "sensor" => "Board",
-        other => other,
+fn group_of(entity: &Entity) -> &str {
+    use entity::*;
+    match entity.known_kind() {
+        Some(TREE | CGROUP | CPU_QUOTA | RECORDER | MAPS_READER) => "Run",
+        Some(CPU | SYSTEM | DISK | NETWORK) => "System",
+        Some(NPU_CORE | CLOCK | THERMAL | COOLING | ENGINE | SENSOR) => "Board",
+        _ => &entity.kind,
     }
 }

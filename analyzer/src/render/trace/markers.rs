@@ -29,7 +29,7 @@ impl Trace<'_> {
                 let mut about = serde_json::Map::new();
                 about.extend(markers.id(run).map(|id| ("id".to_owned(), json!(printable(id)))));
                 about.extend(run.cpu().map(|cpu| ("cpu_us".to_owned(), json!(cpu))));
-                about.extend(run.open.then(|| ("left_open".to_owned(), json!(true))));
+                about.extend(run.is_open.then(|| ("left_open".to_owned(), json!(true))));
                 self.events.slice(pid, tids[lane - 1], &name, run.span, &about.into())?;
             }
         }
@@ -39,7 +39,7 @@ impl Trace<'_> {
         }
         for rate in markers.rates(self.window) {
             let mut counter = Counter::new(pid, "", &rate);
-            counter.add(&rate, self.window.hull(), |_| false, &mut self.events)?;
+            counter.add(&rate, self.window.bounds(), |_| false, &mut self.events)?;
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ use self::entities::Shown;
 use self::events::{Events, args};
 use self::ids::Ids;
 use crate::format::text::printable;
-use crate::load::{Capture, Loss, Recording, Window};
+use crate::load::{Capture, DataLoss, RecordingSlice, Window};
 
 const SIMULATED: &str = "SIMULATED: these figures are not from a real board";
 
@@ -41,7 +41,8 @@ impl<'a> Trace<'a> {
         window: &'a Window,
         out: &'a mut dyn Write,
     ) -> io::Result<Self> {
-        let lost = capture.losses.iter().filter_map(Loss::span).filter(|span| span.length() > 0);
+        let lost =
+            capture.losses.iter().filter_map(DataLoss::span).filter(|span| span.length() > 0);
         let mut trace = Trace {
             window,
             lost: Window::new(lost.clone()),
@@ -54,15 +55,15 @@ impl<'a> Trace<'a> {
         };
         let run = trace.group("Run")?;
         if trace.is_simulated {
-            trace.events.span(run, SIMULATED, window.hull(), &json!({}))?;
+            trace.events.span(run, SIMULATED, window.bounds(), &json!({}))?;
         }
-        for span in lost.filter_map(|span| span.intersect(window.hull())) {
+        for span in lost.filter_map(|span| span.intersect(window.bounds())) {
             trace.events.span(run, "samples were lost", span, &json!({}))?;
         }
         Ok(trace)
     }
 
-    pub fn add(&mut self, slice: &Recording) -> io::Result<()> {
+    pub fn add(&mut self, slice: &RecordingSlice) -> io::Result<()> {
         for entity in slice.entities.values() {
             self.add_entity(entity)?;
         }

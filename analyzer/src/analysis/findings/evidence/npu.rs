@@ -1,5 +1,7 @@
 //! What the NPU was doing, allowing for its driver telling late.
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::{mean, when};
 use crate::load::{Entity, Micros, Recording, Span, Window};
 
@@ -14,7 +16,7 @@ pub struct Npu<'a> {
 
 impl<'a> Npu<'a> {
     pub fn new(recording: &'a Recording) -> Self {
-        Npu { cores: recording.all("npu_core").collect() }
+        Npu { cores: recording.entities_of(entity::NPU_CORE).collect() }
     }
 
     /// Whether some core was at work, going both by the step's readings and by those just after.
@@ -31,20 +33,21 @@ impl<'a> Npu<'a> {
 
     /// Each core's, in percent.
     pub fn loads(&self, step: Span) -> impl Iterator<Item = Option<f64>> {
-        self.cores.iter().map(move |core| mean(core, "load", step))
+        self.cores.iter().map(move |core| mean(core, metric::LOAD, step))
     }
 
     /// The core with the highest mean load in some time, and that load.
     pub fn busiest(&self, time: &Window) -> Option<(&'a Entity, f64)> {
-        let load = |&core: &&'a Entity| Some((core, core.track("load")?.within(time)?.mean()));
+        let load =
+            |&core: &&'a Entity| Some((core, core.track(metric::LOAD)?.within(time)?.mean()));
         self.cores.iter().filter_map(load).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     /// From its first work to its last.
     pub fn in_use(&self) -> Option<Span> {
-        let loads = self.cores.iter().filter_map(|core| core.track("load"));
+        let loads = self.cores.iter().filter_map(|core| core.track(metric::LOAD));
         let used = Window::union(loads.map(|load| when(load, |load| load.max > 0.0)));
-        (used.length() > 0).then(|| used.hull())
+        (used.length() > 0).then(|| used.bounds())
     }
 
     fn agree(&self, step: Span, holds: impl Fn(Span) -> Option<bool>) -> bool {

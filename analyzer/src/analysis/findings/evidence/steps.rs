@@ -1,7 +1,9 @@
 //! Time in steps long enough to judge a rate over: run-queue wait arrives in lumps, and the
 //! system is read once a second.
 
-use crate::load::{Entity, Micros, Recording, Span, Stats, Track, Window, seconds};
+use tachograph_schema::catalogue::Metric;
+
+use crate::load::{Entity, Micros, Recording, Span, Track, TrackStats, Window, seconds};
 
 /// A day has steps of about ten seconds.
 const MOST_STEPS: usize = 8192;
@@ -21,8 +23,8 @@ impl<'a> Steps<'a> {
 
     pub fn new(recording: &'a Recording) -> Self {
         let window = &recording.window;
-        let count = (seconds(window.hull().length()).round() as usize).clamp(1, MOST_STEPS);
-        let mut spans = window.hull().split(count);
+        let count = (seconds(window.bounds().length()).round() as usize).clamp(1, MOST_STEPS);
+        let mut spans = window.bounds().split(count);
         spans.retain(|&step| window.overlap(step) > 0);
         Steps { window, spans }
     }
@@ -60,17 +62,23 @@ impl<'a> Steps<'a> {
 }
 
 /// When something is true of a track, as finely as the track tells time.
-pub fn when(track: &Track, holds: impl Fn(Stats) -> bool) -> Window {
-    Window::new(track.pieces().iter().filter(|piece| holds(piece.stats)).map(|piece| piece.span))
+pub fn when(track: &Track, holds: impl Fn(TrackStats) -> bool) -> Window {
+    Window::new(
+        track
+            .intervals()
+            .iter()
+            .filter(|interval| holds(interval.stats))
+            .map(|interval| interval.span),
+    )
 }
 
 /// A gauge's level or a counter's rate in a step, if it was read.
-pub fn mean(entity: &Entity, metric: &str, step: Span) -> Option<f64> {
-    let stats = entity.track(metric)?.read_during(step)?;
+pub fn mean(entity: &Entity, metric: Metric, step: Span) -> Option<f64> {
+    let stats = entity.track(metric)?.measured_during(step)?;
     (stats.covered > 0).then(|| stats.mean())
 }
 
 /// What a counter counted in some time.
-pub fn total(entity: &Entity, metric: &str, time: &Window) -> Option<f64> {
-    Some(entity.track(metric)?.within(time)?.area)
+pub fn total(entity: &Entity, metric: Metric, time: &Window) -> Option<f64> {
+    Some(entity.track(metric)?.within(time)?.integral)
 }

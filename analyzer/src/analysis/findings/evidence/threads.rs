@@ -1,5 +1,7 @@
 //! The threads that kept a core busy, and where they ran.
 
+use tachograph_schema::catalogue::{entity, metric};
+
 use super::{Steps, mean, when};
 use crate::load::{Entity, Recording, Window};
 
@@ -14,8 +16,8 @@ pub struct BusyThread<'a> {
 impl BusyThread<'_> {
     /// When it was busy on one of these cores.
     pub fn on(&self, cores: &[i64]) -> Window {
-        let Some(core) = self.thread.track("core") else { return Window::default() };
-        // A thinned piece knows only the lowest and the highest of the cores that it was on.
+        let Some(core) = self.thread.track(metric::CORE) else { return Window::default() };
+        // A downsampled interval knows only the lowest and the highest of the cores that it was on.
         let all_among =
             |low: f64, high: f64| (low as i64..=high as i64).all(|it| cores.contains(&it));
         when(core, |core| all_among(core.min, core.max)).intersect(&self.busy)
@@ -23,7 +25,7 @@ impl BusyThread<'_> {
 
     /// How much of a core it used in some time, in percent.
     pub fn load(&self, time: &Window) -> Option<f64> {
-        Some(100.0 * self.thread.track("cpu")?.within(time)?.mean())
+        Some(100.0 * self.thread.track(metric::CPU)?.within(time)?.mean())
     }
 }
 
@@ -34,17 +36,20 @@ pub fn busy_threads<'a>(
     steps: &Steps,
     share: f64,
 ) -> Vec<BusyThread<'a>> {
-    let has_threads = recording.the("thread").is_some();
-    let is_thread = |task: &&Entity| match task.kind.as_str() {
-        "process" => !has_threads && task.stats("threads").is_some_and(|count| count.max <= 1.0),
-        kind => kind == "thread",
+    let has_threads = recording.entity(entity::THREAD).is_some();
+    let is_thread = |task: &&Entity| match task.known_kind() {
+        Some(entity::PROCESS) => {
+            !has_threads && task.stats(metric::THREADS).is_some_and(|count| count.max <= 1.0)
+        }
+        kind => kind == Some(entity::THREAD),
     };
     let busy = |thread: &'a Entity| {
         // Only the steps in which it ran hard are looked at: most threads have none.
-        let ran_hard = when(thread.track("cpu")?, |cpu| cpu.mean() >= RUNNING);
+        let ran_hard = when(thread.track(metric::CPU)?, |cpu| cpu.mean() >= RUNNING);
         let busy = steps.during(&ran_hard, |step| {
-            let [cpu, wait] = ["cpu", "wait"].map(|it| mean(thread, it, step).unwrap_or(0.0));
-            let lived = step.intersect(thread.life).map_or(0, |life| life.length());
+            let [cpu, wait] =
+                [metric::CPU, metric::WAIT].map(|it| mean(thread, it, step).unwrap_or(0.0));
+            let lived = step.intersect(thread.lifetime).map_or(0, |life| life.length());
             cpu >= RUNNING && cpu + wait >= share && 2 * lived > step.length()
         });
         (busy.length() > 0).then_some(BusyThread { thread, busy })

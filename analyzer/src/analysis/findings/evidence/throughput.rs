@@ -1,6 +1,6 @@
 //! What a slow spell cost, going by something that the program counted.
 
-use crate::load::{Count, Markers, Micros, Recording, Span, Window, seconds};
+use crate::load::{MarkerCount, Markers, Micros, Recording, Span, Window, seconds};
 
 /// The usual rate is taken from about as long as the spell lasted, on either side of it and in
 /// its breaks. Further off, the program may have been doing something else.
@@ -26,7 +26,7 @@ impl<'a> Throughput<'a> {
         let markers = &recording.markers;
         let (name, count) = markers.counts.iter().max_by_key(|(_, count)| count.within(spell))?;
         let reach = spell.length().clamp(LEAST_REACH, MOST_REACH);
-        let near = Span::new(spell.hull().from - reach, spell.hull().to + reach);
+        let near = Span::new(spell.bounds().from - reach, spell.bounds().to + reach);
         let mut work = at_work(count)?.within(near).intersect(&recording.window);
         if let Some(phase) = phase_of(markers, count, spell) {
             work = work.intersect(phase);
@@ -46,18 +46,18 @@ impl<'a> Throughput<'a> {
 }
 
 /// From a count's first step to its last, without the pauses.
-fn at_work(count: &Count) -> Option<Window> {
+fn at_work(count: &MarkerCount) -> Option<Window> {
     let whole = count.span()?;
-    let usual_silence = whole.length() / count.steps().count() as i64;
+    let usual_silence = whole.length() / count.increments().count() as i64;
     let pause = LEAST_PAUSE.max(PAUSE_FACTOR * usual_silence);
-    let times = || count.steps().map(|(time, _)| time);
+    let times = || count.increments().map(|(time, _)| time);
     let silences = times().zip(times().skip(1)).map(|(from, to)| Span::new(from, to));
     Some(Window::from(whole).without(&Window::new(silences.filter(|it| it.length() > pause))))
 }
 
 /// The narrowest phase that holds nearly all of the spell's work, so that inference is not
 /// compared with warm-up.
-fn phase_of<'a>(markers: &'a Markers, count: &Count, spell: &Window) -> Option<&'a Window> {
+fn phase_of<'a>(markers: &'a Markers, count: &MarkerCount, spell: &Window) -> Option<&'a Window> {
     let nearly_all = 0.9 * count.within(spell) as f64;
     let holds_work =
         |phase: &&Window| count.within(&(*phase).clone().intersect(spell)) as f64 >= nearly_all;
