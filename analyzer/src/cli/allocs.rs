@@ -8,10 +8,9 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::Status;
-use crate::import::allocs::{
-    AllocationField, AllocationProfileReader, ModuleAllocationRanking, write_trace,
-};
+use crate::import::allocs::{AllocationField, AllocationProfileReader, ModuleAllocationRanking};
 use crate::output;
+use crate::render::import::allocs::{ranking_text, write_trace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,8 +64,10 @@ impl Args {
         let profile = AllocationProfileReader::open(&self.file, self.field)?;
         let write = |out: &mut dyn Write| match self.format {
             AllocsOutputFormat::Trace => write_trace(profile, self.pack, out),
-            AllocsOutputFormat::Text => Ok(out
-                .write_all(ModuleAllocationRanking::read(profile)?.to_text(self.top).as_bytes())?),
+            AllocsOutputFormat::Text => {
+                let ranking = ModuleAllocationRanking::read(profile)?;
+                Ok(out.write_all(ranking_text(&ranking, self.top).as_bytes())?)
+            }
         };
         output::to_file_or_gzip(&self.output, write)?;
         Ok(Status::Fine)

@@ -7,9 +7,10 @@ use clap::ValueEnum;
 
 use super::Status;
 use crate::cli::messages;
-use crate::import::heap::{self, HeapInputs, HeapProfile, plot, text};
+use crate::import::heap::{self, HeapInputs, HeapProfile};
 use crate::output;
 use crate::render::gnuplot;
+use crate::render::import::heap::{plot, text};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,8 +7,8 @@ use clap::ValueEnum;
 
 use super::Status;
 use crate::cli::messages;
-use crate::import::model::{self, Model};
-use crate::output;
+use crate::import::model::{self, ModelContents};
+use crate::{output, render};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +32,7 @@ enum ModelOutputFormat {
 }
 
 /// Reads a model file and prints its warning, if it has one.
-pub fn read(path: &Path) -> Result<Model> {
+pub fn read(path: &Path) -> Result<ModelContents> {
     let (model, warning) = model::read(path)?;
     warning.iter().for_each(messages::warn);
     Ok(model)
@@ -42,7 +42,7 @@ impl Args {
     pub fn run(self) -> Result<Status> {
         let model = read(&self.file)?;
         match self.format {
-            ModelOutputFormat::Text => output::print(&model.to_text())?,
+            ModelOutputFormat::Text => output::print(&render::import::model::text(&model))?,
             ModelOutputFormat::Json => output::print_json(&model)?,
             ModelOutputFormat::AuditJson => output::print_json(&model.audit())?,
         }

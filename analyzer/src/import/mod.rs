@@ -1,7 +1,7 @@
-//! Reads and reports on files that other tools write: heap dumps, model files and allocation
-//! profiles.
+//! Reads files that other tools write: heap dumps, model files and allocation profiles.
 //!
-//! Each importer has its own parser, analysis and text output, and none depends on captures.
+//! Each importer returns plain results and warnings, which `render::import` displays. None of them
+//! depends on captures.
 
 pub mod allocs;
 pub mod heap;

@@ -26,7 +26,11 @@ pub fn text(capture: &str, memory: &Memory, timeline: &Timeline) -> String {
         }
     }
     if let Some(model) = &memory.model {
-        text += &format!("\n{}{}", wrap("", &residence(model), COLUMNS), model.file.to_text());
+        text += &format!(
+            "\n{}{}",
+            wrap("", &residence(model), COLUMNS),
+            super::import::model::text(&model.file)
+        );
     }
     text.push('\n');
     text.extend(notes(memory).iter().map(|note| wrap("", note, COLUMNS)));

@@ -3,6 +3,7 @@
 pub mod chart;
 pub mod compare;
 pub mod gnuplot;
+pub mod import;
 pub mod index;
 pub mod integrity;
 pub mod lanes;

@@ -28,7 +28,7 @@ pub struct Audit {
     mapping_counts: IndexMap<String, i64>,
     status: IndexMap<&'static str, Option<String>>,
     #[serde(flatten)]
-    model: Option<model::Audit>,
+    model: Option<model::ModelAuditJson>,
     /// The script had no such key, so real data is as it was.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     simulated: bool,
@@ -39,7 +39,7 @@ impl Audit {
     pub fn new(
         snapshot: &Snapshot,
         process: EntityId,
-        model: Option<model::Audit>,
+        model: Option<model::ModelAuditJson>,
     ) -> Option<Self> {
         let (mut smaps_mib, mut mapping_counts) =
             (IndexMap::<_, IndexMap<_, _>>::new(), IndexMap::new());

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::reading::{Amounts, Mapping, Reading};
 use crate::analysis::figures::tidy;
 use crate::format::text::decode;
-use crate::import::model::Model;
+use crate::import::model::ModelContents;
 
 const PAGE_BYTES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 /// Many small files have the same number of pages.
@@ -26,7 +26,7 @@ struct ModelFile {
 pub struct Residence {
     pub name: String,
     #[serde(flatten)]
-    pub file: Model,
+    pub file: ModelContents,
     /// The names of the mappings that were taken to be this model.
     pub mapped_as: Vec<String>,
     /// Unknown if it was not mapped, since it may have been copied to anywhere.
@@ -35,7 +35,7 @@ pub struct Residence {
 }
 
 impl Residence {
-    pub fn new(path: &Path, file: Model, reading: &Reading) -> Self {
+    pub fn new(path: &Path, file: ModelContents, reading: &Reading) -> Self {
         let mut names = ModelFile::new(path, file.file_bytes).mapped_as(reading);
         let external = file.external_files.iter().map(|it| ModelFile::new(&it.path, it.bytes));
         names.extend(external.flat_map(|data| data.mapped_as(reading)));

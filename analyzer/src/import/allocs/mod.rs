@@ -4,8 +4,6 @@
 mod json;
 mod profile;
 mod ranking;
-mod trace;
 
-pub use self::profile::{AllocationField, AllocationProfileReader};
-pub use self::ranking::ModuleAllocationRanking;
-pub use self::trace::write_trace;
+pub use self::profile::{AllocationField, AllocationMeasurement, AllocationProfileReader};
+pub use self::ranking::{ModuleAllocationRanking, ModuleAllocationTotals};

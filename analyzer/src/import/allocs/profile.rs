@@ -183,7 +183,7 @@ impl AllocationProfileReader {
 
     /// Returns the next measurement. `None` means that the whole file has been read and is valid,
     /// and this method must not be called again.
-    pub fn next(&mut self) -> Result<Option<&AllocationMeasurement>> {
+    pub fn next_measurement(&mut self) -> Result<Option<&AllocationMeasurement>> {
         self.find_entry().with_context(|| self.error_context.clone())?;
         let Some(OpenMeasurementList { group, entries }) = &self.list else { return Ok(None) };
         self.current.read(&mut self.json, group.as_deref(), self.field).with_context(|| {

@@ -1,16 +1,12 @@
 //! Reports the contents of a heap: by type for a PyPy dump, and by allocation site for a heaptrack
 //! or massif file.
 //!
-//! Each parser makes one pass over its file and produces `HeapHistogram`s, which `text` and `plot`
-//! display.
+//! Each parser makes one pass over its file and produces `HeapHistogram`s.
 
-mod histogram;
-mod labels;
+pub mod histogram;
 mod lines;
-mod native;
-pub mod plot;
-mod pypy;
-pub mod text;
+pub mod native;
+pub mod pypy;
 
 use std::path::Path;
 

@@ -282,7 +282,7 @@ fn ggml_type_by_id(id: u32) -> Option<GgmlType> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::import::model::staged::gguf::{array, file, key, string, tensor};
+    use crate::import::model::test_files::gguf::{array, file, key, string, tensor};
 
     fn parse(
         keys: &[Vec<u8>],

@@ -9,8 +9,7 @@ mod onnx;
 mod protobuf;
 mod safetensors;
 #[cfg(test)]
-pub mod staged;
-mod text;
+pub mod test_files;
 mod totals;
 
 use std::collections::BTreeMap;
@@ -21,15 +20,15 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use self::cursor::ModelFileCursor;
-use self::format::{ModelFormat, SplitModelPart};
-use self::totals::TensorTotalsByDtype;
+pub use self::format::{ModelFormat, SplitModelPart};
+pub use self::totals::TensorTotalsByDtype;
 use crate::format::units::mib;
 
 /// The size of a model file and of the tensors in it.
 #[derive(Debug, Serialize)]
-pub struct Model {
+pub struct ModelContents {
     #[serde(skip)]
-    format: ModelFormat,
+    pub format: ModelFormat,
     pub file_bytes: u64,
     /// How many of the bytes in `dtypes` an ONNX model keeps in other files.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,9 +36,9 @@ pub struct Model {
     #[serde(skip)]
     pub external_files: Vec<OnnxExternalFile>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    part: Option<SplitModelPart>,
+    pub part: Option<SplitModelPart>,
     /// This is `None` for a format whose tensors cannot be read.
-    dtypes: Option<TensorTotalsByDtype>,
+    pub dtypes: Option<TensorTotalsByDtype>,
 }
 
 /// A file that holds external data of an ONNX model.
@@ -52,13 +51,13 @@ pub struct OnnxExternalFile {
 
 /// The model's keys in the legacy memory audit format (`--format audit-json`).
 #[derive(Serialize)]
-pub struct Audit {
+pub struct ModelAuditJson {
     model_mib: Option<BTreeMap<String, f64>>,
     model_file_mib: f64,
 }
 
-impl Model {
-    pub fn audit(&self) -> Audit {
+impl ModelContents {
+    pub fn audit(&self) -> ModelAuditJson {
         let mib_by_group = |dtypes: &TensorTotalsByDtype| {
             let key = |dtype: &str, role: Option<&str>| match role {
                 Some(role) => format!("{dtype}_{role}"),
@@ -69,7 +68,7 @@ impl Model {
                 .map(|(dtype, role, totals)| (key(dtype, role), mib(totals.bytes)))
                 .collect()
         };
-        Audit {
+        ModelAuditJson {
             model_mib: self.dtypes.as_ref().map(mib_by_group),
             model_file_mib: mib(self.file_bytes),
         }
@@ -77,11 +76,11 @@ impl Model {
 }
 
 /// Returns the model, and a warning if any of its external data files is missing.
-pub fn read(path: &Path) -> Result<(Model, Option<String>)> {
+pub fn read(path: &Path) -> Result<(ModelContents, Option<String>)> {
     read_file(path).with_context(|| format!("cannot read the model {}", path.display()))
 }
 
-fn read_file(path: &Path) -> Result<(Model, Option<String>)> {
+fn read_file(path: &Path) -> Result<(ModelContents, Option<String>)> {
     // The file type is checked first, because opening a named pipe would wait for a writer.
     let seekable = path != Path::new("-") && fs::metadata(path)?.is_file();
     ensure!(seekable, "the path is not a regular file");
@@ -111,7 +110,10 @@ fn read_file(path: &Path) -> Result<(Model, Option<String>)> {
         }
         ModelFormat::Rkllm | ModelFormat::Rknn | ModelFormat::Tflite => None,
     };
-    Ok((Model { format, file_bytes, external_bytes, external_files, part, dtypes }, warning))
+    Ok((
+        ModelContents { format, file_bytes, external_bytes, external_files, part, dtypes },
+        warning,
+    ))
 }
 
 /// The model itself gives the tensors' sizes, so a missing data file only causes a warning.

@@ -340,7 +340,9 @@ fn data_type_by_id(id: u64) -> Option<OnnxDataType> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::import::model::staged::onnx::{every_storage, int, nest, node, subgraph, tensor};
+    use crate::import::model::test_files::onnx::{
+        every_storage, int, nest, node, subgraph, tensor,
+    };
 
     fn parse(graph: &[Vec<u8>]) -> Result<OnnxWeights> {
         read(&mut ModelFileCursor::from_bytes(nest(7, graph.concat())))

@@ -1,12 +1,14 @@
 //! Formats a heap profile as text.
 
-use super::HeapProfile;
-use super::histogram::{HeapGrowth, HeapHistogram, HeapHistogramRow};
 use super::labels::{MAX_NAME_COLUMNS, label, size_class, titled_histograms, total, type_label};
-use super::native::NativeHeapProfile;
-use super::pypy::{LARGE_OBJECT_BYTES, MemoryHolder, PypyHeapDump, ReportedHeapObject};
 use crate::format::text::{printable, shorten};
 use crate::format::units::{self, count, known, mib, size};
+use crate::import::heap::HeapProfile;
+use crate::import::heap::histogram::{HeapGrowth, HeapHistogram, HeapHistogramRow};
+use crate::import::heap::native::NativeHeapProfile;
+use crate::import::heap::pypy::{
+    LARGE_OBJECT_BYTES, MemoryHolder, PypyHeapDump, ReportedHeapObject,
+};
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
 

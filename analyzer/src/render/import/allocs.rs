@@ -1,19 +1,68 @@
-//! Writes an allocation profile as a Chrome trace. Under each call there is one nested slice for
-//! each decimal digit of its value, so the height of the stack shows the order of magnitude.
+//! Displays an allocation profile as a table of its modules or as a Chrome trace.
 
 use std::io::Write;
 
 use anyhow::Result;
 use indexmap::IndexSet;
 
-use super::profile::{AllocationField, AllocationMeasurement, AllocationProfileReader};
+use crate::format::text::shorten;
+use crate::format::units;
+use crate::import::allocs::{
+    AllocationField, AllocationMeasurement, AllocationProfileReader, ModuleAllocationRanking,
+    ModuleAllocationTotals,
+};
 use crate::render::lanes::Lanes;
+use crate::render::table::{Align, Table};
 
+const MAX_LABEL_COLUMNS: usize = 80;
 const TRACE_HEADER: &str = r#"{"traceEvents":[
 {"name":"program start","ph":"i","ts":0,"pid":1,"tid":1}"#;
 const TRACE_FOOTER: &str = "\n]}\n";
 const FLUSH_BYTES: usize = 1 << 17;
 
+/// Formats a table of the first `top` modules, one row for all the others, and a total.
+pub fn ranking_text(ranking: &ModuleAllocationRanking, top: usize) -> String {
+    let sum = |group: &[(String, ModuleAllocationTotals)]| {
+        group.iter().map(|(_, each)| *each).reduce(ModuleAllocationTotals::merge)
+    };
+    let Some(total) = sum(&ranking.modules) else {
+        return "The profile has no measurements.\n".to_owned();
+    };
+    let numbers = ["Calls"].into_iter().chain(AllocationField::ALL.map(AllocationField::key));
+    let mut table = Table::new(
+        [("Module", Align::Left)].into_iter().chain(numbers.map(|name| (name, Align::Right))),
+    );
+    let (shown, others) = ranking.modules.split_at(top.min(ranking.modules.len()));
+    for (label, totals) in shown {
+        table.row(ranking_row(totals, shorten(label, MAX_LABEL_COLUMNS)));
+    }
+    if let Some(totals) = sum(others) {
+        table.row(ranking_row(&totals, format!("({} more)", units::count(others.len() as u64))));
+    }
+    table.row(ranking_row(&total, "Total".to_owned()));
+    format!(
+        "Modules by {}\n\n{}\nadded, nAlloc and nDealloc are sums; the others are the extreme \
+             of any one call.\n",
+        ranking.field.key(),
+        table.to_text()
+    )
+}
+
+fn ranking_row(totals: &ModuleAllocationTotals, name: String) -> impl Iterator<Item = String> {
+    let cells = AllocationField::ALL.map(|field| {
+        units::known(totals.values[field as usize], |value| match field {
+            AllocationField::NAlloc | AllocationField::NDealloc => {
+                u64::try_from(value).map_or_else(|_| value.to_string(), units::count)
+            }
+            _ => units::bytes(value as f64),
+        })
+    });
+    [name, units::count(totals.calls)].into_iter().chain(cells)
+}
+
+/// Writes the profile as a Chrome trace. Under each call there is one nested slice for each decimal
+/// digit of its value, so the height of the stack shows the order of magnitude.
+///
 /// Writes each measurement as soon as it is read. With `pack`, or if the profile is in the grouped
 /// form, the measurements are first collected and sorted by start time.
 pub fn write_trace(
@@ -25,7 +74,7 @@ pub fn write_trace(
     let mut names = TraceEventNames::default();
     let mut unsorted = Vec::new();
     let mut interned_names = IndexSet::new();
-    while let Some(measurement) = profile.next()? {
+    while let Some(measurement) = profile.next_measurement()? {
         names.set(measurement)?;
         let AllocationMeasurement { start_us, end_us, value, .. } = *measurement;
         let call = ProfiledModuleCall { start_us, end_us, value };

@@ -2,10 +2,10 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::HeapProfile;
-use super::histogram::{HeapHistogram, ObjectSizeClass};
 use super::labels::{amount, label, size_class, titled_histograms, total};
 use crate::format::units::count;
+use crate::import::heap::HeapProfile;
+use crate::import::heap::histogram::{HeapHistogram, ObjectSizeClass};
 use crate::render::gnuplot::{Drawing, quote};
 
 pub const DRAWING: Drawing = Drawing { script: "heap.gnuplot", picture: "heap.png" };

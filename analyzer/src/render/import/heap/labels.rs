@@ -1,10 +1,10 @@
 //! Headings and labels that the text output and the plot share.
 
-use super::histogram::{HeapHistogram, HeapHistogramRow};
-use super::native::{NativeHeapProfile, file_name};
-use super::pypy::short_name;
 use crate::format::text::shorten;
 use crate::format::units::{count, size};
+use crate::import::heap::histogram::{HeapHistogram, HeapHistogramRow};
+use crate::import::heap::native::{NativeHeapProfile, file_name};
+use crate::import::heap::pypy::short_name;
 
 pub const MAX_NAME_COLUMNS: usize = 72;
 
