@@ -73,3 +73,10 @@ pub struct LiveProcess {
     pub size_kib: i64,
     pub faults: i64,
 }
+
+/// Configures a property test with a fixed seed, so that its result is reproducible.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

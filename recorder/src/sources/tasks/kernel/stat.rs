@@ -185,7 +185,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::sources::tasks::tests::seeded(256))]
+        #![proptest_config(crate::sources::tasks::seeded(256))]
 
         #[test]
         fn any_name_is_kept(name in prop::collection::vec(any::<u8>(), 0..16)) {

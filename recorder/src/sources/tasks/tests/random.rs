@@ -11,7 +11,7 @@ use super::scripted::{KernelState, RECORDER, ScriptedProcess};
 use crate::sources::tasks::Pid;
 
 /// Applies one action to one process of the tree, and returns the CPU time that the action used.
-fn act(kernel: &mut KernelState, (action, choice, ms): (u8, usize, i64)) -> i64 {
+fn apply_action(kernel: &mut KernelState, (action, choice, ms): (u8, usize, i64)) -> i64 {
     let pids: Vec<Pid> = kernel.processes.keys().copied().filter(|&pid| pid >= ROOT).collect();
     let pid = pids[choice % pids.len()];
     let (process, next) = (kernel.process(pid).clone(), kernel.last_pid + 1);
@@ -20,9 +20,9 @@ fn act(kernel: &mut KernelState, (action, choice, ms): (u8, usize, i64)) -> i64 
         _ if process.is_zombie() && process.parent == RECORDER => {}
         _ if process.is_zombie() => {
             kernel.reap(pid);
-            return spend(kernel, process.parent, 1);
+            return run_and_write(kernel, process.parent, 1);
         }
-        0..=3 => return spend(kernel, tid, ms * 1000),
+        0..=3 => return run_and_write(kernel, tid, ms * 1000),
         4 | 5 => _ = kernel.fork(pid, next),
         6 => _ = kernel.spawn(pid, next),
         7 if tid != pid => _ = kernel.end_thread(pid, tid),
@@ -36,7 +36,7 @@ fn act(kernel: &mut KernelState, (action, choice, ms): (u8, usize, i64)) -> i64 
 }
 
 /// Runs a thread, which writes one byte for each microsecond of CPU time.
-fn spend(kernel: &mut KernelState, tid: Pid, us: i64) -> i64 {
+fn run_and_write(kernel: &mut KernelState, tid: Pid, us: i64) -> i64 {
     kernel.thread(tid).cpu_us += us;
     kernel.thread(tid).written += us;
     us
@@ -50,17 +50,17 @@ fn reap(recording: &mut ScriptedRecording, pid: Pid) -> i64 {
 }
 
 proptest! {
-    #![proptest_config(super::seeded(150))]
+    #![proptest_config(crate::sources::tasks::seeded(150))]
 
     #[test]
     fn a_launched_tree_adds_up_exactly(
         actions in prop::collection::vec((0..10u8, 0..1000usize, 1..200i64), 150),
     ) {
-        let (true_us, mut actions) = (Rc::new(Cell::new(0)), actions.into_iter());
+        let (actual_us, mut actions) = (Rc::new(Cell::new(0)), actions.into_iter());
         let mut recording = ScriptedRecording::launch();
-        let (spent_us, mut written) = (true_us.clone(), 0);
+        let (hook_actual_us, mut written) = (actual_us.clone(), 0);
         recording.kernel().hook = Some(Box::new(move |kernel| {
-            spent_us.set(spent_us.get() + actions.next().map_or(0, |action| act(kernel, action)));
+            hook_actual_us.set(hook_actual_us.get() + actions.next().map_or(0, |action| apply_action(kernel, action)));
         }));
         for _ in 0..25 {
             recording.idle(1);
@@ -86,7 +86,7 @@ proptest! {
             written += reap(&mut recording, pid);
         }
         let capture = recording.finish();
-        prop_assert_eq!(capture.total(capture.tree(), metric::CPU), true_us.get() + exits_us);
+        prop_assert_eq!(capture.total(capture.tree(), metric::CPU), actual_us.get() + exits_us);
         prop_assert_eq!(capture.total(capture.tree(), metric::WRITE), written);
         prop_assert!(!capture.is_lower_bound());
     }
