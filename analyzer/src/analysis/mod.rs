@@ -9,6 +9,7 @@ mod growth;
 pub mod integrity;
 pub mod lower_bounds;
 pub mod memory;
+pub mod missing_sources;
 pub mod names;
 pub mod overview;
 pub mod readings;

@@ -9,7 +9,7 @@ use super::figures::tidy;
 use super::summary::Summary;
 
 #[derive(Clone, Copy)]
-pub enum Type {
+pub enum ColumnType {
     Text,
     Int,
     Float,
@@ -26,11 +26,11 @@ pub enum Source {
     Across(fn(&Summary) -> Value),
 }
 
+use ColumnType::{Flag, Float, Int, Json, Text};
 use Source::{Across, At};
-use Type::{Flag, Float, Int, Json, Text};
 
 /// Files of several releases are read together: add fields, and never change one.
-pub const FIELDS: &[(&str, Type, Source)] = &[
+pub const FIELDS: &[(&str, ColumnType, Source)] = &[
     ("capture", Text, At("/capture/name")),
     ("recording_id", Text, At("/capture/recording_id")),
     ("started_at", Text, At("/capture/started_at")),
@@ -94,7 +94,7 @@ pub struct Overview(Map<String, Value>);
 impl Overview {
     pub fn new(summary: &Summary) -> Result<Self> {
         let json = serde_json::to_value(summary)?;
-        let field = |&(name, _, source): &(&str, Type, Source)| {
+        let field = |&(name, _, source): &(&str, ColumnType, Source)| {
             let value = match source {
                 At(pointer) => json.pointer(pointer)?.clone(),
                 Across(figure) => figure(summary),

@@ -6,7 +6,7 @@ use tachograph_schema::catalogue::{entity, metric};
 
 use super::figures::{tidy, whole};
 use super::names::by_index;
-use super::summary::board::Npu;
+use super::summary::board::NpuSummary;
 use super::summary::tasks::busiest_first;
 use crate::load::{AttributeText, ClockAnchor, Entity, Recording, RecordingSlice, Track, seconds};
 
@@ -60,7 +60,7 @@ impl Totals {
             recording.entities_of(entity::THREAD).filter(of_root).map(thread).collect();
         busiest_first(&mut threads, |thread| thread.cpu_pct);
 
-        let npu = Npu::new(recording, Track::stats);
+        let npu = NpuSummary::new(recording, Track::stats);
         let cores = || npu.iter().flat_map(|npu| &npu.cores);
         // The script gave the text of the kernel's files.
         let reading = |of: &Entity, metric, by: f64| Some(whole(of.last(metric)? * by).to_string());

@@ -5,7 +5,7 @@ use polars::prelude::DataFrame;
 use serde_json::Value;
 
 use super::frame::Frame;
-use crate::analysis::overview::{FIELDS, Overview, Type};
+use crate::analysis::overview::{ColumnType, FIELDS, Overview};
 use crate::analysis::summary::Summary;
 
 pub struct Run {
@@ -28,11 +28,13 @@ pub fn table(runs: &[Run]) -> Result<DataFrame> {
     // `finish` adds that one, as it does to every table.
     for &(name, kind, _) in FIELDS.iter().filter(|(name, ..)| *name != "simulated") {
         frame = match kind {
-            Type::Text => frame.text(name, |run| run.overview.text(name)),
-            Type::Int => frame.int(name, |run| run.overview.get(name)?.as_i64()),
-            Type::Float => frame.float(name, |run| run.overview.number(name)),
-            Type::Flag => frame.flag(name, |run| run.overview.is(name)),
-            Type::Json => frame.text(name, |run| run.overview.get(name).map(Value::to_string)),
+            ColumnType::Text => frame.text(name, |run| run.overview.text(name)),
+            ColumnType::Int => frame.int(name, |run| run.overview.get(name)?.as_i64()),
+            ColumnType::Float => frame.float(name, |run| run.overview.number(name)),
+            ColumnType::Flag => frame.flag(name, |run| run.overview.is(name)),
+            ColumnType::Json => {
+                frame.text(name, |run| run.overview.get(name).map(Value::to_string))
+            }
         };
     }
     frame

@@ -7,19 +7,19 @@ use tachograph_schema::{self as schema, Attributes, EntityId};
 
 use super::frame::Frame;
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::tasks::{Process, Thread};
+use crate::analysis::summary::tasks::{ProcessSummary, ThreadSummary};
 use crate::format::text::decode;
 use crate::load::{AttributeText, Entity, Recording, seconds};
 
 /// A process, or one of its threads.
 struct Task<'a> {
-    process: &'a Process,
-    thread: Option<&'a Thread>,
+    process: &'a ProcessSummary,
+    thread: Option<&'a ThreadSummary>,
 }
 
 impl Task<'_> {
     /// The process, unless this is a thread's row: a sum must not count it for each thread.
-    fn own(&self) -> Option<&Process> {
+    fn own(&self) -> Option<&ProcessSummary> {
         self.thread.is_none().then_some(self.process)
     }
 }

@@ -3,7 +3,7 @@
 use tachograph_schema::catalogue::{Metric, entity};
 
 use crate::analysis::findings;
-use crate::analysis::summary::run::Exit;
+use crate::analysis::summary::run::ExitSummary;
 use crate::format::units;
 use crate::load::{Entity, Measurements};
 
@@ -23,7 +23,7 @@ impl Ending {
     /// The only tracks that [`of_watched`](Self::of_watched) looks at.
     pub const METRICS: [Metric; 4] = findings::KILLED_METRICS;
 
-    pub fn of_launched(exit: &Exit) -> Ending {
+    pub fn of_launched(exit: &ExitSummary) -> Ending {
         Ending::of_status(exit.code, exit.signal).unwrap_or(Ending::Outlived)
     }
 

@@ -10,7 +10,7 @@ use super::ending::Ending;
 use super::key::Key;
 use crate::analysis::findings::{Kind, blind_spots};
 use crate::analysis::lower_bounds::LowerBounds;
-use crate::analysis::summary::{Summary, groups};
+use crate::analysis::summary::{Summary, tasks};
 use crate::load::Recording;
 
 pub struct Run {
@@ -28,8 +28,8 @@ pub struct Run {
 impl Run {
     pub fn new(summary: &Summary, recording: &Recording, ending: Ending) -> Result<Run> {
         let mut json = serde_json::to_value(summary)?;
-        json["threads"] = serde_json::to_value(groups::threads(&summary.processes))?;
-        json["programs"] = serde_json::to_value(groups::programs(&summary.processes))?;
+        json["threads"] = serde_json::to_value(tasks::threads_by_name(&summary.processes))?;
+        json["programs"] = serde_json::to_value(tasks::processes_by_name(&summary.processes))?;
         let name = summary.capture.name.clone();
         let doubt = incompleteness(summary).or_else(|| ending.doubt().map(str::to_owned));
         let (blind_spots, lower_bounds) = (blind_spots(recording), LowerBounds::new(recording));

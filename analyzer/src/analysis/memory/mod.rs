@@ -14,7 +14,7 @@ use self::reading::Reading;
 use self::residence::Residence;
 use super::figures::{tidy, tree_peak_rss, whole};
 use super::growth;
-use super::summary::run::missing;
+use super::missing_sources;
 use crate::load::{AttributeText, Capture, Entity, Interval, Recording, Track, seconds};
 
 #[derive(Serialize)]
@@ -128,7 +128,8 @@ fn highest_interval(track: &Track) -> Option<Interval> {
 
 /// Why a recording has no reading of any process's maps.
 pub fn why_no_readings(capture: &Capture, recording: &Recording) -> String {
-    let refusal = missing(recording).into_iter().find(|it| it.source == "smaps");
+    let refusal =
+        missing_sources::unreadable(recording).into_iter().find(|it| it.source == "smaps");
     if let Some(refusal) = refusal {
         return refusal.reason;
     }

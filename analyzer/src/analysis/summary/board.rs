@@ -9,37 +9,41 @@ use crate::analysis::names::{by_index, each};
 use crate::load::{DerivedMetric, Entity, Recording, Track, TrackStats, Unit};
 
 #[derive(Debug, Serialize)]
-pub struct Board {
-    pub npu: Option<Npu>,
-    pub thermal: IndexMap<String, Heat>,
-    pub clocks: IndexMap<String, Clock>,
-    pub cooling: IndexMap<String, Cooling>,
-    pub engines: IndexMap<String, Load>,
-    pub sensors: IndexMap<String, Sensor>,
+pub struct BoardSummary {
+    pub npu: Option<NpuSummary>,
+    pub thermal: IndexMap<String, TemperatureSummary>,
+    pub clocks: IndexMap<String, ClockSummary>,
+    pub cooling: IndexMap<String, CoolingSummary>,
+    pub engines: IndexMap<String, UtilizationSummary>,
+    pub sensors: IndexMap<String, SensorSummary>,
 }
 
-impl Board {
+impl BoardSummary {
     pub fn new(recording: &Recording) -> Self {
-        Board {
-            npu: Npu::new(recording, Track::stats),
-            thermal: each(recording, entity::THERMAL, |zone| Heat::new(zone, Track::stats)),
-            clocks: each(recording, entity::CLOCK, |clock| Clock::new(clock, Track::stats)),
-            cooling: each(recording, entity::COOLING, Cooling::new),
-            engines: each(recording, entity::ENGINE, |it| Load::new(engine_load(it, Track::stats))),
-            sensors: each(recording, entity::SENSOR, Sensor::new),
+        BoardSummary {
+            npu: NpuSummary::new(recording, Track::stats),
+            thermal: each(recording, entity::THERMAL, |zone| {
+                TemperatureSummary::new(zone, Track::stats)
+            }),
+            clocks: each(recording, entity::CLOCK, |clock| ClockSummary::new(clock, Track::stats)),
+            cooling: each(recording, entity::COOLING, CoolingSummary::new),
+            engines: each(recording, entity::ENGINE, |it| {
+                UtilizationSummary::new(engine_load(it, Track::stats))
+            }),
+            sensors: each(recording, entity::SENSOR, SensorSummary::new),
         }
     }
 }
 
 #[derive(Debug, Serialize)]
-pub struct Load {
+pub struct UtilizationSummary {
     pub mean_pct: Option<f64>,
     pub peak_pct: Option<f64>,
 }
 
-impl Load {
+impl UtilizationSummary {
     fn new(load: Option<TrackStats>) -> Self {
-        Load {
+        UtilizationSummary {
             mean_pct: load.map(|load| tidy(load.mean())),
             peak_pct: load.map(|load| tidy(load.max)),
         }
@@ -47,20 +51,20 @@ impl Load {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Npu {
-    pub cores: Vec<Load>,
+pub struct NpuSummary {
+    pub cores: Vec<UtilizationSummary>,
     pub idle_fraction: Option<f64>,
     pub invalid_samples: i64,
 }
 
-impl Npu {
+impl NpuSummary {
     /// `None` without a reading, valid or not.
     pub fn new(recording: &Recording, over: impl Over) -> Option<Self> {
         let load = |core: Option<&Entity>| {
-            Load::new(core.and_then(|core| over(core.track(metric::LOAD)?)))
+            UtilizationSummary::new(core.and_then(|core| over(core.track(metric::LOAD)?)))
         };
         let derived = |metric| over(recording.derived(metric)?);
-        let npu = Npu {
+        let npu = NpuSummary {
             cores: by_index(recording, entity::NPU_CORE).into_iter().map(load).collect(),
             idle_fraction: derived(DerivedMetric::NpuIdle).map(|idle| tidy(idle.mean())),
             invalid_samples: derived(DerivedMetric::NpuInvalid)
@@ -72,18 +76,18 @@ impl Npu {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Heat {
+pub struct TemperatureSummary {
     pub start_c: Option<f64>,
     pub mean_c: Option<f64>,
     pub peak_c: Option<f64>,
 }
 
-impl Heat {
+impl TemperatureSummary {
     pub fn new(zone: &Entity, over: impl Over) -> Self {
         let track = zone.track(metric::TEMPERATURE);
         let heat = track.and_then(over);
         let first = track.and_then(|track| track.intervals().first());
-        Heat {
+        TemperatureSummary {
             start_c: first.map(|first| tidy(first.stats.mean())),
             mean_c: heat.map(|heat| tidy(heat.mean())),
             peak_c: heat.map(|heat| heat.max),
@@ -92,7 +96,7 @@ impl Heat {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Clock {
+pub struct ClockSummary {
     pub min_hz: Option<i64>,
     pub mean_hz: Option<i64>,
     pub max_hz: Option<i64>,
@@ -100,10 +104,10 @@ pub struct Clock {
     pub top_hz: Option<i64>,
 }
 
-impl Clock {
+impl ClockSummary {
     pub fn new(clock: &Entity, over: impl Over) -> Self {
         let frequency = clock.track(metric::FREQUENCY).and_then(over);
-        Clock {
+        ClockSummary {
             min_hz: frequency.map(|hz| whole(hz.min)),
             mean_hz: frequency.map(|hz| whole(hz.mean())),
             max_hz: frequency.map(|hz| whole(hz.max)),
@@ -114,16 +118,16 @@ impl Clock {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Cooling {
+pub struct CoolingSummary {
     pub mean_state: Option<f64>,
     pub peak_state: Option<i64>,
     pub max_state: Option<i64>,
 }
 
-impl Cooling {
+impl CoolingSummary {
     fn new(device: &Entity) -> Self {
         let state = device.stats(metric::STATE);
-        Cooling {
+        CoolingSummary {
             mean_state: state.map(|state| tidy(state.mean())),
             peak_state: state.map(|state| whole(state.max)),
             max_state: device.attributes.int("max_state"),
@@ -132,17 +136,17 @@ impl Cooling {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Sensor {
+pub struct SensorSummary {
     pub min: Option<f64>,
     pub mean: Option<f64>,
     pub max: Option<f64>,
     pub unit: Option<Unit>,
 }
 
-impl Sensor {
+impl SensorSummary {
     fn new(sensor: &Entity) -> Self {
         let value = sensor.stats(metric::VALUE);
-        Sensor {
+        SensorSummary {
             min: value.map(|value| value.min),
             mean: value.map(|value| tidy(value.mean())),
             max: value.map(|value| value.max),

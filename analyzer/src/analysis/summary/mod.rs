@@ -1,8 +1,6 @@
 //! The figures of a run. These structs are `summary --format json`: their fields are a contract.
 
 pub mod board;
-pub mod groups;
-mod ignored;
 mod phase_counts;
 pub mod phases;
 pub mod run;
@@ -14,52 +12,53 @@ use serde::Serialize;
 use tachograph_schema::catalogue::entity;
 
 use super::findings::{Finding, findings};
+use super::missing_sources::{self, MissingSource};
 use crate::load::{Capture, Recording};
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
-    pub capture: run::Capture,
-    pub host: run::Host,
-    pub exit: Option<run::Exit>,
-    pub cpu: tasks::Cpu,
-    pub memory: tasks::Memory,
-    pub io: tasks::Io,
+    pub capture: run::CaptureSummary,
+    pub host: run::HostSummary,
+    pub exit: Option<run::ExitSummary>,
+    pub cpu: tasks::CpuSummary,
+    pub memory: tasks::MemorySummary,
+    pub io: tasks::IoSummary,
     /// Busiest first.
-    pub processes: Vec<tasks::Process>,
-    pub system: system::System,
-    pub cgroup: Option<system::Cgroup>,
+    pub processes: Vec<tasks::ProcessSummary>,
+    pub system: system::SystemSummary,
+    pub cgroup: Option<system::CgroupSummary>,
     #[serde(flatten)]
-    pub board: board::Board,
+    pub board: board::BoardSummary,
     /// In order of first appearance.
-    pub phases: IndexMap<String, phases::Phase>,
-    pub markers: phases::Markers,
+    pub phases: IndexMap<String, phases::PhaseSummary>,
+    pub markers: phases::MarkerSummary,
     pub findings: Vec<Finding>,
-    pub missing: Vec<run::Missing>,
-    pub recorder: run::Recorder,
+    pub missing: Vec<MissingSource>,
+    pub recorder: run::RecorderSummary,
 }
 
 impl Summary {
     pub fn new(capture: &Capture, recording: &Recording) -> Self {
         let (phases, markers) = phases::phases_and_markers(recording);
         Summary {
-            capture: run::Capture::new(capture, recording),
-            host: run::Host::new(recording),
-            exit: run::Exit::new(capture),
-            cpu: tasks::Cpu::new(recording),
-            memory: tasks::Memory::new(recording),
-            io: tasks::Io::new(recording),
+            capture: run::CaptureSummary::new(capture, recording),
+            host: run::HostSummary::new(recording),
+            exit: run::ExitSummary::new(capture),
+            cpu: tasks::CpuSummary::new(recording),
+            memory: tasks::MemorySummary::new(recording),
+            io: tasks::IoSummary::new(recording),
             processes: tasks::processes(recording),
-            system: system::System::new(recording),
-            cgroup: recording.entity(entity::CGROUP).map(system::Cgroup::new),
-            board: board::Board::new(recording),
+            system: system::SystemSummary::new(recording),
+            cgroup: recording.entity(entity::CGROUP).map(system::CgroupSummary::new),
+            board: board::BoardSummary::new(recording),
             phases,
             markers,
             findings: findings(recording, &capture.losses),
-            missing: run::missing(recording)
+            missing: missing_sources::unreadable(recording)
                 .into_iter()
-                .chain(ignored::readings(recording))
+                .chain(missing_sources::ignored(recording))
                 .collect(),
-            recorder: run::Recorder::new(recording),
+            recorder: run::RecorderSummary::new(recording),
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use tachograph_schema::Stamp;
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::board::{Clock, Heat, Npu};
+use super::board::{ClockSummary, NpuSummary, TemperatureSummary};
 use super::phase_counts::{Owner, PhaseCount, PhaseCounts};
 use crate::analysis::figures::{Over, largest_rss, tidy, whole};
 use crate::analysis::names::{each, named};
@@ -15,7 +15,7 @@ use crate::load::{self, MarkerErrors, Micros, PhaseRun, Recording, Track, Window
 const LEAST_COVERED: f64 = 0.9;
 
 #[derive(Debug, Serialize)]
-pub struct Phase {
+pub struct PhaseSummary {
     pub count: usize,
     pub left_open: usize,
     pub from_s: f64,
@@ -27,22 +27,22 @@ pub struct Phase {
     pub p95_s: Option<f64>,
     pub p99_s: Option<f64>,
     pub max_s: Option<f64>,
-    pub timed_by: TimedBy,
+    pub timed_by: TimestampSource,
     pub cpu_s: Option<f64>,
-    pub cpu_from: Option<CpuFrom>,
+    pub cpu_from: Option<CpuTimeSource>,
     pub tree_cpu_s: Option<f64>,
     pub peak_rss_bytes: Option<i64>,
-    pub counts: IndexMap<String, Done>,
-    pub npu: Option<Npu>,
-    pub thermal: IndexMap<String, Heat>,
-    pub clocks: IndexMap<String, Clock>,
+    pub counts: IndexMap<String, PhaseCountSummary>,
+    pub npu: Option<NpuSummary>,
+    pub thermal: IndexMap<String, TemperatureSummary>,
+    pub clocks: IndexMap<String, ClockSummary>,
     pub energy_j: Option<f64>,
     pub energy_sensor: Option<String>,
 }
 
-impl Phase {
+impl PhaseSummary {
     /// The counts whose rates say something about this phase, which are the ones that text shows.
-    pub fn own_counts(&self) -> impl Iterator<Item = (&String, &Done)> {
+    pub fn own_counts(&self) -> impl Iterator<Item = (&String, &PhaseCountSummary)> {
         self.counts.iter().filter(|(_, done)| done.owner == Owner::ThisPhase)
     }
 
@@ -55,7 +55,7 @@ impl Phase {
 /// The least exact source of any of a phase's times.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum TimedBy {
+pub enum TimestampSource {
     Writer,
     Recorder,
     Polling,
@@ -63,14 +63,14 @@ pub enum TimedBy {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum CpuFrom {
+pub enum CpuTimeSource {
     Writer,
     Samples,
 }
 
 /// A count, within a phase.
 #[derive(Debug, Serialize)]
-pub struct Done {
+pub struct PhaseCountSummary {
     pub total: u64,
     pub per_s: Option<f64>,
     pub energy_each_j: Option<f64>,
@@ -80,9 +80,9 @@ pub struct Done {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Markers {
-    pub counts: IndexMap<String, Count>,
-    pub instants: IndexMap<String, Instant>,
+pub struct MarkerSummary {
+    pub counts: IndexMap<String, CountSummary>,
+    pub instants: IndexMap<String, InstantSummary>,
     /// How many of `counts`, from the last, are not given by phase.
     pub counts_not_by_phase: usize,
     #[serde(flatten)]
@@ -90,7 +90,7 @@ pub struct Markers {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Count {
+pub struct CountSummary {
     pub total: u64,
     pub per_s: Option<f64>,
     /// What was counted before the window.
@@ -98,26 +98,26 @@ pub struct Count {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Instant {
+pub struct InstantSummary {
     pub count: usize,
     pub first_s: Option<f64>,
     pub last_s: Option<f64>,
 }
 
-impl Markers {
+impl MarkerSummary {
     fn new(recording: &Recording, counts_not_by_phase: usize) -> Self {
         let markers = &recording.markers;
-        let count = |count: &load::MarkerCount| Count {
+        let count = |count: &load::MarkerCount| CountSummary {
             total: count.total(),
             per_s: per_s(count.total(), &recording.window),
             earlier: count.total_before_window,
         };
-        let instant = |times: &[Micros]| Instant {
+        let instant = |times: &[Micros]| InstantSummary {
             count: times.len(),
             first_s: times.first().copied().map(seconds),
             last_s: times.last().copied().map(seconds),
         };
-        Markers {
+        MarkerSummary {
             counts: markers.counts.iter().map(|(name, it)| (name.clone(), count(it))).collect(),
             instants: markers
                 .instants
@@ -130,12 +130,14 @@ impl Markers {
     }
 }
 
-pub fn phases_and_markers(recording: &Recording) -> (IndexMap<String, Phase>, Markers) {
+pub fn phases_and_markers(
+    recording: &Recording,
+) -> (IndexMap<String, PhaseSummary>, MarkerSummary) {
     let PhaseCounts { by_phase, left_out } = PhaseCounts::new(&recording.markers);
-    (phases(recording, by_phase), Markers::new(recording, left_out))
+    (phases(recording, by_phase), MarkerSummary::new(recording, left_out))
 }
 
-fn phases(recording: &Recording, counts: Vec<Vec<PhaseCount>>) -> IndexMap<String, Phase> {
+fn phases(recording: &Recording, counts: Vec<Vec<PhaseCount>>) -> IndexMap<String, PhaseSummary> {
     if recording.markers.phases.is_empty() {
         return IndexMap::new();
     }
@@ -170,7 +172,7 @@ impl<'a> Shared<'a> {
         Shared { recording, rss_peaks, power }
     }
 
-    fn phase(&self, phase: &load::Phase, counts: Vec<PhaseCount>, over: impl Over) -> Phase {
+    fn phase(&self, phase: &load::Phase, counts: Vec<PhaseCount>, over: impl Over) -> PhaseSummary {
         let (recording, load::Phase { runs, window, .. }) = (self.recording, phase);
         let is_whole = |run: &&PhaseRun| !run.is_open && !run.is_clipped;
         let mut lengths: Vec<_> = runs.iter().filter(is_whole).map(|it| it.span.length()).collect();
@@ -179,17 +181,20 @@ impl<'a> Shared<'a> {
         let tree = |metric| over(recording.entity(entity::TREE)?.track(metric)?);
         let tree_cpu_s = tree(metric::CPU).map(|cpu| tidy(cpu.integral));
         let (cpu_s, cpu_from) = if phase.has_writer_cpu {
-            (phase.writer_cpu_us.map(|cpu_us| tidy(cpu_us / 1e6)), Some(CpuFrom::Writer))
+            (phase.writer_cpu_us.map(|cpu_us| tidy(cpu_us / 1e6)), Some(CpuTimeSource::Writer))
         } else {
-            (tree_cpu_s, tree_cpu_s.and(Some(CpuFrom::Samples)))
+            (tree_cpu_s, tree_cpu_s.and(Some(CpuTimeSource::Samples)))
         };
         let rss = self.rss_peaks_in(window).chain(tree(metric::RSS).map(|rss| rss.max));
         let energy = self.energy_j(window, over);
         let counts = counts.into_iter().map(|PhaseCount { name, total, owner }| {
             let energy_each_j = energy.map(|joules| joules / total as f64);
-            (name.to_owned(), Done { total, per_s: per_s(total, window), energy_each_j, owner })
+            (
+                name.to_owned(),
+                PhaseCountSummary { total, per_s: per_s(total, window), energy_each_j, owner },
+            )
         });
-        Phase {
+        PhaseSummary {
             count: runs.len(),
             left_open: runs.iter().filter(|run| run.is_open).count(),
             from_s: seconds(window.bounds().from),
@@ -201,22 +206,25 @@ impl<'a> Shared<'a> {
             p99_s: percentile(&lengths, 99),
             max_s: percentile(&lengths, 100),
             timed_by: match runs.iter().map(|run| run.stamp).max() {
-                Some(Stamp::Polled) => TimedBy::Polling,
-                Some(Stamp::Woken) => TimedBy::Recorder,
-                _ => TimedBy::Writer,
+                Some(Stamp::Polled) => TimestampSource::Polling,
+                Some(Stamp::Woken) => TimestampSource::Recorder,
+                _ => TimestampSource::Writer,
             },
             cpu_s,
             cpu_from,
             tree_cpu_s,
             peak_rss_bytes: largest_rss(rss).map(whole),
             counts: counts.collect(),
-            npu: Npu::new(recording, over),
+            npu: NpuSummary::new(recording, over),
             thermal: each(recording, entity::THERMAL, |zone| {
                 let start =
                     zone.track(metric::TEMPERATURE).and_then(|it| it.at(window.bounds().from));
-                Heat { start_c: start.map(tidy), ..Heat::new(zone, over) }
+                TemperatureSummary {
+                    start_c: start.map(tidy),
+                    ..TemperatureSummary::new(zone, over)
+                }
             }),
-            clocks: each(recording, entity::CLOCK, |clock| Clock::new(clock, over)),
+            clocks: each(recording, entity::CLOCK, |clock| ClockSummary::new(clock, over)),
             energy_j: energy,
             energy_sensor: energy.and(self.power.as_ref()).map(|(name, _)| name.clone()),
         }

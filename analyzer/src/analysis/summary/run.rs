@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::Serialize;
 use tachograph_schema::catalogue::{entity, metric};
@@ -13,7 +13,7 @@ use crate::analysis::names::named;
 use crate::load::{self, AttributeText, ClockAnchor, Recording, seconds};
 
 #[derive(Debug, Serialize)]
-pub struct Capture {
+pub struct CaptureSummary {
     pub name: String,
     pub recording_id: String,
     pub mode: Option<String>,
@@ -33,14 +33,14 @@ pub struct Capture {
     pub tags: BTreeMap<String, String>,
 }
 
-impl Capture {
+impl CaptureSummary {
     pub fn new(capture: &load::Capture, recording: &Recording) -> Self {
         let (metadata, window) = (&recording.metadata, &recording.window);
         let started = ClockAnchor::wall_time(&ClockAnchor::all(recording), window.bounds().from);
         let tag = |key: &str| Some((key.strip_prefix("tag.")?.to_owned(), metadata.text(key)?));
         let root_command = || recording.root()?.attributes.list("cmdline");
         let recorder = recording.entity(entity::RECORDER);
-        Capture {
+        CaptureSummary {
             name: capture.name.clone(),
             recording_id: format!("{:016x}", capture.id),
             mode: metadata.text("mode"),
@@ -67,7 +67,7 @@ pub fn date(wall_us: i64) -> Option<String> {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Host {
+pub struct HostSummary {
     pub name: Option<String>,
     pub board: Option<String>,
     pub soc: Option<String>,
@@ -77,11 +77,11 @@ pub struct Host {
     pub governors: IndexMap<String, String>,
 }
 
-impl Host {
+impl HostSummary {
     pub fn new(recording: &Recording) -> Self {
         let text = |name| recording.metadata.text(name);
         let clocks = named(recording, entity::CLOCK).into_iter();
-        Host {
+        HostSummary {
             name: text("host"),
             board: text("board"),
             soc: text("soc"),
@@ -97,44 +97,31 @@ impl Host {
 
 /// Both are unknown if the recording ended before the command did.
 #[derive(Debug, Serialize)]
-pub struct Exit {
+pub struct ExitSummary {
     pub code: Option<i64>,
     pub signal: Option<i64>,
 }
 
-impl Exit {
+impl ExitSummary {
     pub fn new(capture: &load::Capture) -> Option<Self> {
         let number = |name| capture.exit.as_ref()?.int(name);
-        capture.is_launched().then(|| Exit { code: number("code"), signal: number("signal") })
+        capture
+            .is_launched()
+            .then(|| ExitSummary { code: number("code"), signal: number("signal") })
     }
 }
 
-#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Missing {
-    pub source: String,
-    pub reason: String,
-}
-
-/// Each source that could not be read at some time in the window, once for each reason.
-pub fn missing(recording: &Recording) -> Vec<Missing> {
-    let absences = recording.entities_of(entity::MISSING).map(|absence| {
-        let text = |name| absence.attributes.text(name).unwrap_or_default();
-        Missing { source: text("source"), reason: text("reason") }
-    });
-    absences.collect::<IndexSet<_>>().into_iter().collect()
-}
-
 #[derive(Debug, Serialize)]
-pub struct Recorder {
+pub struct RecorderSummary {
     pub version: Option<String>,
     pub cpu_s: Option<f64>,
     pub peak_rss_bytes: Option<i64>,
 }
 
-impl Recorder {
+impl RecorderSummary {
     pub fn new(recording: &Recording) -> Self {
         let own = recording.entity(entity::RECORDER);
-        Recorder {
+        RecorderSummary {
             version: recording.metadata.text("recorder_version"),
             cpu_s: own.and_then(|own| own.total(metric::CPU)).map(tidy),
             peak_rss_bytes: own

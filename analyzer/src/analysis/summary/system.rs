@@ -9,48 +9,48 @@ use crate::analysis::names::{by_index, each};
 use crate::load::{Entity, Recording, Track};
 
 #[derive(Debug, Serialize)]
-pub struct System {
+pub struct SystemSummary {
     pub mean_pct: Option<f64>,
-    pub cores: Vec<Mean>,
+    pub cores: Vec<MeanPercent>,
     pub total_bytes: Option<i64>,
     pub min_available_bytes: Option<i64>,
     pub peak_swap_bytes: Option<i64>,
     pub mean_load_average: Option<f64>,
     pub oom_kills: Option<i64>,
-    pub pressure: Pressure,
-    pub disks: IndexMap<String, Disk>,
-    pub networks: IndexMap<String, Network>,
+    pub pressure: PressureSummary,
+    pub disks: IndexMap<String, DiskSummary>,
+    pub networks: IndexMap<String, NetworkSummary>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Mean {
+pub struct MeanPercent {
     pub mean_pct: Option<f64>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Pressure {
-    pub cpu: Mean,
-    pub memory: Mean,
-    pub io: Mean,
+pub struct PressureSummary {
+    pub cpu: MeanPercent,
+    pub memory: MeanPercent,
+    pub io: MeanPercent,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Disk {
+pub struct DiskSummary {
     pub read_bytes: Option<i64>,
     pub write_bytes: Option<i64>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Network {
+pub struct NetworkSummary {
     pub received_bytes: Option<i64>,
     pub sent_bytes: Option<i64>,
 }
 
-impl System {
+impl SystemSummary {
     pub fn new(recording: &Recording) -> Self {
         let system = recording.entity(entity::SYSTEM);
         let stats = |metric| system?.stats(metric);
-        let stalled = |metric| Mean {
+        let stalled = |metric| MeanPercent {
             mean_pct: stats(metric).filter(|s| s.covered > 0).map(|s| tidy(100.0 * s.mean())),
         };
         let load = |cpu: Option<&Entity>| core_load(cpu?, Track::stats).map(tidy);
@@ -58,25 +58,25 @@ impl System {
             by_index(recording, entity::CPU).into_iter().map(load).collect();
         let known = loads.iter().flatten().count();
         let total = |device: &Entity, metric| device.total(metric).map(whole);
-        System {
+        SystemSummary {
             mean_pct: (known > 0).then(|| tidy(loads.iter().flatten().sum::<f64>() / known as f64)),
-            cores: loads.into_iter().map(|mean_pct| Mean { mean_pct }).collect(),
+            cores: loads.into_iter().map(|mean_pct| MeanPercent { mean_pct }).collect(),
             total_bytes: stats(metric::TOTAL_MEMORY).map(|total| whole(total.max)),
             min_available_bytes: stats(metric::AVAILABLE_MEMORY)
                 .map(|available| whole(available.min)),
             peak_swap_bytes: recording.peak_system_swap.map(whole),
             mean_load_average: stats(metric::LOAD_AVERAGE).map(|load| tidy(load.mean())),
             oom_kills: stats(metric::OOM_KILLS).map(|kills| whole(kills.integral)),
-            pressure: Pressure {
+            pressure: PressureSummary {
                 cpu: stalled(metric::CPU_PRESSURE),
                 memory: stalled(metric::MEMORY_PRESSURE),
                 io: stalled(metric::IO_PRESSURE),
             },
-            disks: each(recording, entity::DISK, |disk| Disk {
+            disks: each(recording, entity::DISK, |disk| DiskSummary {
                 read_bytes: total(disk, metric::DISK_READ),
                 write_bytes: total(disk, metric::DISK_WRITE),
             }),
-            networks: each(recording, entity::NETWORK, |network| Network {
+            networks: each(recording, entity::NETWORK, |network| NetworkSummary {
                 received_bytes: total(network, metric::RECEIVED),
                 sent_bytes: total(network, metric::SENT),
             }),
@@ -86,7 +86,7 @@ impl System {
 
 /// A limit is unknown where there is none.
 #[derive(Debug, Serialize)]
-pub struct Cgroup {
+pub struct CgroupSummary {
     pub name: String,
     pub cpu_s: Option<f64>,
     pub cpu_limit_pct: Option<f64>,
@@ -98,9 +98,9 @@ pub struct Cgroup {
     pub oom_kills: Option<i64>,
 }
 
-impl Cgroup {
+impl CgroupSummary {
     pub fn new(cgroup: &Entity) -> Self {
-        Cgroup {
+        CgroupSummary {
             name: cgroup.name(),
             cpu_s: cgroup.total(metric::CPU).map(tidy),
             cpu_limit_pct: cgroup.last(metric::CPU_LIMIT),

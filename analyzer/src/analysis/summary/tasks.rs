@@ -12,7 +12,7 @@ use crate::analysis::memory::{self, Course};
 use crate::load::{AttributeText, Entity, Recording, seconds};
 
 #[derive(Debug, Default, Serialize)]
-pub struct Cpu {
+pub struct CpuSummary {
     pub total_s: Option<f64>,
     pub user_s: Option<f64>,
     pub system_s: Option<f64>,
@@ -23,9 +23,9 @@ pub struct Cpu {
     pub lower_bound_reason: Option<String>,
 }
 
-impl Cpu {
+impl CpuSummary {
     pub fn new(recording: &Recording) -> Self {
-        let Some(tree) = recording.entity(entity::TREE) else { return Cpu::default() };
+        let Some(tree) = recording.entity(entity::TREE) else { return CpuSummary::default() };
         let time = &recording.cpu_time;
         let total =
             (tree.total(metric::CPU).is_some() || time.total > 0.0).then(|| tidy(time.total));
@@ -36,7 +36,7 @@ impl Cpu {
             recording.events("end").any(|end| end.attributes.bytes("reason") == Some(b"once"));
         let has_rate = duration > 0.0 && !is_once;
         let lower_bound_reason = LowerBounds::new(recording).cpu;
-        Cpu {
+        CpuSummary {
             total_s: total,
             user_s: user,
             system_s: total.zip(user).map(|(total, user)| tidy(total - user)),
@@ -50,7 +50,7 @@ impl Cpu {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Memory {
+pub struct MemorySummary {
     pub peak_rss_bytes: Option<i64>,
     pub peak_pss_bytes: Option<i64>,
     pub peak_swap_bytes: Option<i64>,
@@ -60,13 +60,13 @@ pub struct Memory {
     pub classes: IndexMap<&'static str, Course>,
 }
 
-impl Memory {
+impl MemorySummary {
     pub fn new(recording: &Recording) -> Self {
-        let Some(tree) = recording.entity(entity::TREE) else { return Memory::default() };
+        let Some(tree) = recording.entity(entity::TREE) else { return MemorySummary::default() };
         let swap = tree.stats(metric::SWAP);
         // The sums over a tree that no sample caught alive are zero, whatever it used.
         let was_sampled = [tree.stats(metric::RSS), swap].iter().flatten().any(|sum| sum.max > 0.0);
-        Memory {
+        MemorySummary {
             peak_rss_bytes: tree_peak_rss(recording).map(whole),
             peak_pss_bytes: memory::peak(recording).map(|peak| whole(peak.stats.max)),
             peak_swap_bytes: swap.filter(|_| was_sampled).map(|swap| whole(swap.max)),
@@ -81,20 +81,20 @@ impl Memory {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Io {
+pub struct IoSummary {
     pub read_bytes: Option<i64>,
     pub write_bytes: Option<i64>,
 }
 
-impl Io {
+impl IoSummary {
     pub fn new(recording: &Recording) -> Self {
         let total = |metric| recording.entity(entity::TREE)?.total(metric).map(whole);
-        Io { read_bytes: total(metric::READ), write_bytes: total(metric::WRITE) }
+        IoSummary { read_bytes: total(metric::READ), write_bytes: total(metric::WRITE) }
     }
 }
 
 #[derive(Debug, Serialize)]
-pub struct Process {
+pub struct ProcessSummary {
     #[serde(skip)]
     pub id: EntityId,
     pub pid: Option<i64>,
@@ -116,11 +116,11 @@ pub struct Process {
     /// What threads used after their last sample, or without ever being sampled.
     pub exited_threads_cpu_s: Option<f64>,
     /// Busiest first.
-    pub threads: Vec<Thread>,
+    pub threads: Vec<ThreadSummary>,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Thread {
+pub struct ThreadSummary {
     #[serde(skip)]
     pub id: EntityId,
     pub tid: Option<i64>,
@@ -131,18 +131,19 @@ pub struct Thread {
     pub wait_s: Option<f64>,
 }
 
-pub fn processes(recording: &Recording) -> Vec<Process> {
+pub fn processes(recording: &Recording) -> Vec<ProcessSummary> {
     let threads = recording.children(entity::THREAD);
     let end = recording.window.bounds().to;
     let process = |process: &Entity| {
         let own_threads = threads.get(&process.id).into_iter().flatten();
-        let mut threads: Vec<Thread> = own_threads.map(|thread| Thread::new(thread)).collect();
+        let mut threads: Vec<ThreadSummary> =
+            own_threads.map(|thread| ThreadSummary::new(thread)).collect();
         busiest_first(&mut threads, |thread| thread.cpu_s);
         let in_threads: f64 = threads.iter().filter_map(|thread| thread.cpu_s).sum();
         let cpu = process.total(metric::CPU).map(tidy);
         let user = cpu.map(|cpu| user_s(cpu, process, recording));
         let count = |metric| process.total(metric).map(whole);
-        Process {
+        ProcessSummary {
             id: process.id,
             pid: process.attributes.int("pid"),
             name: process.name(),
@@ -164,14 +165,15 @@ pub fn processes(recording: &Recording) -> Vec<Process> {
             threads,
         }
     };
-    let mut processes: Vec<Process> = recording.entities_of(entity::PROCESS).map(process).collect();
+    let mut processes: Vec<ProcessSummary> =
+        recording.entities_of(entity::PROCESS).map(process).collect();
     busiest_first(&mut processes, |process| process.cpu_s);
     processes
 }
 
-impl Thread {
+impl ThreadSummary {
     fn new(thread: &Entity) -> Self {
-        Thread {
+        ThreadSummary {
             id: thread.id,
             tid: thread.attributes.int("tid"),
             name: thread.name(),
@@ -189,4 +191,53 @@ fn user_s(cpu_s: f64, task: &Entity, recording: &Recording) -> f64 {
 
 pub fn busiest_first<T>(tasks: &mut [T], cpu_s: impl Fn(&T) -> Option<f64>) {
     tasks.sort_by(|a, b| cpu_s(b).unwrap_or(-1.0).total_cmp(&cpu_s(a).unwrap_or(-1.0)));
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct TaskGroup {
+    pub count: usize,
+    pub cpu_s: Option<f64>,
+    /// The largest among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_rss_bytes: Option<i64>,
+    /// Only a group of one process has it.
+    #[serde(skip)]
+    pub pid: Option<i64>,
+}
+
+impl TaskGroup {
+    pub fn join(self, other: TaskGroup) -> TaskGroup {
+        TaskGroup {
+            count: self.count + other.count,
+            cpu_s: self.cpu_s.into_iter().chain(other.cpu_s).reduce(|a, b| tidy(a + b)),
+            peak_rss_bytes: self.peak_rss_bytes.max(other.peak_rss_bytes),
+            pid: None,
+        }
+    }
+}
+
+pub fn processes_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, TaskGroup> {
+    by_name(processes.iter().map(
+        |&ProcessSummary { ref name, pid, cpu_s, peak_rss_bytes, .. }| {
+            (name.as_str(), TaskGroup { count: 1, cpu_s, peak_rss_bytes, pid })
+        },
+    ))
+}
+
+pub fn threads_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, TaskGroup> {
+    let alone = |thread: &ThreadSummary| TaskGroup {
+        count: 1,
+        cpu_s: thread.cpu_s,
+        ..TaskGroup::default()
+    };
+    let threads = processes.iter().flat_map(|process| &process.threads);
+    by_name(threads.map(|thread| (thread.name.as_str(), alone(thread))))
+}
+
+fn by_name<'a>(tasks: impl Iterator<Item = (&'a str, TaskGroup)>) -> IndexMap<&'a str, TaskGroup> {
+    let mut groups = IndexMap::<&str, TaskGroup>::new();
+    for (name, task) in tasks {
+        groups.entry(name).and_modify(|group| *group = group.join(task)).or_insert(task);
+    }
+    groups
 }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::phases::Phase;
-use crate::analysis::summary::tasks::{Process, Thread, busiest_first};
+use crate::analysis::summary::phases::PhaseSummary;
+use crate::analysis::summary::tasks::{ProcessSummary, ThreadSummary, busiest_first};
 use crate::format::text::{printable, shorten};
 use crate::format::units::{UNKNOWN, bytes, celsius, count, figures, known, percent, seconds};
 
@@ -118,7 +118,7 @@ impl Table {
     }
 }
 
-fn phase(name: &str, phase: &Phase) -> Row {
+fn phase(name: &str, phase: &PhaseSummary) -> Row {
     let repeated = |time_s: Option<f64>| number(time_s.filter(|_| phase.count > 1), seconds);
     let rates: Vec<String> = (phase.own_counts())
         .filter_map(|(what, done)| Some(format!("{} {what}/s", figures(done.per_s?))))
@@ -142,7 +142,7 @@ fn phase(name: &str, phase: &Phase) -> Row {
     ]
 }
 
-fn process(process: &Process) -> Row {
+fn process(process: &ProcessSummary) -> Row {
     vec![
         ("Name", text(&process.name)),
         ("Pid", id(process.pid)),
@@ -158,7 +158,7 @@ fn process(process: &Process) -> Row {
     ]
 }
 
-fn thread(thread: &Thread, process: &Process) -> Row {
+fn thread(thread: &ThreadSummary, process: &ProcessSummary) -> Row {
     vec![
         ("Name", text(&thread.name)),
         ("Tid", id(thread.tid)),

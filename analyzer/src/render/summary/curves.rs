@@ -2,7 +2,7 @@
 
 use super::room::Room;
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::board::Load;
+use crate::analysis::summary::board::UtilizationSummary;
 use crate::analysis::timeline::{Line, Timeline, Topic};
 use crate::format::text::shorten;
 use crate::format::units::{self, bytes, celsius, hertz, known, percent, seconds};
@@ -184,6 +184,6 @@ impl<'a> Rows<'a> {
     }
 }
 
-fn load(load: &Load) -> String {
+fn load(load: &UtilizationSummary) -> String {
     format!("{} mean · {} peak", known(load.mean_pct, percent), known(load.peak_pct, percent))
 }

@@ -14,7 +14,7 @@ pub use self::sample_json::SampleJson;
 use super::page::{Block, Page};
 use super::table::Table;
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::run::Exit;
+use crate::analysis::summary::run::ExitSummary;
 use crate::analysis::timeline::Timeline;
 use crate::format::units;
 
@@ -126,7 +126,7 @@ fn abridged_to(most: usize, mut items: Vec<String>) -> Vec<String> {
     items
 }
 
-fn ending(exit: &Exit) -> String {
+fn ending(exit: &ExitSummary) -> String {
     match (exit.code, exit.signal) {
         (_, Some(signal)) => format!("killed by {}", units::signal(signal)),
         (Some(code), _) => format!("exit {code}"),

@@ -3,7 +3,7 @@
 use super::curves::has_row;
 use super::{abridged_to, phases};
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::system::Cgroup;
+use crate::analysis::summary::system::CgroupSummary;
 use crate::analysis::timeline::{Timeline, Topic};
 use crate::format::units::{self, bytes, count, counted, percent, seconds};
 use crate::render::page::SIMULATED;
@@ -94,7 +94,7 @@ fn memory(summary: &Summary) -> Vec<String> {
     [format!("peaks: PSS {}", bytes(pss as f64))].into_iter().chain(classes).collect()
 }
 
-fn cgroup(cgroup: &Cgroup) -> Vec<String> {
+fn cgroup(cgroup: &CgroupSummary) -> Vec<String> {
     let throttled = cgroup.throttled_s.filter(|&throttled| throttled > 0.0);
     present([
         cgroup.cpu_limit_pct.map(|limit| format!("CPU limit {}", percent(limit))),

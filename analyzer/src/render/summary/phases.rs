@@ -2,7 +2,7 @@
 
 use super::abridged;
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::phases::{CpuFrom, Phase, TimedBy};
+use crate::analysis::summary::phases::{CpuTimeSource, PhaseSummary, TimestampSource};
 use crate::format::text::{printable, shorten};
 use crate::format::units::{self, UNKNOWN, bytes, count, counted, figures, percent, seconds};
 use crate::render::table::Align::{self, Left, Right};
@@ -14,13 +14,13 @@ const RATES: usize = 2;
 /// A phase briefer than this is blurred by polling.
 const BRIEF_S: f64 = 1.0;
 
-type Column<'a> = (&'a str, Align, &'a dyn Fn(&Phase) -> Option<String>);
+type Column<'a> = (&'a str, Align, &'a dyn Fn(&PhaseSummary) -> Option<String>);
 
 /// What each phase cost the program.
 pub fn costs(summary: &Summary, shown: usize) -> Table {
     let repeated =
-        |phase: &Phase, time_s: Option<f64>| time_s.filter(|_| phase.count > 1).map(seconds);
-    let rates = |phase: &Phase| {
+        |phase: &PhaseSummary, time_s: Option<f64>| time_s.filter(|_| phase.count > 1).map(seconds);
+    let rates = |phase: &PhaseSummary| {
         let rates = phase.own_counts();
         list(
             rates.filter_map(|(what, it)| Some(format!("{} {}/s", figures(it.per_s?), name(what)))),
@@ -43,19 +43,19 @@ pub fn costs(summary: &Summary, shown: usize) -> Table {
 
 /// What the board did meanwhile.
 pub fn board(summary: &Summary, shown: usize) -> Table {
-    let npu = |phase: &Phase| {
+    let npu = |phase: &PhaseSummary| {
         let loads =
             phase.npu.as_ref()?.cores.iter().map(|core| units::known(core.mean_pct, percent));
         Some(loads.collect::<Vec<_>>().join(" "))
     };
-    let mean_hz = |phase: &Phase, is_wanted: fn(&str) -> bool| {
+    let mean_hz = |phase: &PhaseSummary, is_wanted: fn(&str) -> bool| {
         let clocks = phase.clocks.iter().filter(|(name, _)| is_wanted(name));
         clocks.filter_map(|(_, clock)| clock.mean_hz).max().map(|hz| units::hertz(hz as f64))
     };
-    let heat = |phase: &Phase| {
+    let heat = |phase: &PhaseSummary| {
         phase.thermal.values().filter_map(|zone| zone.peak_c).reduce(f64::max).map(units::celsius)
     };
-    let each = |phase: &Phase| {
+    let each = |phase: &PhaseSummary| {
         let counts = phase.own_counts();
         list(counts.filter_map(|(what, it)| {
             Some(format!("{} ({})", joules(it.energy_each_j?), name(what)))
@@ -82,13 +82,13 @@ pub fn cautions(summary: &Summary) -> Option<String> {
 
 pub fn notes(summary: &Summary, shown: usize) -> [(&'static str, Vec<String>); 4] {
     let (phases, markers) = (&summary.phases, &summary.markers);
-    let is_brief = |phase: &Phase| phase.duration_s < BRIEF_S * phase.count as f64;
+    let is_brief = |phase: &PhaseSummary| phase.duration_s < BRIEF_S * phase.count as f64;
     let about_phases = [
         (phases.len() > shown)
             .then(|| format!("{} briefer ones are in the JSON", phases.len() - shown)),
-        names(summary, |phase| phase.timed_by == TimedBy::Polling && is_brief(phase))
+        names(summary, |phase| phase.timed_by == TimestampSource::Polling && is_brief(phase))
             .map(|names| format!("timed only to 50 ms, so add t= to the markers of {names}")),
-        names(summary, Phase::has_unattributed_count)
+        names(summary, PhaseSummary::has_unattributed_count)
             .map(|names| format!("no rate for {names}: cannot tell which stage did the work")),
         names(summary, |phase| {
             phase.own_counts().count() == 0
@@ -96,8 +96,10 @@ pub fn notes(summary: &Summary, shown: usize) -> [(&'static str, Vec<String>); 4
                 && !phase.has_unattributed_count()
         })
         .map(|names| format!("no rate for {names}: other work was counted meanwhile")),
-        names(summary, |phase| phase.left_open > 0 && phase.cpu_from == Some(CpuFrom::Writer))
-            .map(|names| format!("CPU leaves out the open runs of {names}")),
+        names(summary, |phase| {
+            phase.left_open > 0 && phase.cpu_from == Some(CpuTimeSource::Writer)
+        })
+        .map(|names| format!("CPU leaves out the open runs of {names}")),
         (markers.counts_not_by_phase > 0).then(|| {
             let left_out = counted(markers.counts_not_by_phase, "count", "counts");
             format!("no rates for {left_out}: too many to give by phase, so use --phase")
@@ -153,7 +155,7 @@ fn table(summary: &Summary, shown: usize, columns: &[Column]) -> Table {
     table
 }
 
-fn names(summary: &Summary, is_meant: impl Fn(&Phase) -> bool) -> Option<String> {
+fn names(summary: &Summary, is_meant: impl Fn(&PhaseSummary) -> bool) -> Option<String> {
     let meant = summary.phases.iter().filter(|(_, phase)| is_meant(phase));
     let names = abridged(meant.map(|(what, _)| name(what)).collect());
     (!names.is_empty()).then(|| names.join(", "))

@@ -1,8 +1,9 @@
 //! The busiest processes and threads.
 
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::groups::{self, Group};
-use crate::analysis::summary::tasks::{Process, Thread, busiest_first};
+use crate::analysis::summary::tasks::{
+    ProcessSummary, TaskGroup, ThreadSummary, busiest_first, processes_by_name,
+};
 use crate::format::text::{printable, shorten};
 use crate::format::units::{bytes, counted, known, percent, seconds};
 use crate::render::table::Align::{Left, Right};
@@ -12,7 +13,7 @@ const NAME_COLUMNS: usize = 32;
 
 /// Processes of one name share a row.
 pub fn processes(summary: &Summary, shown: usize) -> Table {
-    let mut programs = Vec::from_iter(groups::programs(&summary.processes));
+    let mut programs = Vec::from_iter(processes_by_name(&summary.processes));
     busiest_first(&mut programs, |(_, group)| group.cpu_s);
     // A row for the others is worth its line only if it stands for several names.
     let shown = if programs.len() > shown + 1 { shown } else { programs.len() };
@@ -25,7 +26,7 @@ pub fn processes(summary: &Summary, shown: usize) -> Table {
         ("Share", Right),
         ("Peak RSS", Right),
     ]);
-    let mut row = |name: String, group: Group| {
+    let mut row = |name: String, group: TaskGroup| {
         let share = group.cpu_s.zip(summary.cpu.total_s.filter(|&total| total > 0.0));
         table.row([
             name,
@@ -41,23 +42,23 @@ pub fn processes(summary: &Summary, shown: usize) -> Table {
             count => row(format!("{} ×{count}", name(program)), group),
         }
     }
-    if let Some(others) = others.iter().map(|&(_, group)| group).reduce(Group::join) {
+    if let Some(others) = others.iter().map(|&(_, group)| group).reduce(TaskGroup::join) {
         row(format!("({})", counted(others.count, "other", "others")), others);
     }
     let is_noticeable = |unseen: &f64| *unseen > 0.005 * summary.cpu.total_s.unwrap_or(0.0);
     if let cpu_s @ Some(_) = summary.cpu.unseen_s.filter(is_noticeable) {
-        row("(too brief to sample)".to_owned(), Group { cpu_s, ..Group::default() });
+        row("(too brief to sample)".to_owned(), TaskGroup { cpu_s, ..TaskGroup::default() });
     }
     table
 }
 
 /// Whether either table leaves out some names when it shows this many.
 pub fn exceed(summary: &Summary, shown: usize) -> bool {
-    groups::programs(&summary.processes).len() > shown + 1 || busy_threads(summary).len() > shown
+    processes_by_name(&summary.processes).len() > shown + 1 || busy_threads(summary).len() > shown
 }
 
 /// Only those of processes that have several: the rest are in the table above.
-fn busy_threads(summary: &Summary) -> Vec<(&Process, &Thread)> {
+fn busy_threads(summary: &Summary) -> Vec<(&ProcessSummary, &ThreadSummary)> {
     let threaded = summary.processes.iter().filter(|process| process.threads.len() > 1);
     let mut threads: Vec<_> =
         threaded.flat_map(|process| process.threads.iter().map(move |it| (process, it))).collect();

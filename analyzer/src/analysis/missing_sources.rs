@@ -1,19 +1,34 @@
 //! Names the sources that were read, but whose readings were left out or not believed.
 
 use indexmap::IndexSet;
+use serde::Serialize;
 use tachograph_schema::catalogue::{EntityKind, entity, metric};
 
-use super::run::Missing;
-use crate::analysis::names::named;
-use crate::analysis::zones::zones;
+use super::names::named;
+use super::zones::zones;
 use crate::format::units::celsius;
-use crate::load::{Entity, Gap, Recording};
+use crate::load::{AttributeText, Entity, Gap, Recording};
 
-pub fn readings(recording: &Recording) -> IndexSet<Missing> {
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct MissingSource {
+    pub source: String,
+    pub reason: String,
+}
+
+/// Each source that could not be read at some time in the window, once for each reason.
+pub fn unreadable(recording: &Recording) -> Vec<MissingSource> {
+    let absences = recording.entities_of(entity::MISSING).map(|absence| {
+        let text = |name| absence.attributes.text(name).unwrap_or_default();
+        MissingSource { source: text("source"), reason: text("reason") }
+    });
+    absences.collect::<IndexSet<_>>().into_iter().collect()
+}
+
+pub fn ignored(recording: &Recording) -> IndexSet<MissingSource> {
     invalid(recording).into_iter().chain(ignored_zones(recording)).collect()
 }
 
-fn invalid(recording: &Recording) -> Vec<Missing> {
+fn invalid(recording: &Recording) -> Vec<MissingSource> {
     // A gap that only borders on the window took nothing from it.
     let matters = |gap: &&Gap| {
         gap.is_invalid_reading()
@@ -34,14 +49,15 @@ fn invalid(recording: &Recording) -> Vec<Missing> {
             };
             let reasons: IndexSet<&str> =
                 track.gaps.iter().filter(matters).map(|gap| &*gap.reason).collect();
-            let entry = |reason: &str| Missing { source: source.clone(), reason: reason.into() };
+            let entry =
+                |reason: &str| MissingSource { source: source.clone(), reason: reason.into() };
             missing.extend(reasons.into_iter().map(entry));
         }
     }
     missing
 }
 
-fn ignored_zones(recording: &Recording) -> impl Iterator<Item = Missing> {
+fn ignored_zones(recording: &Recording) -> impl Iterator<Item = MissingSource> {
     // A zone that was never read is listed already.
     let read =
         zones(recording).into_iter().filter(|it| it.entity.stats(metric::TEMPERATURE).is_some());
@@ -52,6 +68,6 @@ fn ignored_zones(recording: &Recording) -> impl Iterator<Item = Missing> {
             None => return None,
         };
         let reason = format!("the zone {state}, so findings ignore it");
-        Some(Missing { source: format!("{} temperature", zone.key), reason })
+        Some(MissingSource { source: format!("{} temperature", zone.key), reason })
     })
 }
