@@ -108,7 +108,7 @@ def find_cycles(sources: Mapping[str, str], library: str) -> list[str]:
                     if len(path) >= depth and path[:depth] in modules:
                         uses[module[:depth]].setdefault(path[:depth], file)
                     break
-    cycles = []
+    cycles: list[str] = []
     while True:
         try:
             graphlib.TopologicalSorter(uses).prepare()
