@@ -10,13 +10,14 @@ use clap::Parser;
 use tachograph_schema::{Attributes, Item, Marker, Reader, Writer};
 
 use self::harness::{InputGenerator, fixture};
+use crate::cli;
 use crate::cli::options::Options;
 use crate::os::clock;
-use crate::session::target::Target;
-use crate::sources::markers::Marks;
+use crate::sources::maps::MapsSource;
+use crate::sources::markers::MarkerSource;
 use crate::sources::system::SystemSource;
 use crate::sources::tasks::{self, ProcessTree};
-use crate::sources::{Source, board};
+use crate::sources::{Source, board, registry};
 
 const SAMPLE_COUNT: i64 = 4;
 const SECOND: i64 = 1_000_000;
@@ -51,8 +52,8 @@ fn write_corrupted(generator: &mut InputGenerator, files: &Files) {
     }
 }
 
-fn options(line: &str) -> Options {
-    Options::try_parse_from(line.split(' ')).unwrap()
+fn sources_config(line: &str) -> registry::Config {
+    cli::session_config(Options::try_parse_from(line.split(' ')).unwrap()).sources
 }
 
 /// Checks that the capture decodes, whatever `record` has read. Returns whether the capture holds
@@ -75,14 +76,15 @@ fn record_and_decode(record: impl FnOnce(&mut Writer, i64)) -> bool {
 fn sensors() {
     let boards = ["mainline", "rk3566", "rk3576", "rk3588", "rv1106"];
     let boards = boards.map(|name| read_tree(&fixture("boards").join(name)));
-    let options = options("tacho-record --sysroot . --procfs proc --ddr-load");
+    let options = sources_config("tacho-record --sysroot . --procfs proc --ddr-load");
     harness::run("sensors", 20, |generator| {
         let files = generator.pick(&boards);
         write_corrupted(generator, files);
-        board::identity(&options.sysroot);
+        board::identity(&options.board.sysroot);
         record_and_decode(|capture, start_us| {
-            let mut system = SystemSource::new(&options.procfs, &options.sysroot, SECOND, start_us);
-            let mut boards = board::sources(options.board(), start_us);
+            let mut system =
+                SystemSource::new(&options.procfs, &options.board.sysroot, SECOND, start_us);
+            let mut boards = board::sources(options.board.clone(), start_us);
             for sample in 0..SAMPLE_COUNT {
                 system.sample_quietly(capture, start_us + sample * SECOND);
                 boards.iter_mut().for_each(|it| it.read_and_sample(capture, clock::now_us()));
@@ -95,7 +97,7 @@ fn sensors() {
 #[test]
 fn tasks() {
     let files = read_tree(&fixture("fuzz/tasks"));
-    let options = options("tacho-record --procfs proc");
+    let options = sources_config("tacho-record --procfs proc");
     harness::run("tasks", 60, |generator| {
         write_corrupted(generator, &files);
         let scope = match generator.below(4) {
@@ -113,13 +115,22 @@ fn tasks() {
             scope,
         };
         record_and_decode(|capture, start_us| {
-            let Ok(tree) = ProcessTree::new(capture, config, start_us) else { return };
-            let mut target = Target::new(capture, tree, &options);
-            for sample in 0..SAMPLE_COUNT {
-                target.sample(capture, start_us + sample * SECOND);
-                write_corrupted(generator, &files);
+            let Ok(mut tree) = ProcessTree::new(capture, config, start_us) else { return };
+            let maps_config = options.maps.clone().unwrap();
+            let mut maps = MapsSource::new(capture, maps_config, start_us).unwrap();
+            for sample in 0..=SAMPLE_COUNT {
+                let (now_us, is_last) = (start_us + sample * SECOND, sample == SAMPLE_COUNT);
+                if is_last {
+                    tree.finish(capture, now_us)
+                } else {
+                    tree.sample(capture, now_us)
+                }
+                let processes: Vec<_> = tree.live_processes().collect();
+                maps.observe_processes(capture, &processes, now_us, is_last);
+                if !is_last {
+                    write_corrupted(generator, &files);
+                }
             }
-            target.finish(capture, start_us + SAMPLE_COUNT * SECOND);
         })
     });
 }
@@ -129,7 +140,7 @@ fn markers() {
     let lines = "begin load\nbegin decode id=7 t=4000000000 cpu=10\ncount tokens 32\nmark ready\n\
                  count tokens 1 t=5\nend decode id=7 cpu=2000\nend load\n";
     let values = ["--mark-on=Ready=count n 1", "--interval=1.5ms", "--rotate=10MiB", "--tag=a=1"];
-    let options = options("tacho-record -- true");
+    let options = sources_config("tacho-record -- true");
     harness::run("markers", 300, |generator| {
         let value = generator.pick(&values);
         let value = String::from_utf8_lossy(&generator.mutate(value.as_bytes())).into_owned();
@@ -138,12 +149,12 @@ fn markers() {
         fs::write("markers", &text).unwrap();
         let _ = Options::try_parse_from(["tacho-record", &value]);
         record_and_decode(|capture, start_us| {
-            let mut marks = Marks::open(&options).unwrap();
+            let mut marks = MarkerSource::open(&options.markers, true, start_us).unwrap();
             fs::write(marks.path(), &text).unwrap();
-            marks.read(capture, start_us, start_us);
-            marks.store(capture, start_us);
+            marks.read_input(capture, start_us);
+            marks.before_seal(capture, start_us, 0);
             marks.restate(capture, start_us);
-            marks.finish(capture, start_us);
+            marks.close_input(capture, start_us);
         })
     });
 }

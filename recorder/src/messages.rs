@@ -1,27 +1,28 @@
-//! What the recorder says on stderr. A passing thread does the writing, since stderr may be a
+//! The recorder's messages on stderr. A short-lived thread writes them, because stderr may be a
 //! full pipe or a paused terminal.
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::mem;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{mem, thread};
 
-use crate::os::signals;
+use crate::os;
 
-/// While stderr is blocked, messages beyond this much are dropped.
+/// While stderr is blocked, messages beyond this many bytes are dropped.
 const MAX_WAITING_BYTES: usize = 64 << 10;
-const PATIENCE_AT_EXIT: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
-struct Outbox {
+struct MessageQueue {
     text: String,
     being_written: bool,
 }
 
-static OUTBOX: Mutex<Outbox> = Mutex::new(Outbox { text: String::new(), being_written: false });
+static QUEUE: Mutex<MessageQueue> =
+    Mutex::new(MessageQueue { text: String::new(), being_written: false });
 static EMPTIED: Condvar = Condvar::new();
 
-/// Names and paths can hold control characters, which a terminal would obey.
+/// Escapes control characters, which names and paths can contain and a terminal would interpret.
 pub fn escape_controls(text: &str) -> String {
     let mut safe = String::new();
     for c in text.chars() {
@@ -30,43 +31,43 @@ pub fn escape_controls(text: &str) -> String {
     safe
 }
 
+/// Prints a message without blocking the caller.
 pub fn note(message: impl Display) {
     let message = escape_controls(&message.to_string());
-    let mut outbox = outbox();
-    if outbox.text.len() > MAX_WAITING_BYTES {
+    let mut queue = queue();
+    if queue.text.len() > MAX_WAITING_BYTES {
         return;
     }
-    outbox.text.push_str("tacho-record: ");
-    outbox.text.push_str(&message);
-    outbox.text.push('\n');
-    if !mem::replace(&mut outbox.being_written, true) {
-        drop(outbox);
-        // A thread that could take a signal, even for a moment, might swallow a SIGCHLD.
-        if signals::while_blocked(|| thread::Builder::new().spawn(write_out)).is_err() {
+    queue.text.push_str("tacho-record: ");
+    queue.text.push_str(&message);
+    queue.text.push('\n');
+    if !mem::replace(&mut queue.being_written, true) {
+        drop(queue);
+        if os::spawn_thread("messages", None, Box::new(write_out)).is_err() {
             write_out();
         }
     }
 }
 
-/// Gives the last messages a moment to get out.
+/// Waits briefly for the queued messages to be written.
 pub fn flush() {
-    drop(EMPTIED.wait_timeout_while(outbox(), PATIENCE_AT_EXIT, |outbox| outbox.being_written));
+    drop(EMPTIED.wait_timeout_while(queue(), FLUSH_TIMEOUT, |queue| queue.being_written));
 }
 
 fn write_out() {
     loop {
-        let mut outbox = outbox();
-        let text = mem::take(&mut outbox.text);
+        let mut queue = queue();
+        let text = mem::take(&mut queue.text);
         if text.is_empty() {
-            outbox.being_written = false;
+            queue.being_written = false;
             return EMPTIED.notify_all();
         }
-        drop(outbox);
-        // With stderr closed there is nobody left to tell.
+        drop(queue);
+        // If stderr is closed, there is nowhere to report the error.
         let _ = io::stderr().write_all(text.as_bytes());
     }
 }
 
-fn outbox() -> MutexGuard<'static, Outbox> {
-    OUTBOX.lock().unwrap_or_else(PoisonError::into_inner)
+fn queue() -> MutexGuard<'static, MessageQueue> {
+    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,154 @@
-//! The command line.
+//! The command line, which is turned once into the plain configs that the other modules take.
 
 #[cfg(feature = "manuals")]
-pub mod manuals;
+mod manuals;
 pub mod options;
-pub mod probe;
+mod probe;
+mod values;
+
+use std::os::unix::ffi::OsStringExt;
+
+use anyhow::{Result, ensure};
+
+use self::options::{Options, ReportFormat, Subcommand};
+use crate::session::{self, ExitOutcome, RepeatedRun, cooling, repeat};
+use crate::sink::{self, Destination};
+use crate::sources::registry::{self, Target};
+use crate::sources::tasks::ProcessSelection;
+use crate::sources::{board, maps, markers};
+
+const DEFAULT_TASK_INTERVAL_US: i64 = 100_000;
+const DEFAULT_SYSTEM_INTERVAL_US: i64 = 1_000_000;
+
+/// Everything that the command line asks for.
+pub struct Invocation {
+    session: session::Config,
+    action: Action,
+}
+
+enum Action {
+    Record,
+    Repeat(repeat::Config),
+    Probe { as_json: bool },
+}
+
+#[cfg(feature = "manuals")]
+pub fn write_manuals_if_asked() -> Option<impl std::process::Termination> {
+    manuals::write_if_asked::<Options>()
+}
+
+impl Invocation {
+    /// Exits after printing the help or a usage error.
+    pub fn from_command_line() -> Self {
+        let options = Options::parse_or_exit();
+        let action = match (&options.subcommand, options.repeat, options.run) {
+            (Some(Subcommand::Probe { format, json }), ..) => {
+                Action::Probe { as_json: *json || *format == ReportFormat::Json }
+            }
+            (None, Some(runs), None) => Action::Repeat(repeat::Config {
+                command: options.command.clone(),
+                runs,
+                warmups: options.warmup.unwrap_or(0),
+                folder: options.output.clone(),
+                force: options.force,
+            }),
+            _ => Action::Record,
+        };
+        Invocation { session: session_config(options), action }
+    }
+
+    pub fn launches_command(&self) -> bool {
+        self.session.sources.target.command().is_some()
+    }
+
+    pub fn run(&self) -> Result<ExitOutcome> {
+        let registry::Config { procfs, board, .. } = &self.session.sources;
+        for (option, folder) in [("--sysroot", &board.sysroot), ("--procfs", procfs)] {
+            ensure!(folder.is_dir(), "{option} {} is not a folder", folder.display());
+        }
+        match &self.action {
+            Action::Record => session::run(&self.session),
+            Action::Repeat(config) => repeat::run(config),
+            Action::Probe { as_json } => {
+                probe::run(procfs, board.clone(), *as_json).map(|()| ExitOutcome::Code(0))
+            }
+        }
+    }
+}
+
+pub fn session_config(options: Options) -> session::Config {
+    let is_streamed = options.is_streamed();
+    let sink = sink::Config { destination: destination(&options), force: options.force };
+    let target = target(&options);
+    let only_interval_us = options.interval_us.filter(|_| matches!(target, Target::SystemOnly));
+    let system_interval_us = options.system_interval_us.or(only_interval_us);
+    let maps =
+        maps::Config { procfs: options.procfs.clone(), models: options.models, once: options.once };
+    let sources = registry::Config {
+        target,
+        procfs: options.procfs,
+        task_interval_us: options.interval_us.unwrap_or(DEFAULT_TASK_INTERVAL_US),
+        threads: !options.no_threads,
+        cmdline: !options.no_cmdline,
+        once: options.once,
+        has_warned: options.run.is_some_and(|run| run > 1),
+        board: board::BoardConfig {
+            sysroot: options.sysroot,
+            interval_us: system_interval_us.unwrap_or(DEFAULT_SYSTEM_INTERVAL_US),
+            ddr_load: options.ddr_load,
+            custom: options.sensors,
+        },
+        maps: (!options.no_maps).then_some(maps),
+        markers: markers::Config {
+            file: options.marks,
+            logs: options.logs,
+            rules: options.rules,
+            capture_path: options.output,
+            is_streamed,
+        },
+    };
+    session::Config {
+        sources,
+        sink,
+        flush_us: options.flush_us,
+        duration_us: options.duration_us,
+        cooling: options.cool_to_millicelsius.map(|target_millicelsius| cooling::Config {
+            target_millicelsius,
+            timeout_us: options.cool_timeout_us,
+        }),
+        tags: options.tags,
+        repeated_run: options.run.map(|number| RepeatedRun { number, total: options.repeat }),
+    }
+}
+
+fn target(options: &Options) -> Target {
+    if !options.command.is_empty() {
+        return Target::Command(options.command.clone());
+    }
+    Target::Running(if !options.pids.is_empty() {
+        ProcessSelection::Pids(options.pids.clone())
+    } else if let Some(name) = &options.name {
+        ProcessSelection::Named(name.clone().into_vec())
+    } else if let Some(text) = &options.match_text {
+        ProcessSelection::Matching(text.clone().into_vec())
+    } else if let Some(path) = &options.cgroup {
+        ProcessSelection::Cgroup(path.clone())
+    } else if options.all {
+        ProcessSelection::All
+    } else {
+        return Target::SystemOnly;
+    })
+}
+
+fn destination(options: &Options) -> Destination {
+    let path = options.output.clone();
+    if options.run_output.is_some() {
+        Destination::File(options.run_output.clone())
+    } else if options.is_streamed() {
+        Destination::Stdout
+    } else if options.rotates() {
+        Destination::Folder { path, rotate: options.rotate, keep_bytes: options.keep_bytes }
+    } else {
+        Destination::File(path)
+    }
+}

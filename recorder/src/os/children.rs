@@ -35,7 +35,8 @@ pub struct ResourceUsage {
     pub peak_rss_kib: Option<i64>,
 }
 
-/// A child that has died. It stays a zombie, so its files in /proc can still be read.
+/// Returns a child that has exited. The child stays a zombie, so its files in /proc can still be
+/// read.
 pub fn next_dead() -> Option<u32> {
     peek(libc::P_ALL, 0, libc::WEXITED)
 }
@@ -54,7 +55,7 @@ pub fn is_stopped(pid: u32) -> bool {
     peek(libc::P_PID, pid, libc::WSTOPPED).is_some()
 }
 
-/// How a dead child ended, and what it and the children that it waited for used.
+/// Reaps a dead child. The usage includes that of the children that it waited for.
 pub fn reap(pid: u32) -> Option<(ExitStatus, ResourceUsage)> {
     const BLOCK_BYTES: i64 = 512;
     let mut status: c_int = 0;
@@ -93,11 +94,12 @@ pub fn reap(pid: u32) -> Option<(ExitStatus, ResourceUsage)> {
     (reaped > 0).then(|| (ExitStatus::from_raw(status), usage))
 }
 
-fn peek(among: libc::idtype_t, id: u32, state: c_int) -> Option<u32> {
+/// Returns a child that is in `state`, and leaves its status to be collected later.
+fn peek(id_type: libc::idtype_t, id: u32, state: c_int) -> Option<u32> {
     // SAFETY: zeros are a valid `siginfo_t`. Its pid stays zero unless a child is reported.
     let pid = unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
-        libc::waitid(among, id, &mut info, state | libc::WNOHANG | libc::WNOWAIT);
+        libc::waitid(id_type, id, &mut info, state | libc::WNOHANG | libc::WNOWAIT);
         info.si_pid()
     };
     (pid > 0).then_some(pid as u32)

@@ -3,14 +3,14 @@
 use rustix::time::{ClockId, clock_gettime};
 use tachograph_schema::{Attributes, Writer};
 
-/// A clock has jumped if it has moved this far against the monotonic one.
-const JUMP_US: i64 = 10_000;
+/// A clock has jumped if it has moved this far relative to the monotonic clock.
+const MIN_JUMP_US: i64 = 10_000;
 
-/// The three clocks at one moment.
+/// The monotonic, boot and wall clocks, read at one moment.
 #[derive(Clone, Copy)]
 pub struct ClockReadings {
     pub now_us: i64,
-    /// Also counts time spent suspended.
+    /// Unlike the monotonic clock, this includes time spent suspended.
     pub boot_us: i64,
     pub wall_us: i64,
 }
@@ -33,9 +33,9 @@ impl Clock for KernelClock {
             boot_us: read_us(ClockId::Boottime),
             wall_us: read_us(ClockId::Realtime),
         };
-        // Losing the core between the readings would look like a jump.
+        // Being preempted between the readings would look like a jump.
         let first = read();
-        if now_us() - first.now_us < JUMP_US / 4 { first } else { read() }
+        if now_us() - first.now_us < MIN_JUMP_US / 4 { first } else { read() }
     }
 }
 
@@ -48,21 +48,21 @@ pub fn read_us(clock: ClockId) -> i64 {
     time.tv_sec * 1_000_000 + time.tv_nsec / 1000
 }
 
-/// The last moment that was written to the capture.
-pub struct Anchor(ClockReadings);
+/// The clock readings that were last written to the capture.
+pub struct ClockAnchor(ClockReadings);
 
-impl Anchor {
+impl ClockAnchor {
     pub fn write(capture: &mut Writer, at: ClockReadings) -> Self {
         let clocks = Attributes::new().with("boot_us", at.boot_us).with("wall_us", at.wall_us);
         capture.event(at.now_us, "anchor", None, clocks);
-        Anchor(at)
+        ClockAnchor(at)
     }
 
-    /// Whether it still gives the right boot time and wall time.
-    pub fn holds(&self, at: ClockReadings) -> bool {
+    /// Whether the anchor still converts monotonic time to the right boot time and wall time.
+    pub fn is_accurate(&self, at: ClockReadings) -> bool {
         let passed_us = at.now_us - self.0.now_us;
         [at.boot_us - self.0.boot_us, at.wall_us - self.0.wall_us]
             .iter()
-            .all(|moved_us| (moved_us - passed_us).abs() < JUMP_US)
+            .all(|moved_us| (moved_us - passed_us).abs() < MIN_JUMP_US)
     }
 }

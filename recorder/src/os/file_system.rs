@@ -1,4 +1,4 @@
-//! Telling the kernel's own files from ordinary ones that stand in for them.
+//! Distinguishing the kernel's own files from ordinary files that simulate them.
 
 use std::fs::File;
 use std::path::Path;
@@ -15,7 +15,7 @@ pub enum FileSystem {
 }
 
 impl FileSystem {
-    /// The one that holds `path`, if that exists.
+    /// The file system that holds `path`, if the path exists.
     pub fn at(path: &Path) -> Option<Self> {
         rustix::fs::statfs(path).ok().map(Self::from)
     }
@@ -26,9 +26,9 @@ impl FileSystem {
 }
 
 impl From<StatFs> for FileSystem {
-    /// By the numbers in the kernel's `magic.h`.
-    fn from(about: StatFs) -> Self {
-        match about.f_type as u32 {
+    /// The numbers are from the kernel's `magic.h`.
+    fn from(stats: StatFs) -> Self {
+        match stats.f_type as u32 {
             0x9fa0 => FileSystem::Proc,
             0x6265_6572 => FileSystem::Sys,
             0x6462_6720 => FileSystem::Debug,

@@ -1,4 +1,4 @@
-//! The state that this process was given, which a launched command must be given in turn.
+//! The process state that the recorder inherited, which a launched command must inherit in turn.
 
 use std::ffi::c_int;
 use std::os::fd::RawFd;
@@ -10,26 +10,27 @@ use rustix::process::{
     Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit,
 };
 
-use super::signals::{self, Mask};
+use super::signals::{self, SignalMask};
 
-struct Inherited {
-    blocked: Mask,
-    /// By signal number, less one.
-    ignored: [bool; signals::LAST as usize],
+struct InheritedState {
+    blocked: SignalMask,
+    /// Indexed by the signal's number minus one.
+    ignored: [bool; signals::MAX_SIGNAL as usize],
     closed_stdio: [bool; 3],
     descriptor_limit: Rlimit,
 }
 
-static INHERITED: OnceLock<Inherited> = OnceLock::new();
+static INHERITED: OnceLock<InheritedState> = OnceLock::new();
 
-/// Before `main`, Rust ignores SIGPIPE and opens /dev/null on closed stdio. This runs earlier.
+/// Before `main`, Rust ignores SIGPIPE and opens /dev/null on closed stdio. This function runs
+/// before Rust does so.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static REMEMBER: extern "C" fn() = remember;
+static SAVE_STATE: extern "C" fn() = save_state;
 
-extern "C" fn remember() {
-    INHERITED.get_or_init(|| Inherited {
-        blocked: signals::change_mask(libc::SIG_BLOCK, &Mask::default()),
+extern "C" fn save_state() {
+    INHERITED.get_or_init(|| InheritedState {
+        blocked: signals::change_mask(libc::SIG_BLOCK, &SignalMask::default()),
         ignored: std::array::from_fn(|index| signals::is_ignored(index as c_int + 1)),
         closed_stdio: [0, 1, 2].map(|fd| descriptor_flags(fd).is_none()),
         descriptor_limit: getrlimit(Resource::Nofile),
@@ -37,50 +38,50 @@ extern "C" fn remember() {
 }
 
 pub fn was_ignored(signal: c_int) -> bool {
-    INHERITED.get().is_some_and(|given| given.ignored[signal as usize - 1])
+    INHERITED.get().is_some_and(|inherited| inherited.ignored[signal as usize - 1])
 }
 
 pub fn stdout_was_closed() -> bool {
-    INHERITED.get().is_some_and(|given| given.closed_stdio[1])
+    INHERITED.get().is_some_and(|inherited| inherited.closed_stdio[1])
 }
 
 /// Makes the command start as it would have without the recorder.
-pub fn pass_on(command: &mut Command) -> &mut Command {
-    let Some(given) = INHERITED.get() else { return command };
+pub fn restore_for(command: &mut Command) -> &mut Command {
+    let Some(inherited) = INHERITED.get() else { return command };
     let restore = move || {
-        for (signal, ignored) in (1..).zip(given.ignored) {
+        for (signal, ignored) in (1..).zip(inherited.ignored) {
             signals::set_ignored(signal, ignored);
         }
-        for (fd, _) in (0..).zip(given.closed_stdio).filter(|&(_, closed)| closed) {
+        for (fd, _) in (0..).zip(inherited.closed_stdio).filter(|&(_, closed)| closed) {
             // SAFETY: it is the runtime's /dev/null, which the child does not use before exec.
             unsafe { libc::close(fd) };
         }
-        let _ = setrlimit(Resource::Nofile, given.descriptor_limit);
-        signals::change_mask(libc::SIG_SETMASK, &given.blocked);
+        let _ = setrlimit(Resource::Nofile, inherited.descriptor_limit);
+        signals::change_mask(libc::SIG_SETMASK, &inherited.blocked);
         Ok(())
     };
     // SAFETY: `restore` only makes system calls. It neither allocates nor takes a lock.
     unsafe { command.pre_exec(restore) }
 }
 
-/// Makes a helper of the recorder start with none of that state, and die with the recorder.
-pub fn withhold(command: &mut Command) -> &mut Command {
+/// Makes a helper process start without any inherited state, and die with the recorder.
+pub fn reset_for(command: &mut Command) -> &mut Command {
     let descriptors = inherited_descriptors();
     let reset = move || {
         for &fd in &descriptors {
             // SAFETY: nothing in the recorder owns it, so nothing uses it before exec.
             unsafe { libc::close(fd) };
         }
-        (1..=signals::LAST).for_each(|signal| signals::set_ignored(signal, false));
-        signals::change_mask(libc::SIG_SETMASK, &Mask::default());
+        (1..=signals::MAX_SIGNAL).for_each(|signal| signals::set_ignored(signal, false));
+        signals::change_mask(libc::SIG_SETMASK, &SignalMask::default());
         Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
     };
     // SAFETY: `reset` only makes system calls. It neither allocates nor takes a lock.
     unsafe { command.pre_exec(reset) }
 }
 
-/// Lets go of every inherited descriptor but stderr. A pipe that the command closes must reach
-/// its end then, and not when the recorder exits.
+/// Closes every inherited descriptor except stderr. The reader of a pipe must see end of file when
+/// the command closes the pipe, not when the recorder exits.
 pub fn release_descriptors() {
     if let Ok(null) = std::fs::File::open("/dev/null") {
         let _ = rustix::stdio::dup2_stdin(&null);
@@ -92,7 +93,8 @@ pub fn release_descriptors() {
     }
 }
 
-/// Those other than stdio. All that the recorder opens itself is close-on-exec.
+/// The inherited descriptors other than stdio. Everything that the recorder opens itself is
+/// close-on-exec.
 fn inherited_descriptors() -> Vec<RawFd> {
     let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let is_inherited = |&fd: &RawFd| {

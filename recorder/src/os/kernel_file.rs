@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::io;
 
-/// No kernel file that is read whole comes near this. A stand-in for one might never end.
+/// No kernel file that is read whole comes near this size, but a simulated file might never end.
 pub const MAX_BYTES: usize = 1 << 20;
 
-/// Reads a held file from its start, which makes the kernel write it afresh.
+/// Reads an open file from its start, which makes the kernel generate its text again.
 ///
-/// For files that the kernel writes in one piece, so that a short read is the whole text and
-/// one system call is enough. `buffer` is reused, and grows to the longest text seen.
+/// The kernel must generate the file in one piece, so that a short read is the whole text and one
+/// system call is enough. `buffer` is reused, and grows to the longest text seen.
 pub fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
     loop {
         let length = rustix::io::pread(file, &mut buffer[..], 0)?;
@@ -25,24 +25,23 @@ pub fn reread<'a>(file: &File, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> 
 
 /// The length of the tick in which /proc counts CPU time.
 pub fn tick_us() -> i64 {
-    1_000_000 / procfs::ticks_per_second().max(1) as i64
+    1_000_000 / rustix::param::clock_ticks_per_second().max(1) as i64
 }
 
 pub fn page_kib() -> i64 {
-    procfs::page_size() as i64 / 1024
+    rustix::param::page_size() as i64 / 1024
 }
 
-/// A decimal integer, with any white space around it.
+/// Parses a decimal integer, ignoring white space around it.
 pub fn integer(text: &[u8]) -> Option<i64> {
     str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
 }
 
-/// The lines of a text.
 pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|&byte| byte == b'\n')
 }
 
-/// A number with up to two decimals, such as `0.52`, in hundredths.
+/// Parses a number with up to two decimals, such as `0.52`, into hundredths.
 pub fn hundredths(text: &[u8]) -> Option<i64> {
     let mut parts = text.splitn(2, |&byte| byte == b'.');
     let whole = integer(parts.next()?).filter(|_| !text.starts_with(b"-"))?;
@@ -54,7 +53,7 @@ pub fn hundredths(text: &[u8]) -> Option<i64> {
     whole.checked_mul(100)?.checked_add(fraction)
 }
 
-/// The words of a text, apart by any white space.
+/// Splits text at white space.
 pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
@@ -64,14 +63,14 @@ pub fn line_after<'a>(text: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
     lines(text).find_map(|line| line.strip_prefix(key))
 }
 
-/// The count on the line that starts with `key`.
+/// Parses the unsigned number that follows `key` at the start of a line.
 pub fn count_after(text: &[u8], key: &[u8]) -> Option<i64> {
     count(words(line_after(text, key)?).next()?)
 }
 
-/// A number with no sign, which is all that the kernel writes for a count.
+/// Parses an unsigned number. The kernel never writes a sign before a count.
 pub fn count<T: TryFrom<u64>>(word: &[u8]) -> Option<T> {
-    // So many digits cannot overflow, and checking each step would take most of the time.
+    // This many digits cannot overflow, and checking each step would take most of the time.
     const SAFE_DIGITS: usize = 19;
     let digit = |byte: &u8| char::from(*byte).to_digit(10).map(u64::from);
     word.first()?;

@@ -1,10 +1,9 @@
-//! The system calls that have no safe wrapper. All of the recorder's `unsafe` is in here.
+//! System calls, clocks and kernel files. All of the recorder's `unsafe` code is in this module.
 
 #![allow(unsafe_code)]
 
 pub mod children;
 pub mod clock;
-pub mod code;
 pub mod file_system;
 pub mod inherited;
 pub mod kernel_file;
@@ -12,12 +11,13 @@ pub mod reader_lock;
 pub mod signals;
 pub mod truncation;
 
+use std::hash::{BuildHasher, RandomState};
 use std::os::fd::BorrowedFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-/// Waits until one of these descriptors is readable or closed, and says which are. It may give up
-/// before `timeout_us` has passed.
+/// Waits until one of these descriptors is readable or closed, and returns which ones are. It may
+/// return before `timeout_us` has passed.
 pub fn wait_readable<const N: usize>(fds: [Option<BorrowedFd>; N], timeout_us: i64) -> [bool; N] {
     let us = timeout_us.clamp(0, 3_600_000_000);
     let timeout = Timespec { tv_sec: us / 1_000_000, tv_nsec: (us % 1_000_000 * 1000) as _ };
@@ -25,7 +25,9 @@ pub fn wait_readable<const N: usize>(fds: [Option<BorrowedFd>; N], timeout_us: i
     let watch =
         |fd: Option<_>| PollFd::from_borrowed_fd(fd.unwrap_or(rustix::fs::CWD), PollFlags::IN);
     let mut watched = fds.map(watch);
-    let _ = rustix::event::poll(&mut watched, Some(&timeout));
+    // `poll` fails if it is given more entries than the limit on open files.
+    let used = fds.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+    let _ = rustix::event::poll(&mut watched[..used], Some(&timeout));
     watched.map(|fd| !fd.revents().is_empty())
 }
 
@@ -46,6 +48,11 @@ pub fn spawn_thread(
     signals::while_blocked(|| builder.spawn(body))
 }
 
+/// The standard library seeds its hashers from the kernel, without blocking early in a boot.
+pub fn random_u64() -> u64 {
+    RandomState::new().hash_one((std::process::id(), clock::now_us()))
+}
+
 /// The local time as `20260131-235959`, for the names of files.
 pub fn timestamp() -> String {
     // SAFETY: zeros are a valid `tm`, and both pointers are to locals that outlive the calls.
@@ -58,23 +65,25 @@ pub fn timestamp() -> String {
     format!("{year}{month:02}{day:02}-{:02}{:02}{:02}", time.tm_hour, time.tm_min, time.tm_sec)
 }
 
-/// The session of any process. It is 0 if its leader is the kernel or is in another pid namespace,
-/// which rustix's wrapper cannot return.
+/// The session id of any process. The id is 0 if the session's leader is the kernel or is in
+/// another pid namespace, and rustix's wrapper cannot return 0.
 pub fn session_id(pid: i32) -> Option<i32> {
     // SAFETY: the call takes no pointer and changes nothing.
     Some(unsafe { libc::getsid(pid) }).filter(|&session| session >= 0)
 }
 
-/// rustix's wrappers cannot return the 0 of a group whose leader is in another pid namespace.
+/// This calls libc because a group whose leader is in another pid namespace has the id 0, which
+/// rustix's wrappers cannot return.
 pub fn is_in_our_process_group(pid: u32) -> bool {
     // SAFETY: the calls take no pointer and change nothing.
     unsafe { libc::getpgid(pid.cast_signed()) == libc::getpgrp() }
 }
 
-/// The CPU time of any process, dead threads included. It takes no privilege and no descriptor.
+/// The CPU time of any process, including its dead threads. Reading it needs no privilege and no
+/// descriptor.
 #[allow(clippy::useless_conversion, reason = "these fields are narrower on 32-bit targets")]
 pub fn process_cpu_ns(pid: i32) -> Option<i64> {
-    // The id that `clock_getcpuclockid` gives, without the system call that it makes to check it.
+    // This is the id that `clock_getcpuclockid` returns, without the system call that validates it.
     let clock = (1..1 << 28).contains(&pid).then_some(!pid << 3 | 2)?;
     // SAFETY: zeros are a valid `timespec`, and the pointer is to a local that outlives the call.
     let (status, time) = unsafe {

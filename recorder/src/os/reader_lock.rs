@@ -18,7 +18,7 @@ pub struct ReaderLock {
 }
 
 impl ReaderLock {
-    /// Does not take the lock yet.
+    /// Opens the file's folder, but does not take the lock yet.
     pub fn for_file(path: &Path) -> io::Result<Self> {
         let path = fs::canonicalize(path)?;
         let folder = File::open(path.parent().unwrap_or(&path))?;

@@ -1,9 +1,9 @@
 //! Detecting that a file was truncated, even if it has since been given the same contents again.
 //!
-//! Neither the size nor the modification time tells that from an append or a `touch`. But truncation
-//! discards a file's pages from every mapping, including the modified pages of a private one. So the
-//! detector maps the first page privately and writes a pattern there, which never reaches the file.
-//! The file has been truncated to nothing if the pattern is gone.
+//! Neither the size nor the modification time distinguishes that from an append or a `touch`. But
+//! truncation discards a file's pages from every mapping, including the modified pages of a private
+//! one. So the detector maps the first page privately and writes a pattern there, which never
+//! reaches the file. If the pattern is gone, the file has been truncated to zero length.
 
 use std::ffi::c_void;
 use std::fs::File;

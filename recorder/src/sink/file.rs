@@ -15,15 +15,18 @@ use crate::os::inherited;
 
 pub struct CaptureFile {
     file: File,
-    /// The bytes in whole chunks, if this is a file of ours that can be cut back to them.
+    /// The total size of the complete chunks, if this is a regular file that can be truncated to
+    /// it.
     length: Option<u64>,
     /// Where the segment that is being written starts.
     segment_start: u64,
-    untouched: Option<Origin>,
+    /// What to do with the file before its first chunk. This is `None` afterwards.
+    pending_origin: Option<FileOrigin>,
 }
 
-/// Until the first chunk arrives, a recording that cannot start leaves everything as it was.
-enum Origin {
+/// How a regular file came to be the output. A recording that fails before its first chunk removes
+/// a file that it created, and leaves an existing file unchanged.
+enum FileOrigin {
     Created(PathBuf),
     ToBeReplaced,
 }
@@ -32,16 +35,16 @@ impl CaptureFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create_new(true).open(path)?;
         lock(&file)?;
-        Ok(Self::new(file, Some(Origin::Created(path.to_owned()))))
+        Ok(Self::new(file, Some(FileOrigin::Created(path.to_owned()))))
     }
 
-    /// `origin` is `None` for anything but a plain file.
-    fn new(file: File, origin: Option<Origin>) -> Self {
+    /// `origin` is `None` for anything but a regular file.
+    fn new(file: File, origin: Option<FileOrigin>) -> Self {
         CaptureFile {
             file,
             length: origin.as_ref().map(|_| 0),
             segment_start: 0,
-            untouched: origin,
+            pending_origin: origin,
         }
     }
 
@@ -65,10 +68,10 @@ impl CaptureFile {
         if !is_stream {
             lock(&file).with_context(cannot)?;
         }
-        Ok(Self::new(file, kind.is_file().then_some(Origin::ToBeReplaced)))
+        Ok(Self::new(file, kind.is_file().then_some(FileOrigin::ToBeReplaced)))
     }
 
-    /// Takes stdout for the capture alone. What a launched command prints goes to stderr.
+    /// Reserves stdout for the capture. What a launched command prints goes to stderr.
     pub fn stdout() -> Result<Self> {
         ensure!(!inherited::stdout_was_closed(), "stdout is closed, so -o - has nowhere to write");
         ensure!(
@@ -84,11 +87,11 @@ impl CaptureFile {
         Ok(Self::new(file, None))
     }
 
-    /// After a failure a file still ends with a whole chunk.
+    /// If the write fails, a regular file is truncated so that it still ends with a complete chunk.
     pub fn append(&mut self, chunk: &[u8], starts_segment: bool) -> io::Result<()> {
-        if let Some(Origin::ToBeReplaced) = self.untouched {
+        if let Some(FileOrigin::ToBeReplaced) = self.pending_origin {
             self.file.set_len(0)?;
-            self.untouched = None;
+            self.pending_origin = None;
         }
         self.check_length()?;
         if starts_segment {
@@ -98,10 +101,10 @@ impl CaptureFile {
         match (&written, &mut self.length) {
             (Ok(()), Some(length)) => {
                 *length += chunk.len() as u64;
-                self.untouched = None;
+                self.pending_origin = None;
             }
             (Err(_), Some(length)) => {
-                // If even this fails, readers step over the stump.
+                // If this fails too, readers skip the partial chunk.
                 let _ = self.file.set_len(*length);
                 let _ = self.file.seek(SeekFrom::Start(*length));
             }
@@ -110,7 +113,8 @@ impl CaptureFile {
         written
     }
 
-    /// After another program has truncated the file, as logrotate can, writing goes on at its end.
+    /// After another program has truncated the file, as logrotate can, writing continues at the new
+    /// end.
     fn check_length(&mut self) -> io::Result<()> {
         let Some(expected) = self.length else { return Ok(()) };
         let found = self.file.metadata()?.len();
@@ -122,12 +126,12 @@ impl CaptureFile {
         Ok(())
     }
 
-    /// Whether it is a plain file that no longer has a name. It can still be read back.
+    /// Whether this is a regular file that has been unlinked. Its contents can still be read.
     pub fn is_deleted(&self) -> bool {
         self.length.is_some() && self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
-    /// The chunks so far of the segment that is being written, which its later chunks depend on.
+    /// Reads the chunks of the current segment, which the segment's later chunks depend on.
     pub fn read_last_segment(&mut self) -> io::Result<Vec<u8>> {
         let mut chunks = Vec::new();
         self.file.seek(SeekFrom::Start(self.segment_start))?;
@@ -135,7 +139,7 @@ impl CaptureFile {
         Ok(chunks)
     }
 
-    /// Copies all that it holds to a new file.
+    /// Copies the whole contents to a new file.
     pub fn copy_to(&mut self, path: &Path) -> io::Result<()> {
         path.parent().map(fs::create_dir_all).transpose()?;
         let mut copy = File::create_new(path)?;
@@ -177,14 +181,14 @@ pub fn lock(file: &File) -> io::Result<()> {
         Err(Errno::AGAIN) => {
             Err(io::Error::new(ErrorKind::ResourceBusy, "another tacho-record is writing to it"))
         }
-        // Some network file systems have no locks. Recording matters more.
+        // Some network file systems have no locks. Recording matters more than locking.
         _ => Ok(()),
     }
 }
 
 impl Drop for CaptureFile {
     fn drop(&mut self) {
-        if let Some(Origin::Created(path)) = &self.untouched {
+        if let Some(FileOrigin::Created(path)) = &self.pending_origin {
             let _ = fs::remove_file(path);
         }
     }

@@ -1,4 +1,4 @@
-//! The flight recorder's folder: numbered files, of which the oldest make room for the newest.
+//! A rotating folder of numbered captures, in which the oldest are deleted to make room.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -10,42 +10,43 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::Access;
 
 use super::file::{self, CaptureFile};
-use super::{NumberedFiles, space};
+use super::numbered::NumberedFiles;
+use super::space;
 use crate::messages;
 
 /// A file has this name until its first chunk is stored, so no crash leaves an empty capture.
-const UNFINISHED: &str = ".flight.part";
+const PARTIAL_FILE_NAME: &str = ".flight.part";
 
-struct Kept {
+struct RetainedFile {
     number: u64,
     bytes: u64,
 }
 
-pub struct Folder {
+pub struct RotatingFolder {
     files: NumberedFiles,
     /// Holds the lock that keeps a second recorder out.
     handle: File,
     keep_bytes: Option<u64>,
-    /// Oldest first, with those of earlier recordings. The current file is the last.
-    kept: VecDeque<Kept>,
+    /// Oldest first, including the files of earlier recordings. The current file is the last.
+    retained: VecDeque<RetainedFile>,
     total_bytes: u64,
     next_number: u64,
     current: Option<CaptureFile>,
-    /// Which of this recording's files the current one is.
-    part: u64,
+    /// The index of the current file within this recording.
+    file_index: u64,
 }
 
-impl Folder {
+impl RotatingFolder {
     pub fn open(path: &Path, keep_bytes: Option<u64>) -> Result<Self> {
-        let mut folder = Folder {
+        let mut folder = RotatingFolder {
             files: NumberedFiles { folder: path.to_owned(), prefix: "flight", digits: 8 },
             handle: lock_folder(path)?,
             keep_bytes,
-            kept: VecDeque::new(),
+            retained: VecDeque::new(),
             total_bytes: 0,
             next_number: 1,
             current: None,
-            part: 0,
+            file_index: 0,
         };
         folder.list_files().with_context(|| cannot_use(path))?;
         space::warn_if_unsuitable(path, keep_bytes.map(|it| it.saturating_sub(folder.total_bytes)));
@@ -53,27 +54,33 @@ impl Folder {
     }
 
     fn list_files(&mut self) -> io::Result<()> {
-        let taken = self.files.taken()?;
-        let kept = |&number: &u64| Some(Kept { number, bytes: self.files.capture_bytes(number)? });
-        self.kept = taken.iter().filter_map(kept).collect();
-        self.total_bytes = self.kept.iter().map(|file| file.bytes).sum();
-        self.next_number = self.next_number.max(taken.last().map_or(1, |last| last + 1));
+        let existing_numbers = self.files.existing_numbers()?;
+        let retained =
+            |&number: &u64| Some(RetainedFile { number, bytes: self.files.capture_bytes(number)? });
+        self.retained = existing_numbers.iter().filter_map(retained).collect();
+        self.total_bytes = self.retained.iter().map(|file| file.bytes).sum();
+        self.next_number = self.next_number.max(existing_numbers.last().map_or(1, |last| last + 1));
         Ok(())
     }
 
-    /// `part` counts the rotations before this chunk.
-    pub fn append(&mut self, chunk: &[u8], part: u64, starts_segment: bool) -> io::Result<()> {
+    /// `file_index` is the number of rotations before this chunk.
+    pub fn append(
+        &mut self,
+        chunk: &[u8],
+        file_index: u64,
+        starts_segment: bool,
+    ) -> io::Result<()> {
         let deleted = self.current.take_if(|current| current.is_deleted());
-        if part != self.part {
-            self.part = part;
+        if file_index != self.file_index {
+            self.file_index = file_index;
             self.current.take().map_or(Ok(()), |finished| finished.sync())?;
         }
         if self.current.is_none() {
-            self.remake_if_gone()?;
+            self.recreate_if_missing()?;
         }
         let Some(mut deleted) = deleted else { return self.store(chunk, starts_segment) };
         messages::note(format_args!(
-            "the capture that was being written in {} was deleted: going on in a new file",
+            "the capture that was being written in {} was deleted: continuing in a new file",
             self.files.folder.display()
         ));
         self.list_files()?;
@@ -81,8 +88,8 @@ impl Folder {
         self.store(&[&earlier, chunk].concat(), true)
     }
 
-    /// Makes and locks the folder again, if it has been deleted or moved away.
-    fn remake_if_gone(&mut self) -> io::Result<()> {
+    /// Creates and locks the folder again, if it has been deleted or moved away.
+    fn recreate_if_missing(&mut self) -> io::Result<()> {
         let identity = |folder: fs::Metadata| (folder.dev(), folder.ino());
         if fs::metadata(&self.files.folder).map(identity).ok()
             != Some(identity(self.handle.metadata()?))
@@ -101,7 +108,7 @@ impl Folder {
             None => self.start_file(chunk)?,
         }
         self.total_bytes += chunk.len() as u64;
-        if let Some(current) = self.kept.back_mut() {
+        if let Some(current) = self.retained.back_mut() {
             current.bytes += chunk.len() as u64;
         }
         Ok(())
@@ -113,16 +120,16 @@ impl Folder {
 
     fn make_room(&mut self, bytes: u64) -> io::Result<()> {
         while self.keep_bytes.is_some_and(|keep_bytes| self.total_bytes + bytes > keep_bytes)
-            && self.kept.len() > usize::from(self.current.is_some())
+            && self.retained.len() > usize::from(self.current.is_some())
         {
-            self.files.delete(self.kept[0].number)?;
-            self.total_bytes -= self.kept.pop_front().map_or(0, |oldest| oldest.bytes);
+            self.files.delete(self.retained[0].number)?;
+            self.total_bytes -= self.retained.pop_front().map_or(0, |oldest| oldest.bytes);
         }
         Ok(())
     }
 
     fn start_file(&mut self, chunk: &[u8]) -> io::Result<()> {
-        let unfinished = self.files.folder.join(UNFINISHED);
+        let unfinished = self.files.folder.join(PARTIAL_FILE_NAME);
         let _ = fs::remove_file(&unfinished);
         let mut file = CaptureFile::create(&unfinished)?;
         file.append(chunk, true)?;
@@ -135,7 +142,7 @@ impl Folder {
         let _ = self.handle.sync_all();
         // With no limit nothing is ever deleted, and the list would only grow.
         if self.keep_bytes.is_some() {
-            self.kept.push_back(Kept { number: self.next_number, bytes: 0 });
+            self.retained.push_back(RetainedFile { number: self.next_number, bytes: 0 });
         }
         self.next_number += 1;
         self.current = Some(file);
@@ -143,7 +150,7 @@ impl Folder {
     }
 }
 
-/// Makes a folder of captures, and keeps other recorders out of it while the result is open.
+/// Creates a folder for captures, and locks other recorders out of it while the result is open.
 pub fn lock_folder(path: &Path) -> Result<File> {
     fs::create_dir_all(path).with_context(|| cannot_use(path))?;
     rustix::fs::access(path, Access::WRITE_OK).with_context(|| cannot_use(path))?;

@@ -3,12 +3,13 @@
 mod file;
 mod folder;
 mod numbered;
+mod output;
 mod queue;
 mod rotation;
 mod space;
-mod store;
 
 use std::mem;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,26 +18,60 @@ use tachograph_schema::{Attributes, Writer};
 
 pub use self::folder::lock_folder;
 pub use self::numbered::NumberedFiles;
-use self::queue::{Label, Queue};
-pub use self::rotation::Rotation;
-pub use self::store::{Store, create_default_folder};
+use self::output::ChunkInfo;
+pub use self::output::{CaptureOutput, create_default_folder};
+use self::queue::ChunkQueue;
+pub use self::rotation::RotationLimit;
+use self::rotation::RotationSchedule;
 
-/// At the end, how long the store may take over one chunk before it is given up on.
-const PATIENCE: Duration = Duration::from_secs(20);
-/// The same once the user asks to stop. `timeout` signals twice, and that must cost nothing.
-const SHORT_PATIENCE: Duration = Duration::from_secs(2);
+/// At the end of a recording, how long storing one chunk may take before the recorder gives up.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
+/// The same timeout once the user asks to stop. It is not zero, because `timeout` signals twice and
+/// that must not lose data.
+const INTERRUPTED_CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
+pub struct Config {
+    pub destination: Destination,
+    /// Whether to overwrite an existing file.
+    pub force: bool,
+}
+
+/// Where the capture goes. A path of `None` stands for a new timestamped name.
+pub enum Destination {
+    Stdout,
+    File(Option<PathBuf>),
+    Folder { path: Option<PathBuf>, rotate: Option<RotationLimit>, keep_bytes: Option<u64> },
+}
+
+impl Config {
+    pub fn rotation_period_us(&self) -> Option<i64> {
+        match self.destination {
+            Destination::Folder { rotate: Some(RotationLimit::Micros(period_us)), .. } => {
+                Some(period_us)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Seals chunks on the sampling thread, and queues them for the thread that writes them.
 pub struct Sink {
     name: String,
-    queue: Arc<Queue>,
-    rotation: Rotation,
+    queue: Arc<ChunkQueue>,
+    rotation: RotationSchedule,
     chunk: Vec<u8>,
 }
 
 impl Sink {
-    pub fn start(store: Store, rotation: Rotation) -> Result<Self> {
-        let name = store.name.clone();
-        let queue = Queue::start(store).context("cannot start a thread")?;
+    pub fn start(output: CaptureOutput, config: &Config, now_us: i64) -> Result<Self> {
+        let rotation = match config.destination {
+            Destination::Folder { rotate, keep_bytes, .. } => {
+                RotationSchedule::new(rotate, keep_bytes, now_us)
+            }
+            _ => RotationSchedule::default(),
+        };
+        let name = output.name.clone();
+        let queue = ChunkQueue::start(output).context("cannot start a thread")?;
         Ok(Sink { name, queue, rotation, chunk: Vec::new() })
     }
 
@@ -45,14 +80,15 @@ impl Sink {
         self.queue.state().stopped
     }
 
-    /// Whether chunks are piling up, so that what can wait should.
+    /// Whether chunks are piling up, so that sources should postpone any input that can wait.
     pub fn is_backed_up(&self) -> bool {
         self.queue.state().is_backed_up()
     }
 
-    /// Whether chunks were lost, so that the one being built is useless and a segment must start.
+    /// Whether chunks were lost. The chunk being built then cannot be decoded, so a new segment
+    /// must start.
     pub fn needs_segment(&self, capture: &Writer) -> bool {
-        !capture.starts_segment() && self.queue.state().untold > 0
+        !capture.starts_segment() && self.queue.state().unreported_losses > 0
     }
 
     pub fn flush(&mut self, capture: &mut Writer, now_us: i64) {
@@ -72,18 +108,19 @@ impl Sink {
         self.seal(capture, now_us, true);
     }
 
-    /// Waits until all is stored, but not for long once `keep_waiting` says no. Any loss is an error.
+    /// Waits until every chunk is stored. The timeout is shortened once `keep_waiting` returns
+    /// false. Any lost chunk is an error.
     pub fn close(self, mut keep_waiting: impl FnMut() -> bool) -> Result<()> {
-        let (mut stored_chunks, mut since, mut patience) = (0, Instant::now(), PATIENCE);
+        let (mut stored_chunks, mut since, mut timeout) = (0, Instant::now(), CLOSE_TIMEOUT);
         while !self.queue.close(Duration::from_millis(50)) {
             let latest = self.queue.state().stored_chunks;
             if mem::replace(&mut stored_chunks, latest) != latest {
                 since = Instant::now();
             }
             if !keep_waiting() {
-                patience = SHORT_PATIENCE;
+                timeout = INTERRUPTED_CLOSE_TIMEOUT;
             }
-            if since.elapsed() > patience {
+            if since.elapsed() > timeout {
                 bail!("the capture is incomplete: gave up waiting for {}", self.name);
             }
         }
@@ -98,23 +135,28 @@ impl Sink {
 
     fn seal(&mut self, capture: &mut Writer, now_us: i64, is_last: bool) {
         let starts_segment = capture.starts_segment();
-        let tells_of = if starts_segment { self.tell_of_losses(capture, now_us) } else { 0 };
-        let label = Label { starts_segment, is_last, part: self.rotation.part, tells_of };
+        let reported_losses = if starts_segment { self.report_losses(capture, now_us) } else { 0 };
+        let info = ChunkInfo {
+            starts_segment,
+            is_last,
+            file_index: self.rotation.file_index,
+            reported_losses,
+        };
         self.chunk.clear();
         let seal = if is_last { Writer::finish } else { Writer::seal };
         match seal(capture, now_us, &mut self.chunk) {
-            Ok(()) if self.queue.push(&self.chunk, label) => self.rotation.count(self.chunk.len()),
+            Ok(()) if self.queue.push(&self.chunk, info) => self.rotation.count(self.chunk.len()),
             Ok(()) => {}
-            Err(error) => self.queue.lose(label, &error.to_string()),
+            Err(error) => self.queue.count_lost(info, &error.to_string()),
         }
         if self.needs_segment(capture) {
             capture.end_segment();
         }
     }
 
-    fn tell_of_losses(&self, capture: &mut Writer, now_us: i64) -> i64 {
+    fn report_losses(&self, capture: &mut Writer, now_us: i64) -> i64 {
         let mut state = self.queue.state();
-        let chunks = mem::take(&mut state.untold);
+        let chunks = mem::take(&mut state.unreported_losses);
         if chunks > 0 {
             let loss = Attributes::new().with("chunks", chunks).with("reason", &*state.reason);
             capture.event(now_us, "dropped", None, loss);
@@ -124,7 +166,8 @@ impl Sink {
 }
 
 impl Drop for Sink {
-    /// If the recording never started, the thread has an unused file to remove.
+    /// If the recording never started, the writing thread must get the chance to remove its unused
+    /// file.
     fn drop(&mut self) {
         self.queue.close(Duration::from_millis(500));
     }

@@ -1,4 +1,4 @@
-//! Files named like `flight-00000042.tacho`, and telling the recorder's own from others.
+//! Files with names like `flight-00000042.tacho`. Only those that are captures are ever deleted.
 
 use std::fs::{self, File};
 use std::io;
@@ -17,8 +17,8 @@ impl NumberedFiles {
         folder.join(format!("{prefix}-{number:0digits$}.tacho"))
     }
 
-    /// The numbers whose names are taken, by anything at all, in rising order.
-    pub fn taken(&self) -> io::Result<Vec<u64>> {
+    /// The numbers whose names exist in the folder, as any kind of file, in ascending order.
+    pub fn existing_numbers(&self) -> io::Result<Vec<u64>> {
         let mut numbers = Vec::new();
         for entry in fs::read_dir(&self.folder)? {
             numbers.extend(self.number_of(&entry?.path()));
@@ -27,16 +27,16 @@ impl NumberedFiles {
         Ok(numbers)
     }
 
-    /// The size of that file, if it is a capture and neither a link nor something else.
+    /// The size of the file with this number, if it is a regular file and a capture.
     pub fn capture_bytes(&self, number: u64) -> Option<u64> {
         let path = self.path(number);
-        let about = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
+        let metadata = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
         let mut start = [0; _];
         File::open(path).ok()?.read_exact_at(&mut start, 0).ok()?;
-        tachograph_schema::is_capture(&start).then_some(about.len())
+        tachograph_schema::is_capture(&start).then_some(metadata.len())
     }
 
-    /// Deletes that file only if it is a capture.
+    /// Deletes the file with this number, but only if it is a capture.
     pub fn delete(&self, number: u64) -> io::Result<()> {
         self.capture_bytes(number).map_or(Ok(()), |_| fs::remove_file(self.path(number)))
     }

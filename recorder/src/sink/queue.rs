@@ -1,60 +1,50 @@
 //! The bounded queue between the sampling thread and the thread that waits for the disk.
 
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{mem, thread};
 
-use super::Store;
-use crate::messages;
+use super::output::{CaptureOutput, ChunkInfo};
+use crate::{messages, os};
 
-/// At the usual rates this rides out a stall of several minutes.
+/// At the usual data rates this covers a stall of several minutes.
 const MAX_WAITING_BYTES: usize = 256 << 10;
 
-#[derive(Clone, Copy)]
-pub struct Label {
-    pub starts_segment: bool,
-    pub is_last: bool,
-    /// Which of the recording's files it belongs in.
-    pub part: u64,
-    /// How many lost chunks it tells of. If it is lost too, they must be told of again.
-    pub tells_of: i64,
-}
-
 #[derive(Default)]
-struct Batch {
+struct ChunkBatch {
     bytes: Vec<u8>,
-    chunks: Vec<(usize, Label)>,
+    chunks: Vec<(usize, ChunkInfo)>,
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct QueueState {
     name: String,
-    waiting: Batch,
-    /// Whether a chunk was turned away since the last start of a segment.
-    refusing: bool,
+    waiting: ChunkBatch,
+    /// Whether a chunk has been rejected since the current segment started.
+    is_rejecting: bool,
     closed: bool,
-    /// The writing thread has ended, and takes no more.
+    /// Whether the writing thread has ended, so that no more chunks are accepted.
     pub stopped: bool,
     pub stored_chunks: u64,
     pub lost_chunks: u64,
-    /// Lost chunks that the capture has yet to tell of.
-    pub untold: i64,
-    /// Why the latest was lost.
+    /// The number of lost chunks that the capture has yet to report.
+    pub unreported_losses: i64,
+    /// Why the latest chunk was lost.
     pub reason: String,
 }
 
-impl State {
+impl QueueState {
     pub fn is_backed_up(&self) -> bool {
         self.waiting.bytes.len() >= MAX_WAITING_BYTES / 4
     }
 
-    fn lose(&mut self, label: Label) {
+    fn count_lost(&mut self, info: ChunkInfo) {
         self.lost_chunks += 1;
-        self.untold += 1 + label.tells_of;
+        self.unreported_losses += 1 + info.reported_losses;
     }
 
-    pub fn fail(&mut self, reason: &str) {
+    pub fn report_error(&mut self, reason: &str) {
         if self.reason != reason {
             messages::note(format_args!("cannot write to {}: {reason}", self.name));
             reason.clone_into(&mut self.reason);
@@ -63,57 +53,59 @@ impl State {
 }
 
 #[derive(Default)]
-pub struct Queue {
-    state: Mutex<State>,
+pub struct ChunkQueue {
+    state: Mutex<QueueState>,
     changed: Condvar,
 }
 
-impl Queue {
-    pub fn start(store: Store) -> io::Result<Arc<Self>> {
-        let queue = Arc::new(Queue::default());
-        queue.state().name.clone_from(&store.name);
+impl ChunkQueue {
+    pub fn start(output: CaptureOutput) -> io::Result<Arc<Self>> {
+        let queue = Arc::new(ChunkQueue::default());
+        queue.state().name.clone_from(&output.name);
         let shared = Arc::clone(&queue);
-        thread::Builder::new().name("sink".into()).spawn(move || {
-            shared.drain_into(store);
+        let body = move || {
+            shared.drain_into(output);
             shared.state().stopped = true;
             shared.changed.notify_all();
-        })?;
+        };
+        os::spawn_thread("sink", None, Box::new(body))?;
         Ok(queue)
     }
 
-    /// Never held across a system call that could block.
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    /// The lock must never be held across a system call that could block.
+    pub fn state(&self) -> MutexGuard<'_, QueueState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes a chunk, or counts it as lost and returns false.
-    pub fn push(&self, chunk: &[u8], label: Label) -> bool {
+    /// Queues a chunk, or counts it as lost and returns false.
+    pub fn push(&self, chunk: &[u8], info: ChunkInfo) -> bool {
         let mut state = self.state();
-        if state.waiting.bytes.len() >= MAX_WAITING_BYTES && !label.is_last {
-            state.fail("it is too slow, or has stalled");
-            state.refusing = true;
-        } else if label.starts_segment {
-            state.refusing = false;
+        if state.waiting.bytes.len() >= MAX_WAITING_BYTES && !info.is_last {
+            state.report_error("it is too slow, or has stalled");
+            state.is_rejecting = true;
+        } else if info.starts_segment {
+            state.is_rejecting = false;
         }
-        if state.refusing || state.stopped {
-            state.lose(label);
+        if state.is_rejecting || state.stopped {
+            state.count_lost(info);
             return false;
         }
         state.waiting.bytes.extend_from_slice(chunk);
-        state.waiting.chunks.push((chunk.len(), label));
+        state.waiting.chunks.push((chunk.len(), info));
         drop(state);
         self.changed.notify_all();
         true
     }
 
     /// Counts a chunk that could not even be sealed.
-    pub fn lose(&self, label: Label, reason: &str) {
+    pub fn count_lost(&self, info: ChunkInfo, reason: &str) {
         let mut state = self.state();
-        state.fail(reason);
-        state.lose(label);
+        state.report_error(reason);
+        state.count_lost(info);
     }
 
-    /// Asks the thread to store what is left and stop. Says whether it has, within `timeout`.
+    /// Asks the thread to store the remaining chunks and stop. Returns whether it did within
+    /// `timeout`.
     pub fn close(&self, timeout: Duration) -> bool {
         let mut state = self.state();
         state.closed = true;
@@ -122,46 +114,47 @@ impl Queue {
         waited.unwrap_or_else(PoisonError::into_inner).0.stopped
     }
 
-    fn drain_into(&self, mut store: Store) {
-        let mut batch = Batch::default();
+    fn drain_into(&self, mut output: CaptureOutput) {
+        let mut batch = ChunkBatch::default();
         // After a loss, the rest of that segment could not be decoded.
         let mut in_broken_segment = false;
         while self.swap(&mut batch) {
             let mut rest = batch.bytes.as_slice();
-            for &(length, label) in &batch.chunks {
+            for &(length, info) in &batch.chunks {
                 let chunk;
                 (chunk, rest) = rest.split_at(length);
-                if in_broken_segment && !label.starts_segment {
-                    self.state().lose(label);
+                if in_broken_segment && !info.starts_segment {
+                    self.state().count_lost(info);
                     continue;
                 }
-                let stored = store.append(chunk, label);
+                let stored = output.append(chunk, info);
                 in_broken_segment = stored.is_err();
                 let Err(error) = stored else {
                     self.state().stored_chunks += 1;
                     continue;
                 };
-                self.lose(label, &error.to_string());
-                // A full disk may recover, but a file that never took a chunk is a mistake.
-                let never_worked = self.state().stored_chunks == 0 && !store.is_folder();
+                self.count_lost(info, &error.to_string());
+                // A full disk may recover, but a file that never accepted a chunk was probably the
+                // wrong file.
+                let never_worked = self.state().stored_chunks == 0 && !output.is_folder();
                 if never_worked || error.kind() == ErrorKind::BrokenPipe {
                     return;
                 }
             }
-            if let Err(error) = store.sync() {
-                self.state().fail(&error.to_string());
+            if let Err(error) = output.sync() {
+                self.state().report_error(&error.to_string());
             }
         }
-        if let Err(error) = store.finish() {
-            self.state().fail(&error.to_string());
+        if let Err(error) = output.finish() {
+            self.state().report_error(&error.to_string());
         }
     }
 
-    /// Waits for chunks and trades an emptied batch for them, so that nothing is allocated.
-    fn swap(&self, batch: &mut Batch) -> bool {
+    /// Waits for chunks and swaps an emptied batch for them, so that nothing is allocated.
+    fn swap(&self, batch: &mut ChunkBatch) -> bool {
         batch.bytes.clear();
         batch.chunks.clear();
-        let is_idle = |state: &mut State| state.waiting.chunks.is_empty() && !state.closed;
+        let is_idle = |state: &mut QueueState| state.waiting.chunks.is_empty() && !state.closed;
         let waited = self.changed.wait_while(self.state(), is_idle);
         mem::swap(&mut waited.unwrap_or_else(PoisonError::into_inner).waiting, batch);
         !batch.chunks.is_empty()

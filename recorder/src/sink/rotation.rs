@@ -1,29 +1,40 @@
 //! Deciding which chunk is the last of its file.
 
-use crate::cli::options::Every;
+/// The size or age at which the next file starts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RotationLimit {
+    Bytes(u64),
+    Micros(i64),
+}
 
 #[derive(Default)]
-pub struct Rotation {
+pub struct RotationSchedule {
     max_bytes: Option<u64>,
     period_us: Option<i64>,
-    /// How many files are finished.
-    pub part: u64,
+    /// The index of the current file, which is the number of finished files.
+    pub file_index: u64,
     file_start_us: i64,
     file_bytes: u64,
-    /// A chunk's size is known only once it is sealed, so the one before it has to serve.
+    /// A chunk's size is known only once it is sealed, so the previous chunk's size is the
+    /// estimate.
     expected_bytes: u64,
 }
 
-impl Rotation {
-    pub fn new(every: Option<Every>, keep_bytes: Option<u64>, start_us: i64) -> Self {
-        // Only whole files are deleted, so none may be more than half of what is kept.
+impl RotationSchedule {
+    pub fn new(every: Option<RotationLimit>, keep_bytes: Option<u64>, start_us: i64) -> Self {
+        // Only whole files are deleted, so no file may exceed half of the `--keep` limit.
         let half = keep_bytes.map(|keep| keep / 2);
         let (max_bytes, period_us) = match every {
-            Some(Every::Bytes(bytes)) => (Some(bytes.min(half.unwrap_or(bytes))), None),
-            Some(Every::Micros(us)) => (half, Some(us)),
+            Some(RotationLimit::Bytes(bytes)) => (Some(bytes.min(half.unwrap_or(bytes))), None),
+            Some(RotationLimit::Micros(us)) => (half, Some(us)),
             None => (keep_bytes.map(|keep| keep / 8), None),
         };
-        Rotation { max_bytes, period_us, file_start_us: start_us, ..Rotation::default() }
+        RotationSchedule {
+            max_bytes,
+            period_us,
+            file_start_us: start_us,
+            ..RotationSchedule::default()
+        }
     }
 
     /// Whether the chunk that is about to be sealed should end its file.
@@ -42,6 +53,6 @@ impl Rotation {
             self.period_us.map_or(0, |period_us| (now_us - self.file_start_us) % period_us);
         self.file_start_us = now_us - late_us;
         self.file_bytes = 0;
-        self.part += 1;
+        self.file_index += 1;
     }
 }

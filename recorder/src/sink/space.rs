@@ -9,7 +9,8 @@ use crate::messages;
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 const RAMFS_MAGIC: u32 = 0x8584_58f6;
 
-/// `room_needed` is what `--keep` allows beyond the captures that are there already.
+/// `room_needed` is how many bytes `--keep` allows beyond the captures that the folder already
+/// holds.
 pub fn warn_if_unsuitable(folder: &Path, room_needed: Option<u64>) {
     let Ok(file_system) = rustix::fs::statfs(folder) else { return };
     let name = folder.display();
@@ -48,7 +49,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ram_disks_are_told_from_storage() {
+    fn ram_disks_are_distinguished_from_storage() {
         for (link, is_ram) in [
             ("../../devices/virtual/block/zram1", true),
             ("../../devices/virtual/block/ram0", true),

@@ -1,34 +1,36 @@
-//! What the recorder itself uses.
+//! The CPU time and memory that the recorder itself uses, sampled once in each chunk.
 
 use std::fs::File;
 
 use rustix::time::ClockId;
+use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
 
 use crate::os;
 use crate::os::{clock, kernel_file};
+use crate::sources::Source;
 
-pub struct Cost {
+pub struct RecorderCost {
     group: GroupId,
     cpu: SeriesId,
     peak_rss: SeriesId,
     missed_samples: SeriesId,
-    memory: OwnMemory,
-    helpers: Vec<Helper>,
+    memory: OwnPeakRss,
+    helpers: Vec<HelperProcess>,
 }
 
 /// A child process that works for the recorder.
-struct Helper {
-    /// Its pid, until it has exited.
+struct HelperProcess {
+    /// The pid, until the helper has exited.
     pid: Option<i32>,
-    /// Its CPU clock when the recording began, and at the last reading.
+    /// The helper's CPU clock when the recording began, and at the last reading.
     first_cpu_ns: i64,
     last_cpu_ns: i64,
-    /// The memory that it does not share with other processes.
+    /// The memory that the helper does not share with other processes.
     private_kib: i64,
 }
 
-impl Helper {
+impl HelperProcess {
     fn cpu_us(&mut self) -> i64 {
         match self.pid.and_then(os::process_cpu_ns) {
             Some(cpu_ns) => self.last_cpu_ns = cpu_ns,
@@ -38,29 +40,31 @@ impl Helper {
     }
 }
 
-impl Cost {
+impl RecorderCost {
     pub fn new(capture: &mut Writer, now_us: i64) -> Self {
         let group = capture.group("recorder", None);
-        let recorder = capture.entity("recorder", None, None, Attributes::new());
-        let mut cost = Cost {
+        let recorder = capture.declare_entity(entity::RECORDER, None, None, Attributes::new());
+        let mut cost = RecorderCost {
             group,
-            cpu: capture.counter(group, recorder, "cpu", "us"),
-            peak_rss: capture.gauge(group, recorder, "peak_rss", "kib"),
-            missed_samples: capture.counter(group, recorder, "missed_samples", "count"),
-            memory: OwnMemory::open(),
+            cpu: capture.declare_series(group, recorder, metric::CPU),
+            peak_rss: capture.declare_series(group, recorder, metric::PEAK_RSS),
+            missed_samples: capture.declare_series(group, recorder, metric::MISSED_SAMPLES),
+            memory: OwnPeakRss::open(),
             helpers: Vec::new(),
         };
-        cost.sample(capture, now_us, 0);
+        cost.before_seal(capture, now_us, 0);
         cost
     }
+}
 
-    /// Counts an idle child, whose memory does not change, as part of the recorder.
-    pub fn add_helper(&mut self, pid: u32) {
+impl Source for RecorderCost {
+    /// Counts the helper as part of the recorder. Its memory is read only once, as it is now.
+    fn on_helper_started(&mut self, pid: u32) {
         let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
         let private_kib = kernel_file::count_after(&status, b"RssAnon:").unwrap_or(0);
         let pid = pid.cast_signed();
         let cpu_ns = os::process_cpu_ns(pid).unwrap_or(0);
-        self.helpers.push(Helper {
+        self.helpers.push(HelperProcess {
             pid: Some(pid),
             first_cpu_ns: cpu_ns,
             last_cpu_ns: cpu_ns,
@@ -68,8 +72,8 @@ impl Cost {
         });
     }
 
-    pub fn sample(&mut self, capture: &mut Writer, now_us: i64, missed_samples: i64) {
-        let helpers_cpu_us: i64 = self.helpers.iter_mut().map(Helper::cpu_us).sum();
+    fn before_seal(&mut self, capture: &mut Writer, now_us: i64, missed_samples: i64) {
+        let helpers_cpu_us: i64 = self.helpers.iter_mut().map(HelperProcess::cpu_us).sum();
         let helpers_kib: i64 = self.helpers.iter().map(|helper| helper.private_kib).sum();
         capture.sample(self.group, now_us);
         capture.set(self.cpu, clock::read_us(ClockId::ProcessCPUTime) + helpers_cpu_us);
@@ -81,15 +85,16 @@ impl Cost {
     }
 }
 
-/// `getrusage` would be cheaper, but its peak may be that of whatever started the recorder.
-pub struct OwnMemory {
+/// Reads the recorder's peak RSS from /proc. `getrusage` would be cheaper, but its peak may be that
+/// of the process that started the recorder.
+pub struct OwnPeakRss {
     status: Option<File>,
     buffer: Vec<u8>,
 }
 
-impl OwnMemory {
+impl OwnPeakRss {
     pub fn open() -> Self {
-        OwnMemory { status: File::open("/proc/self/status").ok(), buffer: Vec::new() }
+        OwnPeakRss { status: File::open("/proc/self/status").ok(), buffer: Vec::new() }
     }
 
     pub fn peak_rss_kib(&mut self) -> Option<i64> {

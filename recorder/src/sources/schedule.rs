@@ -1,26 +1,28 @@
-//! When things are due.
+//! Deadlines at regular intervals.
 
-/// Deadlines at whole multiples of an interval after the start of the recording. Lateness
-/// therefore never adds up, and cadences whose intervals divide each other share wake-ups.
-pub struct Cadence {
+/// A timer whose deadlines are whole multiples of an interval after the start of the recording.
+/// Lateness therefore never accumulates, and timers whose intervals divide each other share
+/// wake-ups.
+pub struct IntervalTimer {
     start_us: i64,
     due_us: i64,
     /// Deadlines that passed while an earlier one was still waiting to be served.
     pub missed: i64,
 }
 
-impl Cadence {
-    /// It is due at once.
+impl IntervalTimer {
+    /// The first deadline is `start_us` itself.
     pub fn new(start_us: i64) -> Self {
-        Cadence { start_us, due_us: start_us, missed: 0 }
+        IntervalTimer { start_us, due_us: start_us, missed: 0 }
     }
 
     pub fn due_us(&self) -> i64 {
         self.due_us
     }
 
-    /// Whether it is due. If so, it moves on to the first deadline after `now_us`.
-    pub fn take(&mut self, now_us: i64, interval_us: i64) -> bool {
+    /// Returns whether the timer is due. If it is, it advances to the first deadline after
+    /// `now_us`.
+    pub fn fire_if_due(&mut self, now_us: i64, interval_us: i64) -> bool {
         if now_us < self.due_us {
             return false;
         }
@@ -43,7 +45,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn beats_keep_to_their_grid() {
+    fn deadlines_are_multiples_of_the_interval() {
         assert_eq!(
             [80, 179, 180, 955].map(|after| next_deadline(80, 100, after)),
             [180, 180, 280, 980]
@@ -51,21 +53,21 @@ mod tests {
     }
 
     #[test]
-    fn lateness_does_not_add_up() {
-        let mut cadence = Cadence::new(5);
-        assert!(cadence.take(5, 100));
-        assert!(!cadence.take(104, 100));
-        assert!(cadence.take(190, 100));
-        assert_eq!((cadence.due_us(), cadence.missed), (205, 0));
+    fn lateness_does_not_accumulate() {
+        let mut timer = IntervalTimer::new(5);
+        assert!(timer.fire_if_due(5, 100));
+        assert!(!timer.fire_if_due(104, 100));
+        assert!(timer.fire_if_due(190, 100));
+        assert_eq!((timer.due_us(), timer.missed), (205, 0));
     }
 
     #[test]
     fn a_stall_is_counted_and_not_made_up_for() {
-        let mut cadence = Cadence::new(0);
-        assert!(cadence.take(250, 100));
+        let mut timer = IntervalTimer::new(0);
+        assert!(timer.fire_if_due(250, 100));
         // This sample stands for the deadline at 700. Those from 300 to 600 got none.
-        assert!(cadence.take(730, 100));
-        assert!(!cadence.take(731, 100));
-        assert_eq!((cadence.due_us(), cadence.missed), (800, 4));
+        assert!(timer.fire_if_due(730, 100));
+        assert!(!timer.fire_if_due(731, 100));
+        assert_eq!((timer.due_us(), timer.missed), (800, 4));
     }
 }

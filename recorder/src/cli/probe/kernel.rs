@@ -1,4 +1,4 @@
-//! The optional parts of the kernel that the recording of tasks makes use of.
+//! Checks for the optional kernel features that recording processes and threads relies on.
 
 use std::fs;
 use std::path::Path;
@@ -8,8 +8,8 @@ use crate::sources::sensor::{SourceStatus, read_text};
 use crate::sources::tasks;
 
 pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<SourceStatus> {
-    // Whichever process is there will do, and a stand-in for /proc has no `self`.
-    // Under `hidepid`, a process may be listed although its files cannot be opened.
+    // Any process will do, and a simulated /proc has no `self`. Under `hidepid`, a process may be
+    // listed although its files cannot be opened.
     let mut processes = crate::sources::sensor::numbered_entries(procfs, "").into_iter();
     let any_process = processes.find(|(_, folder)| fs::read_dir(folder).is_ok());
     let mut features = Vec::new();
@@ -50,7 +50,7 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<SourceStatus> {
     statuses
 }
 
-/// Version 2 may be mounted beside version 1, which then keeps the controllers to itself.
+/// Version 2 may be mounted beside version 1, in which case version 1 holds the controllers.
 fn cgroups(mount: &Path) -> Vec<SourceStatus> {
     let lists = [mount, &mount.join("unified")].map(|folder| folder.join("cgroup.controllers"));
     let found = lists.iter().find(|list| list.exists());

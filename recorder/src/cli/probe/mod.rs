@@ -1,7 +1,7 @@
 //! `tacho-record probe`: what can be read on this machine, what cannot, and what a sample costs.
 
-mod json;
 mod kernel;
+mod report;
 mod text;
 
 use std::io::{self, Write};
@@ -12,59 +12,27 @@ use anyhow::{Context, Result};
 use rustix::time::ClockId;
 use tachograph_schema::{Attributes, Writer};
 
+use self::report::ProbeReport;
 use crate::os::clock::{now_us, read_us};
 use crate::session::metadata;
 use crate::sources::schedule::next_deadline;
-use crate::sources::sensor::SourceStatus;
 use crate::sources::system::SystemSource;
 use crate::sources::{Source, board, tasks};
 
-/// Samples are timed apart, since in a recording each finds the caches cold.
+/// The timed samples are spaced out, because in a recording each sample finds the CPU caches cold.
 const TRIAL_INTERVAL_US: i64 = 25_000;
 const TRIAL_SAMPLES: i64 = 10;
 
-#[derive(clap::Args)]
-pub struct Probe {
-    /// The form of the report
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-
-    /// Short for --format json
-    #[arg(long, conflicts_with = "format")]
-    json: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-struct Report {
-    /// Facts about the machine, by their names in a capture's metadata.
-    host: Vec<(&'static str, Option<String>)>,
-    simulated: bool,
-    root: bool,
-    sections: [(&'static str, Vec<SourceStatus>); 3],
-    /// The CPU time of one sample of the system and the board.
-    system_cost_us: i64,
-    /// The same for one small process.
-    tasks_cost_us: Option<i64>,
-}
-
-impl Probe {
-    pub fn run(&self, procfs: &Path, board: board::BoardConfig) -> Result<()> {
-        let report = gather(procfs, board)?;
-        let is_json = self.json || self.format == Format::Json;
-        let text = if is_json { json::render(&report) } else { text::render(&report) };
-        match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written.context("cannot write the report"),
-        }
+pub fn run(procfs: &Path, board: board::BoardConfig, as_json: bool) -> Result<()> {
+    let report = gather(procfs, board)?;
+    let text = if as_json { report::render_json(&report) } else { text::render(&report) };
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the report"),
     }
 }
 
-fn gather(procfs: &Path, config: board::BoardConfig) -> Result<Report> {
+fn gather(procfs: &Path, config: board::BoardConfig) -> Result<ProbeReport> {
     let sysroot = config.sysroot.clone();
     let start_us = now_us();
     let mut capture = Writer::new(0, start_us, Attributes::new())?;
@@ -80,7 +48,7 @@ fn gather(procfs: &Path, config: board::BoardConfig) -> Result<Report> {
     });
     boards.iter_mut().for_each(|board| board.read_and_sample(&mut capture, now_us()));
 
-    Ok(Report {
+    Ok(ProbeReport {
         host: host(&sysroot),
         simulated: metadata::is_simulated(&sysroot, procfs),
         root: rustix::process::geteuid().is_root(),
@@ -109,7 +77,7 @@ fn host(sysroot: &Path) -> Vec<(&'static str, Option<String>)> {
         .into()
 }
 
-/// The recorder itself stands in for a target.
+/// Measures a sample of one process, using the recorder itself as the target.
 fn cost_of_tasks(capture: &mut Writer) -> Option<i64> {
     let config = tasks::ProcessTreeConfig {
         procfs: "/proc".into(),
@@ -122,7 +90,8 @@ fn cost_of_tasks(capture: &mut Writer) -> Option<i64> {
     Some(cost_us(now_us(), |now_us| tree.sample(capture, now_us)))
 }
 
-/// The mean CPU time of a sample, on all threads, without the first, which sets things up.
+/// The mean CPU time of a sample, over all threads. The first sample opens files, so it is
+/// excluded.
 fn cost_us(start_us: i64, mut sample: impl FnMut(i64)) -> i64 {
     sample(now_us());
     let before_us = read_us(ClockId::ProcessCPUTime);

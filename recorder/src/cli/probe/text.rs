@@ -1,13 +1,15 @@
-//! The probe's report for a person.
+//! Renders the probe's report as text.
 
-use super::Report;
+use tachograph_schema::catalogue::{metric, unit};
+
+use super::report::ProbeReport;
 use crate::messages::escape_controls;
 use crate::sources::sensor::{SensorValue, SourceStatus};
 
 /// Values wrap after this many characters.
 const VALUES_WIDTH: usize = 64;
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &ProbeReport) -> String {
     let mut rows = vec![heading("host")];
     rows.extend(
         report.host.iter().map(|(name, text)| row(name, text.as_deref().unwrap_or("unknown"))),
@@ -59,9 +61,10 @@ fn describe(status: &SourceStatus) -> Vec<String> {
 }
 
 fn label(value: &SensorValue) -> String {
+    let is_implied = |name| name == metric::LOAD.name() || name == metric::VALUE.name();
     match (value.name.as_str(), value.metric.name()) {
         ("system", metric) => metric.replace('_', " "),
-        (name, "load" | "value") => name.to_owned(),
+        (name, metric) if is_implied(metric) => name.to_owned(),
         (name, metric) => format!("{name} {metric}"),
     }
 }
@@ -77,25 +80,25 @@ fn wrap(items: impl Iterator<Item = String>) -> Vec<String> {
     lines
 }
 
-/// In whole numbers, since printing floats would add much to the binary.
+/// Formats a value with integer arithmetic, because formatting floats would make the binary larger.
 fn quantity(value: &SensorValue) -> String {
-    let (divisor, decimals, unit) = match value.metric.unit().name() {
-        "us" => (1_000_000, 2, " s"),
-        "ms" => (1000, 2, " s"),
-        "bytes" => (1 << 20, 1, " MiB"),
-        "kib" => (1 << 10, 1, " MiB"),
-        "hz" => (1_000_000, 0, " MHz"),
-        "khz" => (1000, 0, " MHz"),
-        "millicelsius" => (1000, 1, " °C"),
-        "percent" => (1, 0, "%"),
-        "centipercent" => (100, 2, "%"),
-        "microwatts" => (1_000_000, 2, " W"),
-        "millivolts" => (1000, 2, " V"),
-        "microvolts" => (1000, 2, " mV"),
-        "milliamps" => (1000, 2, " A"),
-        "hundredths" => (100, 2, ""),
-        "count" => (1, 0, ""),
-        other => return format!("{} {other}", value.value),
+    let (divisor, decimals, unit) = match value.metric.unit() {
+        unit::US => (1_000_000, 2, " s"),
+        unit::MS => (1000, 2, " s"),
+        unit::BYTES => (1 << 20, 1, " MiB"),
+        unit::KIB => (1 << 10, 1, " MiB"),
+        unit::HZ => (1_000_000, 0, " MHz"),
+        unit::KHZ => (1000, 0, " MHz"),
+        unit::MILLICELSIUS => (1000, 1, " °C"),
+        unit::PERCENT => (1, 0, "%"),
+        unit::CENTIPERCENT => (100, 2, "%"),
+        unit::MICROWATTS => (1_000_000, 2, " W"),
+        unit::MILLIVOLTS => (1000, 2, " V"),
+        unit::MICROVOLTS => (1000, 2, " mV"),
+        unit::MILLIAMPS => (1000, 2, " A"),
+        unit::HUNDREDTHS => (100, 2, ""),
+        unit::COUNT => (1, 0, ""),
+        other => return format!("{} {}", value.value, other.name()),
     };
     let (size, scale) = (value.value.unsigned_abs(), 10_u64.pow(decimals));
     let rounded = (size.saturating_mul(scale)).saturating_add(divisor / 2) / divisor;
@@ -109,7 +112,6 @@ fn quantity(value: &SensorValue) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use tachograph_schema::catalogue::{metric, unit};
 
     #[test]
     fn quantities_are_rounded_in_familiar_units() {

@@ -5,94 +5,123 @@ use std::ffi::c_int;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 
-use super::monitor::Connection;
-use super::pending::{Origin, PendingSignals};
-use super::{Role, asks_to_end};
-use crate::os::signals::{self, Signal, Signals};
+use super::monitor::MonitorConnection;
+use super::pending::{PendingSignals, SignalOrigin};
+use super::{RecorderRole, requests_termination};
+use crate::os::signals::{self, ReceivedSignal, SignalFd};
 use crate::os::{self, children, clock};
 
 const STOP_SIGNALS: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
-/// If the command stops this soon after a Ctrl-Z, that was the cause.
+/// If the command stops this soon after a Ctrl-Z, the Ctrl-Z is taken to be the cause.
 const STOP_WINDOW_US: i64 = 5_000_000;
 const STOP_POLL_US: i64 = 5_000;
-/// A monitor that has not answered after this long is stopped, and signals are forwarded without it.
+/// A monitor that has not answered after this long is assumed to be stopped, and signals are
+/// forwarded without it.
 const ANSWER_TIMEOUT_US: i64 = 1_000_000;
 
 /// The handle of the forwarding thread.
-pub struct Forwarder {
-    /// The arguments of [`begin`](Self::begin).
-    command: Arc<OnceLock<(u32, Vec<Signal>)>>,
-    /// The thread begins when a byte is written to this, and ends when it is closed.
+pub struct SignalForwarder {
+    shared: Arc<ForwarderMailbox>,
+    /// The thread begins when a byte is written to this pipe, and ends when the pipe is closed.
     control: PipeWriter,
-    thread: JoinHandle<Option<c_int>>,
+    thread: JoinHandle<()>,
 }
 
-impl Forwarder {
+/// The input and the result of the forwarding thread.
+#[derive(Default)]
+struct ForwarderMailbox {
+    /// The arguments of [`SignalForwarder::begin`].
+    command: OnceLock<(u32, Vec<ReceivedSignal>)>,
+    termination_request: OnceLock<c_int>,
+}
+
+impl SignalForwarder {
     /// Starts the thread, which does nothing until [`begin`](Self::begin).
-    pub fn new(role: Role, monitors: Vec<Connection>) -> io::Result<Self> {
-        let signals = Signals::matching(|number| number != SIGCHLD)?;
-        let command = Arc::new(OnceLock::<(u32, Vec<Signal>)>::new());
-        let (shared, (mut stopped, control)) = (Arc::clone(&command), io::pipe()?);
-        let thread = thread::Builder::new().name("signals".into()).spawn(move || {
-            stopped.read_exact(&mut [0]).ok()?;
-            let (pid, early) = shared.get()?;
-            Forwarding::new(*pid, role, signals, monitors).run(early, &stopped)
-        })?;
-        Ok(Forwarder { command, control, thread })
+    pub fn new(role: RecorderRole, monitors: Vec<MonitorConnection>) -> io::Result<Self> {
+        let signals = SignalFd::matching(|number| number != SIGCHLD)?;
+        let shared = Arc::new(ForwarderMailbox::default());
+        let (mailbox, (mut stopped, control)) = (Arc::clone(&shared), io::pipe()?);
+        let body = move || {
+            if stopped.read_exact(&mut [0]).is_ok()
+                && let Some((pid, early)) = mailbox.command.get()
+                && let Some(number) =
+                    ForwardingLoop::new(*pid, role, signals, monitors).run(early, &stopped)
+            {
+                let _ = mailbox.termination_request.set(number);
+            }
+        };
+        let thread = os::spawn_thread("signals", None, Box::new(body))?;
+        Ok(SignalForwarder { shared, control, thread })
     }
 
     /// `early` holds the signals that came before the command existed.
-    pub fn begin(&self, pid: u32, early: Vec<Signal>) {
-        self.command.get_or_init(|| (pid, early));
+    pub fn begin(&self, pid: u32, early: Vec<ReceivedSignal>) {
+        self.shared.command.get_or_init(|| (pid, early));
         let _ = (&self.control).write_all(&[0]);
     }
 
     /// Ends the thread. Returns the last signal that asked the command to end, if any did.
     pub fn finish(self) -> Option<c_int> {
         drop(self.control);
-        self.thread.join().ok().flatten()
+        let _ = self.thread.join();
+        self.shared.termination_request.get().copied()
     }
 }
 
-/// The state of the thread.
-struct Forwarding {
+/// The state of the forwarding thread.
+struct ForwardingLoop {
     pid: u32,
-    role: Role,
-    signals: Signals,
-    monitors: Vec<Connection>,
+    role: RecorderRole,
+    signals: SignalFd,
+    monitors: Vec<MonitorConnection>,
     pending: PendingSignals,
-    /// When the monitors were asked to catch up, if one has yet to answer.
-    asked_us: Option<i64>,
+    /// When the monitors were pinged, if one of them has yet to answer.
+    pinged_us: Option<i64>,
     /// The last signal that asked the job to stop, and when it came.
     stop_request: Option<(c_int, i64)>,
-    end_request: Option<c_int>,
+    termination_request: Option<c_int>,
 }
 
-impl Forwarding {
-    fn new(pid: u32, role: Role, signals: Signals, monitors: Vec<Connection>) -> Self {
-        let (pending, asked_us, stop_request, end_request) = Default::default();
-        Forwarding { pid, role, signals, monitors, pending, asked_us, stop_request, end_request }
+impl ForwardingLoop {
+    fn new(
+        pid: u32,
+        role: RecorderRole,
+        signals: SignalFd,
+        monitors: Vec<MonitorConnection>,
+    ) -> Self {
+        let (pending, pinged_us, stop_request, termination_request) = Default::default();
+        ForwardingLoop {
+            pid,
+            role,
+            signals,
+            monitors,
+            pending,
+            pinged_us,
+            stop_request,
+            termination_request,
+        }
     }
 
-    fn run(mut self, early: &[Signal], stopped: &PipeReader) -> Option<c_int> {
+    fn run(mut self, early: &[ReceivedSignal], stopped: &PipeReader) -> Option<c_int> {
         for &signal in early.iter().filter(|&&signal| !is_for_the_recorder(signal)) {
-            self.note_request(signal);
+            self.track_request(signal);
             signals::send(self.pid, signal.number);
         }
         loop {
             let [first, second] = [0, 1].map(|index| self.monitors.get(index).map(AsFd::as_fd));
             let watched = [Some(stopped.as_fd()), Some(self.signals.as_fd()), first, second];
             let [is_stopped, _, has_reports @ ..] = os::wait_readable(watched, self.timeout_us());
-            // A report can only drop the copies that have been queued, so those are read first.
+            // A monitor's report can only cancel signals that are already queued, so signals are
+            // read first.
             while let Some(signal) = self.signals.read() {
                 self.receive(signal);
             }
             if is_stopped {
-                return self.end_request;
+                return self.termination_request;
             }
             self.read_reports(has_reports);
             self.forward_when_due();
@@ -101,32 +130,33 @@ impl Forwarding {
     }
 
     fn timeout_us(&self) -> i64 {
-        let due_us = self.asked_us.map(|asked_us| asked_us + ANSWER_TIMEOUT_US);
+        let due_us = self.pinged_us.map(|pinged_us| pinged_us + ANSWER_TIMEOUT_US);
         let due_us = due_us.or(self.pending.due_us()).unwrap_or(i64::MAX);
         let longest_us = if self.stop_request.is_some() { STOP_POLL_US } else { i64::MAX };
         (due_us - clock::now_us()).min(longest_us)
     }
 
-    fn receive(&mut self, signal: Signal) {
-        self.note_request(signal);
-        let Signal { number, sender } = signal;
+    fn receive(&mut self, signal: ReceivedSignal) {
+        self.track_request(signal);
+        let ReceivedSignal { number, sender } = signal;
         match sender {
             _ if is_for_the_recorder(signal) => {}
-            // The command signalled its parent or its whole group. Neither must come back to it.
+            // The command signalled its parent or its whole group. Neither signal must be sent back
+            // to it.
             Some(sender) if sender == self.pid => {}
             None if self.terminal_delivers(number) => {}
-            Some(sender) if self.role != Role::Outer => {
-                let is_relayed = self.role == Role::Inner { outer: sender };
-                let origin = if is_relayed { Origin::Relayed } else { Origin::Direct };
+            Some(sender) if self.role != RecorderRole::Outer => {
+                let is_relayed = self.role == RecorderRole::Inner { outer: sender };
+                let origin = if is_relayed { SignalOrigin::Relayed } else { SignalOrigin::Direct };
                 self.pending.recorder_received(number, origin, clock::now_us());
             }
             _ => signals::send(self.pid, number),
         }
     }
 
-    fn note_request(&mut self, signal: Signal) {
-        if asks_to_end(signal) {
-            self.end_request = Some(signal.number);
+    fn track_request(&mut self, signal: ReceivedSignal) {
+        if requests_termination(signal) {
+            self.termination_request = Some(signal.number);
         }
         if STOP_SIGNALS.contains(&signal.number) {
             self.stop_request = Some((signal.number, clock::now_us()));
@@ -141,7 +171,7 @@ impl Forwarding {
     /// Whether the kernel sends the command its own copy of a signal that it sent to the recorder.
     fn terminal_delivers(&self, number: c_int) -> bool {
         let is_for_group = match number {
-            // A terminal that hangs up tells only the leader of its session.
+            // A terminal that hangs up signals only the leader of its session.
             SIGHUP | SIGCONT => os::session_id(0) != Some(std::process::id().cast_signed()),
             _ => matches!(number, SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH),
         };
@@ -157,44 +187,47 @@ impl Forwarding {
             }
             let mut received = Vec::new();
             let is_alive = monitor.read(|number| received.push(number)).is_ok();
-            if !received.is_empty() && monitor.stands_for(self.pid) {
+            if !received.is_empty() && monitor.mirrors(self.pid) {
                 received.iter().for_each(|&it| self.pending.monitor_received(it, clock::now_us()));
             }
             is_alive
         });
     }
 
-    /// On a busy machine the monitors may not have run yet, so they are asked to catch up first.
+    /// On a busy machine the monitors may not have run yet, so they are pinged before a signal is
+    /// forwarded.
     fn forward_when_due(&mut self) {
         let now_us = clock::now_us();
-        if self.asked_us.is_none() && self.pending.due_us().is_some_and(|due_us| due_us <= now_us) {
-            self.asked_us = Some(now_us);
+        if self.pinged_us.is_none() && self.pending.due_us().is_some_and(|due_us| due_us <= now_us)
+        {
+            self.pinged_us = Some(now_us);
             self.monitors.retain_mut(|monitor| monitor.ping().is_ok());
         }
-        let is_over = |asked_us: &mut i64| {
-            self.monitors.iter().all(Connection::has_answered)
-                || now_us - *asked_us >= ANSWER_TIMEOUT_US
+        let is_ping_finished = |pinged_us: &mut i64| {
+            self.monitors.iter().all(MonitorConnection::has_answered)
+                || now_us - *pinged_us >= ANSWER_TIMEOUT_US
         };
-        if let Some(asked_us) = self.asked_us.take_if(is_over) {
-            while let Some(number) = self.pending.pop_due(asked_us) {
+        if let Some(pinged_us) = self.pinged_us.take_if(is_ping_finished) {
+            while let Some(number) = self.pending.pop_due(pinged_us) {
                 signals::send(self.pid, number);
             }
         }
     }
 
     /// The shell watches only the recorder, so the recorder stops when a Ctrl-Z has stopped the
-    /// command. A command that was stopped on its own will be continued on its own, and nobody
-    /// would wake the recorder then.
+    /// command. It does not stop if only the command was signalled: only the command would be
+    /// continued, and nothing would wake the recorder.
     fn stop_with_command(&mut self) {
-        self.stop_request.take_if(|(_, asked_us)| clock::now_us() - *asked_us > STOP_WINDOW_US);
+        self.stop_request
+            .take_if(|(_, requested_us)| clock::now_us() - *requested_us > STOP_WINDOW_US);
         if let Some((stop, _)) = self.stop_request.take_if(|_| children::is_stopped(self.pid)) {
-            signals::suffer(stop);
+            signals::raise_default(stop);
         }
     }
 }
 
 /// Whether a signal concerns the recorder alone: its children, its CPU limit or its failed writes.
-fn is_for_the_recorder(signal: Signal) -> bool {
+fn is_for_the_recorder(signal: ReceivedSignal) -> bool {
     matches!((signal.number, signal.sender), (SIGCHLD, _) | (libc::SIGXCPU, None))
         || signal.sender == Some(std::process::id())
 }

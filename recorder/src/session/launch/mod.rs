@@ -13,102 +13,111 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTSTP};
 
-use self::forwarder::Forwarder;
-use self::monitor::Monitor;
+use self::forwarder::SignalForwarder;
+use self::monitor::SignalMonitor;
 use crate::os::inherited;
-use crate::os::signals::{self, Signal, Signals};
+use crate::os::signals::{self, ReceivedSignal, SignalFd};
 
+/// The command could not be started.
 #[derive(Debug)]
-pub struct CannotRun {
+pub struct LaunchError {
     program: OsString,
     cause: io::Error,
 }
 
-impl CannotRun {
-    /// As a shell has it.
+impl LaunchError {
+    /// The status that a shell gives for the same failure.
     pub fn exit_code(&self) -> u8 {
         if self.cause.kind() == ErrorKind::NotFound { 127 } else { 126 }
     }
 }
 
-impl fmt::Display for CannotRun {
+impl fmt::Display for LaunchError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "cannot run {}: {}", self.program.display(), self.cause)
     }
 }
 
-impl std::error::Error for CannotRun {}
+impl std::error::Error for LaunchError {}
 
-/// This process's place between the user and the command.
+/// This recorder's position between the user and the command.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    /// It is the only recorder.
+pub enum RecorderRole {
+    /// There is no other recorder.
     Only,
-    /// It runs a `--repeat` series, and launches the recorder of one run.
+    /// This recorder runs a `--repeat` series, and launches one recorder for each run.
     Outer,
-    /// It records one run for the outer recorder, which has this pid.
+    /// This recorder records one run for the outer recorder, which has this pid.
     Inner { outer: u32 },
 }
 
-/// A command that is ready to start. Preparing takes about a millisecond, which is not run time.
-pub struct Launcher<'a> {
-    command: &'a [OsString],
-    monitors: Vec<Monitor>,
-    forwarder: Forwarder,
-    child_signals: Signals,
+/// A command that is ready to start. Preparing takes about a millisecond, which must not count as
+/// the command's run time.
+pub struct CommandLauncher<'a> {
+    pub command: &'a [OsString],
+    monitors: Vec<SignalMonitor>,
+    forwarder: SignalForwarder,
+    child_signals: SignalFd,
 }
 
-impl<'a> Launcher<'a> {
-    /// `command` is not empty, and signals have been taken over.
-    pub fn new(command: &'a [OsString], role: Role) -> Result<Self> {
+impl<'a> CommandLauncher<'a> {
+    /// `command` must not be empty, and signals must have been taken over.
+    pub fn new(command: &'a [OsString], role: RecorderRole) -> Result<Self> {
         // Without a shell there are no monitors, and every signal is forwarded.
-        let monitored = if role == Role::Outer { Vec::new() } else { monitor::start(command) };
+        let monitored =
+            if role == RecorderRole::Outer { Vec::new() } else { monitor::start(command) };
         let (monitors, connections) = monitored.into_iter().unzip();
         let cannot = "cannot set up the forwarding of signals";
-        let forwarder = Forwarder::new(role, connections).context(cannot)?;
-        let child_signals = Signals::matching(|number| number == SIGCHLD).context(cannot)?;
-        Ok(Launcher { command, monitors, forwarder, child_signals })
+        let forwarder = SignalForwarder::new(role, connections).context(cannot)?;
+        let child_signals = SignalFd::matching(|number| number == SIGCHLD).context(cannot)?;
+        Ok(CommandLauncher { command, monitors, forwarder, child_signals })
     }
 
     /// The pids of the signal monitors, which are part of the recorder and not of the target.
     pub fn monitor_pids(&self) -> impl Iterator<Item = u32> {
-        self.monitors.iter().map(Monitor::pid)
+        self.monitors.iter().map(SignalMonitor::pid)
     }
 
-    /// Starts the command. Until it is [finished](Launched::finish), `signals` must not be read.
-    pub fn start(self, marks: &Path, signals: &Signals) -> Result<Launched, CannotRun> {
-        let Launcher { command, monitors, forwarder, child_signals } = self;
+    /// Starts the command, after `prepare` has adjusted it. `signals` must not be read until the
+    /// command is [finished](LaunchedCommand::finish).
+    pub fn start(
+        self,
+        signals: &SignalFd,
+        prepare: &dyn Fn(&mut Command),
+    ) -> Result<LaunchedCommand, LaunchError> {
+        let CommandLauncher { command, monitors, forwarder, child_signals } = self;
         let (program, arguments) = (&command[0], &command[1..]);
         let mut early = Vec::new();
         let mut spawn = |command: &mut Command| {
-            inherited::pass_on(command).args(arguments).env("TACHO_MARKS", marks);
+            prepare(inherited::restore_for(command).args(arguments));
             early.extend(std::iter::from_fn(|| signals.read()));
             command.spawn()
         };
         let child = spawn(&mut Command::new(program)).or_else(|error| match error.raw_os_error() {
-            // A script with no `#!` line. glibc hands it to the shell by itself, but musl does not.
+            // The file is a script with no `#!` line. glibc runs it with the shell, but musl does
+            // not.
             Some(libc::ENOEXEC) => {
                 spawn(Command::new("/bin/sh").args(["-c", r#"exec "$0" "$@""#]).arg(program))
             }
             _ => Err(error),
         });
-        let pid = child.map_err(|cause| CannotRun { program: program.clone(), cause })?.id();
+        let pid = child.map_err(|cause| LaunchError { program: program.clone(), cause })?.id();
         forwarder.begin(pid, early);
-        Ok(Launched { pid, child_signals, monitors, forwarder })
+        Ok(LaunchedCommand { pid, child_signals, monitors, forwarder })
     }
 }
 
-/// A command that has not been reaped yet, so its pid is still its own.
-pub struct Launched {
+/// A launched command that has not been reaped yet, so its pid cannot have been reused.
+pub struct LaunchedCommand {
     pub pid: u32,
-    /// Gives SIGCHLD. Every other signal goes to the forwarding thread.
-    pub child_signals: Signals,
-    monitors: Vec<Monitor>,
-    forwarder: Forwarder,
+    /// Receives SIGCHLD. Every other signal goes to the forwarding thread.
+    pub child_signals: SignalFd,
+    monitors: Vec<SignalMonitor>,
+    forwarder: SignalForwarder,
 }
 
-impl Launched {
-    /// Reaps a dead child if it is a signal monitor, and says whether it was.
+impl LaunchedCommand {
+    /// Reaps a dead child if it is a signal monitor, and returns whether it was.
     pub fn reap_monitor(&mut self, pid: u32) -> bool {
         self.monitors.extract_if(.., |monitor| monitor.pid() == pid).count() > 0
     }
@@ -120,7 +129,7 @@ impl Launched {
     }
 }
 
-pub fn asks_to_end(signal: Signal) -> bool {
+pub fn requests_termination(signal: ReceivedSignal) -> bool {
     match signal.number {
         // Under nohup, the recording is meant to outlive the terminal.
         SIGHUP => !inherited::was_ignored(SIGHUP),
@@ -128,12 +137,13 @@ pub fn asks_to_end(signal: Signal) -> bool {
     }
 }
 
-/// Acts on a signal that there is no command to forward to, and says whether it asks us to end.
-pub fn obey(signal: Signal) -> bool {
+/// Handles a signal while there is no command to forward it to. Returns whether the signal asks the
+/// recorder to exit.
+pub fn handle_own_signal(signal: ReceivedSignal) -> bool {
     if signal.number == SIGTSTP {
-        signals::suffer(SIGTSTP);
+        signals::raise_default(SIGTSTP);
     }
-    asks_to_end(signal)
+    requests_termination(signal)
 }
 
 /// The engine's name, if the command only asks a container engine to do the work.

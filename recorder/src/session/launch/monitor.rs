@@ -25,54 +25,58 @@ const PING: &str = ".\n";
 
 const STARTUP_TIMEOUT_US: i64 = 2_000_000;
 
-/// What a monitor has in common with the command. Both kinds share its service.
-enum Shared {
+/// What a monitor has in common with the command. Both kinds are also in the command's service.
+enum SharedWithCommand {
     ProcessGroup,
-    /// The monitor's command line ends with these arguments of the command's, each with its NUL, so
-    /// that a `pkill -f` for the command matches the monitor too. It has a process group of its own.
+    /// The monitor's command line ends with the command's arguments, each followed by a NUL, so
+    /// that a `pkill -f` for the command matches the monitor too. The monitor has a process group
+    /// of its own.
     Arguments(Vec<u8>),
 }
 
 /// A monitor's process, which is killed when this is dropped.
-pub struct Monitor(Child);
+pub struct SignalMonitor(Child);
 
 /// The pipes to and from a monitor.
-pub struct Connection {
-    shared: Shared,
+pub struct MonitorConnection {
+    shared: SharedWithCommand,
     requests: ChildStdin,
     reports: BufReader<ChildStdout>,
-    /// How many requests it has yet to answer.
+    /// How many pings the monitor has yet to answer.
     unanswered: u32,
 }
 
 /// Starts a monitor of each kind, and returns those that are listening.
-pub fn start(command: &[OsString]) -> Vec<(Monitor, Connection)> {
+pub fn start(command: &[OsString]) -> Vec<(SignalMonitor, MonitorConnection)> {
     let started =
-        [&[], command].map(|arguments| Monitor::start(Command::new("/bin/sh"), arguments));
+        [&[], command].map(|arguments| SignalMonitor::start(Command::new("/bin/sh"), arguments));
     let mut monitors = Vec::from_iter(started.into_iter().flatten());
     monitors.retain_mut(|(_, connection)| connection.wait_for_answer(|_| ()).is_ok());
     monitors
 }
 
-impl Monitor {
+impl SignalMonitor {
     /// With no `arguments`, the monitor shares the process group instead.
-    fn start(mut shell: Command, arguments: &[OsString]) -> io::Result<(Monitor, Connection)> {
+    fn start(
+        mut shell: Command,
+        arguments: &[OsString],
+    ) -> io::Result<(SignalMonitor, MonitorConnection)> {
         shell.args(["-c", SCRIPT, "signal-monitor"]).args(arguments);
         shell.env_clear().env("SIGNALS", trapped_signals()).current_dir("/");
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let shared = if arguments.is_empty() {
-            Shared::ProcessGroup
+            SharedWithCommand::ProcessGroup
         } else {
             shell.process_group(0);
-            Shared::Arguments(
+            SharedWithCommand::Arguments(
                 arguments.iter().flat_map(|it| [it.as_bytes(), b"\0"].concat()).collect(),
             )
         };
-        let mut monitor = Monitor(inherited::withhold(&mut shell).spawn()?);
+        let mut monitor = SignalMonitor(inherited::reset_for(&mut shell).spawn()?);
         let pipes = monitor.0.stdin.take().zip(monitor.0.stdout.take());
         let (requests, reports) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let reports = BufReader::with_capacity(256, reports);
-        let mut connection = Connection { shared, requests, reports, unanswered: 0 };
+        let mut connection = MonitorConnection { shared, requests, reports, unanswered: 0 };
         connection.ping()?;
         Ok((monitor, connection))
     }
@@ -82,25 +86,28 @@ impl Monitor {
     }
 }
 
-impl Drop for Monitor {
+impl Drop for SignalMonitor {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
 }
 
-impl Connection {
+impl MonitorConnection {
     /// Whether the command with this pid still receives what the monitor receives.
-    pub fn stands_for(&self, command: u32) -> bool {
+    pub fn mirrors(&self, command: u32) -> bool {
         match &self.shared {
-            Shared::ProcessGroup => os::is_in_our_process_group(command),
+            SharedWithCommand::ProcessGroup => os::is_in_our_process_group(command),
             // An interpreter adds arguments in front, and a wrapper such as `env` removes them.
-            Shared::Arguments(first) => std::fs::read(format!("/proc/{command}/cmdline"))
-                .is_ok_and(|now| now.ends_with(first) || first.ends_with(&now)),
+            SharedWithCommand::Arguments(first) => {
+                std::fs::read(format!("/proc/{command}/cmdline"))
+                    .is_ok_and(|now| now.ends_with(first) || first.ends_with(&now))
+            }
         }
     }
 
-    /// Asks for an answer, which comes after the report of every signal that it has received so far.
+    /// Asks for an answer, which comes after the report of every signal that the monitor has
+    /// received.
     pub fn ping(&mut self) -> io::Result<()> {
         self.unanswered += 1;
         self.requests.write_all(PING.as_bytes())
@@ -120,7 +127,8 @@ impl Connection {
         Ok(())
     }
 
-    /// Reads what has arrived. It blocks if nothing has, and fails once the monitor has exited.
+    /// Reads the reports that have arrived. It blocks if there are none, and fails once the monitor
+    /// has exited.
     pub fn read(&mut self, mut each_signal: impl FnMut(c_int)) -> io::Result<()> {
         loop {
             let mut line = String::new();
@@ -138,19 +146,19 @@ impl Connection {
     }
 }
 
-impl AsFd for Connection {
+impl AsFd for MonitorConnection {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.reports.get_ref().as_fd()
     }
 }
 
-/// The numbers of the signals that the shell traps, with spaces between them. The C libraries keep
-/// 32 to 34 for themselves.
+/// The numbers of the signals that the shell traps, separated by spaces. The C libraries reserve 32
+/// to 34.
 fn trapped_signals() -> String {
     let is_trapped = |&number: &c_int| {
         !matches!(number, libc::SIGKILL | libc::SIGSTOP | libc::SIGCHLD | libc::SIGPIPE | 32..=34)
     };
-    (1..=signals::LAST).filter(is_trapped).map(|number| number.to_string() + " ").collect()
+    (1..=signals::MAX_SIGNAL).filter(is_trapped).map(|number| number.to_string() + " ").collect()
 }
 
 #[cfg(test)]
@@ -164,7 +172,7 @@ mod tests {
         {
             let mut shell = Command::new(program);
             shell.args(arguments);
-            let (monitor, mut connection) = Monitor::start(shell, &[]).unwrap();
+            let (monitor, mut connection) = SignalMonitor::start(shell, &[]).unwrap();
             connection.wait_for_answer(|_| ()).unwrap();
             for _ in 0..200 {
                 sent.iter().for_each(|&number| signals::send(monitor.pid(), number));

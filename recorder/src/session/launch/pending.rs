@@ -8,50 +8,51 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_int;
 
-/// How long a sender may take to get from the recorder to the monitor, or the other way round. It
-/// covers a sender that loses its core in between on a busy machine.
+/// How long a sender may take between signalling the recorder and the monitor, in either order.
+/// This allows for a sender that is preempted in between on a busy machine.
 const GRACE_US: i64 = 100_000;
 /// How long after the original the outer recorder of `--repeat` may relay its own copy.
 const RELAY_DELAY_US: i64 = 250_000;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
+pub enum SignalOrigin {
     Direct,
-    /// The outer recorder of `--repeat` passes on every signal, whoever else received it.
+    /// The outer recorder of `--repeat` relays every signal, even one that other processes
+    /// received.
     Relayed,
 }
 
-struct Queued {
+struct QueuedSignal {
     number: c_int,
-    origin: Origin,
+    origin: SignalOrigin,
     received_us: i64,
 }
 
 #[derive(Default)]
 pub struct PendingSignals {
     /// Oldest first.
-    queue: VecDeque<Queued>,
+    queue: VecDeque<QueuedSignal>,
     /// When the monitor reported a signal of which the recorder had no copy yet.
     unmatched_reports: BTreeMap<c_int, i64>,
-    /// When each signal last arrived by any way other than the relay.
+    /// When each signal last arrived other than through the outer recorder.
     last_arrival_us: BTreeMap<c_int, i64>,
 }
 
 impl PendingSignals {
-    pub fn recorder_received(&mut self, number: c_int, origin: Origin, now_us: i64) {
-        if origin == Origin::Direct {
+    pub fn recorder_received(&mut self, number: c_int, origin: SignalOrigin, now_us: i64) {
+        if origin == SignalOrigin::Direct {
             self.last_arrival_us.insert(number, now_us);
             let reported_us = self.unmatched_reports.remove(&number);
             if reported_us.is_some_and(|reported_us| now_us - reported_us <= GRACE_US) {
                 return;
             }
         }
-        self.queue.push_back(Queued { number, origin, received_us: now_us });
+        self.queue.push_back(QueuedSignal { number, origin, received_us: now_us });
     }
 
     pub fn monitor_received(&mut self, number: c_int, now_us: i64) {
         self.last_arrival_us.insert(number, now_us);
-        if !self.queue.iter().any(|it| it.number == number && it.origin == Origin::Direct) {
+        if !self.queue.iter().any(|it| it.number == number && it.origin == SignalOrigin::Direct) {
             self.unmatched_reports.insert(number, now_us);
         }
         self.discard(number);
@@ -69,10 +70,10 @@ impl PendingSignals {
     /// The next signal to forward, among those whose grace period had ended by `time_us`.
     pub fn pop_due(&mut self, time_us: i64) -> Option<c_int> {
         while self.due_us()? <= time_us {
-            let Queued { number, origin, received_us } = self.queue.pop_front()?;
+            let QueuedSignal { number, origin, received_us } = self.queue.pop_front()?;
             let has_original = (self.last_arrival_us.get(&number))
                 .is_some_and(|&arrival_us| arrival_us >= received_us - RELAY_DELAY_US);
-            if origin == Origin::Direct || !has_original {
+            if origin == SignalOrigin::Direct || !has_original {
                 return Some(number);
             }
         }
@@ -86,15 +87,16 @@ mod tests {
 
     use super::*;
 
-    /// Plays events such as `D0 M5`: a direct copy of SIGTERM at 0 ms, then the monitor's report at
-    /// 5 ms. `R` is a relayed copy. Gives the milliseconds at which a signal is forwarded.
+    /// Replays events such as `D0 M5`: a direct copy of SIGTERM at 0 ms, then the monitor's report
+    /// at 5 ms. `R` is a relayed copy. Returns the times in milliseconds at which a signal is
+    /// forwarded.
     fn forwarded_at(events: &str) -> Vec<i64> {
         let (mut pending, mut forwarded) = (PendingSignals::default(), Vec::new());
         for ms in 0..2000 {
             for event in events.split(' ').filter(|event| event[1..].parse() == Ok(ms)) {
                 match &event[..1] {
-                    "D" => pending.recorder_received(SIGTERM, Origin::Direct, ms * 1000),
-                    "R" => pending.recorder_received(SIGTERM, Origin::Relayed, ms * 1000),
+                    "D" => pending.recorder_received(SIGTERM, SignalOrigin::Direct, ms * 1000),
+                    "R" => pending.recorder_received(SIGTERM, SignalOrigin::Relayed, ms * 1000),
                     _ => pending.monitor_received(SIGTERM, ms * 1000),
                 }
             }
@@ -137,8 +139,8 @@ mod tests {
     #[test]
     fn a_report_of_one_signal_does_not_drop_another() {
         let mut pending = PendingSignals::default();
-        pending.recorder_received(SIGHUP, Origin::Direct, 0);
-        pending.recorder_received(SIGTERM, Origin::Direct, 0);
+        pending.recorder_received(SIGHUP, SignalOrigin::Direct, 0);
+        pending.recorder_received(SIGTERM, SignalOrigin::Direct, 0);
         pending.monitor_received(SIGTERM, 1);
         assert_eq!([pending.pop_due(GRACE_US), pending.pop_due(GRACE_US)], [Some(SIGHUP), None]);
     }

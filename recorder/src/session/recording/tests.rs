@@ -3,11 +3,13 @@
 use std::cell::Cell;
 use std::fs::File;
 
+use tachograph_schema::catalogue::metric;
 use tachograph_schema::{Change, GroupId, Item, Reader, Segment};
 
 use super::*;
 use crate::os::clock::ClockReadings;
-use crate::sink::{Rotation, Store};
+use crate::sink::{self, CaptureOutput, Destination};
+use crate::sources::cost::RecorderCost;
 
 const SECOND: i64 = 1_000_000;
 const START: ClockReadings =
@@ -23,11 +25,12 @@ impl Clock for &Cell<ClockReadings> {
     }
 }
 
-struct Rows(GroupId);
+/// A source that writes an empty row each second.
+struct EmptyRowSource(GroupId);
 
-impl Source for Rows {
-    fn interval_us(&self) -> i64 {
-        SECOND
+impl Source for EmptyRowSource {
+    fn interval_us(&self) -> Option<i64> {
+        Some(SECOND)
     }
 
     fn sample(&mut self, capture: &mut Writer, now_us: i64) {
@@ -41,24 +44,28 @@ fn record(steps: &[[i64; 3]]) -> Vec<Segment> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.tacho");
     let clock = Cell::new(START);
-    let pass = |[monotonic, boot, wall]: [i64; 3]| {
+    let advance = |[monotonic, boot, wall]: [i64; 3]| {
         clock.update(|at| ClockReadings {
             now_us: at.now_us + monotonic * SECOND,
             boot_us: at.boot_us + boot * SECOND,
             wall_us: at.wall_us + wall * SECOND,
         });
     };
-    let sink = Sink::start(Store::file(&path, false).unwrap(), Rotation::default()).unwrap();
+    let destination = Destination::File(Some(path.clone()));
+    let config = sink::Config { destination, force: false };
+    let sink = Sink::start(CaptureOutput::open(&config).unwrap(), &config, START.now_us).unwrap();
     let mut recording = Recording::new(&clock, Attributes::new(), sink, 2 * SECOND).unwrap();
-    let rows = Rows(recording.capture().group("rows", Some(SECOND)));
+    let cost = RecorderCost::new(recording.capture(), START.now_us);
+    recording.add(Box::new(cost));
+    let rows = EmptyRowSource(recording.capture().group("rows", Some(SECOND)));
     recording.add(Box::new(rows));
-    recording.tick(None);
+    recording.tick();
     for &step in steps {
-        pass(step);
-        assert_eq!(recording.tick(None), clock.get().now_us + SECOND);
+        advance(step);
+        assert_eq!(recording.tick(), clock.get().now_us + SECOND);
     }
-    pass([1, 1, 1]);
-    recording.finish(None, "test").0.close(|| true).unwrap();
+    advance([1, 1, 1]);
+    recording.finish("test").0.close(|| true).unwrap();
 
     let decode = |item| match item {
         Ok(Item::Segment(stored)) => stored.decode().unwrap(),
@@ -86,7 +93,11 @@ fn anchors(segment: &Segment) -> Vec<[i64; 3]> {
 }
 
 fn missed_samples(segment: &Segment) -> &Change {
-    let series = segment.series.iter().find(|series| series.metric == "missed_samples").unwrap();
+    let series = segment
+        .series
+        .iter()
+        .find(|series| series.metric == metric::MISSED_SAMPLES.name())
+        .unwrap();
     &series.points.last().unwrap().change
 }
 

@@ -49,6 +49,7 @@ sensor_modules! {
 /// The RKNPU driver updates its load once a second, so reading twice as often misses no value.
 const NPU_INTERVAL_US: i64 = 500_000;
 
+#[derive(Clone)]
 pub struct BoardConfig {
     pub sysroot: PathBuf,
     pub interval_us: i64,
@@ -162,8 +163,8 @@ impl Drop for BoardSource {
 }
 
 impl Source for BoardSource {
-    fn interval_us(&self) -> i64 {
-        if self.has_sensors { self.sensor_group.interval_us() } else { self.idle_interval_us }
+    fn interval_us(&self) -> Option<i64> {
+        Some(if self.has_sensors { self.sensor_group.interval_us() } else { self.idle_interval_us })
     }
 
     fn sample(&mut self, capture: &mut Writer, now_us: i64) {

@@ -1,74 +1,84 @@
-//! How much reading is affordable: a thousandth of the time that passes.
+//! Limits the time spent reading `smaps` to a thousandth of the time that passes.
 //!
-//! A short run would never earn one reading of a large process, so a reading that matters may
-//! be had on credit. All debt is paid back before the next reading of less importance.
+//! The budget is a balance of reading time. It starts at 2 ms, gains 1 ms each second up to 20 ms,
+//! and each read is charged its CPU time. A short run would never earn one read of a large process,
+//! so an important read may overdraw the balance by an amount that depends on its [`ReadPriority`]. A
+//! routine read may not, so it waits until the overdraft is repaid. For example, a process loads a
+//! 2 GiB model in its first second, and reading its `smaps` costs 10 ms. The balance is then 3 ms,
+//! but the process is at a new peak, so it is read at once and the balance falls to -7 ms. The next
+//! routine read needs a balance of 10 ms, and so comes 17 s later.
 
-/// The time that earns a microsecond of reading.
-const EARNING_US: i64 = 1000;
-const OPENING_US: i64 = 2_000;
-const MOST_SAVED_US: i64 = 20_000;
-/// A read that took this much longer than sharing a core with so many others would explain was
-/// fighting the target for its lock, and costs all that time.
-const SLOW_US: i64 = 100_000;
-const RIVALS: i64 = 8;
-/// The recorder itself may have been stopped during a read.
-const MOST_CHARGED_US: i64 = 500_000;
+/// This much elapsed time earns one microsecond of reading.
+const ELAPSED_PER_READ_US: i64 = 1000;
+const INITIAL_BALANCE_US: i64 = 2_000;
+const MAX_BALANCE_US: i64 = 20_000;
+/// A read was blocked on the target's memory-map lock if it took this much longer than sharing a
+/// core with `MAX_COMPETING_THREADS` threads would explain. Its whole elapsed time is then charged.
+const MIN_BLOCKED_US: i64 = 100_000;
+const MAX_COMPETING_THREADS: i64 = 8;
+/// The charge is capped, because the recorder itself may have been stopped during a read.
+const MAX_CHARGE_US: i64 = 500_000;
 
-/// Why a reading is wanted, in rising order of importance.
+/// Why `smaps` should be read, in ascending order of priority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    /// Something has changed.
-    Drift,
-    /// A large part of the tree is not as it was read.
-    Shift,
-    /// The tree is far above any reading, and may exit before it stops growing.
-    Climb,
-    /// It has climbed so far that its readings say little about it.
-    Surge,
-    /// The tree has come to rest above any reading, or the recording ends.
+pub enum ReadPriority {
+    /// Some memory has changed since it was last read.
+    Routine,
+    /// More than a quarter of the tree's RSS has changed since it was last read.
+    LargeChange,
+    /// The tree's RSS is a quarter above its highest read, and the tree may exit before it stops
+    /// growing.
+    Growth,
+    /// The tree's RSS is half above its highest read, so the earlier reads say little about it.
+    LargeGrowth,
+    /// The tree's RSS has settled above its highest read, or the recording is ending.
     Peak,
-    /// It has come down from its highest reading, which would otherwise pass for a leak.
+    /// The tree's RSS has dropped from its highest read, which would otherwise look like a leak.
     Fall,
 }
 
-impl Need {
-    /// A larger process runs up more debt on its way to the peak, so it may owe more there.
+impl ReadPriority {
+    /// A larger process overdraws more on its way to the peak, so it is allowed more at the peak.
     fn overdraft_us(self, expected_us: i64) -> i64 {
         match self {
-            Need::Drift => 0,
-            Need::Shift => 4_000,
-            Need::Climb => 12_000,
-            Need::Surge => 20_000,
-            Need::Peak => 20_000 + (2 * expected_us).min(100_000),
-            Need::Fall => 170_000,
+            ReadPriority::Routine => 0,
+            ReadPriority::LargeChange => 4_000,
+            ReadPriority::Growth => 12_000,
+            ReadPriority::LargeGrowth => 20_000,
+            ReadPriority::Peak => 20_000 + (2 * expected_us).min(100_000),
+            ReadPriority::Fall => 170_000,
         }
     }
 }
 
-pub struct Budget {
+pub struct ReadBudget {
     /// When the balance was, or will be, zero.
-    even_us: i64,
+    zero_balance_us: i64,
 }
 
-impl Budget {
+impl ReadBudget {
     pub fn new(now_us: i64) -> Self {
-        Budget { even_us: now_us - OPENING_US * EARNING_US }
+        ReadBudget { zero_balance_us: now_us - INITIAL_BALANCE_US * ELAPSED_PER_READ_US }
     }
 
-    /// What is left for others after a first reading that is expected to cost `first_us`.
-    /// `None` if that one must wait.
-    pub fn left_after(&self, first_us: i64, need: Need, now_us: i64) -> Option<i64> {
-        let balance_us = ((now_us - self.even_us) / EARNING_US).min(MOST_SAVED_US);
-        // Nothing is too large to be read at its peak, or with all that can be saved.
-        let price_us = if need >= Need::Peak { 0 } else { first_us.min(MOST_SAVED_US) };
-        Some(balance_us + need.overdraft_us(first_us) - price_us).filter(|&left_us| left_us >= 0)
+    /// The time left for other reads after a first read that is expected to cost `first_us`, or
+    /// `None` if the first read must wait.
+    pub fn left_after(&self, first_us: i64, priority: ReadPriority, now_us: i64) -> Option<i64> {
+        let balance_us =
+            ((now_us - self.zero_balance_us) / ELAPSED_PER_READ_US).min(MAX_BALANCE_US);
+        // No process is too large to be read at its peak, or with a full balance.
+        let price_us =
+            if priority >= ReadPriority::Peak { 0 } else { first_us.min(MAX_BALANCE_US) };
+        Some(balance_us + priority.overdraft_us(first_us) - price_us)
+            .filter(|&left_us| left_us >= 0)
     }
 
     pub fn charge(&mut self, cpu_us: i64, elapsed_us: i64, now_us: i64) {
-        let was_blocked = elapsed_us >= SLOW_US + RIVALS * cpu_us;
-        let slow_us = if was_blocked { elapsed_us.min(MOST_CHARGED_US) } else { 0 };
-        let even_us = self.even_us.max(now_us - MOST_SAVED_US * EARNING_US);
-        self.even_us = even_us + cpu_us.max(slow_us) * EARNING_US;
+        let was_blocked = elapsed_us >= MIN_BLOCKED_US + MAX_COMPETING_THREADS * cpu_us;
+        let slow_us = if was_blocked { elapsed_us.min(MAX_CHARGE_US) } else { 0 };
+        let zero_balance_us =
+            self.zero_balance_us.max(now_us - MAX_BALANCE_US * ELAPSED_PER_READ_US);
+        self.zero_balance_us = zero_balance_us + cpu_us.max(slow_us) * ELAPSED_PER_READ_US;
     }
 }
 
@@ -78,14 +88,16 @@ mod tests {
 
     #[test]
     fn waiting_for_a_core_costs_nothing_and_waiting_for_the_lock_does() {
-        let seconds_until_even = |cpu_us, elapsed_us| {
-            let mut budget = Budget::new(0);
+        let seconds_until_repaid = |cpu_us, elapsed_us| {
+            let mut budget = ReadBudget::new(0);
             budget.charge(cpu_us, elapsed_us, 0);
-            (0..).find(|seconds| budget.left_after(0, Need::Drift, seconds * 1_000_000).is_some())
+            (0..).find(|seconds| {
+                budget.left_after(0, ReadPriority::Routine, seconds * 1_000_000).is_some()
+            })
         };
-        // The opening balance is worth two seconds.
-        assert_eq!(seconds_until_even(45_000, 200_000), Some(43));
-        assert_eq!(seconds_until_even(1_000, 200_000), Some(198));
-        assert_eq!(seconds_until_even(1_000, 600_000_000), Some(498));
+        // The initial balance equals two seconds of earnings.
+        assert_eq!(seconds_until_repaid(45_000, 200_000), Some(43));
+        assert_eq!(seconds_until_repaid(1_000, 200_000), Some(198));
+        assert_eq!(seconds_until_repaid(1_000, 600_000_000), Some(498));
     }
 }

@@ -1,10 +1,10 @@
-//! What a mapping is for, as far as its name tells. `docs/reference/memory.md` has these rules as a table.
+//! Classifies a mapping by its name. `docs/reference/memory.md` has these rules as a table.
 
-use super::models::Models;
+use super::models::ModelMatcher;
 
-/// A class, split further wherever the audit layout's classes cut across it.
+/// The class of a mapping. A class is split further where the legacy audit format divides it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum MappingClass {
     Model,
     Drm,
     OtherDevice,
@@ -17,50 +17,52 @@ pub enum Class {
     Files,
 }
 
-impl Class {
-    /// Its `class` and its `audit_class`.
+impl MappingClass {
+    /// The values of the `class` and `audit_class` attributes.
     pub fn names(self) -> (&'static str, &'static str) {
         const OTHER: &str = "libraries_and_other_files";
         match self {
-            Class::Model => ("model", "model"),
-            Class::Drm => ("device", "drm"),
-            Class::OtherDevice => ("device", OTHER),
-            Class::Heap => ("heap", "anonymous"),
-            Class::Stack => ("stack", "anonymous"),
-            Class::Anonymous => ("anonymous", "anonymous"),
-            Class::SharedFile => ("shared", OTHER),
-            Class::SharedAnonymous => ("shared", "anonymous"),
-            Class::Libraries => ("libraries", OTHER),
-            Class::Files => ("files", OTHER),
+            MappingClass::Model => ("model", "model"),
+            MappingClass::Drm => ("device", "drm"),
+            MappingClass::OtherDevice => ("device", OTHER),
+            MappingClass::Heap => ("heap", "anonymous"),
+            MappingClass::Stack => ("stack", "anonymous"),
+            MappingClass::Anonymous => ("anonymous", "anonymous"),
+            MappingClass::SharedFile => ("shared", OTHER),
+            MappingClass::SharedAnonymous => ("shared", "anonymous"),
+            MappingClass::Libraries => ("libraries", OTHER),
+            MappingClass::Files => ("files", OTHER),
         }
     }
 
-    /// `executable` is the process's own, as the kernel names it.
-    pub fn of(name: &[u8], executable: &[u8], models: &mut Models) -> Class {
-        let path = undeleted(name);
+    /// `executable` is the path of the process's own executable, as the kernel names it.
+    pub fn of(name: &[u8], executable: &[u8], models: &mut ModelMatcher) -> MappingClass {
+        let path = without_deleted_suffix(name);
         let under = |prefixes: &[&str]| prefixes.iter().any(|it| path.starts_with(it.as_bytes()));
         match path {
-            b"[heap]" => Class::Heap,
-            b"[stack]" => Class::Stack,
-            _ if under(&["[anon_shmem:"]) => Class::SharedAnonymous,
-            [] | [b'[', .., b']'] => Class::Anonymous,
-            _ if models.include(path) => Class::Model,
-            b"/dev/zero" => Class::SharedFile,
-            _ if under(&["/dev/shm/", "/memfd:", "/SYSV"]) => Class::SharedFile,
-            _ if under(&["/dev/dri/"]) => Class::Drm,
-            _ if under(&["/dev/", "/dmabuf:", "anon_inode:dmabuf"]) => Class::OtherDevice,
-            _ if path == undeleted(executable) || is_shared_object(path) => Class::Libraries,
-            _ if models.is_link_target(path) => Class::Model,
-            _ => Class::Files,
+            b"[heap]" => MappingClass::Heap,
+            b"[stack]" => MappingClass::Stack,
+            _ if under(&["[anon_shmem:"]) => MappingClass::SharedAnonymous,
+            [] | [b'[', .., b']'] => MappingClass::Anonymous,
+            _ if models.include(path) => MappingClass::Model,
+            b"/dev/zero" => MappingClass::SharedFile,
+            _ if under(&["/dev/shm/", "/memfd:", "/SYSV"]) => MappingClass::SharedFile,
+            _ if under(&["/dev/dri/"]) => MappingClass::Drm,
+            _ if under(&["/dev/", "/dmabuf:", "anon_inode:dmabuf"]) => MappingClass::OtherDevice,
+            _ if path == without_deleted_suffix(executable) || is_shared_object(path) => {
+                MappingClass::Libraries
+            }
+            _ if models.is_link_target(path) => MappingClass::Model,
+            _ => MappingClass::Files,
         }
     }
 }
 
-fn undeleted(name: &[u8]) -> &[u8] {
+fn without_deleted_suffix(name: &[u8]) -> &[u8] {
     name.strip_suffix(b" (deleted)").unwrap_or(name)
 }
 
-/// Whether it ends in `.so`, with any version after that.
+/// Whether a path ends in `.so`, optionally followed by a version.
 fn is_shared_object(path: &[u8]) -> bool {
     let is_number = |part: &&[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
     path.rsplit(|&byte| byte == b'.').find(|part| !is_number(part)) == Some(b"so")
@@ -74,13 +76,13 @@ mod tests {
 
     #[test]
     fn the_first_rule_that_fits_gives_the_class() {
-        let mut models = Models::default();
+        let mut models = ModelMatcher::default();
         for path in ["/nowhere/weights.bin", "/nowhere/llm", "/nowhere/a\nb"] {
             models.add(Path::new(path));
         }
-        let cases: [(Class, &[&str]); 10] = [
+        let cases: [(MappingClass, &[&str]); 10] = [
             (
-                Class::Model,
+                MappingClass::Model,
                 &[
                     "/m/yolo v8.rknn (deleted)",
                     "/dev/shm/Q4.GGUF",
@@ -95,19 +97,25 @@ mod tests {
                     "/nowhere/a\\012b",
                 ],
             ),
-            (Class::Drm, &["/dev/dri/renderD129"]),
-            (Class::OtherDevice, &["/dev/rknpu", "/dev/zeros", "/dmabuf:", "anon_inode:dmabuf"]),
-            (Class::Heap, &["[heap]"]),
-            (Class::Stack, &["[stack]"]),
-            (Class::Anonymous, &["", "[vdso]", "[anon:net.onnx]"]),
+            (MappingClass::Drm, &["/dev/dri/renderD129"]),
             (
-                Class::SharedFile,
+                MappingClass::OtherDevice,
+                &["/dev/rknpu", "/dev/zeros", "/dmabuf:", "anon_inode:dmabuf"],
+            ),
+            (MappingClass::Heap, &["[heap]"]),
+            (MappingClass::Stack, &["[stack]"]),
+            (MappingClass::Anonymous, &["", "[vdso]", "[anon:net.onnx]"]),
+            (
+                MappingClass::SharedFile,
                 &["/dev/zero (deleted)", "/dev/shm/a.so", "/SYSV00000000 (deleted)"],
             ),
-            (Class::SharedAnonymous, &["[anon_shmem:ring]"]),
-            (Class::Libraries, &["/bin/app", "/lib/a.so", "/lib/libstdc++.so.6.0.30 (deleted)"]),
+            (MappingClass::SharedAnonymous, &["[anon_shmem:ring]"]),
             (
-                Class::Files,
+                MappingClass::Libraries,
+                &["/bin/app", "/lib/a.so", "/lib/libstdc++.so.6.0.30 (deleted)"],
+            ),
+            (
+                MappingClass::Files,
                 &[
                     "/etc/ld.so.cache",
                     "/a.so/b",
@@ -123,7 +131,7 @@ mod tests {
         for (class, names) in cases {
             for name in names {
                 assert_eq!(
-                    Class::of(name.as_bytes(), b"/bin/app (deleted)", &mut models),
+                    MappingClass::of(name.as_bytes(), b"/bin/app (deleted)", &mut models),
                     class,
                     "{name}"
                 );

@@ -9,34 +9,35 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path, PathBuf};
 
 const EXTENSIONS: [&str; 7] = ["l3r", "rknn", "rkllm", "gguf", "onnx", "safetensors", "tflite"];
-/// The most directory entries that one search for links looks at.
+/// The maximum number of directory entries that one search for links examines.
 const MAX_ENTRIES: usize = 4096;
-/// The most paths that are remembered in each list.
+/// The maximum number of paths that each list remembers.
 const MAX_PATHS: usize = 1024;
 
-/// Paths are held as `smaps` would write them.
+/// Recognises model files. Paths are stored as `smaps` would print them.
 #[derive(Default)]
-pub struct Models {
+pub struct ModelMatcher {
+    /// The absolute paths that `--model` names.
     options: Vec<PathBuf>,
-    /// The files and folders of `options`.
+    /// Each of those paths, both as given and with its links resolved.
     given: Vec<Vec<u8>>,
     link_targets: Vec<Vec<u8>>,
-    /// Mapped files that have already started a search for links. It is sorted.
+    /// Mapped files that have already triggered a search for links, in sorted order.
     examined: Vec<Vec<u8>>,
-    /// The folders that have been searched during the current reading.
+    /// The folders that have been searched during the current snapshot.
     searched: Vec<PathBuf>,
 }
 
-impl Models {
-    /// It need not exist: the target may have yet to fetch it, or have files of its own.
+impl ModelMatcher {
+    /// The path need not exist: the target may download it later, or have its own mount namespace.
     pub fn add(&mut self, path: &Path) {
         let spellings = [path.canonicalize(), path::absolute(path)].into_iter().flatten();
         self.given.extend(spellings.map(as_in_smaps));
         self.options.extend(path::absolute(path));
     }
 
-    /// Lets the next reading find links that were made since the last one.
-    pub fn begin_reading(&mut self) {
+    /// Lets the next snapshot find links that were created since the last one.
+    pub fn begin_snapshot(&mut self) {
         self.searched.clear();
     }
 
@@ -139,7 +140,7 @@ mod tests {
     fn a_link_that_is_made_during_the_recording_is_found() {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
-        let mut models = Models::default();
+        let mut models = ModelMatcher::default();
         models.add(&root.join("model"));
         assert!(!models.is_link_target(b"/etc/ld.so.cache"));
 
@@ -147,7 +148,7 @@ mod tests {
         fs::write(root.join("9f86"), "").unwrap();
         symlink("../../9f86", root.join("model/part/weights")).unwrap();
         symlink("loop", root.join("model/loop")).unwrap();
-        models.begin_reading();
+        models.begin_snapshot();
         assert!(models.is_link_target(root.join("9f86").as_os_str().as_bytes()));
         assert!(!models.is_link_target(root.join("9f8").as_os_str().as_bytes()));
     }

@@ -1,4 +1,4 @@
-//! The text of `/proc/PID/smaps`, a line at a time: a process can have 65,000 mappings.
+//! Parses `/proc/PID/smaps` a line at a time, because a process can have 65,000 mappings.
 
 use std::io::{self, BufRead, Read};
 use std::ops::{AddAssign, Index};
@@ -9,7 +9,7 @@ use crate::os::kernel_file;
 const MAX_LINE_BYTES: u64 = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Field {
+pub enum SmapsField {
     Size,
     Rss,
     Pss,
@@ -18,91 +18,96 @@ pub enum Field {
     PrivateClean,
     PrivateDirty,
     Swap,
-    /// How many mappings have been added up. The others are in KiB.
+    /// How many mappings have been added up. The other fields are in KiB.
     Mappings,
 }
 
-impl Field {
-    fn of_key(key: &[u8]) -> Option<Field> {
+impl SmapsField {
+    fn of_key(key: &[u8]) -> Option<SmapsField> {
         Some(match key {
-            b"Size" => Field::Size,
-            b"Rss" => Field::Rss,
-            b"Pss" => Field::Pss,
-            b"Shared_Clean" => Field::SharedClean,
-            b"Shared_Dirty" => Field::SharedDirty,
-            b"Private_Clean" => Field::PrivateClean,
-            b"Private_Dirty" => Field::PrivateDirty,
-            b"Swap" => Field::Swap,
+            b"Size" => SmapsField::Size,
+            b"Rss" => SmapsField::Rss,
+            b"Pss" => SmapsField::Pss,
+            b"Shared_Clean" => SmapsField::SharedClean,
+            b"Shared_Dirty" => SmapsField::SharedDirty,
+            b"Private_Clean" => SmapsField::PrivateClean,
+            b"Private_Dirty" => SmapsField::PrivateDirty,
+            b"Swap" => SmapsField::Swap,
             _ => return None,
         })
     }
 }
 
-/// The figures of one mapping, or the sums of several.
+/// The fields of one mapping, or their sums over several.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Amounts([i64; Field::Mappings as usize + 1]);
+pub struct MappingTotals([i64; SmapsField::Mappings as usize + 1]);
 
-impl Index<Field> for Amounts {
+impl Index<SmapsField> for MappingTotals {
     type Output = i64;
 
-    fn index(&self, field: Field) -> &i64 {
+    fn index(&self, field: SmapsField) -> &i64 {
         &self.0[field as usize]
     }
 }
 
-impl AddAssign<&Amounts> for Amounts {
-    fn add_assign(&mut self, more: &Amounts) {
+impl AddAssign<&MappingTotals> for MappingTotals {
+    fn add_assign(&mut self, more: &MappingTotals) {
         for (sum, more) in self.0.iter_mut().zip(more.0) {
             *sum = sum.saturating_add(more);
         }
     }
 }
 
-/// Calls `each` with every mapping's name, which is empty if it has none, and its figures.
-pub fn parse(mut text: impl BufRead, mut each: impl FnMut(&[u8], &Amounts)) -> io::Result<()> {
+/// Calls `each` with every mapping's name, which is empty if it has none, and its fields.
+pub fn parse(
+    mut text: impl BufRead,
+    mut each: impl FnMut(&[u8], &MappingTotals),
+) -> io::Result<()> {
     let (mut line, mut name) = (Vec::new(), Vec::new());
-    let mut mapping: Option<Amounts> = None;
+    let mut mapping: Option<MappingTotals> = None;
     loop {
         line.clear();
         match text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64 {
             0 => break,
-            MAX_LINE_BYTES => return Err(io::Error::other("it has a line that does not end")),
+            MAX_LINE_BYTES => {
+                return Err(io::Error::other("the file has a line that does not end"));
+            }
             _ => {}
         }
-        match (Line::of(&line), &mut mapping) {
-            (Line::Heading(next_name), _) => {
-                mapping.inspect(|amounts| each(&name, amounts));
-                mapping.insert(Amounts::default()).0[Field::Mappings as usize] = 1;
+        match (SmapsLine::of(&line), &mut mapping) {
+            (SmapsLine::Heading(next_name), _) => {
+                mapping.inspect(|totals| each(&name, totals));
+                mapping.insert(MappingTotals::default()).0[SmapsField::Mappings as usize] = 1;
                 next_name.clone_into(&mut name);
             }
-            (Line::Figure(field, kib), Some(amounts)) => amounts.0[field as usize] = kib,
+            (SmapsLine::Field(field, kib), Some(totals)) => totals.0[field as usize] = kib,
             _ => {}
         }
     }
-    mapping.inspect(|amounts| each(&name, amounts));
+    mapping.inspect(|totals| each(&name, totals));
     Ok(())
 }
 
-enum Line<'a> {
+enum SmapsLine<'a> {
     Heading(&'a [u8]),
-    Figure(Field, i64),
+    Field(SmapsField, i64),
     Other,
 }
 
-impl<'a> Line<'a> {
+impl<'a> SmapsLine<'a> {
     fn of(line: &'a [u8]) -> Self {
         // A key ends at a colon, and the first address of a heading at a dash.
         match memchr::memchr3(b':', b'-', b' ', line).map(|end| line.split_at(end)) {
-            Some((key, [b':', value @ ..])) => Self::figure(key, value).unwrap_or(Line::Other),
+            Some((key, [b':', value @ ..])) => Self::field(key, value).unwrap_or(SmapsLine::Other),
             Some(([.., last], [b'-', ..])) if last.is_ascii_hexdigit() => Self::heading(line),
-            _ => Line::Other,
+            _ => SmapsLine::Other,
         }
     }
 
-    fn figure(key: &[u8], value: &[u8]) -> Option<Self> {
-        let field = Field::of_key(key)?;
+    fn field(key: &[u8], value: &[u8]) -> Option<Self> {
+        let field = SmapsField::of_key(key)?;
         let kib = kernel_file::integer(kernel_file::words(value).next()?)?;
-        Some(Line::Figure(field, kib.max(0)))
+        Some(SmapsLine::Field(field, kib.max(0)))
     }
 
     /// The name is all that follows the addresses, permissions, offset, device and inode.
@@ -112,7 +117,7 @@ impl<'a> Line<'a> {
             line = line[end..].trim_ascii_start();
         }
         let name = line.strip_suffix(b"\n").unwrap_or(line);
-        Line::Heading(name.strip_suffix(b"\r").unwrap_or(name))
+        SmapsLine::Heading(name.strip_suffix(b"\r").unwrap_or(name))
     }
 }
 
@@ -125,10 +130,10 @@ mod tests {
 
     use super::*;
 
-    fn mappings(text: &[u8]) -> Vec<(Vec<u8>, Amounts)> {
+    fn mappings(text: &[u8]) -> Vec<(Vec<u8>, MappingTotals)> {
         let mut found = Vec::new();
-        let in_dribbles = BufReader::with_capacity(7, text);
-        parse(in_dribbles, |name, amounts| found.push((name.to_vec(), *amounts))).unwrap();
+        let in_small_pieces = BufReader::with_capacity(7, text);
+        parse(in_small_pieces, |name, totals| found.push((name.to_vec(), *totals))).unwrap();
         found
     }
 
@@ -139,9 +144,9 @@ mod tests {
         let expected = MemoryMaps::from_read(&text[..]).unwrap().0;
         let found = mappings(&text);
         assert_eq!(found.len(), expected.len());
-        for ((_, amounts), expected) in found.iter().zip(expected) {
+        for ((_, totals), expected) in found.iter().zip(expected) {
             let kib = keys.split(' ').map(|key| expected.extension.map[key] as i64 / 1024);
-            assert_eq!(amounts.0[..8], kib.collect::<Vec<_>>());
+            assert_eq!(totals.0[..8], kib.collect::<Vec<_>>());
         }
     }
 
@@ -154,9 +159,12 @@ mod tests {
             7f0000000000-7f0000021000 rw-p 00000000 00:00 0 \r\nSize: 132 kB\r\nSwap:\t8 kB\r\n\
             ffff0000-ffff1000 r-xp 00000000 00:00 0 [vectors]\nRss: 4 kB";
         let expected = [
-            (b"/opt/my app/a-b: \xff (deleted)".to_vec(), Amounts([328, 12, 6, 0, 0, 0, 0, 0, 1])),
-            (Vec::new(), Amounts([132, 0, 0, 0, 0, 0, 0, 8, 1])),
-            (b"[vectors]".to_vec(), Amounts([0, 4, 0, 0, 0, 0, 0, 0, 1])),
+            (
+                b"/opt/my app/a-b: \xff (deleted)".to_vec(),
+                MappingTotals([328, 12, 6, 0, 0, 0, 0, 0, 1]),
+            ),
+            (Vec::new(), MappingTotals([132, 0, 0, 0, 0, 0, 0, 8, 1])),
+            (b"[vectors]".to_vec(), MappingTotals([0, 4, 0, 0, 0, 0, 0, 0, 1])),
         ];
         assert_eq!(mappings(text), expected);
     }

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 
-use super::tail::{self, OVERLAP_BYTES, Tail};
+use super::tail::{self, FileTail, OVERLAP_BYTES};
 use super::temporary::{self, TemporaryPath};
 use crate::os::reader_lock::ReaderLock;
 
-/// A named file's space is given back this much at a time, so a short one stays whole for people to read.
+/// A named file's space is freed in steps of this size, so that a short file stays readable in
+/// full.
 const NAMED_STEP_BYTES: u64 = 1 << 20;
 const TEMPORARY_STEP_BYTES: u64 = 64 << 10;
 /// A temporary file has this much space allocated past what has been read, so that writes succeed
@@ -20,17 +21,20 @@ const RESERVE_BYTES: u64 = 256 << 10;
 
 pub struct MarkerFile {
     pub path: PathBuf,
-    /// The file and its identity, if the recorder made it. No other is ever changed.
+    /// The file and its device and inode, if the recorder created it. No other file is ever
+    /// modified.
     own: Option<(File, (u64, u64))>,
     temporary: Option<TemporaryPath>,
-    /// Keeps the recorder that made the file from discarding what another has yet to read.
+    /// Keeps the recorder that created the file from discarding what another recorder has yet to
+    /// read.
     readers: Option<ReaderLock>,
+    /// The offset up to which the file's space has been freed.
     punched: u64,
 }
 
 impl MarkerFile {
     pub fn named(path: PathBuf) -> io::Result<Self> {
-        tail::ensure_plain(&path)?;
+        tail::ensure_regular_file(&path)?;
         path.parent().map(fs::create_dir_all).transpose()?;
         match File::create_new(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Self::new(path, None, None),
@@ -38,7 +42,7 @@ impl MarkerFile {
         }
     }
 
-    /// Fails with the error of the best folder, if none will do.
+    /// If no folder works, this fails with the error of the preferred folder.
     pub fn temporary(is_streamed: bool) -> io::Result<Self> {
         let mut first_error = None;
         for folder in temporary::folders(is_streamed) {
@@ -70,32 +74,33 @@ impl MarkerFile {
         Ok(MarkerFile { path, own: made.zip(inode), temporary, readers, punched: 0 })
     }
 
-    /// Whether another file may take its name at any time. A temporary one is deleted first.
+    /// Whether another file may replace this one at any time. A temporary file has to be deleted
+    /// first.
     pub fn is_replaceable(&self) -> bool {
         let found = || fs::metadata(&self.path).ok().as_ref().map(tail::inode);
         self.temporary.is_none() || found() != self.own.as_ref().map(|&(_, inode)| inode)
     }
 
-    /// Lets processes that outlive the recorder go on writing markers, which are discarded.
+    /// Lets processes that outlive the recorder keep writing markers, which are discarded.
     pub fn keep_writable(&mut self) {
         self.temporary.iter_mut().for_each(TemporaryPath::keep_writable);
     }
 
-    /// Gives back the space of what has been read.
-    pub fn release_behind(&mut self, tail: &Tail) {
+    /// Frees the space of the lines that have been read.
+    pub fn release_read_lines(&mut self, tail: &FileTail) {
         if let Some(offset) = self.own.as_ref().and_then(|&(_, inode)| tail.offset_in(inode)) {
             self.punch(offset.saturating_sub(OVERLAP_BYTES as u64));
         }
     }
 
-    /// For when the recording is over, but the command writes on.
+    /// Frees the whole file, for when the recording has ended but the command is still writing.
     pub fn release_all(&mut self) {
         if let Some(now) = self.own.as_ref().and_then(|(file, _)| file.metadata().ok()) {
             self.punch(now.len());
         }
     }
 
-    /// Truncating it instead would race with its writers.
+    /// Frees space by punching a hole. Truncating the file instead would race with its writers.
     fn punch(&mut self, end: u64) {
         let step = if self.temporary.is_some() { TEMPORARY_STEP_BYTES } else { NAMED_STEP_BYTES };
         let end = end - end % step;
@@ -105,7 +110,7 @@ impl MarkerFile {
         }
         let from = std::mem::replace(&mut self.punched, end);
         if from < end {
-            // On a file system without holes, it just grows.
+            // On a file system without holes, the file keeps growing.
             let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             let _ = rustix::fs::fallocate(file, flags, from, end - from);
         }

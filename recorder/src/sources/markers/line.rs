@@ -8,7 +8,7 @@ use crate::os::kernel_file::{count, words};
 const MAX_WORD_BYTES: usize = 200;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-/// `None` for a blank line. Without `t=`, the time is left for the caller to fill in.
+/// Returns `None` for a blank line. Without `t=`, the time is left for the caller to fill in.
 pub fn parse(line: &[u8]) -> Result<Option<Marker<'_>>, &'static str> {
     let line = line.strip_prefix(BOM).unwrap_or(line);
     let (verb, rest) = first_word(line);
@@ -28,10 +28,11 @@ pub fn parse(line: &[u8]) -> Result<Option<Marker<'_>>, &'static str> {
             }
             Verb::Count(count::<u64>(amount).ok_or("a count needs a name and a whole number")?)
         }
-        _ if verb.contains(&0) => return Err("it holds a NUL: write UTF-8, not UTF-16"),
+        _ if verb.contains(&0) => return Err("the line contains a NUL: write UTF-8, not UTF-16"),
         _ => return Err("a marker starts with begin, end, mark or count"),
     };
-    let name = storable(Some(name).filter(|name| !name.is_empty()).ok_or("it has no name")?)?;
+    let name =
+        validate_word(Some(name).filter(|name| !name.is_empty()).ok_or("the marker has no name")?)?;
     let mut marker =
         Marker { verb, name, id: None, time_us: 0, stamp: Stamp::Polled, cpu_us: None };
     let micros = |ns| {
@@ -39,9 +40,9 @@ pub fn parse(line: &[u8]) -> Result<Option<Marker<'_>>, &'static str> {
     };
     for word in words(fields) {
         match field(word).ok_or("only t=, cpu= and id= may follow the name")? {
-            Field::Time(ns) => (marker.time_us, marker.stamp) = (micros(ns)?, Stamp::Writer),
-            Field::Cpu(ns) => marker.cpu_us = Some(micros(ns)?),
-            Field::Id(id) => marker.id = Some(storable(id)?).filter(|id| !id.is_empty()),
+            MarkerField::Time(ns) => (marker.time_us, marker.stamp) = (micros(ns)?, Stamp::Writer),
+            MarkerField::Cpu(ns) => marker.cpu_us = Some(micros(ns)?),
+            MarkerField::Id(id) => marker.id = Some(validate_word(id)?).filter(|id| !id.is_empty()),
         }
     }
     Ok(Some(marker))
@@ -65,10 +66,10 @@ fn name_and_fields(text: &[u8]) -> (&[u8], &[u8]) {
     if field(first).is_some() {
         return (&[], text);
     }
-    // Or `--mark-on 'state=begin load=begin load'` could be split at its first `=`.
-    let may_go_on = !first.contains(&b'=');
+    // Without this, `--mark-on 'state=begin load=begin load'` could be split at its first `=`.
+    let may_continue = !first.contains(&b'=');
     while let (word @ [_, ..], rest) = first_word(fields)
-        && may_go_on
+        && may_continue
         && !word.contains(&b'=')
     {
         fields = rest;
@@ -76,25 +77,25 @@ fn name_and_fields(text: &[u8]) -> (&[u8], &[u8]) {
     (text[..text.len() - fields.len()].trim_ascii_start(), fields)
 }
 
-enum Field<'a> {
+enum MarkerField<'a> {
     Time(&'a [u8]),
     Cpu(&'a [u8]),
     Id(&'a [u8]),
 }
 
-fn field(word: &[u8]) -> Option<Field<'_>> {
+fn field(word: &[u8]) -> Option<MarkerField<'_>> {
     match word {
-        [b't' | b'T', b'=', ns @ ..] => Some(Field::Time(ns)),
-        [b'c' | b'C', b'p' | b'P', b'u' | b'U', b'=', ns @ ..] => Some(Field::Cpu(ns)),
-        [b'i' | b'I', b'd' | b'D', b'=', id @ ..] => Some(Field::Id(id)),
+        [b't' | b'T', b'=', ns @ ..] => Some(MarkerField::Time(ns)),
+        [b'c' | b'C', b'p' | b'P', b'u' | b'U', b'=', ns @ ..] => Some(MarkerField::Cpu(ns)),
+        [b'i' | b'I', b'd' | b'D', b'=', id @ ..] => Some(MarkerField::Id(id)),
         _ => None,
     }
 }
 
-fn storable(word: &[u8]) -> Result<&[u8], &'static str> {
+fn validate_word(word: &[u8]) -> Result<&[u8], &'static str> {
     match word {
         _ if word.len() > MAX_WORD_BYTES => Err("a name or an id is at most 200 bytes"),
-        _ if word.contains(&0) => Err("it holds a NUL"),
+        _ if word.contains(&0) => Err("a name or an id contains a NUL"),
         _ => Ok(word),
     }
 }
@@ -136,14 +137,14 @@ mod tests {
     }
 
     #[test]
-    fn a_blank_line_is_no_fault() {
+    fn a_blank_line_is_not_an_error() {
         for line in ["", " \t\r", "\u{feff}"] {
             assert_eq!(parse(line.as_bytes()), Ok(None));
         }
     }
 
     #[test]
-    fn what_is_unclear_is_refused() {
+    fn malformed_lines_are_rejected() {
         let long = format!("mark {}", "x".repeat(201));
         for line in [
             "start load",

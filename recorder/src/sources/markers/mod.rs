@@ -1,11 +1,10 @@
-//! Markers: what a program says about its own phases, in a file of markers or in its log.
+//! Markers: the lines in which a program reports its own phases, in a marker file or in its log.
 //!
-//! A `watch` wakes the recorder, a `tail` gives it the new lines, `line` or a `rule` makes markers
-//! of them, and the `ledger` stores those.
+//! `watch` wakes the recorder when a file changes, and `tail` returns the new lines. `line` parses
+//! them, or a `rule` matches them, and `buffer` writes the resulting markers to the capture.
 
+mod buffer;
 mod file;
-mod inputs;
-mod ledger;
 mod line;
 mod overwrites;
 mod rule;
@@ -13,197 +12,219 @@ mod tail;
 mod temporary;
 mod watch;
 
+use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf, absolute};
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::fs::inotify::ReadFlags;
 use tachograph_schema::{Stamp, Writer};
 
+use self::buffer::{MarkerBuffer, ReadTime};
 use self::file::MarkerFile;
-use self::ledger::{Ledger, Sighting};
-pub use self::rule::Rule;
-use self::tail::Tail;
-use self::watch::{Allowance, NEW_FILES, WRITERS, WRITES, Watch};
-use crate::cli::options::{Mode, Options};
+pub use self::rule::LogRule;
+use self::tail::FileTail;
+use self::watch::{FileWatcher, NEW_FILES, RateLimiter, WRITERS, WRITES};
+use crate::messages;
 use crate::os::clock;
+use crate::sources::Source;
 use crate::sources::schedule::next_deadline;
 
-/// Where a command that is not being recorded can write its markers.
-pub const NOWHERE: &str = "/dev/null";
+/// The environment variable that tells a command where to write its markers.
+const PATH_VARIABLE: &str = "TACHO_MARKS";
+const DEV_NULL: &str = "/dev/null";
 
-const POLL_US: i64 = 50_000;
-/// A watch misses some things, such as writes from another machine.
-const RECHECK_US: i64 = 1_000_000;
-/// How long a backlog waits for a store that has stalled.
-const PATIENCE_US: i64 = 10_000_000;
+const POLL_INTERVAL_US: i64 = 50_000;
+/// Watched files are also polled this often, because inotify misses writes from another machine.
+const RECHECK_INTERVAL_US: i64 = 1_000_000;
+/// How long reading a backlog is postponed for an output that has stalled.
+const MAX_POSTPONE_US: i64 = 10_000_000;
 const BUFFER_BYTES: usize = 32 << 10;
-/// A backlog is read this many buffers at a time, so that samples are not held up.
-const READS_AT_ONCE: usize = 4;
-/// More edges than this in one look are too brief for a sample to tell apart.
-const FEW_EDGES: u64 = 8;
+/// A backlog is read this many buffers at a time, so that samples are not delayed.
+const MAX_READS_PER_WAKE: usize = 4;
+/// If more phases than this begin or end in one read, they are too brief for a sample to separate.
+const MAX_BOUNDARIES_PER_SAMPLE: u64 = 8;
 
-pub struct Marks {
-    file: Option<(MarkerFile, Tail)>,
-    logs: Vec<Tail>,
-    rules: Vec<Rule>,
-    buffer: Vec<u8>,
-    ledger: Ledger,
-    watch: Option<Watch>,
-    /// Whether every write since the last look would have woken the recorder.
-    is_watching: bool,
-    /// Whether a file may change in ways that a watch misses. The recorder's temporary one cannot.
-    needs_recheck: bool,
-    woken: bool,
-    wakes: Allowance,
-    samples: Allowance,
-    is_behind: bool,
-    waiting_since_us: Option<i64>,
-    due_us: i64,
+pub struct Config {
+    /// The file of `--marks`. Without one, a launched command gets a temporary file.
+    pub file: Option<PathBuf>,
+    pub logs: Vec<PathBuf>,
+    pub rules: Vec<LogRule>,
+    /// The output, which must not be read as markers.
+    pub capture_path: Option<PathBuf>,
+    /// Whether the capture goes to stdout.
+    pub is_streamed: bool,
 }
 
-impl Marks {
-    /// With no file to read, and so no cost.
-    pub fn none() -> Self {
-        Marks {
-            file: None,
-            logs: Vec::new(),
-            rules: Vec::new(),
-            buffer: Vec::new(),
-            ledger: Ledger::default(),
-            watch: None,
-            is_watching: false,
-            needs_recheck: false,
-            woken: false,
-            wakes: Allowance::default(),
-            samples: Allowance::default(),
-            is_behind: false,
-            waiting_since_us: None,
-            due_us: i64::MAX,
-        }
-    }
+/// Sends the markers of a command that is not being recorded to /dev/null.
+pub fn discard_markers_of(command: &mut Command) {
+    command.env(PATH_VARIABLE, DEV_NULL);
+}
 
-    pub fn open(options: &Options) -> Result<Self> {
-        let is_launch = options.mode() == Mode::Launch;
-        let (logs, file) = (inputs::logs(options)?, inputs::marker_file(options)?);
-        if file.is_none() && logs.is_empty() {
-            return Ok(Marks::none());
-        }
-        // A process that is older than the recording may tell of earlier times. One that counts
-        // in the wrong unit is out by a factor of a thousand.
-        let ledger = Ledger::new(if is_launch { clock::now_us() } else { clock::now_us() / 2 });
-        let (rules, buffer) = (options.rules.clone(), vec![0; BUFFER_BYTES]);
-        let watch = Some(Watch::new());
-        let mut marks = Marks { file, logs, rules, buffer, ledger, watch, ..Marks::none() };
-        marks.start_watching();
-        marks.schedule(clock::now_us(), 0);
-        Ok(marks)
-    }
+#[derive(Default)]
+pub struct MarkerSource {
+    file: Option<(MarkerFile, FileTail)>,
+    logs: Vec<FileTail>,
+    rules: Vec<LogRule>,
+    read_buffer: Vec<u8>,
+    markers: MarkerBuffer,
+    watch: Option<FileWatcher>,
+    /// Whether every write since the last read would have woken the recorder.
+    is_watching: bool,
+    /// Whether a file may change in ways that inotify misses. The recorder's temporary file cannot.
+    needs_recheck: bool,
+    was_woken: bool,
+    wake_limiter: RateLimiter,
+    sample_limiter: RateLimiter,
+    has_backlog: bool,
+    postponed_since_us: Option<i64>,
+    /// Whether the next read goes ahead although the output is still backed up.
+    has_postponement_expired: bool,
+    /// Polls are aligned to the start of the recording, to share the wake-ups of other sources.
+    start_us: i64,
+    due_us: Option<i64>,
+}
 
-    /// For `$TACHO_MARKS`.
-    pub fn path(&self) -> &Path {
-        self.file.as_ref().map_or(Path::new(NOWHERE), |(file, _)| &file.path)
-    }
-
-    /// Wait for this to be readable, and then call [`wake`](Self::wake).
-    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+impl Source for MarkerSource {
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.watch.as_ref()?.descriptor()
     }
 
-    pub fn wake(&mut self, now_us: i64) {
+    fn on_readable(&mut self, now_us: i64) {
         self.read_events();
-        self.wakes.take(now_us);
-        (self.woken, self.due_us) = (true, now_us);
-        if !self.wakes.has_any(now_us) {
-            self.watch.iter_mut().for_each(Watch::clear);
+        self.wake_limiter.try_acquire(now_us);
+        (self.was_woken, self.due_us) = (true, Some(now_us));
+        if !self.wake_limiter.has_capacity(now_us) {
+            self.watch.iter_mut().for_each(FileWatcher::clear);
         }
     }
 
-    /// When to [`read`](Self::read) next.
-    pub fn due_us(&self) -> i64 {
+    fn input_due_us(&self) -> Option<i64> {
         self.due_us
     }
 
-    /// While the store is busy, a backlog is safer in its file than in chunks that may be dropped.
-    pub fn is_due(&mut self, now_us: i64, store_is_busy: impl FnOnce() -> bool) -> bool {
-        if now_us < self.due_us {
-            return false;
+    /// A backlog is safer in its file than in chunks that may be dropped.
+    fn postpone_input(&mut self, now_us: i64) -> bool {
+        let postpones = self.has_backlog
+            && now_us - *self.postponed_since_us.get_or_insert(now_us) < MAX_POSTPONE_US;
+        if postpones {
+            self.due_us = Some(now_us + POLL_INTERVAL_US / 10);
         }
-        if !self.is_behind || !store_is_busy() {
-            self.waiting_since_us = None;
-        } else if now_us - *self.waiting_since_us.get_or_insert(now_us) < PATIENCE_US {
-            self.due_us = now_us + POLL_US / 10;
-            return false;
-        }
-        true
+        self.has_postponement_expired = self.has_backlog && !postpones;
+        postpones
     }
 
-    pub fn is_behind(&self) -> bool {
-        self.is_behind
-    }
-
-    /// Takes new lines, and says whether a phase's edge among them deserves an extra sample.
-    /// Polls fall on the beat of `start_us`, to share the wake-ups of other sources.
-    pub fn read(&mut self, capture: &mut Writer, now_us: i64, start_us: i64) -> bool {
-        let was_woken = std::mem::take(&mut self.woken);
-        let seen = self.sighting(now_us, was_woken);
-        let was_watched = self.is_watching && !self.is_behind;
+    /// Asks for an extra sample when a phase has just begun or ended.
+    fn read_input(&mut self, capture: &mut Writer, now_us: i64) -> bool {
+        if !std::mem::take(&mut self.has_postponement_expired) {
+            self.postponed_since_us = None;
+        }
+        let was_woken = std::mem::take(&mut self.was_woken);
+        let read_time = self.read_time(now_us, was_woken);
+        let was_watched = self.is_watching && !self.has_backlog;
         // Watching comes before reading, or a write between the two would go unnoticed.
         self.is_watching = false;
         if self.descriptor().is_some() {
             self.start_watching();
         }
-        let edges_before = self.ledger.edges;
-        let mut lines = self.take_lines(capture, seen);
-        if lines == 0 && !self.is_watching && self.wakes.has_any(now_us) {
+        let boundaries_before = self.markers.phase_boundaries;
+        let mut lines = self.read_lines(capture, read_time);
+        if lines == 0 && !self.is_watching && self.wake_limiter.has_capacity(now_us) {
             self.start_watching();
-            lines += self.take_lines(capture, seen);
+            lines += self.read_lines(capture, read_time);
         }
         self.tails().for_each(|tail| tail.report_lost_lines(was_watched, capture, now_us));
-        self.schedule(now_us, start_us);
-        let edges = self.ledger.edges - edges_before;
-        lines > 0 && (1..=FEW_EDGES).contains(&edges) && self.samples.take(now_us)
+        self.schedule(now_us);
+        let phase_boundaries = self.markers.phase_boundaries - boundaries_before;
+        lines > 0
+            && (1..=MAX_BOUNDARIES_PER_SAMPLE).contains(&phase_boundaries)
+            && self.sample_limiter.try_acquire(now_us)
     }
 
-    /// Comes before each chunk is sealed.
-    pub fn store(&mut self, capture: &mut Writer, now_us: i64) {
-        self.ledger.store(capture, now_us);
-    }
-
-    /// Comes first in each segment.
-    pub fn restate(&mut self, capture: &mut Writer, now_us: i64) {
-        self.ledger.restate(capture, now_us);
-    }
-
-    /// Takes the last lines. Any backlog is left for [`read`](Self::read).
-    pub fn finish(&mut self, capture: &mut Writer, now_us: i64) {
-        let seen = self.sighting(now_us, true);
+    fn close_input(&mut self, capture: &mut Writer, now_us: i64) {
+        let read_time = self.read_time(now_us, true);
         self.read_events();
-        self.watch.iter_mut().for_each(Watch::clear);
-        self.take_lines(capture, seen);
-        self.tails().for_each(Tail::close);
-        self.take_lines(capture, seen);
-        let was_watched = seen.stamp == Stamp::Woken;
+        self.watch.iter_mut().for_each(FileWatcher::clear);
+        self.read_lines(capture, read_time);
+        self.tails().for_each(FileTail::close);
+        self.read_lines(capture, read_time);
+        let was_watched = read_time.stamp == Stamp::Woken;
         self.tails().for_each(|tail| tail.report_lost_lines(was_watched, capture, now_us));
         self.logs.iter().for_each(|log| log.report_failure(capture, now_us));
+        if self.has_backlog {
+            self.due_us = Some(now_us);
+        }
     }
 
-    /// Lets processes that outlive the recorder go on writing to `$TACHO_MARKS`.
-    pub fn keep_writable(&mut self) {
-        self.file.iter_mut().for_each(|(file, _)| file.keep_writable());
+    fn has_backlog(&self) -> bool {
+        self.has_backlog
     }
 
-    /// Keeps the file small once nobody reads it.
-    pub fn discard(&mut self) {
-        self.watch.iter_mut().for_each(Watch::clear);
+    fn restate(&mut self, capture: &mut Writer, now_us: i64) {
+        self.markers.restate(capture, now_us);
+    }
+
+    fn before_seal(&mut self, capture: &mut Writer, now_us: i64, _: i64) {
+        self.markers.store(capture, now_us);
+    }
+
+    fn prepare_command(&self, command: &mut Command) {
+        command.env(PATH_VARIABLE, self.path());
+    }
+
+    fn is_used_by_command(&self) -> bool {
+        true
+    }
+
+    fn discard_input(&mut self) {
+        self.watch.iter_mut().for_each(FileWatcher::clear);
         self.file.iter_mut().for_each(|(file, _)| file.release_all());
     }
 
-    fn tails(&mut self) -> impl Iterator<Item = &mut Tail> {
+    fn leave_to_orphans(&mut self) {
+        self.file.iter_mut().for_each(|(file, _)| file.keep_writable());
+    }
+}
+
+impl MarkerSource {
+    /// If there is no file to read, the source never wakes the recorder.
+    pub fn open(config: &Config, is_launch: bool, start_us: i64) -> Result<Self> {
+        let (logs, file) = (open_logs(config)?, open_marker_file(config, is_launch)?);
+        if file.is_none() && logs.is_empty() {
+            return Ok(MarkerSource::default());
+        }
+        // A process that is older than the recording may report earlier times. One that uses the
+        // wrong unit is out by a factor of a thousand.
+        let markers =
+            MarkerBuffer::new(if is_launch { clock::now_us() } else { clock::now_us() / 2 });
+        let (rules, read_buffer) = (config.rules.clone(), vec![0; BUFFER_BYTES]);
+        let watch = Some(FileWatcher::new());
+        let mut source = MarkerSource {
+            file,
+            logs,
+            rules,
+            read_buffer,
+            markers,
+            watch,
+            start_us,
+            ..MarkerSource::default()
+        };
+        source.start_watching();
+        source.schedule(clock::now_us());
+        Ok(source)
+    }
+
+    /// The file that a launched command appends its markers to.
+    pub fn path(&self) -> &Path {
+        self.file.as_ref().map_or(Path::new(DEV_NULL), |(file, _)| &file.path)
+    }
+
+    fn tails(&mut self) -> impl Iterator<Item = &mut FileTail> {
         self.file.iter_mut().map(|(_, tail)| tail).chain(&mut self.logs)
     }
 
-    /// Every file is read whatever the events were. They only count the writers of each log.
+    /// The events only count the writers of each log. Every file is read whatever the events were.
     fn read_events(&mut self) {
         let Some(watch) = &self.watch else { return };
         watch.read_events(|path, kind| {
@@ -217,10 +238,11 @@ impl Marks {
         });
     }
 
-    /// A wake-up gives the time of the lines behind it, unless some had been waiting already.
-    fn sighting(&self, time_us: i64, was_woken: bool) -> Sighting {
-        let is_prompt = was_woken && self.is_watching && !self.is_behind;
-        Sighting { time_us, stamp: if is_prompt { Stamp::Woken } else { Stamp::Polled } }
+    /// The time of a wake-up is the time of the lines that caused it, unless earlier lines were
+    /// unread.
+    fn read_time(&self, time_us: i64, was_woken: bool) -> ReadTime {
+        let is_prompt = was_woken && self.is_watching && !self.has_backlog;
+        ReadTime { time_us, stamp: if is_prompt { Stamp::Woken } else { Stamp::Polled } }
     }
 
     fn start_watching(&mut self) {
@@ -229,8 +251,8 @@ impl Marks {
         if watch.len() > 4 * (1 + self.logs.len()) {
             watch.clear();
         }
-        // The writers of a log that does not exist yet can only be counted through its folder.
-        let all_exist = self.logs.iter().all(Tail::is_open);
+        // The writers of a log that does not exist yet can only be counted by watching its folder.
+        let all_exist = self.logs.iter().all(FileTail::is_open);
         let of_folder = Some(if all_exist { NEW_FILES } else { NEW_FILES | WRITERS });
         // A temporary folder is busy, so it is watched only once the file there has been deleted.
         let is_replaceable = self.file.as_ref().is_some_and(|(file, _)| file.is_replaceable());
@@ -240,41 +262,82 @@ impl Marks {
         self.needs_recheck = is_replaceable || !self.logs.is_empty();
     }
 
-    fn schedule(&mut self, now_us: i64, start_us: i64) {
-        let next = |interval_us| next_deadline(start_us, interval_us, now_us);
-        self.due_us = match (self.is_behind, self.is_watching) {
-            (true, _) => now_us,
-            (false, false) => next(POLL_US),
-            (false, true) if self.needs_recheck => next(RECHECK_US),
-            (false, true) => i64::MAX,
+    fn schedule(&mut self, now_us: i64) {
+        let next = |interval_us| Some(next_deadline(self.start_us, interval_us, now_us));
+        self.due_us = match (self.has_backlog, self.is_watching) {
+            (true, _) => Some(now_us),
+            (false, false) => next(POLL_INTERVAL_US),
+            (false, true) if self.needs_recheck => next(RECHECK_INTERVAL_US),
+            (false, true) => None,
         };
     }
 
-    /// Says how many there were.
-    fn take_lines(&mut self, capture: &mut Writer, seen: Sighting) -> usize {
-        let Marks { file, logs, rules, buffer, ledger, .. } = self;
+    /// Turns the new lines of every file into markers, and returns the number of lines.
+    fn read_lines(&mut self, capture: &mut Writer, read_time: ReadTime) -> usize {
+        let MarkerSource { file, logs, rules, read_buffer, markers, .. } = self;
         let mut lines = 0;
-        let mut read = |tail: &mut Tail, take: &dyn Fn(&mut Ledger, &[u8])| {
+        let mut read = |tail: &mut FileTail, take: &dyn Fn(&mut MarkerBuffer, &[u8])| {
             let mut each = |line: &[u8]| {
                 lines += 1;
-                take(ledger, line);
-                if ledger.is_full() {
-                    ledger.store(capture, seen.time_us);
+                take(markers, line);
+                if markers.is_full() {
+                    markers.store(capture, read_time.time_us);
                 }
             };
-            (0..READS_AT_ONCE).all(|_| tail.read(buffer, &mut each))
+            (0..MAX_READS_PER_WAKE).all(|_| tail.read(read_buffer, &mut each))
         };
-        self.is_behind = false;
+        self.has_backlog = false;
         if let Some((file, tail)) = file {
-            self.is_behind |= read(tail, &|ledger, line| ledger.add_line(line, seen));
-            file.release_behind(tail);
+            self.has_backlog |= read(tail, &|markers, line| markers.add_line(line, read_time));
+            file.release_read_lines(tail);
         }
         for log in logs {
-            self.is_behind |= read(log, &|ledger, line| {
-                let markers = rules.iter().filter_map(|rule| rule.apply(line));
-                markers.for_each(|marker| ledger.add(marker, seen));
+            self.has_backlog |= read(log, &|markers, line| {
+                let matches = rules.iter().filter_map(|rule| rule.apply(line));
+                matches.for_each(|marker| markers.add(marker, read_time));
             });
         }
         lines
     }
+}
+
+/// Opens the file of `--marks`, or else a temporary file for a launched command.
+fn open_marker_file(config: &Config, is_launch: bool) -> Result<Option<(MarkerFile, FileTail)>> {
+    let follow = |file: MarkerFile| FileTail::from_end(file.path.clone()).map(|tail| (file, tail));
+    if let Some(path) = &config.file {
+        let named = resolve_path(path, config).and_then(MarkerFile::named).and_then(follow);
+        return named.map(Some).with_context(|| format!("cannot use --marks {}", path.display()));
+    }
+    if !is_launch {
+        return Ok(None);
+    }
+    let temporary = MarkerFile::temporary(config.is_streamed).and_then(follow);
+    if let Err(error) = &temporary {
+        messages::note(format_args!(
+            "not recording markers: cannot make a temporary file: {error}. Set TMPDIR, or give \
+             --marks"
+        ));
+    }
+    Ok(temporary.ok())
+}
+
+fn open_logs(config: &Config) -> Result<Vec<FileTail>> {
+    let follow = |path: &PathBuf| {
+        let tail = resolve_path(path, config).and_then(FileTail::from_end);
+        tail.with_context(|| format!("cannot use --watch-log {}", path.display()))
+    };
+    config.logs.iter().map(follow).collect()
+}
+
+/// Makes a path absolute, because the command may change its working directory.
+fn resolve_path(path: &Path, config: &Config) -> io::Result<PathBuf> {
+    let path = absolute(path)?;
+    if config
+        .capture_path
+        .as_ref()
+        .is_some_and(|output| absolute(output).is_ok_and(|it| it == path))
+    {
+        return Err(io::Error::other("it is also the capture"));
+    }
+    Ok(path)
 }

@@ -1,4 +1,4 @@
-//! Telling when lines of a followed file may have been overwritten before they were read.
+//! Detecting that lines of a followed file may have been overwritten before they were read.
 
 use tachograph_schema::Writer;
 
@@ -8,19 +8,20 @@ use crate::sources::Availability;
 const REASON: &str = "the file was overwritten before it could be read, so lines may have been \
                       missed: append to it, as with >>";
 
-/// What has happened to a file since the recorder last looked at it.
+/// What has happened to a file since the recorder last read it.
 #[derive(Default)]
-pub struct Changes {
-    /// How many times it was opened and written to, going by inotify's events.
+pub struct FileChanges {
+    /// How many times the file was opened and written to, according to inotify's events.
     writers: u32,
     is_writer_open: bool,
     pub was_truncated: bool,
-    /// Whether reading began at its start. A truncation cannot be seen then.
+    /// Whether reading began at the start of the file, in which case a truncation cannot be
+    /// detected.
     pub read_from_start: bool,
     pub lines_read: u32,
 }
 
-impl Changes {
+impl FileChanges {
     pub fn written(&mut self) {
         self.writers += u32::from(!std::mem::replace(&mut self.is_writer_open, true));
     }
@@ -29,8 +30,9 @@ impl Changes {
         self.is_writer_open = false;
     }
 
-    /// One writer that truncates the file loses nothing, since the earlier lines have been read. Two
-    /// writers between one look and the next may, and so may any truncation that was not watched.
+    /// One writer that truncates the file loses nothing, since the earlier lines have been read.
+    /// Two writers between one read and the next may lose lines, and so may a truncation that was
+    /// not watched.
     fn may_have_lost_lines(&self, was_watched: bool) -> bool {
         if self.was_truncated {
             self.writers > 1 || !was_watched
@@ -41,28 +43,28 @@ impl Changes {
 }
 
 /// Reports one file's lost lines: in the capture each time, and to the user once.
-pub struct LostLines {
+pub struct LostLineReporter {
     source: String,
-    presence: Availability,
+    availability: Availability,
 }
 
-impl LostLines {
+impl LostLineReporter {
     pub fn new(source: String) -> Self {
-        LostLines { presence: Availability::new(&source), source }
+        LostLineReporter { availability: Availability::new(&source), source }
     }
 
     pub fn check(
         &mut self,
-        changes: &Changes,
+        changes: &FileChanges,
         was_watched: bool,
         capture: &mut Writer,
         now_us: i64,
     ) {
         if changes.may_have_lost_lines(was_watched) {
-            if self.presence.set_missing_silently(capture, now_us, REASON) {
+            if self.availability.set_missing_silently(capture, now_us, REASON) {
                 messages::note(format_args!("{}: {REASON}", self.source));
             }
-            self.presence.set_available(capture, now_us);
+            self.availability.set_available(capture, now_us);
         }
     }
 }

@@ -8,39 +8,41 @@ use std::path::{Path, PathBuf};
 use rustix::fs::SeekFrom;
 use tachograph_schema::Writer;
 
-use super::overwrites::{Changes, LostLines};
+use super::overwrites::{FileChanges, LostLineReporter};
 use crate::os::truncation::TruncationDetector;
 use crate::sources::Availability;
 
-/// This much of what was read is read again each time, to see that the file is still the same.
+/// Each read repeats this many bytes of the previous read, to check that the file has not changed.
 pub const OVERLAP_BYTES: usize = 64;
 
-pub struct Tail {
+pub struct FileTail {
     pub path: PathBuf,
-    open: Option<Position>,
-    /// Why it has yet to be opened.
+    open: Option<ReadPosition>,
+    /// Why the file could not be opened, if it has not been.
     failure: Option<io::Error>,
-    pub changes: Changes,
-    lost_lines: LostLines,
+    pub changes: FileChanges,
+    lost_lines: LostLineReporter,
 }
 
-struct Position {
+/// An open file, and how far it has been read.
+struct ReadPosition {
     file: File,
     inode: (u64, u64),
-    /// The start of the first line that has not been given out.
+    /// The start of the first line that has not been returned yet.
     offset: u64,
     overlap: Vec<u8>,
     truncation: Option<TruncationDetector>,
-    /// The line at `offset` is the rest of one that was too long.
+    /// Whether the text at `offset` is the rest of a line that was too long.
     skipping: bool,
-    /// Nothing is read beyond this.
+    /// Nothing is read beyond this offset.
     limit: Option<u64>,
 }
 
-impl Tail {
-    /// Passes over what the file holds now. If there is none yet, all of it will be read.
+impl FileTail {
+    /// Skips the file's current contents. A file that does not exist yet will be read from its
+    /// start.
     pub fn from_end(path: PathBuf) -> io::Result<Self> {
-        let (open, failure) = match Position::open(&path) {
+        let (open, failure) = match ReadPosition::open(&path) {
             Ok((mut position, length)) => {
                 position.move_to(length)?;
                 (Some(position), None)
@@ -48,8 +50,8 @@ impl Tail {
             Err(error) if error.kind() == io::ErrorKind::NotFound => (None, Some(error)),
             Err(error) => return Err(error),
         };
-        let lost_lines = LostLines::new(source_name(&path));
-        Ok(Tail { path, open, failure, changes: Changes::default(), lost_lines })
+        let lost_lines = LostLineReporter::new(source_name(&path));
+        Ok(FileTail { path, open, failure, changes: FileChanges::default(), lost_lines })
     }
 
     pub fn is_open(&self) -> bool {
@@ -73,20 +75,20 @@ impl Tail {
         }
     }
 
-    /// How far the file with this identity has been read.
+    /// How far the file with this device and inode has been read.
     pub fn offset_in(&self, inode: (u64, u64)) -> Option<u64> {
         self.open.as_ref().filter(|open| open.inode == inode).map(|open| open.offset)
     }
 
-    /// Gives out the new lines that fit in `buffer`, and says whether there may be more.
-    /// A longer line is cut.
+    /// Calls `each` with the new lines that fit in `buffer`, and returns whether there may be more.
+    /// A line that is longer than the buffer is truncated.
     pub fn read(&mut self, buffer: &mut [u8], each: &mut dyn FnMut(&[u8])) -> bool {
-        // A writer keeps to a log that was rotated away until it has written to the new one.
+        // A writer may keep using a log that was rotated away, until the new log has contents.
         let is_other = |now: Metadata| {
             self.open.as_ref().is_none_or(|open| open.inode != inode(&now) && now.len() > 0)
         };
         let successor = match fs::metadata(&self.path).is_ok_and(is_other) {
-            true => Position::open(&self.path).map_err(|error| self.failure = Some(error)).ok(),
+            true => ReadPosition::open(&self.path).map_err(|error| self.failure = Some(error)).ok(),
             false => None,
         };
         if let Some(open) = &mut self.open
@@ -99,7 +101,7 @@ impl Tail {
         self.open.insert(successor).read(buffer, false, &mut self.changes, each)
     }
 
-    /// Leaves out whatever is written from now on, and takes a last line without its newline.
+    /// Ignores whatever is written from now on, and accepts a last line that has no newline.
     pub fn close(&mut self) {
         if let Some(open) = &mut self.open {
             open.limit = Some(open.file.metadata().map_or(0, |now| now.len()));
@@ -116,22 +118,22 @@ pub fn inode(metadata: &Metadata) -> (u64, u64) {
 }
 
 /// Opening a FIFO or a device can block, or have effects of its own.
-pub fn ensure_plain(path: &Path) -> io::Result<()> {
+pub fn ensure_regular_file(path: &Path) -> io::Result<()> {
     match fs::metadata(path) {
         Ok(found) if !found.is_file() => Err(io::Error::other("it is not a plain file")),
         _ => Ok(()),
     }
 }
 
-impl Position {
-    /// Also gives the file's length.
+impl ReadPosition {
+    /// Also returns the file's length.
     fn open(path: &Path) -> io::Result<(Self, u64)> {
-        ensure_plain(path)?;
+        ensure_regular_file(path)?;
         let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
         let found = file.metadata()?;
         let (inode, overlap) = (inode(&found), Vec::new());
         Ok((
-            Position {
+            ReadPosition {
                 file,
                 inode,
                 offset: 0,
@@ -160,8 +162,8 @@ impl Position {
     fn read(
         &mut self,
         buffer: &mut [u8],
-        is_over: bool,
-        changes: &mut Changes,
+        was_rotated: bool,
+        changes: &mut FileChanges,
         each: &mut dyn FnMut(&[u8]),
     ) -> bool {
         let start = self.offset - self.overlap.len() as u64;
@@ -171,7 +173,7 @@ impl Position {
             || self.truncation.as_mut().is_some_and(TruncationDetector::was_truncated)
         {
             (changes.was_truncated, self.truncation) = (true, None);
-            // A writer that does not append goes on where it was, after a hole.
+            // A writer that does not append continues at its old offset, which leaves a hole.
             let data = rustix::fs::seek(&self.file, SeekFrom::Data(0)).unwrap_or(0);
             (self.offset, self.skipping) = (data, false);
             self.overlap.clear();
@@ -191,8 +193,9 @@ impl Position {
             next = first + end + 1;
             changes.lines_read = changes.lines_read.saturating_add(1);
         }
-        let takes_rest = if is_full { next == fresh } else { is_over || self.limit.is_some() };
-        if takes_rest && next < length {
+        let accepts_partial_line =
+            if is_full { next == fresh } else { was_rotated || self.limit.is_some() };
+        if accepts_partial_line && next < length {
             if !std::mem::replace(&mut self.skipping, true) {
                 each(&buffer[next..length]);
             }
@@ -214,7 +217,7 @@ mod tests {
 
     struct Log {
         folder: tempfile::TempDir,
-        tail: Tail,
+        tail: FileTail,
     }
 
     impl Log {
@@ -222,7 +225,7 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let path = folder.path().join("log");
             before.inspect(|text| fs::write(&path, text).unwrap());
-            Log { folder, tail: Tail::from_end(path).unwrap() }
+            Log { folder, tail: FileTail::from_end(path).unwrap() }
         }
 
         fn append(&mut self, name: &str, text: &str) -> &mut Self {
@@ -241,7 +244,7 @@ mod tests {
     }
 
     #[test]
-    fn only_new_and_whole_lines_are_given_until_it_closes() {
+    fn only_new_complete_lines_are_returned_until_the_tail_is_closed() {
         let mut log = Log::new(Some("old\n"));
         assert_eq!(log.append("log", "one\ntw").lines(), ["one"]);
         assert_eq!(log.append("log", "o\rthree").lines(), ["two"]);

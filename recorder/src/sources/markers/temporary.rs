@@ -5,14 +5,14 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use super::NOWHERE;
-use crate::session::metadata;
+use super::DEV_NULL;
+use crate::os;
 
 /// This much free space holds a burst of several hundred thousand markers.
-const AMPLE_BYTES: u64 = 8 << 20;
+const SUFFICIENT_FREE_BYTES: u64 = 8 << 20;
 
 /// The temporary folders to try, best first: by whether the command can reach them, then by free
-/// space up to [`AMPLE_BYTES`], then in the usual order.
+/// space up to [`SUFFICIENT_FREE_BYTES`], then in the usual order.
 pub fn folders(is_streamed: bool) -> Vec<PathBuf> {
     // `/tmp` is on flash on many boards, which a recording that is streamed must leave alone.
     let usual = if is_streamed { ["/dev/shm", "/tmp"] } else { ["/tmp", "/dev/shm"] };
@@ -21,10 +21,15 @@ pub fn folders(is_streamed: bool) -> Vec<PathBuf> {
     folders.sort_by_cached_key(|folder| {
         let free =
             rustix::fs::statvfs(folder).map_or(0, |fs| fs.f_bavail.saturating_mul(fs.f_frsize));
-        // A command may empty its own `$TMPDIR`. It can then create the file again, but not a folder.
+        // A command may empty its own `$TMPDIR`. A later write recreates the file, but not a
+        // folder.
         let may_be_emptied =
             may_change_user() && !usual.iter().any(|usual| folder == Path::new(usual));
-        (may_change_user() && !is_public(folder), AMPLE_BYTES.saturating_sub(free), may_be_emptied)
+        (
+            may_change_user() && !is_public(folder),
+            SUFFICIENT_FREE_BYTES.saturating_sub(free),
+            may_be_emptied,
+        )
     });
     folders
 }
@@ -42,8 +47,8 @@ fn is_public(folder: &Path) -> bool {
 /// A temporary file's path. The file is removed when this is dropped.
 pub struct TemporaryPath {
     pub path: PathBuf,
-    /// The folder that was made for it, if any.
-    hiding_folder: Option<PathBuf>,
+    /// The unlistable folder that was created for the file, if any.
+    private_folder: Option<PathBuf>,
     is_kept: bool,
 }
 
@@ -53,31 +58,34 @@ impl TemporaryPath {
     /// A command that starts as root may change to any user, so then any user may write to the file.
     /// But it has a random name in a folder that nobody else can list, and only the command is told.
     pub fn create(folder: &Path) -> io::Result<(Self, File)> {
-        let name = || format!("tacho-marks-{:016x}", metadata::new_recording_id());
+        let name = || format!("tacho-marks-{:016x}", os::random_u64());
         let mut temporary =
-            TemporaryPath { path: folder.join(name()), hiding_folder: None, is_kept: false };
+            TemporaryPath { path: folder.join(name()), private_folder: None, is_kept: false };
         if may_change_user() {
-            // The dot keeps it from a command's `rm -r /tmp/*`, after which no write could succeed.
-            let hiding_folder = folder.join(format!(".{}", name()));
-            DirBuilder::new().mode(0o700).create(&hiding_folder)?;
-            temporary.path = hiding_folder.join(name());
-            temporary.hiding_folder = Some(hiding_folder);
+            // The leading dot protects the folder from a command's `rm -r /tmp/*`, after which no
+            // write could succeed.
+            let private_folder = folder.join(format!(".{}", name()));
+            DirBuilder::new().mode(0o700).create(&private_folder)?;
+            temporary.path = private_folder.join(name());
+            temporary.private_folder = Some(private_folder);
         }
         let file =
             OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary.path)?;
-        if let Some(hiding_folder) = &temporary.hiding_folder {
+        if let Some(private_folder) = &temporary.private_folder {
             file.set_permissions(Permissions::from_mode(0o622))?;
-            fs::set_permissions(hiding_folder, Permissions::from_mode(0o711))?;
+            fs::set_permissions(private_folder, Permissions::from_mode(0o711))?;
         }
         Ok((temporary, file))
     }
 
-    /// For processes that outlive the recorder. They can create a removed file again, but not its
-    /// folder, so the folder stays, with a link to /dev/null in place of the file.
+    /// Keeps the path writable for processes that outlive the recorder. Their writes recreate a
+    /// removed file but not its folder, so the folder stays, with a link to /dev/null in place of
+    /// the file.
     pub fn keep_writable(&mut self) {
-        let Some(folder) = &self.hiding_folder else { return };
+        let Some(folder) = &self.private_folder else { return };
         let link = folder.join("link");
-        self.is_kept = symlink(NOWHERE, &link).and_then(|()| fs::rename(&link, &self.path)).is_ok();
+        self.is_kept =
+            symlink(DEV_NULL, &link).and_then(|()| fs::rename(&link, &self.path)).is_ok();
     }
 }
 
@@ -85,7 +93,7 @@ impl Drop for TemporaryPath {
     fn drop(&mut self) {
         if !self.is_kept {
             let _ = fs::remove_file(&self.path);
-            let _ = self.hiding_folder.as_ref().map(fs::remove_dir);
+            let _ = self.private_folder.as_ref().map(fs::remove_dir);
         }
     }
 }

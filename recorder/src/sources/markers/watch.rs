@@ -1,4 +1,5 @@
-//! Being woken by writes, for as long as they are rare. A watch slows each write that it reports.
+//! Waking the recorder with inotify when a file is written. A watch slows each write that it
+//! reports, so it is used only while writes are rare.
 
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
@@ -12,50 +13,52 @@ use rustix::io::Errno;
 /// Writes to a file, and its deletion or renaming.
 pub const WRITES: WatchFlags =
     WatchFlags::MODIFY.union(WatchFlags::ATTRIB).union(WatchFlags::MOVE_SELF);
-/// Enough to count the programs that write to a file, or to those in a folder.
+/// The events that are needed to count the programs that write to a file, or to the files in a
+/// folder.
 pub const WRITERS: WatchFlags = WatchFlags::MODIFY.union(WatchFlags::CLOSE_WRITE);
 /// A folder's new files.
 pub const NEW_FILES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::MOVED_TO);
 
-/// Lets something happen 20 times in a second.
+/// Allows an action at most 20 times a second.
 #[derive(Default)]
-pub struct Allowance {
-    renewal_us: i64,
+pub struct RateLimiter {
+    window_end_us: i64,
     left: u8,
 }
 
-impl Allowance {
-    pub fn has_any(&self, now_us: i64) -> bool {
-        self.left > 0 || now_us >= self.renewal_us
+impl RateLimiter {
+    pub fn has_capacity(&self, now_us: i64) -> bool {
+        self.left > 0 || now_us >= self.window_end_us
     }
 
-    pub fn take(&mut self, now_us: i64) -> bool {
-        if now_us >= self.renewal_us {
-            *self = Allowance { renewal_us: now_us + 1_000_000, left: 20 };
+    pub fn try_acquire(&mut self, now_us: i64) -> bool {
+        if now_us >= self.window_end_us {
+            *self = RateLimiter { window_end_us: now_us + 1_000_000, left: 20 };
         }
         self.left.checked_sub(1).map(|left| self.left = left).is_some()
     }
 }
 
-pub struct Watch {
-    /// Each user may have only so many, and without one the files are polled.
+pub struct FileWatcher {
+    /// Each user may have only a limited number of inotify instances. Without one, the files are
+    /// polled.
     inotify: Option<OwnedFd>,
     watches: Vec<(i32, PathBuf)>,
 }
 
-impl Watch {
+impl FileWatcher {
     pub fn new() -> Self {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-        Watch { inotify, watches: Vec::new() }
+        FileWatcher { inotify, watches: Vec::new() }
     }
 
-    /// It is readable once something that is watched has happened.
+    /// The descriptor is readable once a watched event has happened.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.inotify.as_ref().filter(|_| !self.watches.is_empty()).map(AsFd::as_fd)
     }
 
-    /// Watches a file for some events, and its folder for any others. False if something would go
-    /// unreported.
+    /// Watches a file for some events, and optionally its folder for others. Returns false if any
+    /// of the events would go unreported.
     pub fn add(&mut self, path: &Path, of_file: WatchFlags, of_folder: Option<WatchFlags>) -> bool {
         let Some(inotify) = &self.inotify else { return false };
         let mut add = |path: &Path, flags| {
@@ -83,13 +86,13 @@ impl Watch {
             return;
         };
         for (watch, _) in self.watches.drain(..) {
-            // The kernel has dropped it already if its file is gone.
+            // If the file is gone, the kernel has already removed the watch.
             let _ = inotify::remove_watch(inotify, watch);
         }
         self.read_events(|_, _| ());
     }
 
-    /// Gives the path and the kind of each waiting event, up to one buffer of them.
+    /// Calls `each` with the path and the kind of each queued event, up to one buffer of them.
     pub fn read_events(&self, mut each: impl FnMut(&Path, ReadFlags)) {
         let Some(inotify) = &self.inotify else { return };
         let mut buffer = [MaybeUninit::uninit(); 2048];

@@ -72,8 +72,8 @@ impl SystemSource {
 }
 
 impl Source for SystemSource {
-    fn interval_us(&self) -> i64 {
-        self.sensor_group.interval_us()
+    fn interval_us(&self) -> Option<i64> {
+        Some(self.sensor_group.interval_us())
     }
 
     fn sample(&mut self, capture: &mut Writer, now_us: i64) {

@@ -21,8 +21,6 @@ mod unidentified;
 
 use std::path::PathBuf;
 
-use tachograph_schema::EntityId;
-
 pub use self::cgroup::is_simulated_cgroup;
 pub use self::kernel::hides_processes;
 pub use self::tree::ProcessTree;
@@ -61,17 +59,6 @@ pub enum ProcessSelection {
     /// The processes in this cgroup and its descendant cgroups, and no others.
     Cgroup(PathBuf),
     All,
-}
-
-/// A process that has not exited, as of the last sample.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LiveProcess {
-    pub entity: EntityId,
-    pub pid: Pid,
-    pub rss_kib: Option<i64>,
-    /// The size of the address space, resident or not.
-    pub size_kib: i64,
-    pub faults: i64,
 }
 
 /// Configures a property test with a fixed seed, so that its result is reproducible.

@@ -14,8 +14,8 @@ use super::kernel::{Kernel, MountedProcfs, ProcfsInfo, ProcfsKind};
 use super::process::{ProcessState, TrackedProcess, WaitResult};
 use super::table::ProcessTable;
 use super::totals::TreeTotals;
-use super::{LiveProcess, Pid, ProcessSelection, ProcessTreeConfig, ReapedChild};
-use crate::sources::Source;
+use super::{Pid, ProcessSelection, ProcessTreeConfig, ReapedChild};
+use crate::sources::{LiveProcess, Source};
 
 /// The source that records the target's processes and threads.
 pub struct ProcessTree {
@@ -86,13 +86,6 @@ impl ProcessTree {
         })
     }
 
-    /// Returns whether every process that was selected by pid has exited.
-    pub fn all_roots_exited(&self) -> bool {
-        matches!(self.discovery.rule, MembershipRule::Pids(_))
-            && self.sample_count > 0
-            && !self.table.live().any(|process| process.is_root)
-    }
-
     pub fn live_processes(&self) -> impl Iterator<Item = LiveProcess> {
         self.table.live().map(|process| LiveProcess {
             entity: process.entity,
@@ -101,37 +94,6 @@ impl ProcessTree {
             size_kib: process.stat().size_kib,
             faults: process.stat().own.faults(),
         })
-    }
-
-    /// Reads the last values of an exited child of the recorder, while it is still a zombie. The
-    /// command's exit triggers a full sample, whereas an orphan's reads only that orphan.
-    pub fn before_reap(&mut self, capture: &mut Writer, pid: Pid, now_us: i64) {
-        if self.sample_count == 0 || self.is_command(pid) {
-            self.take_sample(capture, now_us, false);
-        } else if let Some(index) = self.position_of_child(pid) {
-            self.table[index].read_before_reap(&mut *self.kernel);
-        }
-    }
-
-    /// Stores the result of `wait4` for the child that was passed to
-    /// [`before_reap`](Self::before_reap).
-    pub fn after_reap(&mut self, capture: &mut Writer, reaped: ReapedChild, now_us: i64) {
-        let used = UsageCounts::from(reaped.usage);
-        self.totals.add_reaped_peak(reaped.usage.peak_rss_kib);
-        match self.position_of_child(reaped.pid) {
-            Some(index) => {
-                let result = WaitResult { exit: reaped.exit, used, time_us: now_us };
-                self.table[index].mark_reaped(result);
-            }
-            // An orphan that was never sampled gets no entity.
-            None => self.totals.add(used),
-        }
-        // The row of the command's last sample is still open, so its total can go there.
-        if self.is_command(reaped.pid) {
-            let (procfs_info, reaper) = (self.kernel.procfs_info(), self.reaper());
-            retire_exited(capture, &mut self.totals, &mut self.table, procfs_info, reaper, now_us);
-            self.totals.write(capture, self.table.live().map(TrackedProcess::gauges), now_us);
-        }
     }
 
     fn is_command(&self, own_pid: Pid) -> bool {
@@ -227,8 +189,8 @@ impl ProcessTree {
 }
 
 impl Source for ProcessTree {
-    fn interval_us(&self) -> i64 {
-        self.interval_us
+    fn interval_us(&self) -> Option<i64> {
+        Some(self.interval_us)
     }
 
     fn sample(&mut self, capture: &mut Writer, now_us: i64) {
@@ -241,6 +203,52 @@ impl Source for ProcessTree {
             self.take_sample(capture, now_us, true);
         }
         self.record_cmdlines(capture, CMDLINE_TIMEOUT);
+    }
+
+    fn tracks_target(&self) -> bool {
+        true
+    }
+
+    fn list_live_processes(&self, processes: &mut Vec<LiveProcess>) {
+        processes.extend(self.live_processes());
+    }
+
+    /// Returns whether every process that was selected by pid has exited.
+    fn has_target_exited(&self) -> bool {
+        matches!(self.discovery.rule, MembershipRule::Pids(_))
+            && self.sample_count > 0
+            && !self.table.live().any(|process| process.is_root)
+    }
+
+    /// Reads the last values of an exited child of the recorder, while it is still a zombie. The
+    /// command's exit triggers a full sample, whereas an orphan's reads only that orphan.
+    fn before_reap(&mut self, capture: &mut Writer, pid: Pid, now_us: i64) {
+        if self.sample_count == 0 || self.is_command(pid) {
+            self.take_sample(capture, now_us, false);
+        } else if let Some(index) = self.position_of_child(pid) {
+            self.table[index].read_before_reap(&mut *self.kernel);
+        }
+    }
+
+    /// Stores the result of `wait4` for the child that was passed to
+    /// [`before_reap`](Self::before_reap).
+    fn after_reap(&mut self, capture: &mut Writer, reaped: ReapedChild, now_us: i64) {
+        let used = UsageCounts::from(reaped.usage);
+        self.totals.add_reaped_peak(reaped.usage.peak_rss_kib);
+        match self.position_of_child(reaped.pid) {
+            Some(index) => {
+                let result = WaitResult { exit: reaped.exit, used, time_us: now_us };
+                self.table[index].mark_reaped(result);
+            }
+            // An orphan that was never sampled gets no entity.
+            None => self.totals.add(used),
+        }
+        // The row of the command's last sample is still open, so its total can go there.
+        if self.is_command(reaped.pid) {
+            let (procfs_info, reaper) = (self.kernel.procfs_info(), self.reaper());
+            retire_exited(capture, &mut self.totals, &mut self.table, procfs_info, reaper, now_us);
+            self.totals.write(capture, self.table.live().map(TrackedProcess::gauges), now_us);
+        }
     }
 }
 

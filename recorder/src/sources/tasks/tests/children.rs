@@ -5,6 +5,7 @@ use tachograph_schema::catalogue::{entity, metric};
 
 use super::recording::{ROOT, ScriptedRecording};
 use super::scripted::{INIT, KernelState, RECORDER};
+use crate::sources::Source;
 use crate::sources::tasks::ProcessSelection;
 
 #[test]
@@ -135,9 +136,9 @@ fn a_child_is_found_without_children_files_even_if_its_pid_comes_first() {
 fn a_zombie_that_nobody_reaps_ends_the_recording() {
     let mut recording = ScriptedRecording::attach(|_| ());
     recording.step(|kernel| _ = kernel.run(ROOT, 10));
-    assert!(!recording.tree.all_roots_exited());
+    assert!(!recording.tree.has_target_exited());
     recording.step(|kernel| kernel.run(ROOT, 25).exit(ROOT).process(ROOT).wait_status = 9);
-    assert!(recording.tree.all_roots_exited());
+    assert!(recording.tree.has_target_exited());
     let capture = recording.finish();
     let root = capture.processes(ROOT)[0];
     assert_eq!((capture.cpu_ms(root), root.attributes.int("signal")), (35, Some(9)));
@@ -221,7 +222,7 @@ fn a_name_is_followed_across_restarts_and_late_execs() {
     let mut recording = ScriptedRecording::start(kernel, ProcessSelection::Named(b"infer".into()));
     recording.step(|kernel| _ = kernel.fork(INIT, 40).exec(40, 40, "infer").run(40, 100));
     recording.step(|kernel| _ = kernel.exit(40).reap(40));
-    assert!(!recording.tree.all_roots_exited());
+    assert!(!recording.tree.has_target_exited());
     // A wrapper that is slow to exec counts from its birth, and a preexisting process from when it
     // matches.
     recording.step(|kernel| _ = kernel.fork(INIT, 41).run(41, 20));

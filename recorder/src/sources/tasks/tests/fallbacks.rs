@@ -5,6 +5,7 @@ use tachograph_schema::catalogue::{entity, metric};
 
 use super::recording::{ROOT, ScriptedRecording};
 use super::scripted::{KernelState, RECORDER};
+use crate::sources::Source;
 use crate::sources::tasks::ProcessSelection;
 use crate::sources::tasks::kernel::ProcfsKind;
 
@@ -41,7 +42,7 @@ fn running_out_of_descriptors_is_not_an_exit_and_counts_nothing_twice() {
     let mut recording = ScriptedRecording::attach(|kernel| _ = kernel.fork(ROOT, 50));
     recording.step(|kernel| _ = kernel.run(50, 500));
     recording.step(|kernel| _ = kernel.run(ROOT, 1).failing_files.insert("stat", libc::EMFILE));
-    assert!(!recording.tree.all_roots_exited());
+    assert!(!recording.tree.has_target_exited());
     recording.step(|kernel| {
         kernel.failing_files = [("50/stat", libc::EMFILE)].into();
         kernel.run(50, 100).exit(50).reap(50);
@@ -78,7 +79,7 @@ fn a_briefly_absent_simulated_file_is_not_an_exit() {
         ScriptedRecording::attach(|kernel| kernel.procfs_info.kind = ProcfsKind::Simulated);
     recording.step(|kernel| _ = kernel.fork(ROOT, 50).run(50, 400));
     recording.step(|kernel| _ = kernel.failing_files.insert("stat", libc::ENOENT));
-    assert!(!recording.tree.all_roots_exited());
+    assert!(!recording.tree.has_target_exited());
     recording.step(|kernel| kernel.run(50, 1000).failing_files.clear());
     recording.kernel().run(50, 100).exit(50).reap(50);
     let capture = recording.finish();

@@ -4,6 +4,7 @@ use tachograph_schema::Change::Value;
 use tachograph_schema::catalogue::{entity, metric};
 
 use super::recording::{ROOT, ScriptedRecording};
+use crate::sources::Source;
 use crate::sources::tasks::kernel::ProcFile;
 
 fn with_threads(count: i32) -> ScriptedRecording {
@@ -72,7 +73,7 @@ fn memory_is_read_through_a_worker_once_the_main_thread_has_exited() {
     let mut recording = with_threads(3);
     recording.step(|kernel| kernel.run(ROOT, 1).thread(ROOT).is_dead = true);
     recording.step(|kernel| kernel.run(22, 50).end_thread(ROOT, 21).process(ROOT).rss_kib = 6000);
-    assert!(!recording.tree.all_roots_exited());
+    assert!(!recording.tree.has_target_exited());
     let live = recording.tree.live_processes().next().unwrap();
     assert_eq!((live.pid, live.rss_kib, live.faults), (ROOT, Some(6000), 1));
     let capture = recording.finish();

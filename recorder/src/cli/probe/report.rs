@@ -1,11 +1,23 @@
-//! The probe's report as JSON, to attach to a bug report. Values are as the capture stores them.
+//! The probe's results, and their JSON form.
 
 use serde_json::{Map, Value, json};
 
-use super::Report;
 use crate::sources::sensor::SourceStatus;
 
-pub fn render(report: &Report) -> String {
+pub struct ProbeReport {
+    /// Facts about the machine, under the names that they have in a capture's metadata.
+    pub host: Vec<(&'static str, Option<String>)>,
+    pub simulated: bool,
+    pub root: bool,
+    pub sections: [(&'static str, Vec<SourceStatus>); 3],
+    /// The CPU time of one sample of the system and the board.
+    pub system_cost_us: i64,
+    /// The CPU time of one sample of a small process.
+    pub tasks_cost_us: Option<i64>,
+}
+
+/// Renders the report for a bug report. Values are in the units that a capture stores.
+pub fn render_json(report: &ProbeReport) -> String {
     let host: Map<_, _> =
         report.host.iter().map(|(name, text)| ((*name).to_owned(), json!(text))).collect();
     let sections = report.sections.iter();

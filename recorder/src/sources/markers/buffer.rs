@@ -1,4 +1,5 @@
-//! Markers on their way into the capture, and what each segment must restate of them.
+//! Buffers markers until they are written to the capture, and tracks the open phases and the totals
+//! that each segment must restate.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -8,16 +9,16 @@ use super::line;
 use crate::messages;
 use crate::os::clock;
 
-/// These two bound only what is restated: every marker is stored.
-const MAX_OPEN: usize = 1_024;
+/// These two limits apply only to what is restated. Every marker is stored.
+const MAX_OPEN_PHASES: usize = 1_024;
 const MAX_COUNTS: usize = 1_000;
 const BATCH_BYTES: usize = 32 << 10;
-/// A `t=` further ahead than this is from another clock.
-const LEEWAY_US: i64 = 1_000_000;
+/// A `t=` further in the future than this comes from another clock.
+const MAX_CLOCK_LEAD_US: i64 = 1_000_000;
 
 struct OpenPhase {
-    /// Its name and then its id.
-    words: Box<[u8]>,
+    /// The phase's name, followed by its id.
+    name_and_id: Box<[u8]>,
     name_bytes: usize,
     time_us: i64,
     stamp: Stamp,
@@ -26,81 +27,81 @@ struct OpenPhase {
 
 impl OpenPhase {
     fn begin(&self) -> Marker<'_> {
-        let (name, id) = self.words.split_at(self.name_bytes);
+        let (name, id) = self.name_and_id.split_at(self.name_bytes);
         let id = (!id.is_empty()).then_some(id);
         let OpenPhase { time_us, stamp, cpu_us, .. } = *self;
         Marker { verb: Verb::Begin, name, id, time_us, stamp, cpu_us }
     }
 }
 
-/// When the recorder came upon some lines, and how.
+/// When the recorder read some lines, and whether a write woke it or it was polling.
 #[derive(Clone, Copy)]
-pub struct Sighting {
+pub struct ReadTime {
     pub time_us: i64,
     pub stamp: Stamp,
 }
 
 #[derive(Default)]
-pub struct Ledger {
-    /// A `t=` before this is from another clock, or in another unit.
+pub struct MarkerBuffer {
+    /// A `t=` before this comes from another clock, or is in another unit.
     earliest_us: i64,
     batch: MarkerBatch,
-    unstored: bool,
-    has_stored: bool,
+    has_unwritten: bool,
+    has_written: bool,
     last_stamp_us: i64,
     open: VecDeque<OpenPhase>,
     totals: BTreeMap<Box<[u8]>, u64>,
     malformed: i64,
     mistimed: i64,
     /// How many times a phase has begun or ended.
-    pub edges: u64,
+    pub phase_boundaries: u64,
 }
 
-impl Ledger {
+impl MarkerBuffer {
     pub fn new(earliest_us: i64) -> Self {
-        Ledger { earliest_us, ..Ledger::default() }
+        MarkerBuffer { earliest_us, ..MarkerBuffer::default() }
     }
 
-    pub fn add_line(&mut self, line: &[u8], seen: Sighting) {
+    pub fn add_line(&mut self, line: &[u8], read_time: ReadTime) {
         match line::parse(line) {
-            Ok(Some(marker)) => self.add(marker, seen),
+            Ok(Some(marker)) => self.add(marker, read_time),
             Ok(None) => {}
             Err(cause) => {
-                self.unstored = true;
+                self.has_unwritten = true;
                 self.malformed += 1;
                 if self.malformed == 1 {
                     let start = String::from_utf8_lossy(&line[..line.len().min(60)]);
                     messages::note(format_args!(
-                        "skipped the marker '{start}': {cause}. Any more are only counted"
+                        "skipped the marker '{start}': {cause}. Further malformed markers are only counted"
                     ));
                 }
             }
         }
     }
 
-    pub fn add(&mut self, mut marker: Marker, seen: Sighting) {
-        // The recorder may have been held up since it looked at the clock.
-        let is_ahead_of = |now_us| marker.time_us > now_us + LEEWAY_US;
+    pub fn add(&mut self, mut marker: Marker, read_time: ReadTime) {
+        // The recorder may have been delayed since it read the clock.
+        let is_ahead_of = |now_us| marker.time_us > now_us + MAX_CLOCK_LEAD_US;
         let is_implausible = marker.time_us < self.earliest_us
-            || (is_ahead_of(seen.time_us) && is_ahead_of(clock::now_us()));
+            || (is_ahead_of(read_time.time_us) && is_ahead_of(clock::now_us()));
         if marker.stamp != Stamp::Writer || is_implausible {
             self.mistimed += i64::from(marker.stamp == Stamp::Writer);
-            // Lines that are seen together keep their order in time.
-            self.last_stamp_us = seen.time_us.max(self.last_stamp_us + 1);
-            (marker.time_us, marker.stamp) = (self.last_stamp_us, seen.stamp);
+            // Lines that are read together get increasing timestamps, which preserves their order.
+            self.last_stamp_us = read_time.time_us.max(self.last_stamp_us + 1);
+            (marker.time_us, marker.stamp) = (self.last_stamp_us, read_time.stamp);
         }
-        self.unstored = true;
+        self.has_unwritten = true;
         self.batch.push(marker);
-        self.edges += u64::from(matches!(marker.verb, Verb::Begin | Verb::End));
+        self.phase_boundaries += u64::from(matches!(marker.verb, Verb::Begin | Verb::End));
         let Marker { name, id, time_us, stamp, cpu_us, .. } = marker;
         match marker.verb {
             Verb::Begin => {
-                if self.open.len() == MAX_OPEN {
+                if self.open.len() == MAX_OPEN_PHASES {
                     self.open.pop_front();
                 }
-                let words = [name, id.unwrap_or_default()].concat().into();
+                let name_and_id = [name, id.unwrap_or_default()].concat().into();
                 let name_bytes = name.len();
-                self.open.push_back(OpenPhase { words, name_bytes, time_us, stamp, cpu_us });
+                self.open.push_back(OpenPhase { name_and_id, name_bytes, time_us, stamp, cpu_us });
             }
             Verb::End => {
                 let mut begins = self.open.iter().map(OpenPhase::begin);
@@ -124,15 +125,15 @@ impl Ledger {
     }
 
     pub fn store(&mut self, capture: &mut Writer, now_us: i64) {
-        if std::mem::take(&mut self.unstored) {
-            self.has_stored = true;
+        if std::mem::take(&mut self.has_unwritten) {
+            self.has_written = true;
             capture.event(now_us, "markers", None, self.take_batch());
         }
     }
 
-    /// All that was added must have been stored.
+    /// Every marker that was added must have been written first.
     pub fn restate(&mut self, capture: &mut Writer, now_us: i64) {
-        if !self.has_stored {
+        if !self.has_written {
             return;
         }
         self.open.iter().for_each(|phase| self.batch.push(phase.begin()));
@@ -145,9 +146,9 @@ impl Ledger {
 
     fn take_batch(&mut self) -> Attributes {
         let mut event = self.batch.take();
-        for (fault, lines) in [("malformed", self.malformed), ("mistimed", self.mistimed)] {
+        for (counter, lines) in [("malformed", self.malformed), ("mistimed", self.mistimed)] {
             if lines > 0 {
-                event.set(fault, lines);
+                event.set(counter, lines);
             }
         }
         event

@@ -1,11 +1,11 @@
-//! The plan against a scripted process, whose readings cost 0.3 ms and 5 ms a GiB.
+//! Tests of the planner on a scripted process, whose reads cost 0.3 ms plus 5 ms a GiB.
 
 use super::*;
 
 const S: i64 = 1_000_000;
 const MIB: f64 = 1024.0;
 
-struct Read {
+struct ScriptedRead {
     at_s: f64,
     rss_mib: f64,
     cpu_us: i64,
@@ -23,7 +23,7 @@ fn process(id: u64, rss_mib: f64) -> LiveProcess {
 }
 
 /// Samples ten times a second. Each read also spends `blocked_us` off the CPU.
-fn readings(seconds: i64, blocked_us: i64, rss_mib: impl Fn(f64) -> f64) -> Vec<Read> {
+fn readings(seconds: i64, blocked_us: i64, rss_mib: impl Fn(f64) -> f64) -> Vec<ScriptedRead> {
     readings_costing(|mib| 300.0 + 5000.0 * mib / 1024.0, seconds, blocked_us, rss_mib)
 }
 
@@ -32,32 +32,32 @@ fn readings_costing(
     seconds: i64,
     blocked_us: i64,
     rss_mib: impl Fn(f64) -> f64,
-) -> Vec<Read> {
-    let mut plan = Plan::new(0);
+) -> Vec<ScriptedRead> {
+    let mut planner = ReadPlanner::new(0);
     let mut reads = Vec::new();
     for now_us in (0..seconds * S).step_by(100_000) {
         let at_s = now_us as f64 / 1e6;
         let rss_mib = rss_mib(at_s);
-        plan.observe([process(1, rss_mib)].into_iter(), now_us);
-        if plan.next_round(now_us, false).is_some() {
+        planner.observe([process(1, rss_mib)].into_iter(), now_us);
+        if planner.next_batch(now_us, false).is_some() {
             let cpu_us = cost_us(rss_mib) as i64;
-            let (elapsed_us, reading) = (cpu_us + blocked_us, Ok(None));
+            let (elapsed_us, snapshot) = (cpu_us + blocked_us, Ok(None));
             let done_us = now_us + elapsed_us;
-            plan.learn(&[Answer {
+            planner.record_results(&[ReadResult {
                 process: EntityId(1),
                 pid: 7,
-                reading,
+                snapshot,
                 cpu_us,
                 elapsed_us,
                 done_us,
             }]);
-            reads.push(Read { at_s, rss_mib, cpu_us });
+            reads.push(ScriptedRead { at_s, rss_mib, cpu_us });
         }
     }
     reads
 }
 
-fn highest_mib(reads: &[Read]) -> f64 {
+fn highest_mib(reads: &[ScriptedRead]) -> f64 {
     reads.iter().map(|read| read.rss_mib).fold(0.0, f64::max)
 }
 
@@ -112,14 +112,14 @@ fn a_short_run_that_grows_until_it_exits_is_read_late() {
 }
 
 #[test]
-fn dear_readings_early_in_a_climb_leave_enough_for_later_ones() {
+fn expensive_reads_early_in_growth_leave_budget_for_later_ones() {
     let reads = readings_costing(|mib| 1000.0 + 12.0 * mib, 3, 0, |t| 1.0 + 100.0 * t);
     assert!(highest_mib(&reads) > 200.0, "{}", highest_mib(&reads));
     assert!(reads.iter().map(|read| read.cpu_us).sum::<i64>() < 26_000);
 }
 
 #[test]
-fn a_read_of_200_ms_puts_the_next_off_by_minutes() {
+fn a_read_of_200_ms_delays_the_next_by_minutes() {
     let reads = readings(300, 200_000, |t| 10.0 + t);
     assert_eq!(reads.len(), 2);
     assert!((175.0..205.0).contains(&reads[1].at_s), "{}", reads[1].at_s);
@@ -127,12 +127,13 @@ fn a_read_of_200_ms_puts_the_next_off_by_minutes() {
 
 #[test]
 fn a_new_child_waits_one_sample_if_it_still_looks_like_its_parent() {
-    let mut plan = Plan::new(0);
-    plan.observe([process(1, 100.0)].into_iter(), 0);
+    let mut planner = ReadPlanner::new(0);
+    planner.observe([process(1, 100.0)].into_iter(), 0);
     let mut chosen = |now_us| {
-        plan.observe([process(1, 100.0), process(2, 100.0), process(3, 9.0)].into_iter(), now_us);
-        let round = plan.next_round(now_us, false).unwrap();
-        round.changed.iter().map(|request| request.process.0).collect::<Vec<_>>()
+        planner
+            .observe([process(1, 100.0), process(2, 100.0), process(3, 9.0)].into_iter(), now_us);
+        let batch = planner.next_batch(now_us, false).unwrap();
+        batch.changed.iter().map(|request| request.process.0).collect::<Vec<_>>()
     };
     assert_eq!(chosen(S), [1, 3]);
     assert_eq!(chosen(2 * S), [1, 2, 3]);

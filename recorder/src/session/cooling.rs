@@ -11,21 +11,27 @@ use crate::os::clock;
 use crate::sources::board::{self, ThermalZone};
 use crate::sources::sensor::read_number;
 
-const POLL: Duration = Duration::from_millis(250);
-/// How long a reading must stay the same before its zone can be taken to be stuck.
-const STUCK_US: i64 = 5_000_000;
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a temperature must stay constant before its zone can be considered stuck.
+const MIN_STUCK_US: i64 = 5_000_000;
 
-/// Says whether the hottest zone came down to `target_millicelsius` in time.
-pub fn wait_to_cool(sysroot: &Path, target_millicelsius: i64, timeout_us: i64) -> bool {
+pub struct Config {
+    pub target_millicelsius: i64,
+    pub timeout_us: i64,
+}
+
+/// Returns whether the hottest zone cooled to the target before the timeout.
+pub fn wait_to_cool(sysroot: &Path, config: &Config) -> bool {
+    let &Config { target_millicelsius, timeout_us } = config;
     let celsius = |millicelsius| millicelsius as f64 / 1000.0;
     let start_us = clock::now_us();
-    let mut zones: Vec<Watched> =
-        board::thermal_zones(sysroot).into_iter().map(Watched::new).collect();
+    let mut zones: Vec<WatchedZone> =
+        board::thermal_zones(sysroot).into_iter().map(WatchedZone::new).collect();
     let mut is_announced = false;
     loop {
-        zones.iter_mut().for_each(Watched::read);
+        zones.iter_mut().for_each(WatchedZone::read);
         let waited_us = clock::now_us() - start_us;
-        if waited_us >= STUCK_US {
+        if waited_us >= MIN_STUCK_US {
             ignore_stuck(&mut zones, target_millicelsius);
         }
         let readings = zones.iter().filter_map(|it| Some((&it.zone, it.latest?)));
@@ -55,22 +61,22 @@ pub fn wait_to_cool(sysroot: &Path, target_millicelsius: i64, timeout_us: i64) -
             ));
             return false;
         }
-        thread::sleep(POLL);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
-struct Watched {
+struct WatchedZone {
     zone: ThermalZone,
-    /// Its latest valid reading. A failed read does not mean that the zone has cooled.
+    /// The latest valid temperature. A failed read does not mean that the zone has cooled.
     latest: Option<i64>,
     has_changed: bool,
-    /// Whether the user has been told that it is ignored.
-    is_told: bool,
+    /// Whether the user has been warned that the zone is ignored.
+    has_warned: bool,
 }
 
-impl Watched {
+impl WatchedZone {
     fn new(zone: ThermalZone) -> Self {
-        Watched { zone, latest: None, has_changed: false, is_told: false }
+        WatchedZone { zone, latest: None, has_changed: false, has_warned: false }
     }
 
     fn read(&mut self) {
@@ -89,18 +95,18 @@ impl Watched {
 
     fn ignore(&mut self, reason: &str) {
         self.latest = None;
-        if !std::mem::replace(&mut self.is_told, true) {
+        if !std::mem::replace(&mut self.has_warned, true) {
             messages::note(format_args!("--cool-to ignores {}: {reason}", self.zone.label()));
         }
     }
 }
 
 /// Ignores the zones that have not changed and are far hotter than the rest, once the rest are cool.
-fn ignore_stuck(zones: &mut [Watched], target_millicelsius: i64) {
+fn ignore_stuck(zones: &mut [WatchedZone], target_millicelsius: i64) {
     let cool = zones.iter().filter_map(|it| it.latest).filter(|&it| it <= target_millicelsius);
     let Some(hottest_cool) = cool.max() else { return };
-    let is_hot = |it: &Watched| it.latest.is_some_and(|latest| latest > target_millicelsius);
-    let is_stuck = |it: &Watched| {
+    let is_hot = |it: &WatchedZone| it.latest.is_some_and(|latest| latest > target_millicelsius);
+    let is_stuck = |it: &WatchedZone| {
         !it.has_changed
             && it.latest.is_some_and(|at| is_stuck_zone(&it.zone.name, at, hottest_cool))
     };

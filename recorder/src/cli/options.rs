@@ -1,0 +1,258 @@
+//! The options as clap parses them, with their help text.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{ArgGroup, Parser, value_parser};
+
+use super::values;
+use crate::sink::RotationLimit;
+use crate::sources::board::CustomSensor;
+use crate::sources::markers::LogRule;
+
+const USAGE: &str = "tacho-record [OPTIONS] [-- COMMAND [ARGS]...]
+       tacho-record probe [OPTIONS]";
+
+const EXAMPLES: &str = "\
+A time T is a number of seconds, or has a unit: 100ms, 2m, 1h.
+
+Examples:
+  tacho-record -o run.tacho -- ./infer model.rknn    launch a command and record its whole tree
+  tacho-record --pid 1234 -d 1m                      attach to a running process for a minute
+  tacho-record -o /var/lib/tacho --keep 200MiB       record the system, using limited disk space
+
+Read a capture with `tacho summary FILE`.";
+
+/// Records a program's processes, the system and the board's sensors into a capture file.
+#[derive(Parser)]
+#[command(name = "tacho-record", version, after_help = EXAMPLES)]
+#[command(disable_help_subcommand = true, override_usage = USAGE)]
+#[command(group = ArgGroup::new("target"))]
+pub struct Options {
+    /// Command to launch and record, after --. If no command or other target is given, only the
+    /// system and the board are recorded
+    #[arg(last = true, group = "target")]
+    pub command: Vec<OsString>,
+
+    /// Attach to this process and its descendants (repeatable)
+    #[arg(long = "pid", value_name = "PID", group = "target")]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    pub pids: Vec<i32>,
+
+    /// Record every process with this name, and its descendants, even if it restarts
+    #[arg(long, group = "target", value_parser = non_empty_text())]
+    pub name: Option<OsString>,
+
+    /// Like --name, but for every process whose command line contains this text
+    #[arg(long = "match", value_name = "TEXT", group = "target", value_parser = non_empty_text())]
+    pub match_text: Option<OsString>,
+
+    /// Record the processes and resource limits of a cgroup (v2), such as a service or a container
+    #[arg(long, value_name = "PATH", group = "target")]
+    pub cgroup: Option<PathBuf>,
+
+    /// Record every process on the machine. Idle processes add little overhead
+    #[arg(long, group = "target")]
+    pub all: bool,
+
+    /// Capture file to write, or - for stdout. With --rotate, --keep or --repeat, a folder
+    /// [default: a timestamped name]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Overwrite the output if it already exists
+    #[arg(long)]
+    pub force: bool,
+
+    /// Time between samples of processes and threads. Halving it roughly doubles the recorder's CPU
+    /// use [default: 0.1]
+    #[arg(short, long = "interval", value_name = "T", value_parser = values::time_us)]
+    pub interval_us: Option<i64>,
+
+    /// Time between samples of the system and the board [default: 1, or the value of -i if there is
+    /// no target]
+    #[arg(long = "system-interval", value_name = "T", value_parser = values::time_us)]
+    pub system_interval_us: Option<i64>,
+
+    /// Stop recording after this time. A launched command keeps running, and the recorder waits for
+    /// it
+    #[arg(short, long = "duration", value_name = "T", value_parser = values::time_us)]
+    pub duration_us: Option<i64>,
+
+    /// Take one full sample, including memory maps, and exit
+    #[arg(long, conflicts_with_all = ["duration_us", "command", "rotate", "keep_bytes"])]
+    pub once: bool,
+
+    /// Time between writes of the capture to disk. A crash or a power cut loses at most this much
+    /// of the recording
+    #[arg(long = "flush", value_name = "T", default_value = "2", value_parser = values::time_us)]
+    pub flush_us: i64,
+
+    /// Record each thread (the default)
+    #[arg(long, overrides_with = "no_threads")]
+    threads: bool,
+
+    /// Record processes but not their threads, which lowers the overhead
+    #[arg(long)]
+    pub no_threads: bool,
+
+    /// Do not read /proc/PID/smaps, which breaks memory down into heap, model, libraries and so on.
+    /// This saves up to 0.1% of a core
+    #[arg(long)]
+    pub no_maps: bool,
+
+    /// Count memory mapped from this file, or from any file in this folder, as model memory
+    /// (repeatable)
+    #[arg(long = "model", value_name = "PATH", conflicts_with = "no_maps")]
+    pub models: Vec<PathBuf>,
+
+    /// Do not record command lines, which may contain secrets
+    #[arg(long)]
+    pub no_cmdline: bool,
+
+    /// Read the phase markers that programs append to this file [default: a temporary file, whose
+    /// path the command finds in $TACHO_MARKS]
+    #[arg(long, value_name = "FILE")]
+    pub marks: Option<PathBuf>,
+
+    /// Follow this log file, and turn its new lines into markers using the --mark-on rules
+    /// (repeatable)
+    #[arg(long = "watch-log", value_name = "FILE", requires = "rules")]
+    pub logs: Vec<PathBuf>,
+
+    /// Record MARKER for each log line that contains TEXT, as in 'Loading=begin load' (repeatable)
+    #[arg(long = "mark-on", value_name = "TEXT=MARKER", requires = "logs")]
+    #[arg(allow_hyphen_values = true)]
+    pub rules: Vec<LogRule>,
+
+    /// Store a label in the capture, for comparing and grouping runs (repeatable)
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = values::tag)]
+    pub tags: Vec<(String, String)>,
+
+    /// Write numbered files, and start a new one when the current file reaches this size (16MiB) or
+    /// age (1h)
+    #[arg(long, value_name = "SIZE|T", value_parser = values::rotation_limit)]
+    pub rotate: Option<RotationLimit>,
+
+    /// Write numbered files, and delete the oldest to keep their total size within this limit
+    #[arg(long = "keep", value_name = "SIZE", value_parser = values::size_bytes)]
+    pub keep_bytes: Option<u64>,
+
+    /// Also sample a file that contains one integer (repeatable). Write NAME:UNIT=PATH to give it a
+    /// unit
+    #[arg(long = "sensor", value_name = "NAME=PATH", global = true)]
+    pub sensors: Vec<CustomSensor>,
+
+    /// Also record the load of the memory controller (DDR). Reading it slightly affects the
+    /// controller's frequency governor
+    #[arg(long, global = true)]
+    pub ddr_load: bool,
+
+    /// Run the command N times, and write a numbered capture for each run
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(requires = "command", conflicts_with_all = ["pids", "rotate", "keep_bytes"])]
+    pub repeat: Option<u32>,
+
+    /// Before the recorded runs, run the command N times without recording
+    #[arg(long, value_name = "N", requires = "repeat")]
+    pub warmup: Option<u32>,
+
+    /// Before each recording, wait until the hottest thermal zone has cooled to C degrees Celsius
+    #[arg(long = "cool-to", value_name = "C", value_parser = values::millicelsius)]
+    pub cool_to_millicelsius: Option<i64>,
+
+    /// Stop waiting for --cool-to after this time, print a warning, and record anyway
+    #[arg(long = "cool-timeout", value_name = "T", value_parser = values::time_us)]
+    #[arg(default_value = "5m", requires = "cool_to_millicelsius")]
+    pub cool_timeout_us: i64,
+
+    /// `--repeat` passes this and `run_output` to the recorder that it starts for each run.
+    #[arg(long, hide = true)]
+    pub run: Option<u32>,
+
+    #[arg(long, hide = true)]
+    pub run_output: Option<PathBuf>,
+
+    /// Read the board's files under this folder: DIR/sys, DIR/proc/rknpu and DIR/proc/device-tree
+    #[arg(long, value_name = "DIR", default_value = "/", global = true)]
+    pub sysroot: PathBuf,
+
+    /// Read processes and system counters from this folder
+    #[arg(long, value_name = "DIR", default_value = "/proc", global = true)]
+    pub procfs: PathBuf,
+
+    #[command(subcommand)]
+    pub subcommand: Option<Subcommand>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
+    /// Show which data sources can be read on this machine, and how to enable the missing ones
+    Probe {
+        /// Output format
+        #[arg(long, value_enum, default_value = "text")]
+        format: ReportFormat,
+
+        /// Short for --format json
+        #[arg(long, conflicts_with = "format")]
+        json: bool,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+}
+
+fn non_empty_text() -> impl TypedValueParser<Value = OsString> {
+    OsStringValueParser::new()
+        .try_map(|text| if text.is_empty() { Err("the value is empty") } else { Ok(text) })
+}
+
+impl Options {
+    pub fn parse_or_exit() -> Self {
+        let options = Options::try_parse().unwrap_or_else(|error| with_tip(error).exit());
+        if let Some(message) = options.usage_error() {
+            clap::Error::raw(ErrorKind::ArgumentConflict, message + "\n").exit();
+        }
+        options
+    }
+
+    /// Finds the invalid combinations that clap cannot detect.
+    fn usage_error(&self) -> Option<String> {
+        // clap accepts any other target in place of a required command.
+        if self.repeat.is_some() && self.command.is_empty() {
+            return Some("--repeat needs a command to launch, after --".to_owned());
+        }
+        if self.is_streamed() && (self.rotates() || self.repeat.is_some()) {
+            return Some("--rotate, --keep and --repeat need a folder, not -o -".to_owned());
+        }
+        let (_, twice) = self.sensors.iter().enumerate().find(|&(index, sensor)| {
+            self.sensors[..index].iter().any(|earlier| earlier.name == sensor.name)
+        })?;
+        Some(format!("--sensor {} is given twice", crate::messages::escape_controls(&twice.name)))
+    }
+
+    pub fn is_streamed(&self) -> bool {
+        self.output.as_ref().is_some_and(|path| path.as_os_str() == "-")
+    }
+
+    pub fn rotates(&self) -> bool {
+        self.rotate.is_some() || self.keep_bytes.is_some()
+    }
+}
+
+/// Suggests `--` for an unexpected word, which is most likely the start of a command.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    if error.kind() == ErrorKind::UnknownArgument
+        && let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
+        && !word.starts_with('-')
+    {
+        let tip = "to launch a command, put -- before it".into();
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+    }
+    error
+}

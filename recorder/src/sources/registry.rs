@@ -1,0 +1,150 @@
+//! The list of sources, and the function that opens each. A new source needs one entry here.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use tachograph_schema::Writer;
+
+use super::cost::RecorderCost;
+use super::maps::{self, MapsSource};
+use super::markers::{self, MarkerSource};
+use super::system::SystemSource;
+use super::tasks::{self, ProcessSelection, ProcessTree};
+use super::{Availability, Source, board};
+use crate::messages;
+use crate::os::clock;
+
+/// The sources that are opened before the command starts. These can change its environment and
+/// start helpers, and an error from one of them keeps the command from running.
+pub const BEFORE_LAUNCH: &[OpenSources] = &[open_cost, open_system, open_board, open_markers];
+
+/// The sources that need the target's pid. A launched command must be left to run to its end, so
+/// they then record a failure as a missing source instead of returning it.
+pub const AFTER_LAUNCH: &[OpenSources] = &[open_tasks, open_maps];
+
+/// Opens the sources of one entry. There are none if the config turns them off.
+pub type OpenSources = fn(SourceSetup) -> Result<Vec<Box<dyn Source>>>;
+
+/// What to record.
+pub struct Config {
+    pub target: Target,
+    pub procfs: PathBuf,
+    pub task_interval_us: i64,
+    pub threads: bool,
+    pub cmdline: bool,
+    /// Whether the recording consists of one full sample.
+    pub once: bool,
+    /// Whether an earlier run of a series has warned about the sensors that are missing at the start.
+    pub has_warned: bool,
+    /// The system is sampled at the board's interval.
+    pub board: board::BoardConfig,
+    pub maps: Option<maps::Config>,
+    pub markers: markers::Config,
+}
+
+/// The processes to record besides the system and the board.
+pub enum Target {
+    /// A command to launch, with its arguments.
+    Command(Vec<OsString>),
+    /// Processes that the recorder did not start.
+    Running(ProcessSelection),
+    SystemOnly,
+}
+
+impl Target {
+    pub fn command(&self) -> Option<&[OsString]> {
+        match self {
+            Target::Command(command) => Some(command),
+            _ => None,
+        }
+    }
+}
+
+/// Everything that a source is opened with.
+pub struct SourceSetup<'a> {
+    pub config: &'a Config,
+    pub capture: &'a mut Writer,
+    pub start_us: i64,
+    /// The target's processes. This is `None` before the launch, and if there is no target.
+    pub selection: Option<&'a ProcessSelection>,
+    /// Whether a source that was opened earlier tracks those processes.
+    pub is_target_tracked: bool,
+}
+
+fn open_cost(setup: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
+    Ok(vec![Box::new(RecorderCost::new(setup.capture, setup.start_us))])
+}
+
+fn open_system(SourceSetup { config, start_us, .. }: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
+    let system = SystemSource::new(
+        &config.procfs,
+        &config.board.sysroot,
+        config.board.interval_us,
+        start_us,
+    );
+    Ok(vec![Box::new(system.suppress_initial_warnings(config.has_warned))])
+}
+
+fn open_board(SourceSetup { config, start_us, .. }: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
+    let groups = board::sources(config.board.clone(), start_us).into_iter();
+    Ok(groups
+        .map(|group| Box::new(group.suppress_initial_warnings(config.has_warned)) as _)
+        .collect())
+}
+
+fn open_markers(SourceSetup { config, start_us, .. }: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
+    let is_launch = config.target.command().is_some();
+    Ok(vec![Box::new(MarkerSource::open(&config.markers, is_launch, start_us)?)])
+}
+
+fn open_tasks(
+    SourceSetup { config, capture, selection, .. }: SourceSetup,
+) -> Result<Vec<Box<dyn Source>>> {
+    let Some(selection) = selection else { return Ok(Vec::new()) };
+    // This is only a warning: kernel threads have slashes in their names, and some daemons use their
+    // path as their name.
+    if let ProcessSelection::Named(name) = selection
+        && name.contains(&b'/')
+        && Path::new(OsStr::from_bytes(name)).is_file()
+    {
+        messages::note("--name takes a name as `ps -e` shows it. For a path, use --match");
+    }
+    let tasks = tasks::ProcessTreeConfig {
+        procfs: config.procfs.clone(),
+        interval_us: config.task_interval_us,
+        threads: config.threads,
+        cmdline: config.cmdline,
+        scope: selection.clone(),
+    };
+    match ProcessTree::new(capture, tasks, clock::now_us()) {
+        Ok(tree) => Ok(vec![Box::new(tree)]),
+        Err(error) if config.target.command().is_some() => {
+            record_as_missing(capture, "tasks", &format!("{error:#}"))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn open_maps(setup: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
+    let SourceSetup { config, capture, is_target_tracked, .. } = setup;
+    let Some(maps) = config.maps.clone().filter(|_| is_target_tracked) else {
+        return Ok(Vec::new());
+    };
+    match MapsSource::new(capture, maps, clock::now_us()) {
+        Ok(maps) => Ok(vec![Box::new(maps)]),
+        Err(error) => {
+            record_as_missing(capture, "smaps", &format!("cannot start a thread: {error}"))
+        }
+    }
+}
+
+fn record_as_missing(
+    capture: &mut Writer,
+    source: &str,
+    reason: &str,
+) -> Result<Vec<Box<dyn Source>>> {
+    Availability::new(source).set_missing(capture, clock::now_us(), reason);
+    Ok(Vec::new())
+}
