@@ -1,4 +1,4 @@
-//! Rotation, and the bound on the disk that is used.
+//! Rotation, and the limit on disk usage.
 
 use std::fs;
 use std::thread::sleep;
@@ -115,12 +115,12 @@ fn a_folder_takes_one_recorder_at_a_time() {
 }
 
 #[test]
-fn recording_goes_on_after_the_files_or_the_folder_are_deleted() {
+fn recording_continues_after_the_files_or_the_folder_are_deleted() {
     for removal in ["rm log/*", "mv log gone; rm -r gone"] {
         let scratch = Scratch::new();
         let mut recorder = scratch.recorder("-o log -i 5ms --flush 20ms --keep 100MB");
         let recorder =
-            Running::start(recorder.stderr(fs::File::create(scratch.path("said")).unwrap()));
+            Running::start(recorder.stderr(fs::File::create(scratch.path("messages")).unwrap()));
         scratch.wait_for_chunks(&file(1), 3);
         expect_exit(&mut scratch.bash(removal), 0);
         scratch.wait_for_file(&file(2));
@@ -130,21 +130,21 @@ fn recording_goes_on_after_the_files_or_the_folder_are_deleted() {
 
         assert_eq!(numbers(&scratch), [2]);
         assert!(scratch.capture(&file(2)).is_complete(), "{removal}");
-        assert!(scratch.text("said").contains("was deleted: going on in a new file"));
+        assert!(scratch.text("messages").contains("was deleted: continuing in a new file"));
     }
 }
 
 #[test]
-fn a_folder_in_memory_or_too_small_draws_a_warning() {
+fn a_folder_in_memory_or_too_small_causes_a_warning() {
     let scratch = Scratch::new();
     let memory = tempfile::tempdir_in("/dev/shm").unwrap();
-    let said = |keep: &str| {
+    let messages = |keep: &str| {
         let options = format!("-o {} -d 1ms --keep {keep}", memory.path().display());
-        let said = stderr(&expect_exit(&mut scratch.recorder(&options), 0));
-        [said.contains("is in memory"), said.contains("the disk will fill up")]
+        let messages = stderr(&expect_exit(&mut scratch.recorder(&options), 0));
+        [messages.contains("is in memory"), messages.contains("the disk will fill up")]
     };
-    assert_eq!(said("64kB"), [true, false]);
-    assert_eq!(said("100000GB"), [true, true]);
+    assert_eq!(messages("64kB"), [true, false]);
+    assert_eq!(messages("100000GB"), [true, true]);
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn the_init_script_starts_and_stops_one_recorder() {
             ("DAEMON", RECORDER),
             ("FOLDER", "log"),
             ("PIDFILE", "pid"),
-            ("LOG", "said"),
+            ("LOG", "messages"),
         ]);
         expect_exit(&mut busybox, code);
     };

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 pub const RECORDER: &str = env!("CARGO_BIN_EXE_tacho-record");
 
+/// A temporary folder in which a test runs commands.
 pub struct Scratch(TempDir);
 
 impl Scratch {
@@ -26,7 +27,7 @@ impl Scratch {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
-    /// The names in one of its folders, in order.
+    /// The sorted names in a subfolder.
     pub fn list(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).into_iter().flatten();
         let mut names: Vec<_> =
@@ -77,7 +78,7 @@ impl Scratch {
     }
 }
 
-/// Runs a command to its end, which must be this exit status.
+/// Runs a command to its end, and asserts its exit status.
 #[track_caller]
 pub fn expect_exit(command: &mut Command, code: i32) -> Output {
     let output = command.output().unwrap();
@@ -158,7 +159,7 @@ impl Capture {
         capture
     }
 
-    /// Whether it ended cleanly, with nothing lost.
+    /// Whether the recording ended cleanly, with nothing lost.
     pub fn is_complete(&self) -> bool {
         self.ended
             && self.damage.is_empty()

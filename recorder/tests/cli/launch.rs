@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use crate::harness::{Running, Scratch, expect_exit, stderr, wait_until};
 
 /// What a command prints after `setup`, which must be the same with and without the recorder.
-fn same_either_way(setup: &str, command: &str) -> String {
+fn assert_same_without_recorder(setup: &str, command: &str) -> String {
     let scratch = Scratch::new();
     let [alone, recorded] = ["", "$RECORDER -o run.tacho --"].map(|recorder| {
         let output = expect_exit(&mut scratch.bash(&format!("{setup} {recorder} {command}")), 0);
@@ -33,7 +33,7 @@ fn stdio_passes_through() {
 fn closed_stdio_stays_closed_and_no_descriptor_leaks() {
     let list = "sh -c 'for n in 0 1 2 3 4 5 6 7 8 9; do [ -e /proc/$$/fd/$n ] && open=$open$n; done; echo $open >&7'";
     assert_eq!(
-        same_either_way("exec 7>&1 <&- >&- 2>&- 3>&- 4>&- 5>&- 6>&- 8>&- 9>&-;", list),
+        assert_same_without_recorder("exec 7>&1 <&- >&- 2>&- 3>&- 4>&- 5>&- 6>&- 8>&- 9>&-;", list),
         "7\n"
     );
 }
@@ -41,9 +41,11 @@ fn closed_stdio_stays_closed_and_no_descriptor_leaks() {
 #[test]
 fn the_signal_mask_and_dispositions_pass_through() {
     let show = "grep -E '^Sig(Blk|Ign)' /proc/self/status";
-    let plain = same_either_way("env --default-signal", show);
-    let changed =
-        same_either_way("env --default-signal --ignore-signal=PIPE,CHLD --block-signal=USR1", show);
+    let plain = assert_same_without_recorder("env --default-signal", show);
+    let changed = assert_same_without_recorder(
+        "env --default-signal --ignore-signal=PIPE,CHLD --block-signal=USR1",
+        show,
+    );
     let bits = |text: &str| -> Vec<u64> {
         text.lines()
             .map(|line| u64::from_str_radix(&line[8..], 16).unwrap() & 0x7fff_ffff)
@@ -58,13 +60,13 @@ fn the_signal_mask_and_dispositions_pass_through() {
 
 #[test]
 fn limits_the_environment_and_the_process_group_pass_through() {
-    let limits = same_either_way(
+    let limits = assert_same_without_recorder(
         "ulimit -Sn 64; ulimit -Ss 4000; umask 027;",
         "sh -c 'ulimit -n; umask; cat /proc/self/limits'",
     );
     assert!(limits.starts_with("64\n0027\n"));
-    assert_eq!(same_either_way("KEPT=yes", "printenv KEPT"), "yes\n");
-    same_either_way("", "cut -d' ' -f5,6 /proc/self/stat");
+    assert_eq!(assert_same_without_recorder("KEPT=yes", "printenv KEPT"), "yes\n");
+    assert_same_without_recorder("", "cut -d' ' -f5,6 /proc/self/stat");
 }
 
 #[test]
@@ -104,7 +106,10 @@ fn a_command_that_cannot_run_leaves_everything_as_it_was() {
 
 #[test]
 fn a_script_without_an_interpreter_line_runs() {
-    assert_eq!(same_either_way("echo 'echo \"$1\"' >job; chmod +x job;", "./job 'a b'"), "a b\n");
+    assert_eq!(
+        assert_same_without_recorder("echo 'echo \"$1\"' >job; chmod +x job;", "./job 'a b'"),
+        "a b\n"
+    );
 }
 
 #[test]
@@ -121,7 +126,7 @@ fn signals_are_forwarded_even_after_the_recording_has_ended() {
 }
 
 #[test]
-fn a_pipe_that_the_command_closes_reaches_its_end() {
+fn a_pipe_that_the_command_closes_reaches_end_of_file() {
     let scratch = Scratch::new();
     let (mut reader, writer) = io::pipe().unwrap();
     let job = "touch on; exec >&- 5>&-; for i in $(seq 600); do [ -e on ] || exit 0; sleep 0.05; done; exit 1";
@@ -152,7 +157,7 @@ fn after_kill_9_the_command_runs_on_and_every_flush_is_readable() {
 }
 
 #[test]
-fn launching_a_container_client_draws_a_warning() {
+fn launching_a_container_client_causes_a_warning() {
     let scratch = Scratch::new();
     std::os::unix::fs::symlink("/bin/sh", scratch.path("docker")).unwrap();
     fs::write(scratch.path("run"), "exit 0").unwrap();

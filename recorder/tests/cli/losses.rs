@@ -1,4 +1,4 @@
-//! Whatever happens to the output or the recorder, the target is unharmed and any loss is stated.
+//! Whatever happens to the output or the recorder, the target is unharmed and any loss is reported.
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
@@ -34,16 +34,16 @@ fn full_pipe() -> (PipeReader, PipeWriter, usize) {
     (reader, writer, size)
 }
 
-fn drain(mut reader: PipeReader, filling: usize) -> std::thread::JoinHandle<Capture> {
+fn drain(mut reader: PipeReader, filler_bytes: usize) -> std::thread::JoinHandle<Capture> {
     std::thread::spawn(move || {
         let mut bytes = Vec::new();
         reader.read_to_end(&mut bytes).unwrap();
-        Capture::parse(&bytes[filling..])
+        Capture::parse(&bytes[filler_bytes..])
     })
 }
 
-/// The capture's own account of what was dropped must match the holes in its numbering.
-fn assert_losses_are_stated(capture: &Capture, cause: &str, said: &str) {
+/// The drops that the capture reports must match the gaps in its sequence numbers.
+fn assert_losses_are_reported(capture: &Capture, cause: &str, messages: &str) {
     let holes = (capture.chunks.last().unwrap() + 1) as i64 - capture.chunks.len() as i64;
     let dropped = capture.events("dropped");
     assert!(holes > 0 && capture.ended && capture.damage.is_empty());
@@ -54,8 +54,8 @@ fn assert_losses_are_stated(capture: &Capture, cause: &str, said: &str) {
     assert!(
         String::from_utf8_lossy(dropped[0].attributes.bytes("reason").unwrap()).contains(cause)
     );
-    assert_eq!(said.matches(cause).count(), 1, "{said}");
-    assert!(said.contains(&format!("incomplete: {holes} chunk")), "{said}");
+    assert_eq!(messages.matches(cause).count(), 1, "{messages}");
+    assert!(messages.contains(&format!("incomplete: {holes} chunk")), "{messages}");
 }
 
 #[test]
@@ -93,7 +93,11 @@ fn recording_resumes_when_a_full_disk_has_room_again() {
     });
 
     assert_eq!(finish(&scratch, recorder), Some(125));
-    assert_losses_are_stated(&scratch.capture("run.tacho"), "File too large", &scratch.text("log"));
+    assert_losses_are_reported(
+        &scratch.capture("run.tacho"),
+        "File too large",
+        &scratch.text("log"),
+    );
 }
 
 /// Records `TARGET` to a file, some of whose system calls strace makes fail or wait.
@@ -111,7 +115,11 @@ fn a_disk_that_runs_out_of_space_for_a_while_loses_only_those_chunks() {
     let recorder = start_on_faulty_disk(&scratch, "write:error=ENOSPC:when=3..5");
     scratch.wait_for_chunks("run.tacho", 4);
     assert_eq!(finish(&scratch, recorder), Some(125));
-    assert_losses_are_stated(&scratch.capture("run.tacho"), "No space left", &scratch.text("log"));
+    assert_losses_are_reported(
+        &scratch.capture("run.tacho"),
+        "No space left",
+        &scratch.text("log"),
+    );
 }
 
 #[test]
@@ -130,11 +138,11 @@ fn a_disk_that_stalls_for_ten_seconds_loses_nothing() {
 #[test]
 fn a_pipe_that_stalls_for_ten_seconds_loses_nothing() {
     let scratch = Scratch::new();
-    let (reader, writer, filling) = full_pipe();
+    let (reader, writer, filler_bytes) = full_pipe();
     let recorder = Running::start(scratch.launcher("-o -", TARGET).stdout(writer));
     scratch.wait_for_file("on");
     sleep(Duration::from_secs(10));
-    let capture = drain(reader, filling);
+    let capture = drain(reader, filler_bytes);
     assert_eq!(finish(&scratch, recorder), Some(0));
 
     let capture = capture.join().unwrap();
@@ -145,14 +153,14 @@ fn a_pipe_that_stalls_for_ten_seconds_loses_nothing() {
 #[test]
 fn a_stall_that_outlasts_the_queue_drops_chunks() {
     let scratch = Scratch::new();
-    let (reader, writer, filling) = full_pipe();
+    let (reader, writer, filler_bytes) = full_pipe();
     let mut command = scratch.launcher("-o - -i 1ms --system-interval 1ms --flush 1ms", TARGET);
     let recorder = Running::start(command.stdout(writer).stderr(log(&scratch)));
     drop(command);
     wait_until("the queue to fill", || scratch.text("log").contains("cannot write"));
-    let capture = drain(reader, filling);
+    let capture = drain(reader, filler_bytes);
     assert_eq!(finish(&scratch, recorder), Some(125));
-    assert_losses_are_stated(&capture.join().unwrap(), "stalled", &scratch.text("log"));
+    assert_losses_are_reported(&capture.join().unwrap(), "stalled", &scratch.text("log"));
 }
 
 #[test]
@@ -173,7 +181,7 @@ fn a_closed_pipe_ends_the_recording_and_not_the_command() {
 }
 
 #[test]
-fn a_streamed_capture_is_kept_apart_from_the_commands_output() {
+fn a_streamed_capture_is_separate_from_the_commands_output() {
     let output = expect_exit(&mut Scratch::new().launcher("-o -", "echo printed"), 0);
     assert!(Capture::parse(&output.stdout).is_complete());
     assert!(stderr(&output).contains("printed\n"));
@@ -188,10 +196,10 @@ fn a_streamed_recording_keeps_its_markers_off_the_flash() {
 }
 
 #[test]
-fn a_blocked_stderr_holds_up_neither_sampling_nor_the_exit() {
+fn a_blocked_stderr_delays_neither_sampling_nor_the_exit() {
     let scratch = Scratch::new();
     let (_reader, writer, _) = full_pipe();
-    // With no -o, it has the name of the capture to announce.
+    // Without -o, the recorder has to print the name of the capture.
     let recorder = Running::start(scratch.launcher("--flush 0.1", TARGET).stderr(writer));
     scratch.wait_for_file("on");
     scratch.wait_for_chunks(scratch.list(".").last().unwrap(), 5);

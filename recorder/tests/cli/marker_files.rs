@@ -7,7 +7,7 @@ use std::process::Stdio;
 use rustix::process::Signal;
 
 use crate::harness::{Capture, Running, Scratch, expect_exit};
-use crate::marks::{markers, spelled};
+use crate::marks::{as_lines, markers};
 
 fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -34,7 +34,7 @@ fn a_command_that_drops_root_can_write_but_other_users_cannot_find_the_file() {
             folder=$(dirname "$TACHO_MARKS"); echo "$folder" >folder
             as 65533 sh -c "ls $folder || touch $folder/new || cat /proc/$$/environ || exit 0; exit 1""#;
         expect_exit(scratch.launcher("-o run", script).env("TMPDIR", scratch.path("tmp")), 0);
-        assert_eq!(spelled(&markers(&scratch.capture("run"))), ["Begin a"]);
+        assert_eq!(as_lines(&markers(&scratch.capture("run"))), ["Begin a"]);
         assert!(!fs::exists(scratch.text("folder").trim()).unwrap());
     }
 }
@@ -63,7 +63,7 @@ fn with_small_disks(scratch: &Scratch, small: &str, setup: &str, script: &str) -
 const BURST: &str = r#"seq -f 'count n %.0f' 5000 >>"$TACHO_MARKS""#;
 
 #[test]
-fn a_full_or_nearly_full_tmpdir_is_passed_over() {
+fn a_full_or_nearly_full_tmpdir_is_skipped() {
     for filled in ["1024K", "1016K"] {
         let setup = format!("head -c {filled} /dev/zero >tmp/filler");
         let Some(capture) = with_small_disks(&Scratch::new(), "tmp", &setup, BURST) else { return };
@@ -95,7 +95,7 @@ fn a_command_that_empties_its_tmpdir_can_still_write() {
     fs::create_dir(scratch.path("tmp")).unwrap();
     let script = r#"set -e; rm -r "$TMPDIR"; mkdir "$TMPDIR"; echo mark after >>"$TACHO_MARKS""#;
     expect_exit(scratch.launcher("-o run", script).env("TMPDIR", scratch.path("tmp")), 0);
-    assert_eq!(spelled(&markers(&scratch.capture("run"))), ["Mark after"]);
+    assert_eq!(as_lines(&markers(&scratch.capture("run"))), ["Mark after"]);
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn a_log_that_each_run_rewrites_gives_its_marker_in_every_run() {
     expect_exit(&mut log_watcher(&scratch, "-o runs --repeat 3", "echo done >log"), 0);
     for run in 1..=3 {
         let capture = scratch.capture(&format!("runs/run-00{run}.tacho"));
-        assert_eq!(spelled(&markers(&capture)), ["Mark done"], "run {run}");
+        assert_eq!(as_lines(&markers(&capture)), ["Mark done"], "run {run}");
         assert!(!missing_sources(&capture).contains("markers"));
     }
 }
@@ -186,9 +186,9 @@ fn lines_that_are_overwritten_unread_are_reported() {
         assert!(recorder.wait().success());
 
         let capture = scratch.capture("run");
-        let said = std::io::read_to_string(recorder.0.stderr.take().unwrap()).unwrap();
+        let messages = std::io::read_to_string(recorder.0.stderr.take().unwrap()).unwrap();
         assert_eq!(markers(&capture).len(), lines_read);
         assert_eq!(missing_sources(&capture).contains("markers from"), lines_read < 3);
-        assert_eq!(said.contains("lines may have been missed"), lines_read < 3);
+        assert_eq!(messages.contains("lines may have been missed"), lines_read < 3);
     }
 }

@@ -14,12 +14,12 @@ pub fn markers(capture: &Capture) -> Vec<Marker<'_>> {
     decode(capture.events("markers"))
 }
 
-pub fn spelled(markers: &[Marker]) -> Vec<String> {
+pub fn as_lines(markers: &[Marker]) -> Vec<String> {
     let spell = |it: &Marker| format!("{:?} {}", it.verb, String::from_utf8_lossy(it.name));
     markers.iter().map(spell).collect()
 }
 
-fn fault(capture: &Capture, name: &str) -> Option<i64> {
+fn rejected_line_count(capture: &Capture, name: &str) -> Option<i64> {
     capture.events("markers").last()?.attributes.int(name)
 }
 
@@ -42,7 +42,7 @@ fn a_marker_wakes_the_recorder_for_a_sample() {
 }
 
 #[test]
-fn untidy_lines_are_read_and_malformed_ones_counted() {
+fn irregular_lines_are_read_and_malformed_ones_counted() {
     let scratch = Scratch::new();
     let script = r#"exec >>"$TACHO_MARKS"
         printf '\357\273\277BEGIN Load\r\n\r\n  \nnonsense \033[2J\ncount frames many\n'
@@ -51,9 +51,12 @@ fn untidy_lines_are_read_and_malformed_ones_counted() {
     let output = expect_exit(&mut scratch.launcher("-o run", script), 0);
     let capture = scratch.capture("run");
     let markers = markers(&capture);
-    assert_eq!(spelled(&markers), ["Begin Load", "Mark clock", "Count(3) frames", "End Load"]);
+    assert_eq!(as_lines(&markers), ["Begin Load", "Mark clock", "Count(3) frames", "End Load"]);
     assert!(markers.is_sorted_by(|a, b| a.time_us < b.time_us));
-    assert_eq!((fault(&capture, "malformed"), fault(&capture, "mistimed")), (Some(3), Some(1)));
+    assert_eq!(
+        (rejected_line_count(&capture, "malformed"), rejected_line_count(&capture, "mistimed")),
+        (Some(3), Some(1))
+    );
     assert_eq!(stderr(&output).matches(r"'nonsense \u{1b}[2J'").count(), 1);
 }
 
@@ -91,7 +94,7 @@ fn a_file_that_was_there_is_read_from_its_end_and_left_alone() {
     fs::write(scratch.path("marks"), &old).unwrap();
     let script = r#"cd /; echo mark new >>"$TACHO_MARKS"; sleep 0.1"#;
     expect_exit(&mut scratch.launcher("-o run --marks marks", script), 0);
-    assert_eq!(spelled(&markers(&scratch.capture("run"))), ["Mark new"]);
+    assert_eq!(as_lines(&markers(&scratch.capture("run"))), ["Mark new"]);
     assert!(scratch.text("marks") == old + "mark new\n");
 }
 
@@ -104,7 +107,7 @@ fn a_program_that_was_not_launched_can_use_a_named_file() {
     expect_exit(&mut scratch.bash("echo mark outside >>new/marks"), 0);
     recorder.signal(rustix::process::Signal::TERM);
     assert!(recorder.wait().success());
-    assert_eq!(spelled(&markers(&scratch.capture("run"))), ["Mark outside"]);
+    assert_eq!(as_lines(&markers(&scratch.capture("run"))), ["Mark outside"]);
 }
 
 #[test]
@@ -115,12 +118,12 @@ fn each_rotated_file_restates_open_phases_and_totals() {
     expect_exit(&mut scratch.launcher("-o parts --rotate 100ms", script), 0);
     let last = scratch.capture(&format!("parts/{}", scratch.list("parts").last().unwrap()));
     let restated = decode(last.events("markers_restated"));
-    assert_eq!(spelled(&restated), ["Begin a", "Begin b", "Count(5) n"]);
+    assert_eq!(as_lines(&restated), ["Begin a", "Begin b", "Count(5) n"]);
     assert_eq!(restated[1].id, Some(&b"2"[..]));
 }
 
 #[test]
-fn a_log_is_followed_from_its_birth_through_truncation_and_rotation() {
+fn a_log_is_followed_from_its_creation_through_truncation_and_rotation() {
     let scratch = Scratch::new();
     let script = "mkdir logs; echo 'info: Loading model' >logs/app; sleep 0.7
         echo 'Loaded, took=3' >logs/app; sleep 0.7
@@ -132,7 +135,7 @@ fn a_log_is_followed_from_its_birth_through_truncation_and_rotation() {
     }
     let output = expect_exit(recorder.args(["--", "sh", "-c", script]), 0);
     assert_eq!(
-        spelled(&markers(&scratch.capture("run"))),
+        as_lines(&markers(&scratch.capture("run"))),
         ["Begin load", "End load", "Mark ready", "Count(1) n", "Count(1) n", "Count(1) n"]
     );
     assert!(stderr(&output).contains("never: No such file"), "{}", stderr(&output));

@@ -38,12 +38,12 @@ fn no_cmdline_keeps_arguments_out_of_the_capture() {
 }
 
 #[test]
-fn only_staged_files_make_a_capture_simulated() {
+fn only_ordinary_files_make_a_capture_simulated() {
     let scratch = Scratch::new();
-    expect_exit(&mut scratch.bash("mkdir -p staged/sys real && ln -s /sys /proc real"), 0);
+    expect_exit(&mut scratch.bash("mkdir -p simulated/sys real && ln -s /sys /proc real"), 0);
     for (options, simulated) in [
-        ("--sysroot staged", Some(1)),
-        ("--procfs staged", Some(1)),
+        ("--sysroot simulated", Some(1)),
+        ("--procfs simulated", Some(1)),
         ("--sysroot real --procfs real/proc", None),
     ] {
         expect_exit(&mut scratch.recorder(&format!("--once --force -o run.tacho {options}")), 0);
@@ -71,10 +71,13 @@ fn a_file_is_replaced_only_with_force() {
 #[test]
 fn default_names_are_announced_and_do_not_collide() {
     let scratch = Scratch::new();
-    let said = [(); 3].map(|()| stderr(&expect_exit(&mut scratch.recorder("--once"), 0))).concat();
+    let messages =
+        [(); 3].map(|()| stderr(&expect_exit(&mut scratch.recorder("--once"), 0))).concat();
     let names = scratch.list(".");
     assert_eq!(names.len(), 3);
-    assert!(names.iter().all(|name| said.contains(name) && scratch.capture(name).is_complete()));
+    assert!(
+        names.iter().all(|name| messages.contains(name) && scratch.capture(name).is_complete())
+    );
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn a_capture_that_was_replaced_is_reported_and_the_other_file_left_alone() {
 }
 
 #[test]
-fn a_truncated_capture_goes_on_with_a_new_segment() {
+fn a_truncated_capture_continues_with_a_new_segment() {
     let scratch = Scratch::new();
     let mut recorder =
         Running::start(scratch.recorder("-o run -i 5ms --flush 50ms").stderr(Stdio::null()));

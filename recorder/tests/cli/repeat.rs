@@ -46,7 +46,7 @@ fn a_failing_run_is_kept_and_ends_the_series() {
 }
 
 #[test]
-fn a_signal_ends_the_series_even_if_the_command_shrugs_it_off() {
+fn a_signal_ends_the_series_even_if_the_command_handles_it() {
     let scratch = Scratch::new();
     let script = "trap 'exit 0' TERM; touch ready; while [ -e ready ]; do sleep 0.05; done";
     let mut recorder = Running::start(&mut scratch.launcher("-o runs --repeat 5", script));

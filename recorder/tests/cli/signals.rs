@@ -15,23 +15,23 @@ use crate::harness::{Running, Scratch, expect_exit, wait_until};
 
 const COUNTED: [Signal; 4] = [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1];
 
-/// Who a signal is sent to.
+/// The processes that a signal is sent to.
 #[derive(Clone, Copy, Debug)]
-enum Address {
+enum SignalAddressing {
     Recorder,
     Group,
     /// The recorder and then its group, as `timeout` does.
     RecorderThenGroup,
-    /// As systemd does.
+    /// Every process of the job, as systemd does.
     EachInTurn,
-    /// As `killall` does.
+    /// The processes with the recorder's name, as `killall` does.
     RecordersName,
     /// As `pkill -f` does, with the name of the command.
     CommandLine,
 }
 
 /// `count_signals` under the recorder, in a process group of its own.
-struct Job {
+struct SignalCountingJob {
     leader: Running,
     output: Lines<BufReader<ChildStdout>>,
     /// A name for the recorder that no other process has.
@@ -43,7 +43,7 @@ fn cmdline(pid: Pid) -> String {
     fs::read_to_string(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default()
 }
 
-impl Job {
+impl SignalCountingJob {
     /// In `script`, `$RECORDER` is the recorder.
     fn start(script: &str) -> Self {
         let scratch = Scratch::new();
@@ -56,14 +56,14 @@ impl Job {
             Running::start(job.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
         let mut output = BufReader::new(leader.0.stdout.take().unwrap()).lines();
         assert_eq!(output.next().unwrap().unwrap(), "ready");
-        Job { leader, output, name, scratch }
+        SignalCountingJob { leader, output, name, scratch }
     }
 
     fn pid(&self) -> Pid {
         Pid::from_child(&self.leader.0)
     }
 
-    /// The processes that it started, and itself, with their command lines.
+    /// The job's process and those that it started, with their command lines.
     fn members(&self) -> Vec<(Pid, String)> {
         let process = |entry: fs::DirEntry| {
             let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
@@ -86,14 +86,14 @@ impl Job {
     }
 
     /// The processes that are signalled one by one, and whether the group is signalled afterwards.
-    fn recipients(&self, address: Address) -> (Vec<Pid>, bool) {
+    fn recipients(&self, address: SignalAddressing) -> (Vec<Pid>, bool) {
         match address {
-            Address::Recorder => (vec![self.pid()], false),
-            Address::Group => (Vec::new(), true),
-            Address::RecorderThenGroup => (vec![self.pid()], true),
-            Address::EachInTurn => (self.members_with(""), false),
-            Address::CommandLine => (self.members_with("count_signals"), false),
-            Address::RecordersName => {
+            SignalAddressing::Recorder => (vec![self.pid()], false),
+            SignalAddressing::Group => (Vec::new(), true),
+            SignalAddressing::RecorderThenGroup => (vec![self.pid()], true),
+            SignalAddressing::EachInTurn => (self.members_with(""), false),
+            SignalAddressing::CommandLine => (self.members_with("count_signals"), false),
+            SignalAddressing::RecordersName => {
                 let found =
                     expect_exit(self.scratch.command("busybox").args(["pidof", &self.name]), 0);
                 let pids = String::from_utf8(found.stdout).unwrap();
@@ -111,8 +111,8 @@ impl Job {
     }
 }
 
-fn assert_once_in_fifty_rounds(options: &str, address: Address) {
-    let mut job = Job::start(&format!("$RECORDER {options} -- ./count_signals"));
+fn assert_once_in_fifty_rounds(options: &str, address: SignalAddressing) {
+    let mut job = SignalCountingJob::start(&format!("$RECORDER {options} -- ./count_signals"));
     let (pids, is_for_group) = job.recipients(address);
     for round in 1..=50 {
         for signal in COUNTED {
@@ -128,7 +128,7 @@ fn assert_once_in_fifty_rounds(options: &str, address: Address) {
 
 #[test]
 fn the_handler_runs_once_for_each_signal_on_a_busy_machine() {
-    use Address::*;
+    use SignalAddressing::*;
 
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
@@ -155,7 +155,7 @@ fn the_handler_runs_once_for_each_signal_on_a_busy_machine() {
 
 #[test]
 fn a_command_under_timeout_receives_one_signal() {
-    let mut job = Job::start("timeout 1h $RECORDER -o run.tacho -- ./count_signals");
+    let mut job = SignalCountingJob::start("timeout 1h $RECORDER -o run.tacho -- ./count_signals");
     let members = job.members();
     let recorder = members
         .iter()
@@ -169,7 +169,8 @@ fn a_command_under_timeout_receives_one_signal() {
 #[test]
 fn a_command_that_left_the_group_receives_each_signal_once() {
     for options in ["-o run.tacho", "-o runs --repeat 1"] {
-        let mut job = Job::start(&format!("$RECORDER {options} -- setsid ./count_signals"));
+        let mut job =
+            SignalCountingJob::start(&format!("$RECORDER {options} -- setsid ./count_signals"));
         kill_process_group(job.pid(), Signal::TERM).unwrap();
         job.members_with("").iter().for_each(|&pid| kill_process(pid, Signal::HUP).unwrap());
         assert_eq!(job.counts(job.pid()), "1 0 1 0", "{options}");
@@ -182,7 +183,7 @@ fn a_signal_by_the_launch_line_reaches_a_command_that_has_replaced_itself() {
         ("sh -c 'exec ./count_signals' wrapper", "wrapper"),
         ("env A=1 ./count_signals", "count_signals"),
     ] {
-        let mut job = Job::start(&format!("$RECORDER -o run.tacho -- {command}"));
+        let mut job = SignalCountingJob::start(&format!("$RECORDER -o run.tacho -- {command}"));
         job.members_with(pattern).iter().for_each(|&pid| kill_process(pid, Signal::TERM).unwrap());
         assert_eq!(job.counts(job.pid()), "1 0 0 0", "{command}");
     }
@@ -194,7 +195,8 @@ fn the_first_process_of_a_pid_namespace_forwards_signals() {
     if !Scratch::new().bash(&format!("{unshare} true")).status().unwrap().success() {
         return eprintln!("skipped: pid namespaces are not allowed");
     }
-    let mut job = Job::start(&format!("{unshare} $RECORDER -o run.tacho -- ./count_signals"));
+    let mut job =
+        SignalCountingJob::start(&format!("{unshare} $RECORDER -o run.tacho -- ./count_signals"));
     let recorder = job.members_with("run.tacho").into_iter().find(|&it| it != job.pid()).unwrap();
     kill_process(recorder, Signal::HUP).unwrap();
     // `unshare` ignores SIGTERM while it waits.
@@ -204,7 +206,7 @@ fn the_first_process_of_a_pid_namespace_forwards_signals() {
 
 #[test]
 fn signals_are_forwarded_when_the_monitors_are_stopped_or_dead() {
-    let mut job = Job::start("$RECORDER -o run.tacho -- ./count_signals");
+    let mut job = SignalCountingJob::start("$RECORDER -o run.tacho -- ./count_signals");
     let monitors = job.members_with("signal-monitor");
     for (fault, expected) in [(Signal::STOP, "1 0 0 0"), (Signal::KILL, "2 0 0 0")] {
         monitors.iter().for_each(|&monitor| kill_process(monitor, fault).unwrap());
@@ -218,7 +220,7 @@ fn signals_are_forwarded_when_the_monitors_are_stopped_or_dead() {
 
 #[test]
 fn the_monitors_hold_no_inherited_descriptor_and_die_with_the_recorder() {
-    let job = Job::start("$RECORDER -o run.tacho -- ./count_signals 7>held");
+    let job = SignalCountingJob::start("$RECORDER -o run.tacho -- ./count_signals 7>held");
     let monitors = job.members_with("signal-monitor");
     assert_eq!(monitors.len(), 2);
     for monitor in &monitors {
