@@ -1,4 +1,4 @@
-//! Where results go: to stdout, or to a file that appears whole or not at all.
+//! Writes output files atomically: a file appears complete or not at all.
 
 use std::fmt::Display;
 use std::fs::{self, File};
@@ -8,52 +8,20 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use serde::Serialize;
 use tachograph_schema::{Error, Reader};
 
 use crate::temporary::Temporary;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
-/// The size of the terminal that stdout goes to, in characters.
-#[derive(Clone, Copy)]
-pub struct Terminal {
-    pub columns: usize,
-    pub rows: usize,
-}
-
-/// `None` if stdout is a file or a pipe.
-pub fn terminal() -> Option<Terminal> {
-    let (width, height) = terminal_size::terminal_size_of(io::stdout())?;
-    Some(Terminal { columns: width.0.into(), rows: height.0.into() })
-}
-
-pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    write_named(io::stdout().lock(), &"stdout", write)
-}
-
-pub fn print(text: &str) -> Result<()> {
-    to_stdout(|out| Ok(out.write_all(text.as_bytes())?))
-}
-
-pub fn print_json(value: &impl Serialize) -> Result<()> {
-    to_stdout(|out| {
-        serde_json::to_writer_pretty(&mut *out, value)?;
-        Ok(writeln!(out)?)
-    })
-}
-
-/// Writes `path`, making its folders. `-` is stdout. On failure, what was there stays, and a
+/// Writes `path`, making its folders. On failure, what was there stays, and a
 /// capture always does.
 pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    if path == Path::new("-") {
-        return to_stdout(write);
-    }
     let cannot_write = || format!("cannot write {}", path.display());
     // Renaming over a device, a pipe or a link would replace it rather than write to it.
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         let device = File::options().write(true).open(path).with_context(cannot_write)?;
-        return write_named(device, &path.display(), write);
+        return to_writer(device, &path.display(), write);
     }
     if is_capture(path) {
         bail!("{} is a capture: choose another name for the output", path.display());
@@ -65,7 +33,7 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) ->
     if let Ok(replaced) = fs::metadata(&path) {
         let _ = file.set_permissions(replaced.permissions());
     }
-    write_named(file, &path.display(), write)?;
+    to_writer(file, &path.display(), write)?;
     draft.rename_to(&path).with_context(cannot_write)
 }
 
@@ -96,14 +64,6 @@ pub fn remove_stale(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Refuses `-` as the value of an option that names a folder for several files.
-pub fn ensure_folder(path: &Path, option: &str) -> Result<()> {
-    if path == Path::new("-") {
-        bail!("the results are several files, which cannot go to stdout: give {option} a folder");
-    }
-    Ok(())
-}
-
 /// Refuses an output path that is the input under any name.
 pub fn ensure_distinct(output: &Path, input: &Path) -> Result<()> {
     match (fs::canonicalize(output), fs::canonicalize(input)) {
@@ -129,7 +89,7 @@ fn buffered(sink: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) 
 
 /// If `sink` fails, this reports its name and its own error. Encoders replace that error with one of
 /// theirs: Parquet's calls a full disk "File out of specification".
-fn write_named(
+pub fn to_writer(
     sink: impl Write,
     name: &dyn Display,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,

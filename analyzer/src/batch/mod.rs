@@ -13,7 +13,6 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressStyle};
 use rayon::prelude::*;
 
 pub use self::entry::{Entry, Link, Listed};
@@ -30,6 +29,8 @@ pub struct Batch<'a> {
     /// Writes the results for some files into a draft. A bad capture is a fault in the entry.
     /// An error, such as a full disk, stops the batch.
     pub analyse: &'a (dyn Fn(&[PathBuf], &Draft) -> Result<Entry> + Sync),
+    /// Receives the number of recordings finished since the last call, and the total number.
+    pub on_progress: &'a (dyn Fn(usize, usize) + Sync),
 }
 
 /// How many recordings met each fate, and what must be said about them.
@@ -60,17 +61,15 @@ impl Batch<'_> {
         work.sort_by_cached_key(|(_, files)| {
             Reverse(files.iter().cloned().map(bytes).sum::<u64>())
         });
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} recordings, {eta} left")?;
-        let progress = ProgressBar::new(work.len() as u64).with_style(style);
+        (self.on_progress)(0, work.len());
         // A bridge gives a thread one item at a time, even while it waits inside one for others'
         // help. That bounds how many recordings are in memory.
         let results = work.iter().par_bridge().map(|(key, files)| {
             let result = self.update(*key, files, inputs);
-            progress.inc(1);
+            (self.on_progress)(1, work.len());
             result
         });
         let results: Result<Vec<Tally>> = results.collect();
-        progress.finish_and_clear();
 
         for result in results? {
             tally.analysed += result.analysed;

@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::Status;
+use crate::cli::stdout;
 use crate::import::allocs::{AllocationField, AllocationProfileReader, ModuleAllocationRanking};
 use crate::output;
 use crate::render::import::allocs::{ranking_text, write_trace};
@@ -69,7 +70,7 @@ impl Args {
                 Ok(out.write_all(ranking_text(&ranking, self.top).as_bytes())?)
             }
         };
-        output::to_file_or_gzip(&self.output, write)?;
+        stdout::stream_or_save(&self.output, write)?;
         Ok(Status::Fine)
     }
 }

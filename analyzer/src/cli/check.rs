@@ -12,6 +12,7 @@ use crate::analysis::compare::budget::Budget;
 use crate::analysis::compare::check::Check;
 use crate::analysis::compare::limit::{Bound, Written};
 use crate::analysis::compare::verdict::Verdict;
+use crate::cli::stdout;
 use crate::render::compare::{check::page, junit};
 use crate::{input, load, output};
 
@@ -99,7 +100,7 @@ impl Args {
             Verdict::Fail => Status::Failed,
         };
         if let Some(path) = &self.junit {
-            let saved = junit::xml(&check).and_then(|xml| output::write_text(path, &xml));
+            let saved = junit::xml(&check).and_then(|xml| stdout::print_or_save(path, &xml));
             status = status.after_telling(saved);
         }
         if self.junit.as_deref() != Some(Path::new("-")) {

@@ -4,11 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::builder::TypedValueParser;
 
 use super::Status;
 use super::selection::{Selected, Selection};
 use crate::analysis::readings;
 use crate::analysis::summary::Summary;
+use crate::cli::stdout;
 use crate::load::RecordingSlice;
 use crate::output;
 use crate::tables::runs::Run;
@@ -23,16 +25,24 @@ pub struct Args {
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
 
-    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Parquet)]
+    #[arg(long, value_parser = format_parser(), ignore_case = true, default_value = "parquet")]
     format: Format,
 
     #[command(flatten)]
     selection: Selection,
 }
 
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    super::choice_parser([
+        (Format::Parquet, "parquet", "Typed and compressed"),
+        (Format::Csv, "csv", "For spreadsheets"),
+        (Format::Jsonl, "jsonl", "One JSON object per line"),
+    ])
+}
+
 impl Args {
     pub fn run(self) -> Result<Status> {
-        output::ensure_folder(&self.output, "-o")?;
+        stdout::ensure_folder(&self.output, "-o")?;
         let selected = self.selection.open()?;
         TABLES.iter().try_for_each(|table| selected.protect_from(&self.path(table)))?;
         let simulated = self.write_totals(&selected)?;

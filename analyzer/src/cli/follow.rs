@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::selection::{Selected, Selection};
-use crate::cli::messages;
+use crate::cli::{messages, stdout};
 use crate::load::GrowingCapture;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -38,7 +38,7 @@ pub fn follow(
             failure = match look(selection, &mut growing, is_closed, &mut show) {
                 Ok(Look::Last) => return Ok(()),
                 Ok(Look::Passing) => None,
-                Err(error) if is_closed || crate::is_closed_pipe(&error) => return Err(error),
+                Err(error) if is_closed || stdout::is_closed_pipe(&error) => return Err(error),
                 // A chunk may be caught half written, and a file just as it is rotated away.
                 Err(error) => Some(error),
             };

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::Status;
-use crate::cli::messages;
+use crate::cli::{messages, stdout};
 use crate::import::heap::{self, HeapInputs, HeapProfile};
 use crate::output;
 use crate::render::gnuplot;
@@ -77,14 +77,14 @@ impl Args {
         }
         let options = text::HeapTextOptions { sizes: self.sizes, top: self.top };
         match self.format {
-            HeapOutputFormat::Text => output::print(&text::render(&heap, &options))?,
-            HeapOutputFormat::Json => output::print_json(&heap)?,
+            HeapOutputFormat::Text => stdout::print(&text::render(&heap, &options))?,
+            HeapOutputFormat::Json => stdout::print_json(&heap)?,
         }
         Ok(Status::Fine)
     }
 
     fn draw(&self, heap: &HeapProfile, folder: &Path) -> Result<()> {
-        output::ensure_folder(folder, "--plot")?;
+        stdout::ensure_folder(folder, "--plot")?;
         let (script, image) =
             (folder.join(plot::DRAWING.script), folder.join(plot::DRAWING.picture));
         for input in [&self.dump].into_iter().chain(&self.typeids).chain(&self.baseline) {
@@ -92,8 +92,9 @@ impl Args {
             output::ensure_distinct(&image, input)?;
         }
         output::write_text(&script, &plot::script(heap))?;
-        if gnuplot::draw(folder, &[plot::DRAWING])? {
-            messages::note(format_args!("wrote {}", image.display()));
+        match gnuplot::draw(folder, &[plot::DRAWING])? {
+            Some(warning) => messages::warn(warning),
+            None => messages::note(format_args!("wrote {}", image.display())),
         }
         Ok(())
     }

@@ -15,9 +15,9 @@ use crate::analysis::memory::reading::{Reading, Snapshot};
 use crate::analysis::memory::residence::Residence;
 use crate::analysis::memory::{self, Memory, Run};
 use crate::analysis::timeline::Timeline;
-use crate::cli::messages;
+use crate::cli::{messages, stdout};
 use crate::load::{CaptureReader, Entity, Micros, Recording, Span, Track, seconds};
-use crate::{output, render};
+use crate::render;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,7 +86,7 @@ impl Args {
             let audit = Audit::new(&snapshot, root.id, model.map(|model| model.audit()));
             let audit =
                 audit.with_context(|| format!("{name} has no reading of its root process then"))?;
-            return output::print_json(&audit).map(|()| Status::Fine);
+            return stdout::print_json(&audit).map(|()| Status::Fine);
         }
 
         let snapshot = snapshot(&selected, &recording, asked, first, None)?;
@@ -100,11 +100,11 @@ impl Args {
         }
         let memory = Memory::new(&recording, reading, Run::new(&recording, &peak), model);
         if self.format == Format::Json {
-            output::print_json(&memory)?;
+            stdout::print_json(&memory)?;
         } else {
             let steps = recording.window.bounds().split(render::memory::CURVE_STEPS);
             let timeline = Timeline::with_steps(&recording, steps);
-            output::print(&render::memory::text(&capture.name, &memory, &timeline))?;
+            stdout::print(&render::memory::text(&capture.name, &memory, &timeline))?;
         }
         Ok(Status::Fine)
     }

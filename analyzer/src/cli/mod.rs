@@ -7,7 +7,7 @@ mod diff;
 mod export;
 mod follow;
 mod heap;
-pub mod manuals;
+mod manuals;
 mod memory;
 pub mod messages;
 mod model;
@@ -16,6 +16,9 @@ mod plot;
 mod report;
 mod selection;
 mod sides;
+#[cfg(unix)]
+mod signals;
+mod stdout;
 mod summary;
 mod trace;
 mod verify;
@@ -23,7 +26,37 @@ mod verify;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
+
+use crate::temporary;
+
+pub fn main() -> ExitCode {
+    temporary::before_first_use(install_cleanup_handlers);
+    let result = match manuals::write_if_asked::<Cli>() {
+        Some(written) => written.map(|()| Status::Fine),
+        None => Cli::parse().run(),
+    };
+    #[cfg(unix)]
+    signals::exit_if_received();
+    match result {
+        Ok(status) => status.into(),
+        Err(error) if stdout::is_closed_pipe(&error) => Status::Fine.into(),
+        Err(error) => {
+            messages::error(&error);
+            Status::Error.into()
+        }
+    }
+}
+
+/// Destructors do not run after a fatal signal or an abort, so handlers remove the temporary files.
+fn install_cleanup_handlers() {
+    #[cfg(unix)]
+    signals::install();
+    if cfg!(panic = "abort") {
+        temporary::install_panic_hook();
+    }
+}
 
 /// Find out what happened in a run that tacho-record captured.
 #[derive(Parser)]
@@ -83,6 +116,18 @@ impl Cli {
     }
 }
 
+/// Parses one of the library's enums, which cannot derive `ValueEnum`. Each choice is a value, its
+/// name and its help text.
+fn choice_parser<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(T, &'static str, &'static str); N],
+) -> impl TypedValueParser<Value = T> {
+    let names = choices.map(|(_, name, help)| PossibleValue::new(name).help(help));
+    PossibleValuesParser::new(names).try_map(move |given| {
+        let choice = choices.iter().find(|(_, name, _)| name.eq_ignore_ascii_case(&given));
+        choice.map(|&(value, ..)| value).ok_or("unknown value")
+    })
+}
+
 /// The exit statuses that scripts rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -100,7 +145,7 @@ impl Status {
     /// and a reader who has left does not change it.
     fn after_telling(self, told: Result<()>) -> Status {
         match told {
-            Err(error) if !crate::is_closed_pipe(&error) => {
+            Err(error) if !stdout::is_closed_pipe(&error) => {
                 messages::error(&error);
                 if self == Status::Fine { Status::Error } else { self }
             }

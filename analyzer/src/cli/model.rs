@@ -6,9 +6,9 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::Status;
-use crate::cli::messages;
+use crate::cli::{messages, stdout};
 use crate::import::model::{self, ModelContents};
-use crate::{output, render};
+use crate::render;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,9 +42,9 @@ impl Args {
     pub fn run(self) -> Result<Status> {
         let model = read(&self.file)?;
         match self.format {
-            ModelOutputFormat::Text => output::print(&render::import::model::text(&model))?,
-            ModelOutputFormat::Json => output::print_json(&model)?,
-            ModelOutputFormat::AuditJson => output::print_json(&model.audit())?,
+            ModelOutputFormat::Text => stdout::print(&render::import::model::text(&model))?,
+            ModelOutputFormat::Json => stdout::print_json(&model)?,
+            ModelOutputFormat::AuditJson => stdout::print_json(&model.audit())?,
         }
         Ok(Status::Fine)
     }

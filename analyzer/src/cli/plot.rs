@@ -11,7 +11,7 @@ use crate::analysis::bands::bands;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::analysis::usage::{self, Busiest, Task};
-use crate::cli::messages;
+use crate::cli::{messages, stdout};
 use crate::format::units::{count, counted};
 use crate::load::Recording;
 use crate::output;
@@ -44,7 +44,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Status> {
-        output::ensure_folder(&self.output, "-o")?;
+        stdout::ensure_folder(&self.output, "-o")?;
         write_with(&self.selection.open()?, &self.output, self.threads, self.log.as_deref())?;
         Ok(Status::Fine)
     }
@@ -103,7 +103,7 @@ fn write_with(
         output::write_text(&folder.join(names.data), &plot.data)?;
         output::write_text(&folder.join(names.drawing.script), &plot.script)?;
     }
-    gnuplot::draw(folder, &names.map(|names| names.drawing))?;
+    gnuplot::draw(folder, &names.map(|names| names.drawing))?.iter().for_each(messages::warn);
     Ok(())
 }
 

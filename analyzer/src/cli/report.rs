@@ -10,7 +10,7 @@ use super::selection::{Narrowing, Selected};
 use crate::analysis::bands::bands;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
-use crate::output;
+use crate::cli::stdout;
 use crate::render::report::Report;
 
 /// More cannot be told apart on one chart.
@@ -59,7 +59,7 @@ fn overlay(runs: &[Selected], path: &Path) -> Result<()> {
         let bands = bands(&recording.markers, &timeline.steps);
         report.add(&label, &Summary::new(&run.capture, &recording), &timeline, &bands);
     }
-    output::write_text(path, &report.into_html()?)
+    stdout::print_or_save(path, &report.into_html()?)
 }
 
 /// The shortest names that tell the runs apart: of their files, or their paths, or else numbers.

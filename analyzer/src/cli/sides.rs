@@ -11,9 +11,10 @@ use super::selection::Narrowing;
 use crate::analysis::compare::ending::Ending;
 use crate::analysis::compare::runs::{Run, Side};
 use crate::analysis::summary::Summary;
+use crate::cli::stdout;
+use crate::input;
 use crate::load::{self, Capture, CaptureReader};
 use crate::render::page::Page;
-use crate::{input, output};
 
 /// The width of a page that is not going to a terminal.
 const COLUMNS: usize = 120;
@@ -32,11 +33,11 @@ impl Format {
     pub fn print(self, result: &impl Serialize, page: impl FnOnce() -> Page) -> Result<()> {
         match self {
             Format::Text => {
-                let columns = output::terminal().map_or(COLUMNS, |terminal| terminal.columns);
-                output::print(&page().to_text(columns))
+                let columns = stdout::terminal().map_or(COLUMNS, |terminal| terminal.columns);
+                stdout::print(&page().to_text(columns))
             }
-            Format::Json => output::print_json(result),
-            Format::Markdown => output::print(&page().to_markdown()),
+            Format::Json => stdout::print_json(result),
+            Format::Markdown => stdout::print(&page().to_markdown()),
         }
     }
 }

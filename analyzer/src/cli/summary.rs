@@ -9,8 +9,8 @@ use super::selection::{Selected, Selection};
 use crate::analysis::sampling;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
+use crate::cli::stdout;
 use crate::load::CaptureReader;
-use crate::output;
 use crate::render::summary::{SampleJson, curve_steps, page, page_for_screen};
 
 /// The width of a summary that is not going to a terminal.
@@ -65,10 +65,10 @@ fn show(selected: &Selected, format: Format, look: Option<Look>) -> Result<()> {
     };
     match format {
         Format::Text => {
-            let terminal = output::terminal();
+            let terminal = stdout::terminal();
             let columns = terminal.map_or(COLUMNS, |terminal| terminal.columns);
             let text = page_for_screen(&summary(), &timeline(columns), columns).to_text(columns);
-            output::print(&match (look, terminal) {
+            stdout::print(&match (look, terminal) {
                 (None, _) => text,
                 (Some(_), None) => text + "\n",
                 (Some(Look::Last), Some(_)) => format!("{CLEAR_SCREEN}{text}"),
@@ -80,11 +80,11 @@ fn show(selected: &Selected, format: Format, look: Option<Look>) -> Result<()> {
             })
         }
         Format::Json if look.is_some() => {
-            output::print(&(serde_json::to_string(&summary())? + "\n"))
+            stdout::print(&(serde_json::to_string(&summary())? + "\n"))
         }
-        Format::Json => output::print_json(&summary()),
-        Format::Markdown => output::print(&page(&summary(), &timeline(COLUMNS)).to_markdown()),
-        Format::SampleJson => output::to_stdout(|out| {
+        Format::Json => stdout::print_json(&summary()),
+        Format::Markdown => stdout::print(&page(&summary(), &timeline(COLUMNS)).to_markdown()),
+        Format::SampleJson => stdout::stream(|out| {
             let mut json = SampleJson::start(out, &sampling::Totals::new(&recording))?;
             let samples = |slice| sampling::samples(&slice, &recording);
             selected.capture.slices(&selected.window, samples, |samples| json.add(&samples))?;

@@ -6,9 +6,8 @@ use anyhow::Result;
 
 use super::Status;
 use super::selection::{Selected, Selection};
-use crate::cli::messages;
+use crate::cli::{messages, stdout};
 use crate::format::units;
-use crate::output;
 use crate::render::trace::Trace;
 
 /// Viewers run in a browser's tab, and struggle with more JSON than this.
@@ -35,7 +34,7 @@ pub fn write(selected: &Selected, path: &Path) -> Result<()> {
     selected.protect_from(path)?;
     let Selected { capture, window } = selected;
     let mut bytes = 0;
-    output::to_file_or_gzip(path, |out| {
+    stdout::stream_or_save(path, |out| {
         let mut trace = Trace::start(capture, window, out)?;
         trace.add_markers(&capture.markers(window)?)?;
         capture.slices(window, |slice| slice, |slice| Ok(trace.add(&slice)?))?;

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::Status;
 use super::selection::{Narrowing, Selected};
 use crate::analysis::integrity::{Integrity, State, Tally};
-use crate::cli::messages;
-use crate::{output, render};
+use crate::cli::{messages, stdout};
+use crate::render;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +34,7 @@ impl Args {
                 if integrity.state != State::Whole {
                     status = Status::Failed;
                 }
-                shown = shown.and_then(|()| output::print(&render::integrity::text(&integrity)));
+                shown = shown.and_then(|()| stdout::print(&render::integrity::text(&integrity)));
             }
         }
         Ok(status.after_telling(shown))

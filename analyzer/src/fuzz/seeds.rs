@@ -1,6 +1,9 @@
 //! Valid binary files that together use every feature of their formats.
 
-use crate::import::model::test_files::{gguf, onnx};
+#[path = "../import/model/test_files.rs"]
+mod test_files;
+
+use self::test_files::{gguf, onnx};
 
 /// The file beside [`onnx()`] that holds one of its tensors.
 pub const EXTERNAL_DATA: &str = "weights";

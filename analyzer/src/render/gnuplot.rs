@@ -7,7 +7,6 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use crate::cli::messages;
 use crate::format::text::printable;
 use crate::temporary::Temporary;
 
@@ -40,8 +39,8 @@ pub fn is_installed() -> bool {
     Command::new("gnuplot").arg("--version").output().is_ok()
 }
 
-/// Runs each script in `folder`. Without gnuplot, says how to get the pictures and returns false.
-pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<bool> {
+/// Runs each script in `folder`. Returns a warning if gnuplot is not installed.
+pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<Option<String>> {
     // If gnuplot is absent or fails, an earlier run's picture must not pass for this one's.
     for picture in drawings.iter().map(|drawing| folder.join(drawing.picture)) {
         match fs::remove_file(&picture) {
@@ -67,18 +66,17 @@ pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<bool> {
                 String::from_utf8_lossy(&run.stderr).lines().last().unwrap_or_default().trim()
             ),
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                messages::warn(format_args!(
+                return Ok(Some(format!(
                     "gnuplot is not installed, so there are data and scripts but no pictures. \
                      Install it (Debian: apt install gnuplot-nox), then run `gnuplot {}` in {}",
                     scripts.join(" "),
                     folder.display()
-                ));
-                return Ok(false);
+                )));
             }
             Err(error) => return Err(error).context("cannot run gnuplot"),
         }
     }
-    Ok(true)
+    Ok(None)
 }
 
 /// gnuplot ignores write errors, and exits with 0 when a full disk has cut its picture short.

@@ -10,7 +10,7 @@ pub struct Lanes {
 const UNUSED: i64 = i64::MIN;
 
 impl Lanes {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Lanes { ends: vec![UNUSED; 2] }
     }
 

@@ -12,7 +12,7 @@ use super::parquet::Parquet;
 
 const PART_ROWS: usize = 1 << 16;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     /// Typed and compressed
     Parquet,

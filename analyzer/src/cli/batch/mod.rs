@@ -6,16 +6,16 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use self::job::{Extra, Job};
 use super::Status;
 use super::selection::Narrowing;
 use crate::analysis::trends::trends;
 use crate::batch::{Batch, Fingerprint, Inputs, Shard, Store, Tally};
-use crate::cli::messages;
+use crate::cli::{messages, stdout};
 use crate::format::text::printable;
 use crate::format::units::{count, counted};
-use crate::output;
 use crate::render::{gnuplot, index};
 
 #[derive(clap::Args)]
@@ -55,7 +55,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<Status> {
         self.narrowing.validate()?;
-        output::ensure_folder(&self.output, "-o")?;
+        stdout::ensure_folder(&self.output, "-o")?;
         ensure!(!self.paths.contains(&"-".into()), "batch cannot read stdin: name a file");
         if self.index_only {
             let folder = self.output.display();
@@ -84,18 +84,26 @@ impl Args {
             narrowing: &self.narrowing,
             named: &self.paths,
         };
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} recordings, {eta} left")?;
+        let progress = ProgressBar::no_length().with_style(style);
         let batch = Batch {
+            on_progress: &|finished, total| {
+                progress.set_length(total as u64);
+                progress.inc(finished as u64);
+            },
             store: &store,
             shard: self.shard,
             fingerprint: Fingerprint::of_analyzer(&job.options())?,
             analyse: &|files, draft| job.analyse(files, draft),
         };
-        let tally = batch.run(&inputs)?;
+        let tally = batch.run(&inputs);
+        progress.finish_and_clear();
+        let tally = tally?;
         let index = self.write_index(&store)?;
         tally.warnings.iter().for_each(messages::warn);
         tally.faults.iter().for_each(|fault| messages::note(format_args!("error: {fault}")));
         // The exit status is the result, and a reader who has left must not change it.
-        let _ = output::print(&describe(&tally, &index));
+        let _ = stdout::print(&describe(&tally, &index));
         let is_fine = tally.faults.is_empty() && inputs.errors.is_empty();
         Ok(if is_fine { Status::Fine } else { Status::Failed })
     }

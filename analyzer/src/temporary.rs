@@ -4,19 +4,17 @@
 //! path is therefore also in a global list, which a signal thread and a panic hook clear. Both keep
 //! the list locked until the process is dead, so that no other thread can create more.
 
-#[cfg(unix)]
-mod signals;
-
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::{io, mem, panic};
 
 type Paths = BTreeMap<PathBuf, Kind>;
 
 /// Code that holds this lock must not panic, because the panic hook takes it.
 static PATHS: Mutex<Paths> = Mutex::new(BTreeMap::new());
+static INSTALL_HANDLERS: OnceLock<fn()> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -89,31 +87,25 @@ pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Does not return if a fatal signal has arrived. Call it before reporting a result: the signal may
-/// have caused an error, as when Ctrl-C kills gnuplot too, and must still decide the exit status.
-pub fn die_if_signalled() {
-    #[cfg(unix)]
-    signals::die_if_received();
-}
-
 fn lock() -> MutexGuard<'static, Paths> {
     PATHS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The handlers are installed on first use, so a command that writes no file keeps the defaults.
+/// Registers a function that installs the clean-up handlers. It runs just before the first temporary
+/// path is created, so a command that writes no file keeps the default signal actions.
+pub fn before_first_use(install_handlers: fn()) {
+    INSTALL_HANDLERS.get_or_init(|| install_handlers);
+}
+
 fn lock_to_add() -> MutexGuard<'static, Paths> {
-    static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| {
-        #[cfg(unix)]
-        signals::install();
-        if cfg!(panic = "abort") {
-            install_panic_hook();
-        }
-    });
+    static INSTALLED: Once = Once::new();
+    if let Some(install_handlers) = INSTALL_HANDLERS.get() {
+        INSTALLED.call_once(install_handlers);
+    }
     lock()
 }
 
-fn install_panic_hook() {
+pub fn install_panic_hook() {
     let print_message = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
         print_message(info);
@@ -121,7 +113,8 @@ fn install_panic_hook() {
     }));
 }
 
-fn remove_all_before_exit() {
+/// Removes every temporary path, and blocks any thread that tries to create another.
+pub fn remove_all_before_exit() {
     let paths = lock();
     paths.iter().for_each(|(path, &kind)| remove(path, kind));
     mem::forget(paths);
@@ -146,6 +139,7 @@ mod tests {
     /// Tests are built to unwind, so a child process stands in for a release build: it exits right
     /// after the panic hook, before any `Temporary` is dropped.
     #[test]
+    #[allow(clippy::exit)]
     fn a_panic_that_runs_no_destructor_leaves_nothing() {
         const FOLDER: &str = "TACHO_TEST_PANIC_IN";
         const STATUS: i32 = 42;

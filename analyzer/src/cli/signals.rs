@@ -1,4 +1,4 @@
-//! Removes the temporary files when a fatal signal arrives, then dies of that signal.
+//! Removes the temporary files when a fatal signal arrives, then lets that signal end the process.
 
 use std::ffi::c_int;
 use std::process::{self, Command};
@@ -11,10 +11,10 @@ use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
 
 /// The signals that a terminal, a supervisor or a resource limit sends.
-const FATAL: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
+const FATAL_SIGNALS: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
 
 /// The number of the last signal received, or 0. The signal handler itself sets it.
-static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+static RECEIVED_SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 /// Returns once the handlers are in place. If that fails, the signals keep their default actions.
 pub fn install() {
@@ -24,25 +24,27 @@ pub fn install() {
         let caught = not_ignored();
         let Ok(mut signals) = Signals::new(&caught) else { return };
         for signal in caught {
-            let _ = flag::register_usize(signal, Arc::clone(&RECEIVED), signal as usize);
+            let _ = flag::register_usize(signal, Arc::clone(&RECEIVED_SIGNAL), signal as usize);
         }
         drop(installed);
         if let Some(signal) = signals.forever().next() {
-            die_of(signal);
+            exit_with_signal(signal);
         }
     });
     let _ = wait.recv();
 }
 
-pub fn die_if_received() {
-    match RECEIVED.load(Ordering::SeqCst) {
+/// Does not return if a fatal signal has arrived. Call this before reporting a result: the signal
+/// may have caused an error, as when Ctrl-C also kills gnuplot, and must still set the exit status.
+pub fn exit_if_received() {
+    match RECEIVED_SIGNAL.load(Ordering::SeqCst) {
         0 => {}
-        signal => die_of(signal as c_int),
+        signal => exit_with_signal(signal as c_int),
     }
 }
 
-fn die_of(signal: c_int) -> ! {
-    super::remove_all_before_exit();
+fn exit_with_signal(signal: c_int) -> ! {
+    crate::temporary::remove_all_before_exit();
     // The first process of a container is immune to the default action.
     if process::id() != 1 {
         let _ = low_level::emulate_default_handler(signal);
@@ -59,7 +61,10 @@ fn die_of(signal: c_int) -> ! {
 fn not_ignored() -> Vec<c_int> {
     const SCRIPT: &str = r#"for s do trap "echo $s" "$s"; kill "-$s" $$; done; exit 0"#;
     let mut shell = Command::new("/bin/sh");
-    shell.env_clear().args(["-c", SCRIPT, "sh"]).args(FATAL.map(|signal| signal.to_string()));
+    shell
+        .env_clear()
+        .args(["-c", SCRIPT, "sh"])
+        .args(FATAL_SIGNALS.map(|signal| signal.to_string()));
     match shell.output() {
         Ok(output) if output.status.success() => {
             String::from_utf8_lossy(&output.stdout).lines().flat_map(str::parse).collect()
