@@ -81,11 +81,10 @@ impl Input {
 
     /// Treats the rest of the input as text: removes a byte order mark, and converts the text to
     /// UTF-8 if the mark says UTF-16. All other bytes pass through unchanged, valid UTF-8 or not.
-    pub fn start_text(&mut self) -> Result<()> {
-        let bytes = mem::replace(&mut self.0, Box::new(io::empty()));
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        *self = Input::buffered(text);
-        Ok(())
+    pub fn into_text(self) -> Self {
+        Input::buffered(
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(self),
+        )
     }
 }
 
@@ -134,8 +133,7 @@ mod tests {
     }
 
     fn text(bytes: &[u8]) -> Result<Vec<u8>> {
-        let mut input = Input::new(OneByteReader(Cursor::new(bytes.to_vec())))?;
-        input.start_text()?;
+        let mut input = Input::new(OneByteReader(Cursor::new(bytes.to_vec())))?.into_text();
         let mut text = Vec::new();
         input.read_to_end(&mut text)?;
         Ok(text)

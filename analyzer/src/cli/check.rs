@@ -139,10 +139,9 @@ impl Args {
 }
 
 fn read_budget(path: &Path) -> Result<String> {
-    input::read(path, |mut input| {
-        input.start_text()?;
+    input::read(path, |input| {
         let mut bytes = Vec::new();
-        input.take(MAX_BUDGET_BYTES + 1).read_to_end(&mut bytes)?;
+        input.into_text().take(MAX_BUDGET_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_BUDGET_BYTES, "a budget is at most 256 KiB");
         // A comment saved in another encoding does no harm. In a limit, it is an error with a line.
         Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))

@@ -270,9 +270,8 @@ impl AllocationProfileReader {
     }
 }
 
-fn open_document(mut input: Input) -> Result<JsonPullParser> {
-    input.start_text()?;
-    let mut json = JsonPullParser::new(input);
+fn open_document(input: Input) -> Result<JsonPullParser> {
+    let mut json = JsonPullParser::new(input.into_text());
     if json.peek()?.is_none() {
         bail!("the file is empty");
     }

@@ -105,7 +105,7 @@ fn read(path: &Path, retained: bool, wrappers: AllocatorWrappers) -> Result<Heap
             );
             return Ok(HeapProfile::Pypy(PypyHeapDump::read(input, word, retained)?));
         }
-        input.start_text()?;
+        let mut input = input.into_text();
         let head = input.peek(256)?;
         let head = head.trim_ascii_start();
         let is_heaptrack = heaptrack::has_signature(head);

@@ -27,11 +27,10 @@ impl PypyTypeTable {
             .find(|path| !input::is_stdin(dump) && path.is_file())
     }
 
-    pub fn read(mut input: Input) -> Result<Self> {
-        input.start_text()?;
+    pub fn read(input: Input) -> Result<Self> {
         let mut names = FxHashMap::default();
         let mut bytes = 0;
-        for_each_line(input, |number, line| {
+        for_each_line(input.into_text(), |number, line| {
             ensure!(
                 !line.contains(&0),
                 "the file is not text, so it is not a type table. To compare two dumps, \
