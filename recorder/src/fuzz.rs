@@ -1,4 +1,5 @@
-//! Fuzz targets. Each writes corrupted kernel files or markers, and records them with the real sources.
+//! Fuzz targets. Each writes corrupted kernel files or markers, and records them with the real
+//! sources.
 
 #[path = "../../fixtures/fuzz/harness/mod.rs"]
 mod harness;
@@ -52,7 +53,7 @@ fn write_corrupted(generator: &mut InputGenerator, files: &Files) {
     }
 }
 
-fn sources_config(line: &str) -> registry::Config {
+fn sources_config(line: &str) -> registry::SourcesConfig {
     cli::session_config(Options::try_parse_from(line.split(' ')).unwrap()).sources
 }
 

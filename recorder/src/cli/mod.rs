@@ -12,8 +12,8 @@ use anyhow::{Result, ensure};
 
 use self::options::{Options, ReportFormat, Subcommand};
 use crate::session::{self, ExitOutcome, RepeatedRun, cooling, repeat};
-use crate::sink::{self, Destination};
-use crate::sources::registry::{self, Target};
+use crate::sink::{self, CaptureDestination};
+use crate::sources::registry::{self, RecordingTarget};
 use crate::sources::tasks::ProcessSelection;
 use crate::sources::{board, maps, markers};
 
@@ -22,13 +22,13 @@ const DEFAULT_SYSTEM_INTERVAL_US: i64 = 1_000_000;
 
 /// Everything that the command line asks for.
 pub struct Invocation {
-    session: session::Config,
-    action: Action,
+    session: session::SessionConfig,
+    action: RecorderAction,
 }
 
-enum Action {
+enum RecorderAction {
     Record,
-    Repeat(repeat::Config),
+    Repeat(repeat::RepeatConfig),
     Probe { as_json: bool },
 }
 
@@ -43,16 +43,16 @@ impl Invocation {
         let options = Options::parse_or_exit();
         let action = match (&options.subcommand, options.repeat, options.run) {
             (Some(Subcommand::Probe { format, json }), ..) => {
-                Action::Probe { as_json: *json || *format == ReportFormat::Json }
+                RecorderAction::Probe { as_json: *json || *format == ReportFormat::Json }
             }
-            (None, Some(runs), None) => Action::Repeat(repeat::Config {
+            (None, Some(runs), None) => RecorderAction::Repeat(repeat::RepeatConfig {
                 command: options.command.clone(),
                 runs,
                 warmups: options.warmup.unwrap_or(0),
                 folder: options.output.clone(),
                 force: options.force,
             }),
-            _ => Action::Record,
+            _ => RecorderAction::Record,
         };
         Invocation { session: session_config(options), action }
     }
@@ -62,29 +62,33 @@ impl Invocation {
     }
 
     pub fn run(&self) -> Result<ExitOutcome> {
-        let registry::Config { procfs, board, .. } = &self.session.sources;
+        let registry::SourcesConfig { procfs, board, .. } = &self.session.sources;
         for (option, folder) in [("--sysroot", &board.sysroot), ("--procfs", procfs)] {
             ensure!(folder.is_dir(), "{option} {} is not a folder", folder.display());
         }
         match &self.action {
-            Action::Record => session::run(&self.session),
-            Action::Repeat(config) => repeat::run(config),
-            Action::Probe { as_json } => {
+            RecorderAction::Record => session::run(&self.session),
+            RecorderAction::Repeat(config) => repeat::run(config),
+            RecorderAction::Probe { as_json } => {
                 probe::run(procfs, board.clone(), *as_json).map(|()| ExitOutcome::Code(0))
             }
         }
     }
 }
 
-pub fn session_config(options: Options) -> session::Config {
+pub fn session_config(options: Options) -> session::SessionConfig {
     let is_streamed = options.is_streamed();
-    let sink = sink::Config { destination: destination(&options), force: options.force };
+    let sink = sink::SinkConfig { destination: destination(&options), force: options.force };
     let target = target(&options);
-    let only_interval_us = options.interval_us.filter(|_| matches!(target, Target::SystemOnly));
+    let only_interval_us =
+        options.interval_us.filter(|_| matches!(target, RecordingTarget::SystemOnly));
     let system_interval_us = options.system_interval_us.or(only_interval_us);
-    let maps =
-        maps::Config { procfs: options.procfs.clone(), models: options.models, once: options.once };
-    let sources = registry::Config {
+    let maps = maps::MapsConfig {
+        procfs: options.procfs.clone(),
+        models: options.models,
+        once: options.once,
+    };
+    let sources = registry::SourcesConfig {
         target,
         procfs: options.procfs,
         task_interval_us: options.interval_us.unwrap_or(DEFAULT_TASK_INTERVAL_US),
@@ -99,7 +103,7 @@ pub fn session_config(options: Options) -> session::Config {
             custom: options.sensors,
         },
         maps: (!options.no_maps).then_some(maps),
-        markers: markers::Config {
+        markers: markers::MarkerConfig {
             file: options.marks,
             logs: options.logs,
             rules: options.rules,
@@ -107,12 +111,12 @@ pub fn session_config(options: Options) -> session::Config {
             is_streamed,
         },
     };
-    session::Config {
+    session::SessionConfig {
         sources,
         sink,
         flush_us: options.flush_us,
         duration_us: options.duration_us,
-        cooling: options.cool_to_millicelsius.map(|target_millicelsius| cooling::Config {
+        cooling: options.cool_to_millicelsius.map(|target_millicelsius| cooling::CoolingConfig {
             target_millicelsius,
             timeout_us: options.cool_timeout_us,
         }),
@@ -121,11 +125,11 @@ pub fn session_config(options: Options) -> session::Config {
     }
 }
 
-fn target(options: &Options) -> Target {
+fn target(options: &Options) -> RecordingTarget {
     if !options.command.is_empty() {
-        return Target::Command(options.command.clone());
+        return RecordingTarget::Command(options.command.clone());
     }
-    Target::Running(if !options.pids.is_empty() {
+    RecordingTarget::Running(if !options.pids.is_empty() {
         ProcessSelection::Pids(options.pids.clone())
     } else if let Some(name) = &options.name {
         ProcessSelection::Named(name.clone().into_vec())
@@ -136,19 +140,19 @@ fn target(options: &Options) -> Target {
     } else if options.all {
         ProcessSelection::All
     } else {
-        return Target::SystemOnly;
+        return RecordingTarget::SystemOnly;
     })
 }
 
-fn destination(options: &Options) -> Destination {
+fn destination(options: &Options) -> CaptureDestination {
     let path = options.output.clone();
     if options.run_output.is_some() {
-        Destination::File(options.run_output.clone())
+        CaptureDestination::File(options.run_output.clone())
     } else if options.is_streamed() {
-        Destination::Stdout
+        CaptureDestination::Stdout
     } else if options.rotates() {
-        Destination::Folder { path, rotate: options.rotate, keep_bytes: options.keep_bytes }
+        CaptureDestination::Folder { path, rotate: options.rotate, keep_bytes: options.keep_bytes }
     } else {
-        Destination::File(path)
+        CaptureDestination::File(path)
     }
 }

@@ -4,7 +4,8 @@ use tachograph_schema::quantity;
 
 use crate::sink::RotationLimit;
 
-/// This is far beyond any real time in microseconds or size in bytes, and sums of it cannot overflow.
+/// This is far beyond any real time in microseconds or size in bytes, and sums of it cannot
+/// overflow.
 const MAX_VALUE: f64 = 1e17;
 
 /// Parses a time of at least a millisecond into microseconds.

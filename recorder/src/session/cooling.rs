@@ -15,14 +15,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a temperature must stay constant before its zone can be considered stuck.
 const MIN_STUCK_US: i64 = 5_000_000;
 
-pub struct Config {
+pub struct CoolingConfig {
     pub target_millicelsius: i64,
     pub timeout_us: i64,
 }
 
 /// Returns whether the hottest zone cooled to the target before the timeout.
-pub fn wait_to_cool(sysroot: &Path, config: &Config) -> bool {
-    let &Config { target_millicelsius, timeout_us } = config;
+pub fn wait_to_cool(sysroot: &Path, config: &CoolingConfig) -> bool {
+    let &CoolingConfig { target_millicelsius, timeout_us } = config;
     let celsius = |millicelsius| millicelsius as f64 / 1000.0;
     let start_us = clock::now_us();
     let mut zones: Vec<WatchedZone> =
@@ -101,7 +101,8 @@ impl WatchedZone {
     }
 }
 
-/// Ignores the zones that have not changed and are far hotter than the rest, once the rest are cool.
+/// Ignores the zones that have not changed and are far hotter than the rest, once the rest are
+/// cool.
 fn ignore_stuck(zones: &mut [WatchedZone], target_millicelsius: i64) {
     let cool = zones.iter().filter_map(|it| it.latest).filter(|&it| it <= target_millicelsius);
     let Some(hottest_cool) = cool.max() else { return };

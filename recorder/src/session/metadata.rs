@@ -7,12 +7,12 @@ use std::{env, fs};
 
 use tachograph_schema::Attributes;
 
-use super::Config;
+use super::SessionConfig;
 use crate::os::file_system::FileSystem;
-use crate::sources::registry::Target;
+use crate::sources::registry::RecordingTarget;
 use crate::sources::tasks::{self, ProcessSelection};
 
-pub fn gather(config: &Config) -> Attributes {
+pub fn gather(config: &SessionConfig) -> Attributes {
     let sources = &config.sources;
     let uname = rustix::system::uname();
     let own_options = env::args_os()
@@ -20,12 +20,14 @@ pub fn gather(config: &Config) -> Attributes {
         .skip_while(|argument| argument.as_bytes().starts_with(b"--run"))
         .take_while(|argument| argument != "--");
     let mode = match &sources.target {
-        Target::Command(_) => "launch",
-        Target::Running(ProcessSelection::Named(_) | ProcessSelection::Matching(_)) => "follow",
-        Target::Running(ProcessSelection::Cgroup(_)) => "cgroup",
-        Target::Running(ProcessSelection::All) => "all",
-        Target::Running(_) => "attach",
-        Target::SystemOnly => "system",
+        RecordingTarget::Command(_) => "launch",
+        RecordingTarget::Running(ProcessSelection::Named(_) | ProcessSelection::Matching(_)) => {
+            "follow"
+        }
+        RecordingTarget::Running(ProcessSelection::Cgroup(_)) => "cgroup",
+        RecordingTarget::Running(ProcessSelection::All) => "all",
+        RecordingTarget::Running(_) => "attach",
+        RecordingTarget::SystemOnly => "system",
     };
     let mut metadata = Attributes::new()
         .with("host", uname.nodename().to_bytes())
@@ -46,7 +48,7 @@ pub fn gather(config: &Config) -> Attributes {
         metadata.set(name, value.clone());
     }
     if is_simulated(&sources.board.sysroot, &sources.procfs)
-        || matches!(&sources.target, Target::Running(ProcessSelection::Cgroup(path)) if tasks::is_simulated_cgroup(path))
+        || matches!(&sources.target, RecordingTarget::Running(ProcessSelection::Cgroup(path)) if tasks::is_simulated_cgroup(path))
     {
         metadata.set("simulated", 1);
     }

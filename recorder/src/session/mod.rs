@@ -15,27 +15,27 @@ use anyhow::{Context, Result};
 use tachograph_schema::Attributes;
 
 use self::launch::{CommandLauncher, LaunchedCommand, RecorderRole};
-use self::recording::Recording;
+use self::recording::ActiveRecording;
 use crate::messages;
 use crate::os::children::{self, ChildExit, ReapedChild};
 use crate::os::clock::{self, KernelClock};
 use crate::os::inherited;
 use crate::os::signals::{ReceivedSignal, SignalFd};
-use crate::sink::{self, CaptureOutput, Sink};
+use crate::sink::{self, CaptureOutput, ChunkSink};
 use crate::sources::Source;
 use crate::sources::cost::OwnPeakRss;
-use crate::sources::registry::{self, OpenSources, SourceSetup, Target};
+use crate::sources::registry::{self, RecordingTarget, SourceOpener, SourceSetup};
 use crate::sources::tasks::ProcessSelection;
 
 /// How often sources discard their input while a command outlives its recording.
 const DISCARD_INTERVAL_US: i64 = 5_000_000;
 
-pub struct Config {
-    pub sources: registry::Config,
-    pub sink: sink::Config,
+pub struct SessionConfig {
+    pub sources: registry::SourcesConfig,
+    pub sink: sink::SinkConfig,
     pub flush_us: i64,
     pub duration_us: Option<i64>,
-    pub cooling: Option<cooling::Config>,
+    pub cooling: Option<cooling::CoolingConfig>,
     pub tags: Vec<(String, String)>,
     pub repeated_run: Option<RepeatedRun>,
 }
@@ -62,9 +62,10 @@ impl From<ExitStatus> for ExitOutcome {
     }
 }
 
-pub fn run(config: &Config) -> Result<ExitOutcome> {
+pub fn run(config: &SessionConfig) -> Result<ExitOutcome> {
     let mut metadata = metadata::gather(config);
-    // Cooling and opening a FIFO both block. Ctrl-C must work then, so signals are taken over later.
+    // Cooling and opening a FIFO both block. Ctrl-C must work then, so signals are taken over
+    // later.
     if let Some(cooling) = &config.cooling {
         let has_cooled = cooling::wait_to_cool(&config.sources.board.sysroot, cooling);
         metadata.set("cooled", i64::from(has_cooled));
@@ -78,15 +79,16 @@ pub fn run(config: &Config) -> Result<ExitOutcome> {
     };
     let command = config.sources.target.command();
     let launcher = command.map(|command| CommandLauncher::new(command, role)).transpose()?;
-    let sink = Sink::start(output, &config.sink, clock::now_us())?;
+    let sink = ChunkSink::start(output, &config.sink, clock::now_us())?;
     let flush_us = config.flush_us.min(config.sink.rotation_period_us().unwrap_or(i64::MAX));
-    let mut recording = Recording::new(KernelClock, metadata, sink, flush_us)?;
-    let mut session = Session { signals, command: None, status: None, inherited_rss_kib: None };
+    let mut recording = ActiveRecording::new(KernelClock, metadata, sink, flush_us)?;
+    let mut session =
+        RecorderSession { signals, command: None, status: None, inherited_rss_kib: None };
 
     open_sources(registry::BEFORE_LAUNCH, config, None, &mut recording)?;
     let selection = match (launcher, &config.sources.target) {
         (Some(launcher), _) => Some(session.launch(launcher, &mut recording)?),
-        (None, Target::Running(selection)) => Some(selection.clone()),
+        (None, RecordingTarget::Running(selection)) => Some(selection.clone()),
         (None, _) => None,
     };
     open_sources(registry::AFTER_LAUNCH, config, selection, &mut recording)?;
@@ -107,10 +109,10 @@ pub fn run(config: &Config) -> Result<ExitOutcome> {
 }
 
 fn open_sources(
-    entries: &[OpenSources],
-    config: &Config,
+    entries: &[SourceOpener],
+    config: &SessionConfig,
     selection: Option<ProcessSelection>,
-    recording: &mut Recording<KernelClock>,
+    recording: &mut ActiveRecording<KernelClock>,
 ) -> Result<()> {
     for open in entries {
         let is_target_tracked = recording.sources().any(|source| source.tracks_target());
@@ -126,20 +128,21 @@ fn open_sources(
     Ok(())
 }
 
-struct Session {
+struct RecorderSession {
     signals: SignalFd,
     /// The launched command, until it has exited.
     command: Option<LaunchedCommand>,
     status: Option<ExitStatus>,
-    /// A child starts with the recorder's memory, so a peak RSS up to this may not be the child's own.
+    /// A child starts with the recorder's memory, so a peak RSS up to this may not be the child's
+    /// own.
     inherited_rss_kib: Option<i64>,
 }
 
-impl Session {
+impl RecorderSession {
     fn launch(
         &mut self,
         launcher: CommandLauncher,
-        recording: &mut Recording<KernelClock>,
+        recording: &mut ActiveRecording<KernelClock>,
     ) -> Result<ProcessSelection> {
         warn_if_container_client(launcher.command);
         if let Err(error) = rustix::process::set_child_subreaper(Some(rustix::process::getpid())) {
@@ -164,7 +167,11 @@ impl Session {
     }
 
     /// The event loop. It runs until there is a reason to stop, and returns that reason.
-    fn record(&mut self, config: &Config, recording: &mut Recording<KernelClock>) -> &'static str {
+    fn record(
+        &mut self,
+        config: &SessionConfig,
+        recording: &mut ActiveRecording<KernelClock>,
+    ) -> &'static str {
         let end_us = config.duration_us.map_or(i64::MAX, |us| recording.start_us() + us);
         loop {
             let due_us = recording.tick();
@@ -213,7 +220,7 @@ impl Session {
     fn handle_signal(
         &mut self,
         signal: ReceivedSignal,
-        mut recording: Option<&mut Recording<KernelClock>>,
+        mut recording: Option<&mut ActiveRecording<KernelClock>>,
     ) -> bool {
         if self.command.is_none() {
             return launch::handle_own_signal(signal);
@@ -224,7 +231,7 @@ impl Session {
         false
     }
 
-    fn reap(&mut self, pid: u32, mut recording: Option<&mut Recording<KernelClock>>) {
+    fn reap(&mut self, pid: u32, mut recording: Option<&mut ActiveRecording<KernelClock>>) {
         if self.command.as_mut().is_some_and(|command| command.reap_monitor(pid))
             || recording.as_mut().is_some_and(|recording| recording.reap_helper(pid))
         {

@@ -20,7 +20,7 @@ use crate::os::signals::SignalFd;
 use crate::sink::{self, NumberedFiles};
 use crate::sources::markers;
 
-pub struct Config {
+pub struct RepeatConfig {
     pub command: Vec<OsString>,
     pub runs: u32,
     pub warmups: u32,
@@ -30,14 +30,14 @@ pub struct Config {
     pub force: bool,
 }
 
-pub fn run(config: &Config) -> Result<ExitOutcome> {
-    let &Config { runs, warmups, .. } = config;
+pub fn run(config: &RepeatConfig) -> Result<ExitOutcome> {
+    let &RepeatConfig { runs, warmups, .. } = config;
     let folder = config.folder.clone().map_or_else(sink::create_default_folder, Ok)?;
     let _lock = sink::lock_folder(&folder)?;
     let files = check_folder(folder, config)?;
     let recorder = env::current_exe().context("cannot find the recorder's own file")?;
     let signals = SignalFd::take_over().context("cannot take over signals")?;
-    let mut series = RunSeries { signals, interrupted_by: None };
+    let mut series = RepeatSeries { signals, interrupted_by: None };
 
     for number in 1..=warmups {
         if let Some(outcome) = series.run_once(
@@ -67,7 +67,7 @@ pub fn run(config: &Config) -> Result<ExitOutcome> {
     Ok(ExitOutcome::Code(0))
 }
 
-fn check_folder(folder: PathBuf, config: &Config) -> Result<NumberedFiles> {
+fn check_folder(folder: PathBuf, config: &RepeatConfig) -> Result<NumberedFiles> {
     let cannot = format!("cannot list {}", folder.display());
     let files = NumberedFiles { folder, prefix: "run", digits: 3 };
     for number in files.existing_numbers().context(cannot)? {
@@ -104,12 +104,12 @@ fn delete_after_first(files: &NumberedFiles) -> Result<()> {
     Ok(())
 }
 
-struct RunSeries {
+struct RepeatSeries {
     signals: SignalFd,
     interrupted_by: Option<c_int>,
 }
 
-impl RunSeries {
+impl RepeatSeries {
     /// Runs one command. Returns how to exit, if the series must stop here.
     fn run_once(
         &mut self,

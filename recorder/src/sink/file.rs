@@ -21,12 +21,12 @@ pub struct CaptureFile {
     /// Where the segment that is being written starts.
     segment_start: u64,
     /// What to do with the file before its first chunk. This is `None` afterwards.
-    pending_origin: Option<FileOrigin>,
+    pending_origin: Option<OutputFileOrigin>,
 }
 
 /// How a regular file came to be the output. A recording that fails before its first chunk removes
 /// a file that it created, and leaves an existing file unchanged.
-enum FileOrigin {
+enum OutputFileOrigin {
     Created(PathBuf),
     ToBeReplaced,
 }
@@ -35,11 +35,11 @@ impl CaptureFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create_new(true).open(path)?;
         lock(&file)?;
-        Ok(Self::new(file, Some(FileOrigin::Created(path.to_owned()))))
+        Ok(Self::new(file, Some(OutputFileOrigin::Created(path.to_owned()))))
     }
 
     /// `origin` is `None` for anything but a regular file.
-    fn new(file: File, origin: Option<FileOrigin>) -> Self {
+    fn new(file: File, origin: Option<OutputFileOrigin>) -> Self {
         CaptureFile {
             file,
             length: origin.as_ref().map(|_| 0),
@@ -68,7 +68,7 @@ impl CaptureFile {
         if !is_stream {
             lock(&file).with_context(cannot)?;
         }
-        Ok(Self::new(file, kind.is_file().then_some(FileOrigin::ToBeReplaced)))
+        Ok(Self::new(file, kind.is_file().then_some(OutputFileOrigin::ToBeReplaced)))
     }
 
     /// Reserves stdout for the capture. What a launched command prints goes to stderr.
@@ -89,7 +89,7 @@ impl CaptureFile {
 
     /// If the write fails, a regular file is truncated so that it still ends with a complete chunk.
     pub fn append(&mut self, chunk: &[u8], starts_segment: bool) -> io::Result<()> {
-        if let Some(FileOrigin::ToBeReplaced) = self.pending_origin {
+        if let Some(OutputFileOrigin::ToBeReplaced) = self.pending_origin {
             self.file.set_len(0)?;
             self.pending_origin = None;
         }
@@ -188,7 +188,7 @@ pub fn lock(file: &File) -> io::Result<()> {
 
 impl Drop for CaptureFile {
     fn drop(&mut self) {
-        if let Some(FileOrigin::Created(path)) = &self.pending_origin {
+        if let Some(OutputFileOrigin::Created(path)) = &self.pending_origin {
             let _ = fs::remove_file(path);
         }
     }

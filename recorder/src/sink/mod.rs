@@ -30,53 +30,53 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 /// that must not lose data.
 const INTERRUPTED_CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Config {
-    pub destination: Destination,
+pub struct SinkConfig {
+    pub destination: CaptureDestination,
     /// Whether to overwrite an existing file.
     pub force: bool,
 }
 
 /// Where the capture goes. A path of `None` stands for a new timestamped name.
-pub enum Destination {
+pub enum CaptureDestination {
     Stdout,
     File(Option<PathBuf>),
     Folder { path: Option<PathBuf>, rotate: Option<RotationLimit>, keep_bytes: Option<u64> },
 }
 
-impl Config {
+impl SinkConfig {
     pub fn rotation_period_us(&self) -> Option<i64> {
         match self.destination {
-            Destination::Folder { rotate: Some(RotationLimit::Micros(period_us)), .. } => {
-                Some(period_us)
-            }
+            CaptureDestination::Folder {
+                rotate: Some(RotationLimit::Micros(period_us)), ..
+            } => Some(period_us),
             _ => None,
         }
     }
 }
 
 /// Seals chunks on the sampling thread, and queues them for the thread that writes them.
-pub struct Sink {
+pub struct ChunkSink {
     name: String,
     queue: Arc<ChunkQueue>,
     rotation: RotationSchedule,
     chunk: Vec<u8>,
 }
 
-impl Sink {
-    pub fn start(output: CaptureOutput, config: &Config, now_us: i64) -> Result<Self> {
+impl ChunkSink {
+    pub fn start(output: CaptureOutput, config: &SinkConfig, now_us: i64) -> Result<Self> {
         let rotation = match config.destination {
-            Destination::Folder { rotate, keep_bytes, .. } => {
+            CaptureDestination::Folder { rotate, keep_bytes, .. } => {
                 RotationSchedule::new(rotate, keep_bytes, now_us)
             }
             _ => RotationSchedule::default(),
         };
         let name = output.name.clone();
         let queue = ChunkQueue::start(output).context("cannot start a thread")?;
-        Ok(Sink { name, queue, rotation, chunk: Vec::new() })
+        Ok(ChunkSink { name, queue, rotation, chunk: Vec::new() })
     }
 
     /// Whether nothing more can ever be stored, as when a pipe has closed.
-    pub fn is_dead(&self) -> bool {
+    pub fn has_failed(&self) -> bool {
         self.queue.state().stopped
     }
 
@@ -165,7 +165,7 @@ impl Sink {
     }
 }
 
-impl Drop for Sink {
+impl Drop for ChunkSink {
     /// If the recording never started, the writing thread must get the chance to remove its unused
     /// file.
     fn drop(&mut self) {

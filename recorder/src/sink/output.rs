@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::file::CaptureFile;
 use super::folder::RotatingFolder;
-use super::{Config, Destination};
+use super::{CaptureDestination, SinkConfig};
 use crate::{messages, os};
 
 /// What the output needs to know about a chunk besides its bytes.
@@ -34,18 +34,20 @@ enum OutputKind {
 }
 
 impl CaptureOutput {
-    pub fn open(config: &Config) -> Result<Self> {
+    pub fn open(config: &SinkConfig) -> Result<Self> {
         match &config.destination {
-            Destination::Stdout => {
+            CaptureDestination::Stdout => {
                 let kind = OutputKind::File(CaptureFile::stdout()?, None);
                 Ok(CaptureOutput { name: "stdout".into(), kind })
             }
-            Destination::File(Some(path)) => {
+            CaptureDestination::File(Some(path)) => {
                 Ok(Self::at(path, CaptureFile::open(path, config.force)?))
             }
-            Destination::File(None) => create_with_default_name(".tacho", CaptureFile::create)
-                .map(|(path, file)| Self::at(&path, file)),
-            Destination::Folder { path, keep_bytes, .. } => {
+            CaptureDestination::File(None) => {
+                create_with_default_name(".tacho", CaptureFile::create)
+                    .map(|(path, file)| Self::at(&path, file))
+            }
+            CaptureDestination::Folder { path, keep_bytes, .. } => {
                 let path = path.clone().map_or_else(create_default_folder, Ok)?;
                 let kind = OutputKind::Folder(RotatingFolder::open(&path, *keep_bytes)?);
                 Ok(CaptureOutput { name: path.display().to_string(), kind })

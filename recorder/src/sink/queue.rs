@@ -18,7 +18,7 @@ struct ChunkBatch {
 }
 
 #[derive(Default)]
-pub struct QueueState {
+pub struct ChunkQueueState {
     name: String,
     waiting: ChunkBatch,
     /// Whether a chunk has been rejected since the current segment started.
@@ -34,7 +34,7 @@ pub struct QueueState {
     pub reason: String,
 }
 
-impl QueueState {
+impl ChunkQueueState {
     pub fn is_backed_up(&self) -> bool {
         self.waiting.bytes.len() >= MAX_WAITING_BYTES / 4
     }
@@ -54,7 +54,7 @@ impl QueueState {
 
 #[derive(Default)]
 pub struct ChunkQueue {
-    state: Mutex<QueueState>,
+    state: Mutex<ChunkQueueState>,
     changed: Condvar,
 }
 
@@ -73,7 +73,7 @@ impl ChunkQueue {
     }
 
     /// The lock must never be held across a system call that could block.
-    pub fn state(&self) -> MutexGuard<'_, QueueState> {
+    pub fn state(&self) -> MutexGuard<'_, ChunkQueueState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -154,7 +154,8 @@ impl ChunkQueue {
     fn swap(&self, batch: &mut ChunkBatch) -> bool {
         batch.bytes.clear();
         batch.chunks.clear();
-        let is_idle = |state: &mut QueueState| state.waiting.chunks.is_empty() && !state.closed;
+        let is_idle =
+            |state: &mut ChunkQueueState| state.waiting.chunks.is_empty() && !state.closed;
         let waited = self.changed.wait_while(self.state(), is_idle);
         mem::swap(&mut waited.unwrap_or_else(PoisonError::into_inner).waiting, batch);
         !batch.chunks.is_empty()

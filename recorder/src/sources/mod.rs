@@ -56,8 +56,8 @@ pub trait Source {
         None
     }
 
-    /// Called before input is read while the sink is backed up. A source that returns true has moved
-    /// its due time, and is not read now.
+    /// Called before input is read while the sink is backed up. A source that returns true has
+    /// moved its due time, and is not read now.
     fn postpone_input(&mut self, now_us: i64) -> bool {
         false
     }
@@ -98,7 +98,8 @@ pub trait Source {
         false
     }
 
-    /// Called after each sample of the target. After the last, it may wait briefly for other threads.
+    /// Called after each sample of the target. After the last, it may wait briefly for other
+    /// threads.
     fn observe_processes(
         &mut self,
         capture: &mut Writer,
@@ -158,15 +159,15 @@ pub struct LiveProcess {
 
 /// Tracks whether one source can be read. Each period in which it is missing is written to the
 /// capture, and the user is warned about the first.
-pub struct Availability {
+pub struct SourceAvailability {
     source: String,
     missing_entity: Option<EntityId>,
     has_warned: bool,
 }
 
-impl Availability {
+impl SourceAvailability {
     pub fn new(source: impl Into<String>) -> Self {
-        Availability { source: source.into(), missing_entity: None, has_warned: false }
+        SourceAvailability { source: source.into(), missing_entity: None, has_warned: false }
     }
 
     /// `reason` gives the cause and, if there is one, the remedy.
@@ -176,7 +177,8 @@ impl Availability {
         }
     }
 
-    /// Like [`set_missing`](Self::set_missing), but returns whether the caller should warn the user.
+    /// Like [`set_missing`](Self::set_missing), but returns whether the caller should warn the
+    /// user.
     pub fn set_missing_silently(
         &mut self,
         capture: &mut Writer,

@@ -12,40 +12,41 @@ use super::maps::{self, MapsSource};
 use super::markers::{self, MarkerSource};
 use super::system::SystemSource;
 use super::tasks::{self, ProcessSelection, ProcessTree};
-use super::{Availability, Source, board};
+use super::{Source, SourceAvailability, board};
 use crate::messages;
 use crate::os::clock;
 
 /// The sources that are opened before the command starts. These can change its environment and
 /// start helpers, and an error from one of them keeps the command from running.
-pub const BEFORE_LAUNCH: &[OpenSources] = &[open_cost, open_system, open_board, open_markers];
+pub const BEFORE_LAUNCH: &[SourceOpener] = &[open_cost, open_system, open_board, open_markers];
 
 /// The sources that need the target's pid. A launched command must be left to run to its end, so
 /// they then record a failure as a missing source instead of returning it.
-pub const AFTER_LAUNCH: &[OpenSources] = &[open_tasks, open_maps];
+pub const AFTER_LAUNCH: &[SourceOpener] = &[open_tasks, open_maps];
 
 /// Opens the sources of one entry. There are none if the config turns them off.
-pub type OpenSources = fn(SourceSetup) -> Result<Vec<Box<dyn Source>>>;
+pub type SourceOpener = fn(SourceSetup) -> Result<Vec<Box<dyn Source>>>;
 
 /// What to record.
-pub struct Config {
-    pub target: Target,
+pub struct SourcesConfig {
+    pub target: RecordingTarget,
     pub procfs: PathBuf,
     pub task_interval_us: i64,
     pub threads: bool,
     pub cmdline: bool,
     /// Whether the recording consists of one full sample.
     pub once: bool,
-    /// Whether an earlier run of a series has warned about the sensors that are missing at the start.
+    /// Whether an earlier run of a series has warned about the sensors that are missing at the
+    /// start.
     pub has_warned: bool,
     /// The system is sampled at the board's interval.
     pub board: board::BoardConfig,
-    pub maps: Option<maps::Config>,
-    pub markers: markers::Config,
+    pub maps: Option<maps::MapsConfig>,
+    pub markers: markers::MarkerConfig,
 }
 
 /// The processes to record besides the system and the board.
-pub enum Target {
+pub enum RecordingTarget {
     /// A command to launch, with its arguments.
     Command(Vec<OsString>),
     /// Processes that the recorder did not start.
@@ -53,10 +54,10 @@ pub enum Target {
     SystemOnly,
 }
 
-impl Target {
+impl RecordingTarget {
     pub fn command(&self) -> Option<&[OsString]> {
         match self {
-            Target::Command(command) => Some(command),
+            RecordingTarget::Command(command) => Some(command),
             _ => None,
         }
     }
@@ -64,7 +65,7 @@ impl Target {
 
 /// Everything that a source is opened with.
 pub struct SourceSetup<'a> {
-    pub config: &'a Config,
+    pub config: &'a SourcesConfig,
     pub capture: &'a mut Writer,
     pub start_us: i64,
     /// The target's processes. This is `None` before the launch, and if there is no target.
@@ -103,8 +104,8 @@ fn open_tasks(
     SourceSetup { config, capture, selection, .. }: SourceSetup,
 ) -> Result<Vec<Box<dyn Source>>> {
     let Some(selection) = selection else { return Ok(Vec::new()) };
-    // This is only a warning: kernel threads have slashes in their names, and some daemons use their
-    // path as their name.
+    // This is only a warning: kernel threads have slashes in their names, and some daemons use
+    // their path as their name.
     if let ProcessSelection::Named(name) = selection
         && name.contains(&b'/')
         && Path::new(OsStr::from_bytes(name)).is_file()
@@ -145,6 +146,6 @@ fn record_as_missing(
     source: &str,
     reason: &str,
 ) -> Result<Vec<Box<dyn Source>>> {
-    Availability::new(source).set_missing(capture, clock::now_us(), reason);
+    SourceAvailability::new(source).set_missing(capture, clock::now_us(), reason);
     Ok(Vec::new())
 }

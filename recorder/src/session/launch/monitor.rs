@@ -1,11 +1,12 @@
 //! Signal monitors: idle children that report the signals they receive.
 //!
-//! A signal looks the same to the recorder whether it was sent to the recorder alone, to the process
-//! group, or to every process of a service. Each monitor has something in common with the command,
-//! so a signal that reaches a monitor has reached the command too.
+//! A signal looks the same to the recorder whether it was sent to the recorder alone, to the
+//! process group, or to every process of a service. Each monitor has something in common with the
+//! command, so a signal that reaches a monitor has reached the command too.
 //!
-//! A monitor is a shell, and not a fork of the recorder, because `pidof` and BusyBox's `killall` match
-//! a process by its executable. They would signal a fork as well, and the command would get nothing.
+//! A monitor is a shell, and not a fork of the recorder, because `pidof` and BusyBox's `killall`
+//! match a process by its executable. They would signal a fork as well, and the command would get
+//! nothing.
 
 use std::ffi::{OsString, c_int};
 use std::io::{self, BufRead, BufReader, Write};
@@ -17,7 +18,8 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use crate::os::{self, inherited, signals};
 
 /// Prints the number of each signal, and echoes each line of input. It tests no exit status, since
-/// dash and ash can give a wrong one while traps are pending. SIGPIPE ends it if the recorder is gone.
+/// dash and ash can give a wrong one while traps are pending. SIGPIPE ends it if the recorder is
+/// gone.
 const SCRIPT: &str =
     r#"for n in $SIGNALS; do trap "echo $n" $n; done; while :; do n=; read -r n; echo "$n"; done"#;
 /// A signal can interrupt the shell in the middle of a line, so this line has only one character.
@@ -26,7 +28,7 @@ const PING: &str = ".\n";
 const STARTUP_TIMEOUT_US: i64 = 2_000_000;
 
 /// What a monitor has in common with the command. Both kinds are also in the command's service.
-enum SharedWithCommand {
+enum MonitorKind {
     ProcessGroup,
     /// The monitor's command line ends with the command's arguments, each followed by a NUL, so
     /// that a `pkill -f` for the command matches the monitor too. The monitor has a process group
@@ -39,7 +41,7 @@ pub struct SignalMonitor(Child);
 
 /// The pipes to and from a monitor.
 pub struct MonitorConnection {
-    shared: SharedWithCommand,
+    shared: MonitorKind,
     requests: ChildStdin,
     reports: BufReader<ChildStdout>,
     /// How many pings the monitor has yet to answer.
@@ -65,10 +67,10 @@ impl SignalMonitor {
         shell.env_clear().env("SIGNALS", trapped_signals()).current_dir("/");
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let shared = if arguments.is_empty() {
-            SharedWithCommand::ProcessGroup
+            MonitorKind::ProcessGroup
         } else {
             shell.process_group(0);
-            SharedWithCommand::Arguments(
+            MonitorKind::Arguments(
                 arguments.iter().flat_map(|it| [it.as_bytes(), b"\0"].concat()).collect(),
             )
         };
@@ -97,12 +99,10 @@ impl MonitorConnection {
     /// Whether the command with this pid still receives what the monitor receives.
     pub fn mirrors(&self, command: u32) -> bool {
         match &self.shared {
-            SharedWithCommand::ProcessGroup => os::is_in_our_process_group(command),
+            MonitorKind::ProcessGroup => os::is_in_our_process_group(command),
             // An interpreter adds arguments in front, and a wrapper such as `env` removes them.
-            SharedWithCommand::Arguments(first) => {
-                std::fs::read(format!("/proc/{command}/cmdline"))
-                    .is_ok_and(|now| now.ends_with(first) || first.ends_with(&now))
-            }
+            MonitorKind::Arguments(first) => std::fs::read(format!("/proc/{command}/cmdline"))
+                .is_ok_and(|now| now.ends_with(first) || first.ends_with(&now)),
         }
     }
 

@@ -8,7 +8,7 @@ use tachograph_schema::{Attributes, Writer};
 
 use crate::os;
 use crate::os::clock::{Clock, ClockAnchor};
-use crate::sink::Sink;
+use crate::sink::ChunkSink;
 use crate::sources::schedule::IntervalTimer;
 use crate::sources::{LiveProcess, Source};
 
@@ -23,7 +23,7 @@ struct ScheduledSource {
     timer: Option<IntervalTimer>,
 }
 
-pub struct Recording<C> {
+pub struct ActiveRecording<C> {
     capture: Writer,
     clock: C,
     start_us: i64,
@@ -33,18 +33,18 @@ pub struct Recording<C> {
     target_sampled_us: i64,
     /// A buffer that is reused after each sample of the target.
     live_processes: Vec<LiveProcess>,
-    sink: Sink,
+    sink: ChunkSink,
     flush_us: i64,
     flush_timer: IntervalTimer,
     has_unflushed_data: bool,
 }
 
-impl<C: Clock> Recording<C> {
-    pub fn new(clock: C, metadata: Attributes, sink: Sink, flush_us: i64) -> Result<Self> {
+impl<C: Clock> ActiveRecording<C> {
+    pub fn new(clock: C, metadata: Attributes, sink: ChunkSink, flush_us: i64) -> Result<Self> {
         let start = clock.read_all();
         let start_us = start.now_us;
         let mut capture = Writer::new(os::random_u64(), start_us, metadata)?;
-        Ok(Recording {
+        Ok(ActiveRecording {
             anchor: ClockAnchor::write(&mut capture, start),
             capture,
             clock,
@@ -141,12 +141,12 @@ impl<C: Clock> Recording<C> {
     }
 
     pub fn has_output_failed(&self) -> bool {
-        self.sink.is_dead()
+        self.sink.has_failed()
     }
 
-    /// Takes the last samples and ends the capture. Returns the sink, which may still be storing it,
-    /// and the sources that a launched command still uses.
-    pub fn finish(mut self, reason: &str) -> (Sink, Vec<Box<dyn Source>>) {
+    /// Takes the last samples and ends the capture. Returns the sink, which may still be storing
+    /// it, and the sources that a launched command still uses.
+    pub fn finish(mut self, reason: &str) -> (ChunkSink, Vec<Box<dyn Source>>) {
         self.begin_writing();
         for scheduled in &mut self.sources {
             scheduled.source.close_input(&mut self.capture, self.clock.now_us());

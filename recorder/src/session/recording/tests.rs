@@ -8,7 +8,7 @@ use tachograph_schema::{Change, GroupId, Item, Reader, Segment};
 
 use super::*;
 use crate::os::clock::ClockReadings;
-use crate::sink::{self, CaptureOutput, Destination};
+use crate::sink::{self, CaptureDestination, CaptureOutput};
 use crate::sources::cost::RecorderCost;
 
 const SECOND: i64 = 1_000_000;
@@ -51,10 +51,11 @@ fn record(steps: &[[i64; 3]]) -> Vec<Segment> {
             wall_us: at.wall_us + wall * SECOND,
         });
     };
-    let destination = Destination::File(Some(path.clone()));
-    let config = sink::Config { destination, force: false };
-    let sink = Sink::start(CaptureOutput::open(&config).unwrap(), &config, START.now_us).unwrap();
-    let mut recording = Recording::new(&clock, Attributes::new(), sink, 2 * SECOND).unwrap();
+    let destination = CaptureDestination::File(Some(path.clone()));
+    let config = sink::SinkConfig { destination, force: false };
+    let sink =
+        ChunkSink::start(CaptureOutput::open(&config).unwrap(), &config, START.now_us).unwrap();
+    let mut recording = ActiveRecording::new(&clock, Attributes::new(), sink, 2 * SECOND).unwrap();
     let cost = RecorderCost::new(recording.capture(), START.now_us);
     recording.add(Box::new(cost));
     let rows = EmptyRowSource(recording.capture().group("rows", Some(SECOND)));

@@ -2,11 +2,11 @@
 //!
 //! The budget is a balance of reading time. It starts at 2 ms, gains 1 ms each second up to 20 ms,
 //! and each read is charged its CPU time. A short run would never earn one read of a large process,
-//! so an important read may overdraw the balance by an amount that depends on its [`ReadPriority`]. A
-//! routine read may not, so it waits until the overdraft is repaid. For example, a process loads a
-//! 2 GiB model in its first second, and reading its `smaps` costs 10 ms. The balance is then 3 ms,
-//! but the process is at a new peak, so it is read at once and the balance falls to -7 ms. The next
-//! routine read needs a balance of 10 ms, and so comes 17 s later.
+//! so an important read may overdraw the balance by an amount that depends on its
+//! [`SmapsPriority`]. A routine read may not, so it waits until the overdraft is repaid. For
+//! example, a process loads a 2 GiB model in its first second, and reading its `smaps` costs 10 ms.
+//! The balance is then 3 ms, but the process is at a new peak, so it is read at once and the
+//! balance falls to -7 ms. The next routine read needs a balance of 10 ms, and so comes 17 s later.
 
 /// This much elapsed time earns one microsecond of reading.
 const ELAPSED_PER_READ_US: i64 = 1000;
@@ -21,7 +21,7 @@ const MAX_CHARGE_US: i64 = 500_000;
 
 /// Why `smaps` should be read, in ascending order of priority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ReadPriority {
+pub enum SmapsPriority {
     /// Some memory has changed since it was last read.
     Routine,
     /// More than a quarter of the tree's RSS has changed since it was last read.
@@ -37,38 +37,38 @@ pub enum ReadPriority {
     Fall,
 }
 
-impl ReadPriority {
+impl SmapsPriority {
     /// A larger process overdraws more on its way to the peak, so it is allowed more at the peak.
     fn overdraft_us(self, expected_us: i64) -> i64 {
         match self {
-            ReadPriority::Routine => 0,
-            ReadPriority::LargeChange => 4_000,
-            ReadPriority::Growth => 12_000,
-            ReadPriority::LargeGrowth => 20_000,
-            ReadPriority::Peak => 20_000 + (2 * expected_us).min(100_000),
-            ReadPriority::Fall => 170_000,
+            SmapsPriority::Routine => 0,
+            SmapsPriority::LargeChange => 4_000,
+            SmapsPriority::Growth => 12_000,
+            SmapsPriority::LargeGrowth => 20_000,
+            SmapsPriority::Peak => 20_000 + (2 * expected_us).min(100_000),
+            SmapsPriority::Fall => 170_000,
         }
     }
 }
 
-pub struct ReadBudget {
+pub struct SmapsBudget {
     /// When the balance was, or will be, zero.
     zero_balance_us: i64,
 }
 
-impl ReadBudget {
+impl SmapsBudget {
     pub fn new(now_us: i64) -> Self {
-        ReadBudget { zero_balance_us: now_us - INITIAL_BALANCE_US * ELAPSED_PER_READ_US }
+        SmapsBudget { zero_balance_us: now_us - INITIAL_BALANCE_US * ELAPSED_PER_READ_US }
     }
 
     /// The time left for other reads after a first read that is expected to cost `first_us`, or
     /// `None` if the first read must wait.
-    pub fn left_after(&self, first_us: i64, priority: ReadPriority, now_us: i64) -> Option<i64> {
+    pub fn left_after(&self, first_us: i64, priority: SmapsPriority, now_us: i64) -> Option<i64> {
         let balance_us =
             ((now_us - self.zero_balance_us) / ELAPSED_PER_READ_US).min(MAX_BALANCE_US);
         // No process is too large to be read at its peak, or with a full balance.
         let price_us =
-            if priority >= ReadPriority::Peak { 0 } else { first_us.min(MAX_BALANCE_US) };
+            if priority >= SmapsPriority::Peak { 0 } else { first_us.min(MAX_BALANCE_US) };
         Some(balance_us + priority.overdraft_us(first_us) - price_us)
             .filter(|&left_us| left_us >= 0)
     }
@@ -89,10 +89,10 @@ mod tests {
     #[test]
     fn waiting_for_a_core_costs_nothing_and_waiting_for_the_lock_does() {
         let seconds_until_repaid = |cpu_us, elapsed_us| {
-            let mut budget = ReadBudget::new(0);
+            let mut budget = SmapsBudget::new(0);
             budget.charge(cpu_us, elapsed_us, 0);
             (0..).find(|seconds| {
-                budget.left_after(0, ReadPriority::Routine, seconds * 1_000_000).is_some()
+                budget.left_after(0, SmapsPriority::Routine, seconds * 1_000_000).is_some()
             })
         };
         // The initial balance equals two seconds of earnings.

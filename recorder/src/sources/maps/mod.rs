@@ -21,13 +21,13 @@ use std::path::PathBuf;
 use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
-use self::entities::{MapsRow, ProcessMaps};
+use self::entities::{OpenMapsRow, ProcessMaps};
 use self::models::ModelMatcher;
-use self::planner::ReadPlanner;
-use self::reader::{ReadResult, SmapsReader};
+use self::planner::SmapsPlanner;
+use self::reader::{SmapsReader, SmapsResult};
 use crate::messages;
 use crate::os::clock;
-use crate::sources::{Availability, LiveProcess, Source};
+use crate::sources::{LiveProcess, Source, SourceAvailability};
 
 /// A read that has not returned after this long counts as a missing source.
 const STUCK_TIMEOUT_US: i64 = 2_000_000;
@@ -35,7 +35,7 @@ const STUCK_TIMEOUT_US: i64 = 2_000_000;
 const FINISH_TIMEOUT_US: i64 = 300_000;
 
 #[derive(Clone)]
-pub struct Config {
+pub struct MapsConfig {
     pub procfs: PathBuf,
     pub models: Vec<PathBuf>,
     /// Whether the recording has only one sample, which then reads every process whatever the cost.
@@ -44,14 +44,14 @@ pub struct Config {
 
 pub struct MapsSource {
     reader: SmapsReader,
-    planner: ReadPlanner,
+    planner: SmapsPlanner,
     once: bool,
     group: GroupId,
     /// The reader's `readings`, `cpu` and `elapsed`, each with its total.
     costs: [(SeriesId, i64); 3],
     /// For each process that a read was attempted on: its entities, or the reason why it has none.
     attempts: BTreeMap<EntityId, Result<ProcessMaps, String>>,
-    availability: Availability,
+    availability: SourceAvailability,
 }
 
 impl Source for MapsSource {
@@ -74,7 +74,7 @@ impl Source for MapsSource {
 }
 
 impl MapsSource {
-    pub fn new(capture: &mut Writer, config: Config, now_us: i64) -> io::Result<Self> {
+    pub fn new(capture: &mut Writer, config: MapsConfig, now_us: i64) -> io::Result<Self> {
         let mut models = ModelMatcher::default();
         for path in &config.models {
             if let Err(error) = path.metadata() {
@@ -91,12 +91,12 @@ impl MapsSource {
             .map(|metric| (capture.declare_series(group, entity, metric), 0));
         Ok(MapsSource {
             reader,
-            planner: ReadPlanner::new(now_us),
+            planner: SmapsPlanner::new(now_us),
             once: config.once,
             group,
             costs,
             attempts: BTreeMap::new(),
-            availability: Availability::new("smaps"),
+            availability: SourceAvailability::new("smaps"),
         })
     }
 
@@ -148,12 +148,12 @@ impl MapsSource {
         busy.is_none()
     }
 
-    fn store(&mut self, capture: &mut Writer, results: Vec<ReadResult>) {
+    fn store(&mut self, capture: &mut Writer, results: Vec<SmapsResult>) {
         let Some(time_us) = results.last().map(|result| result.done_us) else { return };
         self.planner.record_results(&results);
         capture.sample(self.group, time_us);
-        let row = &mut MapsRow { capture, group: self.group, time_us };
-        for ReadResult { process, pid, snapshot, cpu_us, elapsed_us, .. } in results {
+        let row = &mut OpenMapsRow { capture, group: self.group, time_us };
+        for SmapsResult { process, pid, snapshot, cpu_us, elapsed_us, .. } in results {
             let costs = [i64::from(matches!(snapshot, Ok(Some(_)))), cpu_us, elapsed_us];
             for ((series, total), more) in self.costs.iter_mut().zip(costs) {
                 *total += more;

@@ -1,4 +1,5 @@
-//! Which files are models: by their names, by `--model`, and by the symbolic links that lead to them.
+//! Which files are models: by their names, by `--model`, and by the symbolic links that lead to
+//! them.
 //!
 //! `smaps` shows the target of a link. In a Hugging Face cache that is `blobs/HASH`, and only the
 //! link in `snapshots/REVISION/` has the model's name.

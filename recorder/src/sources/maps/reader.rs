@@ -13,7 +13,7 @@ use super::models::ModelMatcher;
 use super::snapshot::MapsSnapshot;
 use crate::os::{self, clock};
 
-pub struct ReadRequest {
+pub struct SmapsRequest {
     pub process: EntityId,
     pub pid: i32,
     /// The memory that the process shared with others when it was last read.
@@ -21,16 +21,16 @@ pub struct ReadRequest {
 }
 
 /// Processes that are read together, so that their PSS adds up.
-pub struct ReadBatch {
-    pub changed: Vec<ReadRequest>,
-    /// These are read too if the shared memory of the changed processes has moved by `sharing_threshold_kib`.
-    /// After a fork, half of a parent's PSS belongs to its child, although nothing in the parent
-    /// has changed.
-    pub unchanged: Vec<ReadRequest>,
+pub struct SmapsBatch {
+    pub changed: Vec<SmapsRequest>,
+    /// These are read too if the shared memory of the changed processes has moved by
+    /// `sharing_threshold_kib`. After a fork, half of a parent's PSS belongs to its child, although
+    /// nothing in the parent has changed.
+    pub unchanged: Vec<SmapsRequest>,
     pub sharing_threshold_kib: i64,
 }
 
-pub struct ReadResult {
+pub struct SmapsResult {
     pub process: EntityId,
     pub pid: i32,
     pub snapshot: io::Result<Option<MapsSnapshot>>,
@@ -40,27 +40,27 @@ pub struct ReadResult {
 }
 
 #[derive(Default)]
-struct ReaderState {
-    batch: Option<ReadBatch>,
+struct SmapsReaderState {
+    batch: Option<SmapsBatch>,
     /// The pid being read, and since when. This is set as soon as a batch is submitted.
     busy: Option<(i32, i64)>,
-    results: Vec<ReadResult>,
+    results: Vec<SmapsResult>,
     is_closed: bool,
 }
 
 #[derive(Default)]
-struct ReaderChannel {
-    state: Mutex<ReaderState>,
+struct SmapsReaderChannel {
+    state: Mutex<SmapsReaderState>,
     changed: Condvar,
 }
 
 /// The handle of the thread. The thread sleeps between batches and never wakes the event loop: its
 /// results wait to be collected.
-pub struct SmapsReader(Arc<ReaderChannel>);
+pub struct SmapsReader(Arc<SmapsReaderChannel>);
 
 impl SmapsReader {
     pub fn start(procfs: PathBuf, mut models: ModelMatcher) -> io::Result<Self> {
-        let shared = Arc::new(ReaderChannel::default());
+        let shared = Arc::new(SmapsReaderChannel::default());
         let reader = SmapsReader(shared.clone());
         let body = move || {
             while let Some(batch) = shared.next_batch() {
@@ -73,7 +73,7 @@ impl SmapsReader {
         Ok(reader)
     }
 
-    pub fn submit(&self, batch: ReadBatch, now_us: i64) {
+    pub fn submit(&self, batch: SmapsBatch, now_us: i64) {
         let mut state = self.0.state();
         state.busy = batch.changed.first().map(|first| (first.pid, now_us));
         state.batch = Some(batch);
@@ -86,7 +86,7 @@ impl SmapsReader {
         self.0.state().busy
     }
 
-    pub fn results(&self) -> Vec<ReadResult> {
+    pub fn results(&self) -> Vec<SmapsResult> {
         mem::take(&mut self.0.state().results)
     }
 
@@ -109,12 +109,12 @@ impl Drop for SmapsReader {
     }
 }
 
-impl ReaderChannel {
-    fn state(&self) -> MutexGuard<'_, ReaderState> {
+impl SmapsReaderChannel {
+    fn state(&self) -> MutexGuard<'_, SmapsReaderState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn next_batch(&self) -> Option<ReadBatch> {
+    fn next_batch(&self) -> Option<SmapsBatch> {
         let woken = self
             .changed
             .wait_while(self.state(), |state| state.batch.is_none() && !state.is_closed);
@@ -123,13 +123,13 @@ impl ReaderChannel {
 
     fn read(
         &self,
-        batch: ReadBatch,
+        batch: SmapsBatch,
         mut take: impl FnMut(i32) -> io::Result<Option<MapsSnapshot>>,
     ) {
-        let mut read_one = |request: &ReadRequest| {
+        let mut read_one = |request: &SmapsRequest| {
             let (start_us, cpu_before_us) =
                 (clock::now_us(), clock::read_us(ClockId::ThreadCPUTime));
-            let ReadRequest { process, pid, shared_kib } = *request;
+            let SmapsRequest { process, pid, shared_kib } = *request;
             self.state().busy = Some((pid, start_us));
             let snapshot = take(pid);
             let cpu_us = clock::read_us(ClockId::ThreadCPUTime) - cpu_before_us;
@@ -137,7 +137,7 @@ impl ReaderChannel {
                 snapshot.iter().flatten().map(|it| (it.shared_kib() - shared_kib).abs()).sum();
             let done_us = clock::now_us();
             let elapsed_us = done_us - start_us;
-            self.state().results.push(ReadResult {
+            self.state().results.push(SmapsResult {
                 process,
                 pid,
                 snapshot,

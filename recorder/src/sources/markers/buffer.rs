@@ -36,7 +36,7 @@ impl OpenPhase {
 
 /// When the recorder read some lines, and whether a write woke it or it was polling.
 #[derive(Clone, Copy)]
-pub struct ReadTime {
+pub struct MarkerReadTime {
     pub time_us: i64,
     pub stamp: Stamp,
 }
@@ -62,7 +62,7 @@ impl MarkerBuffer {
         MarkerBuffer { earliest_us, ..MarkerBuffer::default() }
     }
 
-    pub fn add_line(&mut self, line: &[u8], read_time: ReadTime) {
+    pub fn add_line(&mut self, line: &[u8], read_time: MarkerReadTime) {
         match line::parse(line) {
             Ok(Some(marker)) => self.add(marker, read_time),
             Ok(None) => {}
@@ -79,7 +79,7 @@ impl MarkerBuffer {
         }
     }
 
-    pub fn add(&mut self, mut marker: Marker, read_time: ReadTime) {
+    pub fn add(&mut self, mut marker: Marker, read_time: MarkerReadTime) {
         // The recorder may have been delayed since it read the clock.
         let is_ahead_of = |now_us| marker.time_us > now_us + MAX_CLOCK_LEAD_US;
         let is_implausible = marker.time_us < self.earliest_us

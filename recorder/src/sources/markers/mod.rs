@@ -21,7 +21,7 @@ use anyhow::{Context, Result};
 use rustix::fs::inotify::ReadFlags;
 use tachograph_schema::{Stamp, Writer};
 
-use self::buffer::{MarkerBuffer, ReadTime};
+use self::buffer::{MarkerBuffer, MarkerReadTime};
 use self::file::MarkerFile;
 pub use self::rule::LogRule;
 use self::tail::FileTail;
@@ -46,7 +46,7 @@ const MAX_READS_PER_WAKE: usize = 4;
 /// If more phases than this begin or end in one read, they are too brief for a sample to separate.
 const MAX_BOUNDARIES_PER_SAMPLE: u64 = 8;
 
-pub struct Config {
+pub struct MarkerConfig {
     /// The file of `--marks`. Without one, a launched command gets a temporary file.
     pub file: Option<PathBuf>,
     pub logs: Vec<PathBuf>,
@@ -189,7 +189,7 @@ impl Source for MarkerSource {
 
 impl MarkerSource {
     /// If there is no file to read, the source never wakes the recorder.
-    pub fn open(config: &Config, is_launch: bool, start_us: i64) -> Result<Self> {
+    pub fn open(config: &MarkerConfig, is_launch: bool, start_us: i64) -> Result<Self> {
         let (logs, file) = (open_logs(config)?, open_marker_file(config, is_launch)?);
         if file.is_none() && logs.is_empty() {
             return Ok(MarkerSource::default());
@@ -240,9 +240,9 @@ impl MarkerSource {
 
     /// The time of a wake-up is the time of the lines that caused it, unless earlier lines were
     /// unread.
-    fn read_time(&self, time_us: i64, was_woken: bool) -> ReadTime {
+    fn read_time(&self, time_us: i64, was_woken: bool) -> MarkerReadTime {
         let is_prompt = was_woken && self.is_watching && !self.has_backlog;
-        ReadTime { time_us, stamp: if is_prompt { Stamp::Woken } else { Stamp::Polled } }
+        MarkerReadTime { time_us, stamp: if is_prompt { Stamp::Woken } else { Stamp::Polled } }
     }
 
     fn start_watching(&mut self) {
@@ -273,7 +273,7 @@ impl MarkerSource {
     }
 
     /// Turns the new lines of every file into markers, and returns the number of lines.
-    fn read_lines(&mut self, capture: &mut Writer, read_time: ReadTime) -> usize {
+    fn read_lines(&mut self, capture: &mut Writer, read_time: MarkerReadTime) -> usize {
         let MarkerSource { file, logs, rules, read_buffer, markers, .. } = self;
         let mut lines = 0;
         let mut read = |tail: &mut FileTail, take: &dyn Fn(&mut MarkerBuffer, &[u8])| {
@@ -302,7 +302,10 @@ impl MarkerSource {
 }
 
 /// Opens the file of `--marks`, or else a temporary file for a launched command.
-fn open_marker_file(config: &Config, is_launch: bool) -> Result<Option<(MarkerFile, FileTail)>> {
+fn open_marker_file(
+    config: &MarkerConfig,
+    is_launch: bool,
+) -> Result<Option<(MarkerFile, FileTail)>> {
     let follow = |file: MarkerFile| FileTail::from_end(file.path.clone()).map(|tail| (file, tail));
     if let Some(path) = &config.file {
         let named = resolve_path(path, config).and_then(MarkerFile::named).and_then(follow);
@@ -321,7 +324,7 @@ fn open_marker_file(config: &Config, is_launch: bool) -> Result<Option<(MarkerFi
     Ok(temporary.ok())
 }
 
-fn open_logs(config: &Config) -> Result<Vec<FileTail>> {
+fn open_logs(config: &MarkerConfig) -> Result<Vec<FileTail>> {
     let follow = |path: &PathBuf| {
         let tail = resolve_path(path, config).and_then(FileTail::from_end);
         tail.with_context(|| format!("cannot use --watch-log {}", path.display()))
@@ -330,7 +333,7 @@ fn open_logs(config: &Config) -> Result<Vec<FileTail>> {
 }
 
 /// Makes a path absolute, because the command may change its working directory.
-fn resolve_path(path: &Path, config: &Config) -> io::Result<PathBuf> {
+fn resolve_path(path: &Path, config: &MarkerConfig) -> io::Result<PathBuf> {
     let path = absolute(path)?;
     if config
         .capture_path

@@ -3,7 +3,7 @@
 use tachograph_schema::Writer;
 
 use crate::messages;
-use crate::sources::Availability;
+use crate::sources::SourceAvailability;
 
 const REASON: &str = "the file was overwritten before it could be read, so lines may have been \
                       missed: append to it, as with >>";
@@ -45,12 +45,12 @@ impl FileChanges {
 /// Reports one file's lost lines: in the capture each time, and to the user once.
 pub struct LostLineReporter {
     source: String,
-    availability: Availability,
+    availability: SourceAvailability,
 }
 
 impl LostLineReporter {
     pub fn new(source: String) -> Self {
-        LostLineReporter { availability: Availability::new(&source), source }
+        LostLineReporter { availability: SourceAvailability::new(&source), source }
     }
 
     pub fn check(

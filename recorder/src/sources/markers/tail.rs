@@ -10,14 +10,14 @@ use tachograph_schema::Writer;
 
 use super::overwrites::{FileChanges, LostLineReporter};
 use crate::os::truncation::TruncationDetector;
-use crate::sources::Availability;
+use crate::sources::SourceAvailability;
 
 /// Each read repeats this many bytes of the previous read, to check that the file has not changed.
 pub const OVERLAP_BYTES: usize = 64;
 
 pub struct FileTail {
     pub path: PathBuf,
-    open: Option<ReadPosition>,
+    open: Option<TailPosition>,
     /// Why the file could not be opened, if it has not been.
     failure: Option<io::Error>,
     pub changes: FileChanges,
@@ -25,7 +25,7 @@ pub struct FileTail {
 }
 
 /// An open file, and how far it has been read.
-struct ReadPosition {
+struct TailPosition {
     file: File,
     inode: (u64, u64),
     /// The start of the first line that has not been returned yet.
@@ -42,7 +42,7 @@ impl FileTail {
     /// Skips the file's current contents. A file that does not exist yet will be read from its
     /// start.
     pub fn from_end(path: PathBuf) -> io::Result<Self> {
-        let (open, failure) = match ReadPosition::open(&path) {
+        let (open, failure) = match TailPosition::open(&path) {
             Ok((mut position, length)) => {
                 position.move_to(length)?;
                 (Some(position), None)
@@ -67,7 +67,7 @@ impl FileTail {
     /// Reports why the file could not be opened, if it could not.
     pub fn report_failure(&self, capture: &mut Writer, now_us: i64) {
         if let Some(error) = &self.failure {
-            Availability::new(source_name(&self.path)).set_missing(
+            SourceAvailability::new(source_name(&self.path)).set_missing(
                 capture,
                 now_us,
                 &error.to_string(),
@@ -88,7 +88,7 @@ impl FileTail {
             self.open.as_ref().is_none_or(|open| open.inode != inode(&now) && now.len() > 0)
         };
         let successor = match fs::metadata(&self.path).is_ok_and(is_other) {
-            true => ReadPosition::open(&self.path).map_err(|error| self.failure = Some(error)).ok(),
+            true => TailPosition::open(&self.path).map_err(|error| self.failure = Some(error)).ok(),
             false => None,
         };
         if let Some(open) = &mut self.open
@@ -125,7 +125,7 @@ pub fn ensure_regular_file(path: &Path) -> io::Result<()> {
     }
 }
 
-impl ReadPosition {
+impl TailPosition {
     /// Also returns the file's length.
     fn open(path: &Path) -> io::Result<(Self, u64)> {
         ensure_regular_file(path)?;
@@ -133,7 +133,7 @@ impl ReadPosition {
         let found = file.metadata()?;
         let (inode, overlap) = (inode(&found), Vec::new());
         Ok((
-            ReadPosition {
+            TailPosition {
                 file,
                 inode,
                 offset: 0,

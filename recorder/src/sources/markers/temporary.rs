@@ -55,8 +55,9 @@ pub struct TemporaryPath {
 impl TemporaryPath {
     /// Creates a file that only the command can write to.
     ///
-    /// A command that starts as root may change to any user, so then any user may write to the file.
-    /// But it has a random name in a folder that nobody else can list, and only the command is told.
+    /// A command that starts as root may change to any user, so then any user may write to the
+    /// file. But it has a random name in a folder that nobody else can list, and only the command
+    /// is told.
     pub fn create(folder: &Path) -> io::Result<(Self, File)> {
         let name = || format!("tacho-marks-{:016x}", os::random_u64());
         let mut temporary =

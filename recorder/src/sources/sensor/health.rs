@@ -3,13 +3,13 @@
 use tachograph_schema::Writer;
 
 use super::{SensorGroup, SourceStatus};
-use crate::sources::Availability;
+use crate::sources::SourceAvailability;
 
 const MAX_RETRY_DELAY_US: i64 = 60_000_000;
 
 pub struct SourceHealth {
     source: String,
-    availability: Availability,
+    availability: SourceAvailability,
     failure: Option<SourceFailure>,
 }
 
@@ -21,7 +21,7 @@ struct SourceFailure {
 
 impl SourceHealth {
     pub fn new(source: String) -> Self {
-        SourceHealth { availability: Availability::new(&*source), source, failure: None }
+        SourceHealth { availability: SourceAvailability::new(&*source), source, failure: None }
     }
 
     pub fn source(&self) -> &str {

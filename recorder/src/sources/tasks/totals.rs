@@ -7,7 +7,7 @@ use super::accounting::{PerUsageCounter, UsageCounter, UsageCounts};
 use super::kernel::{ProcReadError, ProcfsInfo, ProcfsKind};
 use super::unidentified::UnidentifiedCpu;
 use super::{HIDDEN_REASON, Pid};
-use crate::sources::Availability;
+use crate::sources::SourceAvailability;
 
 /// The current readings of one live process that the tree's row sums up.
 pub struct ProcessGauges {
@@ -36,9 +36,9 @@ pub struct TreeTotals {
     rss: SeriesId,
     swap: SeriesId,
     reaped_peak: SeriesId,
-    io_files: Availability,
-    schedstat_files: Availability,
-    hidden_processes: Availability,
+    io_files: SourceAvailability,
+    schedstat_files: SourceAvailability,
+    hidden_processes: SourceAvailability,
 }
 
 impl TreeTotals {
@@ -68,9 +68,9 @@ impl TreeTotals {
             rss: capture.declare_series(group, entity, metric::RSS),
             swap: capture.declare_series(group, entity, metric::SWAP),
             reaped_peak: capture.declare_series(group, entity, metric::REAPED_PEAK_RSS),
-            io_files: Availability::new("I/O bytes"),
-            schedstat_files: Availability::new("run-queue wait"),
-            hidden_processes: Availability::new("hidden processes"),
+            io_files: SourceAvailability::new("I/O bytes"),
+            schedstat_files: SourceAvailability::new("run-queue wait"),
+            hidden_processes: SourceAvailability::new("hidden processes"),
         }
     }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use tachograph_schema::EntityId;
 
-use super::budget::{ReadBudget, ReadPriority};
-use super::reader::{ReadBatch, ReadRequest, ReadResult};
+use super::budget::{SmapsBudget, SmapsPriority};
+use super::reader::{SmapsBatch, SmapsRequest, SmapsResult};
 use super::smaps::SmapsField;
 use crate::sources::LiveProcess;
 
@@ -31,7 +31,7 @@ struct MemoryFootprint {
 }
 
 #[derive(Default)]
-struct TrackedProcess {
+struct SmapsCandidate {
     pid: i32,
     now: MemoryFootprint,
     /// The footprint when a batch was last submitted.
@@ -52,7 +52,7 @@ struct LastSmapsRead {
     copies_on_write: bool,
 }
 
-impl TrackedProcess {
+impl SmapsCandidate {
     /// How much the memory may differ from the last read. This is zero only if nothing has changed.
     fn change_kib(&self) -> i64 {
         let Some(last) = &self.last else { return self.now.rss_kib.max(1) };
@@ -83,9 +83,9 @@ impl TrackedProcess {
     }
 }
 
-pub struct ReadPlanner {
-    tracked: BTreeMap<EntityId, TrackedProcess>,
-    budget: ReadBudget,
+pub struct SmapsPlanner {
+    tracked: BTreeMap<EntityId, SmapsCandidate>,
+    budget: SmapsBudget,
     samples: u64,
     rss_kib: i64,
     /// Whether the tree's RSS is noticeably less than at the previous sample.
@@ -101,11 +101,11 @@ pub struct ReadPlanner {
     last_batch_us: i64,
 }
 
-impl ReadPlanner {
+impl SmapsPlanner {
     pub fn new(now_us: i64) -> Self {
-        ReadPlanner {
+        SmapsPlanner {
             tracked: BTreeMap::new(),
-            budget: ReadBudget::new(now_us),
+            budget: SmapsBudget::new(now_us),
             samples: 0,
             rss_kib: 0,
             is_falling: false,
@@ -124,10 +124,10 @@ impl ReadPlanner {
         self.samples += 1;
         let before_kib = std::mem::take(&mut self.rss_kib);
         for process in live {
-            let new = || TrackedProcess {
+            let new = || SmapsCandidate {
                 pid: process.pid,
                 first_sample: self.samples,
-                ..TrackedProcess::default()
+                ..SmapsCandidate::default()
             };
             let tracked = self.tracked.entry(process.entity).or_insert_with(new);
             let rss_kib = process.rss_kib.unwrap_or(tracked.now.rss_kib).clamp(0, MAX_KIB);
@@ -161,10 +161,10 @@ impl ReadPlanner {
 
     /// Picks the processes that are worth reading now and fit the budget. If there are none, it
     /// allocates nothing.
-    pub fn next_batch(&mut self, now_us: i64, is_last: bool) -> Option<ReadBatch> {
+    pub fn next_batch(&mut self, now_us: i64, is_last: bool) -> Option<SmapsBatch> {
         let (_, best) =
             self.changed().min_by_key(|(_, tracked)| Reverse(tracked.benefit_per_cost()))?;
-        let priority = if is_last { ReadPriority::Peak } else { self.priority(now_us)? };
+        let priority = if is_last { SmapsPriority::Peak } else { self.priority(now_us)? };
         let mut left_us =
             self.budget.left_after(best.expected_us(), priority, now_us)? + best.expected_us();
 
@@ -178,16 +178,16 @@ impl ReadPlanner {
         });
         let chosen = affordable.map(|(&process, _)| process).collect();
         self.last_batch_us = now_us;
-        self.may_read_fall &= priority != ReadPriority::Fall;
+        self.may_read_fall &= priority != SmapsPriority::Fall;
         Some(self.batch(chosen))
     }
 
     /// Picks every process, whatever the cost.
-    pub fn full_batch(&mut self) -> ReadBatch {
+    pub fn full_batch(&mut self) -> SmapsBatch {
         self.batch(self.tracked.keys().copied().collect())
     }
 
-    pub fn record_results(&mut self, results: &[ReadResult]) {
+    pub fn record_results(&mut self, results: &[SmapsResult]) {
         for result in results {
             self.budget.charge(result.cpu_us, result.elapsed_us, result.done_us);
             let Some(tracked) = self.tracked.get_mut(&result.process) else { continue };
@@ -207,7 +207,7 @@ impl ReadPlanner {
         self.highest_read_kib = self.highest_read_kib.max(self.read_kib);
     }
 
-    fn changed(&self) -> impl Iterator<Item = (&EntityId, &TrackedProcess)> {
+    fn changed(&self) -> impl Iterator<Item = (&EntityId, &SmapsCandidate)> {
         self.tracked
             .iter()
             .filter(|(_, tracked)| tracked.change_kib() > 0 && !self.is_fresh_fork(tracked))
@@ -216,8 +216,8 @@ impl ReadPlanner {
     /// A new child that still has the same size as another process is probably about to exec. After
     /// `vfork` it even reports its parent's memory, including the PSS, which would be counted
     /// twice.
-    fn is_fresh_fork(&self, child: &TrackedProcess) -> bool {
-        let has_same_size = |other: &TrackedProcess| {
+    fn is_fresh_fork(&self, child: &SmapsCandidate) -> bool {
+        let has_same_size = |other: &SmapsCandidate| {
             other.first_sample < child.first_sample && other.now.size_kib == child.now.size_kib
         };
         self.samples > 1
@@ -225,31 +225,31 @@ impl ReadPlanner {
             && self.tracked.values().any(has_same_size)
     }
 
-    fn priority(&self, now_us: i64) -> Option<ReadPriority> {
+    fn priority(&self, now_us: i64) -> Option<SmapsPriority> {
         let is_above_by =
             |share| self.rss_kib > self.highest_read_kib + self.highest_read_kib / share;
         if is_above_by(16) && now_us - self.last_rise.1 >= SETTLE_TIME_US {
-            Some(ReadPriority::Peak)
+            Some(SmapsPriority::Peak)
         } else if is_above_by(2) {
-            Some(ReadPriority::LargeGrowth)
+            Some(SmapsPriority::LargeGrowth)
         } else if is_above_by(4) {
-            Some(ReadPriority::Growth)
+            Some(SmapsPriority::Growth)
         } else if self.may_read_fall && !self.is_falling && self.rss_kib < self.read_kib * 3 / 4 {
-            Some(ReadPriority::Fall)
-        } else if self.tracked.values().map(TrackedProcess::change_kib).sum::<i64>()
+            Some(SmapsPriority::Fall)
+        } else if self.tracked.values().map(SmapsCandidate::change_kib).sum::<i64>()
             > self.rss_kib / 4
         {
-            Some(ReadPriority::LargeChange)
+            Some(SmapsPriority::LargeChange)
         } else {
-            (now_us - self.last_batch_us >= ROUTINE_INTERVAL_US).then_some(ReadPriority::Routine)
+            (now_us - self.last_batch_us >= ROUTINE_INTERVAL_US).then_some(SmapsPriority::Routine)
         }
     }
 
-    fn batch(&mut self, chosen: Vec<EntityId>) -> ReadBatch {
+    fn batch(&mut self, chosen: Vec<EntityId>) -> SmapsBatch {
         self.tracked.values_mut().for_each(|tracked| tracked.submitted = tracked.now);
         let request = |process: &EntityId| {
             let tracked = &self.tracked[process];
-            ReadRequest { process: *process, pid: tracked.pid, shared_kib: tracked.shared_kib() }
+            SmapsRequest { process: *process, pid: tracked.pid, shared_kib: tracked.shared_kib() }
         };
         let large = self
             .tracked
@@ -257,7 +257,7 @@ impl ReadPlanner {
             .filter(|(_, it)| it.last.is_some() && it.now.rss_kib >= self.sharing_threshold_kib());
         let unchanged =
             large.map(|(process, _)| process).filter(|process| !chosen.contains(process));
-        ReadBatch {
+        SmapsBatch {
             unchanged: unchanged.map(request).collect(),
             changed: chosen.iter().map(request).collect(),
             sharing_threshold_kib: self.sharing_threshold_kib(),

@@ -33,7 +33,7 @@ fn readings_costing(
     blocked_us: i64,
     rss_mib: impl Fn(f64) -> f64,
 ) -> Vec<ScriptedRead> {
-    let mut planner = ReadPlanner::new(0);
+    let mut planner = SmapsPlanner::new(0);
     let mut reads = Vec::new();
     for now_us in (0..seconds * S).step_by(100_000) {
         let at_s = now_us as f64 / 1e6;
@@ -43,7 +43,7 @@ fn readings_costing(
             let cpu_us = cost_us(rss_mib) as i64;
             let (elapsed_us, snapshot) = (cpu_us + blocked_us, Ok(None));
             let done_us = now_us + elapsed_us;
-            planner.record_results(&[ReadResult {
+            planner.record_results(&[SmapsResult {
                 process: EntityId(1),
                 pid: 7,
                 snapshot,
@@ -127,7 +127,7 @@ fn a_read_of_200_ms_delays_the_next_by_minutes() {
 
 #[test]
 fn a_new_child_waits_one_sample_if_it_still_looks_like_its_parent() {
-    let mut planner = ReadPlanner::new(0);
+    let mut planner = SmapsPlanner::new(0);
     planner.observe([process(1, 100.0)].into_iter(), 0);
     let mut chosen = |now_us| {
         planner

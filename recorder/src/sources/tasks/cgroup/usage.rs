@@ -10,7 +10,7 @@ use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
 
 use super::members::open;
 use crate::os::kernel_file::{count_after, integer, reread, words};
-use crate::sources::Availability;
+use crate::sources::SourceAvailability;
 use crate::sources::sensor::read_text;
 use crate::sources::tasks::kernel::ProcReadError;
 
@@ -72,7 +72,7 @@ const FILE_SETS: [ControlFileSet; 3] = [
 pub struct CgroupSampler {
     /// For each of [`FILE_SETS`]: its files, the reason to report if they are absent, and its
     /// availability.
-    file_sets: [(Vec<ControlFile>, String, Availability); FILE_SETS.len()],
+    file_sets: [(Vec<ControlFile>, String, SourceAvailability); FILE_SETS.len()],
     text: Vec<u8>,
 }
 
@@ -104,7 +104,11 @@ impl CgroupSampler {
                 cached: None,
                 series: metrics.iter().map(&mut declare).collect(),
             });
-            (files.collect(), absence_reason(&folder, set.controller), Availability::new(set.name))
+            (
+                files.collect(),
+                absence_reason(&folder, set.controller),
+                SourceAvailability::new(set.name),
+            )
         });
         CgroupSampler { file_sets, text: Vec::new() }
     }
