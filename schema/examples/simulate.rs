@@ -59,12 +59,9 @@ struct Options {
 }
 
 fn seconds(text: &str) -> Result<i64, &'static str> {
-    let (number, unit) = [("h", 3600), ("m", 60), ("s", 1)]
-        .into_iter()
-        .find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
-        .unwrap_or((text, 1));
-    let seconds = number.parse::<u32>().ok().map(|number| i64::from(number) * unit);
-    seconds.filter(|it| (60..=86_400).contains(it)).ok_or("give a whole number from 60s to 24h")
+    let is_allowed = |seconds: &f64| seconds.fract() == 0.0 && (60.0..=86_400.0).contains(seconds);
+    let seconds = tachograph_schema::quantity::parse_seconds(text).filter(is_allowed);
+    seconds.map(|seconds| seconds as i64).ok_or("give a whole number of seconds from 60s to 24h")
 }
 
 fn tag(text: &str) -> Result<(String, String), &'static str> {
