@@ -1,6 +1,7 @@
-//! Names the sources that were read, but whose readings were left out or not believed.
+//! Lists the sources that could not be read, and those whose readings were ignored.
 
 use indexmap::IndexSet;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::{EntityKind, entity, metric};
 
@@ -9,34 +10,36 @@ use super::zones::zones;
 use crate::format::units::celsius;
 use crate::load::{AttributeText, Entity, Gap, Recording};
 
-#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+/// A source that has no usable readings for some of the time, and the reason.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct MissingSource {
     pub source: String,
     pub reason: String,
 }
 
-/// Each source that could not be read at some time in the window, once for each reason.
+/// Lists each source that could not be read at some time in the window, once for each reason.
 pub fn unreadable(recording: &Recording) -> Vec<MissingSource> {
-    let absences = recording.entities_of(entity::MISSING).map(|absence| {
-        let text = |name| absence.attributes.text(name).unwrap_or_default();
+    let sources = recording.entities_of(entity::MISSING).map(|entity| {
+        let text = |name| entity.attributes.text(name).unwrap_or_default();
         MissingSource { source: text("source"), reason: text("reason") }
     });
-    absences.collect::<IndexSet<_>>().into_iter().collect()
+    sources.collect::<IndexSet<_>>().into_iter().collect()
 }
 
+/// Lists the sources that were read, but gave invalid readings or are ignored thermal zones.
 pub fn ignored(recording: &Recording) -> IndexSet<MissingSource> {
-    invalid(recording).into_iter().chain(ignored_zones(recording)).collect()
+    invalid_readings(recording).into_iter().chain(ignored_zones(recording)).collect()
 }
 
-fn invalid(recording: &Recording) -> Vec<MissingSource> {
-    // A gap that only borders on the window took nothing from it.
-    let matters = |gap: &&Gap| {
+fn invalid_readings(recording: &Recording) -> Vec<MissingSource> {
+    // A gap that only touches the edge of the window removes no reading from the window.
+    let is_relevant = |gap: &&Gap| {
         gap.is_invalid_reading()
             && (gap.span.length() == 0 || recording.window.overlap(gap.span) > 0)
     };
     let entities = recording.entities.values();
     let affected =
-        entities.filter(|it| it.tracks.iter().flat_map(|t| &t.gaps).any(|g| matters(&g)));
+        entities.filter(|it| it.tracks.iter().flat_map(|t| &t.gaps).any(|g| is_relevant(&g)));
     let kinds: IndexSet<EntityKind> = affected.filter_map(Entity::known_kind).collect();
     let mut missing = Vec::new();
     for (key, entity) in kinds.into_iter().flat_map(|kind| named(recording, kind)) {
@@ -48,7 +51,7 @@ fn invalid(recording: &Recording) -> Vec<MissingSource> {
                 (_, metric) => format!("{key} {metric}"),
             };
             let reasons: IndexSet<&str> =
-                track.gaps.iter().filter(matters).map(|gap| &*gap.reason).collect();
+                track.gaps.iter().filter(is_relevant).map(|gap| &*gap.reason).collect();
             let entry =
                 |reason: &str| MissingSource { source: source.clone(), reason: reason.into() };
             missing.extend(reasons.into_iter().map(entry));
@@ -58,7 +61,7 @@ fn invalid(recording: &Recording) -> Vec<MissingSource> {
 }
 
 fn ignored_zones(recording: &Recording) -> impl Iterator<Item = MissingSource> {
-    // A zone that was never read is listed already.
+    // A zone that was never read is already listed as unreadable.
     let read =
         zones(recording).into_iter().filter(|it| it.entity.stats(metric::TEMPERATURE).is_some());
     read.filter_map(|zone| {

@@ -57,8 +57,9 @@ impl Serialize for Kind {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct Finding {
+    #[schemars(with = "String")]
     pub kind: Kind,
     /// From the first sign of it to the last. It need not have lasted all the time between.
     pub from_s: f64,

@@ -43,7 +43,7 @@ pub struct Run {
 }
 
 /// How the RSS of one class went.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 pub struct Course {
     pub first_rss_bytes: i64,
     pub last_rss_bytes: i64,

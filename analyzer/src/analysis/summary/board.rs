@@ -1,6 +1,7 @@
-//! The board: its NPU, heat, clocks, other engines and sensors.
+//! The summary of the board: its NPU, temperatures, clocks, other engines and sensors.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::{entity, metric};
 
@@ -8,13 +9,19 @@ use crate::analysis::figures::{Over, engine_load, tidy, top_hz, whole};
 use crate::analysis::names::{by_index, each};
 use crate::load::{DerivedMetric, Entity, Recording, Track, TrackStats, Unit};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct BoardSummary {
     pub npu: Option<NpuSummary>,
+    /// The temperature of each thermal zone, by the zone's type.
     pub thermal: IndexMap<String, TemperatureSummary>,
+    /// The frequency of each clock, by a name such as `policy4` or `fdab0000.npu`.
     pub clocks: IndexMap<String, ClockSummary>,
+    /// The state of each cooling device, by the device's type.
     pub cooling: IndexMap<String, CoolingSummary>,
+    /// The utilization of `gpu`, `rga0` and so on. For `npu0-powered`, this is the share of time
+    /// for which it was powered.
     pub engines: IndexMap<String, UtilizationSummary>,
+    /// The values of each sensor.
     pub sensors: IndexMap<String, SensorSummary>,
 }
 
@@ -27,15 +34,16 @@ impl BoardSummary {
             }),
             clocks: each(recording, entity::CLOCK, |clock| ClockSummary::new(clock, Track::stats)),
             cooling: each(recording, entity::COOLING, CoolingSummary::new),
-            engines: each(recording, entity::ENGINE, |it| {
-                UtilizationSummary::new(engine_load(it, Track::stats))
+            engines: each(recording, entity::ENGINE, |engine| {
+                UtilizationSummary::new(engine_load(engine, Track::stats))
             }),
             sensors: each(recording, entity::SENSOR, SensorSummary::new),
         }
     }
 }
 
-#[derive(Debug, Serialize)]
+/// How busy an NPU core or another engine was.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct UtilizationSummary {
     pub mean_pct: Option<f64>,
     pub peak_pct: Option<f64>,
@@ -50,15 +58,19 @@ impl UtilizationSummary {
     }
 }
 
-#[derive(Debug, Serialize)]
+/// The NPU's load. Null if it was never read.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct NpuSummary {
+    /// The load that the driver reports, which [lags behind the work](boards.md#sources).
     pub cores: Vec<UtilizationSummary>,
+    /// The share of time in which every core was at zero.
     pub idle_fraction: Option<f64>,
+    /// The number of readings of a core outside 0 to 100%. The other values exclude them.
     pub invalid_samples: i64,
 }
 
 impl NpuSummary {
-    /// `None` without a reading, valid or not.
+    /// Returns `None` if there is no reading, valid or invalid.
     pub fn new(recording: &Recording, over: impl Over) -> Option<Self> {
         let load = |core: Option<&Entity>| {
             UtilizationSummary::new(core.and_then(|core| over(core.track(metric::LOAD)?)))
@@ -75,7 +87,7 @@ impl NpuSummary {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct TemperatureSummary {
     pub start_c: Option<f64>,
     pub mean_c: Option<f64>,
@@ -85,22 +97,24 @@ pub struct TemperatureSummary {
 impl TemperatureSummary {
     pub fn new(zone: &Entity, over: impl Over) -> Self {
         let track = zone.track(metric::TEMPERATURE);
-        let heat = track.and_then(over);
+        let temperature = track.and_then(over);
         let first = track.and_then(|track| track.intervals().first());
         TemperatureSummary {
             start_c: first.map(|first| tidy(first.stats.mean())),
-            mean_c: heat.map(|heat| tidy(heat.mean())),
-            peak_c: heat.map(|heat| heat.max),
+            mean_c: temperature.map(|temperature| tidy(temperature.mean())),
+            peak_c: temperature.map(|temperature| temperature.max),
         }
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct ClockSummary {
     pub min_hz: Option<i64>,
     pub mean_hz: Option<i64>,
     pub max_hz: Option<i64>,
+    /// The lowest cap on the frequency.
     pub min_cap_hz: Option<i64>,
+    /// The highest frequency that the clock supports.
     pub top_hz: Option<i64>,
 }
 
@@ -117,10 +131,11 @@ impl ClockSummary {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct CoolingSummary {
     pub mean_state: Option<f64>,
     pub peak_state: Option<i64>,
+    /// The highest state that the device supports.
     pub max_state: Option<i64>,
 }
 
@@ -135,11 +150,13 @@ impl CoolingSummary {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct SensorSummary {
     pub min: Option<f64>,
     pub mean: Option<f64>,
     pub max: Option<f64>,
+    /// The unit, such as `w`, `bytes`, `rpm`, `c` or `count`.
+    #[schemars(with = "Option<String>")]
     pub unit: Option<Unit>,
 }
 

@@ -1,13 +1,20 @@
-//! The figures of a run. These structs are `summary --format json`: their fields are a contract.
+//! The summary of a run, which `tacho summary --format json` prints.
+//!
+//! Fields may be added, but are never renamed or removed. The keys that `tacho check` accepts and
+//! the page `docs/reference/summary-json.md` are both derived from these types, so their doc
+//! comments are written for users, and their links are relative to that page.
 
 pub mod board;
 mod phase_counts;
 pub mod phases;
+#[cfg(test)]
+mod reference;
 pub mod run;
 pub mod system;
 pub mod tasks;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::entity;
 
@@ -15,7 +22,8 @@ use super::findings::{Finding, findings};
 use super::missing_sources::{self, MissingSource};
 use crate::load::{Capture, Recording};
 
-#[derive(Debug, Serialize)]
+/// The results for one recording, within the selected time.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Summary {
     pub capture: run::CaptureSummary,
     pub host: run::HostSummary,
@@ -23,16 +31,20 @@ pub struct Summary {
     pub cpu: tasks::CpuSummary,
     pub memory: tasks::MemorySummary,
     pub io: tasks::IoSummary,
-    /// Busiest first.
+    /// The processes, busiest first. Their usage excludes their children's.
     pub processes: Vec<tasks::ProcessSummary>,
     pub system: system::SystemSummary,
     pub cgroup: Option<system::CgroupSummary>,
     #[serde(flatten)]
     pub board: board::BoardSummary,
-    /// In order of first appearance.
+    /// Each [phase](phases.md) by name, in order of first appearance.
     pub phases: IndexMap<String, phases::PhaseSummary>,
     pub markers: phases::MarkerSummary,
+    /// Empty for a healthy run. [Findings](findings.md) lists an entry's keys, the kinds, and the
+    /// numbers of each kind.
     pub findings: Vec<Finding>,
+    /// Each source that could not be read, gave [invalid readings](metrics.md#invalid-readings) or
+    /// is an [ignored thermal zone](boards.md#ignored-thermal-zones), at any time in the window.
     pub missing: Vec<MissingSource>,
     pub recorder: run::RecorderSummary,
 }

@@ -1,59 +1,82 @@
-//! What each phase took and got done, and the markers that belong to none.
+//! The summary of each phase, and of the markers as a whole.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::Stamp;
 use tachograph_schema::catalogue::{entity, metric};
 
 use super::board::{ClockSummary, NpuSummary, TemperatureSummary};
-use super::phase_counts::{Owner, PhaseCount, PhaseCounts};
+use super::phase_counts::{AttributedCount, CountAttribution, CountsByPhase};
 use crate::analysis::figures::{Over, largest_rss, tidy, whole};
 use crate::analysis::names::{each, named};
 use crate::load::{self, MarkerErrors, Micros, PhaseRun, Recording, Track, Window, seconds};
 
-/// Energy is given only if power was read for this share of a phase.
-const LEAST_COVERED: f64 = 0.9;
+/// Energy is reported only if power was read for at least this share of a phase.
+const MIN_POWER_COVERAGE: f64 = 0.9;
 
-#[derive(Debug, Serialize)]
+/// One phase, over all its runs in the window.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PhaseSummary {
+    /// The number of runs in the window.
     pub count: usize,
+    /// The number of those runs that never ended.
     pub left_open: usize,
+    /// The start of the first run.
     pub from_s: f64,
+    /// The end of the last run.
     pub to_s: f64,
-    /// Of all runs together. Time in which several overlap is in `wall_s` just once.
+    /// The sum of the runs' lengths.
     pub duration_s: f64,
+    /// The time in which at least one run was in progress.
     pub wall_s: f64,
+    /// The median length of a complete run. Null if every run is open or cut by the window.
     pub p50_s: Option<f64>,
+    /// The 95th percentile of those lengths.
     pub p95_s: Option<f64>,
+    /// The 99th percentile.
     pub p99_s: Option<f64>,
+    /// The maximum.
     pub max_s: Option<f64>,
+    /// The least exact source of its timestamps: `writer`, `recorder` or `polling`.
     pub timed_by: TimestampSource,
+    /// The phase's CPU time. If it comes from markers, it excludes open runs, and is null if all
+    /// runs are open.
     pub cpu_s: Option<f64>,
+    /// `writer` if `cpu_s` comes from the markers' `cpu=`, or `samples` if it equals `tree_cpu_s`.
+    /// The source is the same in every window.
     pub cpu_from: Option<CpuTimeSource>,
+    /// The whole tree's CPU time during the phase.
     pub tree_cpu_s: Option<f64>,
+    /// The whole tree's peak RSS during the phase.
     pub peak_rss_bytes: Option<i64>,
     pub counts: IndexMap<String, PhaseCountSummary>,
+    /// As for [the board](#the-board), during the phase.
     pub npu: Option<NpuSummary>,
+    /// As for the board.
     pub thermal: IndexMap<String, TemperatureSummary>,
+    /// As for the board.
     pub clocks: IndexMap<String, ClockSummary>,
+    /// The energy used during the phase. Null without a power sensor.
     pub energy_j: Option<f64>,
+    /// The name of that sensor.
     pub energy_sensor: Option<String>,
 }
 
 impl PhaseSummary {
-    /// The counts whose rates say something about this phase, which are the ones that text shows.
+    /// Returns the counts of this phase's own work. Text output shows rates only for these.
     pub fn own_counts(&self) -> impl Iterator<Item = (&String, &PhaseCountSummary)> {
-        self.counts.iter().filter(|(_, done)| done.owner == Owner::ThisPhase)
+        self.counts.iter().filter(|(_, count)| count.attribution == CountAttribution::ThisPhase)
     }
 
-    /// Whether it cannot be told which stage did some of the work that was counted meanwhile.
+    /// Whether some count during this phase could not be attributed to any pipeline stage.
     pub fn has_unattributed_count(&self) -> bool {
-        self.counts.values().any(|done| done.owner == Owner::Unknown)
+        self.counts.values().any(|count| count.attribution == CountAttribution::Unknown)
     }
 }
 
-/// The least exact source of any of a phase's times.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// Where the timestamp of a marker came from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TimestampSource {
     Writer,
@@ -61,43 +84,51 @@ pub enum TimestampSource {
     Polling,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// Where the CPU time of a phase came from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CpuTimeSource {
     Writer,
     Samples,
 }
 
-/// A count, within a phase.
-#[derive(Debug, Serialize)]
+/// The amount that was counted during the phase.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PhaseCountSummary {
     pub total: u64,
+    /// The total divided by `wall_s`.
     pub per_s: Option<f64>,
+    /// The phase's energy divided by the total.
     pub energy_each_j: Option<f64>,
-    /// Whether the phase did the counted work, rather than running beside the one that did.
+    /// Whether this phase did the counted work, or only ran in parallel with the phase that did.
     #[serde(skip)]
-    pub owner: Owner,
+    pub attribution: CountAttribution,
 }
 
-#[derive(Debug, Serialize)]
+/// All markers, inside a phase or not. The numbers of faulty markers cover the whole capture,
+/// whatever the window.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct MarkerSummary {
     pub counts: IndexMap<String, CountSummary>,
     pub instants: IndexMap<String, InstantSummary>,
-    /// How many of `counts`, from the last, are not given by phase.
+    /// How many of the last `counts` are listed under no phase, because of [the limit on
+    /// pairs](phases.md#statistics).
     pub counts_not_by_phase: usize,
     #[serde(flatten)]
     pub faults: MarkerErrors,
 }
 
-#[derive(Debug, Serialize)]
+/// The amount that was counted in the window, and its rate.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct CountSummary {
     pub total: u64,
     pub per_s: Option<f64>,
-    /// What was counted before the window.
+    /// The amount that was counted before the window, even in files that have been deleted.
     pub earlier: u64,
 }
 
-#[derive(Debug, Serialize)]
+/// The `mark` markers of each name.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct InstantSummary {
     pub count: usize,
     pub first_s: Option<f64>,
@@ -118,11 +149,15 @@ impl MarkerSummary {
             last_s: times.last().copied().map(seconds),
         };
         MarkerSummary {
-            counts: markers.counts.iter().map(|(name, it)| (name.clone(), count(it))).collect(),
+            counts: markers
+                .counts
+                .iter()
+                .map(|(name, value)| (name.clone(), count(value)))
+                .collect(),
             instants: markers
                 .instants
                 .iter()
-                .map(|(name, it)| (name.clone(), instant(it)))
+                .map(|(name, times)| (name.clone(), instant(times)))
                 .collect(),
             counts_not_by_phase,
             faults: markers.errors,
@@ -133,31 +168,34 @@ impl MarkerSummary {
 pub fn phases_and_markers(
     recording: &Recording,
 ) -> (IndexMap<String, PhaseSummary>, MarkerSummary) {
-    let PhaseCounts { by_phase, left_out } = PhaseCounts::new(&recording.markers);
-    (phases(recording, by_phase), MarkerSummary::new(recording, left_out))
+    let CountsByPhase { by_phase, omitted_counts } = CountsByPhase::new(&recording.markers);
+    (phases(recording, by_phase), MarkerSummary::new(recording, omitted_counts))
 }
 
-fn phases(recording: &Recording, counts: Vec<Vec<PhaseCount>>) -> IndexMap<String, PhaseSummary> {
+fn phases(
+    recording: &Recording,
+    counts: Vec<Vec<AttributedCount>>,
+) -> IndexMap<String, PhaseSummary> {
     if recording.markers.phases.is_empty() {
         return IndexMap::new();
     }
-    let shared = Shared::new(recording);
+    let summarizer = PhaseSummarizer::new(recording);
     let phases = recording.markers.phases.iter().zip(counts);
-    let phase = |(at, ((name, phase), counts)): (usize, ((&String, _), _))| {
-        (name.clone(), shared.phase(phase, counts, |it: &Track| it.in_phase(at)))
+    let phase = |(index, ((name, phase), counts)): (usize, ((&String, _), _))| {
+        (name.clone(), summarizer.phase(phase, counts, |track: &Track| track.in_phase(index)))
     };
     phases.enumerate().map(phase).collect()
 }
 
-/// What every phase is measured against.
-struct Shared<'a> {
+/// Summarizes phases, using data that is prepared once for all of them.
+struct PhaseSummarizer<'a> {
     recording: &'a Recording,
-    /// Each time that the RSS high-water mark of a process rose, and to what, in order.
+    /// The time and new value of each rise in a process's RSS high-water mark, in time order.
     rss_peaks: Vec<(Micros, f64)>,
     power: Option<(String, &'a Track)>,
 }
 
-impl<'a> Shared<'a> {
+impl<'a> PhaseSummarizer<'a> {
     fn new(recording: &'a Recording) -> Self {
         let mut rss_peaks: Vec<_> = recording
             .entities_of(entity::PROCESS)
@@ -169,13 +207,19 @@ impl<'a> Shared<'a> {
         let power = sensors
             .find(|(_, sensor)| Some(sensor.id) == recording.power_sensor)
             .and_then(|(name, sensor)| Some((name, sensor.track(metric::VALUE)?)));
-        Shared { recording, rss_peaks, power }
+        PhaseSummarizer { recording, rss_peaks, power }
     }
 
-    fn phase(&self, phase: &load::Phase, counts: Vec<PhaseCount>, over: impl Over) -> PhaseSummary {
+    fn phase(
+        &self,
+        phase: &load::Phase,
+        counts: Vec<AttributedCount>,
+        over: impl Over,
+    ) -> PhaseSummary {
         let (recording, load::Phase { runs, window, .. }) = (self.recording, phase);
-        let is_whole = |run: &&PhaseRun| !run.is_open && !run.is_clipped;
-        let mut lengths: Vec<_> = runs.iter().filter(is_whole).map(|it| it.span.length()).collect();
+        let is_complete = |run: &&PhaseRun| !run.is_open && !run.is_clipped;
+        let mut lengths: Vec<_> =
+            runs.iter().filter(is_complete).map(|run| run.span.length()).collect();
         lengths.sort_unstable();
         let inside = runs.iter().map(|run| i128::from(recording.window.overlap(run.span)));
         let tree = |metric| over(recording.entity(entity::TREE)?.track(metric)?);
@@ -187,11 +231,16 @@ impl<'a> Shared<'a> {
         };
         let rss = self.rss_peaks_in(window).chain(tree(metric::RSS).map(|rss| rss.max));
         let energy = self.energy_j(window, over);
-        let counts = counts.into_iter().map(|PhaseCount { name, total, owner }| {
+        let counts = counts.into_iter().map(|AttributedCount { name, total, attribution }| {
             let energy_each_j = energy.map(|joules| joules / total as f64);
             (
                 name.to_owned(),
-                PhaseCountSummary { total, per_s: per_s(total, window), energy_each_j, owner },
+                PhaseCountSummary {
+                    total,
+                    per_s: per_s(total, window),
+                    energy_each_j,
+                    attribution,
+                },
             )
         });
         PhaseSummary {
@@ -217,8 +266,9 @@ impl<'a> Shared<'a> {
             counts: counts.collect(),
             npu: NpuSummary::new(recording, over),
             thermal: each(recording, entity::THERMAL, |zone| {
-                let start =
-                    zone.track(metric::TEMPERATURE).and_then(|it| it.at(window.bounds().from));
+                let start = zone
+                    .track(metric::TEMPERATURE)
+                    .and_then(|track| track.at(window.bounds().from));
                 TemperatureSummary {
                     start_c: start.map(tidy),
                     ..TemperatureSummary::new(zone, over)
@@ -240,7 +290,7 @@ impl<'a> Shared<'a> {
 
     fn energy_j(&self, window: &Window, over: impl Over) -> Option<f64> {
         let power = over(self.power.as_ref()?.1)?;
-        let was_read = power.covered as f64 >= LEAST_COVERED * window.length() as f64;
+        let was_read = power.covered as f64 >= MIN_POWER_COVERAGE * window.length() as f64;
         was_read.then(|| tidy(power.mean() * seconds(window.length())))
     }
 }
@@ -249,8 +299,8 @@ fn per_s(total: u64, window: &Window) -> Option<f64> {
     (window.length() > 0).then(|| tidy(total as f64 / seconds(window.length())))
 }
 
-/// By nearest rank, so that it is the length of a real run.
+/// Uses the nearest-rank method, so that the result is the length of a real run.
 fn percentile(sorted: &[Micros], percent: usize) -> Option<f64> {
     let rank = (sorted.len() * percent).div_ceil(100);
-    rank.checked_sub(1).map(|at| seconds(sorted[at]))
+    rank.checked_sub(1).map(|index| seconds(sorted[index]))
 }

@@ -1,9 +1,10 @@
-//! What was recorded, where, and how well.
+//! The summary of the capture itself, its host, the exit status and the recorder.
 
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::{entity, metric};
 
@@ -12,24 +13,38 @@ use crate::analysis::figures::{tidy, whole};
 use crate::analysis::names::named;
 use crate::load::{self, AttributeText, ClockAnchor, Recording, seconds};
 
-#[derive(Debug, Serialize)]
+/// The name of the capture's file or folder, and the start and end of the window.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct CaptureSummary {
     pub name: String,
+    /// The id that all files of a recording share.
     pub recording_id: String,
+    /// How the target was chosen: `launch`, `attach`, `follow`, `cgroup`, `all` or `system`.
     pub mode: Option<String>,
+    /// The target's arguments. Null with `--no-cmdline`.
     pub command: Option<Vec<String>>,
     /// The date and time of `from_s`, in UTC.
     pub started_at: Option<String>,
     pub from_s: f64,
     pub to_s: f64,
+    /// The length of the window. With `--phase`, only the time inside the phase counts.
     pub duration_s: f64,
+    /// The sampling interval of tasks, or of the system if there is no target.
     pub interval_s: Option<f64>,
+    /// The number of samples taken at that interval.
     pub samples: u64,
+    /// The number of samples that were missed.
     pub missed_samples: Option<i64>,
+    /// The time for which the machine was suspended, which no other value includes.
     pub suspended_s: f64,
+    /// True only if the capture runs from the start to a clean end with nothing lost, whatever the
+    /// window.
     pub complete: bool,
+    /// A description of each loss of data.
     pub losses: Vec<String>,
+    /// True if [simulated kernel files](recording.md#sampling-and-output) were read.
     pub simulated: bool,
+    /// The values given with `--tag`.
     pub tags: BTreeMap<String, String>,
 }
 
@@ -51,8 +66,12 @@ impl CaptureSummary {
             duration_s: seconds(window.length()),
             interval_s: (recording.sample_interval > 0).then(|| seconds(recording.sample_interval)),
             samples: recording.sample_count,
-            missed_samples: recorder.and_then(|own| own.total(metric::MISSED_SAMPLES)).map(whole),
-            suspended_s: tidy(recording.suspends().iter().map(|it| seconds(it.slept)).sum()),
+            missed_samples: recorder
+                .and_then(|recorder| recorder.total(metric::MISSED_SAMPLES))
+                .map(whole),
+            suspended_s: tidy(
+                recording.suspends().iter().map(|suspend| seconds(suspend.slept)).sum(),
+            ),
             complete: capture.is_complete(),
             losses: capture.losses.iter().map(ToString::to_string).collect(),
             simulated: recording.is_simulated(),
@@ -61,12 +80,13 @@ impl CaptureSummary {
     }
 }
 
-/// Unix microseconds as a date and time in UTC, to the second.
+/// Formats Unix microseconds as a date and time in UTC, to the second.
 pub fn date(wall_us: i64) -> Option<String> {
     Some(Timestamp::from_second(wall_us.div_euclid(1_000_000)).ok()?.to_string())
 }
 
-#[derive(Debug, Serialize)]
+/// The machine that was recorded, as text.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct HostSummary {
     pub name: Option<String>,
     pub board: Option<String>,
@@ -74,6 +94,7 @@ pub struct HostSummary {
     pub kernel: Option<String>,
     pub arch: Option<String>,
     pub npu_driver: Option<String>,
+    /// The governor of each clock at the end of the window.
     pub governors: IndexMap<String, String>,
 }
 
@@ -95,8 +116,9 @@ impl HostSummary {
     }
 }
 
-/// Both are unknown if the recording ended before the command did.
-#[derive(Debug, Serialize)]
+/// How a launched command ended. Both values are null if the recording ended first. In other modes,
+/// `exit` itself is null.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct ExitSummary {
     pub code: Option<i64>,
     pub signal: Option<i64>,
@@ -111,7 +133,8 @@ impl ExitSummary {
     }
 }
 
-#[derive(Debug, Serialize)]
+/// The recorder's own version and cost.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct RecorderSummary {
     pub version: Option<String>,
     pub cpu_s: Option<f64>,
@@ -120,12 +143,12 @@ pub struct RecorderSummary {
 
 impl RecorderSummary {
     pub fn new(recording: &Recording) -> Self {
-        let own = recording.entity(entity::RECORDER);
+        let recorder = recording.entity(entity::RECORDER);
         RecorderSummary {
             version: recording.metadata.text("recorder_version"),
-            cpu_s: own.and_then(|own| own.total(metric::CPU)).map(tidy),
-            peak_rss_bytes: own
-                .and_then(|own| own.stats(metric::PEAK_RSS))
+            cpu_s: recorder.and_then(|recorder| recorder.total(metric::CPU)).map(tidy),
+            peak_rss_bytes: recorder
+                .and_then(|recorder| recorder.stats(metric::PEAK_RSS))
                 .map(|rss| whole(rss.max)),
         }
     }

@@ -1,6 +1,7 @@
-//! The machine around the process tree.
+//! The summary of the whole system, and of the target's cgroup.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::{entity, metric};
 
@@ -8,39 +9,51 @@ use crate::analysis::figures::{core_load, tidy, whole};
 use crate::analysis::names::{by_index, each};
 use crate::load::{Entity, Recording, Track};
 
-#[derive(Debug, Serialize)]
+/// The whole machine's memory, and its number of OOM kills.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct SystemSummary {
+    /// The mean utilization of all cores.
     pub mean_pct: Option<f64>,
+    /// The utilization of each core. Core N is at index N.
     pub cores: Vec<MeanPercent>,
     pub total_bytes: Option<i64>,
     pub min_available_bytes: Option<i64>,
+    /// The most swap that was in use at one time.
     pub peak_swap_bytes: Option<i64>,
+    /// The mean of the one-minute load average.
     pub mean_load_average: Option<f64>,
     pub oom_kills: Option<i64>,
     pub pressure: PressureSummary,
+    /// The traffic of each block device.
     pub disks: IndexMap<String, DiskSummary>,
+    /// The traffic of each network interface.
     pub networks: IndexMap<String, NetworkSummary>,
 }
 
-#[derive(Debug, Serialize)]
+/// A percentage, averaged over time.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct MeanPercent {
     pub mean_pct: Option<f64>,
 }
 
-#[derive(Debug, Serialize)]
+/// The kernel's pressure stall information (PSI).
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PressureSummary {
+    /// The share of time in which some task stalled for a core.
     pub cpu: MeanPercent,
+    /// The same for memory.
     pub memory: MeanPercent,
+    /// The same for I/O.
     pub io: MeanPercent,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct DiskSummary {
     pub read_bytes: Option<i64>,
     pub write_bytes: Option<i64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct NetworkSummary {
     pub received_bytes: Option<i64>,
     pub sent_bytes: Option<i64>,
@@ -51,7 +64,9 @@ impl SystemSummary {
         let system = recording.entity(entity::SYSTEM);
         let stats = |metric| system?.stats(metric);
         let stalled = |metric| MeanPercent {
-            mean_pct: stats(metric).filter(|s| s.covered > 0).map(|s| tidy(100.0 * s.mean())),
+            mean_pct: stats(metric)
+                .filter(|stall| stall.covered > 0)
+                .map(|stall| tidy(100.0 * stall.mean())),
         };
         let load = |cpu: Option<&Entity>| core_load(cpu?, Track::stats).map(tidy);
         let loads: Vec<Option<f64>> =
@@ -84,16 +99,22 @@ impl SystemSummary {
     }
 }
 
-/// A limit is unknown where there is none.
-#[derive(Debug, Serialize)]
+/// The cgroup's own accounting, in which memory includes the page cache. `cgroup` is null without
+/// `--cgroup`.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct CgroupSummary {
     pub name: String,
     pub cpu_s: Option<f64>,
+    /// The CPU quota. Null if there is none.
     pub cpu_limit_pct: Option<f64>,
+    /// The time for which the CPU quota throttled the cgroup.
     pub throttled_s: Option<f64>,
+    /// The number of quota periods.
     pub periods: Option<i64>,
+    /// The number of periods in which it was throttled.
     pub throttled_periods: Option<i64>,
     pub peak_memory_bytes: Option<i64>,
+    /// The memory limit. Null if there is none.
     pub memory_limit_bytes: Option<i64>,
     pub oom_kills: Option<i64>,
 }

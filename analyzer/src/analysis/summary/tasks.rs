@@ -1,6 +1,7 @@
-//! The process tree: its totals, and each process and thread.
+//! The summary of the process tree: its totals, and each process and thread.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::EntityId;
 use tachograph_schema::catalogue::{entity, metric};
@@ -9,17 +10,29 @@ use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, whole};
 use crate::analysis::growth;
 use crate::analysis::lower_bounds::LowerBounds;
 use crate::analysis::memory::{self, Course};
-use crate::load::{AttributeText, Entity, Recording, seconds};
+use crate::load::{AttributeText, Entity, MAPPING_CLASSES, Recording, seconds};
 
-#[derive(Debug, Default, Serialize)]
+/// The CPU time of the process tree.
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct CpuSummary {
+    /// The time of all tasks, including those that exited. With `--cgroup`, this is the cgroup's
+    /// own total.
     pub total_s: Option<f64>,
+    /// The user part of the total, which is split in the ratio of the kernel's ticks in each
+    /// [segment](format.md).
     pub user_s: Option<f64>,
+    /// The rest of the total.
     pub system_s: Option<f64>,
+    /// The total divided by the duration. Null with `--once`.
     pub mean_pct: Option<f64>,
+    /// The time that threads spent on a run queue, runnable but without a core.
     pub wait_s: Option<f64>,
+    /// The total minus every process's `cpu_s`. It belongs to [children that started and exited
+    /// between samples](accounting.md).
     pub unseen_s: Option<f64>,
+    /// Whether [some CPU time may have been missed](accounting.md#lower-bounds).
     pub lower_bound: bool,
+    /// Why it may have been missed.
     pub lower_bound_reason: Option<String>,
 }
 
@@ -49,14 +62,24 @@ impl CpuSummary {
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+/// The memory use of the process tree. Faults are counts.
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct MemorySummary {
+    /// The highest sampled sum over the processes, in which a shared page counts once for each
+    /// process. If one process's high-water mark rose above that sum during the window, the mark is
+    /// used instead. Null if no sample saw a process that held memory.
     pub peak_rss_bytes: Option<i64>,
+    /// The highest sum over the readings of [memory maps](memory.md). A shared page counts only
+    /// once.
     pub peak_pss_bytes: Option<i64>,
+    /// The highest sampled sum over the processes.
     pub peak_swap_bytes: Option<i64>,
+    /// The median slope of RSS over the last three quarters of the window.
     pub growth_bytes_per_s: Option<i64>,
     pub minor_faults: Option<i64>,
     pub major_faults: Option<i64>,
+    /// The tree's RSS in each class of mapping. `classes` is empty if no maps were read.
+    #[schemars(extend("propertyNames" = {"enum": MAPPING_CLASSES}))]
     pub classes: IndexMap<&'static str, Course>,
 }
 
@@ -64,7 +87,7 @@ impl MemorySummary {
     pub fn new(recording: &Recording) -> Self {
         let Some(tree) = recording.entity(entity::TREE) else { return MemorySummary::default() };
         let swap = tree.stats(metric::SWAP);
-        // The sums over a tree that no sample caught alive are zero, whatever it used.
+        // If no sample saw a live process, the sums are zero however much memory was used.
         let was_sampled = [tree.stats(metric::RSS), swap].iter().flatten().any(|sum| sum.max > 0.0);
         MemorySummary {
             peak_rss_bytes: tree_peak_rss(recording).map(whole),
@@ -80,7 +103,8 @@ impl MemorySummary {
     }
 }
 
-#[derive(Debug, Serialize)]
+/// The process tree's reads and writes that reached storage.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct IoSummary {
     pub read_bytes: Option<i64>,
     pub write_bytes: Option<i64>,
@@ -93,17 +117,23 @@ impl IoSummary {
     }
 }
 
-#[derive(Debug, Serialize)]
+/// One process. Its usage excludes its children's.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct ProcessSummary {
     #[serde(skip)]
     pub id: EntityId,
     pub pid: Option<i64>,
+    /// The last name that the process had.
     pub name: String,
+    /// The last arguments that the process had.
     pub command: Option<Vec<String>>,
+    /// True for the target itself.
     pub root: bool,
+    /// The start of its life within the window.
     pub from_s: f64,
+    /// The end of its life within the window.
     pub to_s: f64,
-    /// Whether it was still there when the window ended.
+    /// Whether the process outlived the window.
     pub running: bool,
     pub cpu_s: Option<f64>,
     pub user_s: Option<f64>,
@@ -113,13 +143,15 @@ pub struct ProcessSummary {
     pub major_faults: Option<i64>,
     pub read_bytes: Option<i64>,
     pub write_bytes: Option<i64>,
-    /// What threads used after their last sample, or without ever being sampled.
+    /// The part of `cpu_s` that is in none of its `threads`, because threads used it after their
+    /// last sample or were never sampled.
     pub exited_threads_cpu_s: Option<f64>,
-    /// Busiest first.
+    /// Its threads, busiest first.
     pub threads: Vec<ThreadSummary>,
 }
 
-#[derive(Debug, Serialize)]
+/// One thread of a process.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct ThreadSummary {
     #[serde(skip)]
     pub id: EntityId,
@@ -135,9 +167,9 @@ pub fn processes(recording: &Recording) -> Vec<ProcessSummary> {
     let threads = recording.children(entity::THREAD);
     let end = recording.window.bounds().to;
     let process = |process: &Entity| {
-        let own_threads = threads.get(&process.id).into_iter().flatten();
+        let children = threads.get(&process.id).into_iter().flatten();
         let mut threads: Vec<ThreadSummary> =
-            own_threads.map(|thread| ThreadSummary::new(thread)).collect();
+            children.map(|thread| ThreadSummary::new(thread)).collect();
         busiest_first(&mut threads, |thread| thread.cpu_s);
         let in_threads: f64 = threads.iter().filter_map(|thread| thread.cpu_s).sum();
         let cpu = process.total(metric::CPU).map(tidy);
@@ -189,18 +221,20 @@ fn user_s(cpu_s: f64, task: &Entity, recording: &Recording) -> f64 {
     tidy((cpu_s - recording.cpu_time.system(task)).max(0.0))
 }
 
+/// Sorts tasks by descending CPU time. Tasks whose time is unknown come last.
 pub fn busiest_first<T>(tasks: &mut [T], cpu_s: impl Fn(&T) -> Option<f64>) {
     tasks.sort_by(|a, b| cpu_s(b).unwrap_or(-1.0).total_cmp(&cpu_s(a).unwrap_or(-1.0)));
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
+/// Processes that share a name, such as the hundred compilers of a build. Ids differ from run to
+/// run, so runs are compared by name.
+#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
 pub struct TaskGroup {
     pub count: usize,
     pub cpu_s: Option<f64>,
-    /// The largest among them.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The largest peak of any one process.
     pub peak_rss_bytes: Option<i64>,
-    /// Only a group of one process has it.
+    /// The pid, if the group has only one process.
     #[serde(skip)]
     pub pid: Option<i64>,
 }
@@ -209,7 +243,7 @@ impl TaskGroup {
     pub fn join(self, other: TaskGroup) -> TaskGroup {
         TaskGroup {
             count: self.count + other.count,
-            cpu_s: self.cpu_s.into_iter().chain(other.cpu_s).reduce(|a, b| tidy(a + b)),
+            cpu_s: add_known(self.cpu_s, other.cpu_s),
             peak_rss_bytes: self.peak_rss_bytes.max(other.peak_rss_bytes),
             pid: None,
         }
@@ -217,27 +251,32 @@ impl TaskGroup {
 }
 
 pub fn processes_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, TaskGroup> {
-    by_name(processes.iter().map(
-        |&ProcessSummary { ref name, pid, cpu_s, peak_rss_bytes, .. }| {
-            (name.as_str(), TaskGroup { count: 1, cpu_s, peak_rss_bytes, pid })
-        },
-    ))
-}
-
-pub fn threads_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, TaskGroup> {
-    let alone = |thread: &ThreadSummary| TaskGroup {
-        count: 1,
-        cpu_s: thread.cpu_s,
-        ..TaskGroup::default()
-    };
-    let threads = processes.iter().flat_map(|process| &process.threads);
-    by_name(threads.map(|thread| (thread.name.as_str(), alone(thread))))
-}
-
-fn by_name<'a>(tasks: impl Iterator<Item = (&'a str, TaskGroup)>) -> IndexMap<&'a str, TaskGroup> {
     let mut groups = IndexMap::<&str, TaskGroup>::new();
-    for (name, task) in tasks {
-        groups.entry(name).and_modify(|group| *group = group.join(task)).or_insert(task);
+    for &ProcessSummary { ref name, pid, cpu_s, peak_rss_bytes, .. } in processes {
+        let process = TaskGroup { count: 1, cpu_s, peak_rss_bytes, pid };
+        groups.entry(name).and_modify(|group| *group = group.join(process)).or_insert(process);
     }
     groups
+}
+
+/// The totals of all threads that share a name, in any process.
+#[derive(Default, Serialize, JsonSchema)]
+pub struct ThreadNameTotals {
+    pub count: usize,
+    pub cpu_s: Option<f64>,
+}
+
+pub fn threads_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, ThreadNameTotals> {
+    let mut by_name = IndexMap::<&str, ThreadNameTotals>::new();
+    for thread in processes.iter().flat_map(|process| &process.threads) {
+        let totals = by_name.entry(&thread.name).or_default();
+        totals.count += 1;
+        totals.cpu_s = add_known(totals.cpu_s, thread.cpu_s);
+    }
+    by_name
+}
+
+/// Adds the values that are known. The sum is unknown only if both are.
+fn add_known(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    a.into_iter().chain(b).reduce(|a, b| tidy(a + b))
 }

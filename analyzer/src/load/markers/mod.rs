@@ -46,15 +46,15 @@ impl Markers {
 }
 
 /// How many markers could not be taken as they were.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, schemars::JsonSchema)]
 pub struct MarkerErrors {
     /// Lines that the recorder skipped.
     pub malformed: u64,
-    /// Those whose `t=` was from another clock, and which got the recorder's time.
+    /// Markers whose `t=` was unusable, and which got the recorder's time instead.
     pub mistimed: u64,
-    /// An `end` with no `begin`.
+    /// `end` markers without a `begin`.
     pub unmatched: u64,
-    /// Those left out for having too many different names.
+    /// Markers that were dropped because their name was not among the first 1,000.
     pub excess: u64,
 }
 
