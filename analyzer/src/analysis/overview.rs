@@ -1,9 +1,9 @@
-//! A run as one flat row, with the same fields whatever was recorded.
+//! Flattens a summary into one table row, which has the same fields whatever was recorded.
 
 use anyhow::Result;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::figures::tidy;
 use super::summary::Summary;
@@ -18,57 +18,51 @@ pub enum ColumnType {
     Json,
 }
 
-#[derive(Clone, Copy)]
-pub enum Source {
-    /// A JSON pointer into the summary.
-    At(&'static str),
-    /// One value for what the summary gives by core, by zone or by finding.
-    Across(fn(&Summary) -> Value),
-}
+/// Reads the value of one field from a summary.
+type FieldReader = fn(&Summary) -> Value;
 
 use ColumnType::{Flag, Float, Int, Json, Text};
-use Source::{Across, At};
 
-/// Files of several releases are read together: add fields, and never change one.
-pub const FIELDS: &[(&str, ColumnType, Source)] = &[
-    ("capture", Text, At("/capture/name")),
-    ("recording_id", Text, At("/capture/recording_id")),
-    ("started_at", Text, At("/capture/started_at")),
-    ("mode", Text, At("/capture/mode")),
-    ("command", Json, At("/capture/command")),
-    ("tags", Json, At("/capture/tags")),
-    ("duration_s", Float, At("/capture/duration_s")),
-    ("samples", Int, At("/capture/samples")),
-    ("missed_samples", Int, At("/capture/missed_samples")),
-    ("complete", Flag, At("/capture/complete")),
-    ("host_name", Text, At("/host/name")),
-    ("host_board", Text, At("/host/board")),
-    ("host_kernel", Text, At("/host/kernel")),
-    ("host_governors", Json, At("/host/governors")),
-    ("exit_code", Int, At("/exit/code")),
-    ("exit_signal", Int, At("/exit/signal")),
-    ("cpu_total_s", Float, At("/cpu/total_s")),
-    ("cpu_user_s", Float, At("/cpu/user_s")),
-    ("cpu_system_s", Float, At("/cpu/system_s")),
-    ("cpu_mean_pct", Float, At("/cpu/mean_pct")),
-    ("cpu_wait_s", Float, At("/cpu/wait_s")),
-    ("cpu_unseen_s", Float, At("/cpu/unseen_s")),
-    ("memory_peak_rss_bytes", Int, At("/memory/peak_rss_bytes")),
-    ("memory_peak_pss_bytes", Int, At("/memory/peak_pss_bytes")),
-    ("memory_peak_swap_bytes", Int, At("/memory/peak_swap_bytes")),
-    ("memory_growth_bytes_per_s", Int, At("/memory/growth_bytes_per_s")),
-    ("memory_minor_faults", Int, At("/memory/minor_faults")),
-    ("memory_major_faults", Int, At("/memory/major_faults")),
-    ("io_read_bytes", Int, At("/io/read_bytes")),
-    ("io_write_bytes", Int, At("/io/write_bytes")),
-    ("system_mean_pct", Float, At("/system/mean_pct")),
-    ("system_min_available_bytes", Int, At("/system/min_available_bytes")),
-    ("npu_mean_pct", Float, Across(|it| npu_mean(it).into())),
-    ("npu_idle_fraction", Float, At("/npu/idle_fraction")),
-    ("thermal_peak_c", Float, Across(|it| hottest(it).into())),
-    ("recorder_cpu_s", Float, At("/recorder/cpu_s")),
-    ("findings", Json, Across(finding_kinds)),
-    ("simulated", Flag, At("/capture/simulated")),
+/// Tables written by different releases are read together, so add fields but never change one.
+pub const FIELDS: &[(&str, ColumnType, FieldReader)] = &[
+    ("capture", Text, |s| json!(s.capture.name)),
+    ("recording_id", Text, |s| json!(s.capture.recording_id)),
+    ("started_at", Text, |s| json!(s.capture.started_at)),
+    ("mode", Text, |s| json!(s.capture.mode)),
+    ("command", Json, |s| json!(s.capture.command)),
+    ("tags", Json, |s| json!(s.capture.tags)),
+    ("duration_s", Float, |s| json!(s.capture.duration_s)),
+    ("samples", Int, |s| json!(s.capture.samples)),
+    ("missed_samples", Int, |s| json!(s.capture.missed_samples)),
+    ("complete", Flag, |s| json!(s.capture.complete)),
+    ("host_name", Text, |s| json!(s.host.name)),
+    ("host_board", Text, |s| json!(s.host.board)),
+    ("host_kernel", Text, |s| json!(s.host.kernel)),
+    ("host_governors", Json, |s| json!(s.host.governors)),
+    ("exit_code", Int, |s| json!(s.exit.as_ref().and_then(|exit| exit.code))),
+    ("exit_signal", Int, |s| json!(s.exit.as_ref().and_then(|exit| exit.signal))),
+    ("cpu_total_s", Float, |s| json!(s.cpu.total_s)),
+    ("cpu_user_s", Float, |s| json!(s.cpu.user_s)),
+    ("cpu_system_s", Float, |s| json!(s.cpu.system_s)),
+    ("cpu_mean_pct", Float, |s| json!(s.cpu.mean_pct)),
+    ("cpu_wait_s", Float, |s| json!(s.cpu.wait_s)),
+    ("cpu_unseen_s", Float, |s| json!(s.cpu.unseen_s)),
+    ("memory_peak_rss_bytes", Int, |s| json!(s.memory.peak_rss_bytes)),
+    ("memory_peak_pss_bytes", Int, |s| json!(s.memory.peak_pss_bytes)),
+    ("memory_peak_swap_bytes", Int, |s| json!(s.memory.peak_swap_bytes)),
+    ("memory_growth_bytes_per_s", Int, |s| json!(s.memory.growth_bytes_per_s)),
+    ("memory_minor_faults", Int, |s| json!(s.memory.minor_faults)),
+    ("memory_major_faults", Int, |s| json!(s.memory.major_faults)),
+    ("io_read_bytes", Int, |s| json!(s.io.read_bytes)),
+    ("io_write_bytes", Int, |s| json!(s.io.write_bytes)),
+    ("system_mean_pct", Float, |s| json!(s.system.mean_pct)),
+    ("system_min_available_bytes", Int, |s| json!(s.system.min_available_bytes)),
+    ("npu_mean_pct", Float, |s| json!(npu_mean(s))),
+    ("npu_idle_fraction", Float, |s| json!(s.board.npu.as_ref().and_then(|npu| npu.idle_fraction))),
+    ("thermal_peak_c", Float, |s| json!(peak_temperature(s))),
+    ("recorder_cpu_s", Float, |s| json!(s.recorder.cpu_s)),
+    ("findings", Json, finding_kinds),
+    ("simulated", Flag, |s| json!(s.capture.simulated)),
 ];
 
 fn npu_mean(summary: &Summary) -> Option<f64> {
@@ -77,7 +71,7 @@ fn npu_mean(summary: &Summary) -> Option<f64> {
     (!loads.is_empty()).then(|| tidy(loads.iter().sum::<f64>() / loads.len() as f64))
 }
 
-fn hottest(summary: &Summary) -> Option<f64> {
+fn peak_temperature(summary: &Summary) -> Option<f64> {
     summary.board.thermal.values().filter_map(|zone| zone.peak_c).reduce(f64::max)
 }
 
@@ -87,24 +81,21 @@ fn finding_kinds(summary: &Summary) -> Value {
     kinds.into_iter().collect()
 }
 
-/// The values of `FIELDS` that are known, by name.
+/// One run as a table row: the known values of [`FIELDS`], by name.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Overview(Map<String, Value>);
 
 impl Overview {
     pub fn new(summary: &Summary) -> Result<Self> {
-        let json = serde_json::to_value(summary)?;
-        let field = |&(name, _, source): &(&str, ColumnType, Source)| {
-            let value = match source {
-                At(pointer) => json.pointer(pointer)?.clone(),
-                Across(figure) => figure(summary),
-            };
+        let field = |&(name, _, read): &(&str, ColumnType, FieldReader)| {
+            let value = read(summary);
             (!value.is_null()).then(|| (name.to_owned(), value))
         };
         Ok(Overview(FIELDS.iter().filter_map(field).collect()))
     }
 
     pub fn get(&self, name: &str) -> Option<&Value> {
+        debug_assert!(FIELDS.iter().any(|field| field.0 == name), "{name} is not a field");
         self.0.get(name)
     }
 
@@ -137,7 +128,7 @@ impl Overview {
             .filter_map(Value::as_str)
     }
 
-    /// Whether its command was seen to end badly.
+    /// Whether the command was killed by a signal or exited with a nonzero status.
     pub fn failed(&self) -> bool {
         self.get("exit_signal").is_some()
             || self.number("exit_code").is_some_and(|code| code != 0.0)

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Status;
 use super::selection::Narrowing;
-use super::sides::{self, Format};
+use super::sides::{self, ComparisonFormat};
 use crate::analysis::compare::budget::Budget;
-use crate::analysis::compare::check::Check;
-use crate::analysis::compare::limit::{Bound, Written};
+use crate::analysis::compare::check::CheckReport;
+use crate::analysis::compare::threshold::{ThresholdKind, ThresholdText};
 use crate::analysis::compare::verdict::Verdict;
 use crate::cli::stdout;
 use crate::render::compare::{check::page, junit};
@@ -26,52 +26,53 @@ Examples:
   tacho check new/ --baseline base/ --max-increase cpu.total_s=10%
 
 Exit status:
-  0  every limit holds
-  1  a limit is broken, or the target failed
+  0  every check passed
+  1  a check failed, or the target failed
   2  bad usage, an unknown key or unreadable input
-  3  cannot tell: an incomplete capture, a missing value, or more noise than the limit";
+  3  cannot tell: an incomplete capture, a missing value, or noise larger than the threshold";
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// Runs of the build to judge: captures, folders of repeated runs, or - for stdin
+    /// Runs to check: captures, folders of repeated runs, or - for stdin
     #[arg(required = true, value_name = "CAPTURE")]
     captures: Vec<PathBuf>,
 
-    /// Runs of the build to compare with (repeatable)
+    /// Baseline runs for --max-increase and --max-decrease (repeatable)
     #[arg(long, value_name = "CAPTURE")]
     baseline: Vec<PathBuf>,
 
-    /// The most that a figure may be in any run, such as 300MiB or 2s (repeatable)
+    /// Maximum value of a metric in any run, such as 300MiB or 2s (repeatable)
     #[arg(long, value_name = "KEY=VALUE")]
     max: Vec<String>,
 
-    /// The least that a figure may be in any run (repeatable)
+    /// Minimum value of a metric in any run (repeatable)
     #[arg(long, value_name = "KEY=VALUE")]
     min: Vec<String>,
 
-    /// How far a figure may rise over the baseline: 10%, or an amount such as 20MiB (repeatable)
+    /// Maximum increase of a metric over the baseline, such as 10% or 20MiB (repeatable)
     #[arg(long, value_name = "KEY=P%")]
     max_increase: Vec<String>,
 
-    /// How far a figure may fall below the baseline (repeatable)
+    /// Maximum decrease of a metric from the baseline (repeatable)
     #[arg(long, value_name = "KEY=P%")]
     max_decrease: Vec<String>,
 
-    /// A kind of finding that no run may have (repeatable)
+    /// Fail if any run has this kind of finding (repeatable)
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     forbid: Vec<String>,
 
-    /// A TOML file of more limits (repeatable)
+    /// Read more thresholds from a TOML file (repeatable)
     #[arg(long, value_name = "FILE")]
     budget: Vec<PathBuf>,
 
-    /// Also write the verdict as JUnit XML
+    /// Also write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
 
-    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
-    format: Format,
+    /// Output format
+    #[arg(long, value_enum, ignore_case = true, default_value_t = ComparisonFormat::Text)]
+    format: ComparisonFormat,
 
     #[command(flatten)]
     narrowing: Narrowing,
@@ -83,7 +84,7 @@ impl Args {
         let budget = self.budget()?;
         if let Some(junit) = &self.junit {
             self.inputs().try_for_each(|input| output::ensure_distinct(junit, input))?;
-            // What `--junit *.tacho` would otherwise destroy is not among the inputs.
+            // With `--junit *.tacho`, the file that would be overwritten is not one of the inputs.
             ensure!(
                 !load::has_capture_extension(junit),
                 "--junit {}: that is the name of a capture",
@@ -92,7 +93,7 @@ impl Args {
         }
         let read = |paths| sides::read(paths, &self.narrowing);
         let base = (!self.baseline.is_empty()).then(|| read(&self.baseline)).transpose()?;
-        let check = Check::new(&budget, base.as_ref(), &read(&self.captures)?)?;
+        let check = CheckReport::new(&budget, base.as_ref(), &read(&self.captures)?)?;
 
         let mut status = match check.verdict {
             Verdict::Pass => Status::Fine,
@@ -119,9 +120,9 @@ impl Args {
             budget.add_toml(&input::name(path), &read_budget(path)?)?;
         }
         let options = [&self.max, &self.min, &self.max_increase, &self.max_decrease];
-        for (bound, texts) in Bound::ALL.into_iter().zip(options) {
+        for (kind, texts) in ThresholdKind::ALL.into_iter().zip(options) {
             for text in texts {
-                budget.limits.push(Written::from_option(bound, text)?);
+                budget.thresholds.push(ThresholdText::from_option(kind, text)?);
             }
         }
         self.forbid.iter().try_for_each(|kind| budget.forbid(kind)).context("--forbid")?;
@@ -130,9 +131,9 @@ impl Args {
             "there are no limits to check: give --max, --min, --max-increase, --max-decrease or \
              --forbid, or a --budget that has some"
         );
-        let relative = budget.limits.iter().find(|limit| limit.bound.needs_baseline());
-        if let Some(limit) = relative.filter(|_| self.baseline.is_empty()) {
-            bail!("{}: a limit on a change needs --baseline", limit.origin);
+        let relative = budget.thresholds.iter().find(|threshold| threshold.kind.needs_baseline());
+        if let Some(threshold) = relative.filter(|_| self.baseline.is_empty()) {
+            bail!("{}: a threshold on a change needs --baseline", threshold.origin);
         }
         Ok(budget)
     }
@@ -143,7 +144,7 @@ fn read_budget(path: &Path) -> Result<String> {
         let mut bytes = Vec::new();
         input.into_text().take(MAX_BUDGET_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_BUDGET_BYTES, "a budget is at most 256 KiB");
-        // A comment saved in another encoding does no harm. In a limit, it is an error with a line.
+        // Text in another encoding is harmless in a comment. Elsewhere it causes a parse error.
         Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
     })
 }

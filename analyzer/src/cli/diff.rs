@@ -6,24 +6,25 @@ use anyhow::Result;
 
 use super::Status;
 use super::selection::Narrowing;
-use super::sides::{self, Format};
-use crate::analysis::compare::diff::Diff;
+use super::sides::{self, ComparisonFormat};
+use crate::analysis::compare::diff::DiffReport;
 use crate::render::compare::diff::page;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier build: a capture, or a folder of repeated runs
+    /// Baseline runs: a capture, or a folder of repeated runs
     base: PathBuf,
 
-    /// The later build
+    /// New runs to compare with the baseline
     new: PathBuf,
 
-    /// Show every figure, changed or not
+    /// Show every metric, including those that did not change
     #[arg(long)]
     all: bool,
 
-    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
-    format: Format,
+    /// Output format
+    #[arg(long, value_enum, ignore_case = true, default_value_t = ComparisonFormat::Text)]
+    format: ComparisonFormat,
 
     #[command(flatten)]
     narrowing: Narrowing,
@@ -34,7 +35,7 @@ impl Args {
         sides::ensure_stdin_once([&self.base, &self.new])?;
         let base = sides::read(&[self.base], &self.narrowing)?;
         let new = sides::read(&[self.new], &self.narrowing)?;
-        let diff = Diff::new(&base, &new);
+        let diff = DiffReport::new(&base, &new);
         self.format.print(&diff, || page(&diff, self.all))?;
         Ok(Status::Fine)
     }

@@ -1,4 +1,4 @@
-//! What `diff` and `check` share: reading the runs of a side, and showing a result.
+//! Loads sets of runs and prints results, for both `diff` and `check`.
 
 use std::path::PathBuf;
 
@@ -8,36 +8,37 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::selection::Narrowing;
-use crate::analysis::compare::ending::Ending;
-use crate::analysis::compare::runs::{Run, Side};
+use crate::analysis::compare::runs::TargetOutcome;
+use crate::analysis::compare::runs::{ComparedRun, RunSet};
 use crate::analysis::summary::Summary;
 use crate::cli::stdout;
 use crate::input;
 use crate::load::{self, Capture, CaptureReader};
 use crate::render::page::Page;
 
-/// The width of a page that is not going to a terminal.
-const COLUMNS: usize = 120;
+/// The page width when the output is not a terminal.
+const DEFAULT_COLUMNS: usize = 120;
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    /// For a terminal or a log
+pub enum ComparisonFormat {
+    /// Text for a terminal or a log
     Text,
-    /// Every figure, in the unit of its key
+    /// JSON with every metric, in the unit of its key
     Json,
-    /// For a pull request or a job summary
+    /// Markdown for a pull request or a CI job summary
     Markdown,
 }
 
-impl Format {
+impl ComparisonFormat {
     pub fn print(self, result: &impl Serialize, page: impl FnOnce() -> Page) -> Result<()> {
         match self {
-            Format::Text => {
-                let columns = stdout::terminal().map_or(COLUMNS, |terminal| terminal.columns);
+            ComparisonFormat::Text => {
+                let columns =
+                    stdout::terminal().map_or(DEFAULT_COLUMNS, |terminal| terminal.columns);
                 stdout::print(&page().to_text(columns))
             }
-            Format::Json => stdout::print_json(result),
-            Format::Markdown => stdout::print(&page().to_markdown()),
+            ComparisonFormat::Json => stdout::print_json(result),
+            ComparisonFormat::Markdown => stdout::print(&page().to_markdown()),
         }
     }
 }
@@ -48,37 +49,41 @@ pub fn ensure_stdin_once<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Re
     Ok(())
 }
 
-/// Every recording at these paths is a run, and counts once however often it is named.
-pub fn read(paths: &[PathBuf], narrowing: &Narrowing) -> Result<Side> {
+/// Loads each recording at these paths as one run, even if several paths name it.
+pub fn read(paths: &[PathBuf], narrowing: &Narrowing) -> Result<RunSet> {
     let captures = load::open(paths)?;
-    // Each load already uses every core and up to its whole allowance of memory when it is long.
-    const SHORT_BYTES: u64 = 1 << 20;
-    let runs: Result<Vec<Run>> = if captures.iter().all(|capture| capture.bytes() < SHORT_BYTES) {
-        captures.into_par_iter().map(|capture| run(capture, narrowing)).collect()
-    } else {
-        captures.into_iter().map(|capture| run(capture, narrowing)).collect()
-    };
+    // Loading a large capture already uses every core and the whole memory budget, so only small
+    // captures are loaded in parallel.
+    const MAX_PARALLEL_LOAD_BYTES: u64 = 1 << 20;
+    let runs: Result<Vec<ComparedRun>> =
+        if captures.iter().all(|capture| capture.bytes() < MAX_PARALLEL_LOAD_BYTES) {
+            captures.into_par_iter().map(|capture| load_run(capture, narrowing)).collect()
+        } else {
+            captures.into_iter().map(|capture| load_run(capture, narrowing)).collect()
+        };
     let name = match paths {
         [first, _, _, _, ..] => format!("{} and {} more", first.display(), paths.len() - 1),
         _ => paths.iter().map(|path| input::name(path)).collect::<Vec<_>>().join(", "),
     };
-    Ok(Side { name, runs: runs? })
+    Ok(RunSet { name, runs: runs? })
 }
 
-fn run(capture: Capture, narrowing: &Narrowing) -> Result<Run> {
+fn load_run(capture: Capture, narrowing: &Narrowing) -> Result<ComparedRun> {
     let capture = &CaptureReader::new(capture);
     let (window, whole) = (narrowing.window(capture)?, capture.full_window());
     let recording = capture.load(window.as_ref().unwrap_or(&whole))?;
     let summary = Summary::new(capture, &recording);
-    let ending = match &summary.exit {
-        Some(exit) => Ending::of_launched(exit),
-        None if recording.window.spans() == whole.spans() => Ending::of_watched(&recording),
-        None => Ending::of_watched(&capture.outline(&Ending::METRICS)?),
+    let outcome = match &summary.exit {
+        Some(exit) => TargetOutcome::from_launched(exit),
+        None if recording.window.spans() == whole.spans() => {
+            TargetOutcome::from_observed(&recording)
+        }
+        None => TargetOutcome::from_observed(&capture.outline(&TargetOutcome::METRICS)?),
     };
-    let run = Run::new(&summary, &recording, ending)?;
+    let run = ComparedRun::new(&summary, &recording, outcome)?;
     match window {
         Some(_) => Ok(run),
-        // Passing over it would hide a run that crashed before it got that far.
-        None => Ok(run.without_figures(&narrowing.explain_absence(capture)?)),
+        // Skipping this run would hide a crash that happened before the selected time.
+        None => Ok(run.without_metrics(&narrowing.explain_absence(capture)?)),
     }
 }

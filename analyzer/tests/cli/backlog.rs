@@ -8,8 +8,8 @@ use crate::phases::{at, batch};
 use crate::scripted::{START_US, about};
 
 /// The target uses a core until 0.3 s, when the last sample is taken. The recorder then works
-/// until 1.3 s, and fills two more segments with markers that it stamps as it reads them.
-fn drained(mode: &str) -> Vec<Vec<u8>> {
+/// until 1.3 s, and fills two more segments with markers that it timestamps as it reads them.
+fn capture_with_backlog(mode: &str) -> Vec<Vec<u8>> {
     let mut writer = Writer::new(1, START_US, about!(mode = mode, simulated = 1)).unwrap();
     let (tasks, own) = (writer.group("tasks", Some(100_000)), writer.group("recorder", None));
     let [tree, recorder] =
@@ -56,7 +56,7 @@ fn drained(mode: &str) -> Vec<Vec<u8>> {
 fn the_run_ends_with_its_last_sample_and_keeps_all_that_was_stored_later() {
     for mode in ["launch", "attach"] {
         let scratch = Scratch::new();
-        scratch.write("run.tacho", drained(mode).concat());
+        scratch.write("run.tacho", capture_with_backlog(mode).concat());
         let summary = scratch.summary("run.tacho", &[]);
         for (path, expected) in [
             ("/capture/duration_s", 0.3),
@@ -83,7 +83,7 @@ fn the_run_ends_with_its_last_sample_and_keeps_all_that_was_stored_later() {
 
 #[test]
 fn the_exit_status_is_found_in_an_earlier_segment() {
-    let (scratch, chunks) = (Scratch::new(), drained("launch"));
+    let (scratch, chunks) = (Scratch::new(), capture_with_backlog("launch"));
     // The recorder may also be killed before it has stored the whole backlog.
     for stored in [3, 2] {
         scratch.write("run.tacho", chunks[..stored].concat());
@@ -100,7 +100,7 @@ fn the_exit_status_is_found_in_an_earlier_segment() {
 }
 
 #[test]
-fn a_real_backlog_hides_neither_the_status_nor_a_marker() {
+fn a_real_backlog_loses_neither_the_exit_status_nor_a_marker() {
     // Long ids fill several segments with few lines.
     const RUNS: usize = 30_000;
     let scratch = Scratch::new();

@@ -1,4 +1,4 @@
-//! `tacho check` and `tacho diff`, mostly on scripted runs whose figures are chosen.
+//! Tests `tacho check` and `tacho diff`, mostly on scripted runs with known metrics.
 
 mod budget;
 mod check;
@@ -13,14 +13,14 @@ use std::hash::{BuildHasher, RandomState};
 use crate::harness::{Run, Scratch};
 use crate::scripted::{Script, about};
 
-/// Four seconds that use this much CPU time, in 100 MiB, and end with status 0.
-fn job(cpu_s: f64) -> Script {
-    let mut script = unfinished_job(cpu_s, about!());
+/// Scripts a 4 s run that uses this much CPU time and 100 MiB, and exits with status 0.
+fn successful_run(cpu_s: f64) -> Script {
+    let mut script = run_without_exit(cpu_s, about!());
     script.event(4.0, "exit", about!(code = 0));
     script
 }
 
-fn unfinished_job(cpu_s: f64, tree: tachograph_schema::Attributes) -> Script {
+fn run_without_exit(cpu_s: f64, tree: tachograph_schema::Attributes) -> Script {
     let mut script = Script::new(4.0);
     script.id = RandomState::new().hash_one(0);
     script.metadata = about!(mode = "launch", simulated = 1);
@@ -33,25 +33,26 @@ fn unfinished_job(cpu_s: f64, tree: tachograph_schema::Attributes) -> Script {
 }
 
 impl Scratch {
-    /// A folder with a job for each CPU time.
-    fn jobs(&self, folder: &str, cpu_s: &[f64]) {
+    /// Writes a folder with one run for each CPU time.
+    fn write_runs(&self, folder: &str, cpu_s: &[f64]) {
         for (index, &cpu_s) in cpu_s.iter().enumerate() {
-            self.write(&format!("{folder}/{index}.tacho"), job(cpu_s).bytes());
+            self.write(&format!("{folder}/{index}.tacho"), successful_run(cpu_s).bytes());
         }
     }
 
-    /// The arguments are split at spaces.
+    /// Runs `tacho check`. The arguments are split at spaces.
     fn check(&self, args: &str) -> Run {
         self.tacho(&["check"].into_iter().chain(args.split(' ')).collect::<Vec<_>>())
     }
 }
 
 impl Run {
-    /// Lines are wrapped and columns padded, so any run of spaces counts as one.
+    /// Asserts that stdout contains `words`. Any sequence of whitespace counts as one space,
+    /// because lines are wrapped and columns are padded.
     #[track_caller]
-    fn says(self, words: &str) -> Self {
-        let said = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(said.contains(words), "no {words:?} in:\n{}", self.stdout);
+    fn prints(self, words: &str) -> Self {
+        let printed = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(printed.contains(words), "no {words:?} in:\n{}", self.stdout);
         self
     }
 }

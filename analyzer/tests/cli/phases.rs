@@ -1,4 +1,4 @@
-//! Phases in scripted captures, whose answers are known exactly.
+//! Phases in scripted captures, whose expected values are known exactly.
 
 use serde_json::json;
 use tachograph_schema::{Attributes, Marker, MarkerBatch, Stamp, Verb};
@@ -8,28 +8,32 @@ use crate::scripted::{START_US, Script, about};
 
 const MIB: f64 = 1024.0 * 1024.0;
 
+/// Makes a marker at a time, with the writer's own timestamp.
 pub fn at(time_s: f64, verb: Verb, name: &str) -> Marker<'_> {
     let time_us = START_US + (time_s * 1e6).round() as i64;
     Marker { verb, name: name.as_bytes(), id: None, time_us, stamp: Stamp::Writer, cpu_us: None }
 }
 
+/// Makes the `begin` and `end` markers of one run of a phase.
 pub fn run(name: &str, from_s: f64, to_s: f64) -> [Marker<'_>; 2] {
     [at(from_s, Verb::Begin, name), at(to_s, Verb::End, name)]
 }
 
+/// Encodes markers as the attributes of one event.
 pub fn batch<'a>(markers: impl IntoIterator<Item = Marker<'a>>) -> Attributes {
     let mut batch = MarkerBatch::default();
     markers.into_iter().for_each(|marker| batch.push(marker));
     batch.take()
 }
 
+/// Writes the capture to `run.tacho` in a new scratch folder.
 pub fn saved(script: Script) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("run.tacho", script.bytes());
     scratch
 }
 
-/// It loads for 4 s on half a core, and from then infers on two. `serve` is never ended.
+/// Scripts a server that loads for 4 s on half a core, then infers on two. `serve` never ends.
 fn server() -> Scratch {
     let mut script = Script::new(10.0);
     let step = |before: f64, after: f64| move |t: f64| if t < 4.0 { before } else { after };
@@ -58,7 +62,7 @@ fn server() -> Scratch {
 }
 
 #[test]
-fn each_phase_gets_its_own_share_of_everything() {
+fn each_phase_has_its_own_cpu_memory_and_board_metrics() {
     let summary = server().summary("run.tacho", &[]);
     let (load, infer) = (&summary["phases"]["load"], &summary["phases"]["infer"]);
     assert_near(&load["cpu_s"], 1.4995, 1e-6);
@@ -85,7 +89,7 @@ fn each_phase_gets_its_own_share_of_everything() {
 }
 
 #[test]
-fn a_phase_left_open_ends_with_the_capture_and_says_so() {
+fn an_open_phase_ends_with_the_capture_and_gets_a_note() {
     let scratch = server();
     let serve = &scratch.summary("run.tacho", &[])["phases"]["serve"];
     assert_eq!((&serve["left_open"], &serve["to_s"]), (&json!(1), &json!(10.0)));
@@ -107,7 +111,7 @@ fn a_phase_left_open_ends_with_the_capture_and_says_so() {
 }
 
 #[test]
-fn narrowing_to_a_phase_takes_each_of_its_runs() {
+fn selecting_a_phase_includes_all_its_runs() {
     let scratch = server();
     let summary = scratch.summary("run.tacho", &["--phase", "infer"]);
     assert_eq!(summary["capture"]["duration_s"], 2.0);
@@ -118,7 +122,10 @@ fn narrowing_to_a_phase_takes_each_of_its_runs() {
 
     let later = scratch.summary("run.tacho", &["--phase", "infer", "--from", "7.5"]);
     assert_eq!(later["phases"]["infer"]["cpu_s"], 1.0);
-    assert!(later["phases"]["infer"]["max_s"].is_null(), "half a run is no run's length");
+    assert!(
+        later["phases"]["infer"]["max_s"].is_null(),
+        "a run that the window cuts has no length"
+    );
     assert_eq!(
         later["markers"]["counts"]["frames"],
         json!({"total": 20, "per_s": 40.0, "earlier": 20})
@@ -126,31 +133,31 @@ fn narrowing_to_a_phase_takes_each_of_its_runs() {
 }
 
 #[test]
-fn a_wrong_phase_gets_a_hint() {
+fn an_unknown_phase_gets_a_suggestion() {
     let scratch = server();
-    let ask =
+    let select_phase =
         |options: &[&str]| scratch.tacho(&[&["summary", "run.tacho", "--phase"], options].concat());
-    ask(&["Infre"]).fails_with(&["run.tacho", "did you mean infer?"]);
-    ask(&["xyz"]).fails_with(&["it has load, serve, infer"]);
-    ask(&["load", "--from", "5"]).fails_with(&["no phase load in the time asked for"]);
+    select_phase(&["Infre"]).fails_with(&["run.tacho", "did you mean infer?"]);
+    select_phase(&["xyz"]).fails_with(&["it has load, serve, infer"]);
+    select_phase(&["load", "--from", "5"]).fails_with(&["no phase load in the time asked for"]);
     scratch.write("run.tacho", Script::new(1.0).bytes());
-    ask(&["load"]).fails_with(&["it has none"]);
+    select_phase(&["load"]).fails_with(&["it has none"]);
 }
 
 #[test]
 fn overlapping_runs_pair_by_id_and_nested_ones_from_the_inside() {
     let mut script = Script::new(10.0);
-    let with_id = |id: &'static str| move |it| Marker { id: Some(id.as_bytes()), ..it };
+    let with_id = |id: &'static str| move |marker| Marker { id: Some(id.as_bytes()), ..marker };
     let [begin_a, end_a] = run("job", 1.0, 3.0).map(with_id("a"));
     let [begin_b, end_b] = run("job", 2.0, 6.0).map(with_id("b"));
     let ([outer, outer_end], [inner, inner_end]) = (run("call", 1.0, 9.0), run("call", 2.0, 3.0));
     script.event(2.0, "markers", batch([begin_a, outer, begin_b, inner]));
     script.event(9.0, "markers", batch([end_a, inner_end, end_b, outer_end]));
     let phases = &saved(script).summary("run.tacho", &[])["phases"];
-    let figures =
+    let metrics =
         |name: &str| ["p50_s", "max_s", "duration_s", "wall_s"].map(|key| &phases[name][key]);
-    assert_eq!(json!(figures("job")), json!([2.0, 4.0, 6.0, 5.0]));
-    assert_eq!(json!(figures("call")), json!([1.0, 8.0, 9.0, 8.0]));
+    assert_eq!(json!(metrics("job")), json!([2.0, 4.0, 6.0, 5.0]));
+    assert_eq!(json!(metrics("call")), json!([1.0, 8.0, 9.0, 8.0]));
     assert!(phases["job"]["cpu_s"].is_null(), "no tree was recorded");
 }
 
@@ -166,7 +173,7 @@ fn a_count_belongs_to_the_phase_that_it_was_written_in() {
 }
 
 #[test]
-fn what_is_restated_bridges_a_loss_and_opens_a_later_part() {
+fn restated_markers_survive_lost_and_rotated_segments() {
     let mut script = Script::new(150.0);
     let [long, lost, new] = [(10.0, "long"), (20.0, "lost"), (70.0, "new")]
         .map(|(time_s, name)| at(time_s, Verb::Begin, name));
@@ -178,7 +185,7 @@ fn what_is_restated_bridges_a_loss_and_opens_a_later_part() {
     let ends = ["long", "new"].map(|name| at(140.0, Verb::End, name));
     script.event(140.0, "markers", batch([count(130.0, 7)].into_iter().chain(ends)));
     let (scratch, chunks) = (Scratch::new(), script.chunks());
-    let figures = |bytes: Vec<u8>| {
+    let metrics = |bytes: Vec<u8>| {
         scratch.write("run.tacho", bytes);
         let summary = scratch.summary("run.tacho", &[]);
         let phase = |name: &str| {
@@ -187,17 +194,17 @@ fn what_is_restated_bridges_a_loss_and_opens_a_later_part() {
         let count = ["earlier", "total"].map(|key| &summary["markers"]["counts"]["n"][key]);
         json!([phase("long"), phase("lost"), phase("new"), count])
     };
-    assert_eq!(figures(chunks.concat()), json!([[130.0, 0], [60.0, 0], [70.0, 0], [0, 18]]));
-    let holed = [&chunks[..30], &chunks[60..]].concat().concat();
-    assert_eq!(figures(holed), json!([[130.0, 0], [40.0, 1], [70.0, 0], [0, 12]]));
+    assert_eq!(metrics(chunks.concat()), json!([[130.0, 0], [60.0, 0], [70.0, 0], [0, 18]]));
+    let with_gap = [&chunks[..30], &chunks[60..]].concat().concat();
+    assert_eq!(metrics(with_gap), json!([[130.0, 0], [40.0, 1], [70.0, 0], [0, 12]]));
     assert_eq!(
-        figures(chunks[60..].concat()),
+        metrics(chunks[60..].concat()),
         json!([[20.0, 0], [null, null], [20.0, 0], [11, 7]])
     );
 }
 
 #[test]
-fn names_are_limited_and_stay_text() {
+fn names_are_limited_in_number_and_escaped() {
     let mut script = Script::new(2.0);
     let names: Vec<_> = (0..1005).map(|number| format!("\u{1b}[2J|{number}")).collect();
     script.event(1.0, "markers", batch(names.iter().flat_map(|name| run(name, 0.5, 1.0))));
@@ -212,7 +219,10 @@ fn the_basis_of_a_phases_cpu_time_does_not_depend_on_the_window() {
     let mut script = Script::new(10.0);
     script.add("tree", about!()).counter("cpu", "us", |t| 3e6 * t);
     // The writer's own thread uses a tenth of a core.
-    let timed = |it: Marker<'static>| Marker { cpu_us: Some((it.time_us - START_US) / 10), ..it };
+    let timed = |marker: Marker<'static>| Marker {
+        cpu_us: Some((marker.time_us - START_US) / 10),
+        ..marker
+    };
     let mut markers = [run("own", 1.0, 3.0), run("own", 4.0, 6.0), run("mixed", 1.0, 2.0)].concat();
     markers.push(at(8.0, Verb::Begin, "own"));
     script.event(
@@ -240,7 +250,7 @@ fn the_basis_of_a_phases_cpu_time_does_not_depend_on_the_window() {
 }
 
 #[test]
-fn energy_is_by_the_same_sensor_in_every_window() {
+fn energy_comes_from_the_same_sensor_in_every_window() {
     let mut script = Script::new(10.0);
     script.add("sensor", about!(name = "cpu")).gauge("value", "microwatts", |_| 2e6);
     let burst = |t: f64| if t < 2.0 { 3e6 } else { 0.0 };
@@ -264,6 +274,6 @@ fn a_thousand_open_phases_and_counts_give_a_bounded_summary() {
     assert_eq!(summary["markers"]["counts"]["n999"]["total"], 3);
     let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
     assert!(text.contains("980 counts"), "{text}");
-    // A count that is not given by phase is not taken for zero.
+    // A count that is omitted from a phase is unknown, not zero.
     scratch.tacho(&["check", "run.tacho", "--max", "phases.n0.counts.n999.total=1"]).exits(3);
 }

@@ -10,18 +10,18 @@ fn counts(times_s: impl Iterator<Item = f64>) -> impl Iterator<Item = Marker<'st
     times_s.map(|time_s| at(time_s, Verb::Count(1), "frames"))
 }
 
-/// Each value of the curve that traces, plots and reports draw, with its time in seconds.
+/// Lists each value of the curve that traces, plots and reports draw, with its time in seconds.
 fn curve(scratch: &Scratch, options: &[&str]) -> Vec<(f64, f64)> {
     let trace = scratch.tacho(&[&["trace", "run.tacho", "-o", "-"], options].concat()).json();
     let events = trace["traceEvents"].as_array().unwrap().iter();
     let points = events.filter(|event| event["ph"] == "C" && event["name"] == "frames");
     let number = |value: &serde_json::Value| value.as_f64().unwrap();
-    points.map(|it| (number(&it["ts"]) / 1e6, number(&it["args"]["per s"]))).collect()
+    points.map(|point| (number(&point["ts"]) / 1e6, number(&point["args"]["per s"]))).collect()
 }
 
 #[test]
 fn a_steady_rate_is_flat_up_to_every_edge() {
-    // The work began before the recording did, and goes on across its segments and the phase.
+    // The work began before the recording did, and continues across its segments and the phase.
     let mut script = Script::new(70.0);
     let times_s = || (0..=700).map(|tenth| f64::from(tenth) / 10.0 + 0.01).filter(|&t| t < 70.0);
     let markers = counts(times_s().filter(|&t| t < 60.0)).chain(run("part", 20.0, 30.01));
@@ -46,14 +46,14 @@ fn a_steady_rate_is_flat_up_to_every_edge() {
 }
 
 #[test]
-fn slow_work_does_not_stop_at_the_end_of_a_window() {
+fn a_slow_rate_does_not_drop_to_zero_at_the_end_of_a_window() {
     let mut script = Script::new(10.0);
     script.event(10.0, "markers", batch(counts([2.0, 4.0, 8.0].into_iter())));
     let scratch = saved(script);
     assert_eq!(curve(&scratch, &["--from=3.9", "--to=7"]), [(3.9, 0.5), (4.0, 0.25)]);
 }
 
-/// The phases whose rows show a rate, which must be the same in the summary and the report.
+/// Lists the phases whose rows show a rate, which must be the same in the summary and the report.
 fn phases_with_rates<'a>(markers: Vec<Marker>, phases: &[&'a str]) -> Vec<&'a str> {
     let mut script = Script::new(10.0);
     script.event(10.0, "markers", batch(markers));
@@ -99,13 +99,13 @@ fn of_the_stages_of_a_pipeline_only_the_one_that_counts_shows_a_rate() {
 
 #[test]
 fn a_count_belongs_to_the_stage_that_ends_just_after_it() {
-    // Both are busy nearly all the time, so each holds all of the other's counts.
+    // Both stages are busy nearly all the time, so each overlaps all of the other's counts.
     for counting in ["video", "audio"] {
         let mut markers = Vec::new();
         for (name, first_s, period_s, runs) in
             [("video", 1.0, 0.05, 140), ("audio", 1.003, 0.07, 100)]
         {
-            for from_s in (0..runs).map(|at| first_s + f64::from(at) * period_s) {
+            for from_s in (0..runs).map(|index| first_s + f64::from(index) * period_s) {
                 markers.extend(run(name, from_s, from_s + period_s - 0.0004));
                 let count = at(from_s + period_s - 0.0005, Verb::Count(1), "frames");
                 markers.extend((name == counting).then_some(count));
@@ -130,11 +130,11 @@ fn stages_that_share_a_count_show_no_rate() {
 }
 
 #[test]
-fn phases_that_nest_or_take_turns_all_show_their_rates() {
+fn phases_that_nest_or_alternate_all_show_their_rates() {
     let mut markers = Vec::new();
     for from_s in [1.0, 4.0, 7.0] {
         markers.extend(run("request", from_s, from_s + 2.0));
-        // The second begins just before the first has ended.
+        // `generate` begins just before `prefill` ends.
         markers.extend(run("prefill", from_s, from_s + 1.001));
         markers.extend(run("generate", from_s + 1.0, from_s + 2.0));
         markers.extend(counts([0.5, 1.5, 2.0].into_iter().map(|after_s| from_s + after_s)));
@@ -144,7 +144,7 @@ fn phases_that_nest_or_take_turns_all_show_their_rates() {
 }
 
 #[test]
-fn an_instant_at_the_end_of_a_run_is_in_one_side_of_a_split_there() {
+fn an_instant_at_the_end_of_a_run_counts_once_if_the_window_is_split_there() {
     for next_s in [2.0, 3.0] {
         let mut markers = Vec::from(run("work", 1.0, 2.0));
         markers.push(at(2.0, Verb::Mark, "done"));

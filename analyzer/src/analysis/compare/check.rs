@@ -1,4 +1,4 @@
-//! Holding runs to a budget.
+//! Checks runs against the thresholds and forbidden findings of a budget.
 
 use std::cmp::Reverse;
 
@@ -6,131 +6,147 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::budget::Budget;
-use super::comparison::Comparison;
 use super::conditions;
-use super::ending::Ending;
-use super::key::Key;
-use super::limit::{Amount, Bound, Limit};
-use super::runs::{About, Run, Side};
-use super::verdict::{Judgement, Verdict, against_baseline, in_every_run};
+use super::key::MetricKey;
+use super::noise::MetricComparison;
+use super::runs::{ComparedRun, RunSet, RunSetInfo, TargetOutcome};
+use super::threshold::{Threshold, ThresholdKind, ThresholdValue};
+use super::verdict::{ExplainedVerdict, Verdict, check_absolute, check_against_baseline};
 use crate::analysis::findings::Kind;
 
+/// The result of `tacho check`.
 #[derive(Serialize)]
-pub struct Check {
+pub struct CheckReport {
     pub verdict: Verdict,
-    pub base: Option<About>,
-    pub new: About,
+    pub base: Option<RunSetInfo>,
+    pub new: RunSetInfo,
     pub warnings: Vec<String>,
-    pub checks: Vec<Outcome>,
+    pub checks: Vec<CheckResult>,
 }
 
+/// The result of one check: a threshold, a forbidden finding, or the completion of the runs.
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct CheckResult {
     pub name: String,
     #[serde(flatten)]
-    pub judgement: Judgement,
+    pub explained: ExplainedVerdict,
     #[serde(flatten)]
-    pub evidence: Option<Evidence>,
+    pub measurement: Option<ThresholdMeasurement>,
 }
 
-/// The figures behind the verdict on a limit.
+/// A threshold, and the measured values that its verdict is based on.
 #[derive(Serialize)]
-pub struct Evidence {
-    pub key: Key,
-    pub bound: Bound,
+pub struct ThresholdMeasurement {
+    pub key: MetricKey,
+    #[serde(rename = "bound")]
+    pub kind: ThresholdKind,
     #[serde(flatten)]
-    pub amount: Amount,
+    pub value: ThresholdValue,
     #[serde(flatten)]
-    pub comparison: Comparison,
+    pub comparison: MetricComparison,
 }
 
-impl Outcome {
-    fn new(name: impl Into<String>, judgement: Judgement) -> Outcome {
-        Outcome { name: name.into(), judgement, evidence: None }
+impl CheckResult {
+    fn new(name: impl Into<String>, explained: ExplainedVerdict) -> CheckResult {
+        CheckResult { name: name.into(), explained, measurement: None }
     }
 }
 
-impl Check {
-    /// Fails on a limit whose key or unit is wrong.
-    pub fn new(budget: &Budget, base: Option<&Side>, new: &Side) -> Result<Check> {
+impl CheckReport {
+    /// Returns an error if the key or unit of a threshold is wrong.
+    pub fn new(budget: &Budget, base: Option<&RunSet>, new: &RunSet) -> Result<CheckReport> {
         let base_runs = base.map_or(&[][..], |base| &base.runs);
-        let runs: Vec<&Run> = new.runs.iter().chain(base_runs).collect();
-        let mut checks = vec![Outcome::new("the run is sound", health(new, Verdict::Fail))];
-        // A bad baseline says nothing against the new build.
-        let of_base = base.map(|base| health(base, Verdict::CannotTell));
-        checks.extend(of_base.map(|health| Outcome::new("the baseline is sound", health)));
-        for written in &budget.limits {
-            checks.push(apply(written.understand(&runs)?, base_runs, &new.runs));
+        let runs: Vec<&ComparedRun> = new.runs.iter().chain(base_runs).collect();
+        let mut checks =
+            vec![CheckResult::new("the run is sound", check_completion(new, Verdict::Fail))];
+        // A failed baseline is no evidence against the new build.
+        let base_verdict = base.map(|base| check_completion(base, Verdict::CannotTell));
+        checks
+            .extend(base_verdict.map(|verdict| CheckResult::new("the baseline is sound", verdict)));
+        for text in &budget.thresholds {
+            checks.push(check_threshold(text.resolve(&runs)?, base_runs, &new.runs));
         }
-        checks.extend(budget.forbidden.iter().map(|&kind| forbid(kind, &new.runs)));
+        checks.extend(budget.forbidden.iter().map(|&kind| check_forbidden(kind, &new.runs)));
 
         let mut warnings = base.map(|base| conditions::warnings(base, new)).unwrap_or_default();
-        if base.is_some() && !budget.limits.iter().any(|limit| limit.bound.needs_baseline()) {
-            warnings.push("No limit uses the baseline: add --max-increase KEY=P%.".to_owned());
+        if base.is_some()
+            && !budget.thresholds.iter().any(|threshold| threshold.kind.needs_baseline())
+        {
+            warnings.push("No threshold uses the baseline: add --max-increase KEY=P%.".to_owned());
         } else if runs.len() == 2 && base.is_some() {
-            warnings.push(conditions::ONE_RUN.to_owned());
+            warnings.push(conditions::SINGLE_RUN_WARNING.to_owned());
         }
-        let verdict = checks.iter().map(|it| it.judgement.verdict).max().unwrap_or(Verdict::Pass);
-        Ok(Check { verdict, base: base.map(Side::about), new: new.about(), warnings, checks })
+        let verdict =
+            checks.iter().map(|check| check.explained.verdict).max().unwrap_or(Verdict::Pass);
+        Ok(CheckReport { verdict, base: base.map(RunSet::info), new: new.info(), warnings, checks })
     }
 }
 
-/// Whether the targets ended well, and all that they did was recorded. A crash must never
-/// pass, so neither does an end whose status could not be read.
-fn health(side: &Side, if_failed: Verdict) -> Judgement {
-    const NAMED: usize = 3;
-    let of_run = |run: &Run| match (&run.ending, &run.doubt) {
-        (Ending::Failed(_), _) => if_failed,
-        (Ending::Unknown, _) | (_, Some(_)) => Verdict::CannotTell,
+/// Checks that every target succeeded and was recorded completely. A crash must never pass, so an
+/// exit status that could not be read does not pass either.
+fn check_completion(side: &RunSet, if_failed: Verdict) -> ExplainedVerdict {
+    const MAX_LISTED_PROBLEMS: usize = 3;
+    let run_verdict = |run: &ComparedRun| match (&run.outcome, &run.incomplete_reason) {
+        (TargetOutcome::Failed(_), _) => if_failed,
+        (TargetOutcome::Unknown, _) | (_, Some(_)) => Verdict::CannotTell,
         _ => Verdict::Pass,
     };
-    let mut worst_first: Vec<&Run> = side.runs.iter().collect();
-    worst_first.sort_by_key(|run| Reverse(of_run(run)));
-    let mut troubles: Vec<_> = worst_first.iter().flat_map(|run| run.troubles()).collect();
-    if troubles.len() > NAMED {
-        let more = troubles.drain(NAMED..).len();
-        troubles.push(format!("and {more} more"));
+    let mut worst_first: Vec<&ComparedRun> = side.runs.iter().collect();
+    worst_first.sort_by_key(|run| Reverse(run_verdict(run)));
+    let mut problems: Vec<_> = worst_first.iter().flat_map(|run| run.problems()).collect();
+    if problems.len() > MAX_LISTED_PROBLEMS {
+        let more = problems.drain(MAX_LISTED_PROBLEMS..).len();
+        problems.push(format!("and {more} more"));
     }
-    let verdict = side.runs.iter().map(of_run).max().unwrap_or(Verdict::Pass);
-    verdict.because((!troubles.is_empty()).then(|| troubles.join("; ")))
+    let verdict = side.runs.iter().map(run_verdict).max().unwrap_or(Verdict::Pass);
+    verdict.because((!problems.is_empty()).then(|| problems.join("; ")))
 }
 
-fn apply(limit: Limit, base_runs: &[Run], new_runs: &[Run]) -> Outcome {
-    let base_runs = if limit.bound.needs_baseline() { base_runs } else { &[] };
-    let values = |runs: &[Run]| runs.iter().filter_map(|run| run.number(&limit.key)).collect();
-    let comparison = Comparison::new(values(base_runs), values(new_runs), limit.measure);
-    let judgement = match limit.amount {
-        Amount::Absolute(amount) if !limit.bound.needs_baseline() => {
-            in_every_run(&limit, amount, new_runs)
+fn check_threshold(
+    threshold: Threshold,
+    base_runs: &[ComparedRun],
+    new_runs: &[ComparedRun],
+) -> CheckResult {
+    let base_runs = if threshold.kind.needs_baseline() { base_runs } else { &[] };
+    let values =
+        |runs: &[ComparedRun]| runs.iter().filter_map(|run| run.number(&threshold.key)).collect();
+    let comparison = MetricComparison::new(values(base_runs), values(new_runs), threshold.unit);
+    let explained = match threshold.value {
+        ThresholdValue::Absolute(value) if !threshold.kind.needs_baseline() => {
+            check_absolute(&threshold, value, new_runs)
         }
-        _ => against_baseline(&limit, base_runs, new_runs, &comparison),
+        _ => check_against_baseline(&threshold, base_runs, new_runs, &comparison),
     };
-    let Limit { bound, key, amount, written, .. } = limit;
-    let name = format!("{} {key}={written}", bound.name());
-    Outcome { name, judgement, evidence: Some(Evidence { key, bound, amount, comparison }) }
+    let Threshold { kind, key, value, value_text, .. } = threshold;
+    let name = format!("{} {key}={value_text}", kind.name());
+    CheckResult {
+        name,
+        explained,
+        measurement: Some(ThresholdMeasurement { key, kind, value, comparison }),
+    }
 }
 
-fn forbid(kind: Kind, runs: &[Run]) -> Outcome {
-    let found = |run: &Run| Some(format!("{}: {}", run.name, run.finding(kind.name())?));
-    let doubt = |run: &Run| match run.ending {
-        _ if run.doubt.is_some() => Some(format!("{} is only part of a run", run.name)),
-        Ending::Unknown if kind == Kind::Killed => {
+fn check_forbidden(kind: Kind, runs: &[ComparedRun]) -> CheckResult {
+    let found = |run: &ComparedRun| Some(format!("{}: {}", run.name, run.finding(kind)?.text));
+    let undecidable = |run: &ComparedRun| match run.outcome {
+        _ if run.incomplete_reason.is_some() => Some(format!("{} is only part of a run", run.name)),
+        TargetOutcome::Unknown if kind == Kind::Killed => {
             Some(format!("how the target of {} ended is not known", run.name))
         }
         _ => None,
     };
-    // One budget may serve boards and servers, and long runs and short, so a rule that had
-    // nothing to judge by passes.
-    let blind_spot = |run: &Run| {
-        let lack = run.blind_spots.get(&kind)?;
-        Some(format!("{} {lack}, so this could have gone unnoticed", run.name))
+    // One budget may serve boards and servers, and long runs and short, so a finding that
+    // could not have been detected passes with a note.
+    let blind_spot = |run: &ComparedRun| {
+        let reason = run.blind_spots.get(&kind)?;
+        Some(format!("{} {reason}, so this could have gone unnoticed", run.name))
     };
-    let judgement = if let Some(found) = runs.iter().find_map(found) {
+    let explained = if let Some(found) = runs.iter().find_map(found) {
         Verdict::Fail.because(found)
-    } else if let Some(doubt) = runs.iter().find_map(doubt) {
-        Verdict::CannotTell.because(doubt)
+    } else if let Some(reason) = runs.iter().find_map(undecidable) {
+        Verdict::CannotTell.because(reason)
     } else {
         Verdict::Pass.because(runs.iter().find_map(blind_spot))
     };
-    Outcome::new(format!("forbid {}", kind.name()), judgement)
+    CheckResult::new(format!("forbid {}", kind.name()), explained)
 }

@@ -1,83 +1,70 @@
-//! Differences between two sides that are not the program's doing.
+//! Warns about differences between two sets of runs that are not caused by the program.
 
 use indexmap::IndexSet;
-use serde_json::Value;
 
-use super::noise::Spread;
-use super::runs::Side;
+use super::noise::RunStatistics;
+use super::runs::{ComparedRun, RunSet};
 
-/// A start this much warmer brings throttling noticeably sooner.
-const WARMER_C: f64 = 5.0;
+/// A run that starts this much warmer is throttled noticeably sooner.
+const MIN_TEMPERATURE_DIFFERENCE_C: f64 = 5.0;
 
-pub const ONE_RUN: &str = "With one run a side, noise cannot be told from change: \
-                           record several with tacho-record --repeat 5.";
+pub const SINGLE_RUN_WARNING: &str = "With one run on each side, a change cannot be distinguished \
+                                      from noise: record several with tacho-record --repeat 5.";
 
-/// What should be the same in every run, and where the summary has it.
-const SETTINGS: [(&str, &str); 4] = [
-    ("boards", "/host/board"),
-    ("architectures", "/host/arch"),
-    ("kernels", "/host/kernel"),
-    ("NPU drivers", "/host/npu_driver"),
-];
-
-/// A sentence for each way in which the comparison is unfair.
-pub fn warnings(base: &Side, new: &Side) -> Vec<String> {
+/// Returns a sentence for each way in which the comparison is unfair.
+pub fn warnings(base: &RunSet, new: &RunSet) -> Vec<String> {
     let mut warnings = Vec::new();
-    let mut compare = |what: &str, setting: &dyn Fn(&Value) -> Option<String>| {
+    let mut compare = |what: &str, setting: &dyn Fn(&ComparedRun) -> Option<String>| {
         let [before, after] = [base, new].map(|side| {
-            let settings = side.runs.iter().map(|run| setting(&run.summary));
-            settings.map(|it| it.unwrap_or("unknown".to_owned())).collect::<IndexSet<_>>()
+            let settings = side.runs.iter().map(|run| setting(run).unwrap_or("unknown".to_owned()));
+            settings.collect::<IndexSet<_>>()
         });
         if before.union(&after).count() > 1 {
             let [before, after] = [before, after].map(|all| Vec::from_iter(all).join(" and "));
             warnings.push(format!("The {what} differ: {before} in the baseline, {after} now."));
         }
     };
-    let text = |value: &Value| value.as_str().map(str::to_owned);
-    for (what, pointer) in SETTINGS {
-        compare(what, &|summary| text(summary.pointer(pointer)?));
+    compare("boards", &|run| run.host.board.clone());
+    compare("architectures", &|run| run.host.arch.clone());
+    compare("kernels", &|run| run.host.kernel.clone());
+    compare("NPU drivers", &|run| run.host.npu_driver.clone());
+    compare("core counts", &|run| Some(run.context.core_count?.to_string()));
+    compare("sources", &|run| Some(if run.is_simulated { "simulated" } else { "real" }.to_owned()));
+    for clock in on_both_sides(base, new, |run| run.host.governors.keys()) {
+        compare(&format!("governors of {clock}"), &|run| run.host.governors.get(clock).cloned());
     }
-    compare("core counts", &|summary| {
-        Some(summary["system"]["cores"].as_array()?.len().to_string())
-    });
-    compare("sources", &|summary| {
-        Some(if summary["capture"]["simulated"] == true { "simulated" } else { "real" }.to_owned())
-    });
-    for clock in names_on_both(base, new, "/host/governors") {
-        compare(&format!("governors of {clock}"), &|it| text(&it["host"]["governors"][clock]));
-    }
-    warnings.extend(starting_heat(base, new));
-    if !ids(base).is_disjoint(&ids(new)) {
+    warnings.extend(starting_temperature_warning(base, new));
+    if !on_both_sides(base, new, |run| [&run.recording_id]).is_empty() {
         warnings.push("The same recording is on both sides.".to_owned());
     }
     warnings
 }
 
-fn ids(side: &Side) -> IndexSet<Option<&str>> {
-    side.runs.iter().map(|run| run.summary["capture"]["recording_id"].as_str()).collect()
-}
-
-fn names_on_both<'a>(base: &'a Side, new: &'a Side, pointer: &str) -> Vec<&'a String> {
-    let [before, after] = [base, new].map(|side| {
-        let objects = side.runs.iter().filter_map(|run| run.summary.pointer(pointer)?.as_object());
-        objects.flat_map(|object| object.keys()).collect::<IndexSet<_>>()
-    });
+/// Returns the names that some run of each side has.
+fn on_both_sides<'a, Names: IntoIterator<Item = &'a String>>(
+    base: &'a RunSet,
+    new: &'a RunSet,
+    names: impl Fn(&'a ComparedRun) -> Names,
+) -> Vec<&'a String> {
+    let [before, after] =
+        [base, new].map(|side| side.runs.iter().flat_map(&names).collect::<IndexSet<_>>());
     before.intersection(&after).copied().collect()
 }
 
-/// Zones warm up together, so only the one that differs most is named.
-fn starting_heat(base: &Side, new: &Side) -> Option<String> {
-    let start = |side: &Side, zone: &str| {
-        let runs = side.runs.iter().map(|run| &run.summary["thermal"][zone]["start_c"]);
-        Some(Spread::of(runs.filter_map(Value::as_f64))?.mean)
+/// Thermal zones warm up together, so the warning names only the zone that differs most.
+fn starting_temperature_warning(base: &RunSet, new: &RunSet) -> Option<String> {
+    let start = |side: &RunSet, zone: &str| {
+        let starts = side.runs.iter().filter_map(|run| *run.context.start_c.get(zone)?);
+        Some(RunStatistics::of(starts)?.mean)
     };
-    let zones = names_on_both(base, new, "/thermal").into_iter();
+    let zones = on_both_sides(base, new, |run| run.context.start_c.keys()).into_iter();
     let starts = zones.filter_map(|zone| Some((zone, start(base, zone)?, start(new, zone)?)));
     let gap = |&(_, before, after): &(_, f64, f64)| (after - before).abs();
     let widest = starts.max_by(|a, b| gap(a).total_cmp(&gap(b)));
-    let (zone, before, after) = widest.filter(|widest| gap(widest) >= WARMER_C)?;
+    let (zone, before, after) =
+        widest.filter(|widest| gap(widest) >= MIN_TEMPERATURE_DIFFERENCE_C)?;
     Some(format!(
         "The starting temperatures differ: {zone} was at {before:.1} °C in the baseline, \
-         {after:.1} °C now. tacho-record --cool-to evens that out."
+         {after:.1} °C now. Use tacho-record --cool-to to start at the same temperature."
     ))
 }

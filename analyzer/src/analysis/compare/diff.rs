@@ -1,37 +1,66 @@
-//! What changed between two sides.
+//! Finds the metrics and findings that changed between two sets of runs.
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::comparison::Comparison;
 use super::conditions;
-use super::key::{Key, Step};
-use super::measure::Measure;
-use super::noise::{Shift, Spread};
-use super::runs::{About, Side};
+use super::key::{KeySegment, MetricKey};
+use super::noise::MetricComparison;
+use super::noise::{MeanDelta, RunStatistics};
+use super::runs::{RunSet, RunSetInfo};
+use super::unit::MetricUnit;
+use crate::analysis::findings::Kind;
 
-/// Among hundreds of figures, dozens would exceed their noise by chance. Few exceed twice that.
+/// Among hundreds of metrics, dozens would exceed their noise by chance. Few exceed twice that.
 const NOISE_FACTOR: f64 = 2.0;
-/// The least change that is worth a mention, with and without a measure of noise.
-const LEAST_PCT: f64 = 2.0;
-const LEAST_UNREPEATED_PCT: f64 = 5.0;
-/// The same for a task or a class, as a share of the whole tree's CPU time or memory.
-const LEAST_SHARE: f64 = 0.01;
+/// The minimum change that is reported, with and without an estimate of the noise.
+const MIN_CHANGE_PCT: f64 = 2.0;
+const MIN_SINGLE_RUN_CHANGE_PCT: f64 = 5.0;
+/// The minimum change for a task or memory class, as a share of the tree's CPU time or memory.
+const MIN_SHARE_OF_TREE: f64 = 0.01;
 
+/// These fields hold timestamps and settings, and are never compared.
+const IGNORED_FIELDS: &[&str] =
+    &["from_s", "to_s", "first_s", "last_s", "earlier", "start_c", "top_hz", "max_state"];
+
+/// The first row with a matching pattern gives a key's section, or `None` if the key is not
+/// compared. A key that matches no row is in [`DiffSection::Totals`].
+const SECTIONS: &[(&[&str], Option<DiffSection>)] = &[
+    (&["phases", "markers"], Some(DiffSection::Phases)),
+    (&["capture.duration_s"], Some(DiffSection::Totals)),
+    // These describe the recording, or are listed by an id that no two runs share.
+    (&["capture", "exit", "processes", "findings", "recorder"], None),
+    (&["threads.*.count", "programs.*.count"], None),
+    (&["threads"], Some(DiffSection::Threads)),
+    (&["programs"], Some(DiffSection::Programs)),
+    (&["memory.classes.*.peak_rss_bytes"], Some(DiffSection::MemoryClasses)),
+    (&["memory.classes"], None),
+    // These mostly reflect what else the machine was doing.
+    (&["system.cores", "system.disks", "system.networks", "system.mean_load_average"], None),
+    (&["system", "thermal", "clocks", "cooling", "engines", "sensors"], Some(DiffSection::Machine)),
+];
+
+/// The metrics that the text output shows even if they did not change.
+pub const HEADLINE_KEYS: &[&str] = &["capture.duration_s", "cpu.total_s", "memory.peak_rss_bytes"];
+/// The board's metrics within a phase, which the text output shows only with `--all`.
+pub const PHASE_BOARD_KEYS: &[&str] = &["phases.*.thermal", "phases.*.clocks"];
+
+/// The result of `tacho diff`.
 #[derive(Serialize)]
-pub struct Diff {
-    pub base: About,
-    pub new: About,
+pub struct DiffReport {
+    pub base: RunSetInfo,
+    pub new: RunSetInfo,
     pub warnings: Vec<String>,
-    /// By section, and in each the changed ones first, from the largest down.
-    pub figures: Vec<Figure>,
-    /// Those whose frequency changed most come first.
-    pub findings: Vec<Finding>,
+    /// Metrics are ordered by section. Within a section, changed ones come first, largest first.
+    #[serde(rename = "figures")]
+    pub metrics: Vec<MetricDiff>,
+    /// The findings whose frequency changed most come first.
+    pub findings: Vec<FindingDiff>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Section {
+pub enum DiffSection {
     Totals,
     Phases,
     Threads,
@@ -42,177 +71,193 @@ pub enum Section {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum ChangeStatus {
     Changed,
     OnlyNew,
     OnlyBase,
-    /// It moved no more than the runs of one side differ, or most runs lack it.
+    /// The change is within the run-to-run noise, or most runs lack the metric.
     Noise,
-    /// It is the same, or what moved is too small to matter.
+    /// The metric is unchanged, or the change is too small to matter.
     Same,
 }
 
-impl State {
+impl ChangeStatus {
     pub fn is_change(self) -> bool {
-        !matches!(self, State::Noise | State::Same)
+        !matches!(self, ChangeStatus::Noise | ChangeStatus::Same)
     }
 }
 
 #[derive(Serialize)]
-pub struct Figure {
-    pub key: Key,
-    pub section: Section,
-    pub state: State,
+pub struct MetricDiff {
+    pub key: MetricKey,
+    pub section: DiffSection,
+    #[serde(rename = "state")]
+    pub status: ChangeStatus,
     #[serde(flatten)]
-    pub comparison: Comparison,
-    /// What figures are ranked by: the change as a share of the baseline, or of the whole tree.
+    pub comparison: MetricComparison,
+    /// The change as a share of the baseline or of the whole tree. Metrics are ranked by it.
     #[serde(skip)]
     weight: f64,
 }
 
 #[derive(Serialize)]
-pub struct Finding {
-    pub kind: String,
+pub struct FindingDiff {
+    pub kind: &'static str,
     /// How many runs of each side have it.
     pub base_runs: usize,
     pub new_runs: usize,
-    /// From the last run that has it.
+    /// The text comes from the last run that has the finding.
     pub text: String,
 }
 
-impl Diff {
-    pub fn new(base: &Side, new: &Side) -> Diff {
+impl DiffReport {
+    pub fn new(base: &RunSet, new: &RunSet) -> DiffReport {
         let runs = || base.runs.iter().chain(&new.runs);
         let mut warnings: Vec<_> = runs()
-            .flat_map(|run| run.troubles())
-            .map(|it| if it.ends_with('?') { it } else { it + "." })
+            .flat_map(|run| run.problems())
+            .map(|problem| if problem.ends_with('?') { problem } else { problem + "." })
             .collect();
         warnings.extend(runs().find_map(|run| {
-            Some(format!("CPU time in {} is a lower bound: {}.", run.name, run.cpu_shortfall()?))
+            let reason = run.context.cpu_lower_bound_reason.as_ref()?;
+            Some(format!("CPU time in {} is a lower bound: {reason}.", run.name))
         }));
         warnings.extend(conditions::warnings(base, new));
-        warnings.extend((runs().count() == 2).then(|| conditions::ONE_RUN.to_owned()));
-        let (figures, findings) = (figures(base, new), findings(base, new));
-        Diff { base: base.about(), new: new.about(), warnings, figures, findings }
+        warnings.extend((runs().count() == 2).then(|| conditions::SINGLE_RUN_WARNING.to_owned()));
+        let (metrics, findings) = (metrics(base, new), findings(base, new));
+        DiffReport { base: base.info(), new: new.info(), warnings, metrics, findings }
     }
 }
 
-fn figures(base: &Side, new: &Side) -> Vec<Figure> {
-    let mut values = IndexMap::<(Key, Section), [Vec<f64>; 2]>::new();
+fn metrics(base: &RunSet, new: &RunSet) -> Vec<MetricDiff> {
+    let mut values = IndexMap::<(MetricKey, DiffSection), [Vec<f64>; 2]>::new();
     for (index, side) in [base, new].into_iter().enumerate() {
-        for (name, part) in side.runs.iter().filter_map(|run| run.summary.as_object()).flatten() {
-            Key(vec![Step::Name(name.clone())]).each_number(part, &mut |key, number| {
-                if let Some(section) = section(key) {
-                    values.entry((key.clone(), section)).or_default()[index].push(number);
-                }
-            });
+        for (name, part) in side.runs.iter().filter_map(|run| run.json.as_object()).flatten() {
+            MetricKey(vec![KeySegment::Name(name.clone())]).for_each_number(
+                part,
+                &mut |key, number| {
+                    if let Some(section) = section(key) {
+                        values.entry((key.clone(), section)).or_default()[index].push(number);
+                    }
+                },
+            );
         }
     }
     let runs = || base.runs.iter().chain(&new.runs);
-    let largest = |part: &str, field: &str| {
-        runs().filter_map(|run| run.summary[part][field].as_f64()).fold(0.0, f64::max)
-    };
-    let (cpu_s, rss_bytes) = (largest("cpu", "total_s"), largest("memory", "peak_rss_bytes"));
-    let figure = |((key, section), [before, after]): ((Key, Section), [Vec<f64>; 2])| {
-        let measure = Measure::of(&key, runs());
-        let is_part =
-            matches!(section, Section::Threads | Section::Programs | Section::MemoryClasses);
-        let whole = is_part.then_some(if measure == Measure::Seconds { cpu_s } else { rss_bytes });
+    let cpu_s = runs().filter_map(|run| run.context.cpu_total_s).fold(0.0, f64::max);
+    let rss_bytes = runs().filter_map(|run| run.context.peak_rss_bytes).fold(0, i64::max) as f64;
+    let metric = |((key, section), [before, after]): ((MetricKey, DiffSection), [Vec<f64>; 2])| {
+        let unit = MetricUnit::of(&key, runs());
+        let is_part_of_tree = matches!(
+            section,
+            DiffSection::Threads | DiffSection::Programs | DiffSection::MemoryClasses
+        );
+        let tree_total =
+            is_part_of_tree.then_some(if unit == MetricUnit::Seconds { cpu_s } else { rss_bytes });
         let is_rare = 2 * before.len() <= base.runs.len() && 2 * after.len() <= new.runs.len();
-        let mut figure = Figure::new(key, section, Comparison::new(before, after, measure), whole);
+        let mut metric =
+            MetricDiff::new(key, section, MetricComparison::new(before, after, unit), tree_total);
         // A brief task is caught in some runs and missed in others.
-        if is_rare && figure.state.is_change() {
-            figure.state = State::Noise;
+        if is_rare && metric.status.is_change() {
+            metric.status = ChangeStatus::Noise;
         }
-        figure
+        metric
     };
-    let mut figures: Vec<Figure> = values.into_iter().map(figure).collect();
-    figures.sort_by(|a, b| {
-        let group = |figure: &Figure| (figure.section, !figure.state.is_change());
+    let mut metrics: Vec<MetricDiff> = values.into_iter().map(metric).collect();
+    metrics.sort_by(|a, b| {
+        let group = |metric: &MetricDiff| (metric.section, !metric.status.is_change());
         group(a).cmp(&group(b)).then(b.weight.total_cmp(&a.weight))
     });
-    figures
+    metrics
 }
 
-/// `None` for ids, points in time, settings, and tasks by number, which no two runs share.
-fn section(key: &Key) -> Option<Section> {
-    if ["from_s", "to_s", "first_s", "last_s", "earlier", "start_c", "top_hz", "max_state"]
-        .contains(&key.field())
-    {
+fn section(key: &MetricKey) -> Option<DiffSection> {
+    if IGNORED_FIELDS.contains(&key.field()) {
         return None;
     }
-    match (key.name(0), key.name(1)) {
-        ("capture", "duration_s") => Some(Section::Totals),
-        ("capture" | "exit" | "processes" | "findings" | "recorder", _) => None,
-        ("threads" | "programs", _) if key.field() == "count" => None,
-        // These say more about what else the machine was doing.
-        ("system", "cores" | "disks" | "networks" | "mean_load_average") => None,
-        ("phases" | "markers", _) => Some(Section::Phases),
-        ("threads", _) => Some(Section::Threads),
-        ("programs", _) => Some(Section::Programs),
-        ("memory", "classes") => {
-            (key.field() == "peak_rss_bytes").then_some(Section::MemoryClasses)
-        }
-        ("system" | "thermal" | "clocks" | "cooling" | "engines" | "sensors", _) => {
-            Some(Section::Machine)
-        }
-        _ => Some(Section::Totals),
-    }
+    let row = SECTIONS.iter().find(|(patterns, _)| key.is_under_any(patterns));
+    row.map_or(Some(DiffSection::Totals), |&(_, section)| section)
 }
 
-impl Figure {
-    /// `whole` is the tree's own figure, for a task or a class that is a part of it.
-    fn new(key: Key, section: Section, comparison: Comparison, whole: Option<f64>) -> Figure {
-        let Comparison { base, new, shift, measure } = comparison;
-        let mean = |side: Option<Spread>| side.map_or(0.0, |side| side.mean);
+impl MetricDiff {
+    /// For a task or a memory class, `tree_total` is the same metric for the whole tree.
+    fn new(
+        key: MetricKey,
+        section: DiffSection,
+        comparison: MetricComparison,
+        tree_total: Option<f64>,
+    ) -> MetricDiff {
+        let MetricComparison { base, new, delta, unit } = comparison;
+        let mean = |side: Option<RunStatistics>| side.map_or(0.0, |side| side.mean);
         let size = (mean(new) - mean(base)).abs();
-        let weight = if size == 0.0 { 0.0 } else { size / whole.unwrap_or(mean(base).abs()) };
-        let matters = size >= least(&key, measure) && (whole.is_none() || weight >= LEAST_SHARE);
-        let state = match shift {
-            None if whole.is_some() && !matters => State::Same,
-            None if base.is_none() => State::OnlyNew,
-            None => State::OnlyBase,
-            Some(Shift { change_pct, noise, .. }) => {
-                let least_pct = if noise.is_some() { LEAST_PCT } else { LEAST_UNREPEATED_PCT };
-                if size == 0.0 || !matters || change_pct.is_some_and(|pct| pct.abs() < least_pct) {
-                    State::Same
+        let weight = if size == 0.0 { 0.0 } else { size / tree_total.unwrap_or(mean(base).abs()) };
+        let is_significant = size >= min_significant_change(&key, unit)
+            && (tree_total.is_none() || weight >= MIN_SHARE_OF_TREE);
+        let status = match delta {
+            None if tree_total.is_some() && !is_significant => ChangeStatus::Same,
+            None if base.is_none() => ChangeStatus::OnlyNew,
+            None => ChangeStatus::OnlyBase,
+            Some(MeanDelta { change_pct, noise, .. }) => {
+                let min_pct =
+                    if noise.is_some() { MIN_CHANGE_PCT } else { MIN_SINGLE_RUN_CHANGE_PCT };
+                if size == 0.0
+                    || !is_significant
+                    || change_pct.is_some_and(|pct| pct.abs() < min_pct)
+                {
+                    ChangeStatus::Same
                 } else if noise.is_some_and(|noise| size <= NOISE_FACTOR * noise) {
-                    State::Noise
+                    ChangeStatus::Noise
                 } else {
-                    State::Changed
+                    ChangeStatus::Changed
                 }
             }
         };
-        Figure { key, section, state, comparison, weight }
+        MetricDiff { key, section, status, comparison, weight }
     }
 }
 
-/// The least change that means anything, however large a share of the figure it is.
-pub fn least(key: &Key, measure: Measure) -> f64 {
-    let is_latency = key.name(0) == "phases" && !key.field().contains("cpu");
-    match measure {
-        Measure::Seconds if is_latency => 1e-5,
-        Measure::Seconds => 0.01,
-        Measure::Bytes => 256.0 * 1024.0,
-        Measure::BytesPerSecond => 1024.0,
-        Measure::Percent | Measure::Celsius => 2.0,
-        Measure::Fraction => 0.02,
-        Measure::Plain if key.field().ends_with("faults") => 10.0,
+/// Returns the smallest absolute change that is meaningful, however large it is as a percentage.
+pub fn min_significant_change(key: &MetricKey, unit: MetricUnit) -> f64 {
+    let is_latency = key.is_under("phases") && !key.field().contains("cpu");
+    match unit {
+        MetricUnit::Seconds if is_latency => 1e-5,
+        MetricUnit::Seconds => 0.01,
+        MetricUnit::Bytes => 256.0 * 1024.0,
+        MetricUnit::BytesPerSecond => 1024.0,
+        MetricUnit::Percent | MetricUnit::Celsius => 2.0,
+        MetricUnit::Fraction => 0.02,
+        MetricUnit::Unitless if key.field().ends_with("faults") => 10.0,
         _ => 0.0,
     }
 }
 
-fn findings(base: &Side, new: &Side) -> Vec<Finding> {
+fn findings(base: &RunSet, new: &RunSet) -> Vec<FindingDiff> {
     let runs = base.runs.iter().chain(&new.runs);
-    let texts: IndexMap<&str, &str> = runs.flat_map(|run| run.findings()).collect();
-    let finding = |(kind, text): (&str, &str)| {
+    let texts: IndexMap<Kind, &str> = runs
+        .flat_map(|run| &run.context.findings)
+        .map(|finding| (finding.kind, finding.text.as_str()))
+        .collect();
+    let finding = |(kind, text): (Kind, &str)| {
         let [base_runs, new_runs] = [base, new]
             .map(|side| side.runs.iter().filter(|run| run.finding(kind).is_some()).count());
-        Finding { kind: kind.to_owned(), base_runs, new_runs, text: text.to_owned() }
+        FindingDiff { kind: kind.name(), base_runs, new_runs, text: text.to_owned() }
     };
-    let mut findings: Vec<Finding> = texts.into_iter().map(finding).collect();
-    findings.sort_by_key(|it| {
-        std::cmp::Reverse((it.new_runs * base.runs.len()).abs_diff(it.base_runs * new.runs.len()))
+    let mut findings: Vec<FindingDiff> = texts.into_iter().map(finding).collect();
+    findings.sort_by_key(|finding| {
+        std::cmp::Reverse(
+            (finding.new_runs * base.runs.len()).abs_diff(finding.base_runs * new.runs.len()),
+        )
     });
     findings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::compare::known_keys::assert_known;
+
+    #[test]
+    fn the_tables_name_only_keys_that_exist() {
+        assert_known(&[HEADLINE_KEYS, PHASE_BOARD_KEYS].concat(), IGNORED_FIELDS);
+        SECTIONS.iter().for_each(|(patterns, _)| assert_known(patterns, &[]));
+    }
 }

@@ -1,18 +1,16 @@
-//! Runs set beside each other, or beside limits.
+//! Compares two sets of runs (`tacho diff`), and checks runs against thresholds (`tacho check`).
 //!
-//! All of it works on the summary as JSON, so a figure that the summary gains can be compared
-//! and limited at once.
+//! A metric is any number in the summary's JSON, addressed by its [`key`]. A field that is added
+//! to the summary can therefore be compared and checked without any change here.
 
 pub mod budget;
-mod catalogue;
 pub mod check;
-pub mod comparison;
 mod conditions;
 pub mod diff;
-pub mod ending;
 pub mod key;
-pub mod limit;
-pub mod measure;
+mod known_keys;
 pub mod noise;
 pub mod runs;
+pub mod threshold;
+pub mod unit;
 pub mod verdict;

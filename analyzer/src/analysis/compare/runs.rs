@@ -1,112 +1,251 @@
-//! One run as comparisons see it: figures by key, findings by kind, and how far to trust them.
+//! The runs that `diff` and `check` work on: their metrics, findings, outcome and completeness.
 
 use std::collections::HashMap;
 
 use anyhow::Result;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
+use tachograph_schema::catalogue::{Metric, entity};
 
-use super::ending::Ending;
-use super::key::Key;
-use crate::analysis::findings::{Kind, blind_spots};
+use super::key::MetricKey;
+use crate::analysis::findings::{self, Finding, Kind, blind_spots};
 use crate::analysis::lower_bounds::LowerBounds;
-use crate::analysis::summary::{Summary, tasks};
-use crate::load::Recording;
+use crate::analysis::summary::Summary;
+use crate::analysis::summary::phases::CpuTimeSource;
+use crate::analysis::summary::run::{ExitSummary, HostSummary};
+use crate::analysis::summary::tasks::{
+    TaskGroup, ThreadNameTotals, processes_by_name, threads_by_name,
+};
+use crate::format::units;
+use crate::load::{Entity, Measurements, Recording};
 
-pub struct Run {
+/// Everything that a [`MetricKey`] can address. Ids differ between runs, so this adds the tasks'
+/// totals by name to the summary.
+#[derive(Serialize, JsonSchema)]
+pub struct SummaryWithTaskNames<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    threads: IndexMap<&'a str, ThreadNameTotals>,
+    programs: IndexMap<&'a str, TaskGroup>,
+}
+
+/// One run in a comparison or a check.
+pub struct ComparedRun {
     pub name: String,
-    /// The summary, with `threads` and `programs` added: ids differ between runs, but names last.
-    pub summary: Value,
-    pub ending: Ending,
-    /// Why this may not be all of the run.
-    pub doubt: Option<String>,
-    /// The findings that it could not have had, and why.
+    pub recording_id: String,
+    pub is_simulated: bool,
+    pub host: HostSummary,
+    /// The [`SummaryWithTaskNames`] as JSON. It is read only through a [`MetricKey`].
+    pub json: Value,
+    pub context: MetricContext,
+    pub outcome: TargetOutcome,
+    /// Why the metrics may cover only part of the run.
+    pub incomplete_reason: Option<String>,
+    /// The kinds of finding that could not have been detected in this run, with the reasons.
     pub blind_spots: HashMap<Kind, String>,
     pub lower_bounds: LowerBounds,
 }
 
-impl Run {
-    pub fn new(summary: &Summary, recording: &Recording, ending: Ending) -> Result<Run> {
-        let mut json = serde_json::to_value(summary)?;
-        json["threads"] = serde_json::to_value(tasks::threads_by_name(&summary.processes))?;
-        json["programs"] = serde_json::to_value(tasks::processes_by_name(&summary.processes))?;
-        let name = summary.capture.name.clone();
-        let doubt = incompleteness(summary).or_else(|| ending.doubt().map(str::to_owned));
-        let (blind_spots, lower_bounds) = (blind_spots(recording), LowerBounds::new(recording));
-        Ok(Run { name, summary: json, ending, doubt, blind_spots, lower_bounds })
-    }
+/// The parts of a summary that are needed to interpret its metrics.
+#[derive(Default)]
+pub struct MetricContext {
+    pub findings: Vec<Finding>,
+    pub core_count: Option<usize>,
+    pub cpu_total_s: Option<f64>,
+    pub cpu_lower_bound_reason: Option<String>,
+    pub peak_rss_bytes: Option<i64>,
+    /// The starting temperature of each thermal zone.
+    pub start_c: IndexMap<String, Option<f64>>,
+    sensor_units: HashMap<String, String>,
+    /// The number of open runs of each phase whose CPU time comes from the markers' `cpu=`.
+    marker_timed_phases: HashMap<String, usize>,
+}
 
-    /// For a run that has nothing in the part asked for. How it ended still counts.
-    pub fn without_figures(self, why: &str) -> Run {
-        let kept = |part: &str| self.summary[part].clone();
-        let mut summary = json!({"capture": {}, "host": kept("host")});
-        for field in ["recording_id", "simulated"] {
-            summary["capture"][field] = self.summary["capture"][field].clone();
+impl MetricContext {
+    fn new(summary: &Summary) -> Self {
+        let Summary { board, phases, .. } = summary;
+        MetricContext {
+            findings: summary.findings.clone(),
+            core_count: Some(summary.system.cores.len()),
+            cpu_total_s: summary.cpu.total_s,
+            cpu_lower_bound_reason: summary.cpu.lower_bound_reason.clone(),
+            peak_rss_bytes: summary.memory.peak_rss_bytes,
+            start_c: board
+                .thermal
+                .iter()
+                .map(|(name, zone)| (name.clone(), zone.start_c))
+                .collect(),
+            sensor_units: (board.sensors.iter())
+                .filter_map(|(name, sensor)| {
+                    Some((name.clone(), sensor.unit.as_ref()?.key().into()))
+                })
+                .collect(),
+            marker_timed_phases: (phases.iter())
+                .filter(|(_, phase)| phase.cpu_from == Some(CpuTimeSource::Writer))
+                .map(|(name, phase)| (name.clone(), phase.left_open))
+                .collect(),
         }
-        Run { summary, doubt: Some(format!("it {why}")), ..self }
-    }
-
-    pub fn number(&self, key: &Key) -> Option<f64> {
-        key.find(&self.summary)?.as_f64()
-    }
-
-    /// The kind and the text of each finding.
-    pub fn findings(&self) -> impl Iterator<Item = (&str, &str)> {
-        let findings = self.summary["findings"].as_array().into_iter().flatten();
-        findings.filter_map(|finding| finding["kind"].as_str().zip(finding["text"].as_str()))
-    }
-
-    pub fn finding(&self, kind: &str) -> Option<&str> {
-        self.findings().find_map(|(found, text)| (found == kind).then_some(text))
-    }
-
-    /// Why its CPU time may be short of the truth.
-    pub fn cpu_shortfall(&self) -> Option<&str> {
-        self.summary["cpu"]["lower_bound_reason"].as_str()
-    }
-
-    /// Whether this is a phase's CPU time by `cpu=`, which is not known for an open run.
-    pub fn leaves_out_open_runs(&self, key: &Key) -> bool {
-        let beside = |field| key.sibling(field).find(&self.summary);
-        (key.name(0), key.field()) == ("phases", "cpu_s")
-            && beside("cpu_from").is_some_and(|basis| basis == "writer")
-            && beside("left_open").is_some_and(|open| open != 0)
-    }
-
-    /// What went wrong with it, in a sentence each.
-    pub fn troubles(&self) -> impl Iterator<Item = String> {
-        let troubles = self.ending.trouble().into_iter().chain(self.doubt.clone());
-        troubles.map(|trouble| format!("{}: {trouble}", self.name))
     }
 }
 
-fn incompleteness(summary: &Summary) -> Option<String> {
-    let capture = &summary.capture;
-    let loss = capture.losses.last().map_or("the rest is in other files", String::as_str);
-    (!capture.complete).then(|| format!("the capture is incomplete ({loss})"))
+impl ComparedRun {
+    pub fn new(summary: &Summary, recording: &Recording, outcome: TargetOutcome) -> Result<Self> {
+        let Summary { capture, processes, .. } = summary;
+        let (threads, programs) = (threads_by_name(processes), processes_by_name(processes));
+        let incomplete_reason = if capture.complete {
+            outcome.incomplete_reason().map(str::to_owned)
+        } else {
+            let loss = capture.losses.last().map_or("the rest is in other files", String::as_str);
+            Some(format!("the capture is incomplete ({loss})"))
+        };
+        Ok(ComparedRun {
+            name: capture.name.clone(),
+            recording_id: capture.recording_id.clone(),
+            is_simulated: capture.simulated,
+            host: summary.host.clone(),
+            json: serde_json::to_value(SummaryWithTaskNames { summary, threads, programs })?,
+            context: MetricContext::new(summary),
+            outcome,
+            incomplete_reason,
+            blind_spots: blind_spots(recording),
+            lower_bounds: LowerBounds::new(recording),
+        })
+    }
+
+    /// Removes the metrics of a run with nothing in the selected time. Its outcome still counts.
+    pub fn without_metrics(self, reason: &str) -> Self {
+        let (json, context) = Default::default();
+        ComparedRun { json, context, incomplete_reason: Some(format!("it {reason}")), ..self }
+    }
+
+    pub fn number(&self, key: &MetricKey) -> Option<f64> {
+        key.find(&self.json)?.as_f64()
+    }
+
+    pub fn finding(&self, kind: Kind) -> Option<&Finding> {
+        self.context.findings.iter().find(|finding| finding.kind == kind)
+    }
+
+    /// If `key` is a metric of a sensor, returns the sensor's unit.
+    pub fn sensor_unit(&self, key: &MetricKey) -> Option<&str> {
+        let sensor = key.is_under("sensors").then(|| key.name(1))?;
+        self.context.sensor_units.get(sensor).map(String::as_str)
+    }
+
+    /// If `key` is a phase's CPU time from the markers' `cpu=`, returns the number of the phase's
+    /// open runs, which that time excludes.
+    pub fn open_runs_in_marker_cpu(&self, key: &MetricKey) -> Option<usize> {
+        let phase = key.is_under("phases.*.cpu_s").then(|| key.name(1))?;
+        self.context.marker_timed_phases.get(phase).copied()
+    }
+
+    /// Describes each thing that went wrong in the run.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let problems = self.outcome.problem().into_iter().chain(self.incomplete_reason.clone());
+        problems.map(|problem| format!("{}: {problem}", self.name))
+    }
 }
 
-/// The runs of one build. Never none.
-pub struct Side {
+/// The runs of one build, of which there is at least one.
+pub struct RunSet {
     /// The paths that the user gave.
     pub name: String,
-    pub runs: Vec<Run>,
+    pub runs: Vec<ComparedRun>,
 }
 
-/// What results say about a side.
+/// The description of a [`RunSet`] in the output.
 #[derive(Serialize)]
-pub struct About {
+pub struct RunSetInfo {
     pub name: String,
     pub captures: Vec<String>,
     pub simulated: bool,
 }
 
-impl Side {
-    pub fn about(&self) -> About {
-        About {
+impl RunSet {
+    pub fn info(&self) -> RunSetInfo {
+        RunSetInfo {
             name: self.name.clone(),
             captures: self.runs.iter().map(|run| run.name.clone()).collect(),
-            simulated: self.runs.iter().any(|run| run.summary["capture"]["simulated"] == true),
+            simulated: self.runs.iter().any(|run| run.is_simulated),
         }
     }
 }
+
+/// How the target of a run ended. This covers the whole recording, whatever time is selected.
+pub enum TargetOutcome {
+    /// The target exited with status 0, or was not expected to end during the recording.
+    Success,
+    /// The text completes a sentence that starts with "the target".
+    Failed(String),
+    /// The target ended, but its status could not be read.
+    Unknown,
+    /// The recording ended before the command that it launched.
+    StillRunning,
+    /// No sample found a process of the target.
+    NeverSeen,
+}
+
+impl TargetOutcome {
+    /// The only tracks that [`Self::from_observed`] reads.
+    pub const METRICS: [Metric; 4] = findings::KILLED_METRICS;
+
+    pub fn from_launched(exit: &ExitSummary) -> TargetOutcome {
+        TargetOutcome::from_status(exit.code, exit.signal).unwrap_or(TargetOutcome::StillRunning)
+    }
+
+    /// Works out the outcome of a target that the recorder did not launch. Only a parent receives
+    /// an exit status, so this needs a sample of the zombie process, or evidence of a kill.
+    pub fn from_observed(whole: &Measurements) -> TargetOutcome {
+        if whole.entity(entity::TREE).is_some() && whole.entity(entity::PROCESS).is_none() {
+            return TargetOutcome::NeverSeen;
+        }
+        let is_ended_target = |process: &&Entity| process.ended && process.is_root();
+        let mut outcome = TargetOutcome::Success;
+        for Entity { attributes, .. } in whole.entities_of(entity::PROCESS).filter(is_ended_target)
+        {
+            match TargetOutcome::from_status(attributes.int("exit_code"), attributes.int("signal"))
+            {
+                Some(failed @ TargetOutcome::Failed(_)) => return failed,
+                Some(_) => {}
+                None => outcome = TargetOutcome::Unknown,
+            }
+        }
+        findings::killed(whole).map_or(outcome, |_| TargetOutcome::Failed("was killed".to_owned()))
+    }
+
+    fn from_status(code: Option<i64>, signal: Option<i64>) -> Option<TargetOutcome> {
+        Some(match (code, signal) {
+            (_, Some(signal)) => {
+                TargetOutcome::Failed(format!("was killed by {}", units::signal(signal)))
+            }
+            (Some(0), None) => TargetOutcome::Success,
+            (code, None) => TargetOutcome::Failed(format!("exited with status {}", code?)),
+        })
+    }
+
+    /// Describes a bad outcome that still leaves the run's metrics complete.
+    fn problem(&self) -> Option<String> {
+        match self {
+            TargetOutcome::Failed(how) => Some(format!("the target {how}")),
+            TargetOutcome::Unknown => Some(UNKNOWN_STATUS_MESSAGE.to_owned()),
+            _ => None,
+        }
+    }
+
+    /// Explains why the run's metrics do not cover everything that the target did.
+    fn incomplete_reason(&self) -> Option<&'static str> {
+        match self {
+            TargetOutcome::StillRunning => {
+                Some("the recording ended before the command did, which may have failed")
+            }
+            TargetOutcome::NeverSeen => Some("no process of the target was ever seen"),
+            _ => None,
+        }
+    }
+}
+
+const UNKNOWN_STATUS_MESSAGE: &str = "\
+    the target ended with a status that could not be read, so it may have \
+    crashed (launch it with tacho-record, or stop recording before it ends)";

@@ -12,7 +12,7 @@ const INTRODUCTION: &str = r#"# The summary as JSON
 
 <!-- Generated from analyzer/src/analysis/summary/. To update it, run the tests with UPDATE_EXPECT=1. -->
 
-`tacho summary CAPTURE --format json` prints one object. Each key ends with its unit, and an unknown value is
+`tacho summary CAPTURE --format json` prints one object. Units are in the keys, and an unknown value is
 `null`. Keys are added over time, but never renamed or removed. [`tacho check`](ci.md) addresses any number by
 its path, such as `npu.cores[0].mean_pct` or `clocks."fdab0000.npu".min_hz`. Below, `[]` marks a list and `{}`
 an object that is keyed by name.

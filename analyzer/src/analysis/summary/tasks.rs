@@ -62,7 +62,7 @@ impl CpuSummary {
     }
 }
 
-/// The memory use of the process tree. Faults are counts.
+/// The process tree's page faults, and its memory use.
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct MemorySummary {
     /// The highest sampled sum over the processes, in which a shared page counts once for each

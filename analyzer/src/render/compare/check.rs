@@ -1,45 +1,49 @@
-//! A verdict for people.
+//! Renders the result of `tacho check` as a page.
 
-use super::{amount, caution_blocks, change_and_noise, side};
-use crate::analysis::compare::check::{Check, Evidence, Outcome};
-use crate::analysis::compare::comparison::Comparison;
-use crate::analysis::compare::diff::least;
-use crate::analysis::compare::limit::Amount;
+use super::{change_and_noise, format_value, run_set_label, warning_blocks};
+use crate::analysis::compare::check::{CheckReport, CheckResult, ThresholdMeasurement};
+use crate::analysis::compare::diff::min_significant_change;
+use crate::analysis::compare::noise::MetricComparison;
+use crate::analysis::compare::threshold::ThresholdValue;
 use crate::analysis::compare::verdict::Verdict;
 use crate::format::units;
 use crate::render::page::{Block, Page};
 use crate::render::table::{Align, Table};
 
-pub fn page(check: &Check) -> Page {
-    let mut table = Table::new(["Result", "Check", "Measured"].map(|it| (it, Align::Left)));
+pub fn page(check: &CheckReport) -> Page {
+    let mut table =
+        Table::new(["Result", "Check", "Measured"].map(|heading| (heading, Align::Left)));
     let mut reasons = Vec::new();
-    for Outcome { name, judgement, evidence } in &check.checks {
-        let verdict = word(judgement.verdict);
-        let measured = evidence.as_ref().map(measured).unwrap_or_default();
+    for CheckResult { name, explained, measurement } in &check.checks {
+        let verdict = verdict_label(explained.verdict);
+        let measured = measurement.as_ref().map(measured).unwrap_or_default();
         table.row([verdict.to_owned(), name.clone(), measured]);
-        if let Some(reason) = &judgement.reason {
+        if let Some(reason) = &explained.reason {
             reasons.push((verdict.to_owned(), format!("{name}: {reason}")));
         }
     }
-    let mut blocks = caution_blocks(cautions(check));
+    let mut blocks = warning_blocks(warning_lines(check));
     blocks.push(Block::Table(table));
     blocks.extend((!reasons.is_empty()).then_some(Block::Notes(reasons)));
-    Page { title: format!("{}: {}", word(check.verdict).to_uppercase(), subject(check)), blocks }
-}
-
-pub(super) fn cautions(check: &Check) -> Vec<String> {
-    let is_simulated = check.base.iter().chain([&check.new]).any(|side| side.simulated);
-    super::cautions(is_simulated, &check.warnings)
-}
-
-pub(super) fn subject(check: &Check) -> String {
-    match &check.base {
-        Some(base) => format!("{} against {}", side(&check.new), side(base)),
-        None => side(&check.new),
+    Page {
+        title: format!("{}: {}", verdict_label(check.verdict).to_uppercase(), subject(check)),
+        blocks,
     }
 }
 
-fn word(verdict: Verdict) -> &'static str {
+pub(super) fn warning_lines(check: &CheckReport) -> Vec<String> {
+    let is_simulated = check.base.iter().chain([&check.new]).any(|side| side.simulated);
+    super::warning_lines(is_simulated, &check.warnings)
+}
+
+pub(super) fn subject(check: &CheckReport) -> String {
+    match &check.base {
+        Some(base) => format!("{} against {}", run_set_label(&check.new), run_set_label(base)),
+        None => run_set_label(&check.new),
+    }
+}
+
+fn verdict_label(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Pass => "pass",
         Verdict::CannotTell => "CANNOT TELL",
@@ -47,27 +51,28 @@ fn word(verdict: Verdict) -> &'static str {
     }
 }
 
-pub(super) fn measured(evidence: &Evidence) -> String {
-    let Comparison { base, new, shift, measure } = evidence.comparison;
-    let show = |value| amount(value, measure);
-    if !evidence.bound.needs_baseline() {
+pub(super) fn measured(measurement: &ThresholdMeasurement) -> String {
+    let MetricComparison { base, new, delta, unit } = measurement.comparison;
+    let show = |value| format_value(value, unit);
+    if !measurement.kind.needs_baseline() {
         return units::known(new, |new| {
-            let worst = if evidence.bound.is_upper() { new.max } else { new.min };
+            let worst = if measurement.kind.is_upper() { new.max } else { new.min };
             show(worst) + if new.runs > 1 { " at worst" } else { "" }
         });
     }
-    let is_negligible = base.is_some_and(|base| base.mean.abs() < least(&evidence.key, measure));
+    let is_negligible =
+        base.is_some_and(|base| base.mean.abs() < min_significant_change(&measurement.key, unit));
     let [base, new] = [base, new].map(|side| units::known(side, |side| show(side.mean)));
-    let Some(shift) = &shift else { return format!("{base} → {new}") };
-    let as_percent = matches!(evidence.amount, Amount::Percent(_));
-    let moved = |as_percent| match change_and_noise(shift, measure, as_percent) {
+    let Some(delta) = &delta else { return format!("{base} → {new}") };
+    let as_percent = matches!(measurement.value, ThresholdValue::Percent(_));
+    let change_text = |as_percent| match change_and_noise(delta, unit, as_percent) {
         (change, Some(noise)) => format!("{change} {noise}"),
         (change, None) => change,
     };
-    // Beside a tiny baseline the percentage says little, but it is what the limit judges.
-    if as_percent && is_negligible && shift.change_pct.is_some() {
-        format!("{base} → {new}, {} ({})", moved(false), moved(true))
+    // A percentage of a tiny baseline says little, but the threshold applies to it, so show both.
+    if as_percent && is_negligible && delta.change_pct.is_some() {
+        format!("{base} → {new}, {} ({})", change_text(false), change_text(true))
     } else {
-        format!("{base} → {new}, {}", moved(as_percent))
+        format!("{base} → {new}, {}", change_text(as_percent))
     }
 }

@@ -1,4 +1,4 @@
-//! Budget files, as people save them.
+//! Budget files: their spellings, encodings and error messages.
 
 use serde_json::Value;
 
@@ -21,17 +21,17 @@ cpu.total_s = "10%"
 
 fn check(budget: impl AsRef<[u8]>) -> Run {
     let scratch = Scratch::new();
-    scratch.jobs("runs", &[2.0]);
+    scratch.write_runs("runs", &[2.0]);
     scratch.write("budget.toml", budget);
     scratch.check("runs --baseline runs --budget budget.toml --format json")
 }
 
-/// Each limit's key, amount and verdict.
-fn limits(run: Run) -> Vec<String> {
+/// Lists the key, value and verdict of each threshold.
+fn thresholds(run: Run) -> Vec<String> {
     let result: Value = serde_json::from_str(&run.exits(1).stdout).unwrap();
-    let line = |it: &Value| {
-        let amount = it.get("limit").or(it.get("limit_pct"))?;
-        Some(format!("{} {amount} {}", it["key"].as_str()?, it["verdict"].as_str()?))
+    let line = |check: &Value| {
+        let amount = check.get("limit").or(check.get("limit_pct"))?;
+        Some(format!("{} {amount} {}", check["key"].as_str()?, check["verdict"].as_str()?))
     };
     result["checks"].as_array().unwrap().iter().filter_map(line).collect()
 }
@@ -52,7 +52,7 @@ fn a_budget_means_the_same_however_it_is_saved() {
         BUDGET.replace("MiB", " MIB").replace("GHz", "ghz").replace("paging", "PAGING"),
         BUDGET.replace("max-increase", "Max_Increase"),
     ] {
-        assert_eq!(limits(check(&budget)), expected, "{budget}");
+        assert_eq!(thresholds(check(&budget)), expected, "{budget}");
     }
 }
 
@@ -65,7 +65,7 @@ fn a_mistake_is_reported_with_its_line() {
         ("memory.peak", "memory.peek", 4, "did you mean memory.peak_rss_bytes?"),
         ("300MiB", "300ms", 4, "is a size"),
         ("\"300MiB\"", "300MiB", 4, "goes in quotes"),
-        ("1.5", "true", 5, "a limit is a number"),
+        ("1.5", "true", 5, "a threshold must be a number"),
         ("1.5", "nan", 5, "expected a number"),
         ("\"npu.cores[0].mean_pct\"", "npu.cores[0].mean_pct", 6, "goes in quotes"),
         ("samples = 1_0", "samples = 1\nsamples = 2", 11, "duplicate"),

@@ -1,15 +1,15 @@
-//! Keys, units and kinds: a slip is an error, and what a capture lacks is no verdict.
+//! A mistyped key, unit or kind is an error, while a metric that a capture lacks is "cannot tell".
 
 use serde_json::{Value, json};
 
-use super::job;
+use super::successful_run;
 use crate::harness::{Scratch, fixture};
 use crate::scripted::about;
 
 fn bare_and_board() -> Scratch {
     let scratch = Scratch::new();
-    scratch.write("bare", job(1.0).bytes());
-    let mut board = job(1.0);
+    scratch.write("bare", successful_run(1.0).bytes());
+    let mut board = successful_run(1.0);
     board.add("npu_core", about!(index = 0)).gauge("load", "percent", |_| 60.0);
     board.add("clock", about!(name = "fdab0000.npu")).gauge("frequency", "hz", |_| 8e8);
     board
@@ -21,12 +21,12 @@ fn bare_and_board() -> Scratch {
 }
 
 #[test]
-fn a_valid_key_is_judged_where_it_is_present_and_cannot_be_told_elsewhere() {
+fn a_valid_key_is_checked_if_present_and_gives_no_verdict_if_absent() {
     let scratch = bare_and_board();
     for (key, enough, too_much) in [
         ("npu.cores[0].mean_pct", "60%", "61"),
         ("clocks.\"fdab0000.npu\".min_hz", "800MHz", "1GHz"),
-        // What a shell leaves of the one above.
+        // This is the previous key after a shell has removed its quotes.
         ("clocks.fdab0000.npu.min_hz", "800mhz", "801MHz"),
         ("thermal.soc-thermal.peak_c", "50C", "51"),
         ("sensors.rail.mean", "2", "2.1"),
@@ -36,7 +36,7 @@ fn a_valid_key_is_judged_where_it_is_present_and_cannot_be_told_elsewhere() {
         scratch
             .check(&format!("board bare --min {key}={enough}"))
             .exits(3)
-            .says("bare has no value");
+            .prints("bare has no value");
     }
     scratch.check("board --max sensors.rail.max=1900mW").exits(1);
     for key in [
@@ -48,7 +48,7 @@ fn a_valid_key_is_judged_where_it_is_present_and_cannot_be_told_elsewhere() {
         scratch.check(&format!("board --max {key}=1")).exits(3);
     }
     let misnamed = scratch.check("board --max thermal.soc_thermal.peak_c=90");
-    misnamed.exits(3).says("though it has thermal.soc-thermal.peak_c");
+    misnamed.exits(3).prints("though it has thermal.soc-thermal.peak_c");
     scratch.check("board --baseline bare --max-decrease npu.cores[0].mean_pct=5%").exits(3);
 }
 
@@ -69,6 +69,7 @@ fn a_mistyped_key_or_kind_is_an_error_that_suggests_the_right_one() {
     ] {
         scratch.check(&format!("bare --max {typed}=1")).fails_with(&[&format!("mean {meant}?")]);
     }
+    scratch.check("bare --max threads.main.peak_rss_bytes=1").fails_with(&["is not a key"]);
     scratch.check("bare --max capture.name=1").fails_with(&["not a number"]);
     scratch.check("bare --forbid throtled").fails_with(&["did you mean throttled?"]);
 }
@@ -90,9 +91,9 @@ fn a_unit_must_fit_its_key() {
 }
 
 #[test]
-fn a_finding_that_could_not_have_been_made_is_pointed_out() {
+fn an_undetectable_finding_passes_with_a_note() {
     let run = bare_and_board().check("bare --forbid Throttled");
-    run.exits(0).says("bare has no temperatures");
+    run.exits(0).prints("bare has no temperatures");
 }
 
 fn paths_of_numbers(path: String, value: &Value) -> Vec<String> {
@@ -108,7 +109,7 @@ fn paths_of_numbers(path: String, value: &Value) -> Vec<String> {
     }
 }
 
-/// If this fails with status 2, the summary has gained a key that `compare/catalogue.rs` lacks.
+/// A failure with status 2 means that the summary's derived schema differs from its real JSON.
 #[test]
 fn every_number_of_a_full_summary_is_a_known_key_even_where_it_is_absent() {
     let scratch = bare_and_board();
@@ -128,7 +129,7 @@ fn every_number_of_a_full_summary_is_a_known_key_even_where_it_is_absent() {
 }
 
 #[test]
-fn a_very_long_key_is_refused_without_a_guess() {
+fn a_very_long_key_is_rejected_without_a_suggestion() {
     let scratch = Scratch::new();
     scratch.write("run", std::fs::read(crate::harness::fixture("captures/v1.tacho")).unwrap());
     for (length, advice) in [(100, "did you mean"), (900, "shows the keys")] {

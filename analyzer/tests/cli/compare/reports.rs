@@ -1,11 +1,11 @@
-//! Telling the verdict: names stay text, and trouble in telling never improves it.
+//! The output of `check` and `diff`: escaping of names, write errors and JUnit files.
 
 use std::fs::{self, File};
 use std::io;
 
 use serde_json::{Value, json};
 
-use super::job;
+use super::successful_run;
 use crate::harness::{Run, Scratch};
 use crate::scripted::about;
 
@@ -17,10 +17,10 @@ cases = xml.parse('out/junit.xml').iter('testcase')
 print(json.dumps([[case.get('name')] + [inner.tag for inner in case] for case in cases]))";
 
 #[test]
-fn names_stay_text_in_every_report() {
+fn names_are_escaped_in_every_format() {
     let scratch = Scratch::new();
     for (file, cpu_us) in [("a", 1e5), ("b", 2e5)] {
-        let mut script = job(1.0);
+        let mut script = successful_run(1.0);
         script.add("process", about!(name = NAME)).counter("cpu", "us", move |t| cpu_us * t);
         scratch.write(&format!("{file}{NAME}"), script.bytes());
     }
@@ -29,9 +29,10 @@ fn names_stay_text_in_every_report() {
     let check =
         ["check", &a, &b, "--max", &limit, "--max=io.read_bytes=1", "--junit=out/junit.xml"];
     for (args, status) in [(&check[..], 1), (&["diff", &a, &b], 0)] {
-        let text = scratch.tacho(args).exits(status).says("SIMULATED").stdout;
+        let text = scratch.tacho(args).exits(status).prints("SIMULATED").stdout;
         assert!(text.contains("<b>&") && !text.contains('\x1b'), "{text}");
-        let page = scratch.tacho(&[args, &["--format=markdown"]].concat()).says("SIMULATED").stdout;
+        let page =
+            scratch.tacho(&[args, &["--format=markdown"]].concat()).prints("SIMULATED").stdout;
         assert!(
             page.contains(r"\<b\>\&") && !page.contains("<b>") && !page.contains("\"|"),
             "{page}"
@@ -48,9 +49,9 @@ fn names_stay_text_in_every_report() {
 }
 
 #[test]
-fn a_closed_or_full_output_never_improves_the_status() {
+fn a_write_error_never_turns_a_failure_into_success() {
     let scratch = Scratch::new();
-    scratch.jobs("runs", &[2.0]);
+    scratch.write_runs("runs", &[2.0]);
     for (limit, if_closed, if_full) in
         [("cpu.total_s=1", 1, 1), ("io.read_bytes=1", 3, 3), ("cpu.total_s=3", 0, 2)]
     {
@@ -68,7 +69,7 @@ fn a_closed_or_full_output_never_improves_the_status() {
 #[test]
 fn junit_never_replaces_an_input() {
     let scratch = Scratch::new();
-    let bytes = job(1.0).bytes();
+    let bytes = successful_run(1.0).bytes();
     let paths = ["run", "other.tacho"].map(|name| scratch.write(name, &bytes));
     scratch.check("run --max cpu.total_s=2 --junit ./run").fails_with(&["is the input"]);
     scratch.check("run --max cpu.total_s=2 --junit other.tacho").fails_with(&["a capture"]);

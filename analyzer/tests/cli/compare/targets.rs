@@ -1,4 +1,4 @@
-//! Targets that were watched rather than launched, or that no sample caught.
+//! Targets that the recorder attached to rather than launched, or that no sample saw.
 
 use serde_json::Value;
 use tachograph_schema::Attributes;
@@ -6,8 +6,8 @@ use tachograph_schema::Attributes;
 use crate::harness::Scratch;
 use crate::scripted::{Script, about};
 
-/// Four seconds of watching a process of 20 MiB.
-fn watched(about: Attributes, ends_s: f64) -> Vec<u8> {
+/// Scripts a 4 s recording of an existing process that uses 20 MiB.
+fn attached(about: Attributes, ends_s: f64) -> Vec<u8> {
     let mut script = Script::new(4.0);
     script.add("tree", about!()).counter("cpu", "us", |t| 1e5 * t);
     let process = script.add("process", about.with("pid", 7).with("name", "server"));
@@ -16,7 +16,7 @@ fn watched(about: Attributes, ends_s: f64) -> Vec<u8> {
 }
 
 #[test]
-fn the_end_of_a_watched_target_counts_whatever_time_is_judged() {
+fn the_exit_of_an_attached_target_counts_whatever_time_is_selected() {
     let scratch = Scratch::new();
     for (about, ends_s, status, words) in [
         (about!(root = 1), 9.0, 0, "PASS"),
@@ -26,9 +26,12 @@ fn the_end_of_a_watched_target_counts_whatever_time_is_judged() {
         (about!(root = 1, signal = 11), 3.0, 1, "was killed by SIGSEGV"),
         (about!(root = 1), 3.0, 3, "may have crashed"),
     ] {
-        scratch.write("run", watched(about, ends_s));
-        for narrowing in ["", " --to 1"] {
-            scratch.check(&format!("run --max cpu.total_s=1{narrowing}")).exits(status).says(words);
+        scratch.write("run", attached(about, ends_s));
+        for time_filter in ["", " --to 1"] {
+            scratch
+                .check(&format!("run --max cpu.total_s=1{time_filter}"))
+                .exits(status)
+                .prints(words);
         }
         scratch.check("run --max cpu.mean_pct=5").exits(1);
     }
@@ -37,16 +40,16 @@ fn the_end_of_a_watched_target_counts_whatever_time_is_judged() {
 #[test]
 fn an_unknown_status_never_passes() {
     let scratch = Scratch::new();
-    scratch.write("unknown", watched(about!(root = 1), 3.0));
-    scratch.write("known", watched(about!(root = 1, exit_code = 0), 3.0));
-    scratch.check("unknown --forbid killed").exits(3).says("ended is not known");
+    scratch.write("unknown", attached(about!(root = 1), 3.0));
+    scratch.write("known", attached(about!(root = 1, exit_code = 0), 3.0));
+    scratch.check("unknown --forbid killed").exits(3).prints("ended is not known");
     scratch.check("unknown --forbid paging").exits(3);
     scratch.check("known --forbid killed").exits(0);
     scratch.check("known --baseline unknown --max-increase cpu.total_s=1%").exits(3);
 }
 
 #[test]
-fn a_rule_with_too_little_to_judge_by_passes_with_a_note() {
+fn a_finding_with_too_little_data_passes_with_a_note() {
     let scratch = Scratch::new();
     let mut script = Script::new(4.0);
     (script.add("tree", about!()))
@@ -68,15 +71,16 @@ fn a_rule_with_too_little_to_judge_by_passes_with_a_note() {
     ] {
         let run = scratch.check(&format!("run --forbid {args}")).exits(0);
         match note {
-            Some(note) => drop(run.says(note)),
+            Some(note) => drop(run.prints(note)),
             None => assert!(!run.stdout.contains("unnoticed"), "{}", run.stdout),
         }
     }
 }
 
 #[test]
-fn an_oom_kill_outside_the_time_judged_fails_a_watched_run() {
-    // A child of unknown fate is blamed only if it held a tenth of the machine's 1,000 MiB.
+fn an_oom_kill_outside_the_selected_time_fails_an_attached_run() {
+    // A child with an unknown status counts as killed only if it held a tenth of the machine's
+    // 1,000 MiB.
     for (peak_mib, status) in [(200.0, 1), (50.0, 0)] {
         let scratch = Scratch::new();
         let mut script = Script::new(6.0);
@@ -96,14 +100,14 @@ fn an_oom_kill_outside_the_time_judged_fails_a_watched_run() {
 }
 
 #[test]
-fn a_name_that_matched_nothing_passes_no_limit() {
+fn a_name_that_matched_nothing_passes_no_check() {
     let scratch = Scratch::new();
     scratch.record(&["-o", "run", "--name", "no-such-program", "-d", "0.2"]).exits(0);
-    scratch.check("run --max cpu.total_s=1").exits(3).says("no process of the target");
+    scratch.check("run --max cpu.total_s=1").exits(3).prints("no process of the target");
 }
 
 #[test]
-fn memory_that_no_sample_caught_is_unknown() {
+fn memory_that_no_sample_saw_is_unknown() {
     let scratch = Scratch::new();
     let mut script = Script::new(1.0);
     script.metadata = about!(mode = "launch", simulated = 1);
@@ -113,11 +117,11 @@ fn memory_that_no_sample_caught_is_unknown() {
     let memory = &scratch.summary("missed", &[])["memory"];
     for key in ["peak_rss_bytes", "peak_swap_bytes", "growth_bytes_per_s"] {
         assert_eq!(memory[key], Value::Null, "{key}");
-        scratch.check(&format!("missed --max memory.{key}=1")).exits(3).says("has no value");
+        scratch.check(&format!("missed --max memory.{key}=1")).exits(3).prints("has no value");
     }
-    scratch.check("missed --forbid memory_growth").exits(0).says("could have gone unnoticed");
+    scratch.check("missed --forbid memory_growth").exits(0).prints("could have gone unnoticed");
 
-    // Whether a sample catches this one is chance. It never fits in a byte.
+    // A sample may or may not see this process, but it always uses more than one byte.
     scratch.record(&["-o", "brief", "--", "sh", "-c", "exit 0"]).exits(0);
     let status = scratch.check("brief --max memory.peak_rss_bytes=1").status;
     assert!(matches!(status, Some(1 | 3)), "{status:?}");

@@ -1,4 +1,4 @@
-//! Varied captures from a seed, with all the irregularities that the format allows.
+//! Generates varied captures from a seed, with all the irregularities that the format allows.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,14 @@ use tachograph_schema::{Attributes, EntityId, GroupId, Marker, SeriesId, Stamp, 
 use crate::phases::batch;
 use crate::scripted::{START_US, about};
 
-pub struct Random {
+pub struct SeededRandom {
     seed: u64,
     draws: u64,
 }
 
-impl Random {
+impl SeededRandom {
     pub fn new(seed: u64) -> Self {
-        Random { seed, draws: 0 }
+        SeededRandom { seed, draws: 0 }
     }
 
     pub fn below(&mut self, limit: i64) -> i64 {
@@ -32,27 +32,27 @@ impl Random {
     }
 }
 
-pub struct Generated {
+pub struct GeneratedCapture {
     pub bytes: Vec<u8>,
-    /// The times of its samples, births and markers, in microseconds since the start.
+    /// The times of its samples, process starts and markers, in microseconds since the start.
     pub times_us: Vec<i64>,
     /// Whether the power sensors were read from the first sample to the last.
     pub has_all_power_readings: bool,
 }
 
-/// How a series moves. Each has the most that it can be, or can rise by in a sample.
+/// How a series changes. The number is a gauge's maximum, or else the maximum rise per sample.
 #[derive(Clone, Copy)]
-enum Shape {
+enum SeriesBehavior {
     Gauge(i64),
     Counter(i64),
     HighWaterMark(i64),
 }
-use Shape::{Counter, Gauge, HighWaterMark};
+use SeriesBehavior::{Counter, Gauge, HighWaterMark};
 
-/// The metric, the unit and the shape of each series of an entity.
-type Metrics = &'static [(&'static str, &'static str, Shape)];
+/// The metric, the unit and the behavior of each series of an entity.
+type SeriesSpecs = &'static [(&'static str, &'static str, SeriesBehavior)];
 
-/// In the order of `GROUPS`.
+/// These constants are indexes into `GROUPS`.
 const TASKS: usize = 0;
 const SYSTEM: usize = 1;
 const BOARD: usize = 2;
@@ -66,7 +66,7 @@ const GROUPS: [(&str, Option<i64>); 5] = [
     ("recorder", None),
 ];
 
-const TASK: Metrics = &[
+const TASK: SeriesSpecs = &[
     ("cpu", "us", Counter(90_000)),
     ("user", "ticks", Counter(6)),
     ("system", "ticks", Counter(3)),
@@ -77,12 +77,12 @@ const TASK: Metrics = &[
     ("rss", "kib", Gauge(9000)),
     ("swap", "kib", Gauge(900)),
 ];
-const PROCESS: Metrics = &[("peak_rss", "kib", HighWaterMark(2000))];
-const TREE: Metrics =
+const PROCESS: SeriesSpecs = &[("peak_rss", "kib", HighWaterMark(2000))];
+const TREE: SeriesSpecs =
     &[("wait", "us", Counter(9000)), ("reaped_peak_rss", "kib", HighWaterMark(900))];
-const THREAD: Metrics = &[("cpu", "us", Counter(40_000)), ("wait", "us", Counter(9000))];
-const MAP_CLASS: Metrics = &[("rss", "kib", Gauge(9000)), ("pss", "kib", Gauge(9000))];
-const CGROUP: Metrics = &[
+const THREAD: SeriesSpecs = &[("cpu", "us", Counter(40_000)), ("wait", "us", Counter(9000))];
+const MAP_CLASS: SeriesSpecs = &[("rss", "kib", Gauge(9000)), ("pss", "kib", Gauge(9000))];
+const CGROUP: SeriesSpecs = &[
     ("cpu", "us", Counter(400_000)),
     ("user", "us", Counter(300_000)),
     ("system", "us", Counter(100_000)),
@@ -94,7 +94,7 @@ const CGROUP: Metrics = &[
     ("memory_limit", "bytes", Gauge(1 << 30)),
     ("cpu_limit", "percent", Gauge(400)),
 ];
-const MACHINE: &[(usize, &str, &str, Metrics)] = &[
+const MACHINE: &[(usize, &str, &str, SeriesSpecs)] = &[
     (SYSTEM, "cpu", "cpu0", &[("busy", "us", Counter(90_000)), ("idle", "us", Counter(90_000))]),
     (
         SYSTEM,
@@ -142,26 +142,26 @@ const MACHINE: &[(usize, &str, &str, Metrics)] = &[
         ],
     ),
 ];
-/// The first has `cpu=` on every marker, the second on most, and the rest on none.
+/// The first phase has `cpu=` on every marker, the second on most, and the rest on none.
 pub const PHASES: [&str; 4] = ["timed", "partly timed", "outer", "inner"];
 
-struct Series {
+struct GeneratedSeries {
     id: SeriesId,
     group: usize,
     entity: EntityId,
-    shape: Shape,
+    behavior: SeriesBehavior,
     value: i64,
-    /// How many more rows it will not be read for.
+    /// The number of rows that remain in the current gap.
     unread_rows: i64,
     is_reliable: bool,
 }
 
-struct Generator {
-    random: Random,
+struct CaptureGenerator {
+    random: SeededRandom,
     writer: Writer,
     groups: [GroupId; 5],
-    series: Vec<Series>,
-    /// Each live process, followed by what ends with it.
+    series: Vec<GeneratedSeries>,
+    /// Each live process, followed by the entities that end with it.
     processes: Vec<Vec<EntityId>>,
     last_pid: i64,
     open: Vec<Marker<'static>>,
@@ -171,12 +171,12 @@ struct Generator {
     times_us: Vec<i64>,
 }
 
-pub fn capture(seed: u64) -> Generated {
+pub fn capture(seed: u64) -> GeneratedCapture {
     let mut writer =
         Writer::new(seed, START_US, about!(mode = "launch", clock_ticks_hz = 100, simulated = 1))
             .unwrap();
-    let mut generator = Generator {
-        random: Random::new(seed),
+    let mut generator = CaptureGenerator {
+        random: SeededRandom::new(seed),
         groups: GROUPS.map(|(name, interval_us)| writer.group(name, interval_us)),
         writer,
         series: Vec::new(),
@@ -189,20 +189,20 @@ pub fn capture(seed: u64) -> Generated {
         times_us: Vec::new(),
     };
     // Every other capture is undamaged, with no stall and no gap in its power readings.
-    let is_sound = seed.is_multiple_of(2);
-    generator.declare_machine(is_sound);
-    generator.record(is_sound);
-    let Generator { mut chunks, mut random, times_us, .. } = generator;
-    if !is_sound {
+    let is_undamaged = seed.is_multiple_of(2);
+    generator.declare_machine(is_undamaged);
+    generator.record(is_undamaged);
+    let CaptureGenerator { mut chunks, mut random, times_us, .. } = generator;
+    if !is_undamaged {
         let inner = chunks.len() as i64 - 4;
         chunks.remove(1 + random.below(inner) as usize);
         chunks.drain(..random.below(2) as usize);
     }
-    Generated { bytes: chunks.concat(), times_us, has_all_power_readings: is_sound }
+    GeneratedCapture { bytes: chunks.concat(), times_us, has_all_power_readings: is_undamaged }
 }
 
-impl Generator {
-    fn declare_machine(&mut self, is_sound: bool) {
+impl CaptureGenerator {
+    fn declare_machine(&mut self, is_undamaged: bool) {
         let tree = self.writer.entity("tree", None, Some(START_US), about!());
         self.declare(TASKS, tree, &TASK[1..]);
         self.declare(TASKS, tree, TREE);
@@ -217,23 +217,31 @@ impl Generator {
             let about = about!(name = name, index = 0, top_hz = 2_000_000_000, max_state = 9);
             let entity = self.writer.entity(kind, None, None, about);
             self.declare(group, entity, metrics);
-            self.series.last_mut().unwrap().is_reliable = is_sound && kind == "sensor";
+            self.series.last_mut().unwrap().is_reliable = is_undamaged && kind == "sensor";
         }
         self.start_process(None);
     }
 
-    fn declare(&mut self, group: usize, entity: EntityId, metrics: Metrics) {
-        for &(metric, unit, shape) in metrics {
-            let declare = if let Counter(_) = shape { Writer::counter } else { Writer::gauge };
+    fn declare(&mut self, group: usize, entity: EntityId, metrics: SeriesSpecs) {
+        for &(metric, unit, behavior) in metrics {
+            let declare = if let Counter(_) = behavior { Writer::counter } else { Writer::gauge };
             let id = declare(&mut self.writer, self.groups[group], entity, metric, unit);
             let (value, unread_rows, is_reliable) = (0, 0, false);
-            self.series.push(Series { id, group, entity, shape, value, unread_rows, is_reliable });
+            self.series.push(GeneratedSeries {
+                id,
+                group,
+                entity,
+                behavior,
+                value,
+                unread_rows,
+                is_reliable,
+            });
         }
     }
 
-    fn record(&mut self, is_sound: bool) {
+    fn record(&mut self, is_undamaged: bool) {
         let (rows, mut now_us, mut before_us) = (40 + self.random.below(40), 0, 0);
-        self.anchor(0);
+        self.write_clock_anchor(0);
         self.sample(RECORDER, 0);
         for row in 0..=rows {
             self.write_markers(before_us, now_us);
@@ -245,7 +253,7 @@ impl Generator {
             }
             if self.random.one_in(12) {
                 self.slept_us += 2_000_000;
-                self.anchor(now_us);
+                self.write_clock_anchor(now_us);
             }
             if row % 4 == 3 && row < rows {
                 let ends_segment = self.random.one_in(2);
@@ -253,7 +261,7 @@ impl Generator {
                 self.seal(sealed_us, ends_segment);
                 now_us = sealed_us;
             }
-            let stall_us = if is_sound { 100_000 } else { 2_000_000 };
+            let stall_us = if is_undamaged { 100_000 } else { 2_000_000 };
             let steps_us = [0, 5_000, 100_000, 100_000, 100_000, 100_123, 100_000, 100_000, 99_000];
             let step_us =
                 if self.random.one_in(40) { stall_us } else { self.random.pick(&steps_us) };
@@ -269,24 +277,24 @@ impl Generator {
     }
 
     fn sample_tasks(&mut self, before_us: i64, now_us: i64) {
-        let older = self.processes.len();
-        if older < 4 && self.random.one_in(4) {
-            // Some are found only a few samples after their birth.
+        let existing = self.processes.len();
+        if existing < 4 && self.random.one_in(4) {
+            // Some processes are discovered only a few samples after they start.
             let age_us = self.random.pick(&[0, (now_us - before_us) / 3, 250_000]);
             self.start_process(Some((now_us - age_us).max(0)));
         }
         if self.random.one_in(6) {
-            let at = self.random.below(older as i64) as usize;
-            self.start_thread(at, Some(before_us.midpoint(now_us)));
+            let index = self.random.below(existing as i64) as usize;
+            self.start_thread(index, Some(before_us.midpoint(now_us)));
         }
         self.sample(TASKS, now_us);
         if self.random.one_in(4) {
             self.sample(MAPS, now_us);
         }
-        let at = self.random.below(self.processes.len() as i64) as usize;
+        let index = self.random.below(self.processes.len() as i64) as usize;
         let ended = match self.random.below(8) {
-            0 if at > 0 => self.processes.remove(at),
-            1 if self.processes[at].len() > 3 => self.processes[at].split_off(3),
+            0 if index > 0 => self.processes.remove(index),
+            1 if self.processes[index].len() > 3 => self.processes[index].split_off(3),
             _ => Vec::new(),
         };
         let ended_us = self.random.pick(&[now_us, now_us - (now_us - before_us) / 4]);
@@ -311,24 +319,25 @@ impl Generator {
         self.start_thread(self.processes.len() - 1, born_us);
     }
 
-    fn start_thread(&mut self, of: usize, born_us: Option<i64>) {
+    fn start_thread(&mut self, process_index: usize, born_us: Option<i64>) {
         self.last_pid += 1;
-        let (process, born) = (self.processes[of][0], born_us.map(|born_us| START_US + born_us));
+        let (process, born) =
+            (self.processes[process_index][0], born_us.map(|born_us| START_US + born_us));
         let thread = self.writer.entity("thread", Some(process), born, about!(tid = self.last_pid));
         self.declare(TASKS, thread, THREAD);
-        self.processes[of].push(thread);
+        self.processes[process_index].push(thread);
     }
 
     fn sample(&mut self, group: usize, now_us: i64) {
-        let Generator { random, writer, .. } = self;
+        let CaptureGenerator { random, writer, .. } = self;
         writer.sample(self.groups[group], START_US + now_us);
         self.times_us.push(now_us);
         for series in self.series.iter_mut().filter(|series| series.group == group) {
-            series.value = match series.shape {
+            series.value = match series.behavior {
                 _ if random.one_in(3) => series.value,
-                Gauge(most) => 1 + random.below(most),
-                Counter(most) => series.value + random.below(most),
-                HighWaterMark(most) => series.value + random.below(most) * random.below(2),
+                Gauge(max) => 1 + random.below(max),
+                Counter(max) => series.value + random.below(max),
+                HighWaterMark(max) => series.value + random.below(max) * random.below(2),
             };
             if !series.is_reliable && series.unread_rows == 0 && random.one_in(60) {
                 series.unread_rows = random.pick(&[1, 3, 25]);
@@ -336,7 +345,7 @@ impl Generator {
             if series.unread_rows > 0 {
                 series.unread_rows -= 1;
                 writer.gap(series.id, "generated");
-            } else if matches!(series.shape, Counter(_)) && random.one_in(60) {
+            } else if matches!(series.behavior, Counter(_)) && random.one_in(60) {
                 series.value = 0;
                 writer.reset(series.id, 0);
             } else {
@@ -384,7 +393,7 @@ impl Generator {
         }
     }
 
-    fn anchor(&mut self, now_us: i64) {
+    fn write_clock_anchor(&mut self, now_us: i64) {
         let boot_us = now_us + self.slept_us;
         let clocks: Attributes = about!(boot_us = boot_us, wall_us = boot_us);
         self.writer.event(START_US + now_us, "anchor", None, clocks);
@@ -392,7 +401,7 @@ impl Generator {
 
     fn seal(&mut self, now_us: i64, ends_segment: bool) {
         if self.writer.starts_segment() {
-            self.anchor(now_us);
+            self.write_clock_anchor(now_us);
         }
         self.sample(RECORDER, now_us);
         self.writer.seal(START_US + now_us, self.chunks.push_mut(Vec::new())).unwrap();

@@ -1,12 +1,13 @@
-//! What a figure measures, as its key says, and amounts of that as people type them.
+//! The unit of a metric, which its key's suffix gives, and the parsing of values with units.
 
 use anyhow::{Context, Result, ensure};
+use tachograph_schema::quantity;
 
-use super::key::Key;
-use super::runs::Run;
+use super::key::MetricKey;
+use super::runs::ComparedRun;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Measure {
+pub enum MetricUnit {
     Seconds,
     Bytes,
     BytesPerSecond,
@@ -19,18 +20,15 @@ pub enum Measure {
     Watts,
     Volts,
     Amperes,
-    Plain,
+    Unitless,
 }
 
-use Measure::*;
+use MetricUnit::*;
 
-const KIB: f64 = 1024.0;
-
-impl Measure {
-    /// A sensor's unit is not in its key but beside it, so the runs are asked too.
-    pub fn of<'a>(key: &Key, runs: impl IntoIterator<Item = &'a Run>) -> Measure {
-        let beside = key.sibling("unit");
-        let stated = runs.into_iter().find_map(|run| beside.find(&run.summary)?.as_str());
+impl MetricUnit {
+    /// Finds the unit of a key. A sensor's key has no suffix, so its unit comes from the runs.
+    pub fn of<'a>(key: &MetricKey, runs: impl IntoIterator<Item = &'a ComparedRun>) -> MetricUnit {
+        let stated = runs.into_iter().find_map(|run| run.sensor_unit(key));
         let words: Vec<&str> = stated.unwrap_or(key.field()).rsplit('_').collect();
         match words[..] {
             ["s", "per", "bytes", ..] => BytesPerSecond,
@@ -45,40 +43,32 @@ impl Measure {
             ["w", ..] => Watts,
             ["v", ..] => Volts,
             ["a", ..] => Amperes,
-            _ => Plain,
+            _ => Unitless,
         }
     }
 
-    /// An amount in the key's own unit, which is also what a bare number is in.
+    /// Parses a value and converts it to this unit. A bare number is already in this unit.
     pub fn parse(self, text: &str) -> Result<f64> {
-        let (number, unit) = split_amount(text)?;
+        let (number, unit) = split_number_and_unit(text)?;
         let scale = if unit.is_empty() { Some(1.0) } else { self.scale(&unit) };
         let expected = || format!("{} does not fit this key, which {}", text.trim(), self.hint());
-        let amount = number * scale.with_context(expected)?;
+        // A duration can also have several parts, as in `1h30m`.
+        let duration = || quantity::parse_seconds(text).filter(|_| self == Seconds);
+        let amount = scale.map(|scale| number * scale).or_else(duration).with_context(expected)?;
         ensure!(amount.is_finite(), "{} is too large", text.trim());
         Ok(amount)
     }
 
     fn scale(self, unit: &str) -> Option<f64> {
         Some(match (self, unit) {
-            (Seconds, "ns") => 1e-9,
-            (Seconds, "us" | "µs" | "μs") => 1e-6,
-            (Seconds, "ms") | (Joules, "mj") | (Watts, "mw") | (Volts, "mv") | (Amperes, "ma") => {
-                1e-3
-            }
-            (Seconds, "s" | "sec") | (Bytes, "b") | (Hertz, "hz") | (Celsius, "c" | "°c") => 1.0,
-            (Percent, "%") | (Joules, "j") | (Watts, "w") | (Volts, "v") | (Amperes, "a") => 1.0,
-            (Seconds, "m" | "min") => 60.0,
-            (Seconds, "h") => 3600.0,
-            (Seconds, "d") => 86_400.0,
-            (Bytes, "kb") | (Hertz, "khz") | (Joules, "kj") => 1e3,
-            (Bytes, "mb") | (Hertz, "mhz") => 1e6,
-            (Bytes, "gb") | (Hertz, "ghz") => 1e9,
-            (Bytes, "tb") => 1e12,
-            (Bytes, "k" | "ki" | "kib") => KIB,
-            (Bytes, "m" | "mi" | "mib") => KIB.powi(2),
-            (Bytes, "g" | "gi" | "gib") => KIB.powi(3),
-            (Bytes, "t" | "ti" | "tib") => KIB.powi(4),
+            (Seconds, _) => quantity::seconds_per_unit(unit)?,
+            (Bytes, _) => quantity::bytes_per_unit(unit)?,
+            (Joules, "mj") | (Watts, "mw") | (Volts, "mv") | (Amperes, "ma") => 1e-3,
+            (Joules, "j") | (Watts, "w") | (Volts, "v") | (Amperes, "a") => 1.0,
+            (Hertz, "hz") | (Celsius, "c" | "°c") | (Percent, "%") => 1.0,
+            (Hertz, "khz") | (Joules, "kj") => 1e3,
+            (Hertz, "mhz") => 1e6,
+            (Hertz, "ghz") => 1e9,
             (Fraction, "%") => 0.01,
             (PerSecond, _) => 1.0 / Seconds.scale(unit.strip_prefix('/')?)?,
             (BytesPerSecond, _) => {
@@ -103,22 +93,20 @@ impl Measure {
             Watts => "is a power, such as 5W or 800mW",
             Volts => "is a voltage, such as 5V or 850mV",
             Amperes => "is a current, such as 2A or 500mA",
-            Plain => "is a number without a unit",
+            Unitless => "is a number without a unit",
         }
     }
 }
 
-/// A finite number, and its unit in lower case and without spaces.
-pub fn split_amount(text: &str) -> Result<(f64, String)> {
+/// Splits text into a finite number and its unit, which is made lower case and has no spaces.
+pub fn split_number_and_unit(text: &str) -> Result<(f64, String)> {
     let text = text.trim();
     ensure!(
         !text.contains(','),
-        "a comma in {text} could mean two things: use a decimal point, and nothing between thousands"
+        "a comma in {text} is ambiguous: use a decimal point and no thousands separator"
     );
-    let is_numeric = |c: char| c.is_ascii_digit() || "+-._eE".contains(c);
-    let (number, unit) = text.split_at(text.find(|c| !is_numeric(c)).unwrap_or(text.len()));
-    let number = number.replace('_', "").parse().ok().filter(|number: &f64| number.is_finite());
-    let number = number.with_context(|| format!("expected a number, and found \"{text}\""))?;
+    let (number, unit) = quantity::split_number(text)
+        .with_context(|| format!("expected a number, and found \"{text}\""))?;
     Ok((number, unit.split_whitespace().collect::<String>().to_lowercase()))
 }
 
@@ -127,11 +115,11 @@ mod tests {
     use super::*;
 
     fn parse(key: &str, text: &str) -> Option<f64> {
-        Measure::of(&key.parse().unwrap(), []).parse(text).ok()
+        MetricUnit::of(&key.parse().unwrap(), []).parse(text).ok()
     }
 
     #[test]
-    fn amounts_come_out_in_the_keys_unit() {
+    fn values_are_converted_to_the_unit_of_the_key() {
         for (key, text, amount) in [
             ("peak_rss_bytes", "300MiB", 314_572_800.0),
             ("peak_rss_bytes", " 300 mib ", 314_572_800.0),
@@ -139,6 +127,7 @@ mod tests {
             ("peak_rss_bytes", "1_000", 1000.0),
             ("total_s", "250MS", 0.25),
             ("total_s", "2m", 120.0),
+            ("total_s", "1m30s", 90.0),
             ("total_s", "1e-3", 0.001),
             ("growth_bytes_per_s", "-60 KiB/min", -1024.0),
             ("per_s", "20/s", 20.0),
@@ -152,7 +141,7 @@ mod tests {
     }
 
     #[test]
-    fn a_unit_must_fit_and_a_number_must_be_one() {
+    fn wrong_units_and_malformed_numbers_are_rejected() {
         for (key, text) in [("peak_rss_bytes", "2s"), ("total_s", "10%"), ("per_s", "2s")] {
             assert_eq!(parse(key, text), None, "{key}={text}");
         }
