@@ -57,8 +57,8 @@ pub fn similar_present_key(key: &MetricKey, run: &ComparedRun) -> Option<MetricK
     closest_match(key, present_keys(run).into_iter().filter(differs_in_one_name))
 }
 
-/// Picks a suggestion for mistyped text: the first candidate that contains the text, because
-/// people omit the start or end of a key, or else the one that is closest by edit distance.
+/// Picks a suggestion for mistyped text: the first candidate that contains all its words, because
+/// people omit parts of a key, or else the one that is closest by edit distance.
 pub fn closest_match<T: ToString>(
     typed: &impl ToString,
     candidates: impl IntoIterator<Item = T>,
@@ -68,7 +68,7 @@ pub fn closest_match<T: ToString>(
         return None;
     }
     let similarity = |candidate: &T| match candidate.to_string().to_lowercase() {
-        text if text.contains(&typed) => 1.0,
+        text if typed.split(['.', '_']).all(|word| text.contains(word)) => 1.0,
         text => strsim::normalized_damerau_levenshtein(&typed, &text),
     };
     let scored = candidates.into_iter().map(|candidate| (similarity(&candidate), candidate));

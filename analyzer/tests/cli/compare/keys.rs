@@ -60,6 +60,7 @@ fn a_mistyped_key_or_kind_is_an_error_that_suggests_the_right_one() {
         ("CPU.Total_s", "cpu.total_s"),
         ("cpu", "cpu.total_s"),
         ("memory.peak_rss", "memory.peak_rss_bytes"),
+        ("memory.rss", "memory.peak_rss_bytes"),
         ("duration_s", "capture.duration_s"),
         ("npu.coers[2].mean_pct", "npu.cores[2].mean_pct"),
         ("npu.cores.0.mean_pct", "npu.cores[0].mean_pct"),
