@@ -1,6 +1,5 @@
 //! Flattens a summary into one table row, which has the same fields whatever was recorded.
 
-use anyhow::Result;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -86,12 +85,12 @@ fn finding_kinds(summary: &Summary) -> Value {
 pub struct Overview(Map<String, Value>);
 
 impl Overview {
-    pub fn new(summary: &Summary) -> Result<Self> {
+    pub fn new(summary: &Summary) -> Self {
         let field = |&(name, _, read): &(&str, ColumnType, FieldReader)| {
             let value = read(summary);
             (!value.is_null()).then(|| (name.to_owned(), value))
         };
-        Ok(Overview(FIELDS.iter().filter_map(field).collect()))
+        Overview(FIELDS.iter().filter_map(field).collect())
     }
 
     pub fn get(&self, name: &str) -> Option<&Value> {

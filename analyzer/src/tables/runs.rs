@@ -18,7 +18,7 @@ pub struct Run {
 
 impl Run {
     pub fn new(summary: &Summary) -> Result<Self> {
-        let overview = Overview::new(summary)?;
+        let overview = Overview::new(summary);
         Ok(Run { overview, summary: serde_json::to_string(summary)?, outputs: None })
     }
 }
