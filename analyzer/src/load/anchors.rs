@@ -1,12 +1,14 @@
-//! Ties between the recording's own clock and the boot and wall clocks, both of which can jump.
+//! Converts between the recording's monotonic clock and the boot and wall clocks, which can jump.
 
 use tachograph_schema::Event;
 
-use super::{Measurements, Micros};
+use super::measurements::Measurements;
+use super::window::Micros;
 
-/// The clocks differ by less than this unless the machine slept.
-const SUSPEND: Micros = 1_000_000;
+/// The boot clock gains less than this on the monotonic clock unless the machine was suspended.
+const MIN_SUSPEND: Micros = 1_000_000;
 
+/// The readings of the boot clock and the wall clock at one time in a recording.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ClockAnchor {
     pub time: Micros,
@@ -14,7 +16,7 @@ pub struct ClockAnchor {
     wall_us: i64,
 }
 
-/// A time that the machine slept, while the recording's clock stood still.
+/// A period in which the machine was suspended and the recording's clock stood still.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Suspend {
     pub woke: Micros,
@@ -22,7 +24,7 @@ pub struct Suspend {
 }
 
 impl Measurements {
-    /// Those that the machine woke from in the window, in order.
+    /// The suspends that ended in the window, in order.
     pub fn suspends(&self) -> Vec<Suspend> {
         ClockAnchor::suspends(&ClockAnchor::all(self))
             .filter(|it| self.window.contains(it.woke))
@@ -31,45 +33,45 @@ impl Measurements {
 }
 
 impl ClockAnchor {
-    /// `start_us` is what to take from the event's time, to have it since the start.
+    /// `start_us` is subtracted from the event's time to give the time since the start.
     pub(super) fn from_event(event: &Event, start_us: i64) -> Option<ClockAnchor> {
         let clock = |name| event.attributes.int(name).map(|us| us.clamp(-(1 << 60), 1 << 60));
         let (boot_us, wall_us) = (clock("boot_us")?, clock("wall_us")?);
-        (event.kind == "anchor").then_some(ClockAnchor {
-            time: event.time_us - start_us,
-            boot_us,
-            wall_us,
-        })
+        is_anchor(event).then_some(ClockAnchor { time: event.time_us - start_us, boot_us, wall_us })
     }
 
     pub fn all(recording: &Measurements) -> Vec<ClockAnchor> {
         recording.events.iter().filter_map(|event| ClockAnchor::from_event(event, 0)).collect()
     }
 
-    /// Unix time in microseconds, as the machine's clock showed it then.
+    /// The Unix time in microseconds that the machine's clock showed at a time in the recording.
     pub fn wall_time(anchors: &[ClockAnchor], time: Micros) -> Option<i64> {
         let after = anchors.partition_point(|anchor| anchor.time <= time);
         anchors.get(after.saturating_sub(1)).map(|anchor| anchor.wall_us + (time - anchor.time))
     }
 
-    /// When the wall clock showed this. Boards boot with a wrong date and step it later, so the
-    /// latest anchors are trusted most, and earlier times are counted back from them.
+    /// The time in the recording at which the wall clock showed `wall_us`. Boards boot with a wrong
+    /// date and correct it later, so earlier times are counted back from the last anchor.
     pub fn time_of(anchors: &[ClockAnchor], wall_us: i64) -> Option<Micros> {
         let last = anchors.last()?;
         let boot_us = wall_us - (last.wall_us - last.boot_us);
         let after = anchors.partition_point(|anchor| anchor.boot_us <= boot_us);
         let anchor = anchors[after.saturating_sub(1)];
         let time = anchor.time + (boot_us - anchor.boot_us);
-        // A date in the middle of a suspend is the moment of waking.
+        // A date in the middle of a suspend maps to the moment of waking.
         Some(anchors.get(after).map_or(time, |next| time.min(next.time)))
     }
 
     fn suspends(anchors: &[ClockAnchor]) -> impl Iterator<Item = Suspend> {
         anchors.array_windows().filter_map(|[before, after]| {
             let slept = (after.boot_us - before.boot_us) - (after.time - before.time);
-            (slept >= SUSPEND).then_some(Suspend { woke: after.time, slept })
+            (slept >= MIN_SUSPEND).then_some(Suspend { woke: after.time, slept })
         })
     }
+}
+
+pub(super) fn is_anchor(event: &Event) -> bool {
+    event.kind == "anchor"
 }
 
 #[cfg(test)]

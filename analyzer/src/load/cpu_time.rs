@@ -1,31 +1,33 @@
-//! The tree's CPU time in a window, divided so that windows add up.
+//! Computes the tree's CPU time in a window, so that adjacent windows add up.
 //!
-//! A window's edge falls between samples, where each counter is shared out by time. Two figures
-//! cannot be worked out from such shares:
+//! A window's edge falls between samples, where each counter is split in proportion to time. Two
+//! figures cannot be computed from such shares:
 //!
-//! - A process that was born halfway between two samples used all its time in the second half,
-//!   but the tree's counter spreads that over both. So the total is rebuilt from the processes,
-//!   plus what they leave unexplained from each sample to the next.
-//! - User and system time come in ticks, and give only a ratio, which differs in every window.
-//!   So the system time is settled for each step between samples first.
+//! - A process that started halfway between two samples used all its CPU time in the second half,
+//!   but the tree's counter spreads that time over both halves. So the total is rebuilt from the
+//!   processes, plus the time that they leave unexplained from each sample to the next.
+//! - User and system time are measured in ticks and give only a ratio, which differs in every
+//!   window. So the system time is first fixed for each step between samples.
 //!
-//! Both are done for a whole segment and then narrowed, so neither depends on the window.
+//! Both are computed for a whole segment and then clipped, so neither depends on the window.
 
 use std::collections::{BTreeMap, HashMap};
 
 use tachograph_schema::catalogue::{Metric, entity, metric};
 use tachograph_schema::{EntityId, Segment, SeriesKind};
 
-use super::{
-    Entity, Interval, Micros, RecordingSlice, Span, Track, TrackStats, Unit, Window, seconds,
-};
+use super::measurements::{Entity, RecordingSlice};
+use super::stats::{Interval, TrackStats};
+use super::track::Track;
+use super::window::{Micros, Span, Window, seconds};
+use crate::format::units::Unit;
 
-/// In seconds.
+/// The CPU time in a window, in seconds.
 #[derive(Clone, Debug, Default)]
 pub struct CpuTime {
-    /// What the tree used.
+    /// The CPU time of the whole tree.
     pub total: f64,
-    /// The part of that which is in no process.
+    /// The part of `total` that no sampled process accounts for.
     pub unseen: f64,
     system: BTreeMap<EntityId, f64>,
 }
@@ -45,7 +47,7 @@ impl CpuTime {
     }
 }
 
-/// A copy of a segment with only what [`divide`] needs of it.
+/// A copy of a segment with only what [`in_window`] needs.
 pub fn cpu_series(segment: &Segment) -> Segment {
     let mut copy = Segment::default();
     (copy.start_us, copy.metadata) = (segment.start_us, segment.metadata.clone());
@@ -61,8 +63,9 @@ pub fn cpu_series(segment: &Segment) -> Segment {
     copy
 }
 
-/// Each task's share of system time before a segment, for those whose ticks stand still in it.
-pub fn earlier_shares(segment: &Segment) -> HashMap<EntityId, f64> {
+/// Each task's share of system time before a segment. It is used for tasks whose ticks do not
+/// advance in the segment.
+pub fn earlier_system_shares(segment: &Segment) -> HashMap<EntityId, f64> {
     let latest = |metric: Metric| {
         let series = segment.series.iter().filter(move |series| series.metric == metric);
         series.filter_map(|series| Some((series.entity, series.latest?.value as f64)))
@@ -72,8 +75,8 @@ pub fn earlier_shares(segment: &Segment) -> HashMap<EntityId, f64> {
     latest(metric::SYSTEM).filter_map(share).collect()
 }
 
-/// What a window holds of a slice that has not been narrowed, with the tree's rebuilt track.
-pub fn divide(
+/// The CPU time of an unclipped slice within a window, and the tree's rebuilt CPU track.
+pub fn in_window(
     slice: &RecordingSlice,
     earlier_shares: &HashMap<EntityId, f64>,
     window: &Window,
@@ -105,15 +108,15 @@ pub fn divide(
     (time, Some(rebuilt))
 }
 
-fn total_in(pieces: impl IntoIterator<Item = Interval>, window: &Window) -> f64 {
-    pieces.into_iter().filter_map(|piece| Some(piece.within(window)?.stats.integral)).sum()
+fn total_in(intervals: impl IntoIterator<Item = Interval>, window: &Window) -> f64 {
+    intervals.into_iter().filter_map(|interval| Some(interval.within(window)?.stats.integral)).sum()
 }
 
-/// Adds up the pieces of counters, which may overlap.
-fn sum(pieces: Vec<Interval>) -> Track {
-    // Each has a time, a change in the rate, and an amount that was counted in no time.
-    let mut changes = Vec::with_capacity(2 * pieces.len());
-    for Interval { span, stats } in pieces {
+/// Adds up intervals of counters, which may overlap.
+fn sum(intervals: Vec<Interval>) -> Track {
+    // Each change has a time, a change in the rate, and an amount that was counted at that instant.
+    let mut changes = Vec::with_capacity(2 * intervals.len());
+    for Interval { span, stats } in intervals {
         if span.length() == 0 {
             changes.push((span.from, 0.0, stats.integral));
         } else {
@@ -123,37 +126,37 @@ fn sum(pieces: Vec<Interval>) -> Track {
     changes.sort_by_key(|&(time, ..)| time);
     let mut sum = Track::new(metric::CPU.name(), Unit::Seconds, SeriesKind::Counter);
     let (mut since, mut rate) = (changes.first().map_or(0, |&(time, ..)| time), 0.0_f64);
-    for (time, faster, at_once) in changes {
+    for (time, rate_change, instant_amount) in changes {
         if time > since {
-            sum.push(rise(since, time, rate.max(0.0) * seconds(time - since)), 0);
+            sum.push(increase(since, time, rate.max(0.0) * seconds(time - since)), 0);
         }
-        if at_once > 0.0 {
-            sum.push(rise(time, time, at_once), 0);
+        if instant_amount > 0.0 {
+            sum.push(increase(time, time, instant_amount), 0);
         }
-        (since, rate) = (time, rate + faster);
+        (since, rate) = (time, rate + rate_change);
     }
     sum
 }
 
-/// What the tree `counted` beyond the time `seen` in its processes, from sample to sample. Where
-/// the processes are ahead, as when one is found late, the tree must catch up first.
+/// The time that the tree `counted` beyond the time `seen` in its processes, from each sample to
+/// the next. If the processes are ahead, as when one is found late, the tree must catch up first.
 fn unseen_time(counted: &Track, seen: &Track, samples: &[Micros]) -> Vec<Interval> {
-    let whole = (counted.total().unwrap_or(0.0) - seen.total().unwrap_or(0.0)).max(0.0);
+    let total_unseen = (counted.total().unwrap_or(0.0) - seen.total().unwrap_or(0.0)).max(0.0);
     let times = edges([counted], samples);
-    let (mut counted, mut seen) = (Running::new(Some(counted)), Running::new(Some(seen)));
+    let (mut counted, mut seen) = (RunningTotal::new(Some(counted)), RunningTotal::new(Some(seen)));
     let (mut since, mut so_far) = (times.first().copied().unwrap_or(0), 0.0);
     let step = |&time: &Micros| {
-        let unseen = (counted.through(time) - seen.through(time)).min(whole).max(so_far);
-        let piece = rise(since, time, unseen - so_far);
+        let unseen = (counted.through(time) - seen.through(time)).min(total_unseen).max(so_far);
+        let interval = increase(since, time, unseen - so_far);
         (since, so_far) = (time, unseen);
-        piece
+        interval
     };
     times.iter().map(step).collect()
 }
 
-/// The part of `cpu` that a task spent in the kernel. As in the kernel, its running total follows
-/// the ratio of the ticks so far, and neither it nor the user time ever falls. It ends at the
-/// ratio of all the ticks. Time that no tick has told apart is the user's.
+/// The part of `cpu` that a task spent in the kernel. As in the kernel's own accounting, the
+/// running total follows the ratio of the ticks so far, and neither system time nor user time ever
+/// falls. The total ends at the ratio of all the ticks. Without any ticks, all time is user time.
 fn system_time(task: &Entity, cpu: &Track, earlier_share: Option<f64>) -> Vec<Interval> {
     let total = |metric| task.total(metric).unwrap_or(0.0);
     let share =
@@ -164,65 +167,68 @@ fn system_time(task: &Entity, cpu: &Track, earlier_share: Option<f64>) -> Vec<In
         return Vec::new();
     }
     let [mut user, mut system] =
-        [metric::USER, metric::SYSTEM].map(|it| Running::new(task.track(it)));
+        [metric::USER, metric::SYSTEM].map(|it| RunningTotal::new(task.track(it)));
     let ticks =
         edges([metric::USER, metric::SYSTEM].into_iter().filter_map(|it| task.track(it)), &[]);
-    let (mut pieces, mut used, mut so_far) = (Vec::new(), 0.0, 0.0_f64);
-    for piece in cpu.intervals() {
-        let later = &ticks[ticks.partition_point(|&time| time <= piece.span.from)..];
-        let inside = later.iter().copied().take_while(|&time| time < piece.span.to);
-        let mut since = piece.span.from;
-        for time in inside.chain([piece.span.to]) {
-            let step = match piece.span.length() {
-                0 => piece.stats.integral,
-                length => piece.stats.integral * (time - since) as f64 / length as f64,
+    let (mut intervals, mut used, mut so_far) = (Vec::new(), 0.0, 0.0_f64);
+    for interval in cpu.intervals() {
+        let remaining = &ticks[ticks.partition_point(|&time| time <= interval.span.from)..];
+        let inside = remaining.iter().copied().take_while(|&time| time < interval.span.to);
+        let mut since = interval.span.from;
+        for time in inside.chain([interval.span.to]) {
+            let step = match interval.span.length() {
+                0 => interval.stats.integral,
+                length => interval.stats.integral * (time - since) as f64 / length as f64,
             };
             used += step;
-            let ticked = system_share(user.through(time), system.through(time)).unwrap_or(share);
-            let wanted = (ticked * used).max(all_system - (all_cpu - used)).min(all_system);
+            let tick_share =
+                system_share(user.through(time), system.through(time)).unwrap_or(share);
+            let wanted = (tick_share * used).max(all_system - (all_cpu - used)).min(all_system);
             let amount = (wanted - so_far).min(step).max(0.0);
-            pieces.push(rise(since, time, amount));
+            intervals.push(increase(since, time, amount));
             (since, so_far) = (time, so_far + amount);
         }
     }
-    pieces
+    intervals
 }
 
 fn system_share(user: f64, system: f64) -> Option<f64> {
     (user + system > 0.0).then(|| (system / (user + system)).clamp(0.0, 1.0))
 }
 
-fn rise(from: Micros, to: Micros, amount: f64) -> Interval {
+fn increase(from: Micros, to: Micros, amount: f64) -> Interval {
     Interval { span: Span::new(from, to), stats: TrackStats::increase(amount, to - from) }
 }
 
-/// The times at which the pieces of some tracks start or end, with some more, in order.
+/// The times at which the tracks' intervals start or end, together with `more`, in order.
 fn edges<'a>(tracks: impl IntoIterator<Item = &'a Track>, more: &[Micros]) -> Vec<Micros> {
-    let pieces = tracks.into_iter().flat_map(Track::intervals);
-    let mut edges: Vec<_> = pieces.flat_map(|piece| [piece.span.from, piece.span.to]).collect();
+    let intervals = tracks.into_iter().flat_map(Track::intervals);
+    let mut edges: Vec<_> =
+        intervals.flat_map(|interval| [interval.span.from, interval.span.to]).collect();
     edges.extend(more);
     edges.sort();
     edges.dedup();
     edges
 }
 
-/// A counter's running total, for times that are asked in order.
-struct Running<'a> {
-    later: &'a [Interval],
+/// A counter's running total, which must be queried in order of time.
+struct RunningTotal<'a> {
+    remaining: &'a [Interval],
     total: f64,
 }
 
-impl<'a> Running<'a> {
+impl<'a> RunningTotal<'a> {
     fn new(counter: Option<&'a Track>) -> Self {
-        Running { later: counter.map_or(&[], Track::intervals), total: 0.0 }
+        RunningTotal { remaining: counter.map_or(&[], Track::intervals), total: 0.0 }
     }
 
     fn through(&mut self, time: Micros) -> f64 {
-        while let Some((piece, later)) = self.later.split_first() {
-            if piece.span.to > time {
-                return self.total + piece.stats.mean() * seconds((time - piece.span.from).max(0));
+        while let Some((interval, remaining)) = self.remaining.split_first() {
+            if interval.span.to > time {
+                return self.total
+                    + interval.stats.mean() * seconds((time - interval.span.from).max(0));
             }
-            (self.total, self.later) = (self.total + piece.stats.integral, later);
+            (self.total, self.remaining) = (self.total + interval.stats.integral, remaining);
         }
         self.total
     }

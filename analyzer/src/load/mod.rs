@@ -1,48 +1,48 @@
-//! From capture files to sparse tables of what was measured.
+//! Reads capture files into sparse tracks.
 //!
-//! A [`Capture`] is an index of one recording's segments. It decodes them in parallel, a batch
-//! at a time, to stream them at full resolution or to fold them into one [`Recording`].
+//! [`open`] returns a [`Capture`] for each recording, which is an index of its segments. There are
+//! three ways to read one, and all of them decode segments in parallel:
+//!
+//! - [`Capture::slices`] streams a window at full resolution, one [`RecordingSlice`] per segment.
+//! - [`CaptureReader::load`] joins a window into one [`Recording`], downsampled if it is long.
+//! - [`CaptureReader::at`] and [`CaptureReader::range`] seek, and cache their work for the next call.
+//!
+//! Slices and recordings both dereference to [`Measurements`], in which entities and tracks are
+//! looked up by the constants of the schema's catalogue. [`GrowingCapture`] follows a capture that
+//! is still being written.
 
 mod anchors;
-mod by_phase;
 mod capture;
-mod catalog;
-mod cgroup_cpu;
-mod classes;
-mod coverage;
 mod cpu_time;
-mod derive;
-mod ending;
-mod entity;
+mod decoder;
 mod growing;
-mod loss;
-mod map_readings;
 mod markers;
+mod measurements;
 mod newest;
-mod part;
-mod pieces;
-mod read;
+mod open;
+mod phase_stats;
+mod reader;
 mod recording;
 mod slice;
 mod stats;
-mod store;
+mod stream;
+#[cfg(test)]
+mod tests;
 mod track;
-mod unit;
-mod validate;
 mod window;
 
-pub use crate::format::units::Unit;
 pub use anchors::ClockAnchor;
-pub use capture::Capture;
-pub use catalog::{has_capture_extension, open, open_files};
-pub use classes::MAPPING_CLASSES;
-pub use entity::{AttributeText, Entity};
+pub use capture::{Capture, DataLoss};
 pub use growing::GrowingCapture;
-pub use loss::DataLoss;
 pub use markers::{MarkerCount, MarkerErrors, Markers, Phase, PhaseRun};
+pub use measurements::{AttributeText, DerivedMetric, Entity, Measurements, RecordingSlice};
 pub use newest::newest;
-pub use read::CaptureReader;
-pub use recording::{DerivedMetric, Measurements, Recording, RecordingSlice};
+pub use open::{has_capture_extension, open, open_files};
+pub use reader::CaptureReader;
+pub use recording::Recording;
+pub use slice::MAPPING_CLASSES;
 pub use stats::{Interval, TrackStats};
 pub use track::{Gap, Track};
 pub use window::{Micros, Span, Window, micros, seconds};
+
+pub use crate::format::units::Unit;

@@ -1,7 +1,7 @@
-//! Which of the recordings in a folder is the newest.
+//! Finds the newest of the recordings in a folder.
 //!
-//! Dates decide, except among files that are numbered: a board can boot with a wrong date, and
-//! the recorder numbers its files so that their order does not depend on one.
+//! Dates decide, except among numbered files. A board can boot with a wrong date, so the recorder
+//! numbers its files to give them an order that does not depend on the date.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
@@ -9,39 +9,41 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use super::Capture;
+use super::capture::Capture;
 
-/// A number in a name is often a setting, as in `batch16` or `int8`. It gives an order only in the
-/// recorder's own names, or among numbers of one width that are padded with zeros.
+/// A set of files that their numbers put in order. A number in a name is often a setting, as in
+/// `batch16` or `int8`, so it gives an order only in the recorder's own names, or among zero-padded
+/// numbers of the same width.
 #[derive(PartialEq, Eq, Hash)]
-enum Series<'a> {
+enum FileSequence<'a> {
     Recorder(&'a [u8]),
     Padded(&'a [u8], usize),
     File(&'a Path),
 }
 
-/// The index of the newest. Of recordings that nothing else tells apart, it is the last.
+/// The index of the newest recording. If several are equally new, this is the last of them.
 pub fn newest<'a>(captures: impl IntoIterator<Item = &'a Capture>) -> Option<usize> {
     let captures: Vec<_> = captures.into_iter().collect();
     let names: Vec<_> = captures.iter().map(|it| split_digits(it.last_file())).collect();
     let padded: HashSet<_> = (names.iter().filter(|(_, digits)| matches!(digits, [b'0', _, ..])))
         .map(|&(prefix, digits)| (prefix, digits.len()))
         .collect();
-    let mut last_of_series = IndexMap::new();
+    let mut last_of_sequence = IndexMap::new();
     for (index, (capture, (prefix, digits))) in captures.into_iter().zip(names).enumerate() {
-        // Any other file is a series of its own, whose recordings are in the order it holds them.
-        let series = match (prefix, digits.len()) {
-            (b"run-", 3..) | (b"flight-", 8..) => Series::Recorder(prefix),
-            (_, width) if padded.contains(&(prefix, width)) => Series::Padded(prefix, width),
-            _ => Series::File(capture.last_file()),
+        // Any other file is a sequence by itself, with its recordings in the order they are stored.
+        let sequence = match (prefix, digits.len()) {
+            (b"run-", 3..) | (b"flight-", 8..) => FileSequence::Recorder(prefix),
+            (_, width) if padded.contains(&(prefix, width)) => FileSequence::Padded(prefix, width),
+            _ => FileSequence::File(capture.last_file()),
         };
         let number = str::from_utf8(digits).ok().and_then(|it| it.parse::<u128>().ok());
-        let last = last_of_series.entry(series).or_insert((number, index, capture));
+        let last = last_of_sequence.entry(sequence).or_insert((number, index, capture));
         if number >= last.0 {
             *last = (number, index, capture);
         }
     }
-    let newest = last_of_series.into_values().max_by(|a, b| by_start(a.2, b.2).then(a.1.cmp(&b.1)));
+    let newest =
+        last_of_sequence.into_values().max_by(|a, b| by_start(a.2, b.2).then(a.1.cmp(&b.1)));
     newest.map(|(_, index, _)| index)
 }
 
@@ -55,7 +57,7 @@ fn split_digits(file: &Path) -> (&[u8], &[u8]) {
 fn by_start(a: &Capture, b: &Capture) -> Ordering {
     let by_date = a.start_wall_us.cmp(&b.start_wall_us);
     match (a.metadata.bytes("boot_id"), b.metadata.bytes("boot_id")) {
-        // Within one boot the monotonic clock is right, whatever was done to the date.
+        // Within one boot, the monotonic clock is right even if the date was changed.
         (Some(a_boot), Some(b_boot)) if a_boot == b_boot => {
             a.start_us.cmp(&b.start_us).then(by_date)
         }

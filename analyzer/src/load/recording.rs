@@ -1,55 +1,40 @@
-//! All that was measured in a window of time.
+//! Loads a window of a capture into one [`Recording`] of bounded size.
+//!
+//! Each segment becomes a slice at full resolution. The figures that need that resolution are
+//! computed from the slice, and the slice is then downsampled and appended to the recording.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ops::{Deref, DerefMut};
 
-use tachograph_schema::catalogue::{EntityKind, entity, metric};
-use tachograph_schema::{Attributes, EntityId, Event};
+use anyhow::Result;
+use rayon::prelude::*;
+use tachograph_schema::EntityId;
+use tachograph_schema::catalogue::{Metric, metric};
 
-use super::cpu_time::CpuTime;
-use super::entity::append_tracks;
-use super::{Entity, Markers, Micros, Track, Unit, Window};
+use super::anchors::is_anchor;
+use super::capture::Capture;
+use super::cpu_time::{self, CpuTime};
+use super::decoder::{BATCH_SEGMENTS, SegmentDecoder};
+use super::markers::Markers;
+use super::measurements::Measurements;
+use super::window::{Micros, Window};
+use super::{phase_stats, slice};
 
-/// The entities, tracks and events in a window of time.
-#[derive(Clone, Debug, Default)]
-pub struct Measurements {
-    pub metadata: Attributes,
-    pub window: Window,
-    /// In order of their ids, which is the order in which they were first seen.
-    pub entities: BTreeMap<EntityId, Entity>,
-    /// The tracks that are computed from several series. [`DerivedMetric`] lists them.
-    pub derived: Vec<Track>,
-    /// Their times count from the start. Some of them are from before or after the window.
-    pub events: Vec<Event>,
-    /// How many times the tasks were sampled, or else the system.
-    pub sample_count: u64,
-    /// The planned time between those samples.
-    pub sample_interval: Micros,
-    /// The length of the steps that the tracks were downsampled to, or 0 at full resolution.
-    pub resolution: Micros,
-}
+/// A recording with more intervals than this, which take about 100 MB, is downsampled.
+const MAX_INTERVALS: usize = 2_000_000;
+/// Downsampling starts with this many steps, and halves their number as needed down to `MIN_STEPS`.
+const MAX_STEPS: i64 = 32_768;
+const MIN_STEPS: i64 = 2_048;
 
 /// Everything that is known about a window of a capture. A long window is downsampled.
 #[derive(Clone, Debug, Default)]
 pub struct Recording {
-    pub(super) measurements: Measurements,
+    measurements: Measurements,
     pub markers: Markers,
     pub cpu_time: CpuTime,
     /// The largest amount of swap that the system had in use, in bytes.
     pub peak_system_swap: Option<f64>,
     /// The sensor that the energy of phases is measured with.
     pub power_sensor: Option<EntityId>,
-}
-
-/// The part of a window that one segment covers, about a minute, at full resolution.
-#[derive(Debug)]
-pub struct RecordingSlice {
-    pub(super) measurements: Measurements,
-    /// When the tasks were sampled, or else the system.
-    pub sample_times: Vec<Micros>,
-    /// How many records of a later release were skipped.
-    pub skipped_records: usize,
 }
 
 impl Deref for Recording {
@@ -66,143 +51,135 @@ impl DerefMut for Recording {
     }
 }
 
-impl Deref for RecordingSlice {
-    type Target = Measurements;
-
-    fn deref(&self) -> &Measurements {
-        &self.measurements
-    }
-}
-
-/// A track that is computed from several series as a capture is loaded.
-#[derive(Clone, Copy, Debug)]
-pub enum DerivedMetric {
-    /// 1 while every NPU core is idle, and 0 while any is known to be working.
-    NpuIdle,
-    /// A counter of the NPU load readings that were discarded as impossible.
-    NpuInvalid,
-    /// The PSS of the whole tree.
-    TreePss,
-    /// The tree's RSS in one class of mapping.
-    ClassRss(&'static str),
-}
-
-impl DerivedMetric {
-    /// The name of the track, which exports show.
-    pub(super) fn name(self) -> String {
-        match self {
-            DerivedMetric::NpuIdle => "npu_idle".to_owned(),
-            DerivedMetric::NpuInvalid => "npu_invalid".to_owned(),
-            DerivedMetric::TreePss => metric::PSS.to_string(),
-            DerivedMetric::ClassRss(class) => format!("{class}_{}", metric::RSS),
-        }
-    }
-}
-
 impl Recording {
-    pub(super) fn append(&mut self, later: Recording) {
+    fn append(&mut self, later: Recording) {
         self.peak_system_swap =
             self.peak_system_swap.into_iter().chain(later.peak_system_swap).reduce(f64::max);
         self.cpu_time.add(later.cpu_time);
         self.measurements.append(later.measurements);
     }
 
-    pub(super) fn append_counted(&mut self, later: Recording) {
+    fn append_tracks_only(&mut self, later: Recording) {
         self.cpu_time.add(later.cpu_time);
-        self.measurements.append_counted(later.measurements);
+        self.measurements.append_tracks_only(later.measurements);
     }
 }
 
-impl Measurements {
-    pub fn entities_of(&self, kind: EntityKind) -> impl Iterator<Item = &Entity> {
-        self.entities.values().filter(move |entity| entity.kind == kind)
+impl Capture {
+    /// Loads every entity and event of the whole capture, but only the tracks of these metrics.
+    /// This costs little more than decoding.
+    pub fn outline(&self, metrics: &[Metric]) -> Result<Measurements> {
+        let is_wanted = |name: &str| metrics.iter().any(|metric| name == metric);
+        load_measurements(SegmentDecoder::uncached(self), &self.full_window(), is_wanted)
     }
+}
 
-    /// For kinds that there is one of, such as `tree`.
-    pub fn entity(&self, kind: EntityKind) -> Option<&Entity> {
-        self.entities.values().find(|entity| entity.kind == kind)
+/// Loads the entities and events of a window, with the tracks whose metric `is_wanted`.
+pub(super) fn load_measurements(
+    decoder: SegmentDecoder,
+    window: &Window,
+    is_wanted: impl Fn(&str) -> bool + Sync,
+) -> Result<Measurements> {
+    let read = |index| {
+        let mut segment = decoder.decode(index)?;
+        segment.series.retain(|series| is_wanted(&series.metric));
+        let measurements = decoder.slice(index, segment, window)?.measurements;
+        Ok(Recording { measurements, ..Recording::default() })
+    };
+    Ok(concatenate(decoder, window, 0, read)?.measurements)
+}
+
+/// Loads a window with its `markers`. The tracks are downsampled to `min_resolution`, or further if
+/// they would not fit in memory.
+pub(super) fn load_recording(
+    decoder: SegmentDecoder,
+    window: &Window,
+    markers: Markers,
+    min_resolution: Micros,
+) -> Result<Recording> {
+    let capture = decoder.capture;
+    let read = |index| load_segment(decoder, index, window, &markers);
+    let mut recording = concatenate(decoder, window, min_resolution, read)?;
+    // Detecting a suspend takes two anchors, and the first may be in the segment before the window.
+    if let Some(previous) = capture.first_segment_in(window.bounds()).checked_sub(1) {
+        let mut anchors = capture.segments[previous].events().unwrap_or_default();
+        anchors.retain(is_anchor);
+        anchors.iter_mut().for_each(|anchor| anchor.time_us -= capture.start_us);
+        recording.events.splice(..0, anchors);
     }
-
-    /// The process that was launched, or named first.
-    pub fn root(&self) -> Option<&Entity> {
-        self.entities_of(entity::PROCESS).find(|process| process.is_root())
+    if !markers.phases.is_empty() {
+        recording.power_sensor = main_power_sensor(capture, &recording)?;
     }
+    Ok(Recording { markers, ..recording })
+}
 
-    /// The entities of a kind, by their parents: `children("thread")` has each process's threads.
-    pub fn children(&self, kind: EntityKind) -> BTreeMap<EntityId, Vec<&Entity>> {
-        let mut children = BTreeMap::<_, Vec<_>>::new();
-        for (parent, child) in
-            self.entities_of(kind).filter_map(|child| Some((child.parent?, child)))
+/// Loads the segment at `index`, and computes the figures that need its full resolution.
+fn load_segment(
+    decoder: SegmentDecoder,
+    index: usize,
+    window: &Window,
+    markers: &Markers,
+) -> Result<Recording> {
+    let (segment, full_window) = (decoder.decode(index)?, decoder.capture.full_window());
+    let sample_times = phase_stats::sample_times(&segment);
+    let earlier_shares = cpu_time::earlier_system_shares(&segment);
+    let cpu_series = (*window != full_window).then(|| cpu_time::cpu_series(&segment));
+    let unclipped = cpu_series.map(|it| decoder.slice(index, it, &full_window)).transpose()?;
+    let slice = decoder.slice(index, segment, window)?;
+    let peak_system_swap = slice::peak_swap(&slice, window);
+    let (cpu_time, tree_cpu) =
+        cpu_time::in_window(unclipped.as_ref().unwrap_or(&slice), &earlier_shares, window);
+    let (mut measurements, end) = (slice.measurements, decoder.capture.span.to);
+    phase_stats::add_to_tracks(&mut measurements, markers, tree_cpu.as_ref(), &sample_times, end);
+    Ok(Recording { measurements, cpu_time, peak_system_swap, ..Recording::default() })
+}
+
+/// One sensor may measure the supply and others its rails, so sensors cannot be added up. This
+/// picks the one that measured the most energy in the whole capture, so that all windows agree.
+fn main_power_sensor(capture: &Capture, loaded: &Measurements) -> Result<Option<EntityId>> {
+    let is_clipped = loaded.window != capture.full_window();
+    let has_choice = loaded.power_sensors().count() > 1;
+    let outline = (is_clipped && has_choice).then(|| capture.outline(&[metric::VALUE]));
+    let outline = outline.transpose()?;
+    let sensors = outline.as_ref().unwrap_or(loaded).power_sensors();
+    let microjoules = |joules: f64| (joules * 1e6).round() as i64;
+    Ok(sensors.max_by_key(|(_, power)| power.total().map(microjoules)).map(|(id, _)| id))
+}
+
+/// Joins what `read` returns for each segment of a window, and downsamples the result whenever it
+/// has too many intervals.
+fn concatenate(
+    decoder: SegmentDecoder,
+    window: &Window,
+    resolution: Micros,
+    read: impl Fn(usize) -> Result<Recording> + Sync,
+) -> Result<Recording> {
+    let length = window.bounds().length();
+    let measurements =
+        Measurements { window: window.clone(), resolution, ..Measurements::default() };
+    let mut recording = Recording { measurements, ..Recording::default() };
+    let last_adjacent = decoder.capture.next_segment_after(window.bounds());
+    for batch in decoder.segments_for(window.bounds()).chunks(BATCH_SEGMENTS) {
+        let resolution = recording.resolution;
+        let read_downsampled = |&index: &usize| {
+            let mut part = read(index)?;
+            part.downsample(resolution);
+            Ok(part)
+        };
+        let parts = batch.par_iter().map(read_downsampled).collect::<Result<Vec<_>>>()?;
+        for (&index, part) in batch.iter().zip(parts) {
+            if index <= last_adjacent {
+                recording.append(part)
+            } else {
+                recording.append_tracks_only(part)
+            }
+        }
+        while 2 * recording.resolution < length / MIN_STEPS
+            && recording.interval_count() > MAX_INTERVALS
         {
-            children.entry(parent).or_default().push(child);
-        }
-        children
-    }
-
-    pub fn derived(&self, metric: DerivedMetric) -> Option<&Track> {
-        let name = metric.name();
-        self.derived.iter().find(|track| *track.metric == *name)
-    }
-
-    pub fn events<'a>(&'a self, kind: &'a str) -> impl DoubleEndedIterator<Item = &'a Event> {
-        self.events.iter().filter(move |event| event.kind == kind)
-    }
-
-    pub fn is_simulated(&self) -> bool {
-        self.metadata.int("simulated").is_some_and(|simulated| simulated != 0)
-    }
-
-    pub(super) fn power_sensors(&self) -> impl Iterator<Item = (EntityId, &Track)> {
-        let sensors = self
-            .entities_of(entity::SENSOR)
-            .filter_map(|it| Some((it.id, it.track(metric::VALUE)?)));
-        sensors.filter(|(_, track)| track.unit == Unit::Watts)
-    }
-
-    pub(super) fn append(&mut self, later: Measurements) {
-        self.metadata = later.metadata;
-        self.sample_interval = later.sample_interval;
-        self.sample_count += later.sample_count;
-        self.events.extend(later.events);
-        append_tracks(&mut self.derived, later.derived, self.resolution);
-        for (id, entity) in later.entities {
-            let entity = match self.entities.entry(id) {
-                Entry::Vacant(new) => new.insert(entity),
-                Entry::Occupied(known) => {
-                    let known = known.into_mut();
-                    known.append(entity, self.resolution);
-                    known
-                }
-            };
-            if entity.ended {
-                entity.tracks.shrink_to_fit();
-                entity.tracks.iter_mut().for_each(Track::release_spare_room);
-            }
+            let coarser = (2 * recording.resolution).max(length / MAX_STEPS).max(1);
+            recording.downsample(coarser);
         }
     }
-
-    /// Takes only the tracks of a slice that comes long after the window, and ends a gap in it.
-    pub(super) fn append_counted(&mut self, later: Measurements) {
-        for (id, entity) in later.entities {
-            match self.entities.entry(id) {
-                Entry::Vacant(new) => drop(new.insert(entity)),
-                Entry::Occupied(known) => {
-                    append_tracks(&mut known.into_mut().tracks, entity.tracks, self.resolution);
-                }
-            }
-        }
-    }
-
-    pub(super) fn downsample(&mut self, resolution: Micros) {
-        if resolution > self.resolution {
-            self.resolution = resolution;
-            let measured = self.entities.values_mut().flat_map(|entity| &mut entity.tracks);
-            measured.chain(&mut self.derived).for_each(|track| track.downsample(resolution));
-        }
-    }
-
-    pub(super) fn intervals(&self) -> usize {
-        let measured = self.entities.values().flat_map(|entity| &entity.tracks);
-        measured.chain(&self.derived).map(|track| track.intervals().len()).sum()
-    }
+    Ok(recording)
 }

@@ -1,34 +1,34 @@
-//! What a series did over a stretch of time, in a form that can be shared out and added up.
+//! Statistics of a series over some time, in a form that can be split and merged.
 
 use std::iter::Sum;
 
-use super::{Micros, Span, Window, seconds};
+use super::window::{Micros, Span, Window, seconds};
 
-/// What a series did over some time. A counter is seen as its rate, so that the `integral` is what
-/// it counted and the mean is that much a second.
+/// The integral, minimum and maximum of a series over some time. A counter is treated as its rate,
+/// so `integral` is how much it counted and the mean is its increase per second.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TrackStats {
-    /// For how long the value was known.
+    /// The length of time for which the value was known.
     pub covered: Micros,
-    /// The value's integral over seconds.
+    /// The integral of the value over time in seconds.
     pub integral: f64,
     pub min: f64,
     pub max: f64,
 }
 
 impl TrackStats {
-    /// A gauge that stood at `value`.
+    /// The statistics of a gauge that stayed at `value`.
     pub fn constant(value: f64, covered: Micros) -> Self {
         TrackStats { covered, integral: value * seconds(covered), min: value, max: value }
     }
 
-    /// A counter that rose by `increase`.
+    /// The statistics of a counter that increased at a constant rate.
     pub fn increase(increase: f64, covered: Micros) -> Self {
         let rate = if covered > 0 { increase / seconds(covered) } else { 0.0 };
         TrackStats { covered, integral: increase, min: rate, max: rate }
     }
 
-    /// Weighted by time. A lone reading is its own mean.
+    /// The mean, weighted by time. The mean of a single reading is that reading.
     pub fn mean(self) -> f64 {
         if self.covered > 0 && self.min != self.max {
             self.integral / seconds(self.covered)
@@ -37,9 +37,14 @@ impl TrackStats {
         }
     }
 
-    /// In a unit that is smaller by a positive factor.
-    pub fn scaled(self, by: f64) -> TrackStats {
-        TrackStats { integral: self.integral * by, min: self.min * by, max: self.max * by, ..self }
+    /// Multiplies the values by a positive factor.
+    pub fn scaled(self, factor: f64) -> TrackStats {
+        TrackStats {
+            integral: self.integral * factor,
+            min: self.min * factor,
+            max: self.max * factor,
+            ..self
+        }
     }
 
     pub fn merge(self, other: TrackStats) -> TrackStats {
@@ -58,8 +63,9 @@ impl Sum<TrackStats> for Option<TrackStats> {
     }
 }
 
-/// At full resolution: a gauge's value from one change to the next, or a counter's rise from one
-/// sample to the next. In a thinned track, several of those together.
+/// A span of time and the statistics of one series in it. At full resolution, an interval holds a
+/// gauge's value from one change to the next, or a counter's increase from one sample to the next.
+/// In a downsampled track it holds several of those.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
     pub span: Span,
@@ -67,21 +73,23 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// Its share of a window, taking it to be even throughout.
+    /// The part of the interval that is in a window, assuming that the value is uniform.
     #[inline]
     pub fn within(self, window: &Window) -> Option<Interval> {
-        let part = self.part(window.overlap(self.span), || window.contains(self.span.from))?;
-        Some(Interval { span: self.span.intersect(window.bounds())?, stats: part })
+        let stats = self.share_of(window.overlap(self.span), || window.contains(self.span.from))?;
+        Some(Interval { span: self.span.intersect(window.bounds())?, stats })
     }
 
+    /// The statistics of `overlap` microseconds of the interval. An interval of zero length counts
+    /// in full or not at all, as `includes_instant` decides.
     #[inline]
-    pub(super) fn part(
+    pub(super) fn share_of(
         self,
         overlap: Micros,
-        holds_instant: impl FnOnce() -> bool,
+        includes_instant: impl FnOnce() -> bool,
     ) -> Option<TrackStats> {
         match self.span.length() {
-            0 => holds_instant().then_some(self.stats),
+            0 => includes_instant().then_some(self.stats),
             length if overlap == length => Some(self.stats),
             _ if overlap == 0 => None,
             length => {

@@ -1,88 +1,103 @@
-//! One series over time, as a sparse run of pieces, and the statistics of any part of it.
+//! One series over time, stored sparsely as intervals, and the statistics of any part of it.
+//!
+//! # Downsampling
+//!
+//! A day at ten samples a second has 864,000 intervals in each busy series, which is too many to
+//! keep. Downsampling divides time into steps of equal length, and merges neighbouring intervals
+//! that lie in the same step. A merged interval keeps the sum of their integrals, their minimum and
+//! their maximum. For example, with steps of 10 s, a gauge that read 2 from 0 s to 4 s, 50 from 4 s
+//! to 5 s and 2 from 5 s to 9 s becomes one interval from 0 s to 9 s with an integral of
+//! 8 + 50 + 8 = 66, a minimum of 2 and a maximum of 50. The mean is still 66 / 9 and the spike
+//! survives, but its time is known only to within the step. An interval that crosses from one step
+//! into the next is not merged, and neither is the last interval, so the last reading stays exact.
 
 use std::sync::Arc;
 
 use tachograph_schema::SeriesKind;
 
-use super::{Interval, Micros, Span, TrackStats, Unit, Window};
+use super::stats::{Interval, TrackStats};
+use super::window::{Micros, Span, Window};
+use crate::format::units::Unit;
 
+/// A span of time in which a series was not read, and the reason.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gap {
     pub span: Span,
     pub reason: Arc<str>,
 }
 
-/// A series, in the units of [`Unit`]. Time that no piece covers is missing, not zero.
+/// One series over time, converted to a [`Unit`]. Time that no interval covers is missing, not
+/// zero.
 #[derive(Clone, Debug)]
 pub struct Track {
     pub metric: Box<str>,
     pub unit: Unit,
     pub kind: SeriesKind,
-    /// When it was not read, in order. A counter still has a piece across a gap that ended.
+    /// The gaps, in order. A counter still has an interval across a gap that ended.
     pub gaps: Vec<Gap>,
-    pieces: Vec<Interval>,
-    /// By the place of a phase in the recording's markers, in order.
+    intervals: Vec<Interval>,
+    /// The statistics during each phase, sorted by the phase's index in the recording's markers.
     pub(super) by_phase: Vec<(usize, TrackStats)>,
 }
 
 impl Track {
     pub fn new(metric: &str, unit: Unit, kind: SeriesKind) -> Self {
-        let (gaps, pieces, by_phase) = Default::default();
-        Track { metric: metric.into(), unit, kind, gaps, pieces, by_phase }
+        let (gaps, intervals, by_phase) = Default::default();
+        Track { metric: metric.into(), unit, kind, gaps, intervals, by_phase }
     }
 
-    /// In order of time, and never overlapping.
+    /// The intervals, which are in order and never overlap.
     pub fn intervals(&self) -> &[Interval] {
-        &self.pieces
+        &self.intervals
     }
 
-    /// From the start of its first piece to the end of its last.
+    /// The span from the start of the first interval to the end of the last.
     pub fn span(&self) -> Option<Span> {
-        Some(Span::new(self.pieces.first()?.span.from, self.pieces.last()?.span.to))
+        Some(Span::new(self.intervals.first()?.span.from, self.intervals.last()?.span.to))
     }
 
-    /// Over all of it. `None` if it was never read.
+    /// The statistics of the whole track, or `None` if the series was never read.
     pub fn stats(&self) -> Option<TrackStats> {
-        self.pieces.iter().map(|piece| piece.stats).sum()
+        self.intervals.iter().map(|interval| interval.stats).sum()
     }
 
     pub fn during(&self, span: Span) -> Option<TrackStats> {
-        let part = |piece: &Interval| {
-            piece.part(piece.span.intersect(span).map_or(0, Span::length), || true)
+        let overlapping = |interval: &Interval| {
+            interval.share_of(interval.span.intersect(span).map_or(0, Span::length), || true)
         };
-        self.touching(span).iter().filter_map(part).sum()
+        self.touching(span).iter().filter_map(overlapping).sum()
     }
 
-    /// Like [`during`](Self::during), but nothing where a counter only bridges a gap.
+    /// Like [`during`](Self::during), but returns `None` where a counter only bridges a gap.
     pub fn measured_during(&self, span: Span) -> Option<TrackStats> {
         self.during(span).filter(|_| !self.is_in_gap(span))
     }
 
     pub fn within(&self, window: &Window) -> Option<TrackStats> {
-        let pieces = self.touching(window.bounds()).iter();
-        pieces.filter_map(|piece| Some(piece.within(window)?.stats)).sum()
+        let intervals = self.touching(window.bounds()).iter();
+        intervals.filter_map(|interval| Some(interval.within(window)?.stats)).sum()
     }
 
-    /// During the phase at this place in the recording's markers. Thinning leaves it exact, but
-    /// only some tracks have it: see `by_phase`.
+    /// The statistics during the phase with this index in the recording's markers. They stay exact
+    /// in a downsampled track, but only the tracks that `phase_stats` selects have them.
     pub fn in_phase(&self, phase: usize) -> Option<TrackStats> {
         let found = self.by_phase.binary_search_by_key(&phase, |&(known, _)| known);
         found.ok().map(|at| self.by_phase[at].1)
     }
 
-    /// What a counter counted.
+    /// How much a counter counted.
     pub fn total(&self) -> Option<f64> {
         self.stats().map(|stats| stats.integral)
     }
 
-    /// A gauge's last reading, which thinning leaves exact.
+    /// A gauge's last reading, which stays exact in a downsampled track.
     pub fn last(&self) -> Option<f64> {
-        self.pieces.last().map(|piece| piece.stats.mean())
+        self.intervals.last().map(|interval| interval.stats.mean())
     }
 
-    /// The value, or the rate, at a time.
+    /// A gauge's value or a counter's rate at a time.
     pub fn at(&self, time: Micros) -> Option<f64> {
-        self.touching(Span::new(time, time)).last().map(|piece| piece.stats.mean())
+        self.touching(Span::new(time, time)).last().map(|interval| interval.stats.mean())
     }
 
     /// Whether the middle of a span is in a gap, so that a chart should show nothing there.
@@ -92,28 +107,30 @@ impl Track {
         self.gaps.get(next).is_some_and(|gap| gap.span.from < middle)
     }
 
-    /// A gauge worked out from others at full resolution, wherever `of` gives a value for theirs.
+    /// Computes a gauge from full-resolution tracks, wherever `formula` returns a value for their
+    /// values.
     pub fn combine(
         metric: &str,
         unit: Unit,
         tracks: &[&Track],
-        of: impl Fn(&[Option<f64>]) -> Option<f64>,
+        formula: impl Fn(&[Option<f64>]) -> Option<f64>,
     ) -> Track {
-        let pieces = tracks.iter().flat_map(|track| &track.pieces);
-        let mut edges: Vec<Micros> = pieces.flat_map(|p| [p.span.from, p.span.to]).collect();
+        let intervals = tracks.iter().flat_map(|track| &track.intervals);
+        let mut edges: Vec<Micros> = intervals.flat_map(|it| [it.span.from, it.span.to]).collect();
         edges.sort_unstable();
         edges.dedup();
         let mut combined = Track::new(metric, unit, SeriesKind::Gauge);
         let mut values = Vec::new();
         for (index, &from) in edges.iter().enumerate() {
-            // The last edge stands for the final readings, which last no time.
+            // The last edge stands for the final readings, which have zero length.
             let span = Span::new(from, *edges.get(index + 1).unwrap_or(&from));
-            let covers = |piece: &&Interval| piece.span.from <= from && piece.span.to >= span.to;
+            let covers =
+                |interval: &&Interval| interval.span.from <= from && interval.span.to >= span.to;
             values.clear();
             values.extend(tracks.iter().map(|track| {
-                track.touching(span).iter().rfind(covers).map(|piece| piece.stats.mean())
+                track.touching(span).iter().rfind(covers).map(|interval| interval.stats.mean())
             }));
-            if let Some(value) = of(&values) {
+            if let Some(value) = formula(&values) {
                 combined
                     .push(Interval { span, stats: TrackStats::constant(value, span.length()) }, 0);
             }
@@ -121,49 +138,53 @@ impl Track {
         combined
     }
 
-    /// Adds a later piece. It joins the one before if nothing is lost by that. Pieces that lie
-    /// in one step of `resolution` are joined too, except for the very last.
+    /// Adds a later interval, and merges it with the previous one if that loses nothing. Intervals
+    /// in the same step of `resolution` are merged too, except for the last interval.
     #[inline]
-    pub(super) fn push(&mut self, mut piece: Interval, resolution: Micros) {
-        // A counter's lone reading says that it counted nothing, but not that its rate fell to zero.
+    pub(super) fn push(&mut self, mut interval: Interval, resolution: Micros) {
+        // A single reading of a counter shows that it counted nothing, but not that its rate fell
+        // to zero.
         let is_lone_reading =
-            |piece: &Interval| piece.span.length() == 0 && piece.stats.integral == 0.0;
+            |interval: &Interval| interval.span.length() == 0 && interval.stats.integral == 0.0;
         if self.kind == SeriesKind::Counter {
-            if is_lone_reading(&piece) && !self.pieces.is_empty() {
+            if is_lone_reading(&interval) && !self.intervals.is_empty() {
                 return;
             }
-            self.pieces.pop_if(|last| is_lone_reading(last));
+            self.intervals.pop_if(|last| is_lone_reading(last));
         }
-        if let Some(last) = self.pieces.last_mut() {
-            piece.span = Span::new(piece.span.from.max(last.span.to), piece.span.to);
-            let (a, b) = (last.stats, piece.stats);
-            let steady = a.min == a.max && (b.min, b.max) == (a.min, a.max);
-            let is_instant_rise = |p: &Interval| p.span.length() == 0 && p.stats.integral != 0.0;
-            if steady
-                && last.span.to == piece.span.from
-                && !is_instant_rise(last)
-                && !is_instant_rise(&piece)
+        if let Some(last) = self.intervals.last_mut() {
+            interval.span = Span::new(interval.span.from.max(last.span.to), interval.span.to);
+            let (a, b) = (last.stats, interval.stats);
+            let is_same_constant = a.min == a.max && (b.min, b.max) == (a.min, a.max);
+            let is_instant_increase =
+                |it: &Interval| it.span.length() == 0 && it.stats.integral != 0.0;
+            if is_same_constant
+                && last.span.to == interval.span.from
+                && !is_instant_increase(last)
+                && !is_instant_increase(&interval)
             {
-                *last =
-                    Interval { span: Span::new(last.span.from, piece.span.to), stats: a.merge(b) };
+                *last = Interval {
+                    span: Span::new(last.span.from, interval.span.to),
+                    stats: a.merge(b),
+                };
                 return;
             }
         }
         if resolution > 0
-            && let [.., earlier, last] = self.pieces.as_mut_slice()
+            && let [.., earlier, last] = self.intervals.as_mut_slice()
             && earlier.span.from / resolution == last.span.to / resolution
         {
             earlier.span.to = last.span.to;
             earlier.stats = earlier.stats.merge(last.stats);
-            *last = piece;
+            *last = interval;
         } else {
-            self.pieces.push(piece);
+            self.intervals.push(interval);
         }
     }
 
-    /// Adds the next stretch of the same series.
+    /// Appends a later part of the same series.
     pub(super) fn append(&mut self, later: Track, resolution: Micros) {
-        later.pieces.into_iter().for_each(|piece| self.push(piece, resolution));
+        later.intervals.into_iter().for_each(|interval| self.push(interval, resolution));
         for (phase, stats) in later.by_phase {
             match self.by_phase.binary_search_by_key(&phase, |&(known, _)| known) {
                 Ok(at) => self.by_phase[at].1 = self.by_phase[at].1.merge(stats),
@@ -180,20 +201,23 @@ impl Track {
         }
     }
 
-    /// Totals, means, extremes and the last value stay exact. Only their times get coarser.
+    /// Downsamples to steps of `resolution`, as the top of this file describes.
     pub(super) fn downsample(&mut self, resolution: Micros) {
-        std::mem::take(&mut self.pieces).into_iter().for_each(|piece| self.push(piece, resolution));
+        std::mem::take(&mut self.intervals)
+            .into_iter()
+            .for_each(|interval| self.push(interval, resolution));
     }
 
-    /// Most tasks of a build live for a sample or two, and there may be millions of them.
-    pub(super) fn release_spare_room(&mut self) {
-        self.pieces.shrink_to_fit();
+    /// Frees unused capacity. Most tasks of a build live for a sample or two, and there may be
+    /// millions of them.
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.intervals.shrink_to_fit();
     }
 
     pub(super) fn touching(&self, span: Span) -> &[Interval] {
-        let first = self.pieces.partition_point(|piece| piece.span.to < span.from);
-        let end = self.pieces.partition_point(|piece| piece.span.from <= span.to);
-        &self.pieces[first..end.max(first)]
+        let first = self.intervals.partition_point(|interval| interval.span.to < span.from);
+        let end = self.intervals.partition_point(|interval| interval.span.from <= span.to);
+        &self.intervals[first..end.max(first)]
     }
 }
 
@@ -224,13 +248,22 @@ mod tests {
     }
 
     #[test]
-    fn thinning_keeps_the_spike_the_mean_and_the_last_value() {
+    fn downsampling_keeps_the_spike_the_mean_and_the_last_value() {
         let value = |n: i32| Some(if n == 500 { 1000.0 } else { f64::from(n % 2) });
         let mut track = gauge(&(0..1000).map(value).collect::<Vec<_>>());
         track.downsample(100 * S);
         assert!(track.intervals().len() <= 21);
         let stats = track.stats().unwrap();
         assert_eq!((stats.max, stats.mean(), track.last()), (1000.0, 1.5, Some(1.0)));
+    }
+
+    #[test]
+    fn downsampling_follows_the_documented_example() {
+        let mut track = gauge(&[2.0, 2.0, 2.0, 2.0, 50.0, 2.0, 2.0, 2.0, 2.0, 7.0].map(Some));
+        track.downsample(10 * S);
+        let stats = TrackStats { covered: 9 * S, integral: 66.0, min: 2.0, max: 50.0 };
+        assert_eq!(track.intervals()[0], Interval { span: Span::new(0, 9 * S), stats });
+        assert_eq!(track.last(), Some(7.0));
     }
 
     #[test]

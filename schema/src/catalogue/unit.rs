@@ -9,6 +9,11 @@ impl StoredUnit {
     pub const fn name(self) -> &'static str {
         self.0
     }
+
+    /// The unit that a capture stores under this name, or `None` if a later release added it.
+    pub fn from_name(name: &str) -> Option<StoredUnit> {
+        ALL.iter().map(|&(unit, _)| unit).find(|unit| unit.0 == name)
+    }
 }
 
 /// Defines a constant for each row, and lists all of them in `ALL`.

@@ -1,4 +1,4 @@
-//! What a program said about itself: its phases, instants and counts.
+//! The markers that a program wrote about itself: its phases, instants and counts.
 
 mod count;
 mod pairing;
@@ -9,19 +9,19 @@ use indexmap::IndexMap;
 use tachograph_schema::Event;
 
 pub use self::count::MarkerCount;
-pub(super) use self::pairing::Pairing;
+pub(super) use self::pairing::MarkerPairing;
 pub use self::phase::{Phase, PhaseRun};
-use super::Micros;
+use super::window::Micros;
 
-/// The markers in a window. Each map is by name, in order of first appearance, and is never
-/// thinned.
+/// The markers in a window. Each map is keyed by name, in order of first appearance. Markers are
+/// never downsampled.
 #[derive(Clone, Debug, Default)]
 pub struct Markers {
     pub phases: IndexMap<String, Phase>,
-    /// The times of each, in order.
+    /// The times of each instant, in order.
     pub instants: IndexMap<String, Vec<Micros>>,
     pub counts: IndexMap<String, MarkerCount>,
-    /// Of the whole recording, whatever the window.
+    /// The errors in the whole recording, regardless of the window.
     pub errors: MarkerErrors,
     /// The names of the phases that ran only outside the window.
     pub phases_outside_window: Vec<String>,
@@ -33,7 +33,7 @@ impl Markers {
         self.phases.is_empty() && self.instants.is_empty() && self.counts.is_empty()
     }
 
-    /// Every run of every phase with its name, a phase at a time.
+    /// Every run of every phase, with the phase's name, grouped by phase.
     pub fn runs(&self) -> impl Iterator<Item = (&str, &PhaseRun)> {
         (self.phases.iter())
             .flat_map(|(name, phase)| phase.runs.iter().map(move |run| (name.as_str(), run)))
@@ -45,7 +45,7 @@ impl Markers {
     }
 }
 
-/// How many markers could not be taken as they were.
+/// How many markers could not be used as they were written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, schemars::JsonSchema)]
 pub struct MarkerErrors {
     /// Lines that the recorder skipped.

@@ -1,4 +1,4 @@
-//! From stored markers, in the order they were written, to runs of phases and totals of counts.
+//! Turns stored markers, in the order they were written, into runs of phases and totals of counts.
 
 use std::collections::hash_map::Entry;
 use std::mem;
@@ -8,169 +8,187 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tachograph_schema::{Event, Marker, Stamp, Verb};
 
-use super::phase::PhaseBuilder;
+use super::count::{Increment, MarkerCount};
+use super::phase::{PhaseBuilder, PhaseRun};
 use super::rate::RateContext;
-use super::{MarkerCount, MarkerErrors, Markers, PhaseRun, count};
+use super::{MarkerErrors, Markers};
 use crate::format::text::decode;
-use crate::load::{Capture, Micros, Span, Window};
+use crate::load::window::{Micros, Span, Window};
 
-/// Of each of phases, instants and counts. More means that a number went into a name.
+/// The maximum number of names of phases, of instants and of counts. A program that has more has
+/// put a number into a name.
 const MAX_NAMES: usize = 1_000;
-/// Later than any marker.
-const FOREVER: Micros = 1 << 59;
+/// A time that is later than any marker.
+const END_OF_TIME: Micros = 1 << 59;
 
-type Named<T> = IndexMap<Box<[u8]>, T, FxBuildHasher>;
-/// A phase's place among the names, and an id or nothing.
-type Key = (usize, Box<[u8]>);
+type ByName<T> = IndexMap<Box<[u8]>, T, FxBuildHasher>;
+/// The index of a phase's name, and a run's id, which may be empty.
+type RunKey = (usize, Box<[u8]>);
 
-struct Begun {
+/// A `begin` marker whose `end` has not been seen yet.
+#[derive(Clone)]
+struct OpenRun {
     time: Micros,
     stamp: Stamp,
     cpu_us: Option<i64>,
-    /// How many counts had been written before it.
+    /// How many increments had been written before this marker.
     counts_before: usize,
 }
 
-struct Step {
+/// An increment whose time may still be corrected. `count` is the index of its name.
+#[derive(Clone)]
+struct PendingIncrement {
     count: usize,
     time: Micros,
     amount: u64,
 }
 
-/// All of a capture's steps of one count.
-#[derive(Default)]
-struct Counted {
-    /// What was counted before the first segment.
+/// All the increments of one count in a capture.
+#[derive(Clone, Default)]
+struct CountHistory {
+    /// The total before the first segment.
     restated: u64,
-    steps: Vec<count::Step>,
+    increments: Vec<Increment>,
 }
 
-#[derive(Default)]
-pub struct Pairing {
-    window: Window,
+/// Pairs `begin` and `end` markers, one segment at a time. Its state does not depend on a window, so
+/// a copy can be finished for any window.
+#[derive(Clone, Default)]
+pub struct MarkerPairing {
     start_us: i64,
-    /// The time that the capture covers. Markers that were read at its end have later times.
-    span: Span,
-    is_launched: bool,
-    phases: Named<PhaseBuilder>,
-    instants: Named<Vec<Micros>>,
-    counts: Named<Counted>,
+    /// The runs of each phase, in the order they ended.
+    phases: ByName<Vec<PhaseRun>>,
+    /// The index of the phase of each run, in the order they ended.
+    phase_of_each_run: Vec<u16>,
+    instants: ByName<Vec<Micros>>,
+    counts: ByName<CountHistory>,
     ids: IndexSet<Box<[u8]>, FxBuildHasher>,
-    faults: MarkerErrors,
-    open: FxHashMap<Key, Vec<Begun>>,
+    errors: MarkerErrors,
+    open: FxHashMap<RunKey, Vec<OpenRun>>,
     last_begin: Option<Micros>,
-    /// The latest counts, which an `end` may still move, and how many came before them.
-    steps: Vec<Step>,
-    settled_steps: usize,
-    /// Those of `steps` that have the recorder's time, in order.
-    stamped_late: Vec<usize>,
-    /// Set after a break, until a segment has said what was open: when the capture broke off.
-    broke_off: Option<Micros>,
-    breaks: Vec<Micros>,
+    /// The latest increments, which an `end` may still move. `committed_count` came before them.
+    pending: Vec<PendingIncrement>,
+    committed_count: usize,
+    /// The indexes of the `pending` increments that have the recorder's time, in order.
+    recorder_timed: Vec<usize>,
+    /// When data was lost, until the next segment has restated which phases were open.
+    loss_time: Option<Micros>,
+    loss_times: Vec<Micros>,
 }
 
-impl Pairing {
-    pub fn new(capture: &Capture, window: &Window) -> Self {
-        Pairing {
-            window: window.clone(),
-            start_us: capture.start_us,
-            span: capture.span,
-            is_launched: capture.is_launched(),
-            broke_off: Some(0),
-            ..Self::default()
-        }
+impl MarkerPairing {
+    pub fn new(start_us: i64) -> Self {
+        MarkerPairing { start_us, loss_time: Some(0), ..Self::default() }
     }
 
-    /// Says that whatever was stored between this time and the next segment is lost.
-    pub fn break_off(&mut self, time: Micros) {
-        self.broke_off = Some(time);
-        self.breaks.push(time);
+    /// Notes that everything stored between this time and the next segment is lost.
+    pub fn note_loss_after(&mut self, time: Micros) {
+        self.loss_time = Some(time);
+        self.loss_times.push(time);
     }
 
-    /// Takes the marker events of the next segment.
-    pub fn add(&mut self, events: &[Event]) -> Result<()> {
-        let broke_off = self.broke_off.take();
+    /// Adds the marker events of the next segment.
+    pub fn add_segment(&mut self, events: &[Event]) -> Result<()> {
+        let loss_time = self.loss_time.take();
         for event in events {
             let total = |name| event.attributes.int(name).unwrap_or(0).max(0) as u64;
-            (self.faults.malformed, self.faults.mistimed) = (total("malformed"), total("mistimed"));
+            (self.errors.malformed, self.errors.mistimed) = (total("malformed"), total("mistimed"));
             if event.kind == "markers" {
-                Marker::decode(&event.attributes)?.into_iter().for_each(|it| self.take(it));
-                self.settle_steps();
-            } else if let Some(time) = broke_off {
-                self.resume(Marker::decode(&event.attributes)?, time);
+                Marker::decode(&event.attributes)?.into_iter().for_each(|it| self.add_marker(it));
+                self.commit_increments();
+            } else if let Some(time) = loss_time {
+                self.resume_after_loss(Marker::decode(&event.attributes)?, time);
             }
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Markers {
+    /// Closes the phases that are still open, and clips all markers to a window. `covered` is the
+    /// time that the capture covers. Markers that were read at its end have later times.
+    pub fn finish(mut self, window: &Window, covered: Span, is_launched: bool) -> Markers {
         let open = mem::take(&mut self.open);
-        self.abandon(open, FOREVER);
-        let mut markers = Markers { errors: self.faults, ..Markers::default() };
-        markers.ids = self.ids.iter().map(|id| decode(id).into()).collect();
-        markers.counts = self.finish_counts();
-        for (name, phase) in self.phases {
-            match phase.finish(&self.window) {
-                Some(phase) => drop(markers.phases.insert(decode(&name), phase)),
-                None => markers.phases_outside_window.push(decode(&name)),
+        self.close_unfinished(open, END_OF_TIME);
+        let mut markers = Markers { errors: self.errors, ..Markers::default() };
+        let (names, mut phases): (Vec<_>, Vec<_>) =
+            self.phases.into_iter().map(|(name, runs)| (name, PhaseBuilder::new(runs))).unzip();
+
+        // Ids are renumbered in the order in which the window's runs ended. That drops the ids of
+        // other runs, and decides the order of runs that have the same span.
+        let mut new_ids = vec![None; self.ids.len()];
+        for phase in self.phase_of_each_run {
+            if let Some(run) = phases[usize::from(phase)].clip_next_run(window, covered.to)
+                && let Some(new_id) = new_ids.get_mut(run.id as usize)
+            {
+                run.id = *new_id.get_or_insert_with(|| {
+                    markers.ids.push(decode(&self.ids[run.id as usize]).into());
+                    markers.ids.len() as u32 - 1
+                });
             }
         }
-        for (name, mut times) in self.instants.into_iter().filter(|(_, times)| !times.is_empty()) {
-            times.sort_unstable();
-            markers.instants.insert(decode(&name), times);
+        drop(new_ids);
+
+        if !self.counts.is_empty() {
+            let mut phase_starts: Vec<_> = phases.iter().flat_map(PhaseBuilder::starts).collect();
+            phase_starts.sort_unstable();
+            let context = RateContext {
+                window: window.extended_past_clips(covered),
+                end: covered.to,
+                phase_starts,
+                loss_times: &self.loss_times,
+                is_launched,
+            };
+            for (name, CountHistory { restated, mut increments }) in self.counts {
+                increments.sort_unstable();
+                let rates = context.rates(&increments, restated);
+                let mut count = MarkerCount::new(increments, restated, window, covered.to);
+                count.rates = rates;
+                markers.counts.insert(decode(&name), count);
+            }
+        }
+        for (name, phase) in names.iter().zip(phases) {
+            match phase.finish(window) {
+                Some(phase) => drop(markers.phases.insert(decode(name), phase)),
+                None => markers.phases_outside_window.push(decode(name)),
+            }
+        }
+        for (name, mut times) in self.instants {
+            times.iter_mut().for_each(|time| *time = covered.to.min(*time));
+            times.retain(|&time| window.contains(time));
+            if !times.is_empty() {
+                times.sort_unstable();
+                times.shrink_to_fit();
+                markers.instants.insert(decode(&name), times);
+            }
         }
         markers
     }
 
-    fn finish_counts(&mut self) -> IndexMap<String, MarkerCount> {
-        if self.counts.is_empty() {
-            return IndexMap::new();
-        }
-        let mut phase_starts: Vec<_> = self.phases.values().flat_map(|it| it.starts()).collect();
-        phase_starts.sort_unstable();
-        let context = RateContext {
-            time: self.window.continued_past_cuts(self.span),
-            end: self.span.to,
-            phase_starts,
-            breaks: &self.breaks,
-            is_launched: self.is_launched,
-        };
-        let finish = |(name, Counted { restated, mut steps }): (Box<[u8]>, Counted)| {
-            steps.sort_unstable();
-            let rates = context.rates(&steps, restated);
-            let mut count = MarkerCount::new(steps, restated, &self.window, self.span.to);
-            count.rates = rates;
-            (decode(&name), count)
-        };
-        mem::take(&mut self.counts).into_iter().map(finish).collect()
-    }
-
-    fn take(&mut self, marker: Marker) {
-        let time = (marker.time_us - self.start_us).min(FOREVER - 1);
-        let taken = match marker.verb {
+    fn add_marker(&mut self, marker: Marker) {
+        let time = (marker.time_us - self.start_us).min(END_OF_TIME - 1);
+        let accepted = match marker.verb {
             Verb::Begin => self.begin(marker, time),
             Verb::End => self.end(marker, time),
-            Verb::Mark => place(&mut self.instants, marker.name).map(|at| {
-                let time = time.min(self.span.to);
-                self.instants[at].extend(self.window.contains(time).then_some(time));
-            }),
-            Verb::Count(amount) => place(&mut self.counts, marker.name).map(|count| {
+            Verb::Mark => {
+                intern(&mut self.instants, marker.name).map(|index| self.instants[index].push(time))
+            }
+            Verb::Count(amount) => intern(&mut self.counts, marker.name).map(|count| {
                 if marker.stamp != Stamp::Writer {
-                    self.stamped_late.push(self.steps.len());
+                    self.recorder_timed.push(self.pending.len());
                 }
-                // Written after a `begin` of the same microsecond, it belongs to that phase.
+                // A count that is written after a `begin` in the same microsecond belongs to that
+                // phase.
                 let time = time + Micros::from(self.last_begin == Some(time));
-                self.steps.push(Step { count, time, amount });
+                self.pending.push(PendingIncrement { count, time, amount });
             }),
         };
-        self.faults.excess += u64::from(taken.is_none());
+        self.errors.excess += u64::from(accepted.is_none());
     }
 
     fn begin(&mut self, marker: Marker, time: Micros) -> Option<()> {
-        let key = (place(&mut self.phases, marker.name)?, marker.id.unwrap_or_default().into());
-        let counts_before = self.settled_steps + self.steps.len();
-        let begun = Begun { time, stamp: marker.stamp, cpu_us: marker.cpu_us, counts_before };
-        self.open.entry(key).or_default().push(begun);
+        let key = (intern(&mut self.phases, marker.name)?, marker.id.unwrap_or_default().into());
+        let counts_before = self.committed_count + self.pending.len();
+        let open_run = OpenRun { time, stamp: marker.stamp, cpu_us: marker.cpu_us, counts_before };
+        self.open.entry(key).or_default().push(open_run);
         self.last_begin = Some(time);
         Some(())
     }
@@ -180,21 +198,24 @@ impl Pairing {
         if phase.is_none() && self.phases.len() == MAX_NAMES {
             return None;
         }
-        let Some((phase, begun)) = phase.and_then(|it| Some((it, self.pop((it, id.into()))?)))
+        let Some((phase, open_run)) =
+            phase.and_then(|it| Some((it, self.pop_open_run((it, id.into()))?)))
         else {
-            self.faults.unmatched += 1;
+            self.errors.unmatched += 1;
             return Some(());
         };
-        // A count was written before this `end`, however much later the recorder saw it.
-        let is_late = |&mut step: &mut usize, steps: &[Step]| {
-            self.settled_steps + step >= begun.counts_before && steps[step].time > time
+        // A count that was written before this `end` is in the run, however much later the recorder
+        // saw it.
+        let is_late = |&mut index: &mut usize, pending: &[PendingIncrement]| {
+            self.committed_count + index >= open_run.counts_before && pending[index].time > time
         };
-        while let Some(step) = self.stamped_late.pop_if(|step| is_late(step, &self.steps)) {
-            self.steps[step].time = time;
+        while let Some(index) = self.recorder_timed.pop_if(|index| is_late(index, &self.pending)) {
+            self.pending[index].time = time;
         }
-        let cpu_us = marker.cpu_us.zip(begun.cpu_us).map_or(-1, |(end, begin)| end - begin);
-        let (span, stamp) = (Span::new(begun.time.min(time), time), begun.stamp.max(marker.stamp));
-        self.keep(
+        let cpu_us = marker.cpu_us.zip(open_run.cpu_us).map_or(-1, |(end, begin)| end - begin);
+        let (span, stamp) =
+            (Span::new(open_run.time.min(time), time), open_run.stamp.max(marker.stamp));
+        self.store_run(
             phase,
             id,
             PhaseRun { span, is_open: false, is_clipped: false, stamp, id: 0, cpu_us },
@@ -203,36 +224,38 @@ impl Pairing {
         Some(())
     }
 
-    fn pop(&mut self, key: Key) -> Option<Begun> {
+    fn pop_open_run(&mut self, key: RunKey) -> Option<OpenRun> {
         let Entry::Occupied(mut nested) = self.open.entry(key) else { return None };
         if nested.get().len() > 1 { nested.get_mut().pop() } else { nested.remove().pop() }
     }
 
-    /// Goes on from what a segment restates. Other phases ended in what was lost.
-    fn resume(&mut self, restated: Vec<Marker>, broke_off: Micros) {
+    /// Continues from the state that a segment restates. Phases that it does not restate ended in
+    /// the lost data.
+    fn resume_after_loss(&mut self, restated: Vec<Marker>, loss_time: Micros) {
         let mut before = mem::take(&mut self.open);
         for marker in restated {
             if let Verb::Count(total) = marker.verb {
-                if let Some(count) = place(&mut self.counts, marker.name).filter(|_| broke_off == 0)
+                if let Some(count) =
+                    intern(&mut self.counts, marker.name).filter(|_| loss_time == 0)
                 {
                     self.counts[count].restated = total;
                 }
             } else if marker.verb == Verb::Begin {
-                self.take(marker);
+                self.add_marker(marker);
             }
         }
         for (key, nested) in &mut before {
             let restated = self.open.get(key).map_or(&[][..], Vec::as_slice);
-            nested.retain(|begun| !restated.iter().any(|again| again.time == begun.time));
+            nested.retain(|open_run| !restated.iter().any(|again| again.time == open_run.time));
         }
-        self.abandon(before, broke_off);
+        self.close_unfinished(before, loss_time);
     }
 
-    fn abandon(&mut self, open: FxHashMap<Key, Vec<Begun>>, time: Micros) {
+    fn close_unfinished(&mut self, open: FxHashMap<RunKey, Vec<OpenRun>>, time: Micros) {
         for ((phase, id), nested) in open {
-            for Begun { time: from, stamp, .. } in nested {
+            for OpenRun { time: from, stamp, .. } in nested {
                 let span = Span::new(from, time);
-                self.keep(
+                self.store_run(
                     phase,
                     &id,
                     PhaseRun { span, is_open: true, is_clipped: false, stamp, id: 0, cpu_us: -1 },
@@ -241,27 +264,28 @@ impl Pairing {
         }
     }
 
-    /// Keeps what the window holds of a run, and fills in its id.
-    fn keep(&mut self, phase: usize, id: &[u8], run: PhaseRun) {
-        let Some(kept) = self.phases[phase].add(run, &self.window, self.span.to) else { return };
-        kept.id = match id {
+    /// Stores a run, and fills in its id.
+    fn store_run(&mut self, phase: usize, id: &[u8], mut run: PhaseRun) {
+        run.id = match id {
             [] => u32::MAX,
             id => self.ids.get_index_of(id).unwrap_or_else(|| self.ids.insert_full(id.into()).0)
                 as u32,
         };
+        self.phases[phase].push(run);
+        self.phase_of_each_run.push(phase as u16);
     }
 
-    fn settle_steps(&mut self) {
-        self.settled_steps += self.steps.len();
-        self.stamped_late.clear();
-        for Step { count, time, amount } in self.steps.drain(..) {
-            self.counts[count].steps.push((time, amount));
+    fn commit_increments(&mut self) {
+        self.committed_count += self.pending.len();
+        self.recorder_timed.clear();
+        for PendingIncrement { count, time, amount } in self.pending.drain(..) {
+            self.counts[count].increments.push((time, amount));
         }
     }
 }
 
-/// Where a name is, once it has been added. `None` if there are too many.
-fn place<T: Default>(named: &mut Named<T>, name: &[u8]) -> Option<usize> {
+/// The index of a name, which is added if it is new. Returns `None` if there are too many names.
+fn intern<T: Default>(named: &mut ByName<T>, name: &[u8]) -> Option<usize> {
     named.get_index_of(name).or_else(|| {
         (named.len() < MAX_NAMES).then(|| named.insert_full(name.into(), T::default()).0)
     })

@@ -1,27 +1,25 @@
-//! Counts as rates over time, for charts.
+//! Converts counts to rates over time, for charts.
 //!
-//! A count reports finished work, so it is spread over the time since the one before. The first
-//! is spread from the last start of a phase, or else from the start of the capture. Work goes on
-//! across the times given to `--from` and `--to`, so rates are worked out with the counts on both
-//! sides of those, and then cut to the window.
+//! A count reports finished work, so each increment is spread over the time since the previous one.
+//! The first is spread from the latest start of a phase, or else from the start of the capture.
+//! Work continues across the times given to `--from` and `--to`, so rates are computed from the
+//! increments on both sides of those times, and then clipped to the window.
 
 use tachograph_schema::SeriesKind;
 
 use super::Markers;
-use super::count::{Step, is_in_window};
-use crate::load::{Interval, Micros, Span, Track, TrackStats, Unit, Window, seconds};
+use super::count::{CountRate, Increment, is_in_window};
+use crate::format::units::Unit;
+use crate::load::stats::{Interval, TrackStats};
+use crate::load::track::Track;
+use crate::load::window::{Micros, Span, Window, seconds};
 
-/// Counts that come faster than this are taken together: one by one, their rate is only jitter.
-const LEAST: Micros = 250_000;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Rate {
-    span: Span,
-    per_s: f64,
-}
+/// Increments that are closer together than this are merged. Their separate rates would be only
+/// jitter.
+const MIN_RATE_SPAN: Micros = 250_000;
 
 impl Markers {
-    /// A counter for each count that rose, named after it.
+    /// A counter track for each count that rose, with the count's name.
     pub fn rates(&self, window: &Window) -> impl Iterator<Item = Track> {
         self.counts.iter().filter_map(|(name, count)| {
             let mut track = Track::new(name, Unit::Count, SeriesKind::Counter);
@@ -41,23 +39,25 @@ impl Markers {
 
 /// What the rates of all counts in a capture depend on.
 pub(super) struct RateContext<'a> {
-    /// The window, continued past the times at which it was cut.
-    pub time: Window,
+    /// The window, extended past the times at which it was clipped.
+    pub window: Window,
     /// The end of the run.
     pub end: Micros,
     /// When each run of each phase began, in order.
     pub phase_starts: Vec<Micros>,
     /// Each time after which markers were lost, in order.
-    pub breaks: &'a [Micros],
+    pub loss_times: &'a [Micros],
     /// Whether the program started with the recording.
     pub is_launched: bool,
 }
 
 impl RateContext<'_> {
-    /// `steps` are all of the capture's, in order, and `restated` were counted before those.
-    pub fn rates(&self, steps: &[Step], restated: u64) -> Vec<Rate> {
-        let bounds = self.time.bounds();
-        let inside = steps.iter().filter(|&&(time, _)| is_in_window(time, &self.time, self.end));
+    /// `increments` are all those in the capture, in order, and `restated` is the total before
+    /// them.
+    pub fn rates(&self, increments: &[Increment], restated: u64) -> Vec<CountRate> {
+        let bounds = self.window.bounds();
+        let inside =
+            increments.iter().filter(|&&(time, _)| is_in_window(time, &self.window, self.end));
         let mut inside = inside.map(|&(time, amount)| (time.min(self.end), amount)).peekable();
         let Some(&(first, _)) = inside.peek() else { return Vec::new() };
         let last = inside.clone().next_back().map_or(first, |(time, _)| time);
@@ -66,42 +66,44 @@ impl RateContext<'_> {
 
         let mut rates = Vec::new();
         let (mut since, mut amount) = (start, 0_u64);
-        for (time, more) in inside {
-            amount = amount.saturating_add(more);
-            if time - since >= LEAST && last - time >= LEAST {
+        for (time, increment) in inside {
+            amount = amount.saturating_add(increment);
+            if time - since >= MIN_RATE_SPAN && last - time >= MIN_RATE_SPAN {
                 rates.push(self.rate(Span::new(since, time), std::mem::take(&mut amount)));
                 since = time;
             }
         }
-        let finish = last.max(since + LEAST).min(bounds.to);
+        let finish = last.max(since + MIN_RATE_SPAN).min(bounds.to);
         rates.push(self.rate(Span::new(since, finish), amount));
 
         if start == bounds.from {
-            let previous = steps[..steps.partition_point(|&(time, _)| time <= start)].last();
+            let previous =
+                increments[..increments.partition_point(|&(time, _)| time <= start)].last();
             let was_running = restated > 0 || (!self.is_launched && started.is_empty());
             if previous.is_some() || was_running {
-                self.limit_first(&mut rates, previous.map(|&(time, _)| start - time));
+                self.limit_first_rate(&mut rates, previous.map(|&(time, _)| start - time));
             }
         }
         rates.insert(0, self.rate(Span::new(bounds.from, start), 0));
         rates.extend(
-            (bounds.to - last >= LEAST).then(|| self.rate(Span::new(finish, bounds.to), 0)),
+            (bounds.to - last >= MIN_RATE_SPAN).then(|| self.rate(Span::new(finish, bounds.to), 0)),
         );
-        rates.retain(|rate| !self.has_break(rate.span));
+        rates.retain(|rate| !self.has_loss(rate.span));
         rates
     }
 
-    fn rate(&self, span: Span, amount: u64) -> Rate {
-        let length = self.time.overlap(span);
-        Rate { span, per_s: if length > 0 { amount as f64 / seconds(length) } else { 0.0 } }
+    fn rate(&self, span: Span, amount: u64) -> CountRate {
+        let length = self.window.overlap(span);
+        CountRate { span, per_s: if length > 0 { amount as f64 / seconds(length) } else { 0.0 } }
     }
 
-    /// Where a capture or a phase starts in the middle of the work, part of what is counted first
-    /// was done before it. The first rate is then lowered to the second, though no further than
-    /// the time since the previous count allows. `lead` is that time at the start, if it is known.
-    fn limit_first(&self, rates: &mut [Rate], lead: Option<Micros>) {
+    /// If a capture or a phase starts in the middle of the work, part of the first increment was
+    /// done earlier. The first rate is then lowered to the second, but no further than the time
+    /// since the previous increment allows. `lead` is how long before the start that increment
+    /// came, if that is known.
+    fn limit_first_rate(&self, rates: &mut [CountRate], lead: Option<Micros>) {
         let [first, second, ..] = rates else { return };
-        let length = self.time.overlap(first.span).max(1) as f64;
+        let length = self.window.overlap(first.span).max(1) as f64;
         let lowest = match lead {
             // After a pause, the work did begin at the start.
             Some(lead) if lead > first.span.length() => return,
@@ -111,9 +113,9 @@ impl RateContext<'_> {
         first.per_s = first.per_s.min(second.per_s).max(lowest);
     }
 
-    /// Where markers were lost the rate is not low, but unknown.
-    fn has_break(&self, span: Span) -> bool {
-        let next = self.breaks.partition_point(|&time| time < span.from);
-        self.breaks.get(next).is_some_and(|&time| time < span.to)
+    /// Where markers were lost, the rate is unknown rather than low.
+    fn has_loss(&self, span: Span) -> bool {
+        let next = self.loss_times.partition_point(|&time| time < span.from);
+        self.loss_times.get(next).is_some_and(|&time| time < span.to)
     }
 }

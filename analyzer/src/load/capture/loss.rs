@@ -1,26 +1,27 @@
-//! What a capture should hold and doesn't.
+//! The ways in which a capture can lose data, and their descriptions for users.
 
 use std::fmt;
 use std::ops::Range;
 
 use tachograph_schema::Fault;
 
-use super::{Micros, Span, seconds};
+use crate::load::window::{Micros, Span, seconds};
 
+/// Data that a capture should hold but does not.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DataLoss {
-    /// Bytes of a file that give no samples.
+    /// Bytes of a file that yield no samples.
     DamagedBytes { file: String, bytes: Range<u64>, fault: Fault },
-    /// A file in a folder that is of no use at all.
+    /// A file in a folder that cannot be used at all.
     UnreadableFile { file: String, cause: String },
-    /// Chunks between two that were read: damaged, or dropped by the recorder.
+    /// Chunks between two readable ones, which were damaged or which the recorder dropped.
     MissingChunks { count: u64, span: Span },
-    /// The recording did not end cleanly, or is still going on.
+    /// The recording did not end cleanly, or is still in progress.
     MissingEnd { after: Micros },
 }
 
 impl DataLoss {
-    /// The time that is missing, where that is known.
+    /// The time that is missing, if that is known.
     pub fn span(&self) -> Option<Span> {
         match *self {
             DataLoss::MissingChunks { span, .. } => Some(span),

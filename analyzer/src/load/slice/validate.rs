@@ -1,14 +1,16 @@
-//! Leaves out readings that cannot be true, by the rules in the schema's `validity` module.
+//! Discards impossible readings, by the limits in the schema's catalogue.
 //!
-//! Every decision uses a segment's raw readings alone, so it is the same for any window.
+//! Every decision uses only a segment's raw readings, so it is the same for any window.
 
 use std::collections::HashMap;
 
 use tachograph_schema::catalogue::{Invalid, MaxRate, ValidValues, entity, unit};
 use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
 
-use super::pieces::Rows;
-use super::{Gap, Interval, Micros, Span, Window};
+use super::series::SampleTimes;
+use crate::load::stats::Interval;
+use crate::load::track::Gap;
+use crate::load::window::{Micros, Span, Window};
 
 /// Some NPU drivers print loads such as 429496% after a hung job.
 const INVALID_NPU_LOAD: &str = "the driver gave an impossible load";
@@ -17,15 +19,15 @@ const PLACEHOLDER: &str = "the sensor gave a placeholder instead of a measuremen
 const INVALID_STEP: &str = "a counter stepped by an impossible amount";
 
 impl Gap {
-    /// Whether a reading was taken here but left out. NPU loads have a count of their own.
+    /// Whether a reading was taken here but discarded. Invalid NPU loads are counted separately.
     pub fn is_invalid_reading(&self) -> bool {
         [OUT_OF_RANGE, PLACEHOLDER, INVALID_STEP].contains(&&*self.reason)
     }
 }
 
-/// Corrects what earlier recorders stored wrongly, and turns each invalid value of a gauge into a
-/// gap. Returns the times of the NPU load readings that it left out, in order.
-pub fn gauges(segment: &mut Segment, rows: &[Rows]) -> Vec<Micros> {
+/// Corrects units that earlier recorders stored wrongly, and turns each invalid value of a gauge
+/// into a gap. Returns the times of the discarded NPU load readings, in order.
+pub fn discard_invalid_gauges(segment: &mut Segment, samples: &[SampleTimes]) -> Vec<Micros> {
     let entities: HashMap<_, _> = segment.entities.iter().map(|it| (it.id, it)).collect();
     let mut invalid_npu_loads = Vec::new();
     for series in segment.series.iter_mut().filter(|it| it.kind == SeriesKind::Gauge) {
@@ -42,7 +44,7 @@ pub fn gauges(segment: &mut Segment, rows: &[Rows]) -> Vec<Micros> {
         };
         let is_npu_load = entity.kind == entity::NPU_CORE;
         if is_npu_load {
-            invalid_npu_loads.extend(invalid_times(series, &valid, &rows[series.group]));
+            invalid_npu_loads.extend(invalid_times(series, &valid, &samples[series.group]));
         }
         replace_with_gaps(series, |value| match valid.check(value).err()? {
             _ if is_npu_load => Some(INVALID_NPU_LOAD),
@@ -60,14 +62,14 @@ fn is_ina3221_shunt(name: &[u8]) -> bool {
 }
 
 fn replace_with_gaps(series: &mut Series, why_invalid: impl Fn(i64) -> Option<&'static str>) {
-    let mut open = None;
+    let mut current_reason = None;
     if series.gap.is_none() {
-        open = series.latest.and_then(|latest| why_invalid(latest.value));
-        series.gap = open.map(Into::into);
+        current_reason = series.latest.and_then(|latest| why_invalid(latest.value));
+        series.gap = current_reason.map(Into::into);
     }
     series.points.retain_mut(|point| {
         let reason = value_of(&point.change).and_then(&why_invalid);
-        let before = std::mem::replace(&mut open, reason);
+        let before = std::mem::replace(&mut current_reason, reason);
         if let Some(reason) = reason {
             point.change = Change::Gap(reason.into());
         }
@@ -76,7 +78,7 @@ fn replace_with_gaps(series: &mut Series, why_invalid: impl Fn(i64) -> Option<&'
     });
 }
 
-fn invalid_times(series: &Series, valid: &ValidValues, rows: &Rows) -> Vec<Micros> {
+fn invalid_times(series: &Series, valid: &ValidValues, samples: &SampleTimes) -> Vec<Micros> {
     let mut value = series.latest.filter(|_| series.gap.is_none()).map(|latest| latest.value);
     let mut points = series.points.iter().peekable();
     let is_invalid = |&(row, _): &(usize, &Micros)| {
@@ -85,7 +87,7 @@ fn invalid_times(series: &Series, valid: &ValidValues, rows: &Rows) -> Vec<Micro
         }
         value.is_some_and(|value| valid.check(value).is_err())
     };
-    rows.times.iter().enumerate().filter(is_invalid).map(|(_, &time)| time).collect()
+    samples.times.iter().enumerate().filter(is_invalid).map(|(_, &time)| time).collect()
 }
 
 fn value_of(change: &Change) -> Option<i64> {
@@ -99,21 +101,21 @@ fn value_of(change: &Change) -> Option<i64> {
 ///
 /// A core's load is a ratio of its counters, so a step that is invalid in one of them is left out
 /// of all of them. Other counters are judged separately.
-pub struct InvalidSteps<'a>(HashMap<(EntityId, Option<&'a str>), Window>);
+pub struct InvalidCounterSteps<'a>(HashMap<(EntityId, Option<&'a str>), Window>);
 
 /// A counter's change between two readings, in its stored unit.
 #[derive(Clone, Copy)]
-pub struct Step {
+pub struct CounterStep {
     pub span: Span,
     pub increase: i64,
 }
 
-impl<'a> InvalidSteps<'a> {
+impl<'a> InvalidCounterSteps<'a> {
     /// `during_loss` gives a counter's step across the segments that were lost before this one.
     pub fn find(
         segment: &'a Segment,
-        rows: &[Rows],
-        during_loss: impl Fn(&Series) -> Option<Step>,
+        samples: &[SampleTimes],
+        during_loss: impl Fn(&Series) -> Option<CounterStep>,
     ) -> Self {
         let kinds: HashMap<_, _> = segment.entities.iter().map(|it| (it.id, &it.kind)).collect();
         let mut found = HashMap::<_, Vec<Span>>::new();
@@ -121,50 +123,54 @@ impl<'a> InvalidSteps<'a> {
             let Some(&kind) = kinds.get(&series.entity) else { continue };
             let Some(rate) = MaxRate::of(kind, &series.metric, &series.unit) else { continue };
             let is_core = *kind == entity::CPU;
-            // Another counter that falls has wrapped or restarted, which is no fault.
-            let is_invalid = |step: &Step| {
+            // Any other counter that falls has wrapped or restarted, which is not an error.
+            let is_invalid = |step: &CounterStep| {
                 !rate.allows(step.increase, step.span.length()) || (is_core && step.increase < 0)
             };
-            let steps = during_loss(series).into_iter().chain(steps(series, &rows[series.group]));
+            let steps =
+                during_loss(series).into_iter().chain(steps(series, &samples[series.group]));
             for step in steps.filter(is_invalid) {
                 let metric = (!is_core).then_some(series.metric.as_str());
                 found.entry((series.entity, metric)).or_default().push(step.span);
             }
         }
-        InvalidSteps(found.into_iter().map(|(key, spans)| (key, Window::new(spans))).collect())
+        InvalidCounterSteps(
+            found.into_iter().map(|(key, spans)| (key, Window::new(spans))).collect(),
+        )
     }
 
-    /// The time to leave out of a counter, if there is any.
+    /// The time to discard from a counter, if there is any.
     pub fn of(&self, series: &'a Series) -> Option<&Window> {
         let of_core = self.0.get(&(series.entity, None));
         of_core.or_else(|| self.0.get(&(series.entity, Some(series.metric.as_str()))))
     }
 }
 
-/// Every change of a counter, except a reset after a gap: that time is already left out.
-fn steps(series: &Series, rows: &Rows) -> impl Iterator<Item = Step> {
-    let mut last = series.latest.map(|latest| (rows.since_start(latest.time_us), latest.value));
+/// Every change of a counter, except a reset after a gap, whose time is already missing.
+fn steps(series: &Series, samples: &SampleTimes) -> impl Iterator<Item = CounterStep> {
+    let mut last = series.latest.map(|latest| (samples.since_start(latest.time_us), latest.value));
     let mut is_read = series.gap.is_none();
     series.points.iter().filter_map(move |point| {
         let value = value_of(&point.change);
         let was_read = std::mem::replace(&mut is_read, value.is_some());
         if was_read && let Some((time, _)) = &mut last {
-            *time = rows.before(point.row).max(*time);
+            *time = samples.before(point.row).max(*time);
         }
-        let (now, value) = (rows.times[point.row], value?);
+        let (now, value) = (samples.times[point.row], value?);
         let (since, before) = last.replace((now, value))?;
-        let step = Step { span: Span::new(since, now), increase: value.saturating_sub(before) };
+        let step =
+            CounterStep { span: Span::new(since, now), increase: value.saturating_sub(before) };
         (was_read || matches!(point.change, Change::Value(_))).then_some(step)
     })
 }
 
-/// Emits the parts of a counter's piece that lie outside its `invalid` steps.
-pub fn emit_valid_parts(piece: Interval, invalid: &Window, mut emit: impl FnMut(Interval)) {
-    if piece.span.length() == 0 && !invalid.touches(piece.span) {
-        return emit(piece);
+/// Emits the parts of a counter's interval that lie outside its `invalid` steps.
+pub fn emit_valid_parts(interval: Interval, invalid: &Window, mut emit: impl FnMut(Interval)) {
+    if interval.span.length() == 0 && !invalid.touches(interval.span) {
+        return emit(interval);
     }
-    for &span in Window::from(piece.span).without(invalid).spans() {
-        piece.within(&span.into()).into_iter().for_each(&mut emit);
+    for &span in Window::from(interval.span).without(invalid).spans() {
+        interval.within(&span.into()).into_iter().for_each(&mut emit);
     }
 }
 

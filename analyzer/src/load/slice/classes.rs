@@ -1,13 +1,17 @@
-//! The tree's memory by class of mapping, added up over the processes that have been read.
+//! The tree's memory by class of mapping, summed over the processes whose maps have been read.
 
 use std::collections::BTreeSet;
 
 use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{EntityId, SeriesKind};
 
-use super::{DerivedMetric, Entity, Interval, Measurements, Micros, Span, Track, TrackStats, Unit};
+use crate::format::units::Unit;
+use crate::load::measurements::{DerivedMetric, Entity, Measurements};
+use crate::load::stats::{Interval, TrackStats};
+use crate::load::track::Track;
+use crate::load::window::{Micros, Span};
 
-/// In the order in which they are shown.
+/// The classes of memory mapping, in the order in which they are shown.
 pub const MAPPING_CLASSES: [&str; 8] =
     ["model", "device", "heap", "stack", "anonymous", "shared", "libraries", "files"];
 
@@ -15,13 +19,13 @@ const MODEL: usize = 0;
 const FILES: usize = MAPPING_CLASSES.len() - 1;
 
 impl Measurements {
-    /// The tree's PSS, wherever any of its processes has a reading of its maps.
+    /// The tree's PSS, for the time in which any of its processes has a reading of its maps.
     pub fn tree_pss(&self) -> Option<&Track> {
         self.derived(DerivedMetric::TreePss)
     }
 
-    /// The tree's RSS in each class, over the same time. It is zero where a class has no mappings.
-    /// Empty if no maps were read.
+    /// The tree's RSS in each class, over the same time as its PSS. The RSS is zero where a class
+    /// has no mappings. There are no classes if no maps were read.
     pub fn rss_by_class(&self) -> impl Iterator<Item = (&'static str, &Track)> {
         MAPPING_CLASSES
             .into_iter()
@@ -50,8 +54,8 @@ impl Measurements {
 }
 
 impl Entity {
-    /// For a `map_class` or a `mapping`, its place in [`MAPPING_CLASSES`]. One of a later release is `files`,
-    /// which is "everything else".
+    /// The index of the class of a `map_class` or a `mapping` in [`MAPPING_CLASSES`]. A class from
+    /// a later release counts as `files`, which stands for everything else.
     pub fn class_index(&self) -> usize {
         let class = self.attributes.bytes("class");
         MAPPING_CLASSES.iter().position(|known| Some(known.as_bytes()) == class).unwrap_or(FILES)
@@ -78,69 +82,83 @@ impl Entity {
 }
 
 /// A value that starts or stops counting towards a sum.
-struct Step {
+struct SumChange {
     time: Micros,
-    /// The value still counts at this very instant: the slice ends here, or its process was read as
-    /// it ended.
-    runs_out: bool,
-    /// Which sum: a place in [`MAPPING_CLASSES`], or the one after them for PSS.
+    /// Whether the value still counts at this exact instant, because the slice ends here or because
+    /// its process was read as it ended.
+    is_inclusive_end: bool,
+    /// The index of the sum: an index into [`MAPPING_CLASSES`], or one past its end for PSS.
     sum: usize,
     sign: i8,
     bytes: f64,
 }
 
-pub fn tracks(slice: &Measurements) -> Vec<Track> {
+pub fn class_tracks(slice: &Measurements) -> Vec<Track> {
     sum_by_class(slice, Entity::is_unrecognised_model)
 }
 
-/// One sweep over all changes, since a build has thousands of processes in a slice. The mappings
-/// that `is_model` picks are moved from their recorded classes.
+/// Computes the sums in one sweep over all changes, since a build has thousands of processes in a
+/// slice. The mappings that `is_model` selects are moved out of their recorded classes.
 fn sum_by_class(slice: &Measurements, is_model: impl Fn(&Entity) -> bool) -> Vec<Track> {
-    let mut steps = steps(slice, is_model);
-    if steps.is_empty() {
+    let mut changes = changes(slice, is_model);
+    if changes.is_empty() {
         return Vec::new();
     }
-    steps.sort_unstable_by_key(|step| (step.time, step.runs_out));
+    changes.sort_unstable_by_key(|change| (change.time, change.is_inclusive_end));
     let metrics =
         MAPPING_CLASSES.map(DerivedMetric::ClassRss).into_iter().chain([DerivedMetric::TreePss]);
     let mut tracks: Vec<_> =
         metrics.map(|it| Track::new(&it.name(), Unit::Bytes, SeriesKind::Gauge)).collect();
-    let (mut sums, mut counting) = (vec![0.0; tracks.len()], 0);
-    let together = |a: &Step, b: &Step| (a.time, a.runs_out) == (b.time, b.runs_out);
-    let mut moments = steps.chunk_by(together).peekable();
-    while let (Some(moment), Some(next)) = (moments.next(), moments.peek()) {
-        for step in moment {
-            sums[step.sum] += f64::from(step.sign) * step.bytes;
-            counting += i64::from(step.sign);
+    let (mut sums, mut open_intervals) = (vec![0.0; tracks.len()], 0);
+    let is_simultaneous =
+        |a: &SumChange, b: &SumChange| (a.time, a.is_inclusive_end) == (b.time, b.is_inclusive_end);
+    let mut instants = changes.chunk_by(is_simultaneous).peekable();
+    while let (Some(simultaneous), Some(next)) = (instants.next(), instants.peek()) {
+        for change in simultaneous {
+            sums[change.sum] += f64::from(change.sign) * change.bytes;
+            open_intervals += i64::from(change.sign);
         }
-        let span = Span::new(moment[0].time, next[0].time);
-        for (track, &bytes) in tracks.iter_mut().zip(&sums).filter(|_| counting > 0) {
-            let piece =
+        let span = Span::new(simultaneous[0].time, next[0].time);
+        for (track, &bytes) in tracks.iter_mut().zip(&sums).filter(|_| open_intervals > 0) {
+            let interval =
                 Interval { span, stats: TrackStats::constant(bytes.max(0.0), span.length()) };
-            if let Some(piece) = piece.within(&slice.window) {
-                track.push(piece, 0);
+            if let Some(interval) = interval.within(&slice.window) {
+                track.push(interval, 0);
             }
         }
     }
     tracks
 }
 
-fn steps(slice: &Measurements, is_model: impl Fn(&Entity) -> bool) -> Vec<Step> {
+fn changes(slice: &Measurements, is_model: impl Fn(&Entity) -> bool) -> Vec<SumChange> {
     let read_at_end: BTreeSet<_> = slice
         .entities_of(entity::MAP_CLASS)
-        .filter(|class| changes_as_it_ends(class))
-        .map(ending)
+        .filter(|class| changes_at_its_end(class))
+        .map(process_and_end)
         .collect();
-    let (mut steps, end) = (Vec::new(), slice.window.bounds().to);
+    let (mut changes, end) = (Vec::new(), slice.window.bounds().to);
     let mut add = |part: &Entity, metric, sum, factor: f64| {
-        let pieces = part.track(metric).map_or(&[][..], Track::intervals);
-        let outlasts_slice = !part.ended && pieces.last().is_some_and(|last| last.span.to >= end);
-        let counts_at_end = outlasts_slice || read_at_end.contains(&ending(part));
-        for (index, piece) in pieces.iter().enumerate() {
-            let bytes = factor * piece.stats.max;
-            let runs_out = index + 1 == pieces.len() && counts_at_end;
-            steps.push(Step { time: piece.span.from, runs_out: false, sum, sign: 1, bytes });
-            steps.push(Step { time: piece.span.to, runs_out, sum, sign: -1, bytes });
+        let intervals = part.track(metric).map_or(&[][..], Track::intervals);
+        let outlasts_slice =
+            !part.ended && intervals.last().is_some_and(|last| last.span.to >= end);
+        let counts_at_end = outlasts_slice || read_at_end.contains(&process_and_end(part));
+        for (index, interval) in intervals.iter().enumerate() {
+            let bytes = factor * interval.stats.max;
+            let is_inclusive_end = index + 1 == intervals.len() && counts_at_end;
+            changes.push(SumChange {
+                time: interval.span.from,
+                is_inclusive_end: false,
+                sum,
+                sign: 1,
+                bytes,
+            });
+            changes.push(SumChange {
+                time: interval.span.to,
+                is_inclusive_end,
+                sum,
+                sign: -1,
+                bytes,
+            });
         }
     };
     for class in slice.entities_of(entity::MAP_CLASS) {
@@ -151,15 +169,15 @@ fn steps(slice: &Measurements, is_model: impl Fn(&Entity) -> bool) -> Vec<Step> 
         add(mapping, metric::RSS, mapping.class_index(), -1.0);
         add(mapping, metric::RSS, MODEL, 1.0);
     }
-    steps
+    changes
 }
 
 /// Whether a reading changed a class in the same microsecond in which its process ended.
-fn changes_as_it_ends(class: &Entity) -> bool {
-    let mut last_pieces = class.tracks.iter().filter_map(|track| track.intervals().last());
-    class.ended && last_pieces.any(|piece| piece.span.from == class.lifetime.to)
+fn changes_at_its_end(class: &Entity) -> bool {
+    let mut last_intervals = class.tracks.iter().filter_map(|track| track.intervals().last());
+    class.ended && last_intervals.any(|interval| interval.span.from == class.lifetime.to)
 }
 
-fn ending(part: &Entity) -> (Option<EntityId>, Micros) {
+fn process_and_end(part: &Entity) -> (Option<EntityId>, Micros) {
     (part.parent, part.lifetime.to)
 }

@@ -1,0 +1,269 @@
+//! Converts one decoded segment to a slice of the recording, at full resolution.
+//!
+//! Tracks that combine several series are computed here too, because downsampling loses which peaks
+//! were simultaneous.
+
+mod cgroup_cpu;
+mod classes;
+mod series;
+mod validate;
+
+use std::collections::{BTreeMap, HashMap};
+
+use tachograph_schema::catalogue::{entity, metric};
+use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
+
+pub use self::classes::MAPPING_CLASSES;
+use self::series::{CounterState, SampleTimes, UnitScale, counter_intervals, gauge_intervals};
+use self::validate::{CounterStep, InvalidCounterSteps};
+use super::markers::holds_markers;
+use super::measurements::{DerivedMetric, Entity, Measurements, RecordingSlice};
+use super::stats::{Interval, TrackStats};
+use super::track::{Gap, Track};
+use super::window::{Micros, Span, Window};
+use crate::format::units::Unit;
+
+const SAMPLES_LOST: &str = "samples were lost";
+
+/// What comes before a segment.
+pub enum Preceding {
+    /// The previous segment, or else the start of the capture.
+    NoLoss,
+    /// Lost segments, which follow this segment if an earlier one is readable. The increase of each
+    /// counter during the loss can still be computed.
+    Loss(Option<Box<Segment>>),
+}
+
+/// The index of the group whose rows count as the recording's samples: the tasks, or else the
+/// system.
+pub fn main_group(segment: &Segment) -> Option<usize> {
+    let named = |name| segment.groups.iter().position(|group| group.name == name);
+    named("tasks").or_else(|| named("system"))
+}
+
+/// Converts a segment that covers `span`, keeping only what is in the window.
+pub fn from_segment(
+    mut segment: Segment,
+    span: Span,
+    preceding: Preceding,
+    window: &Window,
+) -> RecordingSlice {
+    let start_us = segment.start_us;
+    let samples = sample_times_by_group(&segment, span);
+    let mut entities = entities(&segment, span, window);
+    let states_before_loss = match &preceding {
+        Preceding::NoLoss => None,
+        Preceding::Loss(last_readable) => {
+            Some(last_readable.as_deref().map(final_counter_states).unwrap_or_default())
+        }
+    };
+    let ticks_hz = segment.metadata.int("clock_ticks_hz");
+    let invalid_loads = validate::discard_invalid_gauges(&mut segment, &samples);
+    let during_loss = |series: &Series| {
+        step_during_loss(series, &samples[series.group], states_before_loss.as_ref()?)
+    };
+    let invalid_steps = InvalidCounterSteps::find(&segment, &samples, during_loss);
+
+    for series in &segment.series {
+        let Some(entity) = entities.get_mut(&series.entity) else { continue };
+        let samples = &samples[series.group];
+        let ended = entity.ended.then_some(entity.lifetime.to);
+        let (unit, scale) = UnitScale::for_stored(&series.unit, ticks_hz);
+        let mut track = Track::new(&series.metric, unit, series.kind);
+        let mut push = |interval: Interval| {
+            if let Some(interval) = interval.within(window) {
+                track.push(interval, 0);
+            }
+        };
+        match series.kind {
+            SeriesKind::Gauge => gauge_intervals(series, samples, scale, ended, push),
+            SeriesKind::Counter => {
+                let invalid = invalid_steps.of(series);
+                let mut emit = |interval| match invalid {
+                    Some(invalid) => validate::emit_valid_parts(interval, invalid, &mut push),
+                    None => push(interval),
+                };
+                let lost = during_loss(series);
+                if let Some(CounterStep { span, increase }) = lost {
+                    let stats = TrackStats::increase(scale.apply(increase.max(0)), span.length());
+                    emit(Interval { span, stats });
+                }
+                counter_intervals(series, samples, scale, ended, emit);
+                track
+                    .gaps
+                    .extend(lost.map(|lost| Gap { span: lost.span, reason: SAMPLES_LOST.into() }));
+                track.gaps.extend(invalid.into_iter().flat_map(validate::step_gaps));
+            }
+        }
+        track.gaps.extend(series::gaps(series, samples));
+        track.gaps.retain(|gap| window.touches(gap.span));
+        track.gaps.sort_by_key(|gap| gap.span.from);
+        if series.metric == metric::PEAK_RSS || series.metric == metric::REAPED_PEAK_RSS {
+            add_rss_peaks(entity, series, samples, scale, window);
+        }
+        if entity.tracks.iter().all(|known| known.metric != track.metric) {
+            entity.tracks.push(track);
+        }
+    }
+
+    let main = main_group(&segment);
+    let times = main.map_or(&[][..], |main| &samples[main].times);
+    // A sample at the window's end closes its last interval, though it counts in the next window.
+    let mut sample_times: Vec<_> =
+        times.iter().copied().filter(|&time| window.touches(Span::new(time, time))).collect();
+    sample_times.dedup();
+    let mut slice = Measurements {
+        sample_count: sample_times.iter().filter(|&&time| window.contains(time)).count() as u64,
+        sample_interval: main.and_then(|main| segment.groups[main].interval_us).unwrap_or(0).max(0),
+        metadata: segment.metadata,
+        window: window.within(span),
+        entities,
+        events: segment.events,
+        ..Measurements::default()
+    };
+    slice.events.retain(|event| !holds_markers(event));
+    slice.events.iter_mut().for_each(|event| event.time_us -= start_us);
+    cgroup_cpu::replace_tree_cpu(&mut slice, window);
+    let mut derived = vec![npu_idle(&slice)];
+    derived.extend(classes::class_tracks(&slice));
+    derived.push(npu_invalid(&invalid_loads, window));
+    slice.derived = derived;
+    RecordingSlice { measurements: slice, sample_times, skipped_records: segment.skipped_records }
+}
+
+fn sample_times_by_group(segment: &Segment, span: Span) -> Vec<SampleTimes> {
+    segment.groups.iter().map(|group| SampleTimes::new(group, segment.start_us, span)).collect()
+}
+
+/// The entities that were alive in the window, without their tracks.
+fn entities(segment: &Segment, span: Span, window: &Window) -> BTreeMap<EntityId, Entity> {
+    let since_start = |time_us: i64| (time_us - segment.start_us).max(0);
+    let bounds = window.bounds();
+    let ends_us = ends_us(segment);
+    let entities = segment.entities.iter().filter_map(|stored| {
+        let ended = ends_us.get(&stored.id).copied().map(since_start);
+        let born = stored.born_us.map(since_start);
+        let lifetime = Span::new(born.unwrap_or(0), ended.unwrap_or(span.to));
+        let entity = Entity {
+            id: stored.id,
+            kind: stored.kind.clone(),
+            parent: stored.parent,
+            attributes: stored.attributes.clone(),
+            lifetime: lifetime.intersect(bounds).filter(|&lifetime| window.touches(lifetime))?,
+            born,
+            ended: ended.is_some_and(|ended| ended <= bounds.to),
+            tracks: Vec::new(),
+            rss_peaks: Vec::new(),
+        };
+        Some((stored.id, entity))
+    });
+    entities.collect()
+}
+
+/// When each entity ended. If a counter's last reading comes after that, the lifetime is extended
+/// to include it. Otherwise a window that starts between the two would lose its share of the
+/// increase.
+fn ends_us(segment: &Segment) -> HashMap<EntityId, i64> {
+    let ended = segment.entities.iter().filter_map(|entity| Some((entity.id, entity.ended_us?)));
+    let mut ends_us: HashMap<_, _> = ended.collect();
+    for series in segment.series.iter().filter(|series| series.kind == SeriesKind::Counter) {
+        if let Some((end_us, point)) = ends_us.get_mut(&series.entity).zip(series.points.last()) {
+            *end_us = segment.groups[series.group].times_us[point.row].max(*end_us);
+        }
+    }
+    ends_us
+}
+
+type CounterStates<'a> = HashMap<(EntityId, &'a str), CounterState>;
+
+/// The state of each counter at the end of a segment.
+fn final_counter_states(segment: &Segment) -> CounterStates<'_> {
+    let samples = sample_times_by_group(segment, Span::default());
+    let counters = segment.series.iter().filter(|series| series.kind == SeriesKind::Counter);
+    let final_state = |series: &Series| {
+        counter_intervals(series, &samples[series.group], UnitScale::ONE, None, |_| ())
+    };
+    counters.filter_map(|it| Some(((it.entity, it.metric.as_str()), final_state(it)?))).collect()
+}
+
+/// The step of a counter from its state `before` a loss to the state that this segment restates.
+fn step_during_loss(
+    series: &Series,
+    samples: &SampleTimes,
+    before: &CounterStates,
+) -> Option<CounterStep> {
+    let start = CounterState { time: samples.since_start(series.baseline?.time_us), counted: 0 };
+    let before = before.get(&(series.entity, series.metric.as_str())).unwrap_or(&start);
+    let after = CounterState::at_segment_start(series, samples)?;
+    let increase = after.counted.saturating_sub(before.counted);
+    Some(CounterStep { span: Span::new(before.time, after.time), increase })
+}
+
+fn add_rss_peaks(
+    entity: &mut Entity,
+    series: &Series,
+    samples: &SampleTimes,
+    scale: UnitScale,
+    window: &Window,
+) {
+    // The tree learns of a peak only when a process is reaped, however long ago the peak was.
+    let is_undated = entity.kind == entity::TREE;
+    let rose_inside = |&(time, _): &(Micros, f64)| {
+        window.contains(time) && (!is_undated || window.overlap(Span::new(0, time)) == time)
+    };
+    let born = if is_undated { Some(0) } else { entity.born };
+    entity
+        .rss_peaks
+        .extend(high_water_mark_rises(series, samples, scale, born).filter(rose_inside));
+}
+
+/// When a high-water mark changed, and its new value. The first reading of an entity that is older
+/// than the recording is not a rise, because that mark may have been set long ago.
+fn high_water_mark_rises(
+    series: &Series,
+    samples: &SampleTimes,
+    scale: UnitScale,
+    born: Option<Micros>,
+) -> impl Iterator<Item = (Micros, f64)> {
+    let mut mark = series.latest.map(|latest| latest.value);
+    series.points.iter().filter_map(move |point| {
+        let Change::Value(value) = point.change else { return None };
+        let since = match mark.replace(value) {
+            Some(before) => (before != value).then_some(samples.before(point.row))?,
+            None => born?.max(samples.before(point.row)),
+        };
+        Some((since.midpoint(samples.times[point.row]), scale.apply(value)))
+    })
+}
+
+/// The largest amount of swap that the system had in use. Free swap is subtracted from the total at
+/// the same time, since swap can be added and removed.
+pub fn peak_swap(slice: &Measurements, window: &Window) -> Option<f64> {
+    let system = slice.entity(entity::SYSTEM)?;
+    let tracks = [system.track(metric::TOTAL_SWAP)?, system.track(metric::FREE_SWAP)?];
+    let used = |bytes: &[Option<f64>]| Some((bytes[0]? - bytes[1]?).max(0.0));
+    Some(Track::combine("used_swap", Unit::Bytes, &tracks, used).within(window)?.max)
+}
+
+/// Computes [`DerivedMetric::NpuIdle`].
+fn npu_idle(slice: &Measurements) -> Track {
+    let loads: Vec<&Track> =
+        slice.entities_of(entity::NPU_CORE).filter_map(|core| core.track(metric::LOAD)).collect();
+    Track::combine(&DerivedMetric::NpuIdle.name(), Unit::Count, &loads, |loads| {
+        if loads.iter().flatten().any(|&load| load > 0.0) {
+            Some(0.0)
+        } else {
+            loads.iter().all(Option::is_some).then_some(1.0)
+        }
+    })
+}
+
+/// Counts the NPU load readings that were discarded at these `times`, which are in order.
+fn npu_invalid(times: &[Micros], window: &Window) -> Track {
+    let mut track = Track::new(&DerivedMetric::NpuInvalid.name(), Unit::Count, SeriesKind::Counter);
+    for simultaneous in times.chunk_by(|a, b| a == b).filter(|it| window.contains(it[0])) {
+        let span = Span::new(simultaneous[0], simultaneous[0]);
+        track.push(Interval { span, stats: TrackStats::increase(simultaneous.len() as f64, 0) }, 0);
+    }
+    track
+}
