@@ -4,15 +4,14 @@
 //!     cargo run --example simulate -- -o hot.tacho -d 3m --scenario throttling
 
 mod simulate {
-    pub mod board;
+    pub mod group;
+    pub mod machine;
     pub mod maps;
     pub mod markers;
     pub mod noise;
     pub mod server;
-    pub mod sheet;
     pub mod shell;
-    pub mod system;
-    pub mod world;
+    pub mod simulation;
 }
 
 use std::error::Error;
@@ -25,12 +24,12 @@ use std::process::ExitCode;
 use clap::Parser;
 use tachograph_schema::Writer;
 
-use crate::simulate::markers::Markers;
-use crate::simulate::noise::Noise;
-use crate::simulate::server::Server;
-use crate::simulate::sheet::{Sheet, about};
-use crate::simulate::world::{START_US, Scenario, TICK_US, World};
-use crate::simulate::{board, shell, system};
+use crate::simulate::group::{SampleGroup, attributes};
+use crate::simulate::markers::MarkerScript;
+use crate::simulate::noise::NoiseGenerator;
+use crate::simulate::server::SimulatedServer;
+use crate::simulate::simulation::{START_US, Scenario, Simulation, TICK_US};
+use crate::simulate::{machine, shell};
 
 /// 2026-01-01T12:00:00Z.
 const START_UNIX_US: i64 = 1_767_268_800_000_000;
@@ -41,12 +40,12 @@ struct Options {
     /// The capture to create, or with --count the folder for them
     #[arg(short, long)]
     output: PathBuf,
-    /// From 60s to 24h
+    /// Length of each capture, from 60s to 24h
     #[arg(short, long, default_value = "60s", value_parser = seconds)]
     duration: i64,
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Write this many runs, each with its own noise
+    /// Write this many runs, each with different random noise
     #[arg(long)]
     count: Option<u32>,
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
@@ -91,13 +90,13 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
     let mut out = BufWriter::new(File::create_new(path)?);
 
     // Captures that differ in any option are different recordings, even in one folder.
-    let mut noise = Noise::default();
+    let mut noise = NoiseGenerator::default();
     (options.seed, run, options.duration, options.scenario, &options.tag).hash(&mut noise);
     if options.brief_tasks {
         options.brief_tasks.hash(&mut noise);
         return shell::write(noise.finish(), options.duration, &mut out);
     }
-    let mut metadata = about!(
+    let mut metadata = attributes!(
         host = "simulated",
         board = "Simulated RK3588",
         soc = "rk3588",
@@ -113,48 +112,48 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
         metadata.set(&format!("tag.{key}"), value.as_str());
     }
     let mut writer = Writer::new(noise.finish(), START_US, metadata)?;
-    let mut world = World::new(options.scenario, options.duration, noise);
-    let mut server = Server::new(&mut writer);
-    let mut markers = Markers::default();
-    let mut system = Sheet::new(&mut writer, "system", Some(1_000_000));
-    let mut board = Sheet::new(&mut writer, "board", Some(1_000_000));
-    let mut npu = Sheet::new(&mut writer, "npu", Some(500_000));
+    let mut simulation = Simulation::new(options.scenario, options.duration, noise);
+    let mut server = SimulatedServer::new(&mut writer);
+    let mut markers = MarkerScript::default();
+    let mut system = SampleGroup::new(&mut writer, "system", Some(1_000_000));
+    let mut board = SampleGroup::new(&mut writer, "board", Some(1_000_000));
+    let mut npu = SampleGroup::new(&mut writer, "npu", Some(500_000));
 
     let last_tick = options.duration * 1_000_000 / TICK_US;
     let mut chunk = Vec::new();
     for tick in 0..=last_tick {
         let now_us = START_US + tick * TICK_US;
         if tick > 0 {
-            world.step();
+            simulation.step();
         }
         if tick == 0 || (tick % 20 == 1 && tick > 1 && writer.starts_segment()) {
-            let clocks = about!(boot_us = now_us, wall_us = START_UNIX_US + now_us - START_US);
+            let clocks = attributes!(boot_us = now_us, wall_us = START_UNIX_US + now_us - START_US);
             writer.event(now_us, "anchor", None, clocks);
             if tick > 0 {
                 markers.restate(&mut writer, now_us);
             }
         }
-        markers.follow(&world);
-        server.sample(&mut writer, &world);
+        markers.follow(&simulation);
+        server.sample(&mut writer, &simulation);
         if tick % 20 == 0 {
-            server.read_maps(&mut writer, &world);
+            server.read_maps(&mut writer, &simulation);
         }
         if tick % 5 == 0 {
-            board::sample_npu(&mut npu.row(&mut writer, world.now_us), &world);
+            machine::sample_npu(&mut npu.row(&mut writer, simulation.now_us), &simulation);
         }
         if tick % 10 == 0 {
-            system::sample(&mut system.row(&mut writer, world.now_us), &world);
-            board::sample(&mut board.row(&mut writer, world.now_us), &world);
+            machine::sample_system(&mut system.row(&mut writer, simulation.now_us), &simulation);
+            machine::sample_board(&mut board.row(&mut writer, simulation.now_us), &simulation);
         }
         if tick == last_tick {
-            markers.end_phase(&world);
-            markers.store(&mut writer, world.now_us);
-            server.exit(&mut writer, &world);
-            writer.event(world.now_us, "end", None, about!(reason = "exit"));
-            writer.finish(world.now_us, &mut chunk)?;
+            markers.end_phase(&simulation);
+            markers.store(&mut writer, simulation.now_us);
+            server.exit(&mut writer, &simulation);
+            writer.event(simulation.now_us, "end", None, attributes!(reason = "exit"));
+            writer.finish(simulation.now_us, &mut chunk)?;
         } else if tick > 0 && tick % 20 == 0 {
-            markers.store(&mut writer, world.now_us);
-            writer.seal(world.now_us, &mut chunk)?;
+            markers.store(&mut writer, simulation.now_us);
+            writer.seal(simulation.now_us, &mut chunk)?;
         }
         out.write_all(&chunk)?;
         chunk.clear();

@@ -3,9 +3,9 @@
 /// The value of an attribute. Text is bytes, since the kernel's names need not be UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
-    /// A number.
+    /// An integer.
     Int(i64),
-    /// Text, or anything else.
+    /// Text, or any other bytes.
     Bytes(Vec<u8>),
 }
 
@@ -32,12 +32,12 @@ impl From<&str> for Value {
 pub struct Attributes(pub(crate) Vec<(String, Value)>);
 
 impl Attributes {
-    /// No attributes.
+    /// Creates an empty set of attributes.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// These attributes and one more.
+    /// Returns these attributes with one more set.
     #[must_use]
     pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.set(name, value);
@@ -52,7 +52,7 @@ impl Attributes {
         }
     }
 
-    /// The attribute of that name, if it is a number.
+    /// The attribute with that name, if it is an integer.
     pub fn int(&self, name: &str) -> Option<i64> {
         match self.get(name)? {
             Value::Int(number) => Some(*number),
@@ -60,7 +60,7 @@ impl Attributes {
         }
     }
 
-    /// The attribute of that name, if it is bytes.
+    /// The attribute with that name, if it is bytes.
     pub fn bytes(&self, name: &str) -> Option<&[u8]> {
         match self.get(name)? {
             Value::Bytes(bytes) => Some(bytes),
@@ -68,7 +68,7 @@ impl Attributes {
         }
     }
 
-    /// Every attribute.
+    /// Iterates over the names and values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }

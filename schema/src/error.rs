@@ -1,10 +1,10 @@
-//! Why a capture cannot be read or written. Damage that a reader can step over is no error.
+//! The errors of reading and writing captures. Damage that a reader can skip is not an error.
 
 use std::io;
 
 use crate::wire::VERSION;
 
-/// A failure to read or write a capture. The caller knows the file's name, and adds it.
+/// A failure to read or write a capture. The messages do not name the file, so the caller should.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -30,7 +30,7 @@ pub enum Error {
     #[cfg(feature = "internal-writer")]
     #[error("a chunk of {0} bytes is past the limit of {limit}", limit = crate::wire::MAX_CHUNK_BYTES)]
     ChunkTooLarge(usize),
-    /// Reading, or the compressor, failed.
+    /// Reading the input or compressing a chunk failed.
     #[error(transparent)]
     Io(#[from] io::Error),
 }

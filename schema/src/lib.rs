@@ -1,8 +1,8 @@
 //! Reads Tachograph captures.
 //!
 //! A capture describes *entities* (a process, a thermal zone), the *series* of integers sampled on
-//! them, and *events*. Kinds and names are strings, so a new metric is no change of format. It is
-//! stored as compressed *chunks*, in *segments* that each decode alone.
+//! them, and *events*. Kinds and names are strings, so a new metric does not change the format. A
+//! capture is stored as compressed *chunks*, grouped into *segments* that each decode independently.
 //!
 //! This lists the processes in a capture:
 //!
@@ -25,9 +25,10 @@
 //! # Ok::<(), tachograph_schema::Error>(())
 //! ```
 //!
-//! `docs/reference/format.md` gives the bytes, and `docs/reference/metrics.md` the names that the recorder uses.
+//! `docs/reference/format.md` specifies the bytes, and `docs/reference/metrics.md` lists the names
+//! that the recorder uses.
 //!
-//! The `internal-writer` feature is for `tacho-record` alone. What it adds is not public API.
+//! The `internal-writer` feature is only for `tacho-record`. What it adds is not public API.
 
 #![warn(missing_docs)]
 
@@ -42,14 +43,15 @@ mod markers;
 pub mod quantity;
 mod read;
 mod segment;
-#[cfg_attr(not(feature = "internal-writer"), allow(dead_code, reason = "half of it writes"))]
+#[cfg_attr(
+    not(feature = "internal-writer"),
+    allow(dead_code, reason = "only the writer uses some of it")
+)]
 mod wire;
 #[cfg(feature = "internal-writer")]
 mod write;
 
 pub use attributes::{Attributes, Value};
-#[doc(hidden)]
-pub use catalogue as validity;
 pub use error::Error;
 pub use markers::{Marker, Stamp, Verb};
 pub use read::{Damage, Fault, Item, Reader, StoredSegment};

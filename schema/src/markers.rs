@@ -1,6 +1,7 @@
-//! Markers, stored many to an event and column by column. `docs/reference/metrics.md` gives the bytes.
+//! Decodes markers, which are stored by column with many in each event. `docs/reference/metrics.md`
+//! specifies the bytes.
 
-use crate::wire::{storable, varint};
+use crate::wire::{clamp_time, varint};
 use crate::{Attributes, Error};
 
 pub(crate) const COLUMNS: [&str; 7] = ["words", "flags", "names", "ids", "times", "cpu", "amounts"];
@@ -9,7 +10,7 @@ pub(crate) const STAMP_SHIFT: u8 = 2;
 pub(crate) const HAS_ID: u8 = 16;
 pub(crate) const HAS_CPU: u8 = 32;
 
-/// What a marker says.
+/// The type of a marker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     /// A phase begins.
@@ -18,47 +19,47 @@ pub enum Verb {
     End,
     /// Something happened at an instant.
     Mark,
-    /// This many more of something were done.
+    /// This many more units of work were done.
     Count(u64),
 }
 
-/// Whose time a marker has, from the most exact to the least.
+/// The source of a marker's timestamp, from the most exact to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stamp {
-    /// The program gave it.
+    /// The program supplied the time.
     Writer,
-    /// The recorder's, as the writing woke it.
+    /// The recorder took the time when the write woke it.
     Woken,
-    /// The recorder's, when it next looked.
+    /// The recorder took the time when it next polled for markers.
     Polled,
 }
 
-/// One thing that a program said about itself.
+/// An annotation that the recorded program wrote: the edge of a phase, an instant or a count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Marker<'a> {
-    /// What it says.
+    /// The type of the marker.
     pub verb: Verb,
-    /// Of the phase, instant or count. It holds no NUL.
+    /// The name of the phase, instant or count. It contains no NUL.
     pub name: &'a [u8],
-    /// Tells overlapping phases of one name apart. It holds no NUL.
+    /// An id that distinguishes overlapping runs of one phase. It contains no NUL.
     pub id: Option<&'a [u8]>,
-    /// When, on the recorder's monotonic clock.
+    /// The time on the recorder's monotonic clock.
     pub time_us: i64,
     /// Where that time came from.
     pub stamp: Stamp,
-    /// A CPU clock of the program's choosing.
+    /// The reading of a CPU clock that the program chose.
     pub cpu_us: Option<i64>,
 }
 
 impl<'a> Marker<'a> {
-    /// The markers in the attributes of an event, in the order they were written.
+    /// Decodes the markers in the attributes of an event, in the order they were written.
     pub fn decode(event: &'a Attributes) -> Result<Vec<Self>, Error> {
-        let [words, flags, mut names, mut ids, mut times, mut cpu, mut amounts] =
+        let [strings, flags, mut names, mut ids, mut times, mut cpu, mut amounts] =
             COLUMNS.map(|name| event.bytes(name).unwrap_or_default());
-        let words: Vec<&[u8]> = words.split(|&byte| byte == 0).collect();
-        let word = |column: &mut &[u8]| {
-            let word = usize::try_from(varint::take(column)?).ok().and_then(|at| words.get(at));
-            word.copied().ok_or(Error::Malformed("a marker names no word"))
+        let strings: Vec<&[u8]> = strings.split(|&byte| byte == 0).collect();
+        let string = |column: &mut &[u8]| {
+            let string = usize::try_from(varint::take(column)?).ok().and_then(|at| strings.get(at));
+            string.copied().ok_or(Error::Malformed("a marker names no word"))
         };
         let (mut time_us, mut cpu_us) = (0_i64, 0_i64);
         let marker = |&flags: &u8| {
@@ -73,15 +74,15 @@ impl<'a> Marker<'a> {
                     2 => Verb::Mark,
                     _ => Verb::Count(varint::take(&mut amounts)?),
                 },
-                name: word(&mut names)?,
-                id: (flags & HAS_ID != 0).then(|| word(&mut ids)).transpose()?,
-                time_us: storable(time_us),
+                name: string(&mut names)?,
+                id: (flags & HAS_ID != 0).then(|| string(&mut ids)).transpose()?,
+                time_us: clamp_time(time_us),
                 stamp: match flags >> STAMP_SHIFT & 0b11 {
                     0 => Stamp::Writer,
                     1 => Stamp::Woken,
                     _ => Stamp::Polled,
                 },
-                cpu_us: (flags & HAS_CPU != 0).then_some(storable(cpu_us)),
+                cpu_us: (flags & HAS_CPU != 0).then_some(clamp_time(cpu_us)),
             })
         };
         flags.iter().map(marker).collect()

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use tachograph_schema::validity::is_stuck_zone;
+use tachograph_schema::catalogue::is_stuck_zone;
 
 use crate::messages;
 use crate::os::clock;

@@ -3,11 +3,11 @@
 use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, Writer};
 
-use super::sheet::{Row, Sheet, about};
-use super::world::{DEVICE_BYTES, MIB, MODEL_BYTES, World};
+use super::group::{SampleGroup, SampleRow, attributes};
+use super::simulation::{DEVICE_BYTES, MIB, MODEL_BYTES, Simulation};
 
 /// All the mappings of a class.
-struct Part {
+struct MappingClass {
     class: &'static str,
     audit_class: &'static str,
     name: &'static str,
@@ -15,44 +15,50 @@ struct Part {
     rss: f64,
 }
 
-fn parts(world: &World) -> [Part; 5] {
+fn mapping_classes(simulation: &Simulation) -> [MappingClass; 5] {
     const FILES: &str = "libraries_and_other_files";
     [
-        ("model", "model", "/opt/detector.rknn", MODEL_BYTES, world.model_bytes),
-        ("device", "drm", "/dev/dri/renderD129", DEVICE_BYTES, world.device_bytes),
-        ("heap", "anonymous", "[heap]", world.heap_bytes, world.heap_bytes),
+        ("model", "model", "/opt/detector.rknn", MODEL_BYTES, simulation.model_bytes),
+        ("device", "drm", "/dev/dri/renderD129", DEVICE_BYTES, simulation.device_bytes),
+        ("heap", "anonymous", "[heap]", simulation.heap_bytes, simulation.heap_bytes),
         ("stack", "anonymous", "[stack]", 0.125 * MIB, 0.125 * MIB),
         ("libraries", FILES, "/usr/lib/librknnrt.so", 30.0 * MIB, 22.0 * MIB),
     ]
-    .map(|(class, audit_class, name, size, rss)| Part { class, audit_class, name, size, rss })
+    .map(|(class, audit_class, name, size, rss)| MappingClass {
+        class,
+        audit_class,
+        name,
+        size,
+        rss,
+    })
 }
 
-pub fn resident_bytes(world: &World) -> f64 {
-    parts(world).iter().map(|part| part.rss).sum()
+pub fn resident_bytes(simulation: &Simulation) -> f64 {
+    mapping_classes(simulation).iter().map(|part| part.rss).sum()
 }
 
-pub struct Maps {
-    pub sheet: Sheet,
+pub struct SimulatedMaps {
+    pub group: SampleGroup,
     readings: f64,
 }
 
-impl Maps {
+impl SimulatedMaps {
     pub fn new(writer: &mut Writer) -> Self {
-        Maps { sheet: Sheet::new(writer, "maps", None), readings: 0.0 }
+        SimulatedMaps { group: SampleGroup::new(writer, "maps", None), readings: 0.0 }
     }
 
-    pub fn read(&mut self, writer: &mut Writer, process: EntityId, world: &World) {
+    pub fn read(&mut self, writer: &mut Writer, process: EntityId, simulation: &Simulation) {
         self.readings += 1.0;
-        let row = &mut self.sheet.row(writer, world.now_us);
-        let next = |row: &mut Row, kind, about: &dyn Fn() -> Attributes| {
-            row.declared(|writer| {
-                writer.declare_entity(kind, Some(process), Some(world.now_us), about())
+        let row = &mut self.group.row(writer, simulation.now_us);
+        let next = |row: &mut SampleRow, kind, attributes: &dyn Fn() -> Attributes| {
+            row.entity_declared_by(|writer| {
+                writer.declare_entity(kind, Some(process), Some(simulation.now_us), attributes())
             });
         };
         next(row, entity::MAPS, &Attributes::new);
         row.set(metric::READINGS, self.readings);
-        for Part { class, audit_class, name, size, rss } in parts(world) {
-            let amounts = |row: &mut Row| {
+        for MappingClass { class, audit_class, name, size, rss } in mapping_classes(simulation) {
+            let amounts = |row: &mut SampleRow| {
                 for (metric, bytes) in [
                     (metric::SIZE, size),
                     (metric::RSS, rss),
@@ -63,9 +69,9 @@ impl Maps {
                 }
                 row.set(metric::MAPPINGS, 1.0);
             };
-            next(row, entity::MAPPING, &|| about!(class = class, name = name));
+            next(row, entity::MAPPING, &|| attributes!(class = class, name = name));
             amounts(row);
-            next(row, entity::MAP_CLASS, &|| about!(class = class, audit_class = audit_class));
+            next(row, entity::MAP_CLASS, &|| attributes!(class = class, audit_class = audit_class));
             amounts(row);
             let clean = if matches!(class, "model" | "libraries") { rss } else { 0.0 };
             row.set(metric::SHARED_CLEAN, 0.0).set(metric::SHARED_DIRTY, 0.0);

@@ -3,84 +3,94 @@
 use tachograph_schema::catalogue::{entity, metric, unit};
 use tachograph_schema::{EntityId, Writer};
 
-use super::maps::{Maps, resident_bytes};
-use super::sheet::{Row, Sheet, about};
-use super::world::{START_US, TICK_US, Thread, World};
+use super::group::{SampleGroup, SampleRow, attributes};
+use super::maps::{SimulatedMaps, resident_bytes};
+use super::simulation::{START_US, Simulation, TICK_US, ThreadState};
 
 pub const COMMAND: &str = "infer-server\0--model\0detector.rknn\0";
 const PID: i64 = 2410;
 const THREADS: i64 = 64;
 
-pub struct Server {
-    tasks: Sheet,
-    maps: Maps,
+pub struct SimulatedServer {
+    tasks: SampleGroup,
+    maps: SimulatedMaps,
     /// The process, then its threads.
-    born: Vec<EntityId>,
+    entities: Vec<EntityId>,
     peak_bytes: f64,
 }
 
-impl Server {
+impl SimulatedServer {
     pub fn new(writer: &mut Writer) -> Self {
-        let tasks = Sheet::new(writer, "tasks", Some(TICK_US));
-        Server { tasks, maps: Maps::new(writer), born: Vec::new(), peak_bytes: 0.0 }
+        let tasks = SampleGroup::new(writer, "tasks", Some(TICK_US));
+        SimulatedServer {
+            tasks,
+            maps: SimulatedMaps::new(writer),
+            entities: Vec::new(),
+            peak_bytes: 0.0,
+        }
     }
 
-    pub fn sample(&mut self, writer: &mut Writer, world: &World) {
-        let first = self.born.is_empty();
-        let rss = resident_bytes(world);
+    pub fn sample(&mut self, writer: &mut Writer, simulation: &Simulation) {
+        let first = self.entities.is_empty();
+        let rss = resident_bytes(simulation);
         self.peak_bytes = self.peak_bytes.max(rss);
-        let row = &mut self.tasks.row(writer, world.now_us);
-        let totals = |row: &mut Row| {
-            cpu_time(row, world.cpu_s())
-                .set(metric::MINOR_FAULTS, world.minor_faults)
+        let row = &mut self.tasks.row(writer, simulation.now_us);
+        let totals = |row: &mut SampleRow| {
+            cpu_time(row, simulation.cpu_s())
+                .set(metric::MINOR_FAULTS, simulation.minor_faults)
                 .set(metric::MAJOR_FAULTS, 0.0)
-                .set(metric::READ, world.model_bytes)
+                .set(metric::READ, simulation.model_bytes)
                 .set(metric::WRITE, 0.0)
                 .set(metric::RSS, rss / 1024.0)
                 .set(metric::SWAP, 0.0);
         };
 
-        totals(row.entity(entity::TREE, || about!(cpu_clock = "exact")));
-        row.set(metric::WAIT, world.threads.iter().map(|it| it.wait_s * 1e6).sum());
+        totals(row.entity(entity::TREE, || attributes!(cpu_clock = "exact")));
+        row.set(metric::WAIT, simulation.threads.iter().map(|it| it.wait_s * 1e6).sum());
 
-        totals(row.declared(|writer| {
-            let about = about!(pid = PID, name = "infer-server", cmdline = COMMAND, root = 1);
-            writer.declare_entity(entity::PROCESS, None, Some(START_US), about)
+        totals(row.entity_declared_by(|writer| {
+            let attributes =
+                attributes!(pid = PID, name = "infer-server", cmdline = COMMAND, root = 1);
+            writer.declare_entity(entity::PROCESS, None, Some(START_US), attributes)
         }));
         row.set(metric::PEAK_RSS, self.peak_bytes / 1024.0);
         row.set(metric::THREADS, THREADS as f64);
         let process = row.id();
         if first {
-            self.born.push(process);
+            self.entities.push(process);
         }
 
-        // Those that sleep need only their first row.
-        for index in 0..if first { THREADS } else { world.threads.len() as i64 } {
-            row.declared(|writer| {
-                let about = about!(tid = PID + index, name = &*thread_name(index));
-                let thread =
-                    writer.declare_entity(entity::THREAD, Some(process), Some(START_US), about);
-                self.born.push(thread);
+        // Threads that always sleep need only their first row.
+        for index in 0..if first { THREADS } else { simulation.threads.len() as i64 } {
+            row.entity_declared_by(|writer| {
+                let attributes = attributes!(tid = PID + index, name = &*thread_name(index));
+                let thread = writer.declare_entity(
+                    entity::THREAD,
+                    Some(process),
+                    Some(START_US),
+                    attributes,
+                );
+                self.entities.push(thread);
                 thread
             });
-            let asleep = Thread { core: index as usize % 8, ..Thread::default() };
-            let thread = world.threads.get(index as usize).unwrap_or(&asleep);
+            let asleep = ThreadState { core: index as usize % 8, ..ThreadState::default() };
+            let thread = simulation.threads.get(index as usize).unwrap_or(&asleep);
             cpu_time(row, thread.cpu_s).set(metric::WAIT, thread.wait_s * 1e6);
             row.set(metric::CORE, thread.core as f64);
         }
     }
 
-    pub fn read_maps(&mut self, writer: &mut Writer, world: &World) {
-        self.maps.read(writer, self.born[0], world);
+    pub fn read_maps(&mut self, writer: &mut Writer, simulation: &Simulation) {
+        self.maps.read(writer, self.entities[0], simulation);
     }
 
-    pub fn exit(&mut self, writer: &mut Writer, world: &World) {
-        self.maps.sheet.end(writer, world.now_us);
-        writer.update(self.born[0], about!(exit_code = 0));
-        for &task in self.born.iter().rev() {
-            writer.end(task, world.now_us);
+    pub fn exit(&mut self, writer: &mut Writer, simulation: &Simulation) {
+        self.maps.group.end(writer, simulation.now_us);
+        writer.update(self.entities[0], attributes!(exit_code = 0));
+        for &task in self.entities.iter().rev() {
+            writer.end(task, simulation.now_us);
         }
-        writer.event(world.now_us, "exit", None, about!(code = 0));
+        writer.event(simulation.now_us, "exit", None, attributes!(code = 0));
     }
 }
 
@@ -92,7 +102,7 @@ fn thread_name(index: i64) -> String {
     }
 }
 
-fn cpu_time<'r, 'a>(row: &'r mut Row<'a>, cpu_s: f64) -> &'r mut Row<'a> {
+fn cpu_time<'r, 'a>(row: &'r mut SampleRow<'a>, cpu_s: f64) -> &'r mut SampleRow<'a> {
     row.set(metric::CPU, cpu_s * 1e6)
         .set(metric::USER.with_unit(unit::TICKS), cpu_s * 84.0)
         .set(metric::SYSTEM.with_unit(unit::TICKS), cpu_s * 16.0)

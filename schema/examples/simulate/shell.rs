@@ -1,5 +1,5 @@
 //! A shell that sleeps, and runs one brief child each minute. Its capture is small but has many
-//! tasks, which shows up any cost that grows with samples times tasks.
+//! tasks, which exposes any cost that grows with samples times tasks.
 
 use std::error::Error;
 use std::io::Write;
@@ -7,23 +7,24 @@ use std::io::Write;
 use tachograph_schema::Writer;
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::sheet::about;
-use super::world::START_US;
+use super::group::attributes;
+use super::simulation::START_US;
 
 const PID: i64 = 2410;
-/// It is sampled once a second, like a flight recording.
+/// The shell is sampled once a second, as in a flight recording.
 const TICK_US: i64 = 1_000_000;
 const TICKS_PER_CHILD: i64 = 60;
 /// A child is busy for this many samples.
 const CHILD_TICKS: i64 = 2;
 
 pub fn write(id: u64, duration_s: i64, out: &mut impl Write) -> Result<(), Box<dyn Error>> {
-    let metadata = about!(host = "simulated", mode = "launch", command = "sh\0", simulated = 1);
+    let metadata =
+        attributes!(host = "simulated", mode = "launch", command = "sh\0", simulated = 1);
     let mut writer = Writer::new(id, START_US, metadata)?;
     let tasks = writer.group("tasks", Some(TICK_US));
-    let tree = writer.declare_entity(entity::TREE, None, None, about!(cpu_clock = "exact"));
+    let tree = writer.declare_entity(entity::TREE, None, None, attributes!(cpu_clock = "exact"));
     let tree_cpu = writer.declare_series(tasks, tree, metric::CPU);
-    let shell = about!(pid = PID, name = "sh", root = 1);
+    let shell = attributes!(pid = PID, name = "sh", root = 1);
     let shell = writer.declare_entity(entity::PROCESS, None, Some(START_US), shell);
     let shell_cpu = writer.declare_series(tasks, shell, metric::CPU);
 
@@ -34,9 +35,13 @@ pub fn write(id: u64, duration_s: i64, out: &mut impl Write) -> Result<(), Box<d
         let age = tick % TICKS_PER_CHILD;
         writer.sample(tasks, now_us);
         if age == 1 {
-            let about = about!(pid = PID + tick, name = "job");
-            let process =
-                writer.declare_entity(entity::PROCESS, Some(shell), Some(now_us - TICK_US), about);
+            let attributes = attributes!(pid = PID + tick, name = "job");
+            let process = writer.declare_entity(
+                entity::PROCESS,
+                Some(shell),
+                Some(now_us - TICK_US),
+                attributes,
+            );
             child = Some((process, writer.declare_series(tasks, process, metric::CPU)));
         }
         if let Some((_, cpu)) = child {
@@ -50,8 +55,8 @@ pub fn write(id: u64, duration_s: i64, out: &mut impl Write) -> Result<(), Box<d
         }
         if tick == last_tick {
             writer.end(shell, now_us);
-            writer.event(now_us, "exit", None, about!(code = 0));
-            writer.event(now_us, "end", None, about!(reason = "exit"));
+            writer.event(now_us, "exit", None, attributes!(code = 0));
+            writer.event(now_us, "end", None, attributes!(reason = "exit"));
             writer.finish(now_us, &mut chunk)?;
         } else if tick > 0 && tick % 2 == 0 {
             writer.seal(now_us, &mut chunk)?;

@@ -1,4 +1,4 @@
-//! From a segment's chunks to its entities, series and events. Every index and time is checked.
+//! Decodes a segment's chunks into entities, series and events. Every index and time is checked.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,20 +6,20 @@ use std::sync::Arc;
 use zstd::bulk::Decompressor;
 
 use super::scan::Chunk;
-use crate::wire::record::{self, Framed, Record};
+use crate::wire::record::{self, RawRecord, Record};
 use crate::wire::{MAX_TIME_US, op, varint};
 use crate::{
     Change, Entity, EntityId, Error, Event, Group, Point, Reading, Segment, Series, SeriesKind,
 };
 
-/// A few kilobytes can decompress to millions of things. Each has a weight that follows its
-/// size in memory: 1 for a row or a step, and more for a record, an attribute or a reason.
-const MAX_WEIGHT: usize = 1 << 23;
-const HEAVY: usize = 4;
+/// A few kilobytes can decompress to millions of items, so their memory is limited. A row or a step
+/// costs 1, and a record, an attribute or a reason costs `RECORD_COST`.
+const MAX_DECODE_COST: usize = 1 << 23;
+const RECORD_COST: usize = 4;
 
 pub fn segment(chunks: &[Chunk]) -> Result<Segment, Error> {
-    let decoder = Decoder::run(chunks, |_| true)?;
-    ensure(decoder.opened, "a segment has no opening record")?;
+    let decoder = RecordDecoder::run(chunks, |_| true)?;
+    ensure(decoder.has_opening, "a segment has no opening record")?;
     let Segment { groups, series, .. } = &decoder.segment;
     ensure(distinct(groups.iter().map(|group| &group.name)), "two groups have one name")?;
     let keys = series.iter().map(|series| (series.entity, &series.metric));
@@ -28,7 +28,7 @@ pub fn segment(chunks: &[Chunk]) -> Result<Segment, Error> {
 }
 
 pub fn events(chunks: &[Chunk]) -> Result<Vec<Event>, Error> {
-    Ok(Decoder::run(chunks, |kind| kind == record::Event::KIND)?.segment.events)
+    Ok(RecordDecoder::run(chunks, |kind| kind == record::Event::KIND)?.segment.events)
 }
 
 fn distinct<T: Ord>(keys: impl Iterator<Item = T>) -> bool {
@@ -38,31 +38,31 @@ fn distinct<T: Ord>(keys: impl Iterator<Item = T>) -> bool {
 }
 
 #[derive(Default)]
-struct Weight(usize);
+struct DecodeCost(usize);
 
-impl Weight {
-    fn add(&mut self, weight: usize) -> Result<(), Error> {
-        self.0 = self.0.saturating_add(weight);
-        if self.0 <= MAX_WEIGHT { Ok(()) } else { Err(Error::SegmentTooLarge) }
+impl DecodeCost {
+    fn add(&mut self, cost: usize) -> Result<(), Error> {
+        self.0 = self.0.saturating_add(cost);
+        if self.0 <= MAX_DECODE_COST { Ok(()) } else { Err(Error::SegmentTooLarge) }
     }
 }
 
 #[derive(Default)]
-struct Decoder {
+struct RecordDecoder {
     segment: Segment,
-    opened: bool,
-    /// Of the chunk that is being decoded.
+    has_opening: bool,
+    /// When the chunk that is being decoded was sealed.
     sealed_us: i64,
-    weight: Weight,
+    cost: DecodeCost,
     entity_index: HashMap<u64, usize>,
     /// The last value of each series, which its next delta is added to.
     values: Vec<i64>,
 }
 
-impl Decoder {
-    /// Takes in the records whose kind is `wanted`.
-    fn run(chunks: &[Chunk], wanted: impl Fn(u64) -> bool) -> Result<Self, Error> {
-        let mut decoder = Decoder::default();
+impl RecordDecoder {
+    /// Decodes the records whose kind `is_wanted`.
+    fn run(chunks: &[Chunk], is_wanted: impl Fn(u64) -> bool) -> Result<Self, Error> {
+        let mut decoder = RecordDecoder::default();
         let mut decompressor = Decompressor::new()?;
         for chunk in chunks {
             let length = chunk.header.record_bytes as usize;
@@ -73,27 +73,27 @@ impl Decoder {
             decoder.sealed_us = chunk.header.sealed_us;
             let mut rest = records.as_slice();
             while !rest.is_empty() {
-                let framed = Framed::take(&mut rest)?;
-                if wanted(framed.kind) {
-                    decoder.apply(&framed)?;
+                let raw = RawRecord::take(&mut rest)?;
+                if is_wanted(raw.kind) {
+                    decoder.apply(&raw)?;
                 }
             }
         }
         Ok(decoder)
     }
 
-    fn apply(&mut self, framed: &Framed) -> Result<(), Error> {
-        self.weight.add(HEAVY)?;
-        match framed.kind {
+    fn apply(&mut self, raw: &RawRecord) -> Result<(), Error> {
+        self.cost.add(RECORD_COST)?;
+        match raw.kind {
             record::Opening::KIND => {
-                let record::Opening { start_us, metadata } = framed.decode()?;
-                ensure(!self.opened, "a segment has two opening records")?;
-                self.weight.add(HEAVY * metadata.0.len())?;
+                let record::Opening { start_us, metadata } = raw.decode()?;
+                ensure(!self.has_opening, "a segment has two opening records")?;
+                self.cost.add(RECORD_COST * metadata.0.len())?;
                 (self.segment.start_us, self.segment.metadata) = (time(start_us)?, metadata);
-                self.opened = true;
+                self.has_opening = true;
             }
             record::Group::KIND => {
-                let record::Group { name, interval_us, previous_us } = framed.decode()?;
+                let record::Group { name, interval_us, previous_us } = raw.decode()?;
                 self.segment.groups.push(Group {
                     name,
                     interval_us: interval_us.map(time).transpose()?,
@@ -101,12 +101,12 @@ impl Decoder {
                     times_us: Vec::new(),
                 });
             }
-            record::Entity::KIND => self.entity(framed.decode()?)?,
-            record::Series::KIND => self.series(framed.decode()?)?,
-            record::Samples::KIND => self.samples(framed.decode()?)?,
+            record::Entity::KIND => self.entity(raw.decode()?)?,
+            record::Series::KIND => self.series(raw.decode()?)?,
+            record::Samples::KIND => self.samples(raw.decode()?)?,
             record::Event::KIND => {
-                let record::Event { time_us, kind, entity, attributes } = framed.decode()?;
-                self.weight.add(HEAVY * attributes.0.len())?;
+                let record::Event { time_us, kind, entity, attributes } = raw.decode()?;
+                self.cost.add(RECORD_COST * attributes.0.len())?;
                 self.segment.events.push(Event {
                     time_us: time(time_us)?,
                     kind: kind.to_owned(),
@@ -115,25 +115,25 @@ impl Decoder {
                 });
             }
             record::Ended::KIND => {
-                let record::Ended { entity, time_us } = framed.decode()?;
-                let index = self.declared(entity)?;
+                let record::Ended { entity, time_us } = raw.decode()?;
+                let index = self.index_of_entity(entity)?;
                 let earlier = self.segment.entities[index].ended_us.replace(time(time_us)?);
                 ensure(earlier.is_none(), "an entity ends twice")?;
             }
-            kind if framed.must_understand => return Err(Error::UnknownRecord(kind)),
+            kind if raw.must_understand => return Err(Error::UnknownRecord(kind)),
             _ => self.segment.skipped_records += 1,
         }
         Ok(())
     }
 
-    fn declared(&self, entity: u64) -> Result<usize, Error> {
+    fn index_of_entity(&self, entity: u64) -> Result<usize, Error> {
         self.entity_index.get(&entity).copied().ok_or(Error::Malformed("an entity is not declared"))
     }
 
     fn entity(&mut self, record: record::Entity) -> Result<(), Error> {
-        // So that nobody who follows parents can go round in a circle.
+        // This ensures that a chain of parents has no cycle.
         ensure(record.parent < Some(record.id), "an entity is older than its parent")?;
-        self.weight.add(HEAVY * record.attributes.0.len())?;
+        self.cost.add(RECORD_COST * record.attributes.0.len())?;
         let entities = &mut self.segment.entities;
         let index = *self.entity_index.entry(record.id).or_insert(entities.len());
         match entities.get_mut(index) {
@@ -151,7 +151,7 @@ impl Decoder {
     }
 
     fn series(&mut self, record: record::Series) -> Result<(), Error> {
-        self.declared(record.entity)?;
+        self.index_of_entity(record.entity)?;
         let group = record.group as usize;
         ensure(group < self.segment.groups.len(), "a group is not declared")?;
         let reading = |(time_us, value)| time(time_us).map(|time_us| Reading { time_us, value });
@@ -176,7 +176,7 @@ impl Decoder {
         let group = self.segment.groups.get_mut(group_index);
         let group = group.ok_or(Error::Malformed("a group is not declared"))?;
         let first_row = group.times_us.len();
-        self.weight.add(varint::count(times) + varint::count(steps) + HEAVY * reasons.len())?;
+        self.cost.add(varint::count(times) + varint::count(steps) + RECORD_COST * reasons.len())?;
         append_times(group, times)?;
         ensure(group.times_us.last() <= Some(&self.sealed_us), "a sample is later than its chunk")?;
         let reasons: Vec<Arc<str>> = reasons.into_iter().map(Arc::from).collect();
@@ -230,7 +230,7 @@ fn add_delta(value: &mut i64, deltas: &mut &[u8]) -> Result<i64, Error> {
     Ok(*value)
 }
 
-/// The index that lies `skipped` past `next`, which then moves beyond it.
+/// Returns the index that is `skipped` places past `next`, and moves `next` beyond it.
 #[inline]
 fn advance(next: &mut usize, skipped: u64) -> usize {
     let index = next.saturating_add(usize::try_from(skipped).unwrap_or(usize::MAX));
@@ -244,6 +244,6 @@ fn time(time_us: i64) -> Result<i64, Error> {
 }
 
 #[inline]
-fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Error> {
-    if holds { Ok(()) } else { Err(Error::Malformed(otherwise)) }
+fn ensure(condition: bool, message: &'static str) -> Result<(), Error> {
+    if condition { Ok(()) } else { Err(Error::Malformed(message)) }
 }

@@ -1,4 +1,4 @@
-//! Reading a capture as a stream of segments, with the damage between them named.
+//! Reads a capture as a stream of segments, and reports the damage between them.
 
 mod decode;
 mod scan;
@@ -6,45 +6,46 @@ mod scan;
 use std::io::Read;
 use std::ops::{Range, RangeInclusive};
 
-use self::scan::{Chunk, Found, Scanner};
+use self::scan::{Chunk, ChunkScanner, ScannedRange};
 use crate::wire::MAX_SEGMENT_BYTES;
 use crate::{Error, Event, Segment};
 
 /// What a [`Reader`] finds. Each byte of the input is in exactly one item.
 #[non_exhaustive]
 pub enum Item {
-    /// A segment, or as much of its start as is whole.
+    /// A segment, or as many of its first chunks as are intact.
     Segment(StoredSegment),
-    /// Bytes that give no samples.
+    /// Bytes that yield no samples.
     Damage(Damage),
 }
 
-/// A stretch of the input that cannot be used.
+/// A range of the input that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Damage {
-    /// Where it is in the input.
+    /// The position of the damage in the input.
     pub bytes: Range<u64>,
-    /// What is wrong at its start.
+    /// What is wrong at the start of the range.
     pub fault: Fault,
 }
 
-/// The ways in which bytes can be of no use.
+/// The reasons why bytes can be unusable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
     /// The input ends inside a chunk.
     Cut,
-    /// A checksum is wrong, or this is no chunk.
+    /// A checksum is wrong, or the bytes are not a chunk.
     Corrupt,
-    /// Whole chunks that cannot be decoded without an earlier one, which is missing.
+    /// The chunks are intact, but cannot be decoded without an earlier one that is missing.
     Orphaned,
 }
 
-/// A segment that is checked but still compressed. Any thread can decode it, in any order.
+/// A segment that has passed its checksums but is still compressed. Segments can be decoded on any
+/// thread and in any order.
 pub struct StoredSegment {
     bytes: Range<u64>,
-    /// Never empty.
+    /// There is at least one chunk.
     chunks: Vec<Chunk>,
     record_bytes: usize,
 }
@@ -55,12 +56,13 @@ impl StoredSegment {
         self.chunks[0].header.recording
     }
 
-    /// The numbers of its chunks. A recording's run from 0, and a hole in them is a loss.
+    /// The sequence numbers of the segment's chunks. A recording numbers its chunks from 0, so a
+    /// missing number means that data was lost.
     pub fn sequence(&self) -> RangeInclusive<u64> {
         self.chunks[0].header.sequence..=self.last().header.sequence
     }
 
-    /// When its last chunk was sealed. No sample in it is later.
+    /// When the last chunk was sealed. No sample in the segment is later.
     pub fn sealed_us(&self) -> i64 {
         self.last().header.sealed_us
     }
@@ -70,17 +72,18 @@ impl StoredSegment {
         self.last().header.ends_recording
     }
 
-    /// Where it is in the input. Those bytes are a capture of their own.
+    /// The segment's position in the input. Those bytes are a valid capture by themselves.
     pub fn bytes(&self) -> Range<u64> {
         self.bytes.clone()
     }
 
-    /// Decompresses and decodes it.
+    /// Decompresses and decodes the segment.
     pub fn decode(&self) -> Result<Segment, Error> {
         decode::segment(&self.chunks)
     }
 
-    /// Its [`events`](Segment::events) alone, which is quicker. The rest is not checked.
+    /// Decodes only the [`events`](Segment::events), which is faster. Other records are not
+    /// checked.
     pub fn events(&self) -> Result<Vec<Event>, Error> {
         decode::events(&self.chunks)
     }
@@ -89,37 +92,38 @@ impl StoredSegment {
         &self.chunks[self.chunks.len() - 1]
     }
 
-    fn goes_on_with(&self, Chunk { header, stored }: &Chunk) -> bool {
-        // Empty records still take room here, so each chunk counts for at least its stored size.
-        let held = (self.bytes.end - self.bytes.start) as usize + stored.len();
+    fn is_continued_by(&self, Chunk { header, stored }: &Chunk) -> bool {
+        // Chunks without records still use memory, so each chunk counts for at least its stored
+        // size.
+        let held_bytes = (self.bytes.end - self.bytes.start) as usize + stored.len();
         !header.starts_segment
             && !self.ends_recording()
             && header.recording == self.recording()
             && header.sequence == self.last().header.sequence + 1
             && self.record_bytes + header.record_bytes as usize <= MAX_SEGMENT_BYTES
-            && held <= 2 * MAX_SEGMENT_BYTES
+            && held_bytes <= 2 * MAX_SEGMENT_BYTES
     }
 }
 
-/// Iterates over a capture, holding one segment at a time. After an error it yields no more.
+/// Iterates over a capture, holding one segment at a time. It yields nothing after an error.
 pub struct Reader<R> {
-    scanner: Option<Scanner<R>>,
-    /// The item that later chunks may still add to.
-    growing: Option<Item>,
-    /// An error that waits for the item before it to be yielded.
-    failure: Option<Error>,
+    scanner: Option<ChunkScanner<R>>,
+    /// The item that later chunks may still extend.
+    pending: Option<Item>,
+    /// An error to yield after the pending item.
+    pending_error: Option<Error>,
 }
 
 impl<R: Read> Reader<R> {
     /// Reads from `input`, which needs no buffer of its own.
     pub fn new(input: R) -> Self {
-        Reader { scanner: Some(Scanner::new(input)), growing: None, failure: None }
+        Reader { scanner: Some(ChunkScanner::new(input)), pending: None, pending_error: None }
     }
 
-    /// Adds to the growing item, or starts the next and returns the finished one.
-    fn absorb(&mut self, Found { bytes, what }: Found) -> Option<Item> {
-        let next = match (&mut self.growing, what) {
-            (Some(Item::Segment(segment)), Ok(chunk)) if segment.goes_on_with(&chunk) => {
+    /// Extends the pending item, or starts the next item and returns the finished one.
+    fn add_range(&mut self, ScannedRange { bytes, chunk_or_fault }: ScannedRange) -> Option<Item> {
+        let next = match (&mut self.pending, chunk_or_fault) {
+            (Some(Item::Segment(segment)), Ok(chunk)) if segment.is_continued_by(&chunk) => {
                 segment.bytes.end = bytes.end;
                 segment.record_bytes += chunk.header.record_bytes as usize;
                 segment.chunks.push(chunk);
@@ -133,11 +137,12 @@ impl<R: Read> Reader<R> {
                 damage.bytes.end = bytes.end;
                 return None;
             }
-            (_, what) => {
-                Item::Damage(Damage { bytes, fault: what.err().unwrap_or(Fault::Orphaned) })
-            }
+            (_, chunk_or_fault) => Item::Damage(Damage {
+                bytes,
+                fault: chunk_or_fault.err().unwrap_or(Fault::Orphaned),
+            }),
         };
-        self.growing.replace(next)
+        self.pending.replace(next)
     }
 }
 
@@ -148,13 +153,13 @@ impl<R: Read> Iterator for Reader<R> {
         while let Some(scanner) = &mut self.scanner {
             match scanner.next() {
                 Ok(Some(found)) => {
-                    if let Some(finished) = self.absorb(found) {
+                    if let Some(finished) = self.add_range(found) {
                         return Some(Ok(finished));
                     }
                 }
-                end => (self.scanner, self.failure) = (None, end.err()),
+                end => (self.scanner, self.pending_error) = (None, end.err()),
             }
         }
-        self.growing.take().map(Ok).or_else(|| self.failure.take().map(Err))
+        self.pending.take().map(Ok).or_else(|| self.pending_error.take().map(Err))
     }
 }

@@ -1,29 +1,30 @@
-//! Finding whole chunks in a stream of bytes, and stepping over whatever lies between them.
+//! Finds intact chunks in a stream of bytes, and skips whatever lies between them.
 
 use std::io::{self, Read};
 use std::ops::Range;
 
 use super::Fault;
 use crate::Error;
-use crate::wire::header::{self, Header, Parsed};
+use crate::wire::header::{self, Header, ParsedHeader};
 
 const READ_BYTES: usize = 64 << 10;
-/// An input with no header in this many bytes is not searched to its end. It is twice
-/// the largest chunk, so one damaged header never makes a capture look foreign.
-const FOREIGN_AFTER_BYTES: u64 = 2 * crate::wire::MAX_STORED_BYTES as u64;
+/// An input with no header in this many bytes is rejected without searching further. This is twice
+/// the largest chunk, so one damaged header never causes a capture to be rejected.
+const MAX_BYTES_BEFORE_HEADER: u64 = 2 * crate::wire::MAX_STORED_BYTES as u64;
 
 pub struct Chunk {
     pub header: Header,
     pub stored: Vec<u8>,
 }
 
-pub struct Found {
+/// A range of the input that is either one intact chunk or unusable.
+pub struct ScannedRange {
     pub bytes: Range<u64>,
-    pub what: Result<Chunk, Fault>,
+    pub chunk_or_fault: Result<Chunk, Fault>,
 }
 
-pub struct Scanner<R> {
-    /// `None` once it has ended.
+pub struct ChunkScanner<R> {
+    /// This is `None` once the input has ended.
     input: Option<R>,
     block: Box<[u8]>,
     buffer: Vec<u8>,
@@ -35,9 +36,9 @@ pub struct Scanner<R> {
     suspect_until: u64,
 }
 
-impl<R: Read> Scanner<R> {
+impl<R: Read> ChunkScanner<R> {
     pub fn new(input: R) -> Self {
-        Scanner {
+        ChunkScanner {
             input: Some(input),
             block: vec![0; READ_BYTES].into(),
             buffer: Vec::new(),
@@ -48,60 +49,63 @@ impl<R: Read> Scanner<R> {
         }
     }
 
-    pub fn next(&mut self) -> Result<Option<Found>, Error> {
+    pub fn next(&mut self) -> Result<Option<ScannedRange>, Error> {
         let start = self.offset;
         if self.peek(1)?.is_empty() {
             return if start == 0 { Err(Error::Empty) } else { Ok(None) };
         }
         let fault = match self.header()? {
-            Parsed::Newer(version) => return Err(Error::NewerVersion(version)),
-            Parsed::Invalid => Fault::Corrupt,
-            Parsed::Cut => {
+            ParsedHeader::Newer(version) => return Err(Error::NewerVersion(version)),
+            ParsedHeader::Invalid => Fault::Corrupt,
+            ParsedHeader::Cut => {
                 self.seen_header = true;
                 Fault::Cut
             }
-            Parsed::Header(header) => {
+            ParsedHeader::Header(header) => {
                 self.seen_header = true;
                 let length = header::LENGTH + header.stored_bytes as usize;
                 let suspect = start < self.suspect_until;
                 match self.peek(length)?.get(header::LENGTH..length) {
                     None => Fault::Cut,
-                    // Summing frames that overlap one another would take quadratic time.
+                    // Computing the checksums of overlapping frames would take quadratic time.
                     Some(stored) if suspect && holds_header(stored) => Fault::Corrupt,
                     Some(stored) if crc32fast::hash(stored) != header.stored_crc => {
                         self.suspect_until = self.suspect_until.max(start + length as u64);
                         Fault::Corrupt
                     }
                     Some(stored) => {
-                        let what = Ok(Chunk { header, stored: stored.to_vec() });
+                        let chunk_or_fault = Ok(Chunk { header, stored: stored.to_vec() });
                         self.advance(length);
-                        return Ok(Some(Found { bytes: start..self.offset, what }));
+                        return Ok(Some(ScannedRange {
+                            bytes: start..self.offset,
+                            chunk_or_fault,
+                        }));
                     }
                 }
             }
         };
-        // Not even a sound header is trusted with the length: a chunk cut short by a crash
-        // may have another recording appended to it.
+        // The length is not trusted even if the header is valid, because a chunk that a crash cut
+        // short may have another recording appended to it.
         let resumes = self.skip_to_header()?;
         if !resumes && !self.seen_header {
             return Err(Error::Foreign);
         }
         let fault = if resumes { Fault::Corrupt } else { fault };
-        Ok(Some(Found { bytes: start..self.offset, what: Err(fault) }))
+        Ok(Some(ScannedRange { bytes: start..self.offset, chunk_or_fault: Err(fault) }))
     }
 
-    /// Waits for no more input than it needs, since a pipe may have no more for a while.
-    fn header(&mut self) -> io::Result<Parsed> {
+    /// Parses a header, and reads no more input than that needs, since a pipe may block.
+    fn header(&mut self) -> io::Result<ParsedHeader> {
         Ok(match Header::parse(self.peek(header::LENGTH)?) {
-            Parsed::Cut => Header::parse(self.peek(header::MAX_LENGTH)?),
+            ParsedHeader::Cut => Header::parse(self.peek(header::MAX_LENGTH)?),
             parsed => parsed,
         })
     }
 
-    /// Moves at least a byte on, to the next sound header. Says whether there is one.
+    /// Advances by at least one byte to the next valid header, and returns whether there is one.
     fn skip_to_header(&mut self) -> io::Result<bool> {
         self.advance(1);
-        while self.seen_header || self.offset < FOREIGN_AFTER_BYTES {
+        while self.seen_header || self.offset < MAX_BYTES_BEFORE_HEADER {
             let ahead = self.peek(header::MAX_LENGTH)?;
             if starts_with_header(ahead) {
                 return Ok(true);
@@ -125,7 +129,8 @@ impl<R: Read> Scanner<R> {
         while self.buffer.len() - self.start < wanted
             && let Some(input) = &mut self.input
         {
-            // Moving the rest down is paid for by what was read before it.
+            // The buffer is compacted only when half of it has been read, which keeps the cost
+            // linear.
             if self.start >= self.buffer.len() / 2 {
                 self.buffer.drain(..std::mem::take(&mut self.start));
             }
@@ -146,10 +151,10 @@ impl<R: Read> Scanner<R> {
 }
 
 fn starts_with_header(bytes: &[u8]) -> bool {
-    matches!(Header::parse(bytes), Parsed::Header(_) | Parsed::Newer(_))
+    matches!(Header::parse(bytes), ParsedHeader::Header(_) | ParsedHeader::Newer(_))
 }
 
-/// Whether a sound header lies wholly within these bytes.
+/// Whether a valid header lies entirely within these bytes.
 fn holds_header(bytes: &[u8]) -> bool {
     let from_first_magic = bytes.get(header::MAGIC_AT..).unwrap_or_default();
     memchr::memmem::find_iter(from_first_magic, header::MAGIC)

@@ -1,4 +1,4 @@
-//! Fields of records whose length the input gives. Left to itself, bincode would allocate
+//! Deserializes the fields whose length comes from the input. By default, bincode allocates
 //! whatever length is claimed, so text is borrowed before it is copied, and lists are bounded.
 
 use std::fmt;
@@ -7,30 +7,30 @@ use std::marker::PhantomData;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::MAX_LIST;
+use super::MAX_LIST_LENGTH;
 
 pub fn text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     <&str>::deserialize(input).map(str::to_owned)
 }
 
 pub fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
-    input.deserialize_seq(List(PhantomData))
+    input.deserialize_seq(BoundedListVisitor(PhantomData))
 }
 
-struct List<T>(PhantomData<T>);
+struct BoundedListVisitor<T>(PhantomData<T>);
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
+impl<'de, T: Deserialize<'de>> Visitor<'de> for BoundedListVisitor<T> {
     type Value = Vec<T>;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "a list of at most {MAX_LIST}")
+        write!(out, "a list of at most {MAX_LIST_LENGTH}")
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Vec<T>, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = input.next_element()? {
-            if items.len() == MAX_LIST {
-                return Err(Error::invalid_length(MAX_LIST + 1, &self));
+            if items.len() == MAX_LIST_LENGTH {
+                return Err(Error::invalid_length(MAX_LIST_LENGTH + 1, &self));
             }
             items.push(item);
         }
@@ -43,23 +43,23 @@ pub mod attributes {
     use crate::{Attributes, Value};
 
     #[derive(Serialize, Deserialize)]
-    enum Stored<'a> {
+    enum StoredValue<'a> {
         Int(i64),
         Bytes(#[serde(with = "serde_bytes")] &'a [u8]),
     }
 
     pub fn serialize<S: Serializer>(attributes: &Attributes, out: S) -> Result<S::Ok, S::Error> {
         out.collect_seq(attributes.0.iter().map(|(name, value)| match value {
-            Value::Int(number) => (name, Stored::Int(*number)),
-            Value::Bytes(bytes) => (name, Stored::Bytes(bytes)),
+            Value::Int(number) => (name, StoredValue::Int(*number)),
+            Value::Bytes(bytes) => (name, StoredValue::Bytes(bytes)),
         }))
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Attributes, D::Error> {
-        let mut stored: Vec<(&str, Stored)> = list(input)?;
+        let mut stored: Vec<(&str, StoredValue)> = list(input)?;
         let owned = stored.iter().map(|&(name, ref value)| match *value {
-            Stored::Int(number) => (name.to_owned(), number.into()),
-            Stored::Bytes(bytes) => (name.to_owned(), bytes.into()),
+            StoredValue::Int(number) => (name.to_owned(), number.into()),
+            StoredValue::Bytes(bytes) => (name.to_owned(), bytes.into()),
         });
         let attributes = Attributes(owned.collect());
         stored.sort_unstable_by_key(|(name, _)| *name);

@@ -1,8 +1,8 @@
-//! The header of a chunk: a zstd skippable frame under a checksum of our own.
+//! The header of a chunk, which is a zstd skippable frame with its own checksum.
 
 use super::{MAX_CHUNK_BYTES, MAX_STORED_BYTES, MAX_TIME_US, VERSION};
 
-/// What a reader looks for to find its place again, and how far into a header it stands.
+/// A reader searches for these bytes to resynchronize. They are at offset `MAGIC_AT` in a header.
 pub const MAGIC: &[u8; 4] = b"tach";
 pub const MAGIC_AT: usize = 8;
 pub const LENGTH: usize = 56;
@@ -26,7 +26,7 @@ pub struct Header {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Parsed {
+pub enum ParsedHeader {
     Header(Header),
     Newer(u16),
     /// The input ends inside what could be a header.
@@ -53,31 +53,31 @@ impl Header {
         out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
     }
 
-    /// `input` holds at least `MAX_LENGTH` bytes, or all that there are.
-    pub fn parse(input: &[u8]) -> Parsed {
+    /// `input` must hold at least `MAX_LENGTH` bytes, or all the bytes that remain.
+    pub fn parse(input: &[u8]) -> ParsedHeader {
         if !SKIPPABLE_FRAME.starts_with(&input[..input.len().min(4)]) {
-            return Parsed::Invalid;
+            return ParsedHeader::Invalid;
         }
         if input.len() < MAGIC_AT + MAGIC.len() {
-            return Parsed::Cut;
+            return ParsedHeader::Cut;
         }
         let length = (u32::from_le_bytes(field(input, 4)) as usize).saturating_add(8);
         if field(input, MAGIC_AT) != *MAGIC || !(18..=MAX_LENGTH).contains(&length) {
-            return Parsed::Invalid;
+            return ParsedHeader::Invalid;
         }
-        let Some(frame) = input.get(..length) else { return Parsed::Cut };
-        // The checksum comes first, so that a damaged version is not taken for a newer one.
+        let Some(frame) = input.get(..length) else { return ParsedHeader::Cut };
+        // The checksum is checked first, so that a damaged version is not mistaken for a newer one.
         if crc32fast::hash(&frame[..length - 4]) != u32::from_le_bytes(field(frame, length - 4)) {
-            return Parsed::Invalid;
+            return ParsedHeader::Invalid;
         }
         match u16::from_le_bytes(field(frame, 12)) {
             VERSION if length == LENGTH => Self::from_fields(frame),
-            0 | VERSION => Parsed::Invalid,
-            newer => Parsed::Newer(newer),
+            0 | VERSION => ParsedHeader::Invalid,
+            newer => ParsedHeader::Newer(newer),
         }
     }
 
-    fn from_fields(frame: &[u8]) -> Parsed {
+    fn from_fields(frame: &[u8]) -> ParsedHeader {
         let flags = u16::from_le_bytes(field(frame, 14));
         let header = Header {
             starts_segment: flags & STARTS_SEGMENT != 0,
@@ -93,11 +93,11 @@ impl Header {
             && header.record_bytes as usize <= MAX_CHUNK_BYTES
             && header.sequence < 1 << 63
             && (-MAX_TIME_US..=MAX_TIME_US).contains(&header.sealed_us);
-        if within_limits { Parsed::Header(header) } else { Parsed::Invalid }
+        if within_limits { ParsedHeader::Header(header) } else { ParsedHeader::Invalid }
     }
 }
 
-/// Whether a file that starts with these bytes is a capture, of any version and whole or not.
+/// Whether a file that starts with these bytes is a capture, of any version and possibly damaged.
 pub fn is_capture(start: &[u8; MAGIC_AT + MAGIC.len()]) -> bool {
     start.starts_with(&SKIPPABLE_FRAME) && start.ends_with(MAGIC)
 }

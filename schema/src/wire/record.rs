@@ -13,7 +13,7 @@ pub trait Record {
 }
 
 /// A time and a value.
-pub type Reading = (i64, i64);
+pub type TimedValue = (i64, i64);
 
 #[derive(Serialize, Deserialize)]
 pub struct Opening {
@@ -48,12 +48,12 @@ pub struct Series<'a> {
     pub metric: &'a str,
     pub unit: &'a str,
     pub counter: bool,
-    pub baseline: Option<Reading>,
-    pub latest: Option<Reading>,
+    pub baseline: Option<TimedValue>,
+    pub latest: Option<TimedValue>,
     pub gap: Option<&'a str>,
 }
 
-/// One group's rows in one chunk. Like goes with like, which compresses best.
+/// One group's rows in one chunk. Similar data is stored together, which compresses best.
 #[derive(Serialize, Deserialize)]
 pub struct Samples<'a> {
     pub group: u32,
@@ -112,26 +112,26 @@ pub fn put<R: Record + Serialize>(out: &mut Vec<u8>, record: &R) {
     let start = out.len();
     let length = bincode::serde::encode_into_std_write(record, out, config::standard())
         .expect("plain fields always encode into a Vec");
-    // The length is known only now, and belongs in front.
+    // The length is known only after encoding, so it is appended and then rotated to the front.
     varint::put(out, length as u64);
     let prefix = out.len() - start - length;
     out[start..].rotate_right(prefix);
 }
 
-/// A record whose body has yet to be decoded.
-pub struct Framed<'a> {
+/// A record whose body has not been decoded yet.
+pub struct RawRecord<'a> {
     pub kind: u64,
     pub must_understand: bool,
     body: &'a [u8],
 }
 
-impl<'a> Framed<'a> {
+impl<'a> RawRecord<'a> {
     pub fn take(input: &mut &'a [u8]) -> Result<Self, Error> {
         let tag = varint::take(input)?;
         let length = usize::try_from(varint::take(input)?).ok();
         let body = length.and_then(|length| input.split_off(..length));
         let body = body.ok_or(Error::Malformed("a record runs past the end of its chunk"))?;
-        Ok(Framed { kind: tag >> 1, must_understand: tag & 1 == 1, body })
+        Ok(RawRecord { kind: tag >> 1, must_understand: tag & 1 == 1, body })
     }
 
     pub fn decode<R: Deserialize<'a>>(&self) -> Result<R, Error> {

@@ -1,4 +1,5 @@
-//! LEB128 integers, with zigzag for signed ones. bincode's own take three bytes from 251 up.
+//! LEB128 integers, with zigzag encoding for signed ones. bincode's own variable-length integers
+//! are not used because they take three bytes from 251 up.
 
 use crate::Error;
 
@@ -33,7 +34,7 @@ pub fn take_signed(input: &mut &[u8]) -> Result<i64, Error> {
     take(input).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
-/// How many numbers there are.
+/// Counts the numbers in a sequence without decoding them.
 pub fn count(input: &[u8]) -> usize {
     input.iter().filter(|&&byte| byte < 0x80).count()
 }
@@ -44,9 +45,9 @@ mod tests {
 
     #[test]
     fn signed_numbers_have_their_documented_bytes() {
-        let mut most = vec![0xff; 9];
-        most.push(1);
-        let cases = [(0, vec![0]), (-1, vec![1]), (150, vec![0xac, 2]), (i64::MIN, most)];
+        let mut longest = vec![0xff; 9];
+        longest.push(1);
+        let cases = [(0, vec![0]), (-1, vec![1]), (150, vec![0xac, 2]), (i64::MIN, longest)];
         for (value, bytes) in cases {
             let mut written = Vec::new();
             put_signed(&mut written, value);

@@ -1,4 +1,4 @@
-//! One group's samples since the last chunk, and their encoding column by column.
+//! Buffers one group's samples since the last chunk, and encodes them by column.
 
 use crate::wire::record::{self, Samples};
 use crate::wire::{op, varint};
@@ -13,22 +13,23 @@ struct Cell {
 }
 
 #[derive(Default)]
-pub struct Rows {
+pub struct PendingRows {
     times_us: Vec<i64>,
     cells: Vec<Cell>,
     reasons: Vec<String>,
 }
 
-/// Kept between chunks, so that encoding allocates nothing once it has found its size.
+/// These buffers are kept between chunks, so that encoding stops allocating once they are large
+/// enough.
 #[derive(Default)]
-pub struct Scratch([Vec<u8>; 4]);
+pub struct ColumnBuffers([Vec<u8>; 4]);
 
-impl Rows {
+impl PendingRows {
     pub fn is_empty(&self) -> bool {
         self.times_us.is_empty()
     }
 
-    /// Near enough what the rows take in memory, which is more than they will take encoded.
+    /// The approximate size of the rows in memory, which is more than their encoded size.
     pub fn bytes(&self) -> usize {
         size_of_val(self.times_us.as_slice()) + size_of_val(self.cells.as_slice())
     }
@@ -37,21 +38,21 @@ impl Rows {
         self.times_us.push(time_us);
     }
 
-    /// The operation that a column already has in the open row, if any. `last` is the series'
-    /// own note of where its last change went.
-    pub fn op_in_open_row(&self, column: u32, last: usize) -> Option<u64> {
-        let cell = self.cells.get(last)?;
+    /// The operation that a column already has in the open row, if any. `last_cell` is the index of
+    /// the series' latest change.
+    pub fn op_in_open_row(&self, column: u32, last_cell: usize) -> Option<u64> {
+        let cell = self.cells.get(last_cell)?;
         let in_open_row = cell.column == column && cell.row as usize + 1 == self.times_us.len();
         in_open_row.then_some(cell.op.into())
     }
 
-    /// Puts a change in the open row, in place of any that the column has there.
-    pub fn put(&mut self, column: u32, op: u64, value: i64, last: &mut usize) {
+    /// Puts a change in the open row, replacing any change that the column has there.
+    pub fn put(&mut self, column: u32, op: u64, value: i64, last_cell: &mut usize) {
         let cell = Cell { column, row: self.times_us.len() as u32 - 1, op: op as u8, value };
-        if self.op_in_open_row(column, *last).is_some() {
-            self.cells[*last] = cell;
+        if self.op_in_open_row(column, *last_cell).is_some() {
+            self.cells[*last_cell] = cell;
         } else {
-            *last = self.cells.len();
+            *last_cell = self.cells.len();
             self.cells.push(cell);
         }
     }
@@ -64,16 +65,16 @@ impl Rows {
         index as i64
     }
 
-    /// Moves the rows into a record. `written` has each column's last value in this segment.
+    /// Moves the rows into a record. `written` holds each column's last value in this segment.
     pub fn drain(
         &mut self,
         group: u32,
         written: &mut [i64],
-        scratch: &mut Scratch,
+        buffers: &mut ColumnBuffers,
         out: &mut Vec<u8>,
     ) {
-        scratch.0.iter_mut().for_each(Vec::clear);
-        let [times, columns, steps, values] = &mut scratch.0;
+        buffers.0.iter_mut().for_each(Vec::clear);
+        let [times, columns, steps, values] = &mut buffers.0;
 
         let (mut previous_us, mut previous_step) = (0, 0);
         for (row, time_us) in self.times_us.drain(..).enumerate() {

@@ -1,4 +1,4 @@
-//! Encoding markers, many to an event and column by column.
+//! Encodes markers by column, with many in each event.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,12 @@ use crate::markers::{COLUMNS, HAS_CPU, HAS_ID, STAMP_SHIFT};
 use crate::wire::varint;
 use crate::{Attributes, Marker, Verb};
 
-/// Gathers markers for one event.
+/// Collects markers for one event.
 #[derive(Default)]
 pub struct MarkerBatch {
     columns: [Vec<u8>; COLUMNS.len()],
-    /// Words are few as a rule, and then comparing them is quicker than hashing one.
-    numbers: BTreeMap<Box<[u8]>, u64>,
+    /// There are usually few distinct strings, so comparing is faster than hashing.
+    string_indexes: BTreeMap<Box<[u8]>, u64>,
     time_us: i64,
     cpu_us: i64,
 }
@@ -19,17 +19,17 @@ pub struct MarkerBatch {
 impl MarkerBatch {
     /// Adds a marker.
     pub fn push(&mut self, marker: Marker) {
-        let [words, flags, names, ids, times, cpu, amounts] = &mut self.columns;
-        let mut put_word = |column: &mut Vec<u8>, word: &[u8]| {
-            let number = self.numbers.get(word).copied().unwrap_or_else(|| {
-                let number = self.numbers.len() as u64;
-                self.numbers.insert(word.into(), number);
-                words.extend(word.iter().filter(|&&byte| byte != 0).chain(&[0]));
-                number
+        let [strings, flags, names, ids, times, cpu, amounts] = &mut self.columns;
+        let mut put_string = |column: &mut Vec<u8>, string: &[u8]| {
+            let index = self.string_indexes.get(string).copied().unwrap_or_else(|| {
+                let index = self.string_indexes.len() as u64;
+                self.string_indexes.insert(string.into(), index);
+                strings.extend(string.iter().filter(|&&byte| byte != 0).chain(&[0]));
+                index
             });
-            varint::put(column, number);
+            varint::put(column, index);
         };
-        let put_step = |column: &mut Vec<u8>, last: &mut i64, value: i64| {
+        let put_delta = |column: &mut Vec<u8>, last: &mut i64, value: i64| {
             varint::put_signed(column, value.wrapping_sub(std::mem::replace(last, value)));
         };
         let mut bits = match marker.verb {
@@ -41,25 +41,25 @@ impl MarkerBatch {
                 3
             }
         };
-        put_word(names, marker.name);
-        put_step(times, &mut self.time_us, marker.time_us);
+        put_string(names, marker.name);
+        put_delta(times, &mut self.time_us, marker.time_us);
         if let Some(id) = marker.id {
-            put_word(ids, id);
+            put_string(ids, id);
             bits |= HAS_ID;
         }
         if let Some(cpu_us) = marker.cpu_us {
-            put_step(cpu, &mut self.cpu_us, cpu_us);
+            put_delta(cpu, &mut self.cpu_us, cpu_us);
             bits |= HAS_CPU;
         }
         flags.push(bits | (marker.stamp as u8) << STAMP_SHIFT);
     }
 
-    /// How much it holds.
+    /// The encoded size of the batch.
     pub fn bytes(&self) -> usize {
         self.columns.iter().map(Vec::len).sum()
     }
 
-    /// The attributes of the event. The batch is then empty.
+    /// Returns the attributes of the event, and empties the batch.
     pub fn take(&mut self) -> Attributes {
         let mut event = Attributes::new();
         for (name, column) in COLUMNS.iter().zip(&mut self.columns) {
@@ -68,7 +68,7 @@ impl MarkerBatch {
                 column.clear();
             }
         }
-        self.numbers.clear();
+        self.string_indexes.clear();
         (self.time_us, self.cpu_us) = (0, 0);
         event
     }

@@ -1,30 +1,28 @@
-//! Building a capture in memory, a chunk at a time. Storing the chunks is the caller's job.
+//! Builds a capture in memory, one chunk at a time. The caller stores the chunks.
 
 mod chunks;
 mod columns;
-mod group;
+mod live;
 mod markers;
-mod series;
 
 use std::collections::BTreeMap;
 
-use self::chunks::Chunks;
-use self::columns::Scratch;
-use self::group::LiveGroup;
+use self::chunks::ChunkBuilder;
+use self::columns::ColumnBuffers;
+use self::live::{LiveGroup, LiveSeries};
 pub use self::markers::MarkerBatch;
-use self::series::LiveSeries;
 use crate::catalogue::{EntityKind, Metric};
-use crate::wire::{record, storable};
+use crate::wire::{clamp_time, record};
 use crate::{Attributes, EntityId, Error, SeriesKind};
 
-/// Past this much, a chunk should be sealed whatever the time.
-const FULL_BYTES: usize = 128 << 10;
+/// A chunk of this size should be sealed without waiting for the next flush.
+const FULL_CHUNK_BYTES: usize = 128 << 10;
 
 /// A group of series that are sampled together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GroupId(u32);
 
-/// A series. Once its entity has ended, whatever is written to it is ignored.
+/// A handle to a series. Once its entity has ended, writes to it are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SeriesId {
     slot: u32,
@@ -36,10 +34,10 @@ struct LiveEntity {
     series_slots: Vec<u32>,
 }
 
-/// Encodes one recording. Its memory follows what is alive, not what has been, and a
-/// steady sample allocates nothing.
+/// Encodes one recording. Its memory use depends only on the live entities, and a steady sample
+/// allocates nothing.
 ///
-/// Times are microseconds on one monotonic clock. One beyond ±2⁵⁶ is stored as that limit.
+/// Times are microseconds on one monotonic clock, and are clamped to ±2⁵⁶.
 pub struct Writer {
     opening: record::Opening,
     groups: Vec<LiveGroup>,
@@ -50,14 +48,14 @@ pub struct Writer {
     last_serial: u64,
     /// The last value encoded for each column of the segment.
     written: Vec<i64>,
-    scratch: Scratch,
-    chunks: Chunks,
+    buffers: ColumnBuffers,
+    chunks: ChunkBuilder,
 }
 
 impl Writer {
-    /// Starts a recording. `recording` is a random number that tells it from all others.
+    /// Starts a recording. `recording` is a random number that distinguishes it from all others.
     pub fn new(recording: u64, start_us: i64, metadata: Attributes) -> Result<Self, Error> {
-        let start_us = storable(start_us);
+        let start_us = clamp_time(start_us);
         Ok(Writer {
             opening: record::Opening { start_us, metadata },
             groups: Vec::new(),
@@ -67,17 +65,17 @@ impl Writer {
             last_entity: 0,
             last_serial: 0,
             written: Vec::new(),
-            scratch: Scratch::default(),
-            chunks: Chunks::new(recording, start_us)?,
+            buffers: ColumnBuffers::default(),
+            chunks: ChunkBuilder::new(recording, start_us)?,
         })
     }
 
-    /// The group of that name, which is declared if it is new.
+    /// Returns the group with that name, and declares it if it is new.
     pub fn group(&mut self, name: &str, interval_us: Option<i64>) -> GroupId {
         if let Some(known) = self.groups.iter().position(|group| group.record.name == name) {
             return GroupId(known as u32);
         }
-        let interval_us = interval_us.map(storable);
+        let interval_us = interval_us.map(clamp_time);
         let record = record::Group { name: name.to_owned(), interval_us, previous_us: None };
         record::put(self.records(), &record);
         self.groups.push(LiveGroup::new(record));
@@ -100,9 +98,9 @@ impl Writer {
     /// Declares a series of a live entity. If the entity already has the metric, this returns the
     /// existing series.
     #[inline]
-    pub fn declare_series(&mut self, group: GroupId, of: EntityId, metric: Metric) -> SeriesId {
+    pub fn declare_series(&mut self, group: GroupId, entity: EntityId, metric: Metric) -> SeriesId {
         let is_counter = metric.kind() == SeriesKind::Counter;
-        self.declare(group, of, metric.name(), metric.unit().name(), is_counter)
+        self.declare(group, entity, metric.name(), metric.unit().name(), is_counter)
     }
 
     /// Like [`declare_entity`](Self::declare_entity), for tests that need a kind of any name.
@@ -114,7 +112,7 @@ impl Writer {
         attributes: Attributes,
     ) -> EntityId {
         self.last_entity += 1;
-        let (id, born_us) = (self.last_entity, born_us.map(storable));
+        let (id, born_us) = (self.last_entity, born_us.map(clamp_time));
         let parent = parent.map(|parent| parent.0).filter(|&parent| parent < id);
         let record = record::Entity { id, kind: kind.to_owned(), parent, born_us, attributes };
         record::put(self.records(), &record);
@@ -135,7 +133,7 @@ impl Writer {
         }
     }
 
-    /// Ends an entity and its series. Its children live on until they are ended too.
+    /// Ends an entity and its series. Its children stay alive until they are ended too.
     pub fn end(&mut self, entity: EntityId, time_us: i64) {
         self.open_chunk();
         let Some(ended) = self.entities.remove(&entity.0) else { return };
@@ -145,24 +143,36 @@ impl Writer {
         }
         record::put(
             self.records(),
-            &record::Ended { entity: entity.0, time_us: storable(time_us) },
+            &record::Ended { entity: entity.0, time_us: clamp_time(time_us) },
         );
     }
 
     /// Like [`declare_series`](Self::declare_series), for tests that need a gauge of any name.
-    pub fn gauge(&mut self, group: GroupId, of: EntityId, metric: &str, unit: &str) -> SeriesId {
-        self.declare(group, of, metric, unit, false)
+    pub fn gauge(
+        &mut self,
+        group: GroupId,
+        entity: EntityId,
+        metric: &str,
+        unit: &str,
+    ) -> SeriesId {
+        self.declare(group, entity, metric, unit, false)
     }
 
     /// Like [`declare_series`](Self::declare_series), for tests that need a counter of any name.
-    pub fn counter(&mut self, group: GroupId, of: EntityId, metric: &str, unit: &str) -> SeriesId {
-        self.declare(group, of, metric, unit, true)
+    pub fn counter(
+        &mut self,
+        group: GroupId,
+        entity: EntityId,
+        metric: &str,
+        unit: &str,
+    ) -> SeriesId {
+        self.declare(group, entity, metric, unit, true)
     }
 
-    /// Opens a row of a group. A series that is not written to stays as it was.
+    /// Opens a row of a group. A series that is not written to keeps its state.
     pub fn sample(&mut self, group: GroupId, time_us: i64) {
         self.open_chunk();
-        self.groups[group.0 as usize].open_row(storable(time_us));
+        self.groups[group.0 as usize].open_row(clamp_time(time_us));
     }
 
     /// Gives a series its value in the open row of its group.
@@ -175,30 +185,36 @@ impl Writer {
         }
     }
 
-    /// Says that a counter goes on from `value`, which does not follow from its last one.
+    /// Records that a counter continues from `value`, which is unrelated to its previous value.
     pub fn reset(&mut self, series: SeriesId, value: i64) {
         if let Some((series, group, time_us)) = self.in_open_row(series) {
             group.reset(series, time_us, value);
         }
     }
 
-    /// Says that a series is not read, from the open row until it is next given a value.
+    /// Records that a series is not read, from the open row until it is next given a value.
     pub fn gap(&mut self, series: SeriesId, reason: &str) {
         if let Some((series, group, time_us)) = self.in_open_row(series) {
             group.gap(series, time_us, reason);
         }
     }
 
-    /// Notes something that happened, now or earlier.
-    pub fn event(&mut self, time_us: i64, kind: &str, of: Option<EntityId>, with: Attributes) {
-        let (time_us, entity) = (storable(time_us), of.map(|entity| entity.0));
-        record::put(self.records(), &record::Event { time_us, kind, entity, attributes: with });
+    /// Records an event, which may have happened earlier.
+    pub fn event(
+        &mut self,
+        time_us: i64,
+        kind: &str,
+        entity: Option<EntityId>,
+        attributes: Attributes,
+    ) {
+        let (time_us, entity) = (clamp_time(time_us), entity.map(|entity| entity.0));
+        record::put(self.records(), &record::Event { time_us, kind, entity, attributes });
     }
 
     /// Whether the chunk has grown so large that it should be sealed early.
     pub fn is_full(&self) -> bool {
         let rows: usize = self.groups.iter().map(|group| group.rows.bytes()).sum();
-        self.chunks.records.len() + rows >= FULL_BYTES
+        self.chunks.records.len() + rows >= FULL_CHUNK_BYTES
     }
 
     /// Whether the chunk that the next [`seal`](Self::seal) gives will start a segment.
@@ -213,8 +229,8 @@ impl Writer {
         self.chunks.segment_due = true;
     }
 
-    /// Appends all that was written since the last chunk to `out`, as one chunk.
-    /// After an error that much is lost, and the writer goes on with a new segment.
+    /// Appends everything that was written since the last chunk to `out`, as one chunk. After an
+    /// error that data is lost, and the writer continues with a new segment.
     pub fn seal(&mut self, now_us: i64, out: &mut Vec<u8>) -> Result<(), Error> {
         self.close_chunk(now_us, false, out)
     }
@@ -254,7 +270,7 @@ impl Writer {
             unit: unit.into(),
             counter,
             baseline: start,
-            fresh_baseline: false,
+            is_baseline_latest: false,
             latest: start,
             gap: Some("".into()),
             column: 0,
@@ -289,7 +305,8 @@ impl Writer {
         &mut self.chunks.records
     }
 
-    /// Comes before any change of state, so that a segment restates things as they were.
+    /// This must be called before any change of state, so that a new segment restates the state
+    /// from before the change.
     #[inline]
     fn open_chunk(&mut self) {
         if self.chunks.opened.is_none() {
@@ -309,21 +326,21 @@ impl Writer {
         self.entities.values().for_each(|entity| record::put(out, &entity.record));
         self.written.clear();
         for series in self.series.iter_mut().flatten() {
-            series.held_at(self.groups[series.group as usize].record.previous_us);
+            series.extend_latest_to(self.groups[series.group as usize].record.previous_us);
             series.declare(&mut self.written, out);
         }
     }
 
-    fn close_chunk(&mut self, now_us: i64, last: bool, out: &mut Vec<u8>) -> Result<(), Error> {
+    fn close_chunk(&mut self, now_us: i64, is_last: bool, out: &mut Vec<u8>) -> Result<(), Error> {
         self.open_chunk();
         for (index, group) in self.groups.iter_mut().enumerate() {
             if !group.rows.is_empty() {
                 let records = &mut self.chunks.records;
-                group.rows.drain(index as u32, &mut self.written, &mut self.scratch, records);
+                group.rows.drain(index as u32, &mut self.written, &mut self.buffers, records);
             }
         }
         // The caller may have read its clock before the last sample was taken.
         let last_rows = self.groups.iter().filter_map(|group| group.record.previous_us);
-        self.chunks.seal(last_rows.fold(storable(now_us), i64::max), last, out)
+        self.chunks.seal(last_rows.fold(clamp_time(now_us), i64::max), is_last, out)
     }
 }

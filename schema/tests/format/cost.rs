@@ -1,11 +1,11 @@
-//! What writing and reading take in memory and in bytes.
+//! The memory that writing and reading use.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use tachograph_schema::{Attributes, Item, Reader, Writer};
 
-use crate::heap;
+use crate::allocations;
 
 const TICK_US: i64 = 100_000;
 
@@ -41,14 +41,14 @@ fn steady_samples_seals_and_segments_allocate_nothing() {
         }
     };
     let mut out = Vec::with_capacity(1 << 16);
-    let ((), warming) = heap::measure(|| record(&mut writer, 0..700, &mut out, sample));
-    let ((), steady) = heap::measure(|| record(&mut writer, 700..2500, &mut out, sample));
+    let ((), warming) = allocations::measure(|| record(&mut writer, 0..700, &mut out, sample));
+    let ((), steady) = allocations::measure(|| record(&mut writer, 700..2500, &mut out, sample));
     assert!(warming.allocations > 0);
     assert_eq!(steady.allocations, 0);
 }
 
 #[test]
-fn the_writer_stays_flat_while_tasks_come_and_go() {
+fn the_writers_memory_does_not_grow_with_ended_tasks() {
     let mut writer = Writer::new(1, 0, Attributes::new()).unwrap();
     let group = writer.group("tasks", Some(TICK_US));
     let mut alive = VecDeque::new();
@@ -68,7 +68,8 @@ fn the_writer_stays_flat_while_tasks_come_and_go() {
     };
     let mut out = Vec::with_capacity(1 << 16);
     record(&mut writer, 0..1200, &mut out, &mut sample);
-    let ((), usage) = heap::measure(|| record(&mut writer, 1200..31_200, &mut out, &mut sample));
+    let ((), usage) =
+        allocations::measure(|| record(&mut writer, 1200..31_200, &mut out, &mut sample));
     assert!(usage.held_bytes < 30_000, "30,000 tasks left a byte each or more: {usage:?}");
 }
 
@@ -78,7 +79,7 @@ fn the_reader_holds_one_segment_however_long_the_capture() {
         let capture = crate::version_1::CAPTURE.repeat(copies);
         let segments =
             Reader::new(capture.as_slice()).filter(|item| matches!(item, Ok(Item::Segment(_))));
-        let (count, usage) = heap::measure(|| segments.count());
+        let (count, usage) = allocations::measure(|| segments.count());
         assert_eq!(count, 2 * copies);
         usage.peak_bytes
     };

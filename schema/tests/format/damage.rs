@@ -1,4 +1,5 @@
-//! A damaged capture gives all that is whole, names the rest, and never gives a wrong value.
+//! A damaged capture yields everything that is intact, reports the rest, and never yields a wrong
+//! value.
 
 use std::io::{self, Read};
 
@@ -9,15 +10,15 @@ use serde_json::{Value as Json, json};
 use tachograph_schema::{Error, Fault, Item, Reader};
 
 use crate::dump::{self, dump};
-use crate::program::{Call, Fate, programs, run};
+use crate::program::{ChunkOutcome, WriterCall, programs, run};
 use crate::raw;
 use crate::version_1::CAPTURE;
 
-/// Replaces `removed` bytes at `at`. Each segment should then read as its chunks before the
-/// first harmed one do alone, and all other bytes should be named as damage.
-fn check(whole: &[u8], at: usize, removed: usize, inserted: &[u8]) {
+/// Replaces `removed` bytes at `at`. Each segment should then read as just its chunks before the
+/// first damaged one, and all other bytes should be reported as damage.
+fn check_splice(whole: &[u8], at: usize, removed: usize, inserted: &[u8]) {
     let damaged = [&whole[..at], inserted, &whole[at + removed..]].concat();
-    // What went in may happen to equal what it pushed aside, so find what really differs.
+    // The inserted bytes may equal the ones they replaced, so find what really differs.
     let same_start = whole.iter().zip(&damaged).take_while(|(a, b)| a == b).count();
     let same_end = whole.iter().rev().zip(damaged.iter().rev()).take_while(|(a, b)| a == b).count();
 
@@ -65,7 +66,7 @@ fn faults(capture: &[u8]) -> Vec<Fault> {
 fn a_cut_at_any_byte_keeps_every_whole_chunk() {
     let chunks = raw::chunks_of(CAPTURE);
     for at in 1..CAPTURE.len() {
-        check(CAPTURE, at, CAPTURE.len() - at, &[]);
+        check_splice(CAPTURE, at, CAPTURE.len() - at, &[]);
         let between_chunks = chunks.iter().any(|(chunk, _)| chunk.end == at);
         assert_eq!(faults(&CAPTURE[..at]), Vec::from_iter((!between_chunks).then_some(Fault::Cut)));
     }
@@ -74,7 +75,7 @@ fn a_cut_at_any_byte_keeps_every_whole_chunk() {
 #[test]
 fn a_change_to_any_byte_costs_one_segment_at_most() {
     for (at, byte) in CAPTURE.iter().enumerate() {
-        check(CAPTURE, at, 1, &[byte ^ (1 << (at % 8))]);
+        check_splice(CAPTURE, at, 1, &[byte ^ (1 << (at % 8))]);
     }
 }
 
@@ -83,7 +84,7 @@ fn reading_resumes_after_zeros_of_any_length() {
     let second_segment = raw::chunks_of(CAPTURE)[2].0.start;
     // The next header falls on each side of where the reader's windows and reads end.
     for length in (1..600).chain(65_536 - second_segment - 70..65_536 - second_segment + 10) {
-        check(CAPTURE, second_segment, 0, &vec![0; length]);
+        check_splice(CAPTURE, second_segment, 0, &vec![0; length]);
     }
 }
 
@@ -97,30 +98,30 @@ fn a_recording_appended_to_a_cut_one_is_read() {
 }
 
 #[test]
-fn each_fault_has_its_name() {
+fn each_kind_of_damage_is_reported_as_its_fault() {
     let second_chunk = raw::chunks_of(CAPTURE)[1].0.start;
     assert_eq!(faults(&CAPTURE[second_chunk..]), [Fault::Orphaned]);
     assert_eq!(faults(&CAPTURE[1..]), [Fault::Corrupt]);
     assert_eq!(faults(&[CAPTURE, CAPTURE].concat()), []);
 }
 
-/// Gives a byte at a time, with interruptions, and then fails.
-struct Trickle<'a>(&'a [u8], bool);
+/// Returns one byte at a time, with interruptions, and then fails.
+struct FailingByteReader<'a>(&'a [u8], bool);
 
-impl Read for Trickle<'_> {
+impl Read for FailingByteReader<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         self.1 = !self.1;
         match self {
-            Trickle(_, true) => Err(io::ErrorKind::Interrupted.into()),
-            Trickle([], _) => Err(io::Error::other("the card is gone")),
-            Trickle(rest, _) => rest.read(&mut out[..1]),
+            FailingByteReader(_, true) => Err(io::ErrorKind::Interrupted.into()),
+            FailingByteReader([], _) => Err(io::Error::other("the card is gone")),
+            FailingByteReader(rest, _) => rest.read(&mut out[..1]),
         }
     }
 }
 
 #[test]
 fn all_that_came_before_a_read_error_is_kept() {
-    let mut items: Vec<_> = Reader::new(Trickle(CAPTURE, false)).collect();
+    let mut items: Vec<_> = Reader::new(FailingByteReader(CAPTURE, false)).collect();
     assert!(matches!(items.pop(), Some(Err(Error::Io(_)))));
     let read: Vec<Json> =
         items.into_iter().map(|item| dump::item(&item.unwrap()).unwrap()).collect();
@@ -128,8 +129,8 @@ fn all_that_came_before_a_read_error_is_kept() {
 }
 
 #[test]
-fn a_segment_is_given_without_waiting_past_the_chunk_after_it() {
-    let mut pipe = Trickle(CAPTURE, false);
+fn a_segment_is_yielded_as_soon_as_the_next_chunk_is_read() {
+    let mut pipe = FailingByteReader(CAPTURE, false);
     assert!(matches!(Reader::new(&mut pipe).next(), Some(Ok(Item::Segment(_)))));
     assert_eq!(CAPTURE.len() - pipe.0.len(), raw::chunks_of(CAPTURE)[2].0.end);
 }
@@ -148,9 +149,9 @@ proptest! {
             (1..40_usize).prop_map(|times| b"\x54\x2a\x4d\x18\x30\0\0\0tach".repeat(times)),
         ],
     ) {
-        program.retain(|call| !matches!(call, Call::Seal(Fate::Dropped | Fate::Vanished)));
+        program.retain(|call| !matches!(call, WriterCall::Seal(ChunkOutcome::Dropped | ChunkOutcome::DroppedSilently)));
         let capture = run(&program).capture;
         let at = at.index(capture.len());
-        check(&capture, at, removed.min(capture.len() - at), &inserted);
+        check_splice(&capture, at, removed.min(capture.len() - at), &inserted);
     }
 }

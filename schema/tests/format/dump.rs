@@ -1,4 +1,4 @@
-//! All that the reader gives, as JSON in the layout of `scripts/read_capture.py`.
+//! Converts everything that the reader yields to JSON, in the layout of `scripts/read_capture.py`.
 
 use serde_json::{Value as Json, json};
 use tachograph_schema::{

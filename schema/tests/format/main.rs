@@ -1,9 +1,10 @@
-//! The capture format, through the crate's public API and the bytes of `docs/reference/format.md`.
+//! Tests of the capture format, through the crate's API and the bytes that
+//! `docs/reference/format.md` specifies.
 
+mod allocations;
 mod cost;
 mod damage;
 mod dump;
-mod heap;
 mod malformed;
 mod model;
 mod other_readers;
@@ -14,7 +15,7 @@ mod version_1;
 
 use proptest::test_runner::{Config, RngSeed};
 
-/// The same cases on every run. For more, set `PROPTEST_CASES`.
+/// Generates the same cases on every run. Set `PROPTEST_CASES` for more.
 fn seeded(cases: u32) -> Config {
     let config =
         Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };

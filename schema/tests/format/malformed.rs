@@ -1,4 +1,5 @@
-//! Input that is no capture, or is from a later release, or has sound checksums over nonsense.
+//! Input that is not a capture, is from a later release, or has valid checksums but invalid
+//! contents.
 
 use std::io::{self, Read};
 
@@ -8,17 +9,17 @@ use proptest::sample::{Index, select};
 use serde_json::json;
 use tachograph_schema::{Error, Item, Reader};
 
+use crate::allocations;
 use crate::dump::dump;
-use crate::heap;
 use crate::raw::{self, OPENING, chunk, optional, required, uint};
 use crate::version_1::CAPTURE;
 
-fn refusal(capture: &[u8]) -> String {
+fn error_message(capture: &[u8]) -> String {
     dump(capture).unwrap_err().to_string()
 }
 
-/// After an opening, a group `g`, an entity 5 and a gauge `m` of theirs.
-fn declared_and(records: &[u8]) -> Vec<u8> {
+/// A chunk with an opening record, a group `g`, an entity 5 with a gauge `m`, and then `records`.
+fn chunk_with_declarations(records: &[u8]) -> Vec<u8> {
     chunk(
         &[OPENING, &group(b'g'), &required(3, &[5, 1, b'e', 0, 0, 0]), &gauge(0, 5), records]
             .concat(),
@@ -39,11 +40,11 @@ fn samples(group: u8, times: &[u8], columns: &[u8], steps: &[u8], values: &[u8])
 }
 
 #[test]
-fn empty_and_foreign_inputs_are_named() {
-    assert_eq!(refusal(b""), "it is empty");
+fn empty_and_foreign_inputs_have_their_own_errors() {
+    assert_eq!(error_message(b""), "it is empty");
     let zstd_file = zstd::bulk::compress(b"some text", 1).unwrap();
     for foreign in [&b"\n"[..], b"{\"name\": \"tach\"}", &[0; 100_000], &zstd_file] {
-        assert_eq!(refusal(foreign), "it is not a Tachograph capture");
+        assert_eq!(error_message(foreign), "it is not a Tachograph capture");
     }
 }
 
@@ -58,7 +59,7 @@ fn a_foreign_input_is_not_read_to_its_end() {
 fn a_newer_version_is_refused_naming_both() {
     for fields in [0, 38, 238] {
         let newer = raw::any_header(2, &vec![7; fields]);
-        assert!(refusal(&newer).contains("version 2, and this release reads version 1"));
+        assert!(error_message(&newer).contains("version 2, and this release reads version 1"));
         let joined = [CAPTURE, &newer].concat();
         let items: Vec<_> = Reader::new(joined.as_slice()).collect();
         use Item::Segment;
@@ -69,16 +70,18 @@ fn a_newer_version_is_refused_naming_both() {
 #[test]
 fn unknown_records_are_skipped_and_counted_unless_required() {
     let rows = samples(0, &[20, 10], &[0, 1], &[4], &[5]);
-    let read =
-        dump(&declared_and(&[optional(8, b"later"), rows, optional(5000, &[])].concat())).unwrap();
+    let read = dump(&chunk_with_declarations(
+        &[optional(8, b"later"), rows, optional(5000, &[])].concat(),
+    ))
+    .unwrap();
     assert_eq!(read[0]["skipped_records"], 2);
     assert_eq!(read[0]["groups"][0]["times_us"], json!([10, 15]));
     assert_eq!(read[0]["series"][0]["points"], json!([[1, "value", -3]]));
-    assert!(refusal(&declared_and(&required(8, b"later"))).contains("kind 8"));
+    assert!(error_message(&chunk_with_declarations(&required(8, b"later"))).contains("kind 8"));
 }
 
 #[test]
-fn each_broken_rule_is_named() {
+fn each_broken_rule_has_its_own_message() {
     let far = |zigzag: u64| [&[253][..], &zigzag.to_le_bytes()].concat();
     let cases = [
         (OPENING.to_vec(), "two opening"),
@@ -105,12 +108,14 @@ fn each_broken_rule_is_named() {
         (samples(0, &[0], &[], &[], &[0]), "no series"),
     ];
     for (records, expected) in cases {
-        let message = refusal(&declared_and(&records));
+        let message = error_message(&chunk_with_declarations(&records));
         assert!(message.contains(expected), "{records:?} gave: {message}");
     }
-    assert!(refusal(&chunk(&[])).contains("no opening"));
+    assert!(error_message(&chunk(&[])).contains("no opening"));
     for claimed in [3, 5] {
-        assert!(refusal(&raw::chunk_claiming(OPENING, claimed)).contains("does not decompress"));
+        assert!(
+            error_message(&raw::chunk_claiming(OPENING, claimed)).contains("does not decompress")
+        );
     }
 }
 
@@ -126,14 +131,15 @@ fn a_claimed_length_is_not_allocated() {
         required(5, &[&[0, 0, 0, 0, 0][..], &huge].concat()),
     ];
     for records in cases {
-        let (message, usage) = heap::measure(|| refusal(&declared_and(&records)));
+        let (message, usage) =
+            allocations::measure(|| error_message(&chunk_with_declarations(&records)));
         assert!(message.contains("fields of its kind"), "{message}");
         assert!(usage.peak_bytes < 1 << 20, "{records:?}: {usage:?}");
     }
 }
 
 #[test]
-fn a_small_file_of_millions_of_things_is_refused() {
+fn a_small_file_that_expands_to_millions_of_items_is_refused() {
     let zeros = vec![0; 9 << 20];
     let cases = [
         (samples(0, &zeros, &[], &[], &[]), "more records and samples"),
@@ -145,16 +151,16 @@ fn a_small_file_of_millions_of_things_is_refused() {
         ),
     ];
     for (records, expected) in cases {
-        let capture = declared_and(&records);
-        let (message, usage) = heap::measure(|| refusal(&capture));
+        let capture = chunk_with_declarations(&records);
+        let (message, usage) = allocations::measure(|| error_message(&capture));
         assert!(message.contains(expected), "{message}");
         assert!(usage.peak_bytes < 16 << 20, "{usage:?}");
     }
 }
 
-/// Were each frame summed, this would go through 400 GB.
+/// Computing the checksum of every frame here would read 400 GB.
 #[test]
-fn headers_that_claim_one_another_as_frames_are_passed_over() {
+fn overlapping_frames_are_skipped_in_linear_time() {
     let headers = raw::header(8 << 20, 4, 0).repeat(50_000);
     let capture = [&headers, &vec![0; 8 << 20], CAPTURE].concat();
     let read = dump(&capture).unwrap();
@@ -175,9 +181,9 @@ proptest! {
         }
         let capture = chunk(&records);
         let Some(Ok(Item::Segment(stored))) = Reader::new(capture.as_slice()).next() else {
-            panic!("the checksums are sound");
+            panic!("the checksums are valid");
         };
-        let (decoded, usage) = heap::measure(|| stored.decode());
+        let (decoded, usage) = allocations::measure(|| stored.decode());
         prop_assert!(usage.peak_bytes < 1 << 16);
         if let Ok(segment) = decoded {
             for series in &segment.series {

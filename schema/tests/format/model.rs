@@ -1,14 +1,15 @@
-//! What a recording should read back as. The model keeps all of history, with no deltas, slots
-//! or running state, and works out each segment's opening state by replaying it from the start.
+//! A reference model of what a recording should read back as. The model keeps the whole history,
+//! with no deltas, slots or running state, and computes each segment's opening state by replaying
+//! it.
 
 use serde_json::{Value as Json, json};
 use tachograph_schema::{Change, Point};
 
 use crate::dump;
 
-/// Entities are numbered from 1, and all else from 0.
+/// Entities are numbered from 1, and everything else from 0.
 #[derive(Clone, Default)]
-pub struct Model {
+pub struct RecordingModel {
     pub groups: Vec<Group>,
     pub entities: Vec<Json>,
     pub series: Vec<Series>,
@@ -34,7 +35,7 @@ pub struct Series {
     pub points: Vec<Point>,
 }
 
-impl Model {
+impl RecordingModel {
     pub fn is_alive(&self, entity: usize) -> bool {
         self.entities[entity - 1]["ended_us"].is_null()
     }
@@ -55,12 +56,12 @@ impl Model {
             self.sample(group, time_us);
         }
         let last = self.series[series].points.last().cloned();
-        let is_news = match (last.as_ref().map(|last| &last.change), &change) {
+        let is_change = match (last.as_ref().map(|last| &last.change), &change) {
             (Some(Change::Value(old) | Change::Reset(old)), Change::Value(new)) => old != new,
             (Some(Change::Gap(old)), Change::Gap(new)) => old != new,
             _ => true,
         };
-        if !is_news {
+        if !is_change {
             return;
         }
         if let Some(last) = last.filter(|last| last.row + 1 == self.groups[group].times_us.len()) {
@@ -75,9 +76,11 @@ impl Model {
         self.series[series].points.push(Point { row, change });
     }
 
-    /// The segment that leads from `before` to this, with its series by entity and metric.
-    pub fn since(&self, before: &Model) -> Json {
-        let shown = |entity: usize| entity > before.entities.len() || before.is_alive(entity);
+    /// The segment that leads from `before` to this state, with its series sorted by entity and
+    /// metric.
+    pub fn since(&self, before: &RecordingModel) -> Json {
+        let is_in_segment =
+            |entity: usize| entity > before.entities.len() || before.is_alive(entity);
         let rows_before =
             |group: usize| before.groups.get(group).map_or(0, |old| old.times_us.len());
         let groups = self.groups.iter().enumerate().map(|(index, group)| {
@@ -87,8 +90,9 @@ impl Model {
                 "previous_us": old.last(), "times_us": new,
             })
         });
-        let entities = (1..).zip(&self.entities).filter(|(id, _)| shown(*id));
-        let mut series: Vec<_> = self.series.iter().filter(|series| shown(series.entity)).collect();
+        let entities = (1..).zip(&self.entities).filter(|(id, _)| is_in_segment(*id));
+        let mut series: Vec<_> =
+            self.series.iter().filter(|series| is_in_segment(series.entity)).collect();
         series.sort_by_key(|series| (series.entity, &series.metric));
         let series =
             series.iter().map(|series| self.series_from(series, rows_before(series.group)));

@@ -13,7 +13,7 @@ use crate::version_1::CAPTURE;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/read_capture.py");
 
-/// Both programs take all their input before they write much, so the pipes cannot jam.
+/// Both programs read all their input before they write much, so the pipes cannot deadlock.
 fn pipe(program: &str, arguments: &[&str], input: &[u8]) -> Output {
     let mut command = Command::new(program);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -39,12 +39,12 @@ fn zstd_accepts_a_capture_but_not_a_cut_one() {
 }
 
 #[test]
-fn python_reads_the_fixture_alike() {
+fn python_agrees_on_the_fixture() {
     check_python_agrees(CAPTURE);
 }
 
 #[test]
-fn python_steps_over_damage_and_unknown_records_alike() {
+fn python_agrees_on_damage_and_unknown_records() {
     let later = raw::chunk(&[raw::OPENING, &raw::optional(300, b"later")].concat());
     check_python_agrees(
         &[&CAPTURE[9..], &[0; 500], &later, &CAPTURE[..CAPTURE.len() - 3]].concat(),
@@ -67,7 +67,7 @@ proptest! {
     #![proptest_config(crate::seeded(6))]
 
     #[test]
-    fn python_reads_any_program_alike(program in programs(600)) {
+    fn python_agrees_on_any_program(program in programs(600)) {
         check_python_agrees(&[CAPTURE, &run(&program).capture].concat());
     }
 }

@@ -7,13 +7,13 @@ use serde_json::{Value as Json, json};
 use tachograph_schema::{Attributes, Change, EntityId, GroupId, SeriesId, Writer};
 
 use crate::dump;
-use crate::model::{Group, Model, Series};
+use crate::model::{Group, RecordingModel, Series};
 
 const RECORDING: u64 = u64::MAX - 5;
 const START_US: i64 = -1000;
 
 #[derive(Clone, Debug)]
-pub enum Call {
+pub enum WriterCall {
     Group(Option<i64>),
     Entity {
         parent: Option<Index>,
@@ -37,18 +37,18 @@ pub enum Call {
         number: i64,
     },
     EndSegment,
-    Seal(Fate),
+    Seal(ChunkOutcome),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub enum ChunkOutcome {
     Stored,
     Dropped,
     /// Dropped without the writer being told.
-    Vanished,
+    DroppedSilently,
 }
 
-pub fn programs(most_calls: usize) -> impl Strategy<Value = Vec<Call>> {
+pub fn programs(max_calls: usize) -> impl Strategy<Value = Vec<WriterCall>> {
     use proptest::option::of;
     let index = any::<Index>;
     let number =
@@ -59,72 +59,78 @@ pub fn programs(most_calls: usize) -> impl Strategy<Value = Vec<Call>> {
         2 => select(&["denied", "offline", "é\n"][..]).prop_map(|why| Change::Gap(why.into())),
     ];
     let pause = prop_oneof![4 => Just(100_000), 4 => -50..5000_i64, 1 => 0..100_000_000_i64];
-    let fates =
-        &[Fate::Stored, Fate::Stored, Fate::Stored, Fate::Stored, Fate::Dropped, Fate::Vanished];
-    let call = prop_oneof![
-        1 => of(1..1_000_000_i64).prop_map(Call::Group),
-        3 => (of(index()), any::<bool>(), vec(any::<u8>(), 0..6))
-            .prop_map(|(parent, born, name)| Call::Entity { parent, born, name }),
-        2 => (index(), number()).prop_map(|(entity, number)| Call::Update(entity, number)),
-        1 => index().prop_map(Call::End),
-        5 => (index(), index(), 0..4_u8, any::<bool>()).prop_map(|(group, entity, metric, counter)| {
-            Call::Series { group, entity, metric, counter }
-        }),
-        12 => (index(), pause).prop_map(|(group, pause)| Call::Sample(group, pause)),
-        40 => (index(), change).prop_map(|(series, change)| Call::Change(series, change)),
-        2 => (0..1_i64 << 40, of(index()), number())
-            .prop_map(|(ago_us, entity, number)| Call::Event { ago_us, entity, number }),
-        2 => Just(Call::EndSegment),
-        6 => select(&fates[..]).prop_map(Call::Seal),
+    let outcomes = &[
+        ChunkOutcome::Stored,
+        ChunkOutcome::Stored,
+        ChunkOutcome::Stored,
+        ChunkOutcome::Stored,
+        ChunkOutcome::Dropped,
+        ChunkOutcome::DroppedSilently,
     ];
-    vec(call, 0..most_calls)
+    let call = prop_oneof![
+        1 => of(1..1_000_000_i64).prop_map(WriterCall::Group),
+        3 => (of(index()), any::<bool>(), vec(any::<u8>(), 0..6))
+            .prop_map(|(parent, born, name)| WriterCall::Entity { parent, born, name }),
+        2 => (index(), number()).prop_map(|(entity, number)| WriterCall::Update(entity, number)),
+        1 => index().prop_map(WriterCall::End),
+        5 => (index(), index(), 0..4_u8, any::<bool>()).prop_map(|(group, entity, metric, counter)| {
+            WriterCall::Series { group, entity, metric, counter }
+        }),
+        12 => (index(), pause).prop_map(|(group, pause)| WriterCall::Sample(group, pause)),
+        40 => (index(), change).prop_map(|(series, change)| WriterCall::Change(series, change)),
+        2 => (0..1_i64 << 40, of(index()), number())
+            .prop_map(|(ago_us, entity, number)| WriterCall::Event { ago_us, entity, number }),
+        2 => Just(WriterCall::EndSegment),
+        6 => select(&outcomes[..]).prop_map(WriterCall::Seal),
+    ];
+    vec(call, 0..max_calls)
 }
 
-pub struct Run {
+pub struct ProgramRun {
     pub capture: Vec<u8>,
-    /// What reading it should give, in the layout of [`dump`], with series sorted.
+    /// What reading the capture should yield, in the layout of [`dump`], with series sorted.
     pub expected: Vec<Json>,
     writer: Writer,
     groups: Vec<GroupId>,
     series: Vec<SeriesId>,
-    model: Model,
+    model: RecordingModel,
     now_us: i64,
     sealed_us: i64,
     sequence: u64,
-    at_last_seal: Model,
-    /// How things stood before the segment, for as long as none of its chunks is lost.
-    before_segment: Option<Model>,
+    at_last_seal: RecordingModel,
+    /// The state before the current segment, or `None` once one of its chunks has been lost.
+    before_segment: Option<RecordingModel>,
 }
 
-pub fn run(program: &[Call]) -> Run {
-    let mut run = Run {
+pub fn run(program: &[WriterCall]) -> ProgramRun {
+    let mut run = ProgramRun {
         capture: Vec::new(),
         expected: Vec::new(),
         writer: Writer::new(RECORDING, START_US, Attributes::new().with("host", "h")).unwrap(),
         groups: Vec::new(),
         series: Vec::new(),
-        model: Model::default(),
+        model: RecordingModel::default(),
         now_us: START_US,
         sealed_us: START_US,
         sequence: 0,
-        at_last_seal: Model::default(),
+        at_last_seal: RecordingModel::default(),
         before_segment: None,
     };
-    run.call(&Call::Group(None));
-    run.call(&Call::Entity { parent: None, born: false, name: Vec::new() });
+    run.call(&WriterCall::Group(None));
+    run.call(&WriterCall::Entity { parent: None, born: false, name: Vec::new() });
     program.iter().for_each(|call| run.call(call));
-    run.seal(Fate::Stored, true);
+    run.seal(ChunkOutcome::Stored, true);
     run
 }
 
-impl Run {
-    fn call(&mut self, call: &Call) {
-        let Run { writer, model, now_us, .. } = self;
+impl ProgramRun {
+    fn call(&mut self, call: &WriterCall) {
+        let ProgramRun { writer, model, now_us, .. } = self;
         let entities = model.entities.len();
         let pick = |index: Index| index.index(entities) + 1;
         let id = |entity: usize| EntityId(entity as u64);
         match *call {
-            Call::Group(interval_us) => {
+            WriterCall::Group(interval_us) => {
                 let name = format!("group{}", model.groups.len());
                 self.groups.push(writer.group(&name, interval_us));
                 model.groups.push(Group {
@@ -134,7 +140,7 @@ impl Run {
                     has_open_row: false,
                 });
             }
-            Call::Entity { parent, born, ref name } => {
+            WriterCall::Entity { parent, born, ref name } => {
                 let (parent, born_us) = (parent.map(pick), born.then_some(*now_us));
                 writer.entity(
                     "task",
@@ -147,19 +153,19 @@ impl Run {
                     "ended_us": null, "attributes": {"name": dump::bytes(name)},
                 }));
             }
-            Call::Update(entity, number) => {
+            WriterCall::Update(entity, number) => {
                 writer.update(id(pick(entity)), Attributes::new().with("number", number));
                 if model.is_alive(pick(entity)) {
                     model.entities[pick(entity) - 1]["attributes"]["number"] = json!(number);
                 }
             }
-            Call::End(entity) => {
+            WriterCall::End(entity) => {
                 writer.end(id(pick(entity)), *now_us);
                 if model.is_alive(pick(entity)) {
                     model.entities[pick(entity) - 1]["ended_us"] = json!(now_us);
                 }
             }
-            Call::Series { group, entity, metric, counter } => {
+            WriterCall::Series { group, entity, metric, counter } => {
                 let (group, entity) = (group.index(self.groups.len()), pick(entity));
                 let (metric, unit) = (format!("metric{metric}"), format!("unit{metric}"));
                 let declare = if counter { Writer::counter } else { Writer::gauge };
@@ -178,13 +184,13 @@ impl Run {
                     });
                 }
             }
-            Call::Sample(group, pause_us) => {
+            WriterCall::Sample(group, pause_us) => {
                 *now_us += pause_us;
                 writer.sample(*group.get(&self.groups), *now_us);
                 model.sample(group.index(self.groups.len()), *now_us);
             }
-            Call::Change(..) if self.series.is_empty() => {}
-            Call::Change(series, ref change) => {
+            WriterCall::Change(..) if self.series.is_empty() => {}
+            WriterCall::Change(series, ref change) => {
                 let handle = *series.get(&self.series);
                 match change {
                     Change::Value(value) => writer.set(handle, *value),
@@ -193,19 +199,19 @@ impl Run {
                 }
                 model.change(series.index(self.series.len()), change.clone(), START_US);
             }
-            Call::Event { ago_us, entity, number } => {
+            WriterCall::Event { ago_us, entity, number } => {
                 let (time_us, entity) = (*now_us - ago_us, entity.map(pick));
                 writer.event(time_us, "mark", entity.map(id), Attributes::new().with("n", number));
                 model.events.push(json!({
                     "time_us": time_us, "kind": "mark", "entity": entity, "attributes": {"n": number},
                 }));
             }
-            Call::EndSegment => writer.end_segment(),
-            Call::Seal(fate) => self.seal(fate, false),
+            WriterCall::EndSegment => writer.end_segment(),
+            WriterCall::Seal(outcome) => self.seal(outcome, false),
         }
     }
 
-    fn seal(&mut self, fate: Fate, last: bool) {
+    fn seal(&mut self, outcome: ChunkOutcome, last: bool) {
         let starts_segment = self.writer.starts_segment();
         let start = self.capture.len();
         let seal = if last { Writer::finish } else { Writer::seal };
@@ -218,13 +224,13 @@ impl Run {
         if starts_segment {
             self.before_segment = Some(before_chunk);
         }
-        if fate == Fate::Stored {
+        if outcome == ChunkOutcome::Stored {
             self.expect_chunk(start, starts_segment, last);
         } else {
             self.capture.truncate(start);
             self.before_segment = None;
         }
-        if fate == Fate::Dropped {
+        if outcome == ChunkOutcome::Dropped {
             self.writer.end_segment();
             assert!(self.writer.starts_segment());
         }

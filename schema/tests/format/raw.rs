@@ -1,4 +1,5 @@
-//! Chunks and records built byte by byte from `docs/reference/format.md`, for what no writer would write.
+//! Builds chunks and records byte by byte from `docs/reference/format.md`, for input that no writer
+//! would produce.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! What is written is what is read.
+//! The reader returns what the writer was given.
 
 use proptest::prelude::*;
 use serde_json::{Value as Json, json};
@@ -55,7 +55,7 @@ fn a_reset_survives_a_gap_in_its_row() {
 }
 
 #[test]
-fn absurd_times_and_parents_do_not_cost_the_segment() {
+fn out_of_range_times_and_parents_do_not_invalidate_the_segment() {
     let (mut writer, mut capture) =
         (Writer::new(1, i64::MIN, Attributes::new()).unwrap(), Vec::new());
     let group = writer.group("tasks", Some(i64::MAX));

@@ -19,11 +19,11 @@ pub fn write_again() -> Vec<u8> {
     let process = writer.entity("process", None, None, none().with("pid", 250).with("name", "sh"));
     let zone = writer.entity("thermal", None, None, none().with("name", &b"so\xc3"[..]));
     let cpu = writer.counter(tasks, process, "cpu", "us");
-    let heat = writer.gauge(board, zone, "temperature", "millicelsius");
+    let temperature = writer.gauge(board, zone, "temperature", "millicelsius");
     writer.sample(tasks, 5_000_000_100);
     writer.set(cpu, 9000);
     writer.sample(board, 5_000_000_200);
-    writer.set(heat, -5500);
+    writer.set(temperature, -5500);
     writer.sample(tasks, 5_000_100_103);
     writer.sample(tasks, 5_000_200_101);
     writer.set(cpu, 9170);
@@ -38,7 +38,7 @@ pub fn write_again() -> Vec<u8> {
     writer.reset(cpu, 40);
     writer.set(wait, 13);
     writer.sample(board, 5_000_300_300);
-    writer.gap(heat, "no data");
+    writer.gap(temperature, "no data");
     writer.seal(5_000_300_600, &mut out).unwrap();
 
     writer.end_segment();
@@ -49,9 +49,9 @@ pub fn write_again() -> Vec<u8> {
     writer.seal(5_000_410_700, &mut out).unwrap();
 
     writer.sample(board, 5_000_500_400);
-    writer.set(heat, i64::MAX);
+    writer.set(temperature, i64::MAX);
     writer.sample(board, 5_000_600_450);
-    writer.set(heat, i64::MIN);
+    writer.set(temperature, i64::MIN);
     writer.event(4_999_999_000, "mark", None, none().with("offset", -70_000));
     writer.finish(5_000_600_800, &mut out).unwrap();
     out
@@ -121,7 +121,7 @@ fn expected() -> Json {
     json!([first, second])
 }
 
-/// Without their places in the file, which depend on the release of zstd that wrote it.
+/// The segments without their byte ranges, which depend on the release of zstd that wrote them.
 fn segments(capture: &[u8]) -> Json {
     let mut segments = dump(capture).unwrap();
     for segment in &mut segments {

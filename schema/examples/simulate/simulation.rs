@@ -1,7 +1,7 @@
-//! The state of the board and its server, a tenth of a second at a time: work makes heat, heat
-//! caps the clocks, and the clocks set the rate of work.
+//! The state of the board and its server, advanced in steps of 0.1 s. Work produces heat, heat caps
+//! the clocks, and the clocks set the rate of work.
 
-use super::noise::Noise;
+use super::noise::NoiseGenerator;
 
 pub const START_US: i64 = 600_000_000;
 pub const TICK_US: i64 = 100_000;
@@ -29,21 +29,21 @@ pub enum Stage {
     Inference,
 }
 
-/// Seconds so far.
+/// A thread's totals so far, and the core that it runs on.
 #[derive(Clone, Copy, Default)]
-pub struct Thread {
+pub struct ThreadState {
     pub cpu_s: f64,
     pub wait_s: f64,
     pub core: usize,
 }
 
-pub struct World {
+pub struct Simulation {
     pub now_us: i64,
     pub stage: Stage,
     /// The main thread, which loads the model and then feeds the others, and one per NPU core.
-    pub threads: [Thread; 4],
+    pub threads: [ThreadState; 4],
     pub core_busy_s: [f64; 8],
-    /// As the driver publishes it: the busy share of the last whole second.
+    /// The busy share of the last whole second, which is what the driver reports.
     pub npu_load: [f64; 3],
     pub celsius: f64,
     pub capped: bool,
@@ -52,24 +52,24 @@ pub struct World {
     pub device_bytes: f64,
     pub heap_bytes: f64,
     pub minor_faults: f64,
-    /// A number near 1 that is new each tick, for readings that wobble.
-    pub wobble: f64,
+    /// A random number near 1 that changes at each tick, for noisy readings.
+    pub jitter: f64,
     tick: i64,
     npu_busy_s: [f64; 3],
-    /// How far full load would lift the temperature in the end, and how slowly.
+    /// How far full load would eventually raise the temperature. `lag_s` is the time constant.
     rise_c: f64,
     lag_s: f64,
-    /// No two runs are quite as fast.
-    luck: f64,
-    noise: Noise,
+    /// A random factor that makes each run slightly faster or slower.
+    speed_factor: f64,
+    noise: NoiseGenerator,
 }
 
-impl World {
-    pub fn new(scenario: Scenario, duration_s: i64, mut noise: Noise) -> Self {
-        World {
+impl Simulation {
+    pub fn new(scenario: Scenario, duration_s: i64, mut noise: NoiseGenerator) -> Self {
+        Simulation {
             now_us: START_US,
             stage: Stage::Load,
-            threads: [4, 5, 6, 7].map(|core| Thread { core, ..Thread::default() }),
+            threads: [4, 5, 6, 7].map(|core| ThreadState { core, ..ThreadState::default() }),
             core_busy_s: [0.0; 8],
             npu_load: [0.0; 3],
             celsius: 46.0,
@@ -79,13 +79,13 @@ impl World {
             device_bytes: 0.0,
             heap_bytes: 2.0 * MIB,
             minor_faults: 0.0,
-            wobble: 1.0,
+            jitter: 1.0,
             tick: 0,
             npu_busy_s: [0.0; 3],
             rise_c: if scenario == Scenario::Throttling { 48.0 } else { 19.0 },
             // Even the shortest run gets hot.
             lag_s: duration_s.min(180) as f64 / 3.6,
-            luck: noise.factor(0.004),
+            speed_factor: noise.factor(0.004),
             noise,
         }
     }
@@ -109,7 +109,7 @@ impl World {
     pub fn step(&mut self) {
         self.tick += 1;
         self.now_us = START_US + self.tick * TICK_US + (self.noise.uniform() * 120.0) as i64;
-        self.wobble = self.noise.factor(1.0);
+        self.jitter = self.noise.factor(1.0);
         let power = if self.stage == Stage::Load { self.load() } else { self.infer() };
         for busy_s in &mut self.core_busy_s {
             *busy_s += TICK_S * 0.03 * self.noise.uniform();
@@ -126,7 +126,8 @@ impl World {
         };
     }
 
-    /// Each kind of work gives the share of full power that it drew.
+    /// Simulates a tick of loading. Like `infer`, it returns the share of full power that was
+    /// drawn.
     fn load(&mut self) -> f64 {
         let done = self.elapsed_s() / LOADED_S;
         self.model_bytes = MODEL_BYTES * done;
@@ -137,16 +138,16 @@ impl World {
     }
 
     fn infer(&mut self) -> f64 {
-        let warmth = ((self.elapsed_s() - LOADED_S) / (WARM_S - LOADED_S)).min(1.0);
-        self.device_bytes = DEVICE_BYTES * (warmth * 4.0).min(1.0);
-        if self.noise.uniform() < 0.05 || warmth < 1.0 {
-            self.heap_bytes = (32.0 + 40.0 * warmth * self.noise.factor(0.02)) * MIB;
+        let warm_up_progress = ((self.elapsed_s() - LOADED_S) / (WARM_S - LOADED_S)).min(1.0);
+        self.device_bytes = DEVICE_BYTES * (warm_up_progress * 4.0).min(1.0);
+        if self.noise.uniform() < 0.05 || warm_up_progress < 1.0 {
+            self.heap_bytes = (32.0 + 40.0 * warm_up_progress * self.noise.factor(0.02)) * MIB;
             self.minor_faults += 60.0 * self.noise.factor(0.2);
         }
         // A frame goes from a worker to its NPU core and back.
         let npu_s = 0.020 * NPU_TOP_HZ / self.npu_hz();
         let cpu_s = 0.005 * BIG_TOP_HZ / self.big_hz();
-        let pace = self.luck * (0.4 + 0.6 * warmth) * self.noise.factor(0.04);
+        let pace = self.speed_factor * (0.4 + 0.6 * warm_up_progress) * self.noise.factor(0.04);
         let mut all_per_s = 0.0;
         for worker in 0..3 {
             let per_s = pace * self.noise.factor(0.04) / (npu_s + cpu_s);
