@@ -42,7 +42,7 @@ fn is_violation(line: &str) -> bool {
     let declares_by_string = ["writer", "capture"].iter().any(|receiver| {
         TEST_ONLY_CALLS.iter().any(|call| code.contains(&format!("{receiver}{call}")))
     });
-    let code = code.replace(".as_str()", "").replace(".name()", "");
+    let code = code.replace(".as_str()", "").replace(".name() ", " ");
     let spells_name = code.contains('"')
         && names.any(|name| {
             UNTYPED_USES.iter().any(|prefix| code.contains(&format!("{prefix}\"{name}\"")))

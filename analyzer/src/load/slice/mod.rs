@@ -29,8 +29,8 @@ const SAMPLES_LOST: &str = "samples were lost";
 pub enum Preceding {
     /// The previous segment, or else the start of the capture.
     NoLoss,
-    /// Lost segments, which follow this segment if an earlier one is readable. The increase of each
-    /// counter during the loss can still be computed.
+    /// Segments were lost. This holds the last readable segment before them, if there is one, from
+    /// which each counter's increase during the loss is computed.
     Loss(Option<Box<Segment>>),
 }
 
