@@ -1,5 +1,5 @@
-//! What each process's memory is used for, from its `smaps`. `docs/reference/memory.md` gives the
-//! method.
+//! What each process's memory is used for, from its `smaps`. `docs/reference/memory.md` describes
+//! the classes and when they are read.
 //!
 //! After each sample of the tree, the `planner` picks processes whose memory has changed, as far as
 //! the `budget` allows. The `reader` reads them on its own thread, and a later sample stores the

@@ -1,5 +1,5 @@
 //! Samples a tree of processes and their threads, at a cost proportional to their activity.
-//! `docs/reference/accounting.md` describes the method and its limits.
+//! `docs/reference/accounting.md` describes the accuracy of the results.
 //!
 //! `tree` runs each sample: `discovery` finds new members, each `process` is read through the
 //! `kernel` interface, and `accounting` ensures that usage which passes from a child to its parent
