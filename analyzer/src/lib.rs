@@ -5,6 +5,8 @@
 //!
 //! [`load`] reads captures, [`analysis`] computes plain result structs from them, and [`render`]
 //! and [`tables`] turn those results into text and files. [`import`] reads other tools' files.
+//! [`selection`] chooses the part of a recording to analyse, [`pipeline`] chains the steps for one
+//! result, and [`batch`] runs them over many captures.
 //!
 //! The core never prints, exits or parses arguments. It returns errors and warnings as values, and
 //! the binary's `cli` module reports them.
@@ -18,7 +20,9 @@ pub mod import;
 pub mod input;
 pub mod load;
 pub mod output;
+pub mod pipeline;
 pub mod render;
+pub mod selection;
 pub mod tables;
 pub mod temporary;
 

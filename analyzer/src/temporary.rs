@@ -10,26 +10,26 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::{io, mem, panic};
 
-type Paths = BTreeMap<PathBuf, Kind>;
+type PathRegistry = BTreeMap<PathBuf, PathKind>;
 
 /// Code that holds this lock must not panic, because the panic hook takes it.
-static PATHS: Mutex<Paths> = Mutex::new(BTreeMap::new());
+static PATHS: Mutex<PathRegistry> = Mutex::new(BTreeMap::new());
 static INSTALL_HANDLERS: OnceLock<fn()> = OnceLock::new();
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum PathKind {
     File,
     Folder,
 }
 
 /// A file or a folder that is removed unless it is renamed or kept.
-pub struct Temporary {
+pub struct TemporaryPath {
     path: PathBuf,
 }
 
-impl Temporary {
+impl TemporaryPath {
     /// Creates a hidden file in `folder`, and the folder if it is missing.
-    pub fn file_in(folder: &Path) -> io::Result<(File, Temporary)> {
+    pub fn file_in(folder: &Path) -> io::Result<(File, TemporaryPath)> {
         let mut paths = lock_to_add();
         fs::create_dir_all(folder)?;
         // The file gets the usual permissions, whereas `tempfile_in` would make it private.
@@ -37,23 +37,23 @@ impl Temporary {
             .prefix(".tacho-")
             .make_in(folder, |path| File::create_new(path));
         let (file, path) = made?.keep()?;
-        Ok((file, Temporary::add(&mut paths, path, Kind::File)))
+        Ok((file, TemporaryPath::add(&mut paths, path, PathKind::File)))
     }
 
-    pub fn folder_in(parent: &Path) -> io::Result<Temporary> {
+    pub fn folder_in(parent: &Path) -> io::Result<TemporaryPath> {
         let mut paths = lock_to_add();
         let path = tempfile::tempdir_in(parent)?.keep();
-        Ok(Temporary::add(&mut paths, path, Kind::Folder))
+        Ok(TemporaryPath::add(&mut paths, path, PathKind::Folder))
     }
 
-    /// Takes charge of a file that another program is about to write.
-    pub fn file_at(path: PathBuf) -> Temporary {
-        Temporary::add(&mut lock_to_add(), path, Kind::File)
+    /// Registers a file that another program is about to write.
+    pub fn file_at(path: PathBuf) -> TemporaryPath {
+        TemporaryPath::add(&mut lock_to_add(), path, PathKind::File)
     }
 
-    fn add(paths: &mut Paths, path: PathBuf, kind: Kind) -> Temporary {
+    fn add(paths: &mut PathRegistry, path: PathBuf, kind: PathKind) -> TemporaryPath {
         paths.insert(path.clone(), kind);
-        Temporary { path }
+        TemporaryPath { path }
     }
 
     pub fn path(&self) -> &Path {
@@ -71,7 +71,7 @@ impl Temporary {
     }
 }
 
-impl Drop for Temporary {
+impl Drop for TemporaryPath {
     fn drop(&mut self) {
         let mut paths = lock();
         if let Some(kind) = paths.remove(&self.path) {
@@ -81,13 +81,13 @@ impl Drop for Temporary {
 }
 
 /// Delays the clean-up after a signal until `work` is done. The work must be brief, and must not
-/// create or drop a [`Temporary`].
+/// create or drop a [`TemporaryPath`].
 pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
     let _paths = lock();
     work()
 }
 
-fn lock() -> MutexGuard<'static, Paths> {
+fn lock() -> MutexGuard<'static, PathRegistry> {
     PATHS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -97,7 +97,7 @@ pub fn before_first_use(install_handlers: fn()) {
     INSTALL_HANDLERS.get_or_init(|| install_handlers);
 }
 
-fn lock_to_add() -> MutexGuard<'static, Paths> {
+fn lock_to_add() -> MutexGuard<'static, PathRegistry> {
     static INSTALLED: Once = Once::new();
     if let Some(install_handlers) = INSTALL_HANDLERS.get() {
         INSTALLED.call_once(install_handlers);
@@ -121,12 +121,12 @@ pub fn remove_all_before_exit() {
 }
 
 /// Errors are ignored: the process is ending, or has a more important error to report.
-fn remove(path: &Path, kind: Kind) {
-    const ATTEMPTS: usize = 10;
+fn remove(path: &Path, kind: PathKind) {
+    const MAX_ATTEMPTS: usize = 10;
     match kind {
-        Kind::File => drop(fs::remove_file(path)),
+        PathKind::File => drop(fs::remove_file(path)),
         // Another thread or gnuplot may add a file to the folder while it is being emptied.
-        Kind::Folder => drop((0..ATTEMPTS).any(|_| fs::remove_dir_all(path).is_ok())),
+        PathKind::Folder => drop((0..MAX_ATTEMPTS).any(|_| fs::remove_dir_all(path).is_ok())),
     }
 }
 
@@ -137,7 +137,7 @@ mod tests {
     use super::*;
 
     /// Tests are built to unwind, so a child process stands in for a release build: it exits right
-    /// after the panic hook, before any `Temporary` is dropped.
+    /// after the panic hook, before any `TemporaryPath` is dropped.
     #[test]
     #[allow(clippy::exit)]
     fn a_panic_that_runs_no_destructor_leaves_nothing() {
@@ -145,8 +145,8 @@ mod tests {
         const STATUS: i32 = 42;
         if let Some(folder) = env::var_os(FOLDER) {
             install_panic_hook();
-            let _file = Temporary::file_in(folder.as_ref()).unwrap();
-            let inner = Temporary::folder_in(folder.as_ref()).unwrap();
+            let _file = TemporaryPath::file_in(folder.as_ref()).unwrap();
+            let inner = TemporaryPath::folder_in(folder.as_ref()).unwrap();
             fs::write(inner.path().join("part"), "data").unwrap();
             let _ = panic::catch_unwind(|| panic!("on purpose"));
             process::exit(STATUS);

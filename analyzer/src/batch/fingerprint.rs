@@ -1,4 +1,4 @@
-//! A digest of all that a result depends on: the analyzer, its options and the captures.
+//! A hash of everything that a result depends on: the analyzer, its options and the captures.
 
 use std::env;
 use std::fs::File;
@@ -8,22 +8,22 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use xxhash_rust::xxh3::Xxh3Default;
 
-/// The type and the owner of the ELF note in which a linker leaves a hash of the whole program.
+/// The type and the owner of the ELF note in which a linker stores a hash of the whole program.
 const BUILD_ID_NOTE: &[u8] = b"\x03\0\0\0GNU\0";
 
 #[derive(Clone)]
-pub struct Fingerprint(Xxh3Default);
+pub struct InputFingerprint(Xxh3Default);
 
-impl Fingerprint {
-    /// It goes by the program and not by its version, which two builds may share.
+impl InputFingerprint {
+    /// Hashes the executable rather than its version number, which two builds may share.
     pub fn of_analyzer(options: &str) -> Result<Self> {
-        let mut fingerprint = Fingerprint(Xxh3Default::new());
+        let mut fingerprint = InputFingerprint(Xxh3Default::new());
         fingerprint.add_program().context("cannot read tacho itself, to tell if it changed")?;
         fingerprint.add(options.as_bytes());
         Ok(fingerprint)
     }
 
-    /// It goes by content: copying a file changes its dates, and a change may leave them alone.
+    /// Hashes the files' contents, because a copy changes their timestamps and an edit may not.
     pub fn with_files(&self, files: &[PathBuf]) -> Result<String> {
         let mut fingerprint = self.clone();
         for file in files {
@@ -35,7 +35,7 @@ impl Fingerprint {
     }
 
     fn add_program(&mut self) -> io::Result<()> {
-        // On Linux this is the program that runs, even if its file has just been replaced.
+        // On Linux this is the running program, even if its file has just been replaced.
         let mut program =
             File::open("/proc/self/exe").or_else(|_| File::open(env::current_exe()?))?;
         let mut head = [0; 4096];

@@ -1,4 +1,4 @@
-//! From the paths that the user named to the sets of files that are each one piece of work.
+//! Finds the captures under the given paths, and groups them into work units.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
@@ -10,23 +10,23 @@ use tachograph_schema::{Item, Reader};
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::shard::Key;
+use super::shard::WorkUnitKey;
 use crate::load::has_capture_extension;
 
 #[derive(Default)]
-pub struct Inputs {
+pub struct BatchInputs {
     pub files: BTreeSet<PathBuf>,
-    /// Those of `files` that were named themselves, and not only found in a folder.
+    /// The subset of `files` that the user named directly, rather than through a folder.
     pub named: BTreeSet<PathBuf>,
-    /// The paths and folders that could not be looked at.
+    /// Errors for the paths that could not be read.
     pub errors: Vec<Error>,
 }
 
-impl Inputs {
-    /// Each file that is named, and the `.tacho` files at any depth in each folder.
+impl BatchInputs {
+    /// Finds each named file, and the `.tacho` files at any depth in each folder.
     pub fn find(paths: &[PathBuf]) -> Self {
-        let mut inputs = Inputs::default();
-        let mut folders = Folders::default();
+        let mut inputs = BatchInputs::default();
+        let mut folders = FolderSpellings::default();
         for found in paths.iter().flat_map(|path| WalkDir::new(path).sort_by_file_name()) {
             let is_named = found.as_ref().is_ok_and(|entry| entry.depth() == 0);
             match found.map_err(cannot_list).and_then(|entry| folders.capture_at(&entry)) {
@@ -40,9 +40,9 @@ impl Inputs {
         inputs
     }
 
-    /// Files that are in one folder and start with the same recording belong together. Only their
-    /// starts are read, since every shard does this for every file.
-    pub fn group(&self) -> BTreeMap<Key, Vec<PathBuf>> {
+    /// Files that are in one folder and start with the same recording form one work unit. Only
+    /// the start of each file is read, since every shard does this for every file.
+    pub fn group(&self) -> BTreeMap<WorkUnitKey, Vec<PathBuf>> {
         let keyed: Vec<_> = self.files.par_iter().map(|file| (key(file), file)).collect();
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (key, file) in keyed {
@@ -59,15 +59,15 @@ fn cannot_list(error: walkdir::Error) -> Error {
     }
 }
 
-/// One spelling for each folder, so that a file counts once however often it is named. It is the
-/// user's spelling, because a checkout is in another place on each machine of a CI matrix.
+/// Keeps one spelling of each folder, so that a file counts once however often it is named. The
+/// user's spelling is kept, because a checkout's real path differs between CI machines.
 #[derive(Default)]
-struct Folders {
+struct FolderSpellings {
     by_spelling: HashMap<PathBuf, PathBuf>,
     by_real_path: HashMap<PathBuf, PathBuf>,
 }
 
-impl Folders {
+impl FolderSpellings {
     fn capture_at(&mut self, entry: &walkdir::DirEntry) -> Result<Option<PathBuf>> {
         let path = entry.path();
         let is_wanted = entry.depth() == 0 || has_capture_extension(path);
@@ -87,13 +87,13 @@ impl Folders {
     }
 }
 
-/// A file with no recording in it stands alone, and fails in the shard that gets it.
-fn key(file: &Path) -> Key {
+/// A file without a recording is a work unit of its own, and fails in the shard that owns it.
+fn key(file: &Path) -> WorkUnitKey {
     let (path, seed) = match first_recording(file) {
         Some(recording) => (file.parent().unwrap_or(file), recording),
         None => (file, 0),
     };
-    Key(xxh3_64_with_seed(path.as_os_str().as_encoded_bytes(), seed))
+    WorkUnitKey(xxh3_64_with_seed(path.as_os_str().as_encoded_bytes(), seed))
 }
 
 fn first_recording(file: &Path) -> Option<u64> {

@@ -1,10 +1,14 @@
-//! Keeping a folder of results up to date with many captures. `docs/reference/batch.md` gives its layout.
+//! Keeps a folder of results up to date with many captures.
+//!
+//! The captures are grouped into work units, each holding the files of one recording. A work unit is
+//! redone only if its fingerprint has changed. `docs/reference/batch.md` describes the folder.
 
-mod entry;
 mod fingerprint;
 mod inputs;
+mod job;
+mod results_folder;
 mod shard;
-mod store;
+mod state;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -15,31 +19,31 @@ use std::{env, fs};
 use anyhow::Result;
 use rayon::prelude::*;
 
-pub use self::entry::{Entry, Link, Listed};
-pub use self::fingerprint::Fingerprint;
-pub use self::inputs::Inputs;
-use self::shard::Key;
+use self::fingerprint::InputFingerprint;
+pub use self::inputs::BatchInputs;
+pub use self::job::{BatchJob, ExtraOutput};
+pub use self::results_folder::ResultsFolder;
 pub use self::shard::Shard;
-pub use self::store::{Draft, Store};
+use self::shard::WorkUnitKey;
+use self::state::WorkUnitState;
+use crate::analysis::trends::trends;
+use crate::render::index;
 
-pub struct Batch<'a> {
-    pub store: &'a Store,
+pub struct BatchRunner<'a> {
+    pub results: &'a ResultsFolder,
     pub shard: Shard,
-    pub fingerprint: Fingerprint,
-    /// Writes the results for some files into a draft. A bad capture is a fault in the entry.
-    /// An error, such as a full disk, stops the batch.
-    pub analyse: &'a (dyn Fn(&[PathBuf], &Draft) -> Result<Entry> + Sync),
+    pub job: BatchJob<'a>,
     /// Receives the number of recordings finished since the last call, and the total number.
     pub on_progress: &'a (dyn Fn(usize, usize) + Sync),
 }
 
-/// How many recordings met each fate, and what must be said about them.
+/// Counts of what a batch did with the recordings, and its errors and warnings.
 #[derive(Default)]
-pub struct Tally {
+pub struct BatchOutcome {
     pub analysed: usize,
     pub unchanged: usize,
     pub removed: usize,
-    /// Results of captures that are still there, but were not named this time.
+    /// The number of results whose captures still exist, but were not named this time.
     pub kept: usize,
     pub faults: Vec<String>,
     /// How many of the faults are outputs that could not be written.
@@ -47,94 +51,130 @@ pub struct Tally {
     pub warnings: Vec<String>,
 }
 
-impl Batch<'_> {
-    pub fn run(&self, inputs: &Inputs) -> Result<Tally> {
+impl BatchRunner<'_> {
+    pub fn run(&self, inputs: &BatchInputs) -> Result<BatchOutcome> {
+        let base = InputFingerprint::of_analyzer(&self.job.options())?;
         let mut work = inputs.group();
         work.retain(|&key, _| self.shard.owns(key));
-        let mut tally = Tally::default();
-        // Removing comes first, so that a recording never has two rows, even if this is killed.
-        self.remove_stale(inputs, &work, &mut tally)?;
+        let mut outcome = BatchOutcome::default();
+        // Stale results go first, so that a recording never has two rows, even after a kill.
+        self.remove_stale(inputs, &work, &mut outcome)?;
 
-        // A long capture that started last would keep one core busy while the others stand idle.
+        // The largest go first: one that started last would keep one core busy and the rest idle.
         let mut work = Vec::from_iter(work);
         let bytes = |file| fs::metadata(file).map_or(0, |file| file.len());
         work.sort_by_cached_key(|(_, files)| {
             Reverse(files.iter().cloned().map(bytes).sum::<u64>())
         });
         (self.on_progress)(0, work.len());
-        // A bridge gives a thread one item at a time, even while it waits inside one for others'
-        // help. That bounds how many recordings are in memory.
+        // `par_bridge` gives a thread one item at a time, even while the thread waits for nested
+        // parallel work. That bounds the number of recordings in memory.
         let results = work.iter().par_bridge().map(|(key, files)| {
-            let result = self.update(*key, files, inputs);
+            let result = self.update(*key, files, inputs, &base);
             (self.on_progress)(1, work.len());
             result
         });
-        let results: Result<Vec<Tally>> = results.collect();
+        let results: Result<Vec<BatchOutcome>> = results.collect();
 
         for result in results? {
-            tally.analysed += result.analysed;
-            tally.unchanged += result.unchanged;
-            tally.failed_outputs += result.failed_outputs;
-            tally.faults.extend(result.faults);
-            tally.warnings.extend(result.warnings);
+            outcome.analysed += result.analysed;
+            outcome.unchanged += result.unchanged;
+            outcome.failed_outputs += result.failed_outputs;
+            outcome.faults.extend(result.faults);
+            outcome.warnings.extend(result.warnings);
         }
-        tally.faults.sort();
-        tally.warnings.sort();
-        Ok(tally)
+        outcome.faults.sort();
+        outcome.warnings.sort();
+        Ok(outcome)
     }
 
-    fn update(&self, key: Key, files: &[PathBuf], inputs: &Inputs) -> Result<Tally> {
-        // It is taken first: a capture that grows meanwhile is then done again next time.
-        let fingerprint = self.fingerprint.with_files(files).ok();
+    fn update(
+        &self,
+        key: WorkUnitKey,
+        files: &[PathBuf],
+        inputs: &BatchInputs,
+        base: &InputFingerprint,
+    ) -> Result<BatchOutcome> {
+        // Hashing comes first, so that a capture that grows during analysis is redone next time.
+        let fingerprint = base.with_files(files).ok();
         let were_named: Vec<bool> = files.iter().map(|file| inputs.named.contains(file)).collect();
-        let is_current = |entry: &Entry| {
+        let is_current = |state: &WorkUnitState| {
             fingerprint.is_some()
-                && entry.fingerprint == fingerprint
-                && (!entry.is_unfinished || entry.were_named == were_named)
-                && self.store.is_whole(entry)
+                && state.fingerprint == fingerprint
+                && (!state.is_unfinished || state.were_named == were_named)
+                && self.results.has_all_outputs(state)
         };
-        if let Some(Entry { runs, faults, warnings, .. }) = self.store.entry(key).filter(is_current)
+        if let Some(WorkUnitState { runs, faults, warnings, .. }) =
+            self.results.state(key).filter(is_current)
         {
-            return Ok(Tally { unchanged: runs.len(), faults, warnings, ..Tally::default() });
+            return Ok(BatchOutcome {
+                unchanged: runs.len(),
+                faults,
+                warnings,
+                ..BatchOutcome::default()
+            });
         }
-        let draft = self.store.draft(key)?;
-        let mut entry = (self.analyse)(files, &draft)?;
-        entry.fingerprint = fingerprint.filter(|_| !entry.is_partial);
-        entry.files = files.iter().map(OsString::from).collect();
-        entry.named_from = env::current_dir().unwrap_or_default().into();
-        entry.were_named = were_named;
-        self.store.commit(draft, &mut entry)?;
-        let Entry { runs, faults, failed_outputs, warnings, .. } = entry;
-        Ok(Tally { analysed: runs.len(), faults, failed_outputs, warnings, ..Tally::default() })
+        let staged = self.results.stage(key)?;
+        let mut state = self.job.analyse(files, &staged)?;
+        state.fingerprint = fingerprint.filter(|_| !state.needs_retry);
+        state.files = files.iter().map(OsString::from).collect();
+        state.named_from = env::current_dir().unwrap_or_default().into();
+        state.were_named = were_named;
+        self.results.commit(staged, &mut state)?;
+        let WorkUnitState { runs, faults, failed_outputs, mut warnings, output_warnings, .. } =
+            state;
+        warnings.extend(output_warnings);
+        Ok(BatchOutcome {
+            analysed: runs.len(),
+            faults,
+            failed_outputs,
+            warnings,
+            ..BatchOutcome::default()
+        })
     }
 
-    /// Removes results whose files are all gone, or are now part of other work.
+    /// Removes results whose files are all deleted, or belong to another work unit.
     fn remove_stale(
         &self,
-        inputs: &Inputs,
-        work: &BTreeMap<Key, Vec<PathBuf>>,
-        tally: &mut Tally,
+        inputs: &BatchInputs,
+        work: &BTreeMap<WorkUnitKey, Vec<PathBuf>>,
+        outcome: &mut BatchOutcome,
     ) -> Result<()> {
-        let mut others = self.store.keys()?;
+        let mut others = self.results.keys()?;
         others.retain(|key| self.shard.owns(*key) && !work.contains_key(key));
         if others.is_empty() {
             return Ok(());
         }
         let named: HashSet<PathBuf> = inputs.files.iter().flat_map(fs::canonicalize).collect();
         for key in others {
-            let entry = self.store.entry(key).unwrap_or_default();
-            let stays = match entry.remaining_files().as_slice() {
-                // A folder that cannot be read, such as a lost mount, is not one that is empty.
+            let state = self.results.state(key).unwrap_or_default();
+            let is_kept = match state.remaining_files().as_slice() {
+                // An unreadable folder, such as a lost mount, must not be treated as empty.
                 [] => !inputs.errors.is_empty(),
                 files => !files.iter().any(|file| named.contains(file)),
             };
-            if stays {
-                tally.kept += entry.runs.len();
+            if is_kept {
+                outcome.kept += state.runs.len();
             } else {
-                self.store.remove(key)?;
-                tally.removed += entry.runs.len();
+                self.results.remove(key)?;
+                outcome.removed += state.runs.len();
             }
         }
         Ok(())
     }
+}
+
+/// Rewrites the index page from all results, and returns its path. Each value of the tag `group_by`
+/// gets its own line in the charts.
+pub fn write_index(results: &ResultsFolder, group_by: Option<&str>) -> Result<PathBuf> {
+    results.write_index(|states| {
+        let mut runs = Vec::from_iter(states.iter().flat_map(|state| &state.runs));
+        runs.sort_by_cached_key(|run| {
+            (run.overview.text("started_at"), run.overview.text("capture"))
+        });
+        let overviews = Vec::from_iter(runs.iter().map(|run| &run.overview));
+        let mut faults = Vec::from_iter(states.iter().flat_map(|state| &state.faults));
+        faults.sort();
+        index::page(&runs, &trends(&overviews, group_by), &faults)
+    })
 }

@@ -1,26 +1,26 @@
-//! Splitting the work between machines that never talk to each other.
+//! Divides work units between machines that do not communicate.
 
 use std::fmt;
 use std::str::FromStr;
 
-/// Names a piece of work and its files in the output folder. It is the same on every machine.
+/// Identifies a work unit and its files in the output folder. It is the same on every machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(pub u64);
+pub struct WorkUnitKey(pub u64);
 
-impl fmt::Display for Key {
+impl fmt::Display for WorkUnitKey {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:016x}", self.0)
     }
 }
 
-impl Key {
-    /// Only of text that is written exactly as a key is.
-    pub fn parse(text: &str) -> Option<Key> {
-        u64::from_str_radix(text, 16).ok().map(Key).filter(|key| key.to_string() == text)
+impl WorkUnitKey {
+    /// Accepts only the exact form that `Display` writes.
+    pub fn parse(text: &str) -> Option<WorkUnitKey> {
+        u64::from_str_radix(text, 16).ok().map(WorkUnitKey).filter(|key| key.to_string() == text)
     }
 }
 
-/// Part `number` of `count`, from 1.
+/// One of `count` parts of a batch. `number` starts at 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shard {
     number: u64,
@@ -28,8 +28,8 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// It goes by the key alone, so that a new capture moves no other to another shard.
-    pub fn owns(self, key: Key) -> bool {
+    /// Ownership depends only on the key, so adding a capture never moves another between shards.
+    pub fn owns(self, key: WorkUnitKey) -> bool {
         key.0 % self.count == self.number - 1
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use super::Status;
+use super::ExitStatus;
 use crate::cli::stdout;
 use crate::import::allocs::{AllocationField, AllocationProfileReader, ModuleAllocationRanking};
 use crate::output;
@@ -60,7 +60,7 @@ fn field_parser() -> impl TypedValueParser<Value = AllocationField> {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self) -> Result<ExitStatus> {
         output::ensure_distinct(&self.output, &self.file)?;
         let profile = AllocationProfileReader::open(&self.file, self.field)?;
         let write = |out: &mut dyn Write| match self.format {
@@ -71,6 +71,6 @@ impl Args {
             }
         };
         stdout::stream_or_save(&self.output, write)?;
-        Ok(Status::Fine)
+        Ok(ExitStatus::Success)
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Status;
-use super::selection::Narrowing;
+use super::ExitStatus;
+use super::selection::TimeFilterArgs;
 use super::sides::{self, ComparisonFormat};
 use crate::analysis::compare::budget::Budget;
 use crate::analysis::compare::check::CheckReport;
@@ -75,11 +75,11 @@ pub struct Args {
     format: ComparisonFormat,
 
     #[command(flatten)]
-    narrowing: Narrowing,
+    time: TimeFilterArgs,
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self) -> Result<ExitStatus> {
         sides::ensure_stdin_once(self.inputs())?;
         let budget = self.budget()?;
         if let Some(junit) = &self.junit {
@@ -91,21 +91,21 @@ impl Args {
                 junit.display()
             );
         }
-        let read = |paths| sides::read(paths, &self.narrowing);
+        let read = |paths| sides::read(paths, &self.time.to_filter());
         let base = (!self.baseline.is_empty()).then(|| read(&self.baseline)).transpose()?;
         let check = CheckReport::new(&budget, base.as_ref(), &read(&self.captures)?)?;
 
         let mut status = match check.verdict {
-            Verdict::Pass => Status::Fine,
-            Verdict::CannotTell => Status::CannotTell,
-            Verdict::Fail => Status::Failed,
+            Verdict::Pass => ExitStatus::Success,
+            Verdict::CannotTell => ExitStatus::Inconclusive,
+            Verdict::Fail => ExitStatus::Failure,
         };
         if let Some(path) = &self.junit {
             let saved = junit::xml(&check).and_then(|xml| stdout::print_or_save(path, &xml));
-            status = status.after_telling(saved);
+            status = status.with_write_result(saved);
         }
         if self.junit.as_deref() != Some(Path::new("-")) {
-            status = status.after_telling(self.format.print(&check, || page(&check)));
+            status = status.with_write_result(self.format.print(&check, || page(&check)));
         }
         Ok(status)
     }

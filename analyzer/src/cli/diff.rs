@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Status;
-use super::selection::Narrowing;
+use super::ExitStatus;
+use super::selection::TimeFilterArgs;
 use super::sides::{self, ComparisonFormat};
 use crate::analysis::compare::diff::DiffReport;
 use crate::render::compare::diff::page;
@@ -27,16 +27,16 @@ pub struct Args {
     format: ComparisonFormat,
 
     #[command(flatten)]
-    narrowing: Narrowing,
+    time: TimeFilterArgs,
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self) -> Result<ExitStatus> {
         sides::ensure_stdin_once([&self.base, &self.new])?;
-        let base = sides::read(&[self.base], &self.narrowing)?;
-        let new = sides::read(&[self.new], &self.narrowing)?;
+        let base = sides::read(&[self.base], &self.time.to_filter())?;
+        let new = sides::read(&[self.new], &self.time.to_filter())?;
         let diff = DiffReport::new(&base, &new);
         self.format.print(&diff, || page(&diff, self.all))?;
-        Ok(Status::Fine)
+        Ok(ExitStatus::Success)
     }
 }

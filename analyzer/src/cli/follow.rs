@@ -1,75 +1,79 @@
-//! Looking again and again at a capture that is still being written.
+//! Implements `--follow`: polls a capture that is still being written.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::selection::{Selected, Selection};
-use crate::cli::{messages, stdout};
+use super::selection::RecordingArgs;
+use super::{messages, stdout};
 use crate::load::GrowingCapture;
+use crate::selection::{SelectedRecording, TimeFilter};
 
-const POLL: Duration = Duration::from_millis(250);
-/// Each look reads the whole window. Resting this many times as long keeps that cheap.
-const REST: u32 = 4;
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Each update reads the whole window. Sleeping this many times as long bounds the CPU use.
+const SLEEP_FACTOR: u32 = 4;
 
-/// Whether another look at a capture will come after this one.
+/// Whether more updates will follow this one.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Look {
-    Passing,
-    Last,
+pub enum FollowUpdate {
+    Intermediate,
+    Final,
 }
 
-/// Calls `show` whenever there is more, until no more can come.
+/// Calls `show` whenever the capture grows, until the recording ends.
 pub fn follow(
-    selection: &Selection,
-    mut show: impl FnMut(&Selected, Look) -> Result<()>,
+    args: &RecordingArgs,
+    mut show: impl FnMut(&SelectedRecording, FollowUpdate) -> Result<()>,
 ) -> Result<()> {
-    selection.narrowing.validate()?;
-    let mut growing = GrowingCapture::new(&selection.capture)?;
+    let filter = args.time.to_filter();
+    filter.validate()?;
+    let mut growing = GrowingCapture::new(&args.capture)?;
     if !growing.is_stream() && growing.length() == 0 {
-        messages::note(format_args!("waiting for {}", selection.capture.display()));
+        messages::note(format_args!("waiting for {}", args.capture.display()));
     }
     let (mut seen, mut failure) = (0, None);
     loop {
         let (started, is_closed, length) = (Instant::now(), growing.is_closed()?, growing.length());
         if length != seen || is_closed {
             seen = length;
-            failure = match look(selection, &mut growing, is_closed, &mut show) {
-                Ok(Look::Last) => return Ok(()),
-                Ok(Look::Passing) => None,
+            failure = match show_newest(&filter, &mut growing, is_closed, &mut show) {
+                Ok(FollowUpdate::Final) => return Ok(()),
+                Ok(FollowUpdate::Intermediate) => None,
                 Err(error) if is_closed || stdout::is_closed_pipe(&error) => return Err(error),
-                // A chunk may be caught half written, and a file just as it is rotated away.
+                // The error may be transient: a half-written chunk, or a file being rotated.
                 Err(error) => Some(error),
             };
         } else if let Some(error) = failure {
-            // Nothing has changed since, so it was real.
+            // The file has not changed since the error, so the error was not transient.
             return Err(error);
         }
-        thread::sleep(POLL.max(REST * started.elapsed()));
+        thread::sleep(MIN_POLL_INTERVAL.max(SLEEP_FACTOR * started.elapsed()));
     }
 }
 
-/// Shows the newest recording.
-fn look(
-    selection: &Selection,
+fn show_newest(
+    filter: &TimeFilter,
     growing: &mut GrowingCapture,
     is_closed: bool,
-    show: &mut impl FnMut(&Selected, Look) -> Result<()>,
-) -> Result<Look> {
-    let Some(mut capture) = growing.refresh()? else { return Ok(Look::Last) };
-    // A file gains nothing once it is rotated, though a pipe may bring the next one.
+    show: &mut impl FnMut(&SelectedRecording, FollowUpdate) -> Result<()>,
+) -> Result<FollowUpdate> {
+    let Some(mut capture) = growing.refresh()? else { return Ok(FollowUpdate::Final) };
+    // A rotated file stops growing, whereas a pipe may go on to deliver the next file.
     let is_rotated = !growing.is_stream() && capture.continues_in_later_file();
-    let look =
-        if is_closed || is_rotated || capture.has_end() { Look::Last } else { Look::Passing };
-    if look == Look::Passing {
+    let update = if is_closed || is_rotated || capture.has_end() {
+        FollowUpdate::Final
+    } else {
+        FollowUpdate::Intermediate
+    };
+    if update == FollowUpdate::Intermediate {
         capture.assume_still_recording();
     }
-    match selection.narrowing.select(vec![capture]) {
-        Ok(selected) => selected.iter().try_for_each(|selected| show(selected, look))?,
-        Err(error) if look == Look::Last => return Err(error),
-        // The time or the phase that was asked for may be yet to come.
+    match filter.select(vec![capture]) {
+        Ok(selected) => selected.iter().try_for_each(|selected| show(selected, update))?,
+        Err(error) if update == FollowUpdate::Final => return Err(error),
+        // The recording may not have reached the requested time or phase yet.
         Err(_) => {}
     }
-    Ok(look)
+    Ok(update)
 }

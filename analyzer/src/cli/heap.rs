@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::Status;
+use super::ExitStatus;
 use crate::cli::{messages, stdout};
 use crate::import::heap::{self, HeapInputs, HeapProfile};
 use crate::output;
@@ -61,7 +61,7 @@ enum HeapOutputFormat {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self) -> Result<ExitStatus> {
         let (heap, warnings) = heap::load(&HeapInputs {
             dump: &self.dump,
             type_table: self.typeids.as_deref(),
@@ -80,7 +80,7 @@ impl Args {
             HeapOutputFormat::Text => stdout::print(&text::render(&heap, &options))?,
             HeapOutputFormat::Json => stdout::print_json(&heap)?,
         }
-        Ok(Status::Fine)
+        Ok(ExitStatus::Success)
     }
 
     fn draw(&self, heap: &HeapProfile, folder: &Path) -> Result<()> {

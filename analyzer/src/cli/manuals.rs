@@ -1,4 +1,4 @@
-//! Man pages and shell completions, made from the definition of the command line.
+//! Generates man pages and shell completions from the definition of the command line.
 //!
 //! The recorder's `manuals.rs` is a link to this file, so it uses nothing else of either crate.
 
@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
-/// Writes them if `$TACHO_WRITE_MANUALS` names a folder.
+/// Writes the man pages and completions if `$TACHO_WRITE_MANUALS` names a folder.
 pub fn write_if_asked<Cli: CommandFactory>() -> Option<Result<()>> {
     let share = env::var_os("TACHO_WRITE_MANUALS").filter(|folder| !folder.is_empty())?;
     let written = write(Cli::command(), share.as_ref());
@@ -43,7 +43,7 @@ fn completions(shell: Shell, command: &Command) -> String {
         .subcommands(command.get_subcommands());
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut visible, name, &mut script);
-    // For bash it spells a name with a hyphen in two ways, and so never matches a subcommand.
+    // The bash generator spells a hyphenated name in two ways, so no subcommand would match.
     String::from_utf8_lossy(&script)
         .replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"))
 }

@@ -1,4 +1,4 @@
-//! What `tacho` says on stderr. Messages quote users' files, so all of them are escaped here.
+//! Writes messages to stderr. Messages can quote input files, so control characters are escaped.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -14,6 +14,6 @@ pub fn warn(message: impl Display) {
 }
 
 pub fn note(message: impl Display) {
-    // With stderr closed there is nobody left to tell.
+    // If stderr is closed, there is nowhere to report the failure.
     let _ = writeln!(io::stderr(), "tacho: {}", printable(&message.to_string()));
 }

@@ -1,27 +1,15 @@
-//! The command line: a file for each command, holding its options and its `run`.
+//! The command line: arguments, messages, progress, stdout, signal handling and exit statuses.
+//!
+//! Each command is a module with an `Args` struct and its `run` method, and a line in `commands!`.
 
-mod allocs;
-mod batch;
-mod check;
-mod diff;
-mod export;
 mod follow;
-mod heap;
 mod manuals;
-mod memory;
 pub mod messages;
-mod model;
-mod moment;
-mod plot;
-mod report;
 mod selection;
 mod sides;
 #[cfg(unix)]
 mod signals;
 mod stdout;
-mod summary;
-mod trace;
-mod verify;
 
 use std::process::ExitCode;
 
@@ -31,20 +19,56 @@ use clap::{Parser, Subcommand};
 
 use crate::temporary;
 
+/// Declares each command's module, subcommand and help line, and dispatches to its `Args::run`.
+macro_rules! commands {
+    ($($variant:ident($module:ident) $about:literal,)*) => {
+        $(mod $module;)*
+
+        #[derive(Subcommand)]
+        enum Command {
+            $(#[command(about = $about, long_about = None)] $variant($module::Args),)*
+        }
+
+        impl Command {
+            fn run(self) -> Result<ExitStatus> {
+                match self {
+                    $(Command::$variant(args) => args.run(),)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Summary(summary) "Summarise a run's CPU, memory, phases and findings on one screen",
+    Trace(trace) "Convert a run to a Chrome trace, for viewing in Perfetto",
+    Plot(plot) "Plot a run with gnuplot: an overview, and the CPU use of each busy task",
+    Memory(memory) "Show memory use by class of mapping, by process and over time",
+    Report(report) "Write a self-contained HTML report with findings, charts and tables",
+    Verify(verify) "Check captures for damage and missing data",
+    Diff(diff) "Compare the runs of two builds, and show which metrics changed",
+    Check(check) "Check runs against thresholds, and set the exit status for CI",
+    Export(export) "Export a run as Parquet, CSV or JSON Lines tables",
+    Batch(batch) "Analyse many captures into one data set, with an HTML index page",
+    Allocs(allocs) "Convert a CMSSW allocation profile to a Chrome trace, or rank its modules",
+    Heap(heap) "Show the contents of a heap, from a PyPy dump or a heaptrack or massif file",
+    Model(model) "Show a model file's size by data type, reading only its headers",
+}
+
 pub fn main() -> ExitCode {
     temporary::before_first_use(install_cleanup_handlers);
     let result = match manuals::write_if_asked::<Cli>() {
-        Some(written) => written.map(|()| Status::Fine),
+        Some(written) => written.map(|()| ExitStatus::Success),
         None => Cli::parse().run(),
     };
     #[cfg(unix)]
     signals::exit_if_received();
     match result {
         Ok(status) => status.into(),
-        Err(error) if stdout::is_closed_pipe(&error) => Status::Fine.into(),
+        Err(error) if stdout::is_closed_pipe(&error) => ExitStatus::Success.into(),
         Err(error) => {
             messages::error(&error);
-            Status::Error.into()
+            ExitStatus::Error.into()
         }
     }
 }
@@ -58,7 +82,7 @@ fn install_cleanup_handlers() {
     }
 }
 
-/// Find out what happened in a run that tacho-record captured.
+/// Analyse the captures that tacho-record writes.
 #[derive(Parser)]
 #[command(name = "tacho", version)]
 pub struct Cli {
@@ -66,53 +90,9 @@ pub struct Cli {
     command: Command,
 }
 
-#[derive(Subcommand)]
-enum Command {
-    /// Show a run on one screen
-    Summary(summary::Args),
-    /// Write a run as a Chrome trace, for Perfetto
-    Trace(trace::Args),
-    /// Draw a run with gnuplot: an overview, and each busy task's CPU
-    Plot(plot::Args),
-    /// Show where the memory is: by class of mapping, by process and over time
-    Memory(memory::Args),
-    /// Write one HTML page that works offline: findings, charts and tables
-    Report(report::Args),
-    /// Say whether captures are whole, or what is lost
-    Verify(verify::Args),
-    /// Show what changed between two builds
-    Diff(diff::Args),
-    /// Hold runs to limits, and give a verdict for CI
-    Check(check::Args),
-    /// Write a run as tidy tables: Parquet, CSV or JSON lines
-    Export(export::Args),
-    /// Analyse many captures into one data set, with an index page
-    Batch(batch::Args),
-    /// Turn a CMSSW allocation profile into a Chrome trace, or rank its modules
-    Allocs(allocs::Args),
-    /// Show what a heap holds, from a PyPy dump or a heaptrack or massif file
-    Heap(heap::Args),
-    /// Show a model file's bytes by data type, from its headers alone
-    Model(model::Args),
-}
-
 impl Cli {
-    pub fn run(self) -> Result<Status> {
-        match self.command {
-            Command::Summary(args) => args.run(),
-            Command::Trace(args) => args.run(),
-            Command::Plot(args) => args.run(),
-            Command::Memory(args) => args.run(),
-            Command::Report(args) => args.run(),
-            Command::Verify(args) => args.run(),
-            Command::Diff(args) => args.run(),
-            Command::Check(args) => args.run(),
-            Command::Export(args) => args.run(),
-            Command::Batch(args) => args.run(),
-            Command::Allocs(args) => args.run(),
-            Command::Heap(args) => args.run(),
-            Command::Model(args) => args.run(),
-        }
+    pub fn run(self) -> Result<ExitStatus> {
+        self.command.run()
     }
 }
 
@@ -130,32 +110,32 @@ fn choice_parser<T: Copy + Send + Sync + 'static, const N: usize>(
 
 /// The exit statuses that scripts rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    Fine = 0,
-    /// A file is damaged, or a limit is broken.
-    Failed = 1,
-    /// Bad usage or unreadable input.
+pub enum ExitStatus {
+    Success = 0,
+    /// A capture is damaged, or a threshold is exceeded.
+    Failure = 1,
+    /// The arguments are invalid, or an input is unreadable.
     Error = 2,
-    /// The evidence is too poor for a verdict.
-    CannotTell = 3,
+    /// The data is too incomplete or too noisy for a verdict.
+    Inconclusive = 3,
 }
 
-impl Status {
-    /// For a command whose status is its result. Trouble in telling that result never improves it,
-    /// and a reader who has left does not change it.
-    fn after_telling(self, told: Result<()>) -> Status {
-        match told {
+impl ExitStatus {
+    /// Combines a verdict with the result of writing it out. A write error turns success into exit
+    /// status 2 and leaves a failure as it is. A closed pipe changes nothing.
+    fn with_write_result(self, written: Result<()>) -> ExitStatus {
+        match written {
             Err(error) if !stdout::is_closed_pipe(&error) => {
                 messages::error(&error);
-                if self == Status::Fine { Status::Error } else { self }
+                if self == ExitStatus::Success { ExitStatus::Error } else { self }
             }
             _ => self,
         }
     }
 }
 
-impl From<Status> for ExitCode {
-    fn from(status: Status) -> Self {
+impl From<ExitStatus> for ExitCode {
+    fn from(status: ExitStatus) -> Self {
         ExitCode::from(status as u8)
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::Status;
+use super::ExitStatus;
 use crate::cli::{messages, stdout};
 use crate::import::model::{self, ModelContents};
 use crate::render;
@@ -39,13 +39,13 @@ pub fn read(path: &Path) -> Result<ModelContents> {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self) -> Result<ExitStatus> {
         let model = read(&self.file)?;
         match self.format {
             ModelOutputFormat::Text => stdout::print(&render::import::model::text(&model))?,
             ModelOutputFormat::Json => stdout::print_json(&model)?,
             ModelOutputFormat::AuditJson => stdout::print_json(&model.audit())?,
         }
-        Ok(Status::Fine)
+        Ok(ExitStatus::Success)
     }
 }

@@ -7,7 +7,6 @@ use clap::ValueEnum;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::selection::Narrowing;
 use crate::analysis::compare::runs::TargetOutcome;
 use crate::analysis::compare::runs::{ComparedRun, RunSet};
 use crate::analysis::summary::Summary;
@@ -15,6 +14,7 @@ use crate::cli::stdout;
 use crate::input;
 use crate::load::{self, Capture, CaptureReader};
 use crate::render::page::Page;
+use crate::selection::TimeFilter;
 
 /// The page width when the output is not a terminal.
 const DEFAULT_COLUMNS: usize = 120;
@@ -50,16 +50,16 @@ pub fn ensure_stdin_once<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Re
 }
 
 /// Loads each recording at these paths as one run, even if several paths name it.
-pub fn read(paths: &[PathBuf], narrowing: &Narrowing) -> Result<RunSet> {
+pub fn read(paths: &[PathBuf], filter: &TimeFilter) -> Result<RunSet> {
     let captures = load::open(paths)?;
     // Loading a large capture already uses every core and the whole memory budget, so only small
     // captures are loaded in parallel.
     const MAX_PARALLEL_LOAD_BYTES: u64 = 1 << 20;
     let runs: Result<Vec<ComparedRun>> =
         if captures.iter().all(|capture| capture.bytes() < MAX_PARALLEL_LOAD_BYTES) {
-            captures.into_par_iter().map(|capture| load_run(capture, narrowing)).collect()
+            captures.into_par_iter().map(|capture| load_run(capture, filter)).collect()
         } else {
-            captures.into_iter().map(|capture| load_run(capture, narrowing)).collect()
+            captures.into_iter().map(|capture| load_run(capture, filter)).collect()
         };
     let name = match paths {
         [first, _, _, _, ..] => format!("{} and {} more", first.display(), paths.len() - 1),
@@ -68,9 +68,9 @@ pub fn read(paths: &[PathBuf], narrowing: &Narrowing) -> Result<RunSet> {
     Ok(RunSet { name, runs: runs? })
 }
 
-fn load_run(capture: Capture, narrowing: &Narrowing) -> Result<ComparedRun> {
+fn load_run(capture: Capture, filter: &TimeFilter) -> Result<ComparedRun> {
     let capture = &CaptureReader::new(capture);
-    let (window, whole) = (narrowing.window(capture)?, capture.full_window());
+    let (window, whole) = (filter.window(capture)?, capture.full_window());
     let recording = capture.load(window.as_ref().unwrap_or(&whole))?;
     let summary = Summary::new(capture, &recording);
     let outcome = match &summary.exit {
@@ -84,6 +84,6 @@ fn load_run(capture: Capture, narrowing: &Narrowing) -> Result<ComparedRun> {
     match window {
         Some(_) => Ok(run),
         // Skipping this run would hide a crash that happened before the selected time.
-        None => Ok(run.without_metrics(&narrowing.explain_absence(capture)?)),
+        None => Ok(run.without_metrics(&filter.explain_absence(capture)?)),
     }
 }

@@ -21,7 +21,7 @@ pub fn terminal() -> Option<TerminalSize> {
     Some(TerminalSize { columns: width.0.into(), rows: height.0.into() })
 }
 
-pub fn stream(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+pub fn stream<T>(write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     output::to_writer(io::stdout().lock(), &"stdout", write)
 }
 
@@ -42,7 +42,10 @@ pub fn print_or_save(path: &Path, text: &str) -> Result<()> {
 }
 
 /// Writes to the file at `path`, compressed if its name ends in `.gz`, or to stdout if `path` is `-`.
-pub fn stream_or_save(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+pub fn stream_or_save<T>(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> Result<T>,
+) -> Result<T> {
     if is_stdout(path) { stream(write) } else { output::to_file_or_gzip(path, write) }
 }
 

@@ -3,59 +3,64 @@
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::Status;
-use super::follow::{Look, follow};
-use super::selection::{Selected, Selection};
+use super::follow::{FollowUpdate, follow};
+use super::selection::RecordingArgs;
+use super::{ExitStatus, stdout};
 use crate::analysis::sampling;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
-use crate::cli::stdout;
 use crate::load::CaptureReader;
 use crate::render::summary::{SampleJson, curve_steps, page, page_for_screen};
+use crate::selection::SelectedRecording;
 
 /// The width of a summary that is not going to a terminal.
-const COLUMNS: usize = 96;
+const DEFAULT_COLUMNS: usize = 96;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
-    format: Format,
+    /// Output format
+    #[arg(long, value_enum, ignore_case = true, default_value_t = SummaryOutputFormat::Text)]
+    format: SummaryOutputFormat,
 
-    /// Redraw as the capture grows, until its recording ends
+    /// Update the summary as the capture grows, until the recording ends
     #[arg(long)]
     follow: bool,
 
     #[command(flatten)]
-    selection: Selection,
+    recording: RecordingArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    /// One screen, with sparklines
+enum SummaryOutputFormat {
+    /// One screen of text, with sparklines
     Text,
-    /// Every figure, with units in the keys
+    /// All metrics, with the unit in each key
     Json,
-    /// The text's content, for a pull request or a job summary
+    /// Markdown, for a pull request or a CI job summary
     Markdown,
-    /// The layout of the NPU sampling script
+    /// Legacy JSON format
     SampleJson,
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self) -> Result<ExitStatus> {
         if self.follow {
-            follow(&self.selection, |selected, look| show(selected, self.format, Some(look)))?;
+            follow(&self.recording, |selected, update| show(selected, self.format, Some(update)))?;
         } else {
-            show(&self.selection.open()?, self.format, None)?;
+            show(&self.recording.open()?, self.format, None)?;
         }
-        Ok(Status::Fine)
+        Ok(ExitStatus::Success)
     }
 }
 
-/// `look` is `None` unless the capture is being followed.
-fn show(selected: &Selected, format: Format, look: Option<Look>) -> Result<()> {
-    let recording = match look {
+/// `update` is `None` unless the capture is being followed.
+fn show(
+    selected: &SelectedRecording,
+    format: SummaryOutputFormat,
+    update: Option<FollowUpdate>,
+) -> Result<()> {
+    let recording = match update {
         Some(_) => selected.capture.range(&selected.window, CaptureReader::FULL_RESOLUTION)?,
         None => selected.load()?,
     };
@@ -64,27 +69,29 @@ fn show(selected: &Selected, format: Format, look: Option<Look>) -> Result<()> {
         Timeline::with_steps(&recording, recording.window.bounds().split(curve_steps(columns)))
     };
     match format {
-        Format::Text => {
+        SummaryOutputFormat::Text => {
             let terminal = stdout::terminal();
-            let columns = terminal.map_or(COLUMNS, |terminal| terminal.columns);
+            let columns = terminal.map_or(DEFAULT_COLUMNS, |terminal| terminal.columns);
             let text = page_for_screen(&summary(), &timeline(columns), columns).to_text(columns);
-            stdout::print(&match (look, terminal) {
+            stdout::print(&match (update, terminal) {
                 (None, _) => text,
                 (Some(_), None) => text + "\n",
-                (Some(Look::Last), Some(_)) => format!("{CLEAR_SCREEN}{text}"),
-                // A text that is taller than the screen would scroll its top away at each redraw.
-                (Some(Look::Passing), Some(terminal)) => {
+                (Some(FollowUpdate::Final), Some(_)) => format!("{CLEAR_SCREEN}{text}"),
+                // Text that is taller than the screen would scroll its first lines away.
+                (Some(FollowUpdate::Intermediate), Some(terminal)) => {
                     let fitting = text.split_inclusive('\n').take(terminal.rows.saturating_sub(1));
                     CLEAR_SCREEN.to_owned() + &fitting.collect::<String>()
                 }
             })
         }
-        Format::Json if look.is_some() => {
+        SummaryOutputFormat::Json if update.is_some() => {
             stdout::print(&(serde_json::to_string(&summary())? + "\n"))
         }
-        Format::Json => stdout::print_json(&summary()),
-        Format::Markdown => stdout::print(&page(&summary(), &timeline(COLUMNS)).to_markdown()),
-        Format::SampleJson => stdout::stream(|out| {
+        SummaryOutputFormat::Json => stdout::print_json(&summary()),
+        SummaryOutputFormat::Markdown => {
+            stdout::print(&page(&summary(), &timeline(DEFAULT_COLUMNS)).to_markdown())
+        }
+        SummaryOutputFormat::SampleJson => stdout::stream(|out| {
             let mut json = SampleJson::start(out, &sampling::Totals::new(&recording))?;
             let samples = |slice| sampling::samples(&slice, &recording);
             selected.capture.slices(&selected.window, samples, |samples| json.add(&samples))?;

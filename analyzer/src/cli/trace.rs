@@ -1,53 +1,29 @@
 //! `tacho trace`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Status;
-use super::selection::{Selected, Selection};
-use crate::cli::{messages, stdout};
-use crate::format::units;
-use crate::render::trace::Trace;
-
-/// Viewers run in a browser's tab, and struggle with more JSON than this.
-const VIEWABLE_BYTES: u64 = 300_000_000;
+use super::selection::RecordingArgs;
+use super::{ExitStatus, messages, stdout};
+use crate::pipeline::trace;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to write, gzipped if the name ends in .gz; `-` is stdout
+    /// Output file, compressed with gzip if its name ends in .gz (`-` for stdout)
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 
     #[command(flatten)]
-    selection: Selection,
+    recording: RecordingArgs,
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
-        write(&self.selection.open()?, &self.output)?;
-        Ok(Status::Fine)
+    pub fn run(self) -> Result<ExitStatus> {
+        let selected = self.recording.open()?;
+        selected.ensure_not_overwritten_by(&self.output)?;
+        let warning = stdout::stream_or_save(&self.output, |out| trace::write(&selected, out))?;
+        warning.iter().for_each(messages::warn);
+        Ok(ExitStatus::Success)
     }
-}
-
-pub fn write(selected: &Selected, path: &Path) -> Result<()> {
-    selected.protect_from(path)?;
-    let Selected { capture, window } = selected;
-    let mut bytes = 0;
-    stdout::stream_or_save(path, |out| {
-        let mut trace = Trace::start(capture, window, out)?;
-        trace.add_markers(&capture.markers(window)?)?;
-        capture.slices(window, |slice| slice, |slice| Ok(trace.add(&slice)?))?;
-        bytes = trace.finish()?;
-        Ok(())
-    })?;
-    if bytes > VIEWABLE_BYTES {
-        messages::warn(format_args!(
-            "the trace of {} holds {} of JSON, which a viewer may not open: narrow it with --from \
-             and --to",
-            capture.name,
-            units::size(bytes)
-        ));
-    }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 use crate::format::text::printable;
-use crate::temporary::Temporary;
+use crate::temporary::TemporaryPath;
 
 /// The names of a script, and of the picture that it draws.
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<Option<String>> {
     let scripts: Vec<&str> = drawings.iter().map(|drawing| drawing.script).collect();
     for Drawing { script, picture } in drawings {
         // gnuplot creates the picture when it starts, and leaves it unfinished if it is stopped.
-        let picture = Temporary::file_at(folder.join(picture));
+        let picture = TemporaryPath::file_at(folder.join(picture));
         let run =
             Command::new("gnuplot").arg(script).current_dir(folder).stdin(Stdio::null()).output();
         match run {

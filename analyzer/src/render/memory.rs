@@ -11,7 +11,7 @@ use crate::analysis::timeline::{Timeline, Topic};
 use crate::format::text::{printable, shorten, wrap};
 use crate::format::units::{self, counted, known, percent, seconds};
 
-pub const CURVE_STEPS: usize = 30;
+pub const SPARKLINE_STEPS: usize = 30;
 const COLUMNS: usize = 96;
 const ROWS: usize = 8;
 const PATH_CHARACTERS: usize = 48;

@@ -1,4 +1,4 @@
-//! Data frames as Parquet, CSV or JSON lines, a part at a time.
+//! Encodes data frames as Parquet, CSV or JSON Lines, one batch of rows at a time.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -8,103 +8,102 @@ use polars::io::csv;
 use polars::prelude::*;
 use serde_json::Value;
 
-use super::parquet::Parquet;
+use super::parquet::ParquetEncoder;
 
-const PART_ROWS: usize = 1 << 16;
+const BATCH_ROWS: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Format {
-    /// Typed and compressed
+pub enum TableFormat {
     Parquet,
-    /// For spreadsheets
     Csv,
-    /// A JSON object on each line
     Jsonl,
 }
 
-impl Format {
+impl TableFormat {
     pub fn extension(self) -> &'static str {
         match self {
-            Format::Parquet => "parquet",
-            Format::Csv => "csv",
-            Format::Jsonl => "jsonl",
+            TableFormat::Parquet => "parquet",
+            TableFormat::Csv => "csv",
+            TableFormat::Jsonl => "jsonl",
         }
     }
 }
 
-/// A table that is all in memory.
-pub fn write(table: DataFrame, format: Format, out: &mut dyn Write) -> Result<()> {
-    let mut encoder = Encoder::new(table.schema(), format, out)?;
+/// Writes a table that is entirely in memory.
+pub fn write(table: DataFrame, format: TableFormat, out: &mut dyn Write) -> Result<()> {
+    let mut encoder = TableEncoder::new(table.schema(), format, out)?;
     encoder.push(table)?;
     encoder.finish()
 }
 
-/// A table that is made and written a part at a time.
-pub fn write_in_parts<R>(
+/// Builds and writes a table in batches of rows, to bound memory use.
+pub fn write_in_batches<R>(
     mut rows: impl Iterator<Item = R>,
-    format: Format,
+    format: TableFormat,
     out: &mut dyn Write,
     table: impl Fn(&[R]) -> Result<DataFrame>,
 ) -> Result<()> {
-    let mut encoder = Encoder::new(table(&[])?.schema(), format, out)?;
+    let mut encoder = TableEncoder::new(table(&[])?.schema(), format, out)?;
     loop {
-        match Vec::from_iter(rows.by_ref().take(PART_ROWS)).as_slice() {
+        match Vec::from_iter(rows.by_ref().take(BATCH_ROWS)).as_slice() {
             [] => return encoder.finish(),
-            part => encoder.push(table(part)?)?,
+            batch => encoder.push(table(batch)?)?,
         }
     }
 }
 
-pub enum Encoder<'a> {
-    Parquet(Box<Parquet<'a>>),
+pub enum TableEncoder<'a> {
+    Parquet(Box<ParquetEncoder<'a>>),
     Csv(csv::write::BatchedWriter<&'a mut dyn Write>),
     Jsonl(&'a mut dyn Write),
 }
 
-impl<'a> Encoder<'a> {
-    pub fn new(schema: &Schema, format: Format, out: &'a mut dyn Write) -> Result<Self> {
+impl<'a> TableEncoder<'a> {
+    pub fn new(schema: &Schema, format: TableFormat, out: &'a mut dyn Write) -> Result<Self> {
         Ok(match format {
-            Format::Parquet => Encoder::Parquet(Box::new(Parquet::new(schema, out)?)),
-            Format::Csv => {
-                // Quotes tell empty text from null, and keep `a;=b` in one cell in any locale.
-                let writer = CsvWriter::new(out).with_quote_style(QuoteStyle::NonNumeric);
-                Encoder::Csv(writer.batched(schema)?)
+            TableFormat::Parquet => {
+                TableEncoder::Parquet(Box::new(ParquetEncoder::new(schema, out)?))
             }
-            Format::Jsonl => Encoder::Jsonl(out),
+            TableFormat::Csv => {
+                // Quotes distinguish empty text from null, and keep `a;=b` in one cell in any locale.
+                let writer = CsvWriter::new(out).with_quote_style(QuoteStyle::NonNumeric);
+                TableEncoder::Csv(writer.batched(schema)?)
+            }
+            TableFormat::Jsonl => TableEncoder::Jsonl(out),
         })
     }
 
     pub fn push(&mut self, rows: DataFrame) -> Result<()> {
         match self {
-            Encoder::Parquet(writer) => writer.push(rows),
-            Encoder::Csv(writer) => Ok(writer.write_batch(&without_formulas(rows)?)?),
-            Encoder::Jsonl(out) => json_lines(&rows, out),
+            TableEncoder::Parquet(writer) => writer.push(rows),
+            TableEncoder::Csv(writer) => Ok(writer.write_batch(&escape_formulas(rows)?)?),
+            TableEncoder::Jsonl(out) => json_lines(&rows, out),
         }
     }
 
     pub fn finish(self) -> Result<()> {
         match self {
-            Encoder::Parquet(writer) => writer.finish()?,
-            Encoder::Csv(mut writer) => writer.finish()?,
-            Encoder::Jsonl(_) => {}
+            TableEncoder::Parquet(writer) => writer.finish()?,
+            TableEncoder::Csv(mut writer) => writer.finish()?,
+            TableEncoder::Jsonl(_) => {}
         }
         Ok(())
     }
 }
 
-fn without_formulas(rows: DataFrame) -> Result<DataFrame> {
-    let defused = |column: &Column| match column.try_str() {
+fn escape_formulas(rows: DataFrame) -> Result<DataFrame> {
+    let escaped = |column: &Column| match column.try_str() {
         Some(texts) if texts.iter().flatten().any(needs_apostrophe) => {
             let texts = texts.iter().map(|text| text.map(spreadsheet_text));
             StringChunked::from_iter_options(column.name().clone(), texts).into_column()
         }
         _ => column.clone(),
     };
-    Ok(DataFrame::new(rows.height(), rows.columns().iter().map(defused).collect())?)
+    Ok(DataFrame::new(rows.height(), rows.columns().iter().map(escaped).collect())?)
 }
 
-/// Spreadsheets run a cell that starts like a formula, even in quotes. Text that starts with an
-/// apostrophe of its own gets another, so that taking one off always gives the text back.
+/// Spreadsheets evaluate a cell that starts like a formula, even in quotes. Text that starts with an
+/// apostrophe gets a second one, so that removing one always restores the original text.
 fn needs_apostrophe(text: &str) -> bool {
     text.starts_with(['\'', '\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])

@@ -1,17 +1,17 @@
-//! Rows of any type as a data frame, a column at a time.
+//! Builds a data frame from rows of any type, one column at a time.
 
 use anyhow::Result;
 use polars::prelude::*;
 
-/// The types of its columns never depend on its rows, so an empty table has them too.
-pub struct Frame<'a, R> {
+/// Column types never depend on the rows, so an empty table has the same schema as a full one.
+pub struct FrameBuilder<'a, R> {
     rows: &'a [R],
     columns: Vec<Column>,
 }
 
-impl<'a, R> Frame<'a, R> {
+impl<'a, R> FrameBuilder<'a, R> {
     pub fn of(rows: &'a [R]) -> Self {
-        Frame { rows, columns: Vec::new() }
+        FrameBuilder { rows, columns: Vec::new() }
     }
 
     pub fn text<T: AsRef<str>>(self, name: &str, cell: impl Fn(&'a R) -> Option<T>) -> Self {
@@ -34,9 +34,9 @@ impl<'a, R> Frame<'a, R> {
         self.with(BooleanChunked::from_iter_options(name.into(), cells))
     }
 
-    /// Every table ends by saying whether it is simulated, since each may travel alone.
+    /// Adds the `simulated` column. Every table has it, because a table may be shared on its own.
     pub fn finish(self, simulated: impl Fn(&R) -> bool) -> Result<DataFrame> {
-        let Frame { rows, columns } = self.flag("simulated", simulated);
+        let FrameBuilder { rows, columns } = self.flag("simulated", simulated);
         Ok(DataFrame::new(rows.len(), columns)?)
     }
 

@@ -1,18 +1,18 @@
-//! The tables of what a program said about itself. Their rows can come by the million.
+//! The `phase_runs` and `marks` tables, from a program's markers. They can have millions of rows.
 
 use std::io::Write;
 
 use anyhow::Result;
 
-use super::Format;
-use super::encode::write_in_parts;
-use super::frame::Frame;
+use super::TableFormat;
+use super::encode::write_in_batches;
+use super::frame::FrameBuilder;
 use crate::load::{Recording, seconds};
 
-pub fn phase_runs(recording: &Recording, format: Format, out: &mut dyn Write) -> Result<()> {
+pub fn phase_runs(recording: &Recording, format: TableFormat, out: &mut dyn Write) -> Result<()> {
     let (markers, simulated) = (&recording.markers, recording.is_simulated());
-    write_in_parts(markers.runs(), format, out, |runs| {
-        Frame::of(runs)
+    write_in_batches(markers.runs(), format, out, |runs| {
+        FrameBuilder::of(runs)
             .text("name", |(name, _)| Some(name))
             .text("id", |(_, run)| markers.id(run))
             .float("from_s", |(_, run)| seconds(run.span.from))
@@ -25,14 +25,14 @@ pub fn phase_runs(recording: &Recording, format: Format, out: &mut dyn Write) ->
     })
 }
 
-pub fn marks(recording: &Recording, format: Format, out: &mut dyn Write) -> Result<()> {
+pub fn marks(recording: &Recording, format: TableFormat, out: &mut dyn Write) -> Result<()> {
     let (markers, simulated) = (&recording.markers, recording.is_simulated());
     let instants = (markers.instants.iter())
         .flat_map(|(name, times)| times.iter().map(move |&time| (name, time, None)));
     let counts = (markers.counts.iter())
         .flat_map(|(name, count)| count.increments().map(move |(time, by)| (name, time, Some(by))));
-    write_in_parts(instants.chain(counts), format, out, |marks| {
-        Frame::of(marks)
+    write_in_batches(instants.chain(counts), format, out, |marks| {
+        FrameBuilder::of(marks)
             .text("kind", |(.., by)| Some(by.map_or("mark", |_| "count")))
             .text("name", |(name, ..)| Some(name))
             .float("time_s", |&(_, time, _)| seconds(time))

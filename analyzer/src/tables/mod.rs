@@ -1,4 +1,6 @@
-//! Results as tables for other programs. `docs/reference/export.md` lists the columns, which are a contract.
+//! Builds tables of results for other programs.
+//!
+//! The columns are a stable interface, listed in `docs/reference/export.md`.
 
 mod encode;
 mod frame;
@@ -8,4 +10,4 @@ pub mod runs;
 pub mod samples;
 pub mod totals;
 
-pub use encode::{Encoder, Format, write};
+pub use encode::{TableEncoder, TableFormat, write};

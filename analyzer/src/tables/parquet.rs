@@ -1,4 +1,4 @@
-//! A Parquet file, written in row groups of a bounded size.
+//! Writes a Parquet file in row groups of a bounded size.
 
 use std::io::Write;
 
@@ -11,28 +11,28 @@ use polars_parquet::write::{
 };
 use rayon::prelude::*;
 
-/// Each row group leaves a few kilobytes in memory until the footer is written, so parts are
-/// gathered into groups of about this many rows.
-const GROUP_ROWS: usize = 100_000;
+/// Each row group leaves a few kilobytes in memory until the footer is written, so batches are
+/// combined into groups of about this many rows.
+const ROW_GROUP_ROWS: usize = 100_000;
 
-pub struct Parquet<'a> {
+pub struct ParquetEncoder<'a> {
     writer: BatchedWriter<&'a mut dyn Write>,
-    waiting: DataFrame,
+    pending: DataFrame,
 }
 
-impl<'a> Parquet<'a> {
+impl<'a> ParquetEncoder<'a> {
     pub fn new(schema: &Schema, out: &'a mut dyn Write) -> Result<Self> {
         let writer =
             ParquetWriter::new(out).with_statistics(StatisticsOptions::empty()).batched(schema)?;
-        Ok(Parquet { writer, waiting: DataFrame::empty() })
+        Ok(ParquetEncoder { writer, pending: DataFrame::empty() })
     }
 
     pub fn push(&mut self, rows: DataFrame) -> Result<()> {
-        match self.waiting.height() {
-            0 => self.waiting = rows,
-            _ => drop(self.waiting.vstack_mut_owned(rows)?),
+        match self.pending.height() {
+            0 => self.pending = rows,
+            _ => drop(self.pending.vstack_mut_owned(rows)?),
         }
-        if self.waiting.height() >= GROUP_ROWS { self.flush() } else { Ok(()) }
+        if self.pending.height() >= ROW_GROUP_ROWS { self.flush() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -42,7 +42,7 @@ impl<'a> Parquet<'a> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let group = std::mem::replace(&mut self.waiting, DataFrame::empty());
+        let group = std::mem::replace(&mut self.pending, DataFrame::empty());
         if group.height() == 0 {
             return Ok(());
         }
@@ -54,11 +54,11 @@ impl<'a> Parquet<'a> {
     }
 }
 
-/// Left to itself the writer seeks a dictionary for each column. That takes most of its time, and
-/// zstd finds the same repeats.
+/// Encodes a column without a dictionary. Building dictionaries takes most of the default writer's
+/// time, and zstd removes the same repetition.
 fn pages(array: &ArrayRef, kind: &ParquetType) -> Result<Vec<CompressedPage>> {
     let options = WriteOptions {
-        // Every group has every series, so its extremes would let a reader skip little.
+        // Every group contains every series, so statistics would rarely let a reader skip one.
         statistics: StatisticsOptions::empty(),
         version: Version::V1,
         compression: CompressionOptions::Zstd(None),

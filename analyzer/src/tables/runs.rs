@@ -1,31 +1,31 @@
-//! The `run` table of an export, and the `runs` of a batch: a row for each recording.
+//! The `run` table of an export, and the `runs` table of a batch: one row per recording.
 
 use anyhow::Result;
 use polars::prelude::DataFrame;
 use serde_json::Value;
 
-use super::frame::Frame;
+use super::frame::FrameBuilder;
 use crate::analysis::overview::{ColumnType, FIELDS, Overview};
 use crate::analysis::summary::Summary;
 
-pub struct Run {
+pub struct RunRow {
     pub overview: Overview,
-    /// All that has no column, such as figures by phase, as JSON.
+    /// The summary as JSON, for values that have no column, such as per-phase metrics.
     summary: String,
-    /// The folder of its trace, plots and report, from the top of the batch.
+    /// The folder of the run's trace, plots and report, relative to the batch's output folder.
     pub outputs: Option<String>,
 }
 
-impl Run {
+impl RunRow {
     pub fn new(summary: &Summary) -> Result<Self> {
         let overview = Overview::new(summary);
-        Ok(Run { overview, summary: serde_json::to_string(summary)?, outputs: None })
+        Ok(RunRow { overview, summary: serde_json::to_string(summary)?, outputs: None })
     }
 }
 
-pub fn table(runs: &[Run]) -> Result<DataFrame> {
-    let mut frame = Frame::of(runs);
-    // `finish` adds that one, as it does to every table.
+pub fn table(runs: &[RunRow]) -> Result<DataFrame> {
+    let mut frame = FrameBuilder::of(runs);
+    // `finish` adds the `simulated` column, as it does to every table.
     for &(name, kind, _) in FIELDS.iter().filter(|(name, ..)| *name != "simulated") {
         frame = match kind {
             ColumnType::Text => frame.text(name, |run| run.overview.text(name)),

@@ -1,13 +1,13 @@
-//! The `samples` table: a row for each stretch of time in which a series has one value.
+//! The `samples` table: one row for each interval in which a series has one value.
 
 use anyhow::Result;
 use polars::prelude::DataFrame;
 
-use super::frame::Frame;
+use super::frame::FrameBuilder;
 use crate::analysis::readings::{Reading, Series, Subject};
 use crate::load::{Unit, seconds};
 
-/// Each has a column of its own, so that no sum can mix two of them.
+/// Each unit has its own value column, so that a sum cannot mix units.
 const UNITS: [Unit; 9] = [
     Unit::Seconds,
     Unit::Bytes,
@@ -20,14 +20,14 @@ const UNITS: [Unit; 9] = [
     Unit::Amperes,
 ];
 
-struct Row<'a> {
+struct SampleRow<'a> {
     subject: &'a Subject,
     reading: &'a Reading,
-    /// A place in `UNITS`.
+    /// An index into `UNITS`, or `None` for any other unit.
     column: Option<usize>,
 }
 
-impl Row<'_> {
+impl SampleRow<'_> {
     fn value_in(&self, column: Option<usize>) -> Option<f64> {
         self.reading.value.as_ref().ok().copied().filter(|_| self.column == column)
     }
@@ -37,9 +37,9 @@ pub fn table(series: &[Series], simulated: bool) -> Result<DataFrame> {
     let mut rows = Vec::new();
     for (subject, readings) in series {
         let column = UNITS.iter().position(|unit| subject.unit.as_ref() == Some(unit));
-        rows.extend(readings.iter().map(|reading| Row { subject, reading, column }));
+        rows.extend(readings.iter().map(|reading| SampleRow { subject, reading, column }));
     }
-    let mut frame = Frame::of(&rows)
+    let mut frame = FrameBuilder::of(&rows)
         .float("from_s", |row| seconds(row.reading.span.from))
         .float("to_s", |row| seconds(row.reading.span.to))
         .float("duration_s", |row| seconds(row.reading.covered))

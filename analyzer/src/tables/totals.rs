@@ -5,21 +5,21 @@ use polars::prelude::DataFrame;
 use serde_json::{Map, Value};
 use tachograph_schema::{self as schema, Attributes, EntityId};
 
-use super::frame::Frame;
+use super::frame::FrameBuilder;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::tasks::{ProcessSummary, ThreadSummary};
 use crate::format::text::decode;
 use crate::load::{AttributeText, Entity, Recording, seconds};
 
 /// A process, or one of its threads.
-struct Task<'a> {
+struct TaskRow<'a> {
     process: &'a ProcessSummary,
     thread: Option<&'a ThreadSummary>,
 }
 
-impl Task<'_> {
-    /// The process, unless this is a thread's row: a sum must not count it for each thread.
-    fn own(&self) -> Option<&ProcessSummary> {
+impl TaskRow<'_> {
+    /// Returns `None` for a thread's row, so that a sum counts the process's values only once.
+    fn process_totals(&self) -> Option<&ProcessSummary> {
         self.thread.is_none().then_some(self.process)
     }
 }
@@ -27,37 +27,40 @@ impl Task<'_> {
 pub fn tasks(summary: &Summary) -> Result<DataFrame> {
     let mut tasks = Vec::new();
     for process in &summary.processes {
-        tasks.push(Task { process, thread: None });
-        tasks.extend(process.threads.iter().map(|thread| Task { process, thread: Some(thread) }));
+        tasks.push(TaskRow { process, thread: None });
+        tasks
+            .extend(process.threads.iter().map(|thread| TaskRow { process, thread: Some(thread) }));
     }
-    Frame::of(&tasks)
+    FrameBuilder::of(&tasks)
         .int("entity_id", |task| id(task.thread.map_or(task.process.id, |thread| thread.id)))
         .text("kind", |task| Some(task.thread.map_or("process", |_| "thread")))
         .int("process_id", |task| id(task.process.id))
         .int("pid", |task| task.process.pid)
         .int("tid", |task| task.thread?.tid)
         .text("name", |task| Some(task.thread.map_or(&task.process.name, |thread| &thread.name)))
-        .text("command", |task| Some(Value::from(task.own()?.command.clone()?).to_string()))
+        .text("command", |task| {
+            Some(Value::from(task.process_totals()?.command.clone()?).to_string())
+        })
         .flag("root", |task| task.process.root)
         .float("from_s", |task| task.thread.map_or(task.process.from_s, |thread| thread.from_s))
         .float("to_s", |task| task.thread.map_or(task.process.to_s, |thread| thread.to_s))
         .float("cpu_s", |task| task.thread.map_or(task.process.cpu_s, |thread| thread.cpu_s))
         .float("wait_s", |task| task.thread?.wait_s)
-        .float("user_s", |task| task.own()?.user_s)
-        .float("system_s", |task| task.own()?.system_s)
-        .float("exited_threads_cpu_s", |task| task.own()?.exited_threads_cpu_s)
-        .int("peak_rss_bytes", |task| task.own()?.peak_rss_bytes)
-        .int("minor_faults", |task| task.own()?.minor_faults)
-        .int("major_faults", |task| task.own()?.major_faults)
-        .int("read_bytes", |task| task.own()?.read_bytes)
-        .int("write_bytes", |task| task.own()?.write_bytes)
+        .float("user_s", |task| task.process_totals()?.user_s)
+        .float("system_s", |task| task.process_totals()?.system_s)
+        .float("exited_threads_cpu_s", |task| task.process_totals()?.exited_threads_cpu_s)
+        .int("peak_rss_bytes", |task| task.process_totals()?.peak_rss_bytes)
+        .int("minor_faults", |task| task.process_totals()?.minor_faults)
+        .int("major_faults", |task| task.process_totals()?.major_faults)
+        .int("read_bytes", |task| task.process_totals()?.read_bytes)
+        .int("write_bytes", |task| task.process_totals()?.write_bytes)
         .finish(|_| summary.capture.simulated)
 }
 
 pub fn entities(recording: &Recording) -> Result<DataFrame> {
     let entities: Vec<&Entity> = recording.entities.values().collect();
     let simulated = recording.is_simulated();
-    Frame::of(&entities)
+    FrameBuilder::of(&entities)
         .int("entity_id", |entity| id(entity.id))
         .text("kind", |entity| Some(&entity.kind))
         .text("name", |entity| entity.attributes.text("name"))
@@ -69,7 +72,7 @@ pub fn entities(recording: &Recording) -> Result<DataFrame> {
 }
 
 pub fn phases(summary: &Summary) -> Result<DataFrame> {
-    Frame::of(&Vec::from_iter(&summary.phases))
+    FrameBuilder::of(&Vec::from_iter(&summary.phases))
         .text("name", |(name, _)| Some(name))
         .int("count", |(_, phase)| phase.count as i64)
         .int("left_open", |(_, phase)| phase.left_open as i64)
@@ -90,7 +93,7 @@ pub fn phases(summary: &Summary) -> Result<DataFrame> {
 }
 
 pub fn findings(summary: &Summary) -> Result<DataFrame> {
-    Frame::of(&summary.findings)
+    FrameBuilder::of(&summary.findings)
         .text("kind", |finding| Some(finding.kind.name()))
         .float("from_s", |finding| finding.from_s)
         .float("to_s", |finding| finding.to_s)

@@ -4,12 +4,11 @@ mod chart;
 
 use anyhow::Result;
 use minijinja::{Environment, context};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::chart::Chart;
 use crate::analysis::overview::Overview;
 use crate::analysis::trends::{self, MEASURES, Trend};
-use crate::batch::{Link, Listed};
 use crate::format::text::printable;
 use crate::format::units::{self, UNKNOWN, counted};
 
@@ -18,6 +17,21 @@ const TEMPLATE: &str = include_str!("../../../web/index.html");
 pub const SIGNATURE: &str = r#"<meta name="generator" content="tacho batch">"#;
 /// Browsers grow slow on longer tables.
 const MAX_ROWS: usize = 2_000;
+
+/// A recording, as the index lists it.
+#[derive(Deserialize, Serialize)]
+pub struct IndexedRun {
+    pub overview: Overview,
+    pub links: Vec<OutputLink>,
+}
+
+/// A link to a trace, a plot or a report.
+#[derive(Deserialize, Serialize)]
+pub struct OutputLink {
+    pub name: String,
+    /// Relative to the output folder.
+    pub path: String,
+}
 
 #[derive(Serialize)]
 struct Section {
@@ -37,11 +51,11 @@ struct Row<'a> {
     simulated: bool,
     troubles: Vec<String>,
     findings: Vec<&'a str>,
-    links: &'a [Link],
+    links: &'a [OutputLink],
 }
 
 /// `runs` are in order of time, and `trends` are theirs.
-pub fn page(runs: &[&Listed], trends: &[Trend], faults: &[&String]) -> Result<String> {
+pub fn page(runs: &[&IndexedRun], trends: &[Trend], faults: &[&String]) -> Result<String> {
     let count = |is: fn(&Overview) -> bool| runs.iter().filter(|run| is(&run.overview)).count();
     let page = context! {
         runs => counted(runs.len(), "run", "runs"),
@@ -77,7 +91,7 @@ impl Section {
 }
 
 impl<'a> Row<'a> {
-    fn new(Listed { overview: run, links }: &'a Listed) -> Self {
+    fn new(IndexedRun { overview: run, links }: &'a IndexedRun) -> Self {
         let text = |text: Option<&str>| printable(text.unwrap_or(UNKNOWN));
         let figure = |(_, field, unit): &(_, &str, _)| {
             units::known(run.number(field), |value| units::quantity(value, unit))

@@ -6,7 +6,7 @@ use std::io;
 use tachograph_schema::Attributes;
 use tachograph_schema::catalogue::entity;
 
-use super::Trace;
+use super::TraceWriter;
 use super::counter::Counter;
 use super::events::args;
 use crate::analysis::names::clock_label;
@@ -36,7 +36,7 @@ enum Role {
     Other,
 }
 
-impl Trace<'_> {
+impl TraceWriter<'_> {
     /// Writes what one slice has of an entity.
     pub(super) fn add_entity(&mut self, entity: &Entity) -> io::Result<()> {
         let mut shown = match self.shown.remove(&entity.id) {

@@ -4,13 +4,13 @@ use std::io;
 
 use serde_json::json;
 
-use super::Trace;
+use super::TraceWriter;
 use super::counter::Counter;
 use crate::format::text::printable;
 use crate::load::Markers;
 use crate::render::lanes::Lanes;
 
-impl Trace<'_> {
+impl TraceWriter<'_> {
     pub fn add_markers(&mut self, markers: &Markers) -> io::Result<()> {
         if markers.is_empty() {
             return Ok(());

@@ -21,7 +21,7 @@ use crate::load::{Capture, DataLoss, RecordingSlice, Window};
 
 const SIMULATED: &str = "SIMULATED: these figures are not from a real board";
 
-pub struct Trace<'a> {
+pub struct TraceWriter<'a> {
     window: &'a Window,
     /// The time whose samples the capture has lost.
     lost: Window,
@@ -35,7 +35,7 @@ pub struct Trace<'a> {
     shown: BTreeMap<EntityId, Shown>,
 }
 
-impl<'a> Trace<'a> {
+impl<'a> TraceWriter<'a> {
     pub fn start(
         capture: &Capture,
         window: &'a Window,
@@ -43,7 +43,7 @@ impl<'a> Trace<'a> {
     ) -> io::Result<Self> {
         let lost =
             capture.losses.iter().filter_map(DataLoss::span).filter(|span| span.length() > 0);
-        let mut trace = Trace {
+        let mut trace = TraceWriter {
             window,
             lost: Window::new(lost.clone()),
             is_simulated: capture.metadata.int("simulated").is_some_and(|flag| flag != 0),

@@ -1,38 +1,39 @@
-//! Times on the command line.
+//! The times that `--from`, `--to` and `--at` accept, and their positions in a recording.
 
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
+use tachograph_schema::quantity;
 
 use crate::load::{Capture, ClockAnchor, Micros, Span, micros};
 
 const SECOND: Micros = 1_000_000;
 const DAY: Micros = 86_400 * SECOND;
 
-/// A time as the user gives it.
+/// A point in time as the user specified it, before it is resolved against a recording.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Moment {
+pub enum TimeSpec {
     SinceStart(Micros),
     Date(Timestamp),
-    Clock(Clock),
+    ClockTime(ClockTime),
 }
 
-/// A time such as `15:19:17`. It counts from the start of a recording where that fits, and is
-/// otherwise a time of day. This holds the time since 00:00:00, which is less than a day.
+/// A time such as `15:19:17`. It is an offset from the start if the recording covers that offset,
+/// and otherwise a time of day. The value is the time since 00:00:00, which is less than a day.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Clock(Micros);
+pub struct ClockTime(Micros);
 
 /// `batch` fingerprints its options in this form, and the meaning depends on the time zone.
-impl fmt::Debug for Clock {
+impl fmt::Debug for ClockTime {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} in {:?}", self.0, TimeZone::system())
     }
 }
 
-impl Clock {
-    /// When the recording's wall clock showed this time on that day.
+impl ClockTime {
+    /// Returns the recording time at which the wall clock showed this time on `day`.
     fn on(self, day: civil::Date, anchors: &[ClockAnchor]) -> Option<Micros> {
         let time = civil::Time::midnight().wrapping_add(SignedDuration::from_micros(self.0));
         let date = day.to_datetime(time).to_zoned(TimeZone::system()).ok()?;
@@ -40,27 +41,25 @@ impl Clock {
     }
 }
 
-impl Moment {
-    pub fn parse(text: &str) -> Result<Moment, String> {
+impl TimeSpec {
+    pub fn parse(text: &str) -> Result<TimeSpec, String> {
         let text = text.trim();
-        let bare = text.parse::<f64>().ok().filter(|seconds| seconds.is_finite());
-        let with_unit = || {
-            let text = text.to_lowercase();
-            // jiff refuses days, since those of a calendar differ in length.
-            let days = text.strip_suffix('d').and_then(|days| days.trim().parse::<f64>().ok());
-            let days = days.filter(|days| days.is_finite()).map(|days| days * 86_400.0);
-            days.or_else(|| text.parse::<SignedDuration>().ok().map(|it| it.as_secs_f64()))
-        };
+        // jiff adds clock times, ISO 8601 durations and units that are spelled out.
+        let duration = quantity::parse_seconds(text).or_else(|| {
+            text.to_lowercase().parse::<SignedDuration>().ok().map(|it| it.as_secs_f64())
+        });
         let local = || text.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
         let is_clock = text.contains(':') && !text.contains(char::is_alphabetic);
-        match bare.or_else(with_unit) {
-            Some(seconds) if seconds < 0.0 => Err("times count up from the start".to_owned()),
-            Some(seconds) if is_clock && micros(seconds) < DAY => {
-                Ok(Moment::Clock(Clock(micros(seconds))))
+        match duration {
+            Some(seconds) if seconds < 0.0 => {
+                Err("a time cannot be negative: times count up from the start".to_owned())
             }
-            Some(seconds) => Ok(Moment::SinceStart(micros(seconds))),
+            Some(seconds) if is_clock && micros(seconds) < DAY => {
+                Ok(TimeSpec::ClockTime(ClockTime(micros(seconds))))
+            }
+            Some(seconds) => Ok(TimeSpec::SinceStart(micros(seconds))),
             None => (text.parse().ok().or_else(|| local().map(|date| date.timestamp())))
-                .map(Moment::Date)
+                .map(TimeSpec::Date)
                 .ok_or_else(|| {
                     "give seconds (90, 1.5m), a time of day (14:30:00) or a date (2026-03-01T14:30)"
                         .to_owned()
@@ -68,35 +67,37 @@ impl Moment {
         }
     }
 
-    /// As time since the start of this recording.
+    /// Converts this to the time since the start of the recording.
     pub fn resolve(self, capture: &Capture) -> Result<Micros> {
         Ok(resolve_range(Some(self), None, capture)?.from)
     }
 
-    /// The same, with a `Clock` counted from the start.
+    /// Like [`resolve`](Self::resolve), but always treats a clock time as an offset.
     fn as_offset(self, capture: &Capture) -> Result<Micros> {
         match self {
-            Moment::SinceStart(time) | Moment::Clock(Clock(time)) => Ok(time),
-            Moment::Date(date) => ClockAnchor::time_of(&capture.anchors()?, date.as_microsecond())
-                .with_context(|| format!("{} has no dates: give seconds instead", capture.name)),
+            TimeSpec::SinceStart(time) | TimeSpec::ClockTime(ClockTime(time)) => Ok(time),
+            TimeSpec::Date(date) => {
+                ClockAnchor::time_of(&capture.anchors()?, date.as_microsecond())
+                    .with_context(|| format!("{} has no dates: give seconds instead", capture.name))
+            }
         }
     }
 
-    fn clock(self) -> Option<Clock> {
+    fn clock(self) -> Option<ClockTime> {
         match self {
-            Moment::Clock(clock) => Some(clock),
+            TimeSpec::ClockTime(clock) => Some(clock),
             _ => None,
         }
     }
 }
 
-/// Catches a range that is backwards in every recording.
-pub fn ensure_in_order(from: Option<Moment>, to: Option<Moment>) -> Result<()> {
+/// Rejects a range that would be backwards in any recording.
+pub fn ensure_in_order(from: Option<TimeSpec>, to: Option<TimeSpec>) -> Result<()> {
     let is_backwards = match (from, to) {
-        (Some(Moment::SinceStart(from)), Some(Moment::SinceStart(to))) => from > to,
-        (Some(Moment::Date(from)), Some(Moment::Date(to))) => from > to,
-        // Times of day may span midnight, but a range of over half a day is taken for a slip.
-        (Some(Moment::Clock(Clock(from))), Some(Moment::Clock(Clock(to)))) => {
+        (Some(TimeSpec::SinceStart(from)), Some(TimeSpec::SinceStart(to))) => from > to,
+        (Some(TimeSpec::Date(from)), Some(TimeSpec::Date(to))) => from > to,
+        // Times of day may span midnight, but a range of over 12 hours is probably a mistake.
+        (Some(TimeSpec::ClockTime(ClockTime(from))), Some(TimeSpec::ClockTime(ClockTime(to)))) => {
             from > to && DAY - (from - to) > DAY / 2
         }
         _ => false,
@@ -105,13 +106,17 @@ pub fn ensure_in_order(from: Option<Moment>, to: Option<Moment>) -> Result<()> {
     Ok(())
 }
 
-/// `--from` and `--to` as times since the start of a recording, which may lie outside it. If both
-/// are clock times, both are read in the same way.
-pub fn resolve_range(from: Option<Moment>, to: Option<Moment>, capture: &Capture) -> Result<Span> {
-    let offset = |moment: Option<Moment>| moment.map(|it| it.as_offset(capture)).transpose();
+/// Converts `--from` and `--to` to times since the start. The result may lie outside the recording.
+/// Two clock times are interpreted alike: both as offsets, or both as times of day.
+pub fn resolve_range(
+    from: Option<TimeSpec>,
+    to: Option<TimeSpec>,
+    capture: &Capture,
+) -> Result<Span> {
+    let offset = |spec: Option<TimeSpec>| spec.map(|it| it.as_offset(capture)).transpose();
     let offsets =
         Span { from: offset(from)?.unwrap_or(Micros::MIN), to: offset(to)?.unwrap_or(Micros::MAX) };
-    let clocks = [from, to].map(|moment| moment?.clock());
+    let clocks = [from, to].map(|spec| spec?.clock());
     let any_fits = clocks.iter().flatten().any(|clock| capture.span.contains(clock.0));
     if clocks == [None, None] || (any_fits && offsets.from <= offsets.to) {
         return Ok(offsets);
@@ -119,10 +124,10 @@ pub fn resolve_range(from: Option<Moment>, to: Option<Moment>, capture: &Capture
     Ok(as_times_of_day(clocks, offsets, capture.span, &capture.anchors()?).unwrap_or(offsets))
 }
 
-/// The range on the latest day that puts it in the `covered` time. An end that is no clock time
-/// stays as in `offsets`.
+/// Places the range on the latest day on which it falls within `covered`. An end that is not a clock
+/// time keeps its value from `offsets`.
 fn as_times_of_day(
-    [from, to]: [Option<Clock>; 2],
+    [from, to]: [Option<ClockTime>; 2],
     offsets: Span,
     covered: Span,
     anchors: &[ClockAnchor],
@@ -147,7 +152,7 @@ fn as_times_of_day(
     std::iter::successors(Some(last_day), |day| day.yesterday().ok()).take(3).find_map(on_day)
 }
 
-/// The times of day that a recording covers, in words.
+/// Describes the local dates and times that a recording covers.
 pub fn local_times(capture: &Capture) -> Result<Option<String>> {
     let anchors = capture.anchors()?;
     // Dates are counted back from the last anchor, as they are when a time is looked up.
@@ -168,15 +173,24 @@ mod tests {
 
     #[test]
     fn times_are_seconds_or_have_a_unit_or_are_dates() {
-        for (text, us) in
-            [("1.5", 1_500_000), ("100ms", 100_000), ("1.5M", 90_000_000), ("0.5d", 43_200_000_000)]
-        {
-            assert_eq!(Moment::parse(text), Ok(Moment::SinceStart(us)), "{text}");
+        for (text, us) in [
+            ("1.5", 1_500_000),
+            ("100ms", 100_000),
+            ("1.5M", 90_000_000),
+            ("0.5d", 43_200_000_000),
+            ("1e-1 d", 8_640_000_000),
+            ("1h30m", 5_400_000_000),
+            ("2 Hours", 7_200_000_000),
+            ("1h, 30m", 5_400_000_000),
+            ("PT1M", 60_000_000),
+            ("25:00:00", 90_000_000_000),
+        ] {
+            assert_eq!(TimeSpec::parse(text), Ok(TimeSpec::SinceStart(us)), "{text}");
         }
         let date = Timestamp::from_second(86_400 - 3_600).unwrap();
-        assert_eq!(Moment::parse("1970-01-02 00:00+01:00"), Ok(Moment::Date(date)));
-        for text in ["-1", "nan", "soon", ""] {
-            assert!(Moment::parse(text).is_err(), "{text}");
+        assert_eq!(TimeSpec::parse("1970-01-02 00:00+01:00"), Ok(TimeSpec::Date(date)));
+        for text in ["-1", "-1m", "1m ago", "nan", "soon", ""] {
+            assert!(TimeSpec::parse(text).is_err(), "{text}");
         }
     }
 }

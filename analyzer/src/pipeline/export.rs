@@ -1,0 +1,67 @@
+//! Writes a recording as a folder of tables.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::analysis::readings;
+use crate::analysis::summary::Summary;
+use crate::load::{Recording, RecordingSlice};
+use crate::output;
+use crate::selection::SelectedRecording;
+use crate::tables::runs::{self, RunRow};
+use crate::tables::{self, TableEncoder, TableFormat, markers, samples, totals};
+
+/// Writes a table from a recording that is loaded in memory.
+type WriteTable = fn(&Recording, &Summary, TableFormat, &mut dyn Write) -> Result<()>;
+
+/// Every table except [`SAMPLES`], by the name of its file.
+const TABLES: [(&str, WriteTable); 7] = [
+    ("run", |_, summary, format, out| {
+        tables::write(runs::table(&[RunRow::new(summary)?])?, format, out)
+    }),
+    ("tasks", |_, summary, format, out| tables::write(totals::tasks(summary)?, format, out)),
+    ("phases", |_, summary, format, out| tables::write(totals::phases(summary)?, format, out)),
+    ("findings", |_, summary, format, out| tables::write(totals::findings(summary)?, format, out)),
+    ("entities", |recording, _, format, out| {
+        tables::write(totals::entities(recording)?, format, out)
+    }),
+    ("marks", |recording, _, format, out| markers::marks(recording, format, out)),
+    ("phase_runs", |recording, _, format, out| markers::phase_runs(recording, format, out)),
+];
+
+/// This table is streamed from the capture at full resolution, since it may not fit in memory.
+const SAMPLES: &str = "samples";
+
+pub fn write(selected: &SelectedRecording, folder: &Path, format: TableFormat) -> Result<()> {
+    let path = |table: &str| -> PathBuf { folder.join(table).with_extension(format.extension()) };
+    for table in [SAMPLES].into_iter().chain(TABLES.map(|(name, _)| name)) {
+        selected.ensure_not_overwritten_by(&path(table))?;
+    }
+    // The recording is freed before the samples are streamed.
+    let simulated = {
+        let recording = selected.load()?;
+        let summary = Summary::new(&selected.capture, &recording);
+        for (name, write_table) in TABLES {
+            output::to_file(&path(name), |out| write_table(&recording, &summary, format, out))?;
+        }
+        recording.is_simulated()
+    };
+    output::to_file(&path(SAMPLES), |out| write_samples(selected, simulated, format, out))
+}
+
+fn write_samples(
+    selected: &SelectedRecording,
+    simulated: bool,
+    format: TableFormat,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let SelectedRecording { capture, window } = selected;
+    let losses = samples::table(&[readings::of_losses(&capture.losses, window)], simulated)?;
+    let mut encoder = TableEncoder::new(losses.schema(), format, out)?;
+    let rows = |slice: RecordingSlice| samples::table(&readings::of_slice(&slice), simulated);
+    capture.slices(window, rows, |rows| encoder.push(rows?))?;
+    encoder.push(losses)?;
+    encoder.finish()
+}

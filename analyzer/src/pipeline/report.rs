@@ -1,0 +1,36 @@
+//! Builds the HTML report of one or more recordings.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::analysis::bands::bands;
+use crate::analysis::summary::Summary;
+use crate::analysis::timeline::Timeline;
+use crate::render::report::Report;
+use crate::selection::SelectedRecording;
+
+/// Returns the page, with the runs overlaid on the same charts.
+pub fn html(runs: &[SelectedRecording]) -> Result<String> {
+    let mut report = Report::new(runs.len());
+    for (run, label) in runs.iter().zip(labels(runs)) {
+        let recording = run.load()?;
+        let timeline = Timeline::new(&recording, report.most_steps(&Timeline::new(&recording, 1)));
+        let bands = bands(&recording.markers, &timeline.steps);
+        report.add(&label, &Summary::new(&run.capture, &recording), &timeline, &bands);
+    }
+    report.into_html()
+}
+
+/// Returns the shortest distinct labels for the runs: file names, full paths, or else numbers.
+fn labels(runs: &[SelectedRecording]) -> Vec<String> {
+    let paths = || runs.iter().map(|run| Path::new(&run.capture.name));
+    let stems =
+        paths().map(|path| path.file_stem().unwrap_or(path.as_os_str()).display().to_string());
+    let full_paths = paths().map(|path| path.display().to_string());
+    let are_distinct =
+        |labels: &Vec<String>| HashSet::<&String>::from_iter(labels).len() == runs.len();
+    let distinct = [stems.collect(), full_paths.collect()].into_iter().find(are_distinct);
+    distinct.unwrap_or_else(|| (1..=runs.len()).map(|number| format!("run {number}")).collect())
+}

@@ -1,0 +1,131 @@
+//! Selects the part of a recording that `--from`, `--to` and `--phase` ask for.
+
+mod time_spec;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+pub use self::time_spec::TimeSpec;
+use crate::load::{self, Capture, CaptureReader, Markers, Window, seconds};
+use crate::output;
+
+/// Restricts an analysis to a time range, a phase, or both. The default selects everything.
+#[derive(Clone, Debug, Default)]
+pub struct TimeFilter {
+    pub from: Option<TimeSpec>,
+    pub to: Option<TimeSpec>,
+    pub phase: Option<String>,
+}
+
+impl TimeFilter {
+    /// Rejects a filter that is invalid for every capture.
+    pub fn validate(&self) -> Result<()> {
+        time_spec::ensure_in_order(self.from, self.to)
+    }
+
+    /// Returns the selected part of a recording, or `None` if the filter matches none of it.
+    pub fn window(&self, capture: &CaptureReader) -> Result<Option<Window>> {
+        match (self.time_range(capture)?, &self.phase) {
+            (Some(time_range), Some(name)) => capture.phase_window(name, &time_range),
+            (time_range, _) => Ok(time_range),
+        }
+    }
+
+    /// Explains why a recording has no [`window`](Self::window). The text follows the capture's name.
+    pub fn explain_absence(&self, capture: &CaptureReader) -> Result<String> {
+        if let (Some(time_range), Some(name)) = (self.time_range(capture)?, &self.phase) {
+            return Ok(no_such_phase(name, &capture.markers(&time_range)?));
+        }
+        let (from, to) = (seconds(capture.span.from), seconds(capture.span.to));
+        let mut covered = format!("from {from:.2} s to {to:.2} s");
+        if [self.from, self.to].iter().any(|it| matches!(it, Some(TimeSpec::ClockTime(_)))) {
+            covered.extend(
+                time_spec::local_times(capture)?.map(|time_range| format!(" ({time_range})")),
+            );
+        }
+        Ok(format!("has nothing in the time requested for: it runs {covered}"))
+    }
+
+    fn time_range(&self, capture: &Capture) -> Result<Option<Window>> {
+        self.validate()?;
+        let requested = time_spec::resolve_range(self.from, self.to, capture)?;
+        Ok(Window::clipped(capture.span, requested))
+    }
+
+    /// Opens the recordings at `path` that the filter matches. Fails if it matches none.
+    pub fn open_all(&self, path: &Path) -> Result<Vec<SelectedRecording>> {
+        self.select(load::open(&[path])?.into_iter().map(CaptureReader::new).collect())
+    }
+
+    /// Like [`open_all`](Self::open_all), for recordings that are already open.
+    pub fn select(&self, captures: Vec<CaptureReader>) -> Result<Vec<SelectedRecording>> {
+        let mut selected = Vec::new();
+        let mut unmatched = None;
+        let has_several = captures.len() > 1;
+        for mut capture in captures {
+            let window = self.window(&capture)?;
+            if has_several {
+                capture.clear_cache();
+            }
+            match window {
+                Some(window) => selected.push(SelectedRecording { capture, window }),
+                None => unmatched = Some(capture),
+            }
+        }
+        if let Some(capture) = unmatched.filter(|_| selected.is_empty()) {
+            bail!("{} {}", capture.name, self.explain_absence(&capture)?);
+        }
+        Ok(selected)
+    }
+}
+
+fn no_such_phase(requested: &str, markers: &Markers) -> String {
+    const MAX_LISTED: usize = 10;
+    let names: Vec<&str> =
+        markers.phases.keys().chain(&markers.phases_outside_window).map(String::as_str).collect();
+    let similarity =
+        |name: &str| strsim::jaro_winkler(&name.to_lowercase(), &requested.to_lowercase());
+    let nearest = names.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+    let hint = match nearest {
+        _ if names.contains(&requested) => " in the time requested for".to_owned(),
+        None => ": it has none. A program marks its phases by writing to $TACHO_MARKS".to_owned(),
+        Some(name) if similarity(name) > 0.8 => format!(": did you mean {name}?"),
+        _ if names.len() > MAX_LISTED => {
+            format!(": it has {} and more", names[..MAX_LISTED].join(", "))
+        }
+        _ => format!(": it has {}", names.join(", ")),
+    };
+    format!("has no phase {requested}{hint}")
+}
+
+/// A recording, and the window of it that a [`TimeFilter`] selected.
+pub struct SelectedRecording {
+    pub capture: CaptureReader,
+    pub window: Window,
+}
+
+impl SelectedRecording {
+    pub fn load(&self) -> Result<load::Recording> {
+        self.capture.load(&self.window)
+    }
+
+    /// Describes the first few places where the capture has lost data.
+    pub fn loss_warnings(&self) -> Vec<String> {
+        const MAX_LISTED: usize = 5;
+        let Capture { name, losses, .. } = &*self.capture;
+        let mut warnings: Vec<String> =
+            losses.iter().take(MAX_LISTED).map(|loss| format!("{name}: {loss}")).collect();
+        if losses.len() > MAX_LISTED {
+            warnings
+                .push(format!("{name}: `tacho verify` lists {} more", losses.len() - MAX_LISTED));
+        }
+        warnings
+    }
+
+    /// Fails if `output` is one of the recording's own files.
+    pub fn ensure_not_overwritten_by(&self, output: &Path) -> Result<()> {
+        let mut files = self.capture.files().into_iter();
+        files.try_for_each(|file| output::ensure_distinct(output, file))
+    }
+}
