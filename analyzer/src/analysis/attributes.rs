@@ -8,7 +8,7 @@ use tachograph_schema::catalogue::entity;
 
 use crate::load::{AttributeText, Entity, Recording, Span, Window};
 
-/// Each value that a text attribute had in the window, with its span, in order of time.
+/// Lists each value that a text attribute had in the window, with its span, in time order.
 fn history(recording: &Recording, entity: &Entity, name: &str) -> Vec<(Span, Option<String>)> {
     let changes = recording.events("attribute").filter(|event| {
         event.entity == Some(entity.id) && event.attributes.bytes("name") == Some(name.as_bytes())
@@ -56,7 +56,7 @@ pub fn when_text_is(recording: &Recording, entity: &Entity, name: &str, value: &
 
 /// The NPU driver's version. The metadata has it only if the driver was loaded at the start.
 pub fn npu_driver(recording: &Recording) -> Option<String> {
-    let of_core =
+    let from_core =
         recording.entity(entity::NPU_CORE).and_then(|core| final_text(recording, core, "driver"));
-    of_core.or_else(|| recording.metadata.text("npu_driver"))
+    from_core.or_else(|| recording.metadata.text("npu_driver"))
 }

@@ -1,27 +1,27 @@
-//! How fast a level grows, once it has warmed up.
+//! Estimates how fast a gauge grows after the program has warmed up.
 
 use crate::load::{Micros, Span, Track, seconds};
 
-/// The share of the time that is left to loading and warming up.
+/// The share of the time, from the start, that is ignored as warm-up.
 const WARM_UP: f64 = 0.25;
 const STEPS: usize = 48;
 
-/// Units a second: the median of the slopes between pairs of steps (Theil and Sen's estimate),
-/// which a spike or the fall at exit does not move.
+/// The growth in units per second. This is the Theil-Sen estimate, the median of the slopes between
+/// pairs of steps, so a spike or the drop at exit does not affect it.
 pub fn per_s(track: &Track) -> Option<f64> {
     let step = |step: Span| Some((seconds(step.from), track.during(step)?.mean()));
-    median_slope(warm(track)?.split(STEPS).into_iter().filter_map(step).collect())
+    median_slope(after_warm_up(track)?.split(STEPS).into_iter().filter_map(step).collect())
 }
 
-/// The same for a level that is true only at the rising `times`, and merely held between them.
+/// Like [`per_s`], for a gauge that was read only at the sorted `times` and is stale between them.
 pub fn per_s_between(track: &Track, times: &[Micros]) -> Option<f64> {
-    let warm_from = warm(track)?.from;
+    let warm_from = after_warm_up(track)?.from;
     let times = &times[times.partition_point(|&time| time <= warm_from).saturating_sub(1)..];
     let point = |&time: &Micros| Some((seconds(time), track.at(time)?));
     median_slope(times.iter().step_by(times.len() / STEPS + 1).filter_map(point).collect())
 }
 
-fn warm(track: &Track) -> Option<Span> {
+fn after_warm_up(track: &Track) -> Option<Span> {
     let whole = track.span()?;
     let warm_up = (whole.length() as f64 * WARM_UP) as i64;
     Some(Span::new(whole.from + warm_up, whole.to))

@@ -1,20 +1,20 @@
-//! Whether a recording, or a part of it, is whole: what `verify` reports.
+//! Checks a recording, or a window of it, for damage. `verify` reports the result.
 
 use super::summary::run::date;
 use crate::load::{Capture, ClockAnchor, DataLoss, RecordingSlice, Window, seconds};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum State {
-    Whole,
-    /// All of it is sound, but it has no clean end.
+pub enum IntegrityState {
+    Intact,
+    /// No data is damaged, but the recorder did not write an end record.
     Incomplete,
     Damaged,
 }
 
-pub struct Integrity {
+pub struct IntegrityReport {
     pub name: String,
-    pub state: State,
-    /// Those that bear on the window.
+    pub state: IntegrityState,
+    /// The losses that affect the window.
     pub losses: Vec<DataLoss>,
     pub duration_s: f64,
     pub started_at: Option<String>,
@@ -25,19 +25,19 @@ pub struct Integrity {
     pub skipped_records: usize,
 }
 
-/// The little that is kept of slices once they have been decoded.
+/// The totals that are kept from each slice after it has been decoded.
 #[derive(Default)]
-pub struct Tally {
+pub struct SliceTotals {
     samples: u64,
     skipped_records: usize,
     simulated: bool,
-    /// The earliest, which date the start.
+    /// The earliest clock anchors, which give the start's date and time.
     anchors: Vec<ClockAnchor>,
 }
 
-impl Tally {
-    pub fn of(slice: RecordingSlice) -> Self {
-        Tally {
+impl SliceTotals {
+    pub fn new(slice: RecordingSlice) -> Self {
+        SliceTotals {
             samples: slice.sample_count,
             skipped_records: slice.skipped_records,
             simulated: slice.is_simulated(),
@@ -45,7 +45,7 @@ impl Tally {
         }
     }
 
-    pub fn add(&mut self, later: Tally) {
+    pub fn add(&mut self, later: SliceTotals) {
         self.samples += later.samples;
         self.skipped_records += later.skipped_records;
         self.simulated |= later.simulated;
@@ -55,30 +55,31 @@ impl Tally {
     }
 }
 
-impl Integrity {
-    /// `tally` is of every slice of the window.
-    pub fn new(capture: &Capture, window: &Window, tally: Tally) -> Self {
+impl IntegrityReport {
+    /// `totals` must cover every slice of the window.
+    pub fn new(capture: &Capture, window: &Window, totals: SliceTotals) -> Self {
         let losses = losses_in(capture, window);
-        Integrity {
+        IntegrityReport {
             name: capture.name.clone(),
             state: match losses.as_slice() {
-                [] => State::Whole,
-                [DataLoss::MissingEnd { .. }] => State::Incomplete,
-                _ => State::Damaged,
+                [] => IntegrityState::Intact,
+                [DataLoss::MissingEnd { .. }] => IntegrityState::Incomplete,
+                _ => IntegrityState::Damaged,
             },
             losses,
             duration_s: seconds(window.length()),
-            started_at: ClockAnchor::wall_time(&tally.anchors, window.bounds().from).and_then(date),
-            samples: tally.samples,
-            simulated: tally.simulated,
+            started_at: ClockAnchor::wall_time(&totals.anchors, window.bounds().from)
+                .and_then(date),
+            samples: totals.samples,
+            simulated: totals.simulated,
             starts_in_earlier_file: capture.span.from > 0,
             continues_in_later_file: capture.continues_in_later_file(),
-            skipped_records: tally.skipped_records,
+            skipped_records: totals.skipped_records,
         }
     }
 }
 
-/// Damaged bytes have no time of their own: they matter unless the window avoids all loss.
+/// Damaged bytes have no timestamp, so they are listed unless no other loss touches the window.
 fn losses_in(capture: &Capture, window: &Window) -> Vec<DataLoss> {
     let in_window = |loss: &DataLoss| loss.span().is_some_and(|span| window.touches(span));
     if *window != capture.full_window() && !capture.losses.iter().any(in_window) {

@@ -1,4 +1,4 @@
-//! Which of the tree's figures may be too low, and why.
+//! Decides which of the process tree's totals may be too low, and why.
 //!
 //! A process is counted in full if a process of the tree, or the recorder, reaps it. If something
 //! else does, it counts only up to its last sample, and not at all if it had none. The recorder
@@ -19,14 +19,14 @@ const ROUNDING: Micros = 1_000;
 
 const HIDDEN: &str = "/proc is mounted with hidepid, so some processes are hidden";
 
-/// Each is the reason why those figures are a lower bound, if they are one.
+/// For each group of totals, the reason why it is a lower bound, or `None` if it is exact.
 #[derive(Debug, Default)]
 pub struct LowerBounds {
     /// The tree's CPU time.
     pub cpu: Option<String>,
     /// The other sums over its tasks, such as faults and I/O bytes, which a cgroup does not count.
     pub task_totals: Option<String>,
-    /// Its memory.
+    /// The tree's memory.
     pub memory: Option<String>,
 }
 

@@ -1,21 +1,21 @@
-//! From loaded recordings to plain result structs. Nothing here reads a file or formats one.
+//! Computes plain result structs from loaded recordings. Renderers turn those into files and text.
 
 mod attributes;
-pub mod bands;
 pub mod compare;
-pub mod figures;
+pub mod cpu_usage;
+pub mod derived;
 pub mod findings;
 mod growth;
 pub mod integrity;
+pub mod legacy_samples;
 pub mod lower_bounds;
+pub mod marker_bands;
 pub mod memory;
 pub mod missing_sources;
 pub mod names;
 pub mod overview;
-pub mod readings;
-pub mod sampling;
+pub mod series_rows;
 pub mod summary;
 pub mod timeline;
 pub mod trends;
-pub mod usage;
 mod zones;

@@ -22,22 +22,22 @@ pub fn named(recording: &Measurements, kind: EntityKind) -> IndexMap<String, &En
     named
 }
 
-/// The entities of a kind, each at the place that its `index` gives, so that `cpu3` stays fourth
+/// The entities of a kind, each in the slot that its `index` gives, so that `cpu3` stays fourth
 /// even if `cpu2` was never seen.
 pub fn by_index(recording: &Measurements, kind: EntityKind) -> Vec<Option<&Entity>> {
     /// The most cores that Linux supports.
     const MAX_INDEX: i64 = 8192;
-    let mut places = Vec::new();
+    let mut slots = Vec::new();
     for entity in recording.entities_of(kind) {
         let index = entity.attributes.int("index").filter(|index| (0..MAX_INDEX).contains(index));
-        let index = index.map_or(places.len(), |index| index as usize);
-        places.resize(places.len().max(index + 1), None);
-        places[index] = Some(entity);
+        let index = index.map_or(slots.len(), |index| index as usize);
+        slots.resize(slots.len().max(index + 1), None);
+        slots[index] = Some(entity);
     }
-    places
+    slots
 }
 
-/// What people call a clock: `cpu4-5` for `policy4`, and `npu` for `fdab0000.npu`.
+/// A clock's display name: `cpu4-5` for `policy4`, and `npu` for `fdab0000.npu`.
 pub fn clock_label(name: &str, clock: &Entity) -> String {
     let cpus = cpus_of(clock);
     match (clock.attributes.bytes("class"), cpus.as_slice()) {
@@ -56,11 +56,11 @@ pub fn cpus_of(clock: &Entity) -> Vec<i64> {
     cpus.unwrap_or_default().split_whitespace().filter_map(|cpu| cpu.parse().ok()).collect()
 }
 
-/// A result for each entity of a kind, by name.
+/// Maps each entity of a kind to a result, keyed by the entity's name.
 pub fn each<T>(
     recording: &Measurements,
     kind: EntityKind,
-    of: impl Fn(&Entity) -> T,
+    compute: impl Fn(&Entity) -> T,
 ) -> IndexMap<String, T> {
-    named(recording, kind).into_iter().map(|(name, entity)| (name, of(entity))).collect()
+    named(recording, kind).into_iter().map(|(name, entity)| (name, compute(entity))).collect()
 }

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::figures::tidy;
+use super::derived::round_decimals;
 use super::summary::Summary;
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ pub const FIELDS: &[(&str, ColumnType, FieldReader)] = &[
 fn npu_mean(summary: &Summary) -> Option<f64> {
     let cores = &summary.board.npu.as_ref()?.cores;
     let loads: Vec<f64> = cores.iter().filter_map(|core| core.mean_pct).collect();
-    (!loads.is_empty()).then(|| tidy(loads.iter().sum::<f64>() / loads.len() as f64))
+    (!loads.is_empty()).then(|| round_decimals(loads.iter().sum::<f64>() / loads.len() as f64))
 }
 
 fn peak_temperature(summary: &Summary) -> Option<f64> {
@@ -82,15 +82,15 @@ fn finding_kinds(summary: &Summary) -> Value {
 
 /// One run as a table row: the known values of [`FIELDS`], by name.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Overview(Map<String, Value>);
+pub struct RunOverview(Map<String, Value>);
 
-impl Overview {
+impl RunOverview {
     pub fn new(summary: &Summary) -> Self {
         let field = |&(name, _, read): &(&str, ColumnType, FieldReader)| {
             let value = read(summary);
             (!value.is_null()).then(|| (name.to_owned(), value))
         };
-        Overview(FIELDS.iter().filter_map(field).collect())
+        RunOverview(FIELDS.iter().filter_map(field).collect())
     }
 
     pub fn get(&self, name: &str) -> Option<&Value> {

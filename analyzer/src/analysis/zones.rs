@@ -1,21 +1,22 @@
-//! Which thermal zones tell how hot the board is. A disabled or stuck zone does not, although its
-//! readings stay in every output.
+//! Decides which thermal zones measure the board's temperature. Findings ignore a disabled or stuck
+//! zone, although its readings stay in every output.
 
 use tachograph_schema::catalogue::{entity, is_stuck_zone, metric};
 
 use super::attributes::when_text_is;
-use super::figures::whole;
+use super::derived::round_to_int;
 use super::names::named;
 use crate::load::{Entity, Recording, Window};
 
-/// Hot, whatever the trip points say. Rockchip's system monitor caps clocks without any.
+/// A zone is hot from here on whatever its trip points, because Rockchip's system monitor caps
+/// clocks without using them.
 const HOT_C: f64 = 80.0;
 /// Firmware gives unused trip points as zero or less.
 const LOWEST_TRIP_C: f64 = 30.0;
 /// A constant reading this far below its zone's limit cannot make the board count as hot.
 const HARMLESS_BELOW_LIMIT_C: f64 = 8.0;
 
-pub struct Zone<'a> {
+pub struct ThermalZone<'a> {
     /// Its key in the summary.
     pub key: String,
     pub entity: &'a Entity,
@@ -27,9 +28,9 @@ pub struct Zone<'a> {
     pub stuck_at_c: Option<f64>,
 }
 
-pub fn zones(recording: &Recording) -> Vec<Zone<'_>> {
-    let mut zones: Vec<Zone> = (named(recording, entity::THERMAL).into_iter())
-        .map(|(key, entity)| Zone {
+pub fn zones(recording: &Recording) -> Vec<ThermalZone<'_>> {
+    let mut zones: Vec<ThermalZone> = (named(recording, entity::THERMAL).into_iter())
+        .map(|(key, entity)| ThermalZone {
             key,
             entity,
             limit_c: passive_trips_c(entity).fold(HOT_C, f64::min),
@@ -37,25 +38,28 @@ pub fn zones(recording: &Recording) -> Vec<Zone<'_>> {
             stuck_at_c: None,
         })
         .collect();
-    let enabled = |zone: &Zone| zone.disabled.spans().is_empty();
-    let peak =
-        |zone: &Zone| Some(zone.entity.stats(metric::TEMPERATURE).filter(|_| enabled(zone))?.max);
+    let enabled = |zone: &ThermalZone| zone.disabled.spans().is_empty();
+    let peak = |zone: &ThermalZone| {
+        Some(zone.entity.stats(metric::TEMPERATURE).filter(|_| enabled(zone))?.max)
+    };
     let peaks: Vec<Option<f64>> = zones.iter().map(peak).collect();
-    let candidates: Vec<Option<f64>> = zones.iter().map(Zone::constant_hot_reading_c).collect();
-    // Zones that may be stuck cannot vouch for each other, so only the rest are compared with.
+    let candidates: Vec<Option<f64>> =
+        zones.iter().map(ThermalZone::constant_hot_reading_c).collect();
+    // A zone that may be stuck is compared only with zones that are known to work.
     let rest = peaks.iter().zip(&candidates).filter(|(_, candidate)| candidate.is_none());
     if let Some(hottest_c) = rest.filter_map(|(&peak, _)| peak).reduce(f64::max) {
         for (zone, candidate) in zones.iter_mut().zip(candidates) {
             let name = zone.entity.attributes.bytes("name").unwrap_or_default();
-            zone.stuck_at_c =
-                candidate.filter(|c| is_stuck_zone(name, whole(1e3 * c), whole(1e3 * hottest_c)));
+            zone.stuck_at_c = candidate.filter(|c| {
+                is_stuck_zone(name, round_to_int(1e3 * c), round_to_int(1e3 * hottest_c))
+            });
         }
     }
     zones
 }
 
-impl Zone<'_> {
-    /// Its peak in some time, leaving out the time in which it was disabled or stuck.
+impl ThermalZone<'_> {
+    /// The zone's peak within `time`, ignoring the time in which it was disabled or stuck.
     pub fn peak_c(&self, time: &Window) -> Option<f64> {
         let track = self.entity.track(metric::TEMPERATURE).filter(|_| self.stuck_at_c.is_none())?;
         let stats = match self.disabled.spans() {
@@ -80,7 +84,7 @@ impl Zone<'_> {
     }
 }
 
-/// Where the kernel starts to slow things for a zone. An `active` trip only starts a fan.
+/// The temperatures at which the kernel throttles for a zone. An `active` trip only starts a fan.
 fn passive_trips_c(zone: &Entity) -> impl Iterator<Item = f64> {
     let passive = |(key, _): (&str, _)| {
         let trip = key.strip_suffix(".type")?;

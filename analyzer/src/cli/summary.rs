@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use super::follow::{FollowUpdate, follow};
 use super::selection::RecordingArgs;
 use super::{ExitStatus, stdout};
-use crate::analysis::sampling;
+use crate::analysis::legacy_samples;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::load::CaptureReader;
@@ -92,8 +92,8 @@ fn show(
             stdout::print(&page(&summary(), &timeline(DEFAULT_COLUMNS)).to_markdown())
         }
         SummaryOutputFormat::SampleJson => stdout::stream(|out| {
-            let mut json = SampleJson::start(out, &sampling::Totals::new(&recording))?;
-            let samples = |slice| sampling::samples(&slice, &recording);
+            let mut json = SampleJson::start(out, &legacy_samples::LegacyTotals::new(&recording))?;
+            let samples = |slice| legacy_samples::samples(&slice, &recording);
             selected.capture.slices(&selected.window, samples, |samples| json.add(&samples))?;
             json.finish()
         }),

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::selection::TimeFilterArgs;
 use super::{ExitStatus, messages, stdout};
-use crate::analysis::integrity::{Integrity, State, Tally};
+use crate::analysis::integrity::{IntegrityReport, IntegrityState, SliceTotals};
 use crate::render;
 use crate::selection::SelectedRecording;
 
@@ -31,7 +31,7 @@ impl Args {
                 Vec::new()
             });
             for integrity in recordings {
-                if integrity.state != State::Whole {
+                if integrity.state != IntegrityState::Intact {
                     status = ExitStatus::Failure;
                 }
                 printed =
@@ -41,17 +41,17 @@ impl Args {
         Ok(status.with_write_result(printed))
     }
 
-    fn verify(&self, path: &Path) -> Result<Vec<Integrity>> {
+    fn verify(&self, path: &Path) -> Result<Vec<IntegrityReport>> {
         self.time.to_filter().open_all(path)?.iter().map(decode).collect()
     }
 }
 
 /// Decodes every segment of the window, as any other command would.
-fn decode(SelectedRecording { capture, window }: &SelectedRecording) -> Result<Integrity> {
-    let mut tally = Tally::default();
-    capture.slices(window, Tally::of, |later| {
+fn decode(SelectedRecording { capture, window }: &SelectedRecording) -> Result<IntegrityReport> {
+    let mut tally = SliceTotals::default();
+    capture.slices(window, SliceTotals::new, |later| {
         tally.add(later);
         Ok(())
     })?;
-    Ok(Integrity::new(capture, window, tally))
+    Ok(IntegrityReport::new(capture, window, tally))
 }

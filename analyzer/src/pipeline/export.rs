@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::analysis::readings;
+use crate::analysis::series_rows;
 use crate::analysis::summary::Summary;
 use crate::load::{Recording, RecordingSlice};
 use crate::output;
@@ -58,9 +58,9 @@ fn write_samples(
     out: &mut dyn Write,
 ) -> Result<()> {
     let SelectedRecording { capture, window } = selected;
-    let losses = samples::table(&[readings::of_losses(&capture.losses, window)], simulated)?;
+    let losses = samples::table(&[series_rows::from_losses(&capture.losses, window)], simulated)?;
     let mut encoder = TableEncoder::new(losses.schema(), format, out)?;
-    let rows = |slice: RecordingSlice| samples::table(&readings::of_slice(&slice), simulated);
+    let rows = |slice: RecordingSlice| samples::table(&series_rows::from_slice(&slice), simulated);
     capture.slices(window, rows, |rows| encoder.push(rows?))?;
     encoder.push(losses)?;
     encoder.finish()

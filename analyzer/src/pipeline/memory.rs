@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use tachograph_schema::catalogue::entity;
 
-use crate::analysis::memory::audit::Audit;
+use crate::analysis::memory::audit::LegacyAudit;
+use crate::analysis::memory::breakdown::{MapsSnapshot, MemoryBreakdown};
 use crate::analysis::memory::peak::PeakTimes;
-use crate::analysis::memory::reading::{Reading, Snapshot};
-use crate::analysis::memory::residence::Residence;
-use crate::analysis::memory::{self, Memory, Run};
+use crate::analysis::memory::residency::ModelResidency;
+use crate::analysis::memory::{self, MemoryOverTime, MemoryReport};
 use crate::import::model::ModelContents;
 use crate::load::{CaptureReader, Entity, Micros, Recording, Span, Track, seconds};
 use crate::selection::{SelectedRecording, TimeSpec};
@@ -56,30 +56,35 @@ impl<'a> MemoryQuery<'a> {
     }
 
     /// Describes the root process in the legacy memory audit format.
-    pub fn audit(&self, model: Option<ModelContents>) -> Result<Audit> {
+    pub fn audit(&self, model: Option<ModelContents>) -> Result<LegacyAudit> {
         let name = &self.selected.capture.name;
         let root = self.recording.root().with_context(|| format!("{name} has no root process"))?;
-        Audit::new(&self.snapshot(Some(root))?, root.id, model.map(|model| model.audit()))
+        LegacyAudit::new(&self.snapshot(Some(root))?, root.id, model.map(|model| model.audit()))
             .with_context(|| format!("{name} has no reading of its root process at that time"))
     }
 
     /// Analyses all processes. The mappings of `model` are moved to the model class, in
     /// `self.recording` too.
-    pub fn analyse(&mut self, model: Option<(PathBuf, ModelContents)>) -> Result<Memory> {
+    pub fn analyse(&mut self, model: Option<(PathBuf, ModelContents)>) -> Result<MemoryReport> {
         let snapshot = self.snapshot(None)?;
         let source = if self.requested.is_some() { &snapshot.recording } else { &self.recording };
-        let mut reading = Reading::new(&snapshot, source);
-        let model = model.map(|(path, model)| Residence::new(&path, model, &reading));
+        let mut reading = MemoryBreakdown::new(&snapshot, source);
+        let model = model.map(|(path, model)| ModelResidency::new(&path, model, &reading));
         if let Some(model) = &model {
             reading.count_as_model(&model.mapped_as);
             self.recording.count_as_model(&model.mapped_as);
         }
-        Ok(Memory::new(&self.recording, reading, Run::new(&self.recording, &self.peak), model))
+        Ok(MemoryReport::new(
+            &self.recording,
+            reading,
+            MemoryOverTime::new(&self.recording, &self.peak),
+            model,
+        ))
     }
 
     /// Loads the state at the requested time, if a reading was current then. Otherwise loads the
     /// last earlier reading, even if its process has exited, or else the first reading.
-    fn snapshot(&self, only: Option<&Entity>) -> Result<Snapshot> {
+    fn snapshot(&self, only: Option<&Entity>) -> Result<MapsSnapshot> {
         let (capture, first) = (&self.selected.capture, self.first_reading);
         let until = self.requested.unwrap_or(self.selected.window.bounds().to).max(first);
         let read_at = capture.last_map_reading_times(until)?;
@@ -91,7 +96,7 @@ impl<'a> MemoryQuery<'a> {
             let before = 2 * self.recording.sample_interval + 5_000_000;
             let window = Span::new((time - before).max(0), time + 1).into();
             let recording = capture.range(&window, CaptureReader::FULL_RESOLUTION)?;
-            anyhow::Ok(Snapshot { time, recording, read_at: read_at.clone() })
+            anyhow::Ok(MapsSnapshot { time, recording, read_at: read_at.clone() })
         };
         if self.requested.is_some() {
             let snapshot = load(until)?;

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::analysis::bands::bands;
+use crate::analysis::cpu_usage::{self, BusiestTasks, KeyedTask};
+use crate::analysis::marker_bands::bands;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
-use crate::analysis::usage::{self, Busiest, Task};
 use crate::format::units::{count, counted};
 use crate::load::Recording;
 use crate::output;
@@ -54,7 +54,7 @@ pub fn write(
         cautions: summary::cautions(&run_summary),
         bands: bands(&recording.markers, &timeline.steps),
     };
-    let tasks = usage::tasks(&recording, threads);
+    let tasks = cpu_usage::tasks(&recording, threads);
     if log_name.is_none()
         && let Some(bytes) = excessive_log_size(selected, &recording, &tasks)?
     {
@@ -72,7 +72,7 @@ pub fn write(
         output::to_file(&log, |out| write_log(selected, &tasks, out))?;
     }
     let plots = [
-        cpu::plot(&heading, &Busiest::new(&recording, &tasks, cpu::STEPS)),
+        cpu::plot(&heading, &BusiestTasks::new(&recording, &tasks, cpu::STEPS)),
         overview::plot(&heading, &timeline),
     ];
     for (names, plot) in names.iter().zip(plots) {
@@ -87,7 +87,7 @@ pub fn write(
 fn excessive_log_size(
     selected: &SelectedRecording,
     recording: &Recording,
-    tasks: &[Task],
+    tasks: &[KeyedTask],
 ) -> Result<Option<u64>> {
     let mut bytes =
         log::size_if_idle(recording.sample_count, recording.window.bounds().to, tasks.len());
@@ -100,7 +100,7 @@ fn excessive_log_size(
     Ok((bytes > MAX_LOG_BYTES).then_some(bytes))
 }
 
-fn write_log(selected: &SelectedRecording, tasks: &[Task], out: &mut dyn Write) -> Result<()> {
+fn write_log(selected: &SelectedRecording, tasks: &[KeyedTask], out: &mut dyn Write) -> Result<()> {
     let SelectedRecording { capture, window } = selected;
     let ids: Vec<_> = tasks.iter().map(|task| task.entity.id).collect();
     log::header(out, tasks)?;
@@ -109,7 +109,7 @@ fn write_log(selected: &SelectedRecording, tasks: &[Task], out: &mut dyn Write) 
         window,
         |slice| slice,
         |slice| {
-            for (step, usage) in usage::rows(&slice, &ids, last_sample, window) {
+            for (step, usage) in cpu_usage::rows(&slice, &ids, last_sample, window) {
                 log::row(out, step.to, &usage)?;
                 last_sample = step.to;
             }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::analysis::bands::bands;
+use crate::analysis::marker_bands::bands;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::render::report::Report;

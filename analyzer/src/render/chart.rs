@@ -1,6 +1,6 @@
 //! What all charts agree on: the unit and the ticks of an axis, and the colour of a line.
 
-use crate::analysis::timeline::{Line, Panel, Topic};
+use crate::analysis::timeline::{ChartLine, ChartPanel, PanelKind};
 use crate::format::units::symbol;
 use crate::load::Unit;
 
@@ -18,7 +18,7 @@ pub struct Axis {
 
 impl Axis {
     /// `peak` is the highest value that it has to show.
-    pub fn new(panel: &Panel, peak: f64) -> Self {
+    pub fn new(panel: &ChartPanel, peak: f64) -> Self {
         let (unit, size) = match &panel.unit {
             Unit::Bytes if peak >= 4096.0 * 1_048_576.0 => ("GiB", 1024.0 * 1_048_576.0),
             Unit::Bytes if peak >= 1_048_576.0 => ("MiB", 1_048_576.0),
@@ -32,19 +32,19 @@ impl Axis {
             (false, "") => panel.title.to_owned(),
             (false, unit) => format!("{}, {unit}", panel.title),
         };
-        if panel.topic == Topic::Npu {
+        if panel.topic == PanelKind::Npu {
             title += " (reported 0.5 to 1.5 s late)";
         }
         Axis { title, size }
     }
 }
 
-pub fn peak<'a>(lines: impl IntoIterator<Item = &'a Line>) -> f64 {
-    lines.into_iter().filter_map(Line::stats).map(|stats| stats.max).fold(0.0, f64::max)
+pub fn peak<'a>(lines: impl IntoIterator<Item = &'a ChartLine>) -> f64 {
+    lines.into_iter().filter_map(ChartLine::stats).map(|stats| stats.max).fold(0.0, f64::max)
 }
 
 /// For each line, its place in the palette. A limit has the colour of what it limits.
-pub fn colours<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Vec<&'static str> {
+pub fn colours<'a>(lines: impl IntoIterator<Item = &'a ChartLine>) -> Vec<&'static str> {
     let mut keys = indexmap::IndexSet::new();
     lines.into_iter().map(|line| PALETTE[keys.insert_full(&line.key).0 % PALETTE.len()]).collect()
 }

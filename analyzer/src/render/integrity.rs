@@ -1,14 +1,14 @@
 //! A line on whether a recording is whole, and one for each loss.
 
-use crate::analysis::integrity::{Integrity, State};
+use crate::analysis::integrity::{IntegrityReport, IntegrityState};
 use crate::format::text::printable;
 use crate::format::units::{counted, seconds};
 
-pub fn text(integrity: &Integrity) -> String {
+pub fn text(integrity: &IntegrityReport) -> String {
     let state = match integrity.state {
-        State::Whole => "whole",
-        State::Incomplete => "INCOMPLETE",
-        State::Damaged => "DAMAGED",
+        IntegrityState::Intact => "whole",
+        IntegrityState::Incomplete => "INCOMPLETE",
+        IntegrityState::Damaged => "DAMAGED",
     };
     let skipped = integrity.skipped_records;
     let facts = [

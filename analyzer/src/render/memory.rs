@@ -4,10 +4,10 @@ use super::page::SIMULATED;
 use super::sparkline;
 use super::table::Align::{Left, Right};
 use super::table::Table;
-use crate::analysis::memory::reading::{Amounts, Reading};
-use crate::analysis::memory::residence::Residence;
-use crate::analysis::memory::{Course, Memory, Run};
-use crate::analysis::timeline::{Timeline, Topic};
+use crate::analysis::memory::breakdown::{MemoryAmounts, MemoryBreakdown};
+use crate::analysis::memory::residency::ModelResidency;
+use crate::analysis::memory::{ClassTrend, MemoryOverTime, MemoryReport};
+use crate::analysis::timeline::{PanelKind, Timeline};
 use crate::format::text::{printable, shorten, wrap};
 use crate::format::units::{self, counted, known, percent, seconds};
 
@@ -16,8 +16,8 @@ const COLUMNS: usize = 96;
 const ROWS: usize = 8;
 const PATH_CHARACTERS: usize = 48;
 
-pub fn text(capture: &str, memory: &Memory, timeline: &Timeline) -> String {
-    let Memory { reading, run, .. } = memory;
+pub fn text(capture: &str, memory: &MemoryReport, timeline: &Timeline) -> String {
+    let MemoryReport { reading, run, .. } = memory;
     let mut text = wrap("", &headline(capture, reading), COLUMNS);
     text.extend(cautions(memory).iter().map(|caution| wrap("", caution, COLUMNS)));
     for table in [classes(reading), courses(run, timeline), processes(reading), mappings(reading)] {
@@ -41,7 +41,7 @@ fn bytes(bytes: i64) -> String {
     units::bytes(bytes as f64)
 }
 
-fn headline(capture: &str, reading: &Reading) -> String {
+fn headline(capture: &str, reading: &MemoryBreakdown) -> String {
     format!(
         "{capture} at {}: {} PSS, {} RSS, in {}",
         seconds(reading.time_s),
@@ -51,7 +51,9 @@ fn headline(capture: &str, reading: &Reading) -> String {
     )
 }
 
-fn cautions(Memory { simulated, reading, peak_share_pct, run, .. }: &Memory) -> Vec<String> {
+fn cautions(
+    MemoryReport { simulated, reading, peak_share_pct, run, .. }: &MemoryReport,
+) -> Vec<String> {
     let is_well_above = |peak: &i64, level: i64| *peak > level.saturating_add(level / 8);
     let peak = run.peak_pss_bytes.filter(|peak| is_well_above(peak, reading.total.pss_bytes));
     let is_peak_reading = reading.time_s == run.peak_reading_s;
@@ -92,12 +94,12 @@ fn cautions(Memory { simulated, reading, peak_share_pct, run, .. }: &Memory) -> 
     cautions.into_iter().flatten().collect()
 }
 
-fn classes(reading: &Reading) -> Table {
+fn classes(reading: &MemoryBreakdown) -> Table {
     let figures = ["RSS", "PSS", "Swap", "Size", "Mappings"].map(|heading| (heading, Right));
     let mut table = Table::new([("Class", Left)].into_iter().chain(figures));
     let mapped = reading.classes.iter().filter(|(_, amounts)| amounts.mappings > 0);
     for (class, amounts) in mapped.chain([(&"Total", &reading.total)]) {
-        let Amounts { rss_bytes, pss_bytes, swap_bytes, size_bytes, mappings } = *amounts;
+        let MemoryAmounts { rss_bytes, pss_bytes, swap_bytes, size_bytes, mappings } = *amounts;
         let sizes = [rss_bytes, pss_bytes, swap_bytes, size_bytes].map(bytes);
         let count = units::count(mappings.unsigned_abs());
         table.row([class.to_string()].into_iter().chain(sizes).chain([count]));
@@ -106,11 +108,11 @@ fn classes(reading: &Reading) -> Table {
 }
 
 /// Only the classes that changed.
-fn courses(run: &Run, timeline: &Timeline) -> Table {
+fn courses(run: &MemoryOverTime, timeline: &Timeline) -> Table {
     let figures = ["First", "Peak", "Last", "Trend"].map(|heading| (heading, Right));
     let mut table = Table::new([("RSS", Left), ("over the run", Left)].into_iter().chain(figures));
     for (class, course) in &run.classes {
-        let Some(line) = timeline.line(Topic::Classes, class) else { continue };
+        let Some(line) = timeline.line(PanelKind::Classes, class) else { continue };
         if line.stats().is_none_or(|rss| rss.min == rss.max) {
             continue;
         }
@@ -128,7 +130,7 @@ fn courses(run: &Run, timeline: &Timeline) -> Table {
     table
 }
 
-fn processes(reading: &Reading) -> Table {
+fn processes(reading: &MemoryBreakdown) -> Table {
     let figures = ["Pid", "RSS", "PSS", "Read at"].map(|heading| (heading, Right));
     let mut table =
         Table::new([("Process", Left)].into_iter().chain(figures).chain([("Mostly", Left)]));
@@ -149,14 +151,14 @@ fn processes(reading: &Reading) -> Table {
         ]);
     }
     if !rest.is_empty() {
-        let total: Amounts = rest.iter().map(|process| process.total).sum();
+        let total: MemoryAmounts = rest.iter().map(|process| process.total).sum();
         let others = format!("({})", counted(rest.len(), "other", "others"));
         table.row([others, String::new(), bytes(total.rss_bytes), bytes(total.pss_bytes)]);
     }
     table
 }
 
-fn mappings(reading: &Reading) -> Table {
+fn mappings(reading: &MemoryBreakdown) -> Table {
     let figures = ["Pid", "RSS", "Size"].map(|heading| (heading, Right));
     let mut table =
         Table::new([("Largest mappings", Left), ("Class", Left)].into_iter().chain(figures));
@@ -186,7 +188,7 @@ fn end_of(path: &str) -> String {
     }
 }
 
-fn residence(model: &Residence) -> String {
+fn residence(model: &ModelResidency) -> String {
     let name = &model.name;
     let Some(resident) = model.resident_bytes else {
         return format!(
@@ -202,14 +204,15 @@ fn residence(model: &Residence) -> String {
     )
 }
 
-fn notes(Memory { reading, run, .. }: &Memory) -> Vec<String> {
+fn notes(MemoryReport { reading, run, .. }: &MemoryReport) -> Vec<String> {
     let mut notes = vec![
         "The heap is malloc's main arena, and the stack the main thread's. Other malloc arenas, \
          large blocks and thread stacks count as anonymous: the kernel gives them no label."
             .to_owned(),
     ];
-    let lacks_trend =
-        |it: &Course| it.growth_bytes_per_s.is_none() && it.first_rss_bytes != it.last_rss_bytes;
+    let lacks_trend = |it: &ClassTrend| {
+        it.growth_bytes_per_s.is_none() && it.first_rss_bytes != it.last_rss_bytes
+    };
     if run.classes.values().any(lacks_trend) {
         notes.push("The maps were read too seldom to give trends: record for longer.".to_owned());
     }

@@ -5,11 +5,11 @@ use polars::prelude::DataFrame;
 use serde_json::Value;
 
 use super::frame::FrameBuilder;
-use crate::analysis::overview::{ColumnType, FIELDS, Overview};
+use crate::analysis::overview::{ColumnType, FIELDS, RunOverview};
 use crate::analysis::summary::Summary;
 
 pub struct RunRow {
-    pub overview: Overview,
+    pub overview: RunOverview,
     /// The summary as JSON, for values that have no column, such as per-phase metrics.
     summary: String,
     /// The folder of the run's trace, plots and report, relative to the batch's output folder.
@@ -18,7 +18,7 @@ pub struct RunRow {
 
 impl RunRow {
     pub fn new(summary: &Summary) -> Result<Self> {
-        let overview = Overview::new(summary);
+        let overview = RunOverview::new(summary);
         Ok(RunRow { overview, summary: serde_json::to_string(summary)?, outputs: None })
     }
 }

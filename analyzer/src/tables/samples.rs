@@ -4,7 +4,7 @@ use anyhow::Result;
 use polars::prelude::DataFrame;
 
 use super::frame::FrameBuilder;
-use crate::analysis::readings::{Reading, Series, Subject};
+use crate::analysis::series_rows::{SeriesLabel, SeriesRow, SeriesRows};
 use crate::load::{Unit, seconds};
 
 /// Each unit has its own value column, so that a sum cannot mix units.
@@ -21,8 +21,8 @@ const UNITS: [Unit; 9] = [
 ];
 
 struct SampleRow<'a> {
-    subject: &'a Subject,
-    reading: &'a Reading,
+    subject: &'a SeriesLabel,
+    reading: &'a SeriesRow,
     /// An index into `UNITS`, or `None` for any other unit.
     column: Option<usize>,
 }
@@ -33,7 +33,7 @@ impl SampleRow<'_> {
     }
 }
 
-pub fn table(series: &[Series], simulated: bool) -> Result<DataFrame> {
+pub fn table(series: &[SeriesRows], simulated: bool) -> Result<DataFrame> {
     let mut rows = Vec::new();
     for (subject, readings) in series {
         let column = UNITS.iter().position(|unit| subject.unit.as_ref() == Some(unit));

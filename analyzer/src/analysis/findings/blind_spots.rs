@@ -7,7 +7,7 @@ use tachograph_schema::catalogue::{entity, metric};
 use super::evidence::Steps;
 use super::wording::duration;
 use super::{Kind, memory_growth, throttled};
-use crate::analysis::zones::{Zone, zones};
+use crate::analysis::zones::{ThermalZone, zones};
 use crate::load::{Micros, Recording};
 
 /// For each kind that could not have been found, why not, in words that follow the run's name.
@@ -33,7 +33,9 @@ fn lacking(kind: Kind, recording: &Recording) -> Option<&'static str> {
     };
     Some(match kind {
         Kind::Killed | Kind::CpuBound | Kind::LittleCore if !has_processes => "processes",
-        Kind::Throttled if !zones(recording).iter().any(Zone::measures_heat) => "temperatures",
+        Kind::Throttled if !zones(recording).iter().any(ThermalZone::measures_heat) => {
+            "temperatures"
+        }
         Kind::Throttled
             if !read(entity::CLOCK, metric::CAP) && !read(entity::COOLING, metric::STATE) =>
         {

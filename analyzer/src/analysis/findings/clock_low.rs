@@ -8,7 +8,7 @@ use super::evidence::{BusyThread, Heat, Npu, Steps, busy_threads, mean, when};
 use super::wording::{duration, list, name};
 use super::{Finding, Kind};
 use crate::analysis::attributes::{npu_driver, usual_text};
-use crate::analysis::figures::{core_load, top_hz};
+use crate::analysis::derived::{core_load, top_hz};
 use crate::analysis::names::{clock_label, cpus_of, named};
 use crate::format::units::{celsius, hertz};
 use crate::load::{Entity, Recording, Span, Track, Window, seconds};

@@ -6,7 +6,7 @@ use tachograph_schema::catalogue::{entity, metric};
 use super::evidence::{Steps, mean, total};
 use super::wording::{duration, list, name, task};
 use super::{Finding, Kind};
-use crate::analysis::figures::core_load;
+use crate::analysis::derived::core_load;
 use crate::analysis::lower_bounds::is_of_all_processes;
 use crate::format::units::{self, counted, figures, percent};
 use crate::load::{Entity, Recording, Span, Track, Window, seconds};

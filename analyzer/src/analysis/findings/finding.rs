@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
-use crate::analysis::figures::tidy;
+use crate::analysis::derived::round_decimals;
 use crate::load::{Span, seconds};
 
 /// In the order in which findings are listed: what ended the run, then what slowed it.
@@ -87,7 +87,7 @@ impl Finding {
 
     pub(super) fn with(mut self, key: &'static str, number: impl Into<Option<f64>>) -> Self {
         let number = number.into().filter(|number| number.is_finite());
-        self.numbers.extend(number.map(|number| (key, tidy(number))));
+        self.numbers.extend(number.map(|number| (key, round_decimals(number))));
         self
     }
 }

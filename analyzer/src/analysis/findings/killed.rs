@@ -5,7 +5,7 @@ use tachograph_schema::catalogue::{Metric, entity, metric};
 use super::evidence::when;
 use super::wording::task;
 use super::{Finding, Kind};
-use crate::analysis::figures::peak_rss;
+use crate::analysis::derived::peak_rss;
 use crate::format::units::{self, bytes};
 use crate::load::{Entity, Measurements, Micros, Span, Window};
 

@@ -5,7 +5,7 @@ use tachograph_schema::catalogue::entity;
 use super::evidence::{Steps, busy_threads};
 use super::wording::{duration, task};
 use super::{Finding, Kind};
-use crate::analysis::figures::core_load;
+use crate::analysis::derived::core_load;
 use crate::format::units::{counted, percent};
 use crate::load::{Entity, Recording, Track, seconds};
 

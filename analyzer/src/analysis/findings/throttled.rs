@@ -6,7 +6,7 @@ use tachograph_schema::catalogue::{entity, metric};
 use super::evidence::{Heat, Throughput, when};
 use super::wording::{duration, list, name};
 use super::{Finding, Kind};
-use crate::analysis::figures::top_hz;
+use crate::analysis::derived::top_hz;
 use crate::analysis::names::{clock_label, named};
 use crate::format::units::{celsius, figures, hertz, percent};
 use crate::load::{Entity, Micros, Recording, Window, seconds};

@@ -1,16 +1,16 @@
-//! One process's mappings in the layout of the memory audit script.
+//! One process's mappings in the legacy JSON format that `memory --format audit-json` writes.
 
 use indexmap::IndexMap;
 use serde::Serialize;
 use tachograph_schema::EntityId;
 use tachograph_schema::catalogue::{Metric, entity, metric};
 
-use super::reading::Snapshot;
-use crate::analysis::figures::whole;
+use super::breakdown::MapsSnapshot;
+use crate::analysis::derived::round_to_int;
 use crate::import::model;
 use crate::load::AttributeText;
 
-/// The script's keys are those of `smaps`.
+/// The format's keys are those of `smaps`.
 const FIELDS: [(&str, Metric); 8] = [
     ("Size", metric::SIZE),
     ("Rss", metric::RSS),
@@ -23,21 +23,21 @@ const FIELDS: [(&str, Metric); 8] = [
 ];
 
 #[derive(Serialize)]
-pub struct Audit {
+pub struct LegacyAudit {
     smaps_mib: IndexMap<String, IndexMap<&'static str, f64>>,
     mapping_counts: IndexMap<String, i64>,
     status: IndexMap<&'static str, Option<String>>,
     #[serde(flatten)]
     model: Option<model::ModelAuditJson>,
-    /// The script had no such key, so real data is as it was.
+    /// The legacy format has no such key, so it is written only for simulated data.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     simulated: bool,
 }
 
-impl Audit {
+impl LegacyAudit {
     /// `None` if the process has no reading at that time.
     pub fn new(
-        snapshot: &Snapshot,
+        snapshot: &MapsSnapshot,
         process: EntityId,
         model: Option<model::ModelAuditJson>,
     ) -> Option<Self> {
@@ -51,9 +51,10 @@ impl Audit {
                 *sums.entry(field).or_default() += last(metric) / f64::from(1 << 20);
             }
             let count: &mut i64 = mapping_counts.entry(class).or_default();
-            *count = count.saturating_add(whole(last(metric::MAPPINGS)));
+            *count = count.saturating_add(round_to_int(last(metric::MAPPINGS)));
         }
-        let last = |metric| snapshot.recording.entities.get(&process)?.last(metric).map(whole);
+        let last =
+            |metric| snapshot.recording.entities.get(&process)?.last(metric).map(round_to_int);
         let kib = |metric| last(metric).map(|bytes| format!("{} kB", bytes / 1024));
         let status = IndexMap::from([
             ("VmHWM", kib(metric::PEAK_RSS)),
@@ -62,6 +63,6 @@ impl Audit {
             ("Threads", last(metric::THREADS).map(|threads| threads.to_string())),
         ]);
         let simulated = snapshot.recording.is_simulated();
-        Some(Audit { smaps_mib, mapping_counts, status, model, simulated })
+        Some(LegacyAudit { smaps_mib, mapping_counts, status, model, simulated })
     }
 }

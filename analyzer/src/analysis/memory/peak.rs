@@ -1,7 +1,7 @@
-//! Which reading `--at peak` shows.
+//! Finds the reading that `--at peak` shows.
 //!
 //! That is normally the one with the highest PSS. But on a busy machine, or with many processes,
-//! maps are read seldom. The tree's RSS may then peak between readings, and the highest PSS may be
+//! maps are read rarely. The tree's RSS may then peak between readings, and the highest PSS may be
 //! from other processes at another time, or a sum of readings that were out of date. The samples of
 //! RSS show this, and say how much each process held at the true peak. The reading nearest the peak
 //! is then the one that accounts for the most of that memory.
@@ -16,7 +16,7 @@ use crate::load::{
     CaptureReader, Entity, Measurements, Micros, Recording, RecordingSlice, Track, Window,
 };
 
-/// The highest PSS stands for the peak if it is at least this share of the estimated peak.
+/// The reading with the highest PSS is used if it is at least this share of the estimated peak.
 const CLOSE_SHARE: f64 = 7.0 / 8.0;
 /// Readings that differ by less than this share of the peak are equally good.
 const EQUAL_SHARE: f64 = 0.01;
@@ -28,8 +28,8 @@ pub struct PeakTimes {
     pub nearest_reading: Micros,
 }
 
-/// The tree at one instant, in bytes.
-struct Instant {
+/// The process tree's memory at one instant, in bytes.
+struct TreeMemoryEstimate {
     sampled_rss: f64,
     estimated_pss_by_process: BTreeMap<EntityId, f64>,
     read_pss: f64,
@@ -46,8 +46,10 @@ impl PeakTimes {
         let Some(highest_pss) = highest(Measurements::tree_pss)? else { return Ok(None) };
         let mut nearest_reading = highest_pss;
         if let Some(highest_rss) = highest(sampled_rss)? {
-            let (read, peak) =
-                (Instant::load(capture, highest_pss)?, Instant::load(capture, highest_rss)?);
+            let (read, peak) = (
+                TreeMemoryEstimate::load(capture, highest_pss)?,
+                TreeMemoryEstimate::load(capture, highest_rss)?,
+            );
             if read.read_pss.min(read.sampled_rss) < CLOSE_SHARE * peak.estimated_pss() {
                 nearest_reading =
                     best_reading(capture, window, &peak, highest_rss)?.unwrap_or(highest_pss);
@@ -57,7 +59,7 @@ impl PeakTimes {
     }
 }
 
-impl Instant {
+impl TreeMemoryEstimate {
     fn load(capture: &CaptureReader, time: Micros) -> Result<Self> {
         let recording = capture.at(time)?;
         let at = |track: Option<&Track>| track?.at(time);
@@ -84,7 +86,7 @@ impl Instant {
             Some((process.id, pss))
         };
         let read_rss = recording.rss_by_class().filter_map(|(_, rss)| rss.at(time)).sum();
-        Ok(Instant {
+        Ok(TreeMemoryEstimate {
             // The last reading can come after the last sample.
             sampled_rss: at(sampled_rss(&recording)).unwrap_or(read_rss),
             estimated_pss_by_process: processes().filter_map(estimate).collect(),
@@ -120,7 +122,7 @@ fn time_of_highest(
 fn best_reading(
     capture: &CaptureReader,
     window: &Window,
-    peak: &Instant,
+    peak: &TreeMemoryEstimate,
     peak_time: Micros,
 ) -> Result<Option<Micros>> {
     // An earlier reading still holds as the window starts.

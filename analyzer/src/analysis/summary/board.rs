@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::{entity, metric};
 
-use crate::analysis::figures::{Over, engine_load, tidy, top_hz, whole};
+use crate::analysis::derived::{StatsFn, engine_load, round_decimals, round_to_int, top_hz};
 use crate::analysis::names::{by_index, each};
 use crate::load::{DerivedMetric, Entity, Recording, Track, TrackStats, Unit};
 
@@ -52,8 +52,8 @@ pub struct UtilizationSummary {
 impl UtilizationSummary {
     fn new(load: Option<TrackStats>) -> Self {
         UtilizationSummary {
-            mean_pct: load.map(|load| tidy(load.mean())),
-            peak_pct: load.map(|load| tidy(load.max)),
+            mean_pct: load.map(|load| round_decimals(load.mean())),
+            peak_pct: load.map(|load| round_decimals(load.max)),
         }
     }
 }
@@ -71,16 +71,16 @@ pub struct NpuSummary {
 
 impl NpuSummary {
     /// Returns `None` if there is no reading, valid or invalid.
-    pub fn new(recording: &Recording, over: impl Over) -> Option<Self> {
+    pub fn new(recording: &Recording, over: impl StatsFn) -> Option<Self> {
         let load = |core: Option<&Entity>| {
             UtilizationSummary::new(core.and_then(|core| over(core.track(metric::LOAD)?)))
         };
         let derived = |metric| over(recording.derived(metric)?);
         let npu = NpuSummary {
             cores: by_index(recording, entity::NPU_CORE).into_iter().map(load).collect(),
-            idle_fraction: derived(DerivedMetric::NpuIdle).map(|idle| tidy(idle.mean())),
+            idle_fraction: derived(DerivedMetric::NpuIdle).map(|idle| round_decimals(idle.mean())),
             invalid_samples: derived(DerivedMetric::NpuInvalid)
-                .map_or(0, |invalid| whole(invalid.integral)),
+                .map_or(0, |invalid| round_to_int(invalid.integral)),
         };
         let was_read = npu.cores.iter().any(|core| core.mean_pct.is_some());
         (was_read || npu.invalid_samples > 0).then_some(npu)
@@ -95,13 +95,13 @@ pub struct TemperatureSummary {
 }
 
 impl TemperatureSummary {
-    pub fn new(zone: &Entity, over: impl Over) -> Self {
+    pub fn new(zone: &Entity, over: impl StatsFn) -> Self {
         let track = zone.track(metric::TEMPERATURE);
         let temperature = track.and_then(over);
         let first = track.and_then(|track| track.intervals().first());
         TemperatureSummary {
-            start_c: first.map(|first| tidy(first.stats.mean())),
-            mean_c: temperature.map(|temperature| tidy(temperature.mean())),
+            start_c: first.map(|first| round_decimals(first.stats.mean())),
+            mean_c: temperature.map(|temperature| round_decimals(temperature.mean())),
             peak_c: temperature.map(|temperature| temperature.max),
         }
     }
@@ -119,13 +119,13 @@ pub struct ClockSummary {
 }
 
 impl ClockSummary {
-    pub fn new(clock: &Entity, over: impl Over) -> Self {
+    pub fn new(clock: &Entity, over: impl StatsFn) -> Self {
         let frequency = clock.track(metric::FREQUENCY).and_then(over);
         ClockSummary {
-            min_hz: frequency.map(|hz| whole(hz.min)),
-            mean_hz: frequency.map(|hz| whole(hz.mean())),
-            max_hz: frequency.map(|hz| whole(hz.max)),
-            min_cap_hz: clock.track(metric::CAP).and_then(over).map(|cap| whole(cap.min)),
+            min_hz: frequency.map(|hz| round_to_int(hz.min)),
+            mean_hz: frequency.map(|hz| round_to_int(hz.mean())),
+            max_hz: frequency.map(|hz| round_to_int(hz.max)),
+            min_cap_hz: clock.track(metric::CAP).and_then(over).map(|cap| round_to_int(cap.min)),
             top_hz: top_hz(clock),
         }
     }
@@ -143,8 +143,8 @@ impl CoolingSummary {
     fn new(device: &Entity) -> Self {
         let state = device.stats(metric::STATE);
         CoolingSummary {
-            mean_state: state.map(|state| tidy(state.mean())),
-            peak_state: state.map(|state| whole(state.max)),
+            mean_state: state.map(|state| round_decimals(state.mean())),
+            peak_state: state.map(|state| round_to_int(state.max)),
             max_state: device.attributes.int("max_state"),
         }
     }
@@ -165,7 +165,7 @@ impl SensorSummary {
         let value = sensor.stats(metric::VALUE);
         SensorSummary {
             min: value.map(|value| value.min),
-            mean: value.map(|value| tidy(value.mean())),
+            mean: value.map(|value| round_decimals(value.mean())),
             max: value.map(|value| value.max),
             unit: sensor.track(metric::VALUE).map(|track| track.unit.clone()),
         }

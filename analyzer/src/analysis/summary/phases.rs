@@ -8,7 +8,7 @@ use tachograph_schema::catalogue::{entity, metric};
 
 use super::board::{ClockSummary, NpuSummary, TemperatureSummary};
 use super::phase_counts::{AttributedCount, CountAttribution, CountsByPhase};
-use crate::analysis::figures::{Over, largest_rss, tidy, whole};
+use crate::analysis::derived::{StatsFn, largest_rss, round_decimals, round_to_int};
 use crate::analysis::names::{each, named};
 use crate::load::{self, MarkerErrors, Micros, PhaseRun, Recording, Track, Window, seconds};
 
@@ -214,7 +214,7 @@ impl<'a> PhaseSummarizer<'a> {
         &self,
         phase: &load::Phase,
         counts: Vec<AttributedCount>,
-        over: impl Over,
+        over: impl StatsFn,
     ) -> PhaseSummary {
         let (recording, load::Phase { runs, window, .. }) = (self.recording, phase);
         let is_complete = |run: &&PhaseRun| !run.is_open && !run.is_clipped;
@@ -223,9 +223,12 @@ impl<'a> PhaseSummarizer<'a> {
         lengths.sort_unstable();
         let inside = runs.iter().map(|run| i128::from(recording.window.overlap(run.span)));
         let tree = |metric| over(recording.entity(entity::TREE)?.track(metric)?);
-        let tree_cpu_s = tree(metric::CPU).map(|cpu| tidy(cpu.integral));
+        let tree_cpu_s = tree(metric::CPU).map(|cpu| round_decimals(cpu.integral));
         let (cpu_s, cpu_from) = if phase.has_writer_cpu {
-            (phase.writer_cpu_us.map(|cpu_us| tidy(cpu_us / 1e6)), Some(CpuTimeSource::Writer))
+            (
+                phase.writer_cpu_us.map(|cpu_us| round_decimals(cpu_us / 1e6)),
+                Some(CpuTimeSource::Writer),
+            )
         } else {
             (tree_cpu_s, tree_cpu_s.and(Some(CpuTimeSource::Samples)))
         };
@@ -262,7 +265,7 @@ impl<'a> PhaseSummarizer<'a> {
             cpu_s,
             cpu_from,
             tree_cpu_s,
-            peak_rss_bytes: largest_rss(rss).map(whole),
+            peak_rss_bytes: largest_rss(rss).map(round_to_int),
             counts: counts.collect(),
             npu: NpuSummary::new(recording, over),
             thermal: each(recording, entity::THERMAL, |zone| {
@@ -270,7 +273,7 @@ impl<'a> PhaseSummarizer<'a> {
                     .track(metric::TEMPERATURE)
                     .and_then(|track| track.at(window.bounds().from));
                 TemperatureSummary {
-                    start_c: start.map(tidy),
+                    start_c: start.map(round_decimals),
                     ..TemperatureSummary::new(zone, over)
                 }
             }),
@@ -288,15 +291,15 @@ impl<'a> PhaseSummarizer<'a> {
         })
     }
 
-    fn energy_j(&self, window: &Window, over: impl Over) -> Option<f64> {
+    fn energy_j(&self, window: &Window, over: impl StatsFn) -> Option<f64> {
         let power = over(self.power.as_ref()?.1)?;
         let was_read = power.covered as f64 >= MIN_POWER_COVERAGE * window.length() as f64;
-        was_read.then(|| tidy(power.mean() * seconds(window.length())))
+        was_read.then(|| round_decimals(power.mean() * seconds(window.length())))
     }
 }
 
 fn per_s(total: u64, window: &Window) -> Option<f64> {
-    (window.length() > 0).then(|| tidy(total as f64 / seconds(window.length())))
+    (window.length() > 0).then(|| round_decimals(total as f64 / seconds(window.length())))
 }
 
 /// Uses the nearest-rank method, so that the result is the length of a real run.

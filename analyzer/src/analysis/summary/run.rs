@@ -9,7 +9,7 @@ use serde::Serialize;
 use tachograph_schema::catalogue::{entity, metric};
 
 use crate::analysis::attributes::{final_text, npu_driver};
-use crate::analysis::figures::{tidy, whole};
+use crate::analysis::derived::{round_decimals, round_to_int};
 use crate::analysis::names::named;
 use crate::load::{self, AttributeText, ClockAnchor, Recording, seconds};
 
@@ -68,8 +68,8 @@ impl CaptureSummary {
             samples: recording.sample_count,
             missed_samples: recorder
                 .and_then(|recorder| recorder.total(metric::MISSED_SAMPLES))
-                .map(whole),
-            suspended_s: tidy(
+                .map(round_to_int),
+            suspended_s: round_decimals(
                 recording.suspends().iter().map(|suspend| seconds(suspend.slept)).sum(),
             ),
             complete: capture.is_complete(),
@@ -146,10 +146,10 @@ impl RecorderSummary {
         let recorder = recording.entity(entity::RECORDER);
         RecorderSummary {
             version: recording.metadata.text("recorder_version"),
-            cpu_s: recorder.and_then(|recorder| recorder.total(metric::CPU)).map(tidy),
+            cpu_s: recorder.and_then(|recorder| recorder.total(metric::CPU)).map(round_decimals),
             peak_rss_bytes: recorder
                 .and_then(|recorder| recorder.stats(metric::PEAK_RSS))
-                .map(|rss| whole(rss.max)),
+                .map(|rss| round_to_int(rss.max)),
         }
     }
 }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::{entity, metric};
 
-use crate::analysis::figures::{core_load, tidy, whole};
+use crate::analysis::derived::{core_load, round_decimals, round_to_int};
 use crate::analysis::names::{by_index, each};
 use crate::load::{Entity, Recording, Track};
 
@@ -66,22 +66,23 @@ impl SystemSummary {
         let stalled = |metric| MeanPercent {
             mean_pct: stats(metric)
                 .filter(|stall| stall.covered > 0)
-                .map(|stall| tidy(100.0 * stall.mean())),
+                .map(|stall| round_decimals(100.0 * stall.mean())),
         };
-        let load = |cpu: Option<&Entity>| core_load(cpu?, Track::stats).map(tidy);
+        let load = |cpu: Option<&Entity>| core_load(cpu?, Track::stats).map(round_decimals);
         let loads: Vec<Option<f64>> =
             by_index(recording, entity::CPU).into_iter().map(load).collect();
         let known = loads.iter().flatten().count();
-        let total = |device: &Entity, metric| device.total(metric).map(whole);
+        let total = |device: &Entity, metric| device.total(metric).map(round_to_int);
         SystemSummary {
-            mean_pct: (known > 0).then(|| tidy(loads.iter().flatten().sum::<f64>() / known as f64)),
+            mean_pct: (known > 0)
+                .then(|| round_decimals(loads.iter().flatten().sum::<f64>() / known as f64)),
             cores: loads.into_iter().map(|mean_pct| MeanPercent { mean_pct }).collect(),
-            total_bytes: stats(metric::TOTAL_MEMORY).map(|total| whole(total.max)),
+            total_bytes: stats(metric::TOTAL_MEMORY).map(|total| round_to_int(total.max)),
             min_available_bytes: stats(metric::AVAILABLE_MEMORY)
-                .map(|available| whole(available.min)),
-            peak_swap_bytes: recording.peak_system_swap.map(whole),
-            mean_load_average: stats(metric::LOAD_AVERAGE).map(|load| tidy(load.mean())),
-            oom_kills: stats(metric::OOM_KILLS).map(|kills| whole(kills.integral)),
+                .map(|available| round_to_int(available.min)),
+            peak_swap_bytes: recording.peak_system_swap.map(round_to_int),
+            mean_load_average: stats(metric::LOAD_AVERAGE).map(|load| round_decimals(load.mean())),
+            oom_kills: stats(metric::OOM_KILLS).map(|kills| round_to_int(kills.integral)),
             pressure: PressureSummary {
                 cpu: stalled(metric::CPU_PRESSURE),
                 memory: stalled(metric::MEMORY_PRESSURE),
@@ -123,14 +124,14 @@ impl CgroupSummary {
     pub fn new(cgroup: &Entity) -> Self {
         CgroupSummary {
             name: cgroup.name(),
-            cpu_s: cgroup.total(metric::CPU).map(tidy),
+            cpu_s: cgroup.total(metric::CPU).map(round_decimals),
             cpu_limit_pct: cgroup.last(metric::CPU_LIMIT),
-            throttled_s: cgroup.total(metric::THROTTLED).map(tidy),
-            periods: cgroup.total(metric::PERIODS).map(whole),
-            throttled_periods: cgroup.total(metric::THROTTLED_PERIODS).map(whole),
-            peak_memory_bytes: cgroup.stats(metric::MEMORY).map(|memory| whole(memory.max)),
-            memory_limit_bytes: cgroup.last(metric::MEMORY_LIMIT).map(whole),
-            oom_kills: cgroup.total(metric::OOM_KILLS).map(whole),
+            throttled_s: cgroup.total(metric::THROTTLED).map(round_decimals),
+            periods: cgroup.total(metric::PERIODS).map(round_to_int),
+            throttled_periods: cgroup.total(metric::THROTTLED_PERIODS).map(round_to_int),
+            peak_memory_bytes: cgroup.stats(metric::MEMORY).map(|memory| round_to_int(memory.max)),
+            memory_limit_bytes: cgroup.last(metric::MEMORY_LIMIT).map(round_to_int),
+            oom_kills: cgroup.total(metric::OOM_KILLS).map(round_to_int),
         }
     }
 }

@@ -6,10 +6,10 @@ use serde::Serialize;
 use tachograph_schema::EntityId;
 use tachograph_schema::catalogue::{entity, metric};
 
-use crate::analysis::figures::{peak_rss, tidy, tree_peak_rss, whole};
+use crate::analysis::derived::{peak_rss, round_decimals, round_to_int, tree_peak_rss};
 use crate::analysis::growth;
 use crate::analysis::lower_bounds::LowerBounds;
-use crate::analysis::memory::{self, Course};
+use crate::analysis::memory::{self, ClassTrend};
 use crate::load::{AttributeText, Entity, MAPPING_CLASSES, Recording, seconds};
 
 /// The CPU time of the process tree.
@@ -40,8 +40,8 @@ impl CpuSummary {
     pub fn new(recording: &Recording) -> Self {
         let Some(tree) = recording.entity(entity::TREE) else { return CpuSummary::default() };
         let time = &recording.cpu_time;
-        let total =
-            (tree.total(metric::CPU).is_some() || time.total > 0.0).then(|| tidy(time.total));
+        let total = (tree.total(metric::CPU).is_some() || time.total > 0.0)
+            .then(|| round_decimals(time.total));
         let user = total.map(|total| user_s(total, tree, recording));
         let duration = seconds(recording.window.length());
         // A single sample gives no rate.
@@ -52,10 +52,12 @@ impl CpuSummary {
         CpuSummary {
             total_s: total,
             user_s: user,
-            system_s: total.zip(user).map(|(total, user)| tidy(total - user)),
-            mean_pct: total.filter(|_| has_rate).map(|total| tidy(100.0 * total / duration)),
-            wait_s: tree.total(metric::WAIT).map(tidy),
-            unseen_s: total.map(|_| tidy(time.unseen)),
+            system_s: total.zip(user).map(|(total, user)| round_decimals(total - user)),
+            mean_pct: total
+                .filter(|_| has_rate)
+                .map(|total| round_decimals(100.0 * total / duration)),
+            wait_s: tree.total(metric::WAIT).map(round_decimals),
+            unseen_s: total.map(|_| round_decimals(time.unseen)),
             lower_bound: lower_bound_reason.is_some(),
             lower_bound_reason,
         }
@@ -80,7 +82,7 @@ pub struct MemorySummary {
     pub major_faults: Option<i64>,
     /// The tree's RSS in each class of mapping. `classes` is empty if no maps were read.
     #[schemars(extend("propertyNames" = {"enum": MAPPING_CLASSES}))]
-    pub classes: IndexMap<&'static str, Course>,
+    pub classes: IndexMap<&'static str, ClassTrend>,
 }
 
 impl MemorySummary {
@@ -90,15 +92,15 @@ impl MemorySummary {
         // If no sample saw a live process, the sums are zero however much memory was used.
         let was_sampled = [tree.stats(metric::RSS), swap].iter().flatten().any(|sum| sum.max > 0.0);
         MemorySummary {
-            peak_rss_bytes: tree_peak_rss(recording).map(whole),
-            peak_pss_bytes: memory::peak(recording).map(|peak| whole(peak.stats.max)),
-            peak_swap_bytes: swap.filter(|_| was_sampled).map(|swap| whole(swap.max)),
+            peak_rss_bytes: tree_peak_rss(recording).map(round_to_int),
+            peak_pss_bytes: memory::peak(recording).map(|peak| round_to_int(peak.stats.max)),
+            peak_swap_bytes: swap.filter(|_| was_sampled).map(|swap| round_to_int(swap.max)),
             growth_bytes_per_s: (tree.track(metric::RSS).filter(|_| was_sampled))
                 .and_then(growth::per_s)
-                .map(whole),
-            minor_faults: tree.total(metric::MINOR_FAULTS).map(whole),
-            major_faults: tree.total(metric::MAJOR_FAULTS).map(whole),
-            classes: memory::courses(recording),
+                .map(round_to_int),
+            minor_faults: tree.total(metric::MINOR_FAULTS).map(round_to_int),
+            major_faults: tree.total(metric::MAJOR_FAULTS).map(round_to_int),
+            classes: memory::class_trends(recording),
         }
     }
 }
@@ -112,7 +114,7 @@ pub struct IoSummary {
 
 impl IoSummary {
     pub fn new(recording: &Recording) -> Self {
-        let total = |metric| recording.entity(entity::TREE)?.total(metric).map(whole);
+        let total = |metric| recording.entity(entity::TREE)?.total(metric).map(round_to_int);
         IoSummary { read_bytes: total(metric::READ), write_bytes: total(metric::WRITE) }
     }
 }
@@ -172,9 +174,9 @@ pub fn processes(recording: &Recording) -> Vec<ProcessSummary> {
             children.map(|thread| ThreadSummary::new(thread)).collect();
         busiest_first(&mut threads, |thread| thread.cpu_s);
         let in_threads: f64 = threads.iter().filter_map(|thread| thread.cpu_s).sum();
-        let cpu = process.total(metric::CPU).map(tidy);
+        let cpu = process.total(metric::CPU).map(round_decimals);
         let user = cpu.map(|cpu| user_s(cpu, process, recording));
-        let count = |metric| process.total(metric).map(whole);
+        let count = |metric| process.total(metric).map(round_to_int);
         ProcessSummary {
             id: process.id,
             pid: process.attributes.int("pid"),
@@ -186,14 +188,14 @@ pub fn processes(recording: &Recording) -> Vec<ProcessSummary> {
             running: !process.ended && process.lifetime.to == end,
             cpu_s: cpu,
             user_s: user,
-            system_s: cpu.zip(user).map(|(cpu, user)| tidy(cpu - user)),
-            peak_rss_bytes: peak_rss(process).map(whole),
+            system_s: cpu.zip(user).map(|(cpu, user)| round_decimals(cpu - user)),
+            peak_rss_bytes: peak_rss(process).map(round_to_int),
             minor_faults: count(metric::MINOR_FAULTS),
             major_faults: count(metric::MAJOR_FAULTS),
             read_bytes: count(metric::READ),
             write_bytes: count(metric::WRITE),
             exited_threads_cpu_s: (cpu.filter(|_| !threads.is_empty()))
-                .map(|cpu| tidy((cpu - in_threads).max(0.0))),
+                .map(|cpu| round_decimals((cpu - in_threads).max(0.0))),
             threads,
         }
     };
@@ -211,14 +213,14 @@ impl ThreadSummary {
             name: thread.name(),
             from_s: seconds(thread.lifetime.from),
             to_s: seconds(thread.lifetime.to),
-            cpu_s: thread.total(metric::CPU).map(tidy),
-            wait_s: thread.total(metric::WAIT).map(tidy),
+            cpu_s: thread.total(metric::CPU).map(round_decimals),
+            wait_s: thread.total(metric::WAIT).map(round_decimals),
         }
     }
 }
 
 fn user_s(cpu_s: f64, task: &Entity, recording: &Recording) -> f64 {
-    tidy((cpu_s - recording.cpu_time.system(task)).max(0.0))
+    round_decimals((cpu_s - recording.cpu_time.system(task)).max(0.0))
 }
 
 /// Sorts tasks by descending CPU time. Tasks whose time is unknown come last.
@@ -278,5 +280,5 @@ pub fn threads_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, ThreadNam
 
 /// Adds the values that are known. The sum is unknown only if both are.
 fn add_known(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    a.into_iter().chain(b).reduce(|a, b| tidy(a + b))
+    a.into_iter().chain(b).reduce(|a, b| round_decimals(a + b))
 }

@@ -1,11 +1,11 @@
-//! A run's curves on one time axis, in equal steps: what sparklines, plots and reports draw.
+//! Resamples a run's tracks into equal time steps, for sparklines, plots and reports to draw.
 
 mod panels;
 
 use crate::load::{Recording, Span, TrackStats, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Topic {
+pub enum PanelKind {
     /// What the program counted, such as frames.
     Throughput,
     Cpu,
@@ -14,7 +14,7 @@ pub enum Topic {
     Classes,
     Npu,
     Clocks,
-    Heat,
+    Temperature,
     /// The mean of all cores.
     System,
     Cores,
@@ -29,65 +29,65 @@ pub enum Topic {
 #[derive(Debug)]
 pub struct Timeline {
     pub steps: Vec<Span>,
-    /// Only those that have something to show.
-    pub panels: Vec<Panel>,
+    /// The panels that have any data.
+    pub panels: Vec<ChartPanel>,
 }
 
 /// Lines that share a unit and belong on one chart.
 #[derive(Debug)]
-pub struct Panel {
-    pub topic: Topic,
+pub struct ChartPanel {
+    pub topic: PanelKind,
     pub title: &'static str,
     pub unit: Unit,
-    /// Whether values are that unit a second.
+    /// Whether the values are rates: that unit per second.
     pub per_second: bool,
-    pub lines: Vec<Line>,
+    pub lines: Vec<ChartLine>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Line {
+pub struct ChartLine {
     /// For an entity of the board, its name in the summary.
     pub key: String,
     pub label: String,
     /// Whether it is a bound on the line of the same key, such as a clock's cap.
     pub is_limit: bool,
-    /// For each step. Extremes survive however long a step is.
+    /// The statistics of each step, which keep its minimum and maximum however long it is.
     pub values: Vec<Option<TrackStats>>,
 }
 
-/// At most `most` equal steps, and none shorter than the time between samples.
-pub fn steps(recording: &Recording, most: usize) -> Vec<Span> {
+/// Splits the window into at most `max_steps` equal steps, none shorter than the sample interval.
+pub fn steps(recording: &Recording, max_steps: usize) -> Vec<Span> {
     let bounds = recording.window.bounds();
     let samples = bounds.length() / recording.sample_interval.max(recording.resolution).max(1);
-    bounds.split((samples as usize).clamp(1, most))
+    bounds.split((samples as usize).clamp(1, max_steps))
 }
 
 impl Timeline {
-    pub fn new(recording: &Recording, most: usize) -> Self {
-        Self::with_steps(recording, steps(recording, most))
+    pub fn new(recording: &Recording, max_steps: usize) -> Self {
+        Self::with_steps(recording, steps(recording, max_steps))
     }
 
     pub fn with_steps(recording: &Recording, steps: Vec<Span>) -> Self {
-        Timeline { panels: panels::of(recording, &steps), steps }
+        Timeline { panels: panels::build(recording, &steps), steps }
     }
 
-    pub fn lines(&self, topic: Topic) -> impl Iterator<Item = &Line> {
+    pub fn lines(&self, topic: PanelKind) -> impl Iterator<Item = &ChartLine> {
         let panels = self.panels.iter().filter(move |panel| panel.topic == topic);
         panels.flat_map(|panel| &panel.lines)
     }
 
-    pub fn line(&self, topic: Topic, key: &str) -> Option<&Line> {
+    pub fn line(&self, topic: PanelKind, key: &str) -> Option<&ChartLine> {
         self.lines(topic).find(|line| line.key == key && !line.is_limit)
     }
 }
 
-impl Line {
+impl ChartLine {
     pub fn stats(&self) -> Option<TrackStats> {
         self.values.iter().flatten().copied().sum()
     }
 
     fn labelled(self, label: impl Into<String>) -> Self {
-        Line { label: label.into(), ..self }
+        ChartLine { label: label.into(), ..self }
     }
 
     fn scaled(mut self, by: f64) -> Self {

@@ -1,69 +1,69 @@
-//! Which tracks of a recording become which lines, on which panels.
+//! Chooses the tracks of a recording that become chart lines, and groups them into panels.
 
 use tachograph_schema::catalogue::{EntityKind, Metric, entity, metric};
 
-use super::{Line, Panel, Topic};
-use crate::analysis::figures::{core_load, engine_load};
+use super::{ChartLine, ChartPanel, PanelKind};
+use crate::analysis::derived::{core_load, engine_load};
 use crate::analysis::names::{clock_label, named};
 use crate::load::{Entity, Recording, Span, Track, TrackStats, Unit};
 
-pub fn of(recording: &Recording, steps: &[Span]) -> Vec<Panel> {
-    let mut drawing = Drawing { recording, steps, panels: Vec::new() };
-    drawing.throughput();
-    drawing.tree();
-    drawing.board();
-    drawing.system();
-    drawing.panels
+pub fn build(recording: &Recording, steps: &[Span]) -> Vec<ChartPanel> {
+    let mut builder = PanelBuilder { recording, steps, panels: Vec::new() };
+    builder.throughput();
+    builder.tree();
+    builder.board();
+    builder.system();
+    builder.panels
 }
 
-struct Drawing<'a> {
+struct PanelBuilder<'a> {
     recording: &'a Recording,
     steps: &'a [Span],
-    panels: Vec<Panel>,
+    panels: Vec<ChartPanel>,
 }
 
-impl Drawing<'_> {
+impl PanelBuilder<'_> {
     fn throughput(&mut self) {
         let rates = self.recording.markers.rates(&self.recording.window);
-        let lines: Vec<Line> = rates.map(|rate| self.track(&rate.metric, &rate)).collect();
-        self.add(Topic::Throughput, "Throughput", Unit::Count, lines);
+        let lines: Vec<ChartLine> = rates.map(|rate| self.track(&rate.metric, &rate)).collect();
+        self.add(PanelKind::Throughput, "Throughput", Unit::Count, lines);
     }
 
     fn tree(&mut self) {
         let Some(tree) = self.recording.entity(entity::TREE) else { return };
         let cgroup = self.recording.entity(entity::CGROUP);
-        let of_cgroup = |key, metric| Some(self.track(key, cgroup?.track(metric)?));
+        let cgroup_line = |key, metric| Some(self.track(key, cgroup?.track(metric)?));
         let limit = |key, metric| {
-            Some(Line { is_limit: true, ..of_cgroup(key, metric)?.labelled("cgroup limit") })
+            Some(ChartLine { is_limit: true, ..cgroup_line(key, metric)?.labelled("cgroup limit") })
         };
         let share = |key, metric| Some(self.track(key, tree.track(metric)?).scaled(100.0));
-        let wait = share("waiting for a core", metric::WAIT).filter(Line::is_ever_above_zero);
+        let wait = share("waiting for a core", metric::WAIT).filter(ChartLine::is_ever_above_zero);
         let throttled =
-            of_cgroup("cgroup throttled", metric::THROTTLED).map(|line| line.scaled(100.0));
-        let throttled = throttled.filter(Line::is_ever_above_zero);
+            cgroup_line("cgroup throttled", metric::THROTTLED).map(|line| line.scaled(100.0));
+        let throttled = throttled.filter(ChartLine::is_ever_above_zero);
         let cpu =
             [share("running", metric::CPU), wait, throttled, limit("running", metric::CPU_LIMIT)];
 
         let level = |key, metric| Some(self.track(key, tree.track(metric)?));
         let rss = level("RSS", metric::RSS).map(|rss| self.with_rss_peaks(rss));
-        let swap = level("swap", metric::SWAP).filter(Line::is_ever_above_zero);
+        let swap = level("swap", metric::SWAP).filter(ChartLine::is_ever_above_zero);
         // The limit is on this, which includes the page cache, and not on RSS.
-        let charged = of_cgroup("cgroup, with cache", metric::MEMORY);
+        let charged = cgroup_line("cgroup, with cache", metric::MEMORY);
         let limited = if charged.is_some() { "cgroup, with cache" } else { "RSS" };
         let memory = [rss, swap, charged, limit(limited, metric::MEMORY_LIMIT)];
 
-        self.add(Topic::Cpu, "CPU", Unit::Percent, cpu.into_iter().flatten());
-        self.add(Topic::Memory, "Memory", Unit::Bytes, memory.into_iter().flatten());
+        self.add(PanelKind::Cpu, "CPU", Unit::Percent, cpu.into_iter().flatten());
+        self.add(PanelKind::Memory, "Memory", Unit::Bytes, memory.into_iter().flatten());
 
         let classes = self.recording.rss_by_class().map(|(class, rss)| self.track(class, rss));
-        let mut classes: Vec<_> = classes.filter(Line::is_ever_above_zero).collect();
+        let mut classes: Vec<_> = classes.filter(ChartLine::is_ever_above_zero).collect();
         classes.extend(tree.track(metric::RSS).and_then(|rss| self.unclassified(rss, &classes)));
-        self.add(Topic::Classes, "RSS by class", Unit::Bytes, classes);
+        self.add(PanelKind::Classes, "RSS by class", Unit::Bytes, classes);
     }
 
     /// Maps are read far less often than RSS. Without this line, the memory of a process that has
     /// no reading yet would look like a fall in its classes.
-    fn unclassified(&self, rss: &Track, classes: &[Line]) -> Option<Line> {
+    fn unclassified(&self, rss: &Track, classes: &[ChartLine]) -> Option<ChartLine> {
         const NOTICEABLE: f64 = 0.1;
         let rest = |(index, &step): (usize, &Span)| {
             let classified: f64 =
@@ -72,13 +72,13 @@ impl Drawing<'_> {
             Some(TrackStats::constant(rest.max(0.0), step.length()))
         };
         let values = self.steps.iter().enumerate().map(rest).collect();
-        let line = Line { values, ..self.line("not read yet", |_| None) };
+        let line = ChartLine { values, ..self.line("not read yet", |_| None) };
         (!classes.is_empty() && line.stats()?.max > NOTICEABLE * rss.stats()?.max).then_some(line)
     }
 
     /// A spike between samples shows only in a high-water mark. The tree's own marks are left out:
     /// they say when a process was reaped, and not when it was at its peak.
-    fn with_rss_peaks(&self, mut rss: Line) -> Line {
+    fn with_rss_peaks(&self, mut rss: ChartLine) -> ChartLine {
         for &(time, bytes) in
             self.recording.entities_of(entity::PROCESS).flat_map(|it| &it.rss_peaks)
         {
@@ -91,7 +91,12 @@ impl Drawing<'_> {
     }
 
     fn board(&mut self) {
-        self.add(Topic::Npu, "NPU load", Unit::Percent, self.each(entity::NPU_CORE, metric::LOAD));
+        self.add(
+            PanelKind::Npu,
+            "NPU load",
+            Unit::Percent,
+            self.each(entity::NPU_CORE, metric::LOAD),
+        );
 
         let mut clocks = Vec::new();
         for (name, clock) in named(self.recording, entity::CLOCK) {
@@ -99,31 +104,34 @@ impl Drawing<'_> {
             let line = |metric| Some(self.track(&name, clock.track(metric)?));
             let top = clock.attributes.int("top_hz").map(|top| top as f64);
             let was_lowered =
-                |cap: &Line| cap.stats().is_some_and(|hz| hz.min < top.unwrap_or(hz.max));
+                |cap: &ChartLine| cap.stats().is_some_and(|hz| hz.min < top.unwrap_or(hz.max));
             clocks.extend(line(metric::FREQUENCY).map(|line| line.labelled(&label)));
             clocks.extend(
-                line(metric::CAP)
-                    .filter(was_lowered)
-                    .map(|cap| Line { is_limit: true, ..cap.labelled(format!("{label} cap")) }),
+                line(metric::CAP).filter(was_lowered).map(|cap| ChartLine {
+                    is_limit: true,
+                    ..cap.labelled(format!("{label} cap"))
+                }),
             );
         }
-        self.add(Topic::Clocks, "Clocks", Unit::Hertz, clocks);
+        self.add(PanelKind::Clocks, "Clocks", Unit::Hertz, clocks);
 
         let zones = self.each(entity::THERMAL, metric::TEMPERATURE).into_iter().map(|zone| {
             let label = zone.key.strip_suffix("-thermal").unwrap_or(&zone.key).to_owned();
             zone.labelled(label)
         });
-        self.add(Topic::Heat, "Temperature", Unit::Celsius, zones);
-        let cooling =
-            self.each(entity::COOLING, metric::STATE).into_iter().filter(Line::is_ever_above_zero);
-        self.add(Topic::Cooling, "Cooling state", Unit::Count, cooling);
+        self.add(PanelKind::Temperature, "Temperature", Unit::Celsius, zones);
+        let cooling = self
+            .each(entity::COOLING, metric::STATE)
+            .into_iter()
+            .filter(ChartLine::is_ever_above_zero);
+        self.add(PanelKind::Cooling, "Cooling state", Unit::Count, cooling);
 
         let engines = named(self.recording, entity::ENGINE).into_iter().map(|(name, engine)| {
             self.line(&name, |step| {
                 engine_load(engine, |track: &Track| track.measured_during(step))
             })
         });
-        self.add(Topic::Engines, "Other engines", Unit::Percent, engines.collect::<Vec<_>>());
+        self.add(PanelKind::Engines, "Other engines", Unit::Percent, engines.collect::<Vec<_>>());
 
         for (name, sensor) in named(self.recording, entity::SENSOR) {
             let Some(value) = sensor.track(metric::VALUE) else { continue };
@@ -132,7 +140,7 @@ impl Drawing<'_> {
                 Unit::Bytes => "Device memory",
                 _ => "Sensors",
             };
-            self.add(Topic::Sensors, title, value.unit.clone(), [self.track(&name, value)]);
+            self.add(PanelKind::Sensors, title, value.unit.clone(), [self.track(&name, value)]);
         }
     }
 
@@ -143,67 +151,71 @@ impl Drawing<'_> {
                 Some(TrackStats::constant(load, step.length()))
             })
         };
-        let cores: Vec<Line> = named(self.recording, entity::CPU).into_iter().map(core).collect();
+        let cores: Vec<ChartLine> =
+            named(self.recording, entity::CPU).into_iter().map(core).collect();
         let mean = |step: usize| {
             let all: Option<TrackStats> = cores.iter().filter_map(|core| core.values[step]).sum();
             Some(TrackStats::constant(all?.mean(), self.steps[step].length()))
         };
         let values = (0..self.steps.len()).map(mean).collect();
-        let all = Line { values, ..self.line("all cores", |_| None) };
-        self.add(Topic::System, "Whole system", Unit::Percent, [all]);
-        self.add(Topic::Cores, "Cores", Unit::Percent, cores);
+        let all = ChartLine { values, ..self.line("all cores", |_| None) };
+        self.add(PanelKind::System, "Whole system", Unit::Percent, [all]);
+        self.add(PanelKind::Cores, "Cores", Unit::Percent, cores);
 
         let available =
             self.recording.entity(entity::SYSTEM).and_then(|it| it.track(metric::AVAILABLE_MEMORY));
         let available = available.map(|track| self.track("available", track));
-        self.add(Topic::Available, "Available memory", Unit::Bytes, available);
+        self.add(PanelKind::Available, "Available memory", Unit::Bytes, available);
 
         for (topic, title, kind, metrics) in [
-            (Topic::Disks, "Disks", entity::DISK, [metric::DISK_READ, metric::DISK_WRITE]),
-            (Topic::Networks, "Network", entity::NETWORK, [metric::RECEIVED, metric::SENT]),
+            (PanelKind::Disks, "Disks", entity::DISK, [metric::DISK_READ, metric::DISK_WRITE]),
+            (PanelKind::Networks, "Network", entity::NETWORK, [metric::RECEIVED, metric::SENT]),
         ] {
             for metric in metrics {
-                let busy = self.each(kind, metric).into_iter().filter(Line::is_ever_above_zero);
+                let busy =
+                    self.each(kind, metric).into_iter().filter(ChartLine::is_ever_above_zero);
                 // Lines of one key share a colour.
                 let lines = busy.map(|line| {
                     let key = format!("{} {metric}", line.key);
-                    Line { label: key.clone(), key, ..line }
+                    ChartLine { label: key.clone(), key, ..line }
                 });
                 self.add(topic, title, Unit::Bytes, lines);
             }
         }
     }
 
-    fn each(&self, kind: EntityKind, metric: Metric) -> Vec<Line> {
+    fn each(&self, kind: EntityKind, metric: Metric) -> Vec<ChartLine> {
         let entities = named(self.recording, kind).into_iter();
         entities.filter_map(|(name, it)| Some(self.track(&name, it.track(metric)?))).collect()
     }
 
-    fn track(&self, key: &str, track: &Track) -> Line {
+    fn track(&self, key: &str, track: &Track) -> ChartLine {
         self.line(key, |step| track.measured_during(step))
     }
 
-    fn line(&self, key: &str, value: impl Fn(Span) -> Option<TrackStats>) -> Line {
-        // A steady value reaches from one repeat of a phase to the next, but was not asked about there.
-        let asked = |&step: &Span| self.recording.window.touches(step).then(|| value(step))?;
-        let values = self.steps.iter().map(asked).collect();
-        Line { key: key.to_owned(), label: key.to_owned(), is_limit: false, values }
+    fn line(&self, key: &str, value: impl Fn(Span) -> Option<TrackStats>) -> ChartLine {
+        // A constant interval can span the gap between two repeats of a phase, which is outside the window.
+        let in_window = |&step: &Span| self.recording.window.touches(step).then(|| value(step))?;
+        let values = self.steps.iter().map(in_window).collect();
+        ChartLine { key: key.to_owned(), label: key.to_owned(), is_limit: false, values }
     }
 
     /// Adds the lines that have any value to the panel of this topic and unit.
     fn add(
         &mut self,
-        topic: Topic,
+        topic: PanelKind,
         title: &'static str,
         unit: Unit,
-        lines: impl IntoIterator<Item = Line>,
+        lines: impl IntoIterator<Item = ChartLine>,
     ) {
-        let lines: Vec<Line> = lines.into_iter().filter(|line| line.stats().is_some()).collect();
-        let per_second = matches!(topic, Topic::Throughput | Topic::Disks | Topic::Networks);
+        let lines: Vec<ChartLine> =
+            lines.into_iter().filter(|line| line.stats().is_some()).collect();
+        let per_second =
+            matches!(topic, PanelKind::Throughput | PanelKind::Disks | PanelKind::Networks);
         match self.panels.iter_mut().find(|panel| panel.topic == topic && panel.unit == unit) {
             Some(panel) => panel.lines.extend(lines),
             None if lines.is_empty() => {}
-            None => self.panels.push(Panel { topic, title, unit, per_second, lines }),
+            None => self.panels.push(ChartPanel { topic, title, unit, per_second, lines }),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::analysis::trends::{Spread, Trend};
+use crate::analysis::trends::{Trend, ValueRange};
 use crate::format::text::{printable, shorten};
 use crate::format::units::{self, counted};
 use crate::load::Unit;
@@ -47,10 +47,10 @@ impl Chart {
         let x = |index: usize| tenths(LEFT + (RIGHT - LEFT) * (index as f64 + 0.5) / count as f64);
         let show = |value| units::quantity(value, unit);
 
-        let line = |(spreads, name): (&Vec<Option<Spread>>, &String)| {
+        let line = |(spreads, name): (&Vec<Option<ValueRange>>, &String)| {
             let mut line = Line { medians: String::new(), ranges: String::new(), dots: Vec::new() };
             for (index, spread) in spreads.iter().enumerate() {
-                let Some(Spread { runs, min, median, max }) = *spread else { continue };
+                let Some(ValueRange { runs, min, median, max }) = *spread else { continue };
                 let x = x(index);
                 let pen = if line.medians.is_empty() { 'M' } else { 'L' };
                 line.medians += &format!("{pen}{x} {}", y(median));

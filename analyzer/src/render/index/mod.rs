@@ -7,8 +7,8 @@ use minijinja::{Environment, context};
 use serde::{Deserialize, Serialize};
 
 use self::chart::Chart;
-use crate::analysis::overview::Overview;
-use crate::analysis::trends::{self, MEASURES, Trend};
+use crate::analysis::overview::RunOverview;
+use crate::analysis::trends::{self, TREND_METRICS, Trend};
 use crate::format::text::printable;
 use crate::format::units::{self, UNKNOWN, counted};
 
@@ -21,7 +21,7 @@ const MAX_ROWS: usize = 2_000;
 /// A recording, as the index lists it.
 #[derive(Deserialize, Serialize)]
 pub struct IndexedRun {
-    pub overview: Overview,
+    pub overview: RunOverview,
     pub links: Vec<OutputLink>,
 }
 
@@ -56,14 +56,14 @@ struct Row<'a> {
 
 /// `runs` are in order of time, and `trends` are theirs.
 pub fn page(runs: &[&IndexedRun], trends: &[Trend], faults: &[&String]) -> Result<String> {
-    let count = |is: fn(&Overview) -> bool| runs.iter().filter(|run| is(&run.overview)).count();
+    let count = |is: fn(&RunOverview) -> bool| runs.iter().filter(|run| is(&run.overview)).count();
     let page = context! {
         runs => counted(runs.len(), "run", "runs"),
         simulated => count(|run| run.is("simulated")),
-        unsound => count(|run| !trends::counts(run)),
+        unsound => count(|run| !trends::is_valid_run(run)),
         faults => Vec::from_iter(faults.iter().map(|fault| printable(fault))),
         sections => Vec::from_iter(trends.iter().map(Section::new)),
-        measures => MEASURES.map(|(title, ..)| title),
+        measures => TREND_METRICS.map(|(title, ..)| title),
         rows => Vec::from_iter(runs.iter().rev().take(MAX_ROWS).copied().map(Row::new)),
         unlisted => runs.len().saturating_sub(MAX_ROWS),
     };
@@ -85,7 +85,7 @@ impl Section {
             title: trend.tag.map_or("By day (UTC)".into(), |tag| format!("By {}", printable(tag))),
             lines: trend.lines.iter().map(|line| printable(line)).collect(),
             left_out: left_out.map(|(count, one, many)| counted(count, one, many)).collect(),
-            charts: MEASURES.iter().filter_map(|measure| Chart::new(trend, measure)).collect(),
+            charts: TREND_METRICS.iter().filter_map(|measure| Chart::new(trend, measure)).collect(),
         }
     }
 }
@@ -106,7 +106,7 @@ impl<'a> Row<'a> {
             started: text(run.text("started_at")).replace('T', " ").replace('Z', ""),
             host: text(run.text("host_name")),
             tags: run.tags().map(|(key, value)| printable(&format!("{key}={value}"))).collect(),
-            figures: MEASURES.iter().map(figure).collect(),
+            figures: TREND_METRICS.iter().map(figure).collect(),
             simulated: run.is("simulated"),
             troubles: troubles.into_iter().flatten().collect(),
             findings: run.findings().collect(),

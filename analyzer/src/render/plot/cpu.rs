@@ -2,7 +2,7 @@
 
 use super::sheet::{FAINT_INK, Layout, Sheet};
 use super::{Heading, Names, Plot};
-use crate::analysis::usage::{Busiest, Curve, Subject, Usage};
+use crate::analysis::cpu_usage::{BusiestTasks, CpuUsage, CurveSubject, UsageCurve};
 use crate::format::text::shorten;
 use crate::format::units::{counted, known, seconds};
 use crate::render::chart::PALETTE;
@@ -13,7 +13,7 @@ pub const NAMES: Names =
 /// One for each pixel.
 pub const STEPS: usize = 1400;
 
-pub fn plot(heading: &Heading, busiest: &Busiest) -> Plot {
+pub fn plot(heading: &Heading, busiest: &BusiestTasks) -> Plot {
     let panels = busiest.curves.len();
     let layout = Layout { width: 1500, right_margin: 30, panel_heights: vec![120; panels.max(1)] };
     let mut sheet = Sheet::new(&NAMES, layout, heading, &busiest.steps);
@@ -25,7 +25,7 @@ pub fn plot(heading: &Heading, busiest: &Busiest) -> Plot {
     ));
     for curve in &busiest.curves {
         let title = title(curve);
-        let total = |usage: &Usage| usage.user + usage.system;
+        let total = |usage: &CpuUsage| usage.user + usage.system;
         let values = || curve.values.iter().map(Option::as_ref);
         let all =
             sheet.column(&format!("{title}: user and system"), values().map(|it| it.map(total)));
@@ -45,14 +45,14 @@ pub fn plot(heading: &Heading, busiest: &Busiest) -> Plot {
     sheet.finish()
 }
 
-fn title(curve: &Curve) -> String {
+fn title(curve: &UsageCurve) -> String {
     let subject = match curve.of {
-        Subject::Task(task) => {
+        CurveSubject::Task(task) => {
             let main = if task.is_root { " (main)" } else { "" };
             format!("{} {}{main}", task.key, shorten(&task.entity.name(), 60))
         }
-        Subject::OtherProcesses(count) => counted(count, "other process", "other processes"),
-        Subject::OtherThreads(count) => counted(count, "other thread", "other threads"),
+        CurveSubject::OtherProcesses(count) => counted(count, "other process", "other processes"),
+        CurveSubject::OtherThreads(count) => counted(count, "other thread", "other threads"),
     };
     format!("{subject} · {}", known(curve.cpu_s, seconds))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::analysis::usage::{Task, Usage};
+use crate::analysis::cpu_usage::{CpuUsage, KeyedTask};
 use crate::load::{Micros, seconds};
 
 /// The two cells of a task that used no CPU.
@@ -14,20 +14,20 @@ pub fn size_if_idle(rows: u64, end: Micros, tasks: usize) -> u64 {
     rows.saturating_mul(row_bytes as u64)
 }
 
-pub fn header(out: &mut dyn Write, tasks: &[Task]) -> io::Result<()> {
+pub fn header(out: &mut dyn Write, tasks: &[KeyedTask]) -> io::Result<()> {
     write!(out, "timestamp")?;
-    tasks.iter().try_for_each(|Task { key, .. }| write!(out, " {key}-user {key}-sys"))?;
+    tasks.iter().try_for_each(|KeyedTask { key, .. }| write!(out, " {key}-user {key}-sys"))?;
     writeln!(out)
 }
 
-pub fn row(out: &mut dyn Write, time: Micros, tasks: &[Option<Usage>]) -> io::Result<()> {
+pub fn row(out: &mut dyn Write, time: Micros, tasks: &[Option<CpuUsage>]) -> io::Result<()> {
     write!(out, "{:.3}", seconds(time))?;
     for usage in tasks {
         match usage {
             None => out.write_all(b" NaN NaN")?,
             // Nearly every cell of a build's log is this, and formatting it would be most of the work.
-            Some(usage) if *usage == Usage::default() => out.write_all(IDLE)?,
-            Some(Usage { user, system }) => write!(out, " {user:.2}% {system:.2}%")?,
+            Some(usage) if *usage == CpuUsage::default() => out.write_all(IDLE)?,
+            Some(CpuUsage { user, system }) => write!(out, " {user:.2}% {system:.2}%")?,
         }
     }
     writeln!(out)

@@ -5,7 +5,7 @@ pub mod log;
 pub mod overview;
 mod sheet;
 
-use crate::analysis::bands::Band;
+use crate::analysis::marker_bands::MarkerBand;
 use crate::render::gnuplot::Drawing;
 
 /// A picture, as the two files that make it.
@@ -27,5 +27,5 @@ pub struct Heading<'a> {
     /// Such as that the capture is simulated.
     pub cautions: Vec<String>,
     /// Each has a row of its own, and shades the panels below.
-    pub bands: Vec<Band<'a>>,
+    pub bands: Vec<MarkerBand<'a>>,
 }

@@ -2,7 +2,7 @@
 
 use super::sheet::{INK, Layout, Sheet, TITLE_PIXELS};
 use super::{Heading, Names, Plot};
-use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
+use crate::analysis::timeline::{ChartLine, ChartPanel, PanelKind, Timeline};
 use crate::format::text::shorten;
 use crate::load::{TrackStats, Unit};
 use crate::render::chart::{Axis, PALETTE, colours, peak};
@@ -21,14 +21,15 @@ const PANEL_PIXELS: usize = 132;
 const LEGEND_ROW_PIXELS: usize = 16;
 
 pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
-    let has_tasks = timeline.lines(Topic::Cpu).next().is_some();
-    let is_shown = |panel: &&Panel| match panel.topic {
-        Topic::Cores | Topic::Cooling => false,
-        Topic::System | Topic::Available => !has_tasks,
-        Topic::Engines => peak(&panel.lines) > 0.0,
+    let has_tasks = timeline.lines(PanelKind::Cpu).next().is_some();
+    let is_shown = |panel: &&ChartPanel| match panel.topic {
+        PanelKind::Cores | PanelKind::Cooling => false,
+        PanelKind::System | PanelKind::Available => !has_tasks,
+        PanelKind::Engines => peak(&panel.lines) > 0.0,
         _ => true,
     };
-    let panels: Vec<&Panel> = timeline.panels.iter().filter(is_shown).take(MOST_PANELS).collect();
+    let panels: Vec<&ChartPanel> =
+        timeline.panels.iter().filter(is_shown).take(MOST_PANELS).collect();
     let panel_heights = match panels.as_slice() {
         [] => vec![PANEL_PIXELS],
         panels => panels.iter().copied().map(height).collect(),
@@ -49,17 +50,17 @@ pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
 
 /// gnuplot moves the rows of a legend that do not fit its panel to a second column, which would be
 /// outside the picture. A panel is therefore at least as tall as its legend.
-fn height(panel: &Panel) -> usize {
+fn height(panel: &ChartPanel) -> usize {
     let rows = highest(panel).into_iter().filter(|line| is_in_legend(panel, line)).count();
     PANEL_PIXELS.max(TITLE_PIXELS + rows * LEGEND_ROW_PIXELS)
 }
 
 /// Where a clock sits at its cap, the cap needs no row of its own.
-fn is_in_legend(panel: &Panel, line: &Line) -> bool {
-    !(line.is_limit && panel.topic == Topic::Clocks)
+fn is_in_legend(panel: &ChartPanel, line: &ChartLine) -> bool {
+    !(line.is_limit && panel.topic == PanelKind::Clocks)
 }
 
-fn draw(sheet: &mut Sheet, panel: &Panel) {
+fn draw(sheet: &mut Sheet, panel: &ChartPanel) {
     let lines = highest(panel);
     let axis = Axis::new(panel, peak(lines.iter().copied()));
     let mut title = axis.title;
@@ -101,7 +102,7 @@ fn draw(sheet: &mut Sheet, panel: &Panel) {
 }
 
 /// As many lines as there are colours, with their limits, in their own order.
-fn highest(panel: &Panel) -> Vec<&Line> {
+fn highest(panel: &ChartPanel) -> Vec<&ChartLine> {
     let mut ranked: Vec<(f64, &str)> = (panel.lines.iter().filter(|line| !line.is_limit))
         .map(|line| (peak([line]), line.key.as_str()))
         .collect();

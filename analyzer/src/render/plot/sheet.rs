@@ -1,7 +1,7 @@
 //! What both pictures share: a heading, then panels stacked on one time axis.
 
 use super::{Heading, Names, Plot};
-use crate::analysis::bands::Band;
+use crate::analysis::marker_bands::MarkerBand;
 use crate::format::text::{printable, shorten};
 use crate::load::{Micros, Span, seconds};
 use crate::render::chart::{PALETTE, prefixed, round_step, rounded};
@@ -184,11 +184,11 @@ impl<'a> Sheet<'a> {
     }
 
     /// Its row is `top` pixels down. The first panel draws it, with its shading of all the others.
-    fn band(&mut self, band: &Band, top: usize, colour: &str, axis: Span) {
+    fn band(&mut self, band: &MarkerBand, top: usize, colour: &str, axis: Span) {
         let height = self.height;
         let place = |x: f64, y: usize| format!("first {x:?}, screen 1 - {y}.0 / {height}");
         let mut areas = vec![(top, top + BAND_PIXELS - 2, 0.45)];
-        areas.extend(band.is_backdrop().then_some((self.used, height - AXIS_PIXELS, 0.055)));
+        areas.extend(band.should_shade().then_some((self.used, height - AXIS_PIXELS, 0.055)));
         let least_width = axis.length() / 600;
         for span in &band.spans {
             let (from, to) = (self.x(span.from), self.x(span.to.max(span.from + least_width)));

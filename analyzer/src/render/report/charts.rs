@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::analysis::bands::Band;
-use crate::analysis::timeline::{Line, Panel, Timeline, Topic};
+use crate::analysis::marker_bands::MarkerBand;
+use crate::analysis::timeline::{ChartLine, ChartPanel, PanelKind, Timeline};
 use crate::format::text::{printable, shorten};
 use crate::load::{Span, TrackStats, Unit, seconds};
 use crate::render::chart::{Axis, PALETTE, colours, peak, rounded};
@@ -17,7 +17,7 @@ pub struct Charts {
     runs: Vec<Steps>,
     phases: Vec<Phase>,
     /// By topic and unit. Runs share a chart where those are the same.
-    charts: IndexMap<(Topic, Unit), Chart>,
+    charts: IndexMap<(PanelKind, Unit), Chart>,
 }
 
 /// What tells a run from the others in a report of several. All of its lines take these.
@@ -35,7 +35,7 @@ struct Steps {
 
 struct Chart {
     /// With the lines of all runs.
-    panel: Panel,
+    panel: ChartPanel,
     /// One for each line.
     owners: Vec<Owner>,
 }
@@ -54,7 +54,7 @@ struct Phase {
 }
 
 impl Charts {
-    pub fn add(&mut self, badge: Option<Badge>, timeline: &Timeline, bands: &[Band]) {
+    pub fn add(&mut self, badge: Option<Badge>, timeline: &Timeline, bands: &[MarkerBand]) {
         let (run, steps) = (self.runs.len(), &timeline.steps);
         let span = Span::new(steps[0].from, steps[steps.len() - 1].to);
         self.runs.push(Steps { span, count: steps.len() });
@@ -71,16 +71,17 @@ impl Charts {
             self.phases.push(Phase {
                 label: label(band.name),
                 colour,
-                is_shaded: run == 0 && band.is_backdrop(),
+                is_shaded: run == 0 && band.should_shade(),
                 spans: band.spans.iter().map(|it| [it.from, it.to].map(seconds)).collect(),
             });
         }
         for panel in &timeline.panels {
             let chart = self.charts.entry((panel.topic, panel.unit.clone())).or_insert_with(|| {
-                let panel = Panel { lines: Vec::new(), unit: panel.unit.clone(), ..*panel };
+                let panel = ChartPanel { lines: Vec::new(), unit: panel.unit.clone(), ..*panel };
                 Chart { panel, owners: Vec::new() }
             });
-            let relabelled = |line: &Line| Line { label: label(&line.label), ..line.clone() };
+            let relabelled =
+                |line: &ChartLine| ChartLine { label: label(&line.label), ..line.clone() };
             chart.panel.lines.extend(panel.lines.iter().map(relabelled));
             chart.owners.extend(colours(&panel.lines).into_iter().map(owner));
         }
@@ -105,7 +106,7 @@ impl Charts {
 
 fn chart(Chart { panel, owners }: &Chart) -> Value {
     let axis = Axis::new(panel, peak(&panel.lines));
-    let line = |(line, Owner { run, colour }): (&Line, &Owner)| {
+    let line = |(line, Owner { run, colour }): (&ChartLine, &Owner)| {
         let values = |of: fn(TrackStats) -> f64| -> Value {
             line.values.iter().map(|value| value.map(|it| number(of(it) / axis.size))).collect()
         };

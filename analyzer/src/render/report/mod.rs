@@ -11,8 +11,8 @@ use self::charts::{Badge, Charts};
 use self::tables::Tables;
 use super::chart::PALETTE;
 use super::summary;
-use crate::analysis::bands::Band;
 use crate::analysis::findings::Finding;
+use crate::analysis::marker_bands::MarkerBand;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::format::text::{printable, shorten};
@@ -69,7 +69,13 @@ impl Report {
         (ALL_STEPS / self.count / lines.max(1)).clamp(50, 8_640)
     }
 
-    pub fn add(&mut self, label: &str, figures: &Summary, timeline: &Timeline, bands: &[Band]) {
+    pub fn add(
+        &mut self,
+        label: &str,
+        figures: &Summary,
+        timeline: &Timeline,
+        bands: &[MarkerBand],
+    ) {
         let (label, colour) = (printable(label), PALETTE[self.runs.len() % PALETTE.len()]);
         let badge = (self.count > 1).then_some(Badge { label: &label, colour });
         self.charts.add(badge, timeline, bands);

@@ -3,7 +3,7 @@
 use super::room::Room;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::board::UtilizationSummary;
-use crate::analysis::timeline::{Line, Timeline, Topic};
+use crate::analysis::timeline::{ChartLine, PanelKind, Timeline};
 use crate::format::text::shorten;
 use crate::format::units::{self, bytes, celsius, hertz, known, percent, seconds};
 use crate::load::{TrackStats, Unit};
@@ -28,23 +28,23 @@ pub fn table(summary: &Summary, timeline: &Timeline, room: Room) -> Table {
 }
 
 /// Whether a line of the board moved enough to have a row, rather than a word in the notes.
-pub fn has_row(topic: Topic, line: &Line, timeline: &Timeline) -> bool {
+pub fn has_row(topic: PanelKind, line: &ChartLine, timeline: &Timeline) -> bool {
     let Some(stats) = line.stats() else { return false };
     match topic {
-        Topic::Heat => {
-            let peak = |line: &Line| line.stats().map_or(f64::MIN, |stats| stats.max);
+        PanelKind::Temperature => {
+            let peak = |line: &ChartLine| line.stats().map_or(f64::MIN, |stats| stats.max);
             let hottest =
                 timeline.lines(topic).reduce(|a, b| if peak(b) > peak(a) { b } else { a });
             hottest.is_some_and(|hottest| hottest.key == line.key)
         }
-        Topic::Clocks => {
+        PanelKind::Clocks => {
             // A workstation has a clock for each of dozens of cores.
-            let is_cpu = |line: &&Line| line.key.starts_with("policy") && !line.is_limit;
+            let is_cpu = |line: &&ChartLine| line.key.starts_with("policy") && !line.is_limit;
             let mut cpus_shown = timeline.lines(topic).filter(is_cpu).take(4);
             let moved = !is_cpu(&line) && stats.max > stats.min;
             moved || line.label == "npu" || cpus_shown.any(|cpu| cpu.key == line.key)
         }
-        Topic::Engines => stats.max > 0.0,
+        PanelKind::Engines => stats.max > 0.0,
         _ => stats.max > stats.min,
     }
 }
@@ -58,8 +58,8 @@ impl<'a> Rows<'a> {
     fn tree(&mut self, summary: &Summary) {
         let cpu = &summary.cpu;
         if let Some(total) = cpu.total_s {
-            let curve =
-                self.curve(Topic::Cpu, "running", TrackStats::mean, |all| (0.0, all.max(100.0)));
+            let curve = self
+                .curve(PanelKind::Cpu, "running", TrackStats::mean, |all| (0.0, all.max(100.0)));
             let figures = format!(
                 "{} mean · {}{}, {} of it system",
                 known(cpu.mean_pct, percent),
@@ -70,7 +70,7 @@ impl<'a> Rows<'a> {
             self.add("CPU", curve, figures);
         }
         if let Some(peak) = summary.memory.peak_rss_bytes {
-            let curve = self.curve(Topic::Memory, "RSS", |rss| rss.max, |all| (0.0, all));
+            let curve = self.curve(PanelKind::Memory, "RSS", |rss| rss.max, |all| (0.0, all));
             let mut figures = format!("{} peak", bytes(peak as f64));
             if let Some(swap) = summary.memory.peak_swap_bytes.filter(|&swap| swap > 0) {
                 figures += &format!(" · {} swapped", bytes(swap as f64));
@@ -82,14 +82,19 @@ impl<'a> Rows<'a> {
     fn system(&mut self, summary: &Summary) {
         let system = &summary.system;
         if let Some(mean) = system.mean_pct {
-            let curve = self.curve(Topic::System, "all cores", TrackStats::mean, |_| (0.0, 100.0));
+            let curve =
+                self.curve(PanelKind::System, "all cores", TrackStats::mean, |_| (0.0, 100.0));
             let cores = units::counted(system.cores.len(), "core", "cores");
             self.add("Whole system", curve, format!("{} of {cores}", percent(mean)));
         }
         if let (None, Some(least)) = (summary.memory.peak_rss_bytes, system.min_available_bytes) {
             let total = system.total_bytes.map_or(0.0, |total| total as f64);
-            let curve =
-                self.curve(Topic::Available, "available", |it| it.min, |all| (0.0, all.max(total)));
+            let curve = self.curve(
+                PanelKind::Available,
+                "available",
+                |it| it.min,
+                |all| (0.0, all.max(total)),
+            );
             self.add("Available", curve, format!("{} at least", bytes(least as f64)));
         }
     }
@@ -97,19 +102,21 @@ impl<'a> Rows<'a> {
     fn npu(&mut self, summary: &Summary) {
         for (index, core) in summary.board.npu.iter().flat_map(|npu| &npu.cores).enumerate() {
             let curve =
-                self.curve(Topic::Npu, &format!("npu{index}"), TrackStats::mean, |_| (0.0, 100.0));
+                self.curve(PanelKind::Npu, &format!("npu{index}"), TrackStats::mean, |_| {
+                    (0.0, 100.0)
+                });
             self.add(&format!("NPU core {index}"), curve, load(core));
         }
     }
 
     fn heat(&mut self, summary: &Summary) {
-        for line in self.lines(Topic::Heat) {
+        for line in self.lines(PanelKind::Temperature) {
             let (Some(zone), Some(all)) = (summary.board.thermal.get(&line.key), line.stats())
             else {
                 continue;
             };
             let range = |high: f64| (all.min, high.max(all.min + HEAT_RANGE_C));
-            let curve = self.curve(Topic::Heat, &line.key, |heat| heat.max, range);
+            let curve = self.curve(PanelKind::Temperature, &line.key, |heat| heat.max, range);
             let figures = format!(
                 "{} mean · {} peak",
                 known(zone.mean_c, celsius),
@@ -120,11 +127,11 @@ impl<'a> Rows<'a> {
     }
 
     fn clocks(&mut self, summary: &Summary) {
-        for line in self.lines(Topic::Clocks) {
+        for line in self.lines(PanelKind::Clocks) {
             let Some(clock) = summary.board.clocks.get(&line.key) else { continue };
             let top = clock.top_hz.unwrap_or(0) as f64;
-            let curve =
-                self.curve(Topic::Clocks, &line.key, TrackStats::mean, |all| (0.0, all.max(top)));
+            let curve = self
+                .curve(PanelKind::Clocks, &line.key, TrackStats::mean, |all| (0.0, all.max(top)));
             let hz = |value: Option<i64>| known(value, |value| hertz(value as f64));
             let mut figures = format!("{} mean", hz(clock.mean_hz));
             if clock.min_cap_hz.is_some_and(|cap| Some(cap) < clock.top_hz.max(clock.max_hz)) {
@@ -137,14 +144,16 @@ impl<'a> Rows<'a> {
     }
 
     fn others(&mut self, summary: &Summary) {
-        for line in self.lines(Topic::Engines) {
-            let curve = self.curve(Topic::Engines, &line.key, TrackStats::mean, |_| (0.0, 100.0));
+        for line in self.lines(PanelKind::Engines) {
+            let curve =
+                self.curve(PanelKind::Engines, &line.key, TrackStats::mean, |_| (0.0, 100.0));
             self.add(&line.label, curve, known(summary.board.engines.get(&line.key), load));
         }
-        for line in self.lines(Topic::Sensors) {
+        for line in self.lines(PanelKind::Sensors) {
             let Some(sensor) = summary.board.sensors.get(&line.key) else { continue };
             let low = sensor.min.unwrap_or(0.0).min(0.0);
-            let curve = self.curve(Topic::Sensors, &line.key, TrackStats::mean, |all| (low, all));
+            let curve =
+                self.curve(PanelKind::Sensors, &line.key, TrackStats::mean, |all| (low, all));
             let unit = sensor.unit.as_ref().unwrap_or(&Unit::Count);
             let show = |value| known(value, |value| units::quantity(value, unit));
             self.add(
@@ -162,7 +171,7 @@ impl<'a> Rows<'a> {
     /// `range` is given the highest value, and says what the lowest and highest bars stand for.
     fn curve(
         &self,
-        topic: Topic,
+        topic: PanelKind,
         key: &str,
         of_step: impl Fn(TrackStats) -> f64,
         range: impl Fn(f64) -> (f64, f64),
@@ -175,7 +184,7 @@ impl<'a> Rows<'a> {
         sparkline::draw(values, low, high)
     }
 
-    fn lines(&self, topic: Topic) -> Vec<&'a Line> {
+    fn lines(&self, topic: PanelKind) -> Vec<&'a ChartLine> {
         let timeline = self.timeline;
         timeline
             .lines(topic)

@@ -4,7 +4,7 @@ use super::curves::has_row;
 use super::{abridged_to, phases};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::CgroupSummary;
-use crate::analysis::timeline::{Timeline, Topic};
+use crate::analysis::timeline::{PanelKind, Timeline};
 use crate::format::units::{self, bytes, count, counted, percent, seconds};
 use crate::render::page::SIMULATED;
 
@@ -43,11 +43,11 @@ pub fn details(
         ("System", system(summary)),
         ("Traffic", traffic(summary)),
         ("NPU", npu(summary)),
-        ("Heat", without_row(timeline, Topic::Heat)),
+        ("Heat", without_row(timeline, PanelKind::Temperature)),
         ("Cooling", cooling(summary)),
-        ("Clocks", without_row(timeline, Topic::Clocks)),
-        ("Engines", without_row(timeline, Topic::Engines)),
-        ("Sensors", without_row(timeline, Topic::Sensors)),
+        ("Clocks", without_row(timeline, PanelKind::Clocks)),
+        ("Engines", without_row(timeline, PanelKind::Engines)),
+        ("Sensors", without_row(timeline, PanelKind::Sensors)),
         ("Running", survivors(summary)),
     ];
     notes.splice(..0, phases::notes(summary, phases_shown));
@@ -159,7 +159,7 @@ fn cooling(summary: &Summary) -> Vec<String> {
 }
 
 /// The peak of each line that has no row of its own.
-fn without_row(timeline: &Timeline, topic: Topic) -> Vec<String> {
+fn without_row(timeline: &Timeline, topic: PanelKind) -> Vec<String> {
     let panels = timeline.panels.iter().filter(|panel| panel.topic == topic);
     let lines = panels.flat_map(|panel| panel.lines.iter().map(move |line| (line, &panel.unit)));
     let left = lines.filter(|(line, _)| !line.is_limit && !has_row(topic, line, timeline));

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use crate::analysis::sampling::{Sample, Totals};
+use crate::analysis::legacy_samples::{LegacySample, LegacyTotals};
 
 pub struct SampleJson<'a> {
     out: &'a mut dyn Write,
@@ -12,13 +12,13 @@ pub struct SampleJson<'a> {
 }
 
 impl<'a> SampleJson<'a> {
-    pub fn start(out: &'a mut dyn Write, totals: &Totals) -> Result<Self> {
+    pub fn start(out: &'a mut dyn Write, totals: &LegacyTotals) -> Result<Self> {
         let totals = serde_json::to_string_pretty(totals)?.replace('\n', "\n  ");
         write!(out, "{{\n  \"summary\": {totals},\n  \"samples\": [")?;
         Ok(SampleJson { out, has_samples: false })
     }
 
-    pub fn add(&mut self, samples: &[Sample]) -> Result<()> {
+    pub fn add(&mut self, samples: &[LegacySample]) -> Result<()> {
         for sample in samples {
             write!(self.out, "{}\n    ", if self.has_samples { "," } else { "" })?;
             serde_json::to_writer(&mut *self.out, sample)?;

@@ -1,26 +1,26 @@
-//! Figures that several results share, and the precision that results are given to.
+//! Values that several results derive from tracks, and the rounding of results.
 
 use tachograph_schema::catalogue::{entity, metric};
 
 use crate::load::{Entity, Recording, Track, TrackStats};
 
-/// Six decimals, which is all that a capture knows. Sums of floats have noise beyond that.
-pub fn tidy(value: f64) -> f64 {
+/// Rounds to six decimals, which is a capture's precision. Later digits are floating-point error.
+pub fn round_decimals(value: f64) -> f64 {
     // Adding zero turns -0.0 into 0.0.
     (value * 1e6).round() / 1e6 + 0.0
 }
 
-pub fn whole(value: f64) -> i64 {
+pub fn round_to_int(value: f64) -> i64 {
     value.round() as i64
 }
 
-/// A way to take the statistics of a track: over all of it, a span, or a phase.
-pub trait Over: Fn(&Track) -> Option<TrackStats> + Copy {}
+/// A function that computes a track's statistics over some time: all of it, a span or a phase.
+pub trait StatsFn: Fn(&Track) -> Option<TrackStats> + Copy {}
 
-impl<F: Fn(&Track) -> Option<TrackStats> + Copy> Over for F {}
+impl<F: Fn(&Track) -> Option<TrackStats> + Copy> StatsFn for F {}
 
 /// How busy a core was, in percent of the time that the kernel accounted for.
-pub fn core_load(cpu: &Entity, over: impl Over) -> Option<f64> {
+pub fn core_load(cpu: &Entity, over: impl StatsFn) -> Option<f64> {
     let time = |metric| Some(over(cpu.track(metric)?)?.integral);
     let busy = time(metric::BUSY)?;
     let all = busy
@@ -28,8 +28,8 @@ pub fn core_load(cpu: &Entity, over: impl Over) -> Option<f64> {
     (all > 0.0).then(|| 100.0 * busy / all)
 }
 
-/// An engine's load in percent. For one that only counts the time it is powered, that share.
-pub fn engine_load(engine: &Entity, over: impl Over) -> Option<TrackStats> {
+/// An engine's load in percent. If the engine reports only its powered time, this is that share.
+pub fn engine_load(engine: &Entity, over: impl StatsFn) -> Option<TrackStats> {
     if let Some(load) = engine.track(metric::LOAD) {
         return over(load);
     }
@@ -44,9 +44,9 @@ pub fn top_hz(clock: &Entity) -> Option<i64> {
     clock.attributes.int("top_hz").filter(|&hz| valid.check(hz).is_ok())
 }
 
-/// The share of a task's CPU time that was spent in its own code. As in the kernel, time that
-/// no tick has told apart is the user's.
-pub fn user_share(task: &Entity, over: impl Over) -> f64 {
+/// The share of a task's CPU time that was spent in user mode. As in the kernel, time counts as
+/// user time until a tick has been accounted to either mode.
+pub fn user_share(task: &Entity, over: impl StatsFn) -> f64 {
     let share = |over: &dyn Fn(&Track) -> Option<TrackStats>| {
         let time = |metric| task.track(metric).and_then(over).map_or(0.0, |stats| stats.integral);
         let (user, system) = (time(metric::USER), time(metric::SYSTEM));
@@ -61,13 +61,13 @@ pub fn peak_rss(entity: &Entity) -> Option<f64> {
     largest_rss(marks.chain(entity.stats(metric::RSS).map(|rss| rss.max)))
 }
 
-/// No program runs in no memory. Readings of zero are from before it came or after it went, so
-/// by themselves they say nothing of its peak.
+/// The largest nonzero reading. RSS is zero only before a process starts and after it exits, so
+/// zeros alone mean that the peak is unknown.
 pub fn largest_rss(readings: impl Iterator<Item = f64>) -> Option<f64> {
     readings.filter(|&bytes| bytes > 0.0).reduce(f64::max)
 }
 
-/// A tree has no high-water mark of its own, but those of its processes catch a spike.
+/// The peak RSS of the process tree. Its processes' high-water marks catch spikes between samples.
 pub fn tree_peak_rss(recording: &Recording) -> Option<f64> {
     recording
         .entities_of(entity::TREE)

@@ -1,4 +1,4 @@
-//! The tree's mappings at one time: by class, by process and by name.
+//! Breaks the tree's memory at one time down by class, by process and by mapping name.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,11 +9,11 @@ use serde::Serialize;
 use tachograph_schema::EntityId;
 use tachograph_schema::catalogue::{EntityKind, entity, metric};
 
-use crate::analysis::figures::whole;
+use crate::analysis::derived::round_to_int;
 use crate::load::{AttributeText, Entity, MAPPING_CLASSES, Micros, Recording, seconds};
 
 /// One instant of a recording, with the last values that led up to it.
-pub struct Snapshot {
+pub struct MapsSnapshot {
     pub time: Micros,
     /// Its window ends just after `time`.
     pub recording: Recording,
@@ -21,9 +21,9 @@ pub struct Snapshot {
     pub read_at: BTreeMap<EntityId, Micros>,
 }
 
-impl Snapshot {
+impl MapsSnapshot {
     pub fn live(&self, kind: EntityKind) -> impl Iterator<Item = &Entity> {
-        let last_read = self.read_as_they_end();
+        let last_read = self.read_at_exit();
         let lives = move |it: &&Entity| {
             let process = if it.kind == entity::PROCESS { Some(it.id) } else { it.parent };
             let ends_later = it.lifetime.to > self.time
@@ -34,7 +34,7 @@ impl Snapshot {
     }
 
     /// The processes whose maps are read and end at this very instant. The reading came first.
-    fn read_as_they_end(&self) -> BTreeSet<EntityId> {
+    fn read_at_exit(&self) -> BTreeSet<EntityId> {
         (self.recording.entities_of(entity::MAPS))
             .filter(|maps| maps.ended && maps.lifetime.to == self.time)
             .filter_map(|maps| maps.parent)
@@ -53,24 +53,24 @@ impl Snapshot {
 }
 
 #[derive(Serialize)]
-pub struct Reading {
+pub struct MemoryBreakdown {
     pub time_s: f64,
-    pub total: Amounts,
+    pub total: MemoryAmounts,
     /// The same processes' RSS at their latest ordinary samples, which are far more frequent.
     pub sampled_rss_bytes: Option<i64>,
-    pub classes: Classes,
+    pub classes: MemoryByClass,
     /// Largest PSS first.
-    pub processes: Vec<Process>,
-    /// Those that were alive with resident memory, but had no reading and so are in no total.
+    pub processes: Vec<ProcessMemory>,
+    /// The number of live processes with resident memory that had no reading, and so are in no total.
     pub unread_processes: usize,
     /// Largest first.
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<NamedMapping>,
 }
 
-pub type Classes = IndexMap<&'static str, Amounts>;
+pub type MemoryByClass = IndexMap<&'static str, MemoryAmounts>;
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Amounts {
+pub struct MemoryAmounts {
     pub size_bytes: i64,
     pub rss_bytes: i64,
     pub pss_bytes: i64,
@@ -79,49 +79,49 @@ pub struct Amounts {
 }
 
 #[derive(Serialize)]
-pub struct Process {
+pub struct ProcessMemory {
     pub pid: Option<i64>,
     pub name: String,
     /// When it was read. It may have changed since.
     pub read_s: Option<f64>,
-    pub total: Amounts,
-    pub classes: Classes,
+    pub total: MemoryAmounts,
+    pub classes: MemoryByClass,
 }
 
 /// All of one process's mappings of one name.
 #[derive(Serialize)]
-pub struct Mapping {
+pub struct NamedMapping {
     pub name: String,
     pub class: &'static str,
     pub pid: Option<i64>,
     #[serde(flatten)]
-    pub amounts: Amounts,
+    pub amounts: MemoryAmounts,
 }
 
-impl Reading {
-    /// `latest` ends at the time that the reading is meant to stand for.
-    pub fn new(snapshot: &Snapshot, latest: &Recording) -> Self {
+impl MemoryBreakdown {
+    /// `latest` is the recording up to the time that the user asked for.
+    pub fn new(snapshot: &MapsSnapshot, latest: &Recording) -> Self {
         let owner = |id: Option<EntityId>| snapshot.recording.entities.get(&id?);
         let pid = |id| owner(id)?.attributes.int("pid");
         let by_process = snapshot.by_process(entity::MAP_CLASS);
-        let process = |(&id, parts): (&EntityId, &Vec<&Entity>)| Process {
+        let process = |(&id, parts): (&EntityId, &Vec<&Entity>)| ProcessMemory {
             pid: pid(Some(id)),
             name: owner(Some(id)).map_or_else(String::new, Entity::name),
             read_s: snapshot.read_at.get(&id).copied().map(seconds),
-            total: parts.iter().map(|part| Amounts::of(part)).sum(),
+            total: parts.iter().map(|part| MemoryAmounts::new(part)).sum(),
             classes: classes(parts.iter().copied()),
         };
         let mut processes: Vec<_> = by_process.iter().map(process).collect();
         processes.sort_by_key(|process| Reverse(process.total.pss_bytes));
 
-        let mapping = |mapping: &Entity| Mapping {
+        let mapping = |mapping: &Entity| NamedMapping {
             name: mapping.attributes.text("name").unwrap_or_default(),
             class: MAPPING_CLASSES[mapping.class_index()],
             pid: pid(mapping.parent),
-            amounts: Amounts::of(mapping),
+            amounts: MemoryAmounts::new(mapping),
         };
         let mut mappings: Vec<_> = snapshot.live(entity::MAPPING).map(mapping).collect();
-        mappings.sort_by_key(|mapping| Reverse(mapping.weight()));
+        mappings.sort_by_key(|mapping| Reverse(mapping.sort_size()));
         let unrecognised = snapshot.live(entity::MAPPING).filter(|it| it.is_unrecognised_model());
         let models: Vec<_> = unrecognised.map(Entity::name).collect();
 
@@ -132,8 +132,12 @@ impl Reading {
             let intervals = latest.entities.get(id)?.track(metric::RSS)?.intervals().iter();
             intervals.map(|interval| interval.stats.mean()).rfind(|&rss| rss > 0.0)
         };
-        let mut reading = Reading {
-            sampled_rss_bytes: by_process.keys().map(sampled_rss).sum::<Option<f64>>().map(whole),
+        let mut reading = MemoryBreakdown {
+            sampled_rss_bytes: by_process
+                .keys()
+                .map(sampled_rss)
+                .sum::<Option<f64>>()
+                .map(round_to_int),
             time_s: seconds(snapshot.time),
             total: processes.iter().map(|process| process.total).sum(),
             classes: classes(by_process.values().flatten().copied()),
@@ -158,28 +162,28 @@ impl Reading {
     }
 }
 
-fn classes<'a>(parts: impl Iterator<Item = &'a Entity>) -> Classes {
-    let mut classes: Classes =
-        MAPPING_CLASSES.into_iter().map(|class| (class, Amounts::default())).collect();
+fn classes<'a>(parts: impl Iterator<Item = &'a Entity>) -> MemoryByClass {
+    let mut classes: MemoryByClass =
+        MAPPING_CLASSES.into_iter().map(|class| (class, MemoryAmounts::default())).collect();
     for part in parts {
         let sums = &mut classes[part.class_index()];
-        *sums = sums.plus(Amounts::of(part));
+        *sums = sums.plus(MemoryAmounts::new(part));
     }
     classes
 }
 
-impl Mapping {
+impl NamedMapping {
     /// A driver's pages may be in no RSS, and then only its size shows that a buffer is large.
-    fn weight(&self) -> i64 {
-        let Amounts { size_bytes, rss_bytes, swap_bytes, .. } = self.amounts;
+    fn sort_size(&self) -> i64 {
+        let MemoryAmounts { size_bytes, rss_bytes, swap_bytes, .. } = self.amounts;
         if self.class == "device" { size_bytes } else { rss_bytes.saturating_add(swap_bytes) }
     }
 }
 
-impl Amounts {
-    fn of(part: &Entity) -> Self {
-        let last = |metric| part.last(metric).map_or(0, whole);
-        Amounts {
+impl MemoryAmounts {
+    fn new(part: &Entity) -> Self {
+        let last = |metric| part.last(metric).map_or(0, round_to_int);
+        MemoryAmounts {
             size_bytes: last(metric::SIZE),
             rss_bytes: last(metric::RSS),
             pss_bytes: last(metric::PSS),
@@ -188,16 +192,16 @@ impl Amounts {
         }
     }
 
-    fn plus(self, more: Amounts) -> Self {
+    fn plus(self, more: MemoryAmounts) -> Self {
         self.combine(more, i64::saturating_add)
     }
 
-    fn minus(self, less: Amounts) -> Self {
+    fn minus(self, less: MemoryAmounts) -> Self {
         self.combine(less, i64::saturating_sub)
     }
 
-    fn combine(self, other: Amounts, operation: fn(i64, i64) -> i64) -> Self {
-        Amounts {
+    fn combine(self, other: MemoryAmounts, operation: fn(i64, i64) -> i64) -> Self {
+        MemoryAmounts {
             size_bytes: operation(self.size_bytes, other.size_bytes),
             rss_bytes: operation(self.rss_bytes, other.rss_bytes),
             pss_bytes: operation(self.pss_bytes, other.pss_bytes),
@@ -207,8 +211,8 @@ impl Amounts {
     }
 }
 
-impl Sum for Amounts {
-    fn sum<I: Iterator<Item = Amounts>>(parts: I) -> Self {
-        parts.fold(Amounts::default(), Amounts::plus)
+impl Sum for MemoryAmounts {
+    fn sum<I: Iterator<Item = MemoryAmounts>>(parts: I) -> Self {
+        parts.fold(MemoryAmounts::default(), MemoryAmounts::plus)
     }
 }
