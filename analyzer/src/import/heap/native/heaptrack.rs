@@ -19,7 +19,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::site::{AllocationSite, FrameProperties};
 use super::wrappers::{AllocatorWrappers, is_library_file};
-use super::{NativeHeapProfile, command, symbol};
+use super::{NativeHeapProfile, command};
+use crate::format::symbol;
 use crate::format::text::decode;
 use crate::import::heap::histogram::{
     CountAndBytes, HeapHistogram, MAX_HEAP_BYTES, SizeClassCounter,

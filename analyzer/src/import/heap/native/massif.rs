@@ -9,7 +9,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::site::{AllocationSite, FrameProperties};
 use super::wrappers::{AllocatorWrappers, is_inlined_rust_library, is_library_file};
-use super::{NativeHeapProfile, command, symbol};
+use super::{NativeHeapProfile, command};
+use crate::format::symbol;
 use crate::format::text::decode;
 use crate::import::heap::histogram::{
     HeapHistogram, MAX_HEAP_BYTES, MassifSnapshotInfo, largest_first,

@@ -4,7 +4,6 @@ mod command;
 pub mod heaptrack;
 pub mod massif;
 mod site;
-mod symbol;
 mod wrappers;
 
 use serde::Serialize;

@@ -2,7 +2,7 @@
 //! them, and the containers of standard libraries.
 
 use super::site::file_name;
-use super::symbol::{qualified_name, rust_impl, without_generics};
+use crate::format::symbol::{qualified_name, rust_impl, without_generics};
 
 /// The names of wrapper functions, without leading underscores. A trailing `*` matches any text.
 #[rustfmt::skip]
