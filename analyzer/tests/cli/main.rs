@@ -13,6 +13,7 @@ mod harness;
 mod heap;
 mod interruption;
 mod invalid_readings;
+mod live;
 mod markdown;
 mod marked_programs;
 mod memory;

@@ -1,33 +1,48 @@
 //! Real programs that write markers, recorded and then summarised.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use serde_json::Value;
 
 use crate::harness::{Run, Scratch, assert_near, fixture};
+use crate::live::LiveRecording;
 
 fn example(name: &str) -> PathBuf {
     fixture("../examples").join(name)
 }
 
-fn recorded(scratch: &Scratch, command: &[&str]) -> (Value, String) {
-    let run = scratch.record(&[&["-o", "run.tacho", "--"], command].concat()).exits(0);
-    (scratch.summary("run.tacho", &[]), run.stdout)
+fn has_ended(summary: &Value, phase: &str) -> bool {
+    summary["phases"][phase]["left_open"] == 0
 }
 
 #[test]
 fn the_shell_example_is_timed_by_the_recorder() {
-    let (summary, _) = recorded(&Scratch::new(), &[example("phases.sh").to_str().unwrap()]);
+    let scratch = Scratch::new();
+    // The example's `sleep` lasts until the recorder has seen enough of the first phase.
+    let sleep = scratch.write("bin/sleep", "#!/bin/sh\nexec cat\n");
+    fs::set_permissions(sleep, fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", scratch.path("bin").display(), env::var("PATH").unwrap());
+    let recording = LiveRecording::start_with(&scratch, "run", |recorder| {
+        recorder.env("PATH", path).arg("--").arg(example("phases.sh"))
+    });
+    recording.wait_until(|summary| summary["phases"]["prepare"]["duration_s"].as_f64() > Some(0.3));
+    recording.finish();
+
+    let summary = scratch.summary("run", &[]);
     let (prepare, compress) = (&summary["phases"]["prepare"], &summary["phases"]["compress"]);
     assert_eq!(prepare["timed_by"], "recorder");
-    assert!(prepare["duration_s"].as_f64() > Some(0.1));
+    assert!(has_ended(&summary, "prepare") && prepare["duration_s"].as_f64() > Some(0.3));
     assert_eq!(compress["count"], 3);
     assert_eq!(compress["counts"]["lines"]["total"], 600_000);
 }
 
 #[test]
 fn the_python_example_gives_its_own_times() {
-    let (summary, _) = recorded(&Scratch::new(), &[example("phases.py").to_str().unwrap()]);
+    let scratch = Scratch::new();
+    scratch.record(&["-o", "run", "--", example("phases.py").to_str().unwrap()]).exits(0);
+    let summary = scratch.summary("run", &[]);
     let (decode, token) = (&summary["phases"]["decode"], &summary["phases"]["token"]);
     assert_eq!([&token["timed_by"], &token["cpu_from"]], ["writer", "writer"]);
     assert_eq!([&token["count"], &decode["counts"]["tokens"]["total"]], [50, 50]);
@@ -66,23 +81,32 @@ fn three_workers_in_the_c_example_get_their_true_percentiles() {
 fn a_phase_without_fields_gets_the_cpu_and_memory_that_it_used() {
     let program = r#"
 import os, time
-def mark(text):
+def mark_and_wait(text):
     with open(os.environ["TACHO_MARKS"], "a") as marks:
         print(text, file=marks)
-    time.sleep(0.25)
-mark("begin busy")
+    input()
+mark_and_wait("begin busy")
 start = time.process_time()
 held = bytearray(b"x") * (200 << 20)
 del held
 while time.process_time() < start + 1:
     pass
 print(time.process_time() - start)
-time.sleep(0.25)
-mark("end busy")
-mark("begin idle")
-mark("end idle")
+mark_and_wait("end busy")
+mark_and_wait("begin idle")
+mark_and_wait("end idle")
 "#;
-    let (summary, own_cpu_s) = recorded(&Scratch::new(), &["python3", "-c", program]);
+    let scratch = Scratch::new();
+    let mut recording = LiveRecording::start(&scratch, "run", &["--", "python3", "-c", program]);
+    for phase in ["busy", "idle"] {
+        // The phase has been open for more than a sample interval.
+        recording.wait_until(|summary| summary["phases"][phase]["wall_s"].as_f64() > Some(0.15));
+        recording.resume_command();
+        recording.wait_until(|summary| has_ended(summary, phase));
+        recording.resume_command();
+    }
+    let own_cpu_s = recording.finish();
+    let summary = scratch.summary("run", &[]);
     let (busy, idle) = (&summary["phases"]["busy"], &summary["phases"]["idle"]);
     assert_near(&busy["cpu_s"], own_cpu_s.trim().parse().unwrap(), 0.02);
     assert!(busy["peak_rss_bytes"].as_i64() > Some(200 << 20));
@@ -92,10 +116,17 @@ mark("end idle")
 #[test]
 fn a_full_board_with_many_phases_fits_a_screen_and_markdown_has_the_rest() {
     let (scratch, board) = (Scratch::new(), fixture("boards/rk3588"));
-    let script = r#"exec >>"$TACHO_MARKS"
-        for n in $(seq 12); do echo begin load part $n; sleep 0.02; echo end load part $n; done"#;
-    let options = ["-o", "run", "--sysroot", board.to_str().unwrap()];
-    scratch.record(&[&options[..], &["--", "sh", "-c", script]].concat()).exits(0);
+    let script = r#"for n in $(seq 12); do
+        echo begin load part $n >>"$TACHO_MARKS"; read line; echo end load part $n >>"$TACHO_MARKS"
+    done"#;
+    let options = ["--sysroot", board.to_str().unwrap(), "--", "sh", "-c", script];
+    let mut recording = LiveRecording::start(&scratch, "run", &options);
+    for part in 1..=12 {
+        let phase = format!("load part {part}");
+        recording.wait_until(|summary| summary["phases"][&phase]["wall_s"].as_f64() > Some(0.0));
+        recording.resume_command();
+    }
+    recording.finish();
     let summary = scratch.summary("run", &["--phase", "load part 7"]);
     assert_eq!(summary["phases"]["load part 7"]["count"], 1);
 
