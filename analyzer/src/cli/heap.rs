@@ -85,14 +85,13 @@ impl Args {
 
     fn draw(&self, heap: &HeapProfile, folder: &Path) -> Result<()> {
         stdout::ensure_folder(folder, "--plot")?;
-        let (script, image) =
-            (folder.join(plot::DRAWING.script), folder.join(plot::DRAWING.picture));
+        let (script, image) = (folder.join(plot::FILES.script), folder.join(plot::FILES.image));
         for input in [&self.dump].into_iter().chain(&self.typeids).chain(&self.baseline) {
             output::ensure_distinct(&script, input)?;
             output::ensure_distinct(&image, input)?;
         }
         output::write_text(&script, &plot::script(heap))?;
-        match gnuplot::draw(folder, &[plot::DRAWING])? {
+        match gnuplot::draw(folder, &[plot::FILES])? {
             Some(warning) => messages::warn(warning),
             None => messages::note(format_args!("wrote {}", image.display())),
         }

@@ -10,7 +10,7 @@ use crate::analysis::legacy_samples;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::load::CaptureReader;
-use crate::render::summary::{SampleJson, curve_steps, page, page_for_screen};
+use crate::render::summary::{SampleJsonWriter, markdown_page, screen_page, sparkline_steps};
 use crate::selection::SelectedRecording;
 
 /// The width of a summary that is not going to a terminal.
@@ -66,13 +66,13 @@ fn show(
     };
     let summary = || Summary::new(&selected.capture, &recording);
     let timeline = |columns| {
-        Timeline::with_steps(&recording, recording.window.bounds().split(curve_steps(columns)))
+        Timeline::with_steps(&recording, recording.window.bounds().split(sparkline_steps(columns)))
     };
     match format {
         SummaryOutputFormat::Text => {
             let terminal = stdout::terminal();
             let columns = terminal.map_or(DEFAULT_COLUMNS, |terminal| terminal.columns);
-            let text = page_for_screen(&summary(), &timeline(columns), columns).to_text(columns);
+            let text = screen_page(&summary(), &timeline(columns), columns).to_text(columns);
             stdout::print(&match (update, terminal) {
                 (None, _) => text,
                 (Some(_), None) => text + "\n",
@@ -89,10 +89,11 @@ fn show(
         }
         SummaryOutputFormat::Json => stdout::print_json(&summary()),
         SummaryOutputFormat::Markdown => {
-            stdout::print(&page(&summary(), &timeline(DEFAULT_COLUMNS)).to_markdown())
+            stdout::print(&markdown_page(&summary(), &timeline(DEFAULT_COLUMNS)).to_markdown())
         }
         SummaryOutputFormat::SampleJson => stdout::stream(|out| {
-            let mut json = SampleJson::start(out, &legacy_samples::LegacyTotals::new(&recording))?;
+            let mut json =
+                SampleJsonWriter::start(out, &legacy_samples::LegacyTotals::new(&recording))?;
             let samples = |slice| legacy_samples::samples(&slice, &recording);
             selected.capture.slices(&selected.window, samples, |samples| json.add(&samples))?;
             json.finish()

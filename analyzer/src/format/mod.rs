@@ -1,4 +1,4 @@
-//! Names and quantities as people read them, for every step that has something to say.
+//! Formats names and quantities for display.
 
 pub mod symbol;
 pub mod text;

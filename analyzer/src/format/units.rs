@@ -1,10 +1,10 @@
-//! Quantities as people read them: three figures or so, and a unit.
+//! Formats quantities with about three significant digits and a suitable unit.
 
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-/// The unit of a loaded value. Each quantity has one, whatever unit a capture stores it in.
+/// The unit of a loaded value. A quantity always has the same unit, however a capture stores it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Unit {
     Seconds,
@@ -16,7 +16,7 @@ pub enum Unit {
     Volts,
     Amperes,
     Count,
-    /// One that this release doesn't know. Its values are left as they are.
+    /// A unit that this release does not know. Its values are not converted.
     Other(Arc<str>),
 }
 
@@ -27,7 +27,7 @@ impl Serialize for Unit {
 }
 
 impl Unit {
-    /// As it stands in a JSON value or the name of a column.
+    /// Returns the unit's name in JSON values and in column names.
     pub fn key(&self) -> &str {
         match self {
             Unit::Seconds => "s",
@@ -44,7 +44,7 @@ impl Unit {
     }
 }
 
-/// What stands in for a value that is not known.
+/// The placeholder for an unknown value.
 pub const UNKNOWN: &str = "-";
 
 pub fn quantity(value: f64, unit: &Unit) -> String {
@@ -89,12 +89,12 @@ pub fn bytes(mut value: f64) -> String {
     format!("{number} {}", UNITS[unit])
 }
 
-/// [`bytes`], of a whole number.
+/// Formats an integer like [`bytes`].
 pub fn size(size: u64) -> String {
     bytes(size as f64)
 }
 
-/// For the layouts that give every size in MiB.
+/// Converts bytes to MiB, for the legacy formats.
 pub fn mib(bytes: u64) -> f64 {
     bytes as f64 / f64::from(1 << 20)
 }
@@ -123,7 +123,7 @@ pub fn percent(percent: f64) -> String {
     }
 }
 
-/// A whole number with its thousands apart.
+/// Formats an integer with thousands separators.
 pub fn count(count: u64) -> String {
     let digits = count.to_string();
     let mut grouped = String::new();
@@ -136,7 +136,7 @@ pub fn count(count: u64) -> String {
     grouped
 }
 
-/// A number to three figures, or to the unit if it has more.
+/// Formats a number with up to two decimals, so that it has three digits where possible.
 pub fn figures(value: f64) -> String {
     match value.abs() {
         size if size < 9.995 => format!("{value:.2}"),
@@ -145,7 +145,7 @@ pub fn figures(value: f64) -> String {
     }
 }
 
-/// A signal by its name on Linux, where captures are made.
+/// Returns a signal's name on Linux, where captures are recorded.
 pub fn signal(number: i64) -> String {
     const NAMES: [&str; 15] = [
         "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
@@ -155,12 +155,12 @@ pub fn signal(number: i64) -> String {
     name.map_or_else(|| format!("signal {number}"), |name| format!("SIG{name}"))
 }
 
-/// "1 sample", "2 samples".
+/// Formats a count with its singular or plural noun, as in "1 sample" and "2 samples".
 pub fn counted(number: usize, one: &str, many: &str) -> String {
     format!("{} {}", count(number as u64), if number == 1 { one } else { many })
 }
 
-/// Shows a value that may be missing.
+/// Formats a value with `show`, or returns the placeholder if the value is unknown.
 pub fn known<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map_or_else(|| UNKNOWN.to_owned(), show)
 }
@@ -170,7 +170,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn quantities_take_the_unit_that_suits_them() {
+    fn quantities_get_a_suitable_unit() {
         assert_eq!([0.0, 1536.0, -3145728.0].map(bytes), ["0 B", "1.50 KiB", "-3.00 MiB"]);
         assert_eq!(
             [0.00002, 0.05, 0.9999, 14.51, 754.0, 86400.0].map(seconds),

@@ -37,10 +37,10 @@ pub fn write(
 ) -> Result<Vec<String>> {
     let PlotOptions { threads, log_name } = options;
     let mut warnings = Vec::new();
-    let names = [&cpu::NAMES, &overview::NAMES];
+    let names = [&cpu::FILES, &overview::FILES];
     let log = folder.join(log_name.unwrap_or(Path::new(LOG_NAME)));
     selected.ensure_not_overwritten_by(&log)?;
-    for name in names.iter().flat_map(|it| [it.data, it.drawing.script, it.drawing.picture]) {
+    for name in names.iter().flat_map(|it| [it.data, it.gnuplot.script, it.gnuplot.image]) {
         selected.ensure_not_overwritten_by(&folder.join(name))?;
         ensure!(log != folder.join(name), "{name} is taken: choose another name for the log");
     }
@@ -50,8 +50,8 @@ pub fn write(
     let timeline = Timeline::new(&recording, overview::STEPS);
     let heading = Heading {
         title: summary::title(&run_summary),
-        detail: summary::circumstances(&run_summary),
-        cautions: summary::cautions(&run_summary),
+        subtitle: summary::subtitle(&run_summary),
+        warnings: summary::warnings(&run_summary),
         bands: bands(&recording.markers, &timeline.steps),
     };
     let tasks = cpu_usage::tasks(&recording, threads);
@@ -77,9 +77,9 @@ pub fn write(
     ];
     for (names, plot) in names.iter().zip(plots) {
         output::write_text(&folder.join(names.data), &plot.data)?;
-        output::write_text(&folder.join(names.drawing.script), &plot.script)?;
+        output::write_text(&folder.join(names.gnuplot.script), &plot.script)?;
     }
-    warnings.extend(gnuplot::draw(folder, &names.map(|names| names.drawing))?);
+    warnings.extend(gnuplot::draw(folder, &names.map(|names| names.gnuplot))?);
     Ok(warnings)
 }
 

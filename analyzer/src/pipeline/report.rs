@@ -16,7 +16,7 @@ pub fn html(runs: &[SelectedRecording]) -> Result<String> {
     let mut report = Report::new(runs.len());
     for (run, label) in runs.iter().zip(labels(runs)) {
         let recording = run.load()?;
-        let timeline = Timeline::new(&recording, report.most_steps(&Timeline::new(&recording, 1)));
+        let timeline = Timeline::new(&recording, report.max_steps(&Timeline::new(&recording, 1)));
         let bands = bands(&recording.markers, &timeline.steps);
         report.add(&label, &Summary::new(&run.capture, &recording), &timeline, &bands);
     }

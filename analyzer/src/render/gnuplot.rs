@@ -1,4 +1,4 @@
-//! Quoting for gnuplot scripts, and running them.
+//! Quotes text for gnuplot scripts, and runs the scripts.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -10,14 +10,14 @@ use anyhow::{Context, Result, bail};
 use crate::format::text::printable;
 use crate::temporary::TemporaryPath;
 
-/// The names of a script, and of the picture that it draws.
+/// The file names of a script and of the image that it draws.
 #[derive(Clone, Copy)]
-pub struct Drawing {
+pub struct ScriptFiles {
     pub script: &'static str,
-    pub picture: &'static str,
+    pub image: &'static str,
 }
 
-/// A string literal that shows `text` as it is, on a terminal set to `noenhanced`.
+/// Returns a string literal that displays `text` unchanged, on a terminal set to `noenhanced`.
 ///
 /// Backticks run commands and `@` expands macros. Octal escapes are decoded after both, so
 /// everything but a few harmless characters is written as one.
@@ -27,7 +27,7 @@ pub fn quote(text: &str) -> String {
         if !c.is_ascii() || c.is_ascii_alphanumeric() || " .,:/()%+-=_".contains(c) {
             literal.push(c);
         } else {
-            // After a leading zero gnuplot takes three more digits, so `\043` would eat a `2`.
+            // After a leading zero gnuplot takes three more digits, so `\043` would absorb a following `2`.
             let digits = if c < '@' { 4 } else { 3 };
             literal += &format!("\\{:0digits$o}", c as u32);
         }
@@ -40,25 +40,26 @@ pub fn is_installed() -> bool {
 }
 
 /// Runs each script in `folder`. Returns a warning if gnuplot is not installed.
-pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<Option<String>> {
-    // If gnuplot is absent or fails, an earlier run's picture must not pass for this one's.
-    for picture in drawings.iter().map(|drawing| folder.join(drawing.picture)) {
-        match fs::remove_file(&picture) {
+pub fn draw(folder: &Path, files: &[ScriptFiles]) -> Result<Option<String>> {
+    // If gnuplot is absent or fails, an earlier run's image must not be mistaken for a new one.
+    for image in files.iter().map(|files| folder.join(files.image)) {
+        match fs::remove_file(&image) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
-            removed => removed.with_context(|| format!("cannot replace {}", picture.display()))?,
+            removed => removed.with_context(|| format!("cannot replace {}", image.display()))?,
         }
     }
-    let scripts: Vec<&str> = drawings.iter().map(|drawing| drawing.script).collect();
-    for Drawing { script, picture } in drawings {
-        // gnuplot creates the picture when it starts, and leaves it unfinished if it is stopped.
-        let picture = TemporaryPath::file_at(folder.join(picture));
+    let scripts: Vec<&str> = files.iter().map(|files| files.script).collect();
+    for ScriptFiles { script, image } in files {
+        // gnuplot creates the image when it starts, and leaves it unfinished if it is stopped.
+        let image = TemporaryPath::file_at(folder.join(image));
         let run =
             Command::new("gnuplot").arg(script).current_dir(folder).stdin(Stdio::null()).output();
         match run {
             Ok(run) if run.status.success() => {
-                let path = picture.path();
-                ensure_whole(path).with_context(|| format!("cannot write {}", path.display()))?;
-                picture.keep();
+                let path = image.path();
+                ensure_complete(path)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+                image.keep();
             }
             Ok(run) => bail!(
                 "gnuplot failed on {}: {}",
@@ -67,7 +68,7 @@ pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<Option<String>> {
             ),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Ok(Some(format!(
-                    "gnuplot is not installed, so there are data and scripts but no pictures. \
+                    "gnuplot is not installed, so there are data and scripts but no images. \
                      Install it (Debian: apt install gnuplot-nox), then run `gnuplot {}` in {}",
                     scripts.join(" "),
                     folder.display()
@@ -79,15 +80,15 @@ pub fn draw(folder: &Path, drawings: &[Drawing]) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// gnuplot ignores write errors, and exits with 0 when a full disk has cut its picture short.
-fn ensure_whole(picture: &Path) -> Result<()> {
+/// gnuplot ignores write errors, and exits with 0 when a full disk has truncated its image.
+fn ensure_complete(image: &Path) -> Result<()> {
     const PNG_END: &[u8] = b"IEND\xae\x42\x60\x82";
-    if fs::read(picture)?.ends_with(PNG_END) {
+    if fs::read(image)?.ends_with(PNG_END) {
         return Ok(());
     }
-    // One more write most likely meets the same error.
-    File::options().append(true).open(picture)?.write_all(&[0])?;
-    bail!("gnuplot left it unfinished. Is the disk full?")
+    // Another write will probably fail in the same way, and so reveal the cause.
+    File::options().append(true).open(image)?.write_all(&[0])?;
+    bail!("gnuplot wrote an incomplete image. Is the disk full?")
 }
 
 #[cfg(test)]

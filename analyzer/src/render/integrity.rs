@@ -1,4 +1,4 @@
-//! A line on whether a recording is whole, and one for each loss.
+//! Renders the result of `tacho verify`: a status line, and one line for each loss.
 
 use crate::analysis::integrity::{IntegrityReport, IntegrityState};
 use crate::format::text::printable;
@@ -16,10 +16,10 @@ pub fn text(integrity: &IntegrityReport) -> String {
         Some(counted(integrity.samples as usize, "sample", "samples")),
         integrity.started_at.as_ref().map(|date| format!("from {date}")),
         integrity.simulated.then(|| "simulated".to_owned()),
-        integrity.starts_in_earlier_file.then(|| "its start is in earlier files".to_owned()),
-        integrity.continues_in_later_file.then(|| "it goes on in a later file".to_owned()),
+        integrity.starts_in_earlier_file.then(|| "it starts in an earlier file".to_owned()),
+        integrity.continues_in_later_file.then(|| "it continues in a later file".to_owned()),
         (skipped > 0)
-            .then(|| counted(skipped, "record", "records") + " of a later release skipped"),
+            .then(|| counted(skipped, "record", "records") + " from a later release skipped"),
     ];
     let facts: Vec<String> = facts.into_iter().flatten().collect();
     let heading = format!("{}: {state} ({})", integrity.name, facts.join(", "));

@@ -1,7 +1,8 @@
-//! Gives each slice the lowest lane that is free, since viewers drop slices that partly overlap.
+//! Assigns each trace slice to the lowest free lane, because viewers drop slices that partly
+//! overlap.
 
-/// The last end of each lane, as the leaves of a binary tree in which a node holds the least
-/// below it. Scanning the lanes would be quadratic for a file in which everything overlaps.
+/// A segment tree whose leaves are the end times of the lanes, and whose other nodes hold the
+/// minimum below them. A linear scan would take quadratic time if all slices overlap.
 pub struct Lanes {
     /// The root is at 1, and node `n` has the children `2n` and `2n + 1`.
     ends: Vec<i64>,
@@ -14,7 +15,8 @@ impl Lanes {
         Lanes { ends: vec![UNUSED; 2] }
     }
 
-    /// The lowest lane, from 1, whose last end is strictly before `start`. It now ends at `end`.
+    /// Returns the lowest lane, counted from 1, that ends strictly before `start`, and extends it
+    /// to `end`.
     pub fn take(&mut self, start: i64, end: i64) -> usize {
         if self.ends[1] >= start {
             self.double();

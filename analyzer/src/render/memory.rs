@@ -1,4 +1,4 @@
-//! `tacho memory` for people.
+//! Renders the result of `tacho memory` as text.
 
 use super::page::SIMULATED;
 use super::sparkline;
@@ -13,14 +13,19 @@ use crate::format::units::{self, counted, known, percent, seconds};
 
 pub const SPARKLINE_STEPS: usize = 30;
 const COLUMNS: usize = 96;
-const ROWS: usize = 8;
-const PATH_CHARACTERS: usize = 48;
+const MAX_ROWS: usize = 8;
+const MAX_PATH_CHARS: usize = 48;
 
 pub fn text(capture: &str, memory: &MemoryReport, timeline: &Timeline) -> String {
     let MemoryReport { reading, run, .. } = memory;
     let mut text = wrap("", &headline(capture, reading), COLUMNS);
-    text.extend(cautions(memory).iter().map(|caution| wrap("", caution, COLUMNS)));
-    for table in [classes(reading), courses(run, timeline), processes(reading), mappings(reading)] {
+    text.extend(warnings(memory).iter().map(|warning| wrap("", warning, COLUMNS)));
+    for table in [
+        class_table(reading),
+        history_table(run, timeline),
+        process_table(reading),
+        mapping_table(reading),
+    ] {
         if !table.is_empty() {
             text += &format!("\n{}", table.to_text());
         }
@@ -28,7 +33,7 @@ pub fn text(capture: &str, memory: &MemoryReport, timeline: &Timeline) -> String
     if let Some(model) = &memory.model {
         text += &format!(
             "\n{}{}",
-            wrap("", &residence(model), COLUMNS),
+            wrap("", &residency(model), COLUMNS),
             super::import::model::text(&model.file)
         );
     }
@@ -51,19 +56,19 @@ fn headline(capture: &str, reading: &MemoryBreakdown) -> String {
     )
 }
 
-fn cautions(
+fn warnings(
     MemoryReport { simulated, reading, peak_share_pct, run, .. }: &MemoryReport,
 ) -> Vec<String> {
     let is_well_above = |peak: &i64, level: i64| *peak > level.saturating_add(level / 8);
     let peak = run.peak_pss_bytes.filter(|peak| is_well_above(peak, reading.total.pss_bytes));
     let is_peak_reading = reading.time_s == run.peak_reading_s;
     let share = peak_share_pct.zip(run.peak_rss_bytes).filter(|_| is_peak_reading);
-    let most_read =
+    let largest_reading =
         run.classes.values().fold(0, |sum: i64, it| sum.saturating_add(it.peak_rss_bytes));
-    let unread_peak = run.peak_rss_bytes.filter(|peak| is_well_above(peak, most_read));
+    let unread_peak = run.peak_rss_bytes.filter(|peak| is_well_above(peak, largest_reading));
     let read = reading.total.rss_bytes;
-    let has_moved = |rss: &i64| rss.abs_diff(read) > (read / 8).max(1 << 20).unsigned_abs();
-    let cautions = [
+    let has_changed = |rss: &i64| rss.abs_diff(read) > (read / 8).max(1 << 20).unsigned_abs();
+    let warnings = [
         simulated.then(|| SIMULATED.to_owned()),
         share.map(|(share, peak)| {
             format!(
@@ -78,9 +83,9 @@ fn cautions(
             let time = seconds(run.peak_s);
             format!("PSS peaked at {}, at {time}: see it with --at {at}.", bytes(peak))
         }),
-        reading.sampled_rss_bytes.filter(has_moved).map(|rss| {
+        reading.sampled_rss_bytes.filter(has_changed).map(|rss| {
             format!(
-                "OUT OF DATE: RSS went on to {} before the maps could be read again.",
+                "OUT OF DATE: RSS changed to {} before the maps could be read again.",
                 bytes(rss)
             )
         }),
@@ -88,15 +93,15 @@ fn cautions(
             .map(|peak| format!("RSS reached {} between readings of the maps.", bytes(peak))),
         (reading.unread_processes > 0).then(|| {
             let unread = counted(reading.unread_processes, "process", "processes");
-            format!("Left out: {unread} with no reading by then.")
+            format!("The totals exclude {unread} whose maps had not been read yet.")
         }),
     ];
-    cautions.into_iter().flatten().collect()
+    warnings.into_iter().flatten().collect()
 }
 
-fn classes(reading: &MemoryBreakdown) -> Table {
-    let figures = ["RSS", "PSS", "Swap", "Size", "Mappings"].map(|heading| (heading, Right));
-    let mut table = Table::new([("Class", Left)].into_iter().chain(figures));
+fn class_table(reading: &MemoryBreakdown) -> Table {
+    let numbers = ["RSS", "PSS", "Swap", "Size", "Mappings"].map(|heading| (heading, Right));
+    let mut table = Table::new([("Class", Left)].into_iter().chain(numbers));
     let mapped = reading.classes.iter().filter(|(_, amounts)| amounts.mappings > 0);
     for (class, amounts) in mapped.chain([(&"Total", &reading.total)]) {
         let MemoryAmounts { rss_bytes, pss_bytes, swap_bytes, size_bytes, mappings } = *amounts;
@@ -107,34 +112,35 @@ fn classes(reading: &MemoryBreakdown) -> Table {
     table
 }
 
-/// Only the classes that changed.
-fn courses(run: &MemoryOverTime, timeline: &Timeline) -> Table {
-    let figures = ["First", "Peak", "Last", "Trend"].map(|heading| (heading, Right));
-    let mut table = Table::new([("RSS", Left), ("over the run", Left)].into_iter().chain(figures));
-    for (class, course) in &run.classes {
+/// Shows the RSS over time of each class whose RSS changed.
+fn history_table(run: &MemoryOverTime, timeline: &Timeline) -> Table {
+    let numbers = ["First", "Peak", "Last", "Trend"].map(|heading| (heading, Right));
+    let mut table = Table::new([("RSS", Left), ("over the run", Left)].into_iter().chain(numbers));
+    for (class, history) in &run.classes {
         let Some(line) = timeline.line(PanelKind::Classes, class) else { continue };
         if line.stats().is_none_or(|rss| rss.min == rss.max) {
             continue;
         }
         let highs = line.values.iter().map(|step| step.map(|rss| rss.max));
-        let curve = sparkline::draw(highs, 0.0, course.peak_rss_bytes as f64);
+        let bars = sparkline::draw(highs, 0.0, history.peak_rss_bytes as f64);
         let levels =
-            [course.first_rss_bytes, course.peak_rss_bytes, course.last_rss_bytes].map(bytes);
-        let trend = known(course.growth_bytes_per_s, |growth| match growth {
+            [history.first_rss_bytes, history.peak_rss_bytes, history.last_rss_bytes].map(bytes);
+        let trend = known(history.growth_bytes_per_s, |growth| match growth {
             0 => "steady".to_owned(),
             ..0 => format!("-{}/s", bytes(growth.saturating_neg())),
             1.. => format!("+{}/s", bytes(growth)),
         });
-        table.row([class.to_string(), curve].into_iter().chain(levels).chain([trend]));
+        table.row([class.to_string(), bars].into_iter().chain(levels).chain([trend]));
     }
     table
 }
 
-fn processes(reading: &MemoryBreakdown) -> Table {
-    let figures = ["Pid", "RSS", "PSS", "Read at"].map(|heading| (heading, Right));
-    let mut table =
-        Table::new([("Process", Left)].into_iter().chain(figures).chain([("Mostly", Left)]));
-    let (shown, rest) = reading.processes.split_at(reading.processes.len().min(ROWS));
+fn process_table(reading: &MemoryBreakdown) -> Table {
+    let numbers = ["Pid", "RSS", "PSS", "Read at"].map(|heading| (heading, Right));
+    let mut table = Table::new(
+        [("Process", Left)].into_iter().chain(numbers).chain([("Largest classes", Left)]),
+    );
+    let (shown, rest) = reading.processes.split_at(reading.processes.len().min(MAX_ROWS));
     for process in shown {
         let mut classes: Vec<_> = process.classes.iter().collect();
         classes.sort_by_key(|(_, amounts)| std::cmp::Reverse(amounts.rss_bytes));
@@ -158,14 +164,14 @@ fn processes(reading: &MemoryBreakdown) -> Table {
     table
 }
 
-fn mappings(reading: &MemoryBreakdown) -> Table {
-    let figures = ["Pid", "RSS", "Size"].map(|heading| (heading, Right));
+fn mapping_table(reading: &MemoryBreakdown) -> Table {
+    let numbers = ["Pid", "RSS", "Size"].map(|heading| (heading, Right));
     let mut table =
-        Table::new([("Largest mappings", Left), ("Class", Left)].into_iter().chain(figures));
-    for mapping in reading.mappings.iter().take(ROWS) {
+        Table::new([("Largest mappings", Left), ("Class", Left)].into_iter().chain(numbers));
+    for mapping in reading.mappings.iter().take(MAX_ROWS) {
         let name = match mapping.name.as_str() {
             "" => format!("({} without a name)", mapping.amounts.mappings),
-            path => end_of(&printable(path)),
+            path => shorten_path(&printable(path)),
         };
         table.row([
             name,
@@ -178,22 +184,22 @@ fn mappings(reading: &MemoryBreakdown) -> Table {
     table
 }
 
-/// The end of a long path says more than its start.
-fn end_of(path: &str) -> String {
-    match path.char_indices().nth_back(PATH_CHARACTERS - 2) {
-        Some((start, _)) if path.chars().count() > PATH_CHARACTERS => {
+/// Truncates a long path at its start, because its end is more informative.
+fn shorten_path(path: &str) -> String {
+    match path.char_indices().nth_back(MAX_PATH_CHARS - 2) {
+        Some((start, _)) if path.chars().count() > MAX_PATH_CHARS => {
             format!("…{}", &path[start..])
         }
         _ => path.to_owned(),
     }
 }
 
-fn residence(model: &ModelResidency) -> String {
+fn residency(model: &ModelResidency) -> String {
     let name = &model.name;
     let Some(resident) = model.resident_bytes else {
         return format!(
             "{name} is not among the mappings, by name or by size. A runtime that reads its model \
-             holds it in heap, anonymous or device memory. If yours maps it, record with --model."
+             holds it in heap, anonymous or device memory. If your runtime maps it, record with --model."
         );
     };
     let share = known(model.resident_pct, percent);
@@ -214,7 +220,8 @@ fn notes(MemoryReport { reading, run, .. }: &MemoryReport) -> Vec<String> {
         it.growth_bytes_per_s.is_none() && it.first_rss_bytes != it.last_rss_bytes
     };
     if run.classes.values().any(lacks_trend) {
-        notes.push("The maps were read too seldom to give trends: record for longer.".to_owned());
+        notes
+            .push("The maps were read too rarely to compute trends. Record for longer.".to_owned());
     }
     if reading.classes.get("device").is_some_and(|device| device.mappings > 0) {
         notes.push(

@@ -1,4 +1,4 @@
-//! Results as text and files. Nothing here computes a figure.
+//! Turns results into text and files. The metrics themselves are computed in `analysis`.
 
 pub mod chart;
 pub mod compare;

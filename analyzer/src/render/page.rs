@@ -1,9 +1,9 @@
-//! A result for people as a few blocks, which can be written as text or as Markdown.
+//! A page of results, made of blocks that can be written as text or as Markdown.
 
 use super::table::Table;
 use crate::format::text::{markdown, printable, shorten, wrap};
 
-pub const SIMULATED: &str = "SIMULATED: these figures are not from a real board.";
+pub const SIMULATED: &str = "SIMULATED: these values are not from a real board.";
 
 pub struct Page {
     pub title: String,
@@ -11,10 +11,10 @@ pub struct Page {
 }
 
 pub enum Block {
-    /// Something that changes how the rest is to be read.
-    Caution(String),
+    /// A warning that affects how the rest of the page should be read.
+    Warning(String),
     Paragraph(String),
-    /// Short notes, each with its label.
+    /// The label and the text of each note.
     Notes(Vec<(String, String)>),
     Table(Table),
 }
@@ -24,7 +24,7 @@ impl Page {
         let mut text = shorten(&printable(&self.title), columns) + "\n";
         for block in &self.blocks {
             text += &match block {
-                Block::Paragraph(line) | Block::Caution(line) => wrap("", line, columns),
+                Block::Paragraph(line) | Block::Warning(line) => wrap("", line, columns),
                 Block::Table(table) => format!("\n{}", table.to_text()),
                 Block::Notes(notes) => {
                     let width = notes.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
@@ -43,7 +43,7 @@ impl Page {
             format!("- **{}:** {}\n", markdown(label), markdown(note))
         };
         let blocks = self.blocks.iter().map(|block| match block {
-            Block::Caution(caution) => format!("\n> **{}**\n", markdown(caution)),
+            Block::Warning(warning) => format!("\n> **{}**\n", markdown(warning)),
             Block::Paragraph(line) => format!("\n{}\n", markdown(line)),
             Block::Notes(notes) => format!("\n{}", notes.iter().map(note).collect::<String>()),
             Block::Table(table) => format!("\n{}", table.to_markdown()),

@@ -1,10 +1,10 @@
-//! A curve in one line of text.
+//! Draws a chart in one line of text.
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-/// Missing is not zero, so it is not the lowest bar.
+/// A missing value must look different from zero, which is the lowest bar.
 const MISSING: char = '·';
 
-/// Bars from `low`, the lowest, to `high`.
+/// Draws a bar for each value. `low` and `high` are the values of the lowest and the highest bar.
 pub fn draw(values: impl IntoIterator<Item = Option<f64>>, low: f64, high: f64) -> String {
     let bar = |value: f64| {
         let height = if high > low { (value - low) / (high - low) } else { 0.0 };

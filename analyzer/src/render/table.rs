@@ -1,4 +1,4 @@
-//! Tables for a terminal or for Markdown. Cells go in raw, and are escaped on the way out.
+//! Tables for a terminal or for Markdown. Cells hold raw text, which is escaped on output.
 
 use unicode_width::UnicodeWidthStr;
 
@@ -12,7 +12,7 @@ pub enum Align {
 
 pub struct Table {
     aligns: Vec<Align>,
-    /// The headings, then the rows.
+    /// The first row holds the headings.
     rows: Vec<Vec<String>>,
 }
 
@@ -35,7 +35,7 @@ impl Table {
         self.rows.len() == 1
     }
 
-    /// Aligned columns, without a heading line if no column has a heading.
+    /// Formats aligned columns. The heading line is omitted if all headings are empty.
     pub fn to_text(&self) -> String {
         let rows: Vec<Vec<String>> = (self.rows.iter())
             .filter(|row| row.iter().any(|cell| !cell.is_empty()))
@@ -75,7 +75,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn cells_line_up_and_stay_text() {
+    fn cells_are_aligned_and_escaped() {
         let mut table = Table::new([("Name", Align::Left), ("CPU", Align::Right)]);
         table.row(["推论|\n".to_owned(), "5".to_owned()]);
         assert_eq!(table.to_text(), "Name     CPU\n推论|\\n    5\n");

@@ -44,7 +44,7 @@ impl TimeFilter {
                 time_spec::local_times(capture)?.map(|time_range| format!(" ({time_range})")),
             );
         }
-        Ok(format!("has nothing in the time requested for: it runs {covered}"))
+        Ok(format!("has nothing in the selected time: it runs {covered}"))
     }
 
     fn time_range(&self, capture: &Capture) -> Result<Option<Window>> {
@@ -88,7 +88,7 @@ fn no_such_phase(requested: &str, markers: &Markers) -> String {
         |name: &str| strsim::jaro_winkler(&name.to_lowercase(), &requested.to_lowercase());
     let nearest = names.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
     let hint = match nearest {
-        _ if names.contains(&requested) => " in the time requested for".to_owned(),
+        _ if names.contains(&requested) => " in the selected time".to_owned(),
         None => ": it has none. A program marks its phases by writing to $TACHO_MARKS".to_owned(),
         Some(name) if similarity(name) > 0.8 => format!(": did you mean {name}?"),
         _ if names.len() > MAX_LISTED => {

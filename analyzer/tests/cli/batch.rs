@@ -1,4 +1,5 @@
-//! What `tacho batch` redoes, removes and reports. `scripts/tests` has other programs read its rows.
+//! Tests what `tacho batch` recomputes, removes and reports. `scripts/tests` reads its tables with
+//! other programs.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -15,7 +16,7 @@ fn script(id: u64, duration_s: f64) -> Script {
     script
 }
 
-/// `in/a.tacho` and `in/b.tacho`, analysed into `out`.
+/// Analyses `in/a.tacho` and `in/b.tacho` into `out`.
 fn analysed() -> Scratch {
     let scratch = Scratch::new();
     scratch.write("in/a.tacho", script(1, 4.0).bytes());
@@ -26,10 +27,10 @@ fn analysed() -> Scratch {
 
 #[track_caller]
 fn batch(scratch: &Scratch, args: &[&str]) -> String {
-    tally(&scratch.tacho(&[&["batch", "-o", "out"], args].concat()).exits(0))
+    status_line(&scratch.tacho(&[&["batch", "-o", "out"], args].concat()).exits(0))
 }
 
-fn tally(run: &Run) -> String {
+fn status_line(run: &Run) -> String {
     run.stdout.strip_suffix(": see out/index.html\n").unwrap().to_owned()
 }
 
@@ -38,7 +39,7 @@ fn files(scratch: &Scratch, folder: &str) -> Vec<PathBuf> {
 }
 
 #[test]
-fn a_change_is_told_by_content_and_not_by_date() {
+fn changes_are_detected_by_content_and_not_by_date() {
     let scratch = analysed();
     scratch.write("in/a.tacho", script(1, 4.0).bytes());
     assert_eq!(batch(&scratch, &["./in/", "in/a.tacho"]), "0 recordings analysed, 2 unchanged");
@@ -51,7 +52,7 @@ fn a_change_is_told_by_content_and_not_by_date() {
 }
 
 #[test]
-fn other_options_or_another_analyzer_redo_everything() {
+fn other_options_or_another_analyzer_invalidate_all_results() {
     let scratch = analysed();
     assert_eq!(batch(&scratch, &["in", "--jobs=1"]), "0 recordings analysed, 2 unchanged");
     assert_eq!(batch(&scratch, &["in", "--to=2"]), "2 recordings analysed");
@@ -61,26 +62,27 @@ fn other_options_or_another_analyzer_redo_everything() {
     assert!(files(&scratch, "out/runs").is_empty());
     batch(&scratch, &["in", "--to=2"]);
 
-    // Another process writes the copy: one that a test forks meanwhile would keep it busy.
+    // Another process writes the copy. If this one did, a child that another test forks could
+    // inherit the open file and make it busy.
     let with_copy = |change: &str| {
         let script = format!("{change} && ./tacho batch in -o out --to=2");
         let run = scratch.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_tacho")]).output();
-        tally(&Run::from(run.unwrap()).exits(0))
+        status_line(&Run::from(run.unwrap()).exits(0))
     };
     assert_eq!(with_copy(r#"cp "$0" tacho"#), "0 recordings analysed, 2 unchanged");
     assert_eq!(with_copy("echo >> tacho"), "2 recordings analysed");
 }
 
 #[test]
-fn results_that_were_deleted_or_damaged_are_made_again() {
+fn deleted_or_damaged_results_are_recomputed() {
     let scratch = analysed();
     let rows = files(&scratch, "out/runs");
-    let whole = fs::read(&rows[1]).unwrap();
+    let intact = fs::read(&rows[1]).unwrap();
     fs::remove_file(&rows[0]).unwrap();
     fs::write(&rows[1], "").unwrap();
     scratch.write("out/.work/drafts/left-by-a-kill/runs", "PAR1");
     assert_eq!(batch(&scratch, &["in"]), "2 recordings analysed");
-    assert_eq!(fs::read(&rows[1]).unwrap(), whole);
+    assert_eq!(fs::read(&rows[1]).unwrap(), intact);
     assert!(!scratch.path("out/.work/drafts").exists());
 
     File::create(&files(&scratch, "out/state")[0]).unwrap().write_all(b"{").unwrap();
@@ -88,7 +90,7 @@ fn results_that_were_deleted_or_damaged_are_made_again() {
 }
 
 #[test]
-fn a_row_goes_with_its_capture_and_only_then() {
+fn a_row_is_removed_only_if_its_capture_is() {
     let scratch = analysed();
     scratch.write("more/c.tacho", script(3, 1.0).bytes());
     let notes = scratch.write("out/runs/notes.txt", "mine");
@@ -97,7 +99,7 @@ fn a_row_goes_with_its_capture_and_only_then() {
     fs::rename(scratch.path("in"), scratch.path("unmounted")).unwrap();
     let run = scratch.tacho(&["batch", "in", "more", "-o", "out"]).exits(1);
     assert!(run.stderr.contains("cannot read in"), "{}", run.stderr);
-    assert!(tally(&run).ends_with("2 kept from other paths"));
+    assert!(status_line(&run).ends_with("2 kept from other paths"));
     fs::rename(scratch.path("unmounted"), scratch.path("in")).unwrap();
 
     fs::remove_file(scratch.path("in/a.tacho")).unwrap();
@@ -113,7 +115,7 @@ fn a_row_goes_with_its_capture_and_only_then() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_capture_is_not_gone_for_having_an_odd_name_or_being_out_of_reach() {
+fn an_unreachable_or_non_utf8_path_does_not_count_as_deleted() {
     use std::os::unix::{ffi::OsStrExt, fs::symlink};
     let scratch = analysed();
     let latin1 = scratch.path("in").join(std::ffi::OsStr::from_bytes(b"caf\xe9.tacho"));
@@ -122,7 +124,7 @@ fn a_capture_is_not_gone_for_having_an_odd_name_or_being_out_of_reach() {
     scratch.write("more/c.tacho", script(3, 1.0).bytes());
     assert_eq!(batch(&scratch, &["more"]), "1 recording analysed, 2 kept from other paths");
 
-    // A loop of links stops even root, as a folder without permission would not.
+    // A symlink loop is unreadable even for root, unlike a folder without permissions.
     fs::remove_dir_all(scratch.path("in")).unwrap();
     symlink("in", scratch.path("in")).unwrap();
     assert!(batch(&scratch, &["more"]).ends_with("1 unchanged, 2 kept from other paths"));
@@ -151,14 +153,14 @@ fn results_that_moved_with_their_captures_are_kept() {
 }
 
 #[test]
-fn recordings_and_not_files_are_the_unit() {
+fn each_recording_is_analysed_once_however_it_is_split_into_files() {
     let scratch = Scratch::new();
     let chunks = script(1, 70.0).chunks();
     scratch.write("in/rotated/run.1.tacho", chunks[..30].concat());
     scratch.write("in/rotated/run.2.tacho", chunks[30..].concat());
     scratch.write("in/two.TACHO", [script(2, 1.0).bytes(), script(3, 1.0).bytes()].concat());
-    for namesake in ["in/x/run.tacho", "in/y/run.tacho"] {
-        scratch.write(namesake, script(4, 1.0).bytes());
+    for same_name in ["in/x/run.tacho", "in/y/run.tacho"] {
+        scratch.write(same_name, script(4, 1.0).bytes());
     }
     scratch.write("in/notes.txt", "no capture");
     for shard in ["1/3", "2/3", "3/3"] {
@@ -169,18 +171,18 @@ fn recordings_and_not_files_are_the_unit() {
 }
 
 #[test]
-fn a_rotated_file_is_judged_anew_when_it_is_named_another_way() {
+fn a_rotated_file_is_analysed_again_when_it_is_given_through_its_folder() {
     let (scratch, mut script) = (Scratch::new(), script(1, 70.0));
     script.event(60.0, "rotated", about!());
     scratch.write("ring/1.tacho", script.chunks()[..30].concat());
     for (path, status) in [("ring/1.tacho", 0), ("ring", 1), ("ring/1.tacho", 0)] {
         let run = scratch.tacho(&["batch", path, "-o", "out"]).exits(status);
-        assert!(tally(&run).starts_with("1 recording analysed"), "{path}: {run:?}");
+        assert!(status_line(&run).starts_with("1 recording analysed"), "{path}: {run:?}");
     }
 }
 
 #[test]
-fn further_outputs_are_linked_and_follow_the_option() {
+fn extra_outputs_are_linked_and_removed_when_no_longer_requested() {
     let scratch = Scratch::new();
     scratch.write("two.tacho", [script(1, 2.0).bytes(), script(2, 3.0).bytes()].concat());
     assert_eq!(
@@ -198,22 +200,22 @@ fn further_outputs_are_linked_and_follow_the_option() {
 }
 
 #[test]
-fn bad_files_are_reported_each_time_and_the_rest_go_on() {
+fn bad_files_are_reported_each_time_and_do_not_stop_the_batch() {
     let scratch = analysed();
     scratch.write("in/foreign.tacho", "no capture");
     scratch.write("in/cut.tacho", script(3, 10.0).chunks()[..2].concat());
     for done in ["1 recording analysed, 2 unchanged", "0 recordings analysed, 3 unchanged"] {
         let run = scratch.tacho(&["batch", "in", "-o", "out"]).exits(1);
-        assert_eq!(tally(&run), format!("{done}, 2 damaged or unreadable"));
-        for said in [run.stderr, scratch.read("out/index.html")] {
-            assert!(said.contains("foreign.tacho"), "{said}");
-            assert!(said.contains("cut.tacho: nothing after 4.00 s"), "{said}");
+        assert_eq!(status_line(&run), format!("{done}, 2 damaged or unreadable"));
+        for output in [run.stderr, scratch.read("out/index.html")] {
+            assert!(output.contains("foreign.tacho"), "{output}");
+            assert!(output.contains("cut.tacho: nothing after 4.00 s"), "{output}");
         }
     }
 }
 
 #[test]
-fn tags_and_names_stay_text_in_the_index() {
+fn tags_and_names_are_escaped_in_the_index() {
     let (scratch, mut script) = (Scratch::new(), script(1, 1.0));
     script.metadata.set("tag.\"><b>", "</title><script>");
     script.metadata.set("board", "<i>");
@@ -225,7 +227,7 @@ fn tags_and_names_stay_text_in_the_index() {
 }
 
 #[test]
-fn mistakes_are_refused_before_anything_is_written() {
+fn usage_errors_are_reported_before_anything_is_written() {
     let scratch = analysed();
     scratch.write("site/index.html", "mine");
     scratch.tacho(&["batch", "in", "-o", "site"]).fails_with(&["site/index.html"]);

@@ -1,4 +1,4 @@
-//! Captures that are cut, damaged, rotated, piped, or no captures at all.
+//! Tests captures that are truncated, damaged, rotated or piped, and files that are not captures.
 
 use std::fs::File;
 
@@ -6,13 +6,13 @@ use crate::harness::{Run, Scratch};
 use crate::scripted::about;
 use crate::summary::server;
 
-/// Three segments of 30 chunks. The tree uses 0.6 s of CPU a second, and 4 s more.
+/// Returns three segments of 30 chunks. The tree uses 0.6 s of CPU a second, plus 4 s for a child.
 fn chunks() -> Vec<Vec<u8>> {
     server(180.0).chunks()
 }
 
 #[test]
-fn a_cut_capture_gives_its_whole_chunks() {
+fn the_complete_chunks_of_a_truncated_capture_are_read() {
     let scratch = Scratch::new();
     let chunks = chunks();
     scratch.write("cut.tacho", [&chunks[..10].concat(), &chunks[10][..70]].concat());
@@ -28,7 +28,7 @@ fn a_cut_capture_gives_its_whole_chunks() {
 }
 
 #[test]
-fn totals_survive_damage_whose_bytes_and_times_are_named() {
+fn totals_survive_damage_and_its_bytes_and_times_are_reported() {
     for (damaged, lost) in [(0, "0.00 s to 60.00 s"), (35, "70.00 s to 120.00 s")] {
         let scratch = Scratch::new();
         let mut chunks = chunks();
@@ -48,7 +48,7 @@ fn totals_survive_damage_whose_bytes_and_times_are_named() {
 }
 
 #[test]
-fn files_that_are_no_captures_get_a_clear_error() {
+fn files_that_are_not_captures_get_a_clear_error() {
     let scratch = Scratch::new();
     scratch.write("empty.tacho", "");
     scratch.write("notes.tacho", "These are notes, not samples.\n");
@@ -88,7 +88,7 @@ fn one_bad_file_does_not_stop_verify() {
 }
 
 #[test]
-fn a_verdict_that_cannot_be_written_is_an_error_unless_it_is_worse() {
+fn a_write_error_turns_only_success_into_exit_status_2() {
     let scratch = Scratch::new();
     scratch.write("good", server(4.0).bytes());
     scratch.write("cut", &server(4.0).chunks()[0]);
@@ -109,7 +109,7 @@ fn rotated_files_open_alone_and_as_one_recording() {
     script.event(60.0, "rotated", about!());
     script.event(120.0, "rotated", about!());
     let chunks = script.chunks();
-    // Neither the order of their names nor a stray copy matters.
+    // Neither the order of the file names nor a duplicate file matters.
     for (name, segment) in [("c", 0), ("a", 1), ("b", 2), ("copy", 1)] {
         scratch.write(&format!("ring/{name}.tacho"), chunks[30 * segment..][..30].concat());
     }
@@ -140,14 +140,15 @@ fn a_folder_that_stops_between_two_files_is_incomplete() {
             &["batch", path, "-o", out],
         ] {
             let run = scratch.tacho(args);
-            let said = (run.stdout + &run.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
-            assert_eq!(said.contains("nothing after 60.00 s"), is_lost, "{args:?}: {said}");
+            let output =
+                (run.stdout + &run.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+            assert_eq!(output.contains("nothing after 60.00 s"), is_lost, "{args:?}: {output}");
         }
     }
 }
 
 #[test]
-fn of_several_recordings_the_last_is_taken_unless_a_date_picks_another() {
+fn the_latest_recording_is_read_unless_a_date_selects_another() {
     let scratch = Scratch::new();
     let mut next_day = server(20.0);
     next_day.id = 2;
@@ -161,7 +162,7 @@ fn of_several_recordings_the_last_is_taken_unless_a_date_picks_another() {
 }
 
 #[test]
-fn stdin_is_a_capture() {
+fn a_capture_can_be_read_from_stdin() {
     let scratch = Scratch::new();
     let capture = File::open(scratch.write("run.tacho", server(10.0).bytes())).unwrap();
     let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));

@@ -1,4 +1,4 @@
-//! `tacho export` on scripted captures. `scripts/tests` has other programs read its tables.
+//! Tests `tacho export` on scripted captures. `scripts/tests` reads its tables with other programs.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ fn export(capture: Vec<u8>, options: &[&str]) -> Scratch {
     scratch
 }
 
-/// These columns of the rows of one kind.
+/// Returns these columns of the rows of one kind.
 fn select(scratch: &Scratch, table: &str, kind: &str, columns: &[&str]) -> Value {
     let text = scratch.read(&format!("out/{table}.jsonl"));
     let rows = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
@@ -47,7 +47,7 @@ fn a_gap_is_a_null_with_its_reason() {
 }
 
 #[test]
-fn kinds_metrics_and_units_of_a_later_release_come_through() {
+fn unknown_kinds_metrics_and_units_are_exported() {
     let mut script = Script::new(4.0);
     script
         .add("pump", about!(name = &b"p\xff"[..], stages = 3))
@@ -92,7 +92,7 @@ fn lost_time_has_a_row_and_totals_survive_it() {
 }
 
 #[test]
-fn the_capture_is_never_written_over() {
+fn the_capture_is_never_overwritten() {
     let (scratch, capture) = (Scratch::new(), server(1.0).bytes());
     let path = scratch.write("tasks.csv", &capture);
     scratch.tacho(&["export", "tasks.csv", "-o.", "--format=csv"]).fails_with(&["is the input"]);

@@ -1,4 +1,4 @@
-//! `tacho summary --follow`, on a file and on a pipe that the test feeds a chunk at a time.
+//! Tests `tacho summary --follow` on a file and on a pipe, which receive one chunk at a time.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
@@ -48,7 +48,7 @@ fn a_pipe_that_closes_early_leaves_an_incomplete_summary() {
 }
 
 #[test]
-fn following_what_is_no_capture_is_an_error() {
+fn following_a_file_that_is_not_a_capture_is_an_error() {
     let scratch = Scratch::new();
     scratch.write("notes", "Not samples.\n");
     scratch.tacho(&["summary", "notes", "--follow"]).fails_with(&["notes", "not a Tachograph"]);
@@ -65,7 +65,7 @@ fn a_file_is_followed_until_it_is_rotated() {
 }
 
 #[test]
-fn following_stops_when_the_reader_leaves_though_the_file_never_rests() {
+fn following_a_growing_file_stops_when_stdout_is_closed() {
     let scratch = Scratch::new();
     let chunks = server(10.0).chunks();
     let path = scratch.write("run.tacho", &chunks[0]);
@@ -74,10 +74,10 @@ fn following_stops_when_the_reader_leaves_though_the_file_never_rests() {
     let mut tacho =
         tacho.args(["summary", "run.tacho", "--follow"]).stdout(closed).spawn().unwrap();
     let mut file = File::options().append(true).open(path).unwrap();
-    let has_left = (0..1000).any(|_| {
+    let has_exited = (0..1000).any(|_| {
         file.write_all(&[0]).unwrap();
         thread::sleep(Duration::from_millis(20));
         tacho.try_wait().unwrap().is_some()
     });
-    assert!(tacho.wait().unwrap().success() && has_left);
+    assert!(tacho.wait().unwrap().success() && has_exited);
 }

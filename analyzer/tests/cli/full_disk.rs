@@ -1,4 +1,4 @@
-//! When there is no room to write, the message names the file and says so.
+//! When a disk is full, the error message names the file and the cause.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -20,7 +20,7 @@ fn shell(scratch: &Scratch, script: &str) -> Run {
 }
 
 #[test]
-fn every_format_of_export_gives_the_cause() {
+fn every_export_format_reports_the_cause() {
     let scratch = with_capture();
     for (format, table) in
         ["parquet", "csv", "jsonl"].into_iter().flat_map(|it| [(it, "run"), (it, "samples")])
@@ -36,7 +36,7 @@ fn every_format_of_export_gives_the_cause() {
 }
 
 #[test]
-fn stdout_is_named_too() {
+fn a_write_error_on_stdout_names_stdout() {
     for args in ["summary", "summary --format json", "trace -o -"] {
         let run = shell(&with_capture(), &format!("$0 {args} run.tacho >/dev/full"));
         run.fails_with(&["error: cannot write stdout: No space left"]);
@@ -44,7 +44,7 @@ fn stdout_is_named_too() {
 }
 
 #[test]
-fn stdin_is_not_blamed_for_the_temporary_folder() {
+fn an_error_while_copying_stdin_names_the_temporary_folder() {
     let scratch = with_capture();
     for (folder, cause) in [(".", "File too large"), ("absent", "No such file")] {
         for args in ["summary -", "summary - --follow", "diff run.tacho -"] {
@@ -67,7 +67,7 @@ fn a_capture_without_an_end_may_have_filled_its_disk() {
 
 /// gnuplot exits with 0 when its disk fills.
 #[test]
-fn a_picture_that_was_cut_short_is_an_error() {
+fn a_truncated_image_is_an_error() {
     let scratch = with_capture();
     let script = "#!/bin/sh\nPATH=${PATH#*:} gnuplot \"$@\" && truncate -s 4096 cpu.png\n";
     fs::set_permissions(scratch.write("bin/gnuplot", script), Permissions::from_mode(0o755))
@@ -78,7 +78,7 @@ fn a_picture_that_was_cut_short_is_an_error() {
 }
 
 #[test]
-fn batch_does_not_call_a_sound_capture_damaged() {
+fn batch_does_not_report_a_write_error_as_a_damaged_capture() {
     // The row and the index fit in this many blocks of 512 bytes. The report does not.
     let run = shell(&with_capture(), "ulimit -f 100; $0 batch run.tacho -o out --with report");
     let run = run.exits(1);

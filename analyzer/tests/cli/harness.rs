@@ -1,4 +1,4 @@
-//! Running `tacho` in a scratch folder, and reading what it said.
+//! Runs `tacho` in a temporary folder, and checks its output.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -19,7 +19,7 @@ pub fn recorder() -> PathBuf {
     recorder
 }
 
-/// `tolerance` is a share of `expected`.
+/// `tolerance` is a fraction of `expected`.
 #[track_caller]
 pub fn assert_near(actual: &Value, expected: f64, tolerance: f64) {
     let is_near = |actual: f64| (actual - expected).abs() <= tolerance * expected.abs();
@@ -100,7 +100,7 @@ impl Run {
         serde_json::from_str(&self.exits(0).stdout).unwrap()
     }
 
-    /// Exit status 2, with a message that holds each of `words`.
+    /// Asserts exit status 2, and an error message that contains each of `words`.
     #[track_caller]
     pub fn fails_with(self, words: &[&str]) {
         let run = self.exits(2);

@@ -58,7 +58,7 @@ fn stalled_conversion(scratch: &Scratch, setup: &str) -> Child {
 }
 
 #[test]
-fn each_fatal_signal_removes_the_draft_and_keeps_the_earlier_result() {
+fn each_fatal_signal_removes_the_temporary_file_and_keeps_the_earlier_result() {
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
         let scratch = Scratch::new();
         scratch.write("out/trace.json", "earlier");
@@ -101,7 +101,7 @@ fn no_command_leaves_a_file_when_a_signal_comes_during_a_write() {
     }
 }
 
-/// Runs a command whose gnuplot starts a picture and never finishes, and presses Ctrl-C.
+/// Runs a command whose gnuplot starts an image and never finishes, and presses Ctrl-C.
 fn interrupt_gnuplot(args: &str) -> Vec<String> {
     let scratch = Scratch::new();
     scratch.write("run.tacho", server(1.0).bytes());
@@ -118,14 +118,14 @@ fn interrupt_gnuplot(args: &str) -> Vec<String> {
 }
 
 #[test]
-fn ctrl_c_leaves_no_unfinished_picture() {
+fn ctrl_c_leaves_no_incomplete_image() {
     let whole =
         ["cpu-usage.log", "cpu.dat", "overview.dat", "plot-cpu.gnuplot", "plot-overview.gnuplot"];
     assert_eq!(interrupt_gnuplot("plot run.tacho -o out"), whole);
 }
 
 #[test]
-fn ctrl_c_leaves_no_draft_of_a_batch() {
+fn ctrl_c_leaves_no_temporary_file_of_a_batch() {
     let left = interrupt_gnuplot("batch run.tacho -o out --with trace,plot");
     assert_eq!(left, [".work", ".work/drafts", ".work/users.lock", "runs", "state"]);
 }

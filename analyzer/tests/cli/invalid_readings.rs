@@ -1,4 +1,4 @@
-//! Readings that cannot be true are gaps in every output, whatever the window.
+//! Invalid readings become gaps in every output, for any window.
 
 use serde_json::{Value, json};
 
@@ -20,8 +20,8 @@ fn missing(source: &str, reason: &str) -> Value {
 }
 
 #[test]
-fn every_kind_of_gauge_leaves_out_impossible_values() {
-    // Each row has a valid stored value, an invalid one, and the key and figure of the mean.
+fn every_kind_of_gauge_excludes_invalid_values() {
+    // Each row has a valid stored value, an invalid one, and the key and value of the mean.
     let gauges = [
         ("thermal", "temperature", "millicelsius", -40e3, -256e3, "thermal", "mean_c", -40.0),
         ("thermal", "temperature", "millicelsius", 125e3, 2147483647.0, "thermal", "mean_c", 125.0),
@@ -60,7 +60,7 @@ fn every_kind_of_gauge_leaves_out_impossible_values() {
 }
 
 #[test]
-fn an_impossible_temperature_is_in_no_output_and_passes_no_limit() {
+fn an_invalid_temperature_is_in_no_output_and_passes_no_check() {
     let mut script = Script::new(6.0);
     let heat = |t: f64| if (2.0..4.0).contains(&t) { -256e3 - 1e3 * t } else { 48e3 };
     script.add("thermal", about!(name = "cpu")).gauge("temperature", "millicelsius", heat);
@@ -104,7 +104,7 @@ fn core_with_a_jump(metric: &'static str, at_s: f64, jump_s: f64) -> Script {
 }
 
 #[test]
-fn a_step_that_is_impossible_in_one_counter_is_left_out_of_the_cores_load() {
+fn an_invalid_delta_in_one_counter_is_excluded_from_the_cores_load() {
     for (metric, at_s, jump_s) in
         [("idle", 5.0, -500.0), ("idle", 61.0, 500.0), ("busy", 60.0, 60.0), ("steal", 130.0, 1e9)]
     {
@@ -119,7 +119,7 @@ fn a_step_that_is_impossible_in_one_counter_is_left_out_of_the_cores_load() {
 }
 
 #[test]
-fn a_jump_is_left_out_even_if_it_lies_in_a_lost_segment() {
+fn a_jump_is_excluded_even_if_it_lies_in_a_lost_segment() {
     let mut chunks = core_with_a_jump("idle", 50.0, 5000.0).chunks();
     chunks.drain(20..30);
     let scratch = Scratch::new();
@@ -128,7 +128,7 @@ fn a_jump_is_left_out_even_if_it_lies_in_a_lost_segment() {
 }
 
 #[test]
-fn other_counters_with_a_physical_bound_leave_out_only_their_own_step() {
+fn other_bounded_counters_exclude_only_their_own_invalid_delta() {
     let jumping =
         |per_s: f64, jump: f64| move |t: f64| per_s * t + if t < 5.0 { 0.0 } else { jump };
     let mut script = Script::new(10.0);
@@ -136,7 +136,7 @@ fn other_counters_with_a_physical_bound_leave_out_only_their_own_step() {
         .add("system", about!())
         .counter("io_pressure", "us", jumping(1e5, 60e6))
         .counter("swap_in", "kib", jumping(0.0, 1e15))
-        // The rise across a gap is judged against the length of the gap.
+        // The rise across a gap is compared with the length of the gap.
         .counter("cpu_pressure", "us", |t| (!(2.0..9.0).contains(&t)).then_some(1e6 * t));
     script.add("engine", about!(name = "npu0-powered")).counter(
         "active",

@@ -1,4 +1,4 @@
-//! Tests that drive the real binaries. They share one test binary, since each one links slowly.
+//! Tests that run the real binaries. They share one test binary, because linking is slow.
 
 mod allocs;
 mod backlog;
@@ -14,7 +14,6 @@ mod heap;
 mod interruption;
 mod invalid_readings;
 mod live;
-mod markdown;
 mod marked_programs;
 mod memory;
 mod model;

@@ -132,7 +132,7 @@ fn a_full_board_with_many_phases_fits_a_screen_and_markdown_has_the_rest() {
 
     let text = scratch.tacho(&["summary", "run"]).exits(0).stdout;
     assert!(text.lines().count() <= 40, "{text}");
-    assert!(text.contains("briefer ones") && text.contains("--format markdown"), "{text}");
+    assert!(text.contains("shorter phases") && text.contains("--format markdown"), "{text}");
     let markdown = scratch.tacho(&["summary", "run", "--format=markdown"]).exits(0).stdout;
-    assert!(markdown.contains("Energy") && !markdown.contains("briefer"), "{markdown}");
+    assert!(markdown.contains("Energy") && !markdown.contains("shorter phases"), "{markdown}");
 }

@@ -1,9 +1,9 @@
 //! `tacho memory`, and memory classes in the summary.
 
+mod fake_procfs;
 mod live;
 mod models;
 mod over_time;
-mod staged;
 
 use serde_json::Value;
 

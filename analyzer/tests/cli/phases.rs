@@ -98,7 +98,7 @@ fn an_open_phase_ends_with_the_capture_and_gets_a_note() {
     for format in ["text", "markdown"] {
         let page = scratch.tacho(&["summary", "run.tacho", "--format", format]).exits(0).stdout;
         for words in [
-            "ending where the capture does: serve",
+            "until the end of the capture: serve",
             "20.0 frames/s",
             "250 mJ",
             "NPU load lags",
@@ -139,7 +139,7 @@ fn an_unknown_phase_gets_a_suggestion() {
         |options: &[&str]| scratch.tacho(&[&["summary", "run.tacho", "--phase"], options].concat());
     select_phase(&["Infre"]).fails_with(&["run.tacho", "did you mean infer?"]);
     select_phase(&["xyz"]).fails_with(&["it has load, serve, infer"]);
-    select_phase(&["load", "--from", "5"]).fails_with(&["no phase load in the time asked for"]);
+    select_phase(&["load", "--from", "5"]).fails_with(&["no phase load in the selected time"]);
     scratch.write("run.tacho", Script::new(1.0).bytes());
     select_phase(&["load"]).fails_with(&["it has none"]);
 }
@@ -211,7 +211,7 @@ fn names_are_limited_in_number_and_escaped() {
     let scratch = saved(script);
     assert_eq!(scratch.summary("run.tacho", &[])["markers"]["excess"], 10);
     let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
-    assert!(text.contains("988 briefer") && !text.contains('\u{1b}'), "{text}");
+    assert!(text.contains("988 shorter") && !text.contains('\u{1b}'), "{text}");
 }
 
 #[test]
@@ -243,7 +243,7 @@ fn the_basis_of_a_phases_cpu_time_does_not_depend_on_the_window() {
     assert_eq!(cpu("mixed", &[]), json!([6.0, "samples"]));
     assert_eq!(cpu("mixed", &["--to=3"]), json!([3.0, "samples"]));
     let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
-    assert!(text.contains("CPU leaves out the open runs of own"), "{text}");
+    assert!(text.contains("CPU excludes the open runs of own"), "{text}");
     for (limit, status) in [("phases.own.cpu_s=0.3", 1), ("phases.own.cpu_s=0.5", 3)] {
         scratch.tacho(&["check", "run.tacho", "--max", limit]).exits(status);
     }

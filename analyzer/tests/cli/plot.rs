@@ -1,4 +1,4 @@
-//! `tacho plot`, with the real gnuplot.
+//! Tests `tacho plot` with the real gnuplot.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -18,23 +18,23 @@ fn plot(script: Script, options: &[&str]) -> Scratch {
     scratch
 }
 
-/// Width and height, from a PNG's header.
-fn size(scratch: &Scratch, picture: &str) -> [u32; 2] {
-    let png = fs::read(scratch.path(picture)).unwrap();
+/// Reads the width and the height from a PNG's header.
+fn size(scratch: &Scratch, image: &str) -> [u32; 2] {
+    let png = fs::read(scratch.path(image)).unwrap();
     assert_eq!(&png[1..4], b"PNG");
     [16, 20].map(|at| u32::from_be_bytes(png[at..at + 4].try_into().unwrap()))
 }
 
-/// The values in the column of a data file whose note ends with `about`.
-pub fn column(data: &str, about: &str) -> Vec<f64> {
-    let note = data.lines().find(|line| line.ends_with(about)).expect(about);
+/// Returns the column of a data file whose description ends with `suffix`.
+pub fn column(data: &str, suffix: &str) -> Vec<f64> {
+    let note = data.lines().find(|line| line.ends_with(suffix)).expect(suffix);
     let number: usize = note[2..].split(':').next().unwrap().parse().unwrap();
     let rows = data.lines().filter(|line| !line.starts_with('#'));
     rows.map(|row| row.split(' ').nth(number - 1).unwrap().parse().unwrap()).collect()
 }
 
 #[test]
-fn the_log_has_the_old_layout_and_a_row_for_each_interval() {
+fn the_log_has_the_legacy_format_and_a_row_for_each_interval() {
     let scratch = plot(server(70.0), &[]);
     let log = scratch.read("out/cpu-usage.log");
     let rows: Vec<&str> = log.lines().collect();
@@ -83,11 +83,11 @@ fn the_busiest_24_have_panels_and_the_rest_share_one() {
 #[test]
 fn the_overview_keeps_a_spike_and_leaves_a_gap_empty() {
     let mut script = Script::new(600.0);
-    let heat = |t: f64| (t < 500.0).then_some(if t == 77.0 { 99_000.0 } else { 40_000.0 });
-    script.add("thermal", about!(name = "soc")).gauge("temperature", "millicelsius", heat);
-    let most = column(&plot(script, &[]).read("out/overview.dat"), "soc, most");
-    assert!(most.contains(&99.0) && !most.contains(&0.0));
-    assert!(most.last().unwrap().is_nan());
+    let temperature = |t: f64| (t < 500.0).then_some(if t == 77.0 { 99_000.0 } else { 40_000.0 });
+    script.add("thermal", about!(name = "soc")).gauge("temperature", "millicelsius", temperature);
+    let max = column(&plot(script, &[]).read("out/overview.dat"), "soc, max");
+    assert!(max.contains(&99.0) && !max.contains(&0.0));
+    assert!(max.last().unwrap().is_nan());
 }
 
 #[test]
@@ -116,9 +116,9 @@ fn the_overview_has_the_cgroup_the_disks_and_every_sensor_beside_the_tasks() {
 #[test]
 fn a_peak_of_unknown_time_is_not_drawn_at_the_exit() {
     let data = plot(crate::summary::with_a_reaped_peak(), &[]).read("out/overview.dat");
-    let mut most = column(&data, "RSS, most");
-    most.dedup();
-    assert_eq!(most, [1.0]);
+    let mut max = column(&data, "RSS, max");
+    max.dedup();
+    assert_eq!(max, [1.0]);
 }
 
 #[test]
@@ -138,24 +138,28 @@ fn a_disks_reads_and_writes_differ_in_colour() {
 fn a_steady_rate_has_no_dip_where_a_segment_ends() {
     let mut script = Script::new(130.0);
     script.add("tree", about!()).counter("cpu", "us", |t| 5e5 * t + 1e2 * t * t);
-    let least = column(&plot(script, &[]).read("out/overview.dat"), "running, least");
-    assert!(least.iter().all(|&percent| percent >= 50.0), "{least:?}");
+    let min = column(&plot(script, &[]).read("out/overview.dat"), "running, min");
+    assert!(min.iter().all(|&percent| percent >= 50.0), "{min:?}");
 }
 
 #[test]
-fn nothing_is_drawn_between_the_repeats_of_a_phase_that_was_asked_for() {
+fn nothing_is_drawn_between_the_runs_of_a_selected_phase() {
     let mut script = server(10.0);
     for (at_s, verb) in [(1.0, Verb::Begin), (3.0, Verb::End), (7.0, Verb::Begin), (9.0, Verb::End)]
     {
         mark(&mut script, at_s, verb, b"work", None);
     }
     script.add("thermal", about!(name = "soc")).gauge("temperature", "millicelsius", |_| 4e4);
-    let heat = column(&plot(script, &["--phase", "work"]).read("out/overview.dat"), "soc, mean");
-    assert!(heat[0] == 40.0 && heat[heat.len() / 2].is_nan(), "{heat:?}");
+    let temperature =
+        column(&plot(script, &["--phase", "work"]).read("out/overview.dat"), "soc, mean");
+    assert!(
+        temperature[0] == 40.0 && temperature[temperature.len() / 2].is_nan(),
+        "{temperature:?}"
+    );
 }
 
 #[test]
-fn names_run_no_command() {
+fn names_cannot_inject_commands() {
     let scratch = plot(hostile(), &["--threads"]);
     assert!(!scratch.path("out/hit").exists() && !scratch.path("hit").exists());
     for name in ["out/plot-cpu.gnuplot", "out/plot-overview.gnuplot"] {
@@ -166,7 +170,7 @@ fn names_run_no_command() {
 }
 
 #[test]
-fn one_sample_or_nothing_at_all_still_draws() {
+fn a_single_sample_or_an_empty_capture_is_plotted() {
     for script in [server(0.0), Script::new(1.0)] {
         assert_eq!(size(&plot(script, &[]), "out/overview.png")[0], 1200);
     }
@@ -187,7 +191,7 @@ fn without_gnuplot_the_scripts_are_left_to_run_later() {
     Run::from(gnuplot.output().unwrap()).exits(0);
     assert_eq!(size(&scratch, "out/overview.png")[0], 1200);
     assert!(scratch.read("out/plot-overview.gnuplot").contains("set label \"warm-up\""));
-    assert_eq!(column(&scratch.read("out/overview.dat"), "model, most").last(), Some(&248.0));
+    assert_eq!(column(&scratch.read("out/overview.dat"), "model, max").last(), Some(&248.0));
 }
 
 #[test]
@@ -200,7 +204,7 @@ fn the_log_replaces_neither_the_capture_nor_another_output() {
 }
 
 #[test]
-fn memory_without_a_reading_of_its_maps_is_drawn_as_that() {
+fn memory_whose_maps_were_not_read_gets_its_own_line() {
     for (heap_kib, is_drawn) in [(1000.0, false), (400.0, true)] {
         let mut script = Script::new(5.0);
         script.add("tree", about!()).gauge("rss", "kib", |_| 1000.0);
@@ -212,9 +216,9 @@ fn memory_without_a_reading_of_its_maps_is_drawn_as_that() {
     }
 }
 
-/// A sample each second, and between two samples `per_sample` processes that each use half a core.
-/// `Script` visits every task at every sample, and would take too long.
-fn brief_tasks(seconds: i64, per_sample: i64) -> Vec<u8> {
+/// Builds a capture with one sample a second. Between two samples, `per_sample` processes each use
+/// half a core. `Script` would be too slow, because it visits every task at every sample.
+fn short_lived_tasks(seconds: i64, per_sample: i64) -> Vec<u8> {
     let mut writer = Writer::new(1, START_US, about!(mode = "attach", simulated = 1)).unwrap();
     let group = writer.group("tasks", Some(1_000_000));
     let mut capture = Vec::new();
@@ -238,10 +242,10 @@ fn brief_tasks(seconds: i64, per_sample: i64) -> Vec<u8> {
 }
 
 #[test]
-fn a_log_past_256_mb_is_skipped_unless_it_is_asked_for() {
+fn a_log_over_256_mb_is_written_only_on_request() {
     // 3,300 rows of 6,600 tasks at 12 bytes each are 261.4 MB.
     let scratch = Scratch::new();
-    scratch.write("run.tacho", brief_tasks(3300, 2));
+    scratch.write("run.tacho", short_lived_tasks(3300, 2));
     scratch.write("out/cpu-usage.log", "of an earlier run");
     // The limit, of about 1 MB, would kill a command that started on the log.
     let script = "ulimit -f 2000; exec \"$0\" plot run.tacho -o out";
@@ -266,8 +270,8 @@ fn a_log_past_256_mb_is_skipped_unless_it_is_asked_for() {
     assert!(child.wait().unwrap().success());
 }
 
-/// The text that gnuplot draws, with the x and y of its anchor, from the same script as an SVG.
-fn texts(scratch: &Scratch) -> Vec<(String, f64, f64)> {
+/// Runs the script with SVG output, and returns each label with the x and y of its anchor.
+fn svg_labels(scratch: &Scratch) -> Vec<(String, f64, f64)> {
     let script = scratch.read("out/plot-overview.gnuplot").replace("pngcairo", "svg");
     scratch.write("out/svg.gnuplot", script.replace("overview.png", "overview.svg"));
     let mut gnuplot = scratch.command("gnuplot");
@@ -288,25 +292,25 @@ fn a_legend_of_eight_lines_stays_in_one_column() {
         let sensor = script.add("thermal", about!(name = &*format!("zone{zone}")));
         sensor.gauge("temperature", "millicelsius", move |_| 4e4 + 1e3 * f64::from(zone));
     }
-    let mut legend = texts(&plot(script, &[]));
+    let mut legend = svg_labels(&plot(script, &[]));
     legend.retain(|(text, ..)| text.starts_with("zone"));
     assert_eq!(legend.len(), 8);
     assert!(legend.is_sorted_by(|a, b| a.1 == b.1 && a.2 < b.2), "{legend:?}");
 }
 
 #[test]
-fn large_and_small_values_on_an_axis_take_a_prefix() {
+fn large_and_small_axis_labels_get_an_si_prefix() {
     let mut script = Script::new(2.0);
     script.add("sensor", about!(name = "events")).gauge("value", "count", |_| 45e6);
     script.add("sensor", about!(name = "sleep")).gauge("value", "microwatts", |_| 450.0);
-    let mut labels = texts(&plot(script, &[]));
+    let mut labels = svg_labels(&plot(script, &[]));
     labels.retain(|&(_, x, _)| x < 60.0);
     let labels: Vec<_> = labels.iter().map(|(text, ..)| text).collect();
     assert_eq!(labels, ["0", "20M", "40M", "0", "200µ", "400µ"]);
 }
 
 #[test]
-fn a_heaps_picture_widens_for_a_long_label() {
+fn a_heap_image_widens_for_a_long_label() {
     let site = format!("{} ({}.cpp:10)", "function".repeat(8), "file".repeat(10));
     let massif = format!(
         "desc: (none)\ncmd: ./app\ntime_unit: i\nsnapshot=0\ntime=0\nmem_heap_B=1000\n\

@@ -80,7 +80,7 @@ fn phases_with_rates<'a>(markers: Vec<Marker>, phases: &[&'a str]) -> Vec<&'a st
 }
 
 #[test]
-fn of_the_stages_of_a_pipeline_only_the_one_that_counts_shows_a_rate() {
+fn only_the_pipeline_stage_that_counts_shows_a_rate() {
     for (counting, count_s) in [("infer", 0.098), ("draw", 0.055)] {
         let mut markers = Vec::from(run("serve", 0.5, 9.5));
         for item in 10..90 {

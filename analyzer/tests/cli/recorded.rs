@@ -1,4 +1,4 @@
-//! Both binaries together, on real processes.
+//! Tests the recorder and the analyzer together, on real processes.
 
 use std::fs;
 
@@ -13,7 +13,7 @@ fn build(scratch: &Scratch, workload: &str) {
 }
 
 #[test]
-fn a_parallel_build_adds_up_to_the_kernels_figure() {
+fn a_parallel_build_adds_up_to_the_kernels_total() {
     let scratch = Scratch::new();
     build(&scratch, "measured");
     let compile = format!("cc -O2 -c {} -o /dev/null", fixture("workloads/threads.c").display());
@@ -22,8 +22,8 @@ fn a_parallel_build_adds_up_to_the_kernels_figure() {
     let run = scratch.record(&["-o", "run.tacho", "--", "./measured", "make", "-j4"]).exits(0);
 
     let summary = scratch.summary("run.tacho", &[]);
-    let truth_s = run.stdout.trim().parse::<f64>().unwrap() / 1e6;
-    assert_near(&summary["cpu"]["total_s"], truth_s, 0.01);
+    let expected_s = run.stdout.trim().parse::<f64>().unwrap() / 1e6;
+    assert_near(&summary["cpu"]["total_s"], expected_s, 0.01);
     let processes = summary["processes"].as_array().unwrap();
     let parts =
         processes.iter().map(|process| &process["cpu_s"]).chain([&summary["cpu"]["unseen_s"]]);
@@ -46,10 +46,11 @@ fn a_spike_between_samples_is_the_peak() {
 }
 
 #[test]
-fn an_early_peak_does_not_come_again_at_the_exit() {
+fn an_early_peak_is_not_reported_again_at_the_exit() {
     let scratch = Scratch::new();
     build(&scratch, "spike");
-    // The workload stays until its stdin is closed, so its mark is sampled before it exits.
+    // The workload runs until its stdin is closed, so its high-water mark is sampled before it
+    // exits.
     let command = "(echo; sleep 2) | ./spike 100; sleep 0.5";
     scratch.record(&["-o", "run.tacho", "--", "sh", "-c", command]).exits(0);
     let last =
@@ -69,7 +70,7 @@ fn a_single_sample_has_memory_but_no_rate() {
 }
 
 #[test]
-fn a_tasks_name_stays_text_in_every_summary() {
+fn a_tasks_name_is_escaped_in_every_summary_format() {
     let scratch = Scratch::new();
     let rename = r#"printf '`a`"|<b>\n\033[2J\303' >/proc/self/comm; sleep 0.3; :"#;
     fs::write(scratch.path("rename.sh"), rename).unwrap();
@@ -110,9 +111,9 @@ fn each_simulated_board_reaches_the_summary() {
 }
 
 #[test]
-fn a_recorder_that_is_killed_as_it_rotates_spares_its_target_and_the_loss_is_stated() {
+fn killing_the_recorder_during_rotation_leaves_the_target_running_and_reports_the_loss() {
     let scratch = Scratch::new();
-    // The pipes stay open until the target has ended, so this waits for it.
+    // `output` waits for the target, because the target keeps the pipes open.
     let target = "until [ -e ring/flight-00000005.tacho ]; do sleep 0.01; done; \
                   kill -9 $PPID; sleep 0.2; rm \"$TACHO_MARKS\"; touch finished";
     let mut command = scratch.command(crate::harness::recorder());

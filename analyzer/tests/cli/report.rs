@@ -1,4 +1,4 @@
-//! What `tacho report` puts in its page. `web/tests` tests the page at work.
+//! Tests the contents of the page that `tacho report` writes. `web/tests` tests it in a browser.
 
 use serde_json::{Value, json};
 
@@ -30,17 +30,19 @@ fn a_long_run_keeps_its_spike_and_its_gap() {
     let rss = |t: f64| (t < 2_900.0).then_some(if t == 1234.5 { 921_600.0 } else { 102_400.0 });
     script.add("tree", about!()).gauge("rss", "kib", rss);
     let data = data(&page(script));
-    let most = lines(&data, "Memory, MiB")[0]["most"].as_array().unwrap();
-    assert!(most.len() < 30_000 / 3);
-    let spike = most.iter().position(|value| value == 900).unwrap();
+    let max = lines(&data, "Memory, MiB")[0]["max"].as_array().unwrap();
+    assert!(max.len() < 30_000 / 3);
+    let spike = max.iter().position(|value| value == 900).unwrap();
     assert!((spike as f64 * data["runs"][0]["step"].as_f64().unwrap() - 1234.5).abs() < 0.5);
-    assert_eq!([&most[0], &most[most.len() - 1]], [&json!(100), &Value::Null]);
+    assert_eq!([&max[0], &max[max.len() - 1]], [&json!(100), &Value::Null]);
 }
 
 #[test]
 fn phases_and_throughput_are_charted() {
     let page = page(with_phases());
-    assert!(page.contains(">p95<") && page.contains("30.0 tokens") && !page.contains(">Hottest<"));
+    assert!(
+        page.contains(">p95<") && page.contains("30.0 tokens") && !page.contains(">Peak temp<")
+    );
     let data = data(&page);
     let phases = &data["phases"];
     assert_eq!([&phases[0]["label"], &phases[0]["spans"]], [&json!("load"), &json!([[0.0, 2.0]])]);
@@ -62,12 +64,12 @@ fn runs_share_charts_and_keep_their_own_lengths() {
 
     let over_input = ["report", "old.tacho", "new.tacho", "-o", "new.tacho"];
     scratch.tacho(&over_input).fails_with(&["is the input"]);
-    let crowd = [&["report", "-o", "-"], &["old.tacho"; 33][..]].concat();
-    scratch.tacho(&crowd).fails_with(&["at most 32"]);
+    let too_many = [&["report", "-o", "-"], &["old.tacho"; 33][..]].concat();
+    scratch.tacho(&too_many).fails_with(&["at most 32"]);
 }
 
 #[test]
-fn a_crowd_of_tasks_is_cut_to_the_busiest_and_says_so() {
+fn a_long_table_keeps_the_busiest_tasks_and_gets_a_note() {
     let mut script = Script::new(0.2);
     for pid in 1..=1_001 {
         let process = script.add("process", about!(pid = pid, name = &*format!("job-{pid}-")));
@@ -91,7 +93,7 @@ fn a_private_page_stays_private_when_it_is_replaced() {
 }
 
 #[test]
-fn names_stay_text() {
+fn names_are_escaped() {
     let page = page(hostile());
     assert!(!page.contains("<b>") && !page.contains('\x1b'));
     assert!(page.contains("SIMULATED"));
@@ -99,7 +101,7 @@ fn names_stay_text() {
 }
 
 #[test]
-fn reads_and_writes_differ_in_colour_and_a_brief_repeat_shades_nothing() {
+fn reads_and_writes_differ_in_colour_and_short_repeated_phases_are_not_shaded() {
     let mut script = Script::new(10.0);
     let disk = script.add("disk", about!(name = "vda"));
     disk.counter("read", "bytes", |t| 1e3 * t).counter("write", "bytes", |t| 2e3 * t);

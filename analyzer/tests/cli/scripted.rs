@@ -1,4 +1,5 @@
-//! Captures whose every value is a function of time, so that tests can work out the answers.
+//! Builds captures in which every value is a function of time, so that tests can compute the
+//! expected results.
 
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
@@ -9,7 +10,7 @@ pub const START_UNIX_S: i64 = 1_767_225_600;
 /// The reason for each gap.
 pub const UNREADABLE: &str = "scripted to be unreadable";
 
-/// `about!(pid = 7, name = "init")`
+/// Builds attributes, as in `about!(pid = 7, name = "init")`.
 macro_rules! about {
     ($($name:ident = $value:expr),* $(,)?) => {
         tachograph_schema::Attributes::new()$(.with(stringify!($name), $value))*
@@ -18,20 +19,20 @@ macro_rules! about {
 pub(crate) use about;
 
 /// A series' metric, unit, whether it is a counter, and its value at a time in seconds.
-type Curve = (&'static str, &'static str, bool, Box<dyn Fn(f64) -> Option<f64>>);
+type ScriptedSeries = (&'static str, &'static str, bool, Box<dyn Fn(f64) -> Option<f64>>);
 
-pub struct Actor {
+pub struct ScriptedEntity {
     index: usize,
     kind: &'static str,
-    about: Attributes,
+    attributes: Attributes,
     parent: Option<usize>,
     born_s: Option<f64>,
     ends_s: Option<f64>,
-    curves: Vec<Curve>,
-    live: Option<(EntityId, Vec<SeriesId>)>,
+    series_list: Vec<ScriptedSeries>,
+    declared: Option<(EntityId, Vec<SeriesId>)>,
 }
 
-impl Actor {
+impl ScriptedEntity {
     pub fn id(&self) -> usize {
         self.index
     }
@@ -53,7 +54,7 @@ impl Actor {
         unit: &'static str,
         value: impl Fn(f64) -> V + 'static,
     ) -> &mut Self {
-        self.curves.push((metric, unit, false, Box::new(move |t| value(t).into())));
+        self.series_list.push((metric, unit, false, Box::new(move |t| value(t).into())));
         self
     }
 
@@ -63,7 +64,7 @@ impl Actor {
         unit: &'static str,
         value: impl Fn(f64) -> V + 'static,
     ) -> &mut Self {
-        self.curves.push((metric, unit, true, Box::new(move |t| value(t).into())));
+        self.series_list.push((metric, unit, true, Box::new(move |t| value(t).into())));
         self
     }
 
@@ -77,16 +78,16 @@ impl Actor {
     }
 }
 
-/// A recording with the recorder's default cadences, and a chunk every two seconds.
+/// A recording with the recorder's default intervals, and a chunk every two seconds.
 pub struct Script {
     pub id: u64,
-    /// When it starts on the recorder's clock.
+    /// The start time on the recorder's clock.
     pub start_us: i64,
     pub metadata: Attributes,
-    /// The boot clock's and the wall clock's lead over their usual selves, in seconds.
+    /// Returns how far the boot clock and the wall clock have jumped ahead at a time, in seconds.
     pub clock_jumps: fn(f64) -> (f64, f64),
     duration_s: f64,
-    actors: Vec<Actor>,
+    entities: Vec<ScriptedEntity>,
     events: Vec<(f64, &'static str, Attributes)>,
 }
 
@@ -107,27 +108,36 @@ impl Script {
             metadata,
             clock_jumps,
             duration_s,
-            actors: Vec::new(),
+            entities: Vec::new(),
             events: Vec::new(),
         }
     }
 
-    pub fn add(&mut self, kind: &'static str, about: Attributes) -> &mut Actor {
-        let (index, curves) = (self.actors.len(), Vec::new());
-        let (parent, born_s, ends_s, live) = (None, None, None, None);
-        self.actors.push(Actor { index, kind, about, parent, born_s, ends_s, curves, live });
-        &mut self.actors[index]
+    pub fn add(&mut self, kind: &'static str, attributes: Attributes) -> &mut ScriptedEntity {
+        let (index, series_list) = (self.entities.len(), Vec::new());
+        let (parent, born_s, ends_s, declared) = (None, None, None, None);
+        self.entities.push(ScriptedEntity {
+            index,
+            kind,
+            attributes,
+            parent,
+            born_s,
+            ends_s,
+            series_list,
+            declared,
+        });
+        &mut self.entities[index]
     }
 
-    pub fn event(&mut self, at_s: f64, kind: &'static str, about: Attributes) {
-        self.events.push((at_s, kind, about));
+    pub fn event(&mut self, at_s: f64, kind: &'static str, attributes: Attributes) {
+        self.events.push((at_s, kind, attributes));
     }
 
     pub fn bytes(self) -> Vec<u8> {
         self.chunks().concat()
     }
 
-    /// Chunk N holds the samples after 2N seconds, up to and with the one at 2N + 2.
+    /// Chunk N holds the samples after 2N seconds, up to and including the one at 2N + 2.
     pub fn chunks(mut self) -> Vec<Vec<u8>> {
         let mut writer = Writer::new(self.id, self.start_us, self.metadata.clone()).unwrap();
         let groups = GROUPS.map(|(name, interval_us)| writer.group(name, Some(interval_us)));
@@ -150,8 +160,9 @@ impl Script {
                     self.sample(&mut writer, index, group, now_us);
                 }
             }
-            for (at_s, kind, about) in self.events.extract_if(.., |event| last || event.0 <= t) {
-                writer.event(self.start_us + us(at_s), kind, None, about);
+            for (at_s, kind, attributes) in self.events.extract_if(.., |event| last || event.0 <= t)
+            {
+                writer.event(self.start_us + us(at_s), kind, None, attributes);
             }
             if last || (now_us > 0 && now_us % 2_000_000 == 0) {
                 let mut chunk = Vec::new();
@@ -166,30 +177,31 @@ impl Script {
 
     fn sample(&mut self, writer: &mut Writer, index: usize, group: GroupId, now_us: i64) {
         writer.sample(group, self.start_us + now_us);
-        for at in 0..self.actors.len() {
-            let parent =
-                self.actors[at].parent.and_then(|it| Some(self.actors[it].live.as_ref()?.0));
-            let actor = &mut self.actors[at];
-            if actor.group() != index || actor.born_s.map(us) > Some(now_us) {
+        for at in 0..self.entities.len() {
+            let parent = self.entities[at]
+                .parent
+                .and_then(|it| Some(self.entities[it].declared.as_ref()?.0));
+            let entity = &mut self.entities[at];
+            if entity.group() != index || entity.born_s.map(us) > Some(now_us) {
                 continue;
             }
-            let (id, series) = actor.live.get_or_insert_with(|| {
-                let born_us = actor.born_s.map(|born_s| self.start_us + us(born_s));
-                let id = writer.entity(actor.kind, parent, born_us, actor.about.clone());
-                let declare = |&(metric, unit, is_counter, _): &Curve| {
+            let (id, series) = entity.declared.get_or_insert_with(|| {
+                let born_us = entity.born_s.map(|born_s| self.start_us + us(born_s));
+                let id = writer.entity(entity.kind, parent, born_us, entity.attributes.clone());
+                let declare = |&(metric, unit, is_counter, _): &ScriptedSeries| {
                     let declare = if is_counter { Writer::counter } else { Writer::gauge };
                     declare(writer, group, id, metric, unit)
                 };
-                (id, actor.curves.iter().map(declare).collect())
+                (id, entity.series_list.iter().map(declare).collect())
             });
-            let until_us = actor.ends_s.map_or(now_us, |ends_s| us(ends_s).min(now_us));
-            for (&series, (.., value)) in series.iter().zip(&actor.curves) {
+            let until_us = entity.ends_s.map_or(now_us, |ends_s| us(ends_s).min(now_us));
+            for (&series, (.., value)) in series.iter().zip(&entity.series_list) {
                 match value(until_us as f64 / 1e6) {
                     Some(value) => writer.set(series, value.round() as i64),
                     None => writer.gap(series, UNREADABLE),
                 }
             }
-            if actor.ends_s.is_some_and(|ends_s| us(ends_s) <= now_us) {
+            if entity.ends_s.is_some_and(|ends_s| us(ends_s) <= now_us) {
                 writer.end(*id, self.start_us + until_us);
             }
         }

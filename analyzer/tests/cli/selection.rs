@@ -1,4 +1,4 @@
-//! Which recording in a folder is read, and what the times on the command line mean.
+//! Tests which recording in a folder is read, and how times on the command line are interpreted.
 
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ fn starting_at(clock_jumps: fn(f64) -> (f64, f64), id: u64) -> Script {
     script
 }
 
-fn chosen(files: Vec<(&str, Script)>) -> String {
+fn selected_name(files: Vec<(&str, Script)>) -> String {
     let scratch = Scratch::new();
     for (name, script) in files {
         scratch.write(&format!("runs/{name}.tacho"), script.bytes());
@@ -25,22 +25,22 @@ fn chosen(files: Vec<(&str, Script)>) -> String {
 }
 
 #[test]
-fn of_a_folder_the_newest_recording_is_read() {
+fn the_newest_recording_in_a_folder_is_read() {
     let (old, new) = (|id| starting_at(|_| (0.0, 0.0), id), |id| starting_at(|_| (0.0, 60.0), id));
-    assert_eq!(chosen(vec![("a", new(1)), ("b", old(2))]), "a");
-    assert_eq!(chosen(vec![("a", old(1)), ("b", new(2))]), "b");
+    assert_eq!(selected_name(vec![("a", new(1)), ("b", old(2))]), "a");
+    assert_eq!(selected_name(vec![("a", old(1)), ("b", new(2))]), "b");
     let set_later = starting_at(|t| (0.0, if t < 5.0 { -1e9 } else { 30.0 }), 1);
-    assert_eq!(chosen(vec![("a", set_later), ("b", old(2))]), "a");
-    assert_eq!(chosen(vec![("a", new(1)), ("run-001", new(2)), ("run-002", old(3))]), "a");
+    assert_eq!(selected_name(vec![("a", set_later), ("b", old(2))]), "a");
+    assert_eq!(selected_name(vec![("a", new(1)), ("run-001", new(2)), ("run-002", old(3))]), "a");
 }
 
 #[test]
-fn a_number_that_is_a_setting_gives_no_order() {
+fn a_parameter_in_a_file_name_is_not_a_sequence_number() {
     let (old, new) = (|id| starting_at(|_| (0.0, 0.0), id), |id| starting_at(|_| (0.0, 60.0), id));
     for (first, second) in [("batch16", "batch8"), ("int8", "int4"), ("b32", "b16"), ("O2", "O0")] {
-        assert_eq!(chosen(vec![(first, old(1)), (second, new(2))]), second);
+        assert_eq!(selected_name(vec![(first, old(1)), (second, new(2))]), second);
     }
-    assert_eq!(chosen(vec![("take09", new(1)), ("take10", old(2))]), "take10");
+    assert_eq!(selected_name(vec![("take09", new(1)), ("take10", old(2))]), "take10");
 }
 
 #[test]
@@ -48,17 +48,17 @@ fn a_wrong_date_does_not_reorder_numbered_files_or_one_boot() {
     let (right, wrong) =
         (|id| starting_at(|_| (0.0, 0.0), id), |id| starting_at(|_| (0.0, -1e9), id));
     let flights = vec![("flight-00000001", right(1)), ("flight-00000002", wrong(2))];
-    assert_eq!(chosen(flights), "flight-00000002");
-    assert_eq!(chosen(vec![("run-999", right(1)), ("run-1000", wrong(2))]), "run-1000");
+    assert_eq!(selected_name(flights), "flight-00000002");
+    assert_eq!(selected_name(vec![("run-999", right(1)), ("run-1000", wrong(2))]), "run-1000");
 
     let (mut later, mut earlier) = (wrong(1), right(2));
     later.start_us += 1;
     [&mut later, &mut earlier].into_iter().for_each(|it| it.metadata.set("boot_id", "same"));
-    assert_eq!(chosen(vec![("a", later), ("b", earlier)]), "a");
+    assert_eq!(selected_name(vec![("a", later), ("b", earlier)]), "a");
 }
 
 /// Runs `tacho` eight hours east of UTC.
-fn in_the_east(scratch: &Scratch, args: &[&str]) -> Run {
+fn tacho_in_utc_plus_8(scratch: &Scratch, args: &[&str]) -> Run {
     let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
     tacho.env("TZ", "CST-8").args(args).output().unwrap().into()
 }
@@ -68,7 +68,7 @@ fn summarise(script: Script) -> impl Fn(&str) -> Run {
     scratch.write("run.tacho", script.bytes());
     move |options| {
         let args = ["summary", "run.tacho", "--format=json"].into_iter().chain(options.split(' '));
-        in_the_east(&scratch, &args.collect::<Vec<_>>())
+        tacho_in_utc_plus_8(&scratch, &args.collect::<Vec<_>>())
     }
 }
 
@@ -79,7 +79,7 @@ fn window(run: Run) -> [Value; 2] {
 
 #[test]
 fn a_clock_time_is_an_offset_where_that_fits_and_otherwise_a_time_of_day() {
-    // From 15:19:15.5 to 15:19:25.5 in the east.
+    // From 15:19:15.5 to 15:19:25.5 in UTC+8.
     let summary = summarise(starting_at(|_| (0.0, 7.0 * 3600.0 + 19.0 * 60.0 + 15.5), 1));
     for (options, expected) in [
         ("--from 15:19:17", [1.5, 10.0]),
@@ -99,7 +99,7 @@ fn a_clock_time_is_an_offset_where_that_fits_and_otherwise_a_time_of_day() {
 
 #[test]
 fn times_of_day_may_span_midnight() {
-    // From 23:59:55 to 00:00:05 in the east.
+    // From 23:59:55 to 00:00:05 in UTC+8.
     let summary = summarise(starting_at(|_| (0.0, 16.0 * 3600.0 - 5.0), 1));
     assert_eq!(window(summary("--from 23:59:58 --to 00:00:02")), [3.0, 7.0]);
     assert_eq!(window(summary("--from 23:59:58")), [3.0, 10.0]);
@@ -113,7 +113,8 @@ fn memory_at_takes_a_time_of_day() {
     let started_at = scratch.summary(capture, &["--from=20"])["capture"]["started_at"].take();
     let date = started_at.as_str().unwrap();
     let hour = (date[11..13].parse::<u32>().unwrap() + 8) % 24;
-    let memory =
-        |at| in_the_east(&scratch, &["memory", capture, "--format=json", "--at", at]).json();
+    let memory = |at| {
+        tacho_in_utc_plus_8(&scratch, &["memory", capture, "--format=json", "--at", at]).json()
+    };
     assert_eq!(memory(&format!("{hour}{}", &date[13..19])), memory(date));
 }

@@ -1,4 +1,4 @@
-//! `tacho summary` on scripted captures, where the right figures follow from arithmetic.
+//! Tests `tacho summary` on scripted captures, whose expected values are known exactly.
 
 use serde_json::{Value, json};
 
@@ -62,7 +62,7 @@ fn processes_and_unseen_time_add_up() {
 }
 
 #[test]
-fn what_was_never_read_is_null_and_what_was_is_kept() {
+fn unread_metrics_are_null() {
     let summary = summarise(server(10.0), &[]);
     assert_eq!(summary["io"], json!({"read_bytes": null, "write_bytes": 4 << 20}));
     for unknown in [&summary["npu"], &summary["exit"], &summary["cpu"]["wait_s"]] {
@@ -71,8 +71,8 @@ fn what_was_never_read_is_null_and_what_was_is_kept() {
 }
 
 #[test]
-fn swap_that_is_switched_on_or_off_is_not_taken_for_used() {
-    // From 3 s there are 1,000 KiB of it, of which 100 are used from 5 s on.
+fn enabling_or_disabling_swap_does_not_count_as_using_it() {
+    // There are 1,000 KiB of swap from 3 s on, of which 100 are used from 5 s on.
     for off_s in [8.0, 10.0, 11.0] {
         let total = move |t: f64| if (3.0..off_s).contains(&t) { 1000.0 } else { 0.0 };
         let free = move |t: f64| total(t) * if t < 5.0 { 1.0 } else { 0.9 };
@@ -87,7 +87,7 @@ fn swap_that_is_switched_on_or_off_is_not_taken_for_used() {
 }
 
 #[test]
-fn a_window_has_its_own_totals_and_only_the_marks_that_rose_in_it() {
+fn a_window_has_its_own_totals_and_ignores_earlier_high_water_marks() {
     let summary = summarise(server(10.0), &["--from", "5", "--to", "7500ms"]);
     assert_eq!([&summary["capture"]["duration_s"], &summary["cpu"]["total_s"]], [2.5, 2.5]);
     assert_eq!(summary["memory"]["peak_rss_bytes"], 1740 * 1024);
@@ -96,7 +96,7 @@ fn a_window_has_its_own_totals_and_only_the_marks_that_rose_in_it() {
     assert_eq!(later["processes"].as_array().unwrap().len(), 1);
 }
 
-/// Nothing but `wait4`, at the end, tells of a child that held 200,000 KiB at some time.
+/// Only `wait4`, at the end, reports that a child used 200,000 KiB at some time.
 pub fn with_a_reaped_peak() -> Script {
     let mut script = Script::new(10.0);
     let reaped = |t: f64| (t >= 9.9).then_some(200_000.0);
@@ -112,7 +112,7 @@ fn a_peak_of_unknown_time_counts_only_for_the_whole_run() {
 }
 
 #[test]
-fn a_command_that_was_over_by_the_first_sample_has_no_peak() {
+fn a_command_that_exited_before_the_first_sample_has_no_peak() {
     let mut script = Script::new(0.1);
     script.add("tree", about!()).gauge("rss", "kib", |_| 0.0);
     script.add("process", about!(pid = 50)).lives(0.0, 0.0).counter("cpu", "us", |_| 900.0);
@@ -120,7 +120,7 @@ fn a_command_that_was_over_by_the_first_sample_has_no_peak() {
 }
 
 #[test]
-fn a_window_that_holds_nothing_is_an_error() {
+fn an_empty_window_is_an_error() {
     let scratch = Scratch::new();
     scratch.write("run.tacho", server(10.0).bytes());
     scratch.tacho(&["summary", "run.tacho", "--from", "11"]).fails_with(&["run.tacho", "10.00 s"]);
@@ -135,7 +135,7 @@ fn windows_across_segments_add_up_to_the_whole() {
 }
 
 #[test]
-fn jumps_of_the_wall_clock_change_no_figure() {
+fn wall_clock_jumps_change_no_metric() {
     let mut script = server(10.0);
     script.clock_jumps = |t| (0.0, [0.0, 1.6e9, 1.6e9 - 3600.0][(t as usize / 4).min(2)]);
     let summary = summarise(script, &[]);
@@ -144,7 +144,7 @@ fn jumps_of_the_wall_clock_change_no_figure() {
 }
 
 #[test]
-fn a_suspend_is_named_and_has_no_samples() {
+fn a_suspend_is_reported_and_has_no_samples() {
     let mut script = server(10.0);
     script.clock_jumps = |t| if t < 5.0 { (0.0, 0.0) } else { (600.0, 600.0) };
     let capture = &summarise(script, &[])["capture"];
@@ -183,11 +183,11 @@ pub fn board() -> Script {
         },
     );
     script.add("npu_core", about!(index = 1, name = "npu1")).gauge("load", "percent", |_| 0.0);
-    for (index, (name, heat)) in
+    for (index, (name, temperature)) in
         (0..).zip([("soc", Some(45e3)), ("npu", None), ("soc", Some(-5e3))])
     {
         let zone = script.add("thermal", about!(index = index, name = name));
-        zone.gauge("temperature", "millicelsius", move |_| heat);
+        zone.gauge("temperature", "millicelsius", move |_| temperature);
     }
     script
         .add("clock", about!(name = "policy4", class = "cpu", cpus = "4 5", governor = "ondemand"))
@@ -201,7 +201,7 @@ pub fn board() -> Script {
 }
 
 #[test]
-fn the_board_has_means_weighted_by_time_without_impossible_loads() {
+fn board_means_are_weighted_by_time_and_exclude_invalid_loads() {
     let summary = summarise(board(), &[]);
     assert_eq!(summary["npu"]["cores"][0], json!({"mean_pct": 60.0, "peak_pct": 80.0}));
     assert_eq!(summary["npu"]["invalid_samples"], 2);
@@ -213,11 +213,11 @@ fn the_board_has_means_weighted_by_time_without_impossible_loads() {
 }
 
 #[test]
-fn sample_json_has_the_old_layout() {
+fn sample_json_has_the_legacy_format() {
     let scratch = Scratch::new();
     scratch.write("run.tacho", board().bytes());
-    let old = scratch.tacho(&["summary", "run.tacho", "--format", "sample-json"]).json();
-    let summary = &old["summary"];
+    let legacy = scratch.tacho(&["summary", "run.tacho", "--format", "sample-json"]).json();
+    let summary = &legacy["summary"];
     assert_eq!([&summary["elapsed_s"], &summary["process_cpu_pct"]], [10.0, 50.0]);
     assert_eq!(summary["threads"], json!([{"tid": 51, "name": "worker", "cpu_pct": 40.0}]));
     assert_eq!(summary["npu_peak_pct"], json!([80, 0]));
@@ -226,8 +226,8 @@ fn sample_json_has_the_old_layout() {
     assert_eq!(summary["cpu_temperature_millic"], "45000");
     let timestamp = START_UNIX_S as f64 + 2.3;
     let expected = json!({"elapsed_s": 2.3, "timestamp": timestamp, "npu_load_pct": [80, 0]});
-    assert_eq!(old["samples"][23], expected);
-    assert_eq!(old["samples"].as_array().unwrap().len(), 101);
+    assert_eq!(legacy["samples"][23], expected);
+    assert_eq!(legacy["samples"].as_array().unwrap().len(), 101);
 }
 
 #[test]
@@ -236,13 +236,13 @@ fn the_text_fits_a_screen_and_says_that_it_is_simulated() {
     scratch.write("run.tacho", board().bytes());
     let text = scratch.tacho(&["summary", "run.tacho"]).exits(0).stdout;
     assert!(text.lines().count() <= 40 && text.lines().all(|line| line.chars().count() <= 96));
-    for part in ["SIMULATED", "NPU core 0", "60% mean · 80% peak", "(too brief to sample)"] {
+    for part in ["SIMULATED", "NPU core 0", "60% mean · 80% peak", "(short-lived processes)"] {
         assert!(text.contains(part), "no {part:?} in\n{text}");
     }
 }
 
 #[test]
-fn a_recording_too_long_to_keep_whole_has_exact_figures() {
+fn a_downsampled_recording_has_exact_totals_and_peaks() {
     const THREADS: i64 = 100;
     let mut script = Script::new(2400.0);
     // A rate that differs from sample to sample, and averages a hundredth of a core.
@@ -261,4 +261,42 @@ fn a_recording_too_long_to_keep_whole_has_exact_figures() {
     assert_eq!(summary["cpu"]["total_s"], 2400.0);
     assert_eq!(summary["processes"][0]["threads"][57]["cpu_s"], 24.0);
     assert_eq!(summary["memory"]["peak_rss_bytes"], 9000 * 1024);
+}
+
+/// Returns the Markdown summary of processes that each have a unique name and two busy threads.
+fn markdown(processes: i64) -> String {
+    let mut script = Script::new(0.2);
+    for pid in 1..=processes {
+        let process = script.add("process", about!(pid = pid, name = &*format!("job{pid}")));
+        let process = process.counter("cpu", "us", |t| 2e4 * t).id();
+        for tid in [1000 + pid, 2000 + pid] {
+            let thread = script.add("thread", about!(tid = tid, name = "worker")).child_of(process);
+            thread.counter("cpu", "us", |t| 1e4 * t);
+        }
+        script
+            .add("disk", about!(name = &*format!("sd{pid}")))
+            .counter("read", "bytes", |t| 1e4 * t);
+    }
+    let scratch = Scratch::new();
+    scratch.write("run.tacho", script.bytes());
+    scratch.tacho(&["summary", "run.tacho", "--format", "markdown"]).exits(0).stdout
+}
+
+fn rows(page: &str, start: &str) -> usize {
+    page.lines().filter(|line| line.starts_with(start)).count()
+}
+
+#[test]
+fn in_markdown_every_task_has_a_row_and_no_list_is_truncated() {
+    let page = markdown(90);
+    assert_eq!([rows(&page, "| job"), rows(&page, "| worker")], [90, 180]);
+    assert_eq!(page.matches(" read").count(), 90, "{page}");
+    assert!(!page.contains("others") && !page.contains("More"), "{page}");
+}
+
+#[test]
+fn a_markdown_table_is_truncated_at_200_rows_with_a_note() {
+    let page = markdown(250);
+    assert_eq!([rows(&page, "| job"), rows(&page, "| worker")], [200, 200]);
+    assert!(page.contains("50 others") && page.contains("json lists all tasks"), "{page}");
 }

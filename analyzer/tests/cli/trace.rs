@@ -1,4 +1,4 @@
-//! `tacho trace`, read back as JSON.
+//! Tests `tacho trace` by parsing its JSON.
 
 use std::fs::{self, File};
 use std::io::read_to_string;
@@ -11,12 +11,12 @@ use crate::harness::{Scratch, fixture};
 use crate::scripted::{START_US, Script, UNREADABLE, about};
 use crate::summary::server;
 
-/// A name that would run a command, end a string, clear a screen or be markup if it could.
+/// Unless it is escaped, this name runs a command, ends a string, clears the screen or adds markup.
 pub const HOSTILE: &[u8] = b"\"`touch hit`'\n\x1b[2J\xff</script><b>@x%s";
-/// The same as it should be shown.
+/// The same name, as it should be displayed.
 pub const HOSTILE_SHOWN: &str = r#""`touch hit`'\n\u{1b}[2J\xff</script><b>@x%s"#;
 
-/// Every name that a capture can hold is hostile.
+/// Scripts a capture in which every name is `HOSTILE`.
 pub fn hostile() -> Script {
     let mut script = Script::new(3.0);
     script.metadata.set("command", HOSTILE);
@@ -38,8 +38,8 @@ pub fn mark(script: &mut Script, at_s: f64, verb: Verb, name: &[u8], id: Option<
     script.event(at_s, "markers", batch.take());
 }
 
-/// Loads for 2 s. Then two requests overlap, from 2 s to 6 s and from 4 s to 8 s, and count 30
-/// tokens at the end of each second.
+/// Scripts a server that loads for 2 s. Then two requests overlap, from 2 s to 6 s and from 4 s to
+/// 8 s, and count 30 tokens at the end of each second.
 pub fn with_phases() -> Script {
     let mut script = server(10.0);
     mark(&mut script, 0.0, Verb::Begin, b"load", None);
@@ -67,7 +67,7 @@ impl Trace {
         self.0.iter().filter(|event| event["ph"] == phase && event["name"] == name).collect()
     }
 
-    /// Seconds and values.
+    /// Returns the time in seconds and the value of each event of a counter.
     fn counter(&self, pid: Option<i64>, name: &str, unit: &str) -> Vec<(f64, f64)> {
         let events = self.all("C", name).into_iter();
         let events = events.filter(|event| pid.is_none_or(|pid| event["pid"] == pid));
@@ -112,14 +112,14 @@ fn tasks_have_lifetimes_and_rates_that_are_written_when_they_change() {
 }
 
 #[test]
-fn a_window_cuts_lifetimes() {
+fn lifetimes_are_clipped_to_the_window() {
     let trace = Trace::of(server(10.0).bytes(), &["--from", "3", "--to", "5"]);
     assert_eq!(trace.spans("child"), [(3.0, 5.0)]);
     assert_eq!(trace.counter(Some(60), "cpu", "%"), [(3.0, 100.0)]);
 }
 
 #[test]
-fn a_series_of_any_kind_shows_and_its_gap_is_marked_and_never_zero() {
+fn unknown_series_are_shown_and_gaps_are_marked() {
     let mut script = Script::new(100.0);
     let speed = |t: f64| (!(50.0..70.0).contains(&t)).then_some(if t < 50.0 { 9.0 } else { 7.0 });
     script.add("pump", about!(name = "left")).gauge("speed", "rpm", speed);
@@ -171,7 +171,7 @@ fn phases_that_overlap_get_lanes_and_counts_are_rates() {
 }
 
 #[test]
-fn lost_counts_are_not_a_slow_spell() {
+fn lost_counts_do_not_lower_the_rate() {
     let mut script = server(130.0);
     (1..=130).for_each(|at_s| mark(&mut script, at_s.into(), Verb::Count(30), b"tokens", None));
     let mut chunks = script.chunks();
@@ -188,7 +188,7 @@ fn classes_of_memory_belong_to_their_process() {
 }
 
 #[test]
-fn names_stay_text() {
+fn names_are_escaped() {
     let trace = Trace::of(hostile().bytes(), &[]);
     assert_eq!(trace.spans(HOSTILE_SHOWN), [(0.0, 3.0)]);
     assert_eq!(trace.counter(None, &format!("{HOSTILE_SHOWN} 9 cpu"), "%"), [(0.0, 50.0)]);
@@ -208,7 +208,7 @@ fn a_task_with_an_empty_name_has_a_named_track() {
 }
 
 #[test]
-fn gz_is_the_same_trace_packed_and_the_capture_is_never_the_output() {
+fn gzip_output_is_the_same_trace_and_the_input_is_never_overwritten() {
     let scratch = Scratch::new();
     scratch.write("run.tacho", server(5.0).bytes());
     for name in ["run.json", "run.json.GZ"] {
@@ -220,7 +220,7 @@ fn gz_is_the_same_trace_packed_and_the_capture_is_never_the_output() {
 }
 
 #[test]
-fn an_output_replaces_an_earlier_one_but_no_capture() {
+fn an_output_replaces_an_earlier_output_but_never_a_capture() {
     let scratch = Scratch::new();
     scratch.write("run.tacho", server(5.0).bytes());
     scratch.write("other", server(1.0).bytes());

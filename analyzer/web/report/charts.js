@@ -4,8 +4,8 @@
  * @typedef {(number | null)[]} Values One value for each time step of a run, or null if none was read.
  * @typedef {{ from: number, step: number }} TimeSteps The start and the step length, in seconds.
  * @typedef {{ run: number, label: string, colour: string, is_limit: boolean, mean: Values,
- *   least: Values | null, most: Values | null }} Line A null minimum or maximum equals the mean.
- * @typedef {{ title: string, from_zero: boolean, least_span: number, lines: Line[] }} Chart
+ *   min: Values | null, max: Values | null }} Line A null minimum or maximum equals the mean.
+ * @typedef {{ title: string, from_zero: boolean, min_range: number, lines: Line[] }} Chart
  * @typedef {{ label: string, colour: string, is_shaded: boolean, spans: [number, number][] }} Phase
  * @typedef {{ from: number, to: number, runs: TimeSteps[], phases: Phase[], charts: Chart[] }} ChartData
  */
@@ -119,13 +119,13 @@ function valueRange(plot, chart) {
   for (const line of chart.lines.filter((_, index) => plot.series[index + 1].show)) {
     const [first, end] = stepsInView(line);
     for (let step = first; step < end; step++) {
-      low = Math.min(low, (line.least ?? line.mean)[step] ?? low);
-      high = Math.max(high, (line.most ?? line.mean)[step] ?? high);
+      low = Math.min(low, (line.min ?? line.mean)[step] ?? low);
+      high = Math.max(high, (line.max ?? line.mean)[step] ?? high);
     }
   }
   if (low > high) return [0, 1];
   low = chart.from_zero ? Math.min(low, 0) : low - 1;
-  return [low, low + (Math.max(high - low, chart.least_span) || 1) * 1.04];
+  return [low, low + (Math.max(high - low, chart.min_range) || 1) * 1.04];
 }
 
 /**
@@ -175,9 +175,9 @@ function drawShadingAndBands(plot, chart) {
     const [first, end] = stepsInView(line);
     paint(plot, line.colour, 0.3, () => {
       for (let at = first; at < end; at++) {
-        const [least, most] = [(line.least ?? line.mean)[at], (line.most ?? line.mean)[at]];
-        if (least === null || most === null) continue;
-        const [top, bottom] = [most, least].map((value) => plot.valToPos(value, "y", true));
+        const [min, max] = [(line.min ?? line.mean)[at], (line.max ?? line.mean)[at]];
+        if (min === null || max === null) continue;
+        const [top, bottom] = [max, min].map((value) => plot.valToPos(value, "y", true));
         addSpanRect(plot, [from + at * step, from + (at + 1) * step], top - 1, bottom - top + 2);
       }
     });

@@ -93,5 +93,5 @@ fn warning_blocks(warning_lines: Vec<String>) -> Vec<Block> {
     let more = (warning_lines.len() > MAX_SHOWN_WARNINGS).then(|| {
         format!("The JSON has {} more warnings.", warning_lines.len() - MAX_SHOWN_WARNINGS)
     });
-    warning_lines.into_iter().take(MAX_SHOWN_WARNINGS).chain(more).map(Block::Caution).collect()
+    warning_lines.into_iter().take(MAX_SHOWN_WARNINGS).chain(more).map(Block::Warning).collect()
 }

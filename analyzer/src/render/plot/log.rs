@@ -1,4 +1,4 @@
-//! `cpu-usage.log`: a row for each sample, and a pair of columns for each task.
+//! Writes `cpu-usage.log`, which has a row for each sample, and a pair of columns for each task.
 
 use std::io::{self, Write};
 
@@ -8,7 +8,8 @@ use crate::load::{Micros, seconds};
 /// The two cells of a task that used no CPU.
 const IDLE: &[u8] = b" 0.00% 0.00%";
 
-/// About how many bytes the rows take if no task is busy. The last row is at the time `end`.
+/// Estimates the size of the rows in bytes if all tasks are idle. The last row is at the time
+/// `end`.
 pub fn size_if_idle(rows: u64, end: Micros, tasks: usize) -> u64 {
     let row_bytes = format!("{:.3}\n", seconds(end)).len() + tasks * IDLE.len();
     rows.saturating_mul(row_bytes as u64)
@@ -25,7 +26,8 @@ pub fn row(out: &mut dyn Write, time: Micros, tasks: &[Option<CpuUsage>]) -> io:
     for usage in tasks {
         match usage {
             None => out.write_all(b" NaN NaN")?,
-            // Nearly every cell of a build's log is this, and formatting it would be most of the work.
+            // Nearly every cell in the log of a build is idle, and formatting those would take most
+            // of the time.
             Some(usage) if *usage == CpuUsage::default() => out.write_all(IDLE)?,
             Some(CpuUsage { user, system }) => write!(out, " {user:.2}% {system:.2}%")?,
         }

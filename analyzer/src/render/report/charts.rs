@@ -1,4 +1,4 @@
-//! The data that `web/report/charts.js` draws.
+//! Builds the data that `web/report/charts.js` draws.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -10,43 +10,43 @@ use crate::format::text::{printable, shorten};
 use crate::load::{Span, TrackStats, Unit, seconds};
 use crate::render::chart::{Axis, PALETTE, colours, peak, rounded};
 
-const LABEL_COLUMNS: usize = 40;
+const MAX_LABEL_COLUMNS: usize = 40;
 
 #[derive(Default)]
 pub struct Charts {
-    runs: Vec<Steps>,
-    phases: Vec<Phase>,
-    /// By topic and unit. Runs share a chart where those are the same.
+    runs: Vec<TimeSteps>,
+    phases: Vec<PhaseRow>,
+    /// Runs share a chart if the topic and the unit are the same.
     charts: IndexMap<(PanelKind, Unit), Chart>,
 }
 
-/// What tells a run from the others in a report of several. All of its lines take these.
+/// The label and colour of a run's lines, in a report that compares several runs.
 #[derive(Clone, Copy)]
-pub struct Badge<'a> {
+pub struct RunStyle<'a> {
     pub label: &'a str,
     pub colour: &'static str,
 }
 
-/// The time of a run, and into how many steps it is cut.
-struct Steps {
+/// The time span of a run, and the number of steps that it is divided into.
+struct TimeSteps {
     span: Span,
     count: usize,
 }
 
 struct Chart {
-    /// With the lines of all runs.
+    /// The panel holds the lines of all runs.
     panel: ChartPanel,
-    /// One for each line.
-    owners: Vec<Owner>,
+    /// The run and the colour of each line.
+    line_styles: Vec<LineStyle>,
 }
 
-struct Owner {
+struct LineStyle {
     run: usize,
     colour: &'static str,
 }
 
 #[derive(Serialize)]
-struct Phase {
+struct PhaseRow {
     label: String,
     colour: &'static str,
     is_shaded: bool,
@@ -54,21 +54,24 @@ struct Phase {
 }
 
 impl Charts {
-    pub fn add(&mut self, badge: Option<Badge>, timeline: &Timeline, bands: &[MarkerBand]) {
+    pub fn add(&mut self, run_style: Option<RunStyle>, timeline: &Timeline, bands: &[MarkerBand]) {
         let (run, steps) = (self.runs.len(), &timeline.steps);
         let span = Span::new(steps[0].from, steps[steps.len() - 1].to);
-        self.runs.push(Steps { span, count: steps.len() });
+        self.runs.push(TimeSteps { span, count: steps.len() });
         let label = |name: &str| {
-            let name = printable(&shorten(name, LABEL_COLUMNS));
-            match badge {
-                Some(badge) => format!("{}: {name}", badge.label),
+            let name = printable(&shorten(name, MAX_LABEL_COLUMNS));
+            match run_style {
+                Some(run_style) => format!("{}: {name}", run_style.label),
                 None => name,
             }
         };
-        let owner = |colour| Owner { run, colour: badge.map_or(colour, |badge| badge.colour) };
+        let line_style = |colour| LineStyle {
+            run,
+            colour: run_style.map_or(colour, |run_style| run_style.colour),
+        };
 
         for (band, &colour) in bands.iter().zip(PALETTE.iter().cycle()) {
-            self.phases.push(Phase {
+            self.phases.push(PhaseRow {
                 label: label(band.name),
                 colour,
                 is_shaded: run == 0 && band.should_shade(),
@@ -78,19 +81,19 @@ impl Charts {
         for panel in &timeline.panels {
             let chart = self.charts.entry((panel.topic, panel.unit.clone())).or_insert_with(|| {
                 let panel = ChartPanel { lines: Vec::new(), unit: panel.unit.clone(), ..*panel };
-                Chart { panel, owners: Vec::new() }
+                Chart { panel, line_styles: Vec::new() }
             });
             let relabelled =
                 |line: &ChartLine| ChartLine { label: label(&line.label), ..line.clone() };
             chart.panel.lines.extend(panel.lines.iter().map(relabelled));
-            chart.owners.extend(colours(&panel.lines).into_iter().map(owner));
+            chart.line_styles.extend(colours(&panel.lines).into_iter().map(line_style));
         }
     }
 
     pub fn finish(self) -> Value {
         let from = self.runs.iter().map(|run| run.span.from).min().unwrap_or(0);
         let to = self.runs.iter().map(|run| run.span.to).max().unwrap_or(0).max(from + 1000);
-        let run = |Steps { span, count }: &Steps| {
+        let run = |TimeSteps { span, count }: &TimeSteps| {
             let step = seconds(span.length()) / *count as f64;
             json!({"from": seconds(span.from), "step": step})
         };
@@ -104,20 +107,20 @@ impl Charts {
     }
 }
 
-fn chart(Chart { panel, owners }: &Chart) -> Value {
+fn chart(Chart { panel, line_styles }: &Chart) -> Value {
     let axis = Axis::new(panel, peak(&panel.lines));
-    let line = |(line, Owner { run, colour }): (&ChartLine, &Owner)| {
+    let line = |(line, LineStyle { run, colour }): (&ChartLine, &LineStyle)| {
         let values = |of: fn(TrackStats) -> f64| -> Value {
-            line.values.iter().map(|value| value.map(|it| number(of(it) / axis.size))).collect()
+            line.values.iter().map(|value| value.map(|it| number(of(it) / axis.divisor))).collect()
         };
         let mean = values(TrackStats::mean);
         let extreme = |of| Some(values(of)).filter(|extreme| *extreme != mean);
         json!({
             "run": run, "label": line.label, "colour": colour, "is_limit": line.is_limit,
-            "least": extreme(|it| it.min), "most": extreme(|it| it.max), "mean": mean,
+            "min": extreme(|it| it.min), "max": extreme(|it| it.max), "mean": mean,
         })
     };
-    let least_span = match panel.unit {
+    let min_range = match panel.unit {
         Unit::Percent => 100,
         Unit::Celsius => 10,
         _ => 0,
@@ -125,12 +128,12 @@ fn chart(Chart { panel, owners }: &Chart) -> Value {
     json!({
         "title": printable(&axis.title),
         "from_zero": panel.unit != Unit::Celsius,
-        "least_span": least_span,
-        "lines": Value::from_iter(panel.lines.iter().zip(owners).map(line)),
+        "min_range": min_range,
+        "lines": Value::from_iter(panel.lines.iter().zip(line_styles).map(line)),
     })
 }
 
-/// Without a `.0`, which would be a third of the bytes.
+/// Writes an integer without `.0`, which would add half as many bytes again.
 fn number(value: f64) -> Value {
     let value = rounded(value);
     if value == value as i64 as f64 { json!(value as i64) } else { json!(value) }

@@ -1,4 +1,5 @@
-//! The report: one HTML page that needs nothing else. Its template and scripts are in `web/`.
+//! Renders the report, which is one self-contained HTML page. Its template and scripts are in
+//! `web/`.
 
 mod charts;
 mod tables;
@@ -7,7 +8,7 @@ use anyhow::Result;
 use minijinja::{Environment, context};
 use serde::Serialize;
 
-use self::charts::{Badge, Charts};
+use self::charts::{Charts, RunStyle};
 use self::tables::Tables;
 use super::chart::PALETTE;
 use super::summary;
@@ -24,31 +25,32 @@ macro_rules! asset {
     };
 }
 
-/// The steps of all lines of all runs. At three short numbers each, that is under 3 MB.
-const ALL_STEPS: usize = 150_000;
+/// The maximum number of time steps in all lines of all runs together. With three short numbers for
+/// each step, that is under 3 MB.
+const MAX_TOTAL_STEPS: usize = 150_000;
 
-/// Takes its runs one at a time, so that only one need be in memory.
+/// Builds the report from one run at a time, so that only one recording has to be in memory.
 pub struct Report {
-    count: usize,
-    runs: Vec<Run>,
+    run_count: usize,
+    runs: Vec<RunCard>,
     charts: Charts,
     tables: Tables,
 }
 
 #[derive(Serialize)]
-struct Run {
+struct RunCard {
     label: String,
     colour: &'static str,
     title: String,
-    circumstances: String,
-    cautions: Vec<String>,
-    findings: Vec<Found>,
-    figures: Vec<(String, String)>,
+    subtitle: String,
+    warnings: Vec<String>,
+    findings: Vec<FindingCard>,
+    metrics: Vec<(String, String)>,
     notes: Vec<(String, String)>,
 }
 
 #[derive(Serialize)]
-struct Found {
+struct FindingCard {
     kind: &'static str,
     from_s: f64,
     to_s: f64,
@@ -58,40 +60,45 @@ struct Found {
 }
 
 impl Report {
-    /// For this many runs.
-    pub fn new(count: usize) -> Self {
-        Report { count, runs: Vec::new(), charts: Charts::default(), tables: Tables::new(count) }
+    pub fn new(run_count: usize) -> Self {
+        Report {
+            run_count,
+            runs: Vec::new(),
+            charts: Charts::default(),
+            tables: Tables::new(run_count),
+        }
     }
 
-    /// How many steps of time a run with these lines can have. A day gets one for each 10 seconds.
-    pub fn most_steps(&self, outline: &Timeline) -> usize {
-        let lines: usize = outline.panels.iter().map(|panel| panel.lines.len()).sum();
-        (ALL_STEPS / self.count / lines.max(1)).clamp(50, 8_640)
+    /// Returns the maximum number of time steps for a run with these lines. A day gets at most one
+    /// step for every 10 seconds.
+    pub fn max_steps(&self, overview: &Timeline) -> usize {
+        let lines: usize = overview.panels.iter().map(|panel| panel.lines.len()).sum();
+        (MAX_TOTAL_STEPS / self.run_count / lines.max(1)).clamp(50, 8_640)
     }
 
     pub fn add(
         &mut self,
         label: &str,
-        figures: &Summary,
+        run_summary: &Summary,
         timeline: &Timeline,
         bands: &[MarkerBand],
     ) {
         let (label, colour) = (printable(label), PALETTE[self.runs.len() % PALETTE.len()]);
-        let badge = (self.count > 1).then_some(Badge { label: &label, colour });
-        self.charts.add(badge, timeline, bands);
-        self.tables.add(&label, figures);
-        let plain = |pairs: Vec<(String, String)>| {
+        let style = (self.run_count > 1).then_some(RunStyle { label: &label, colour });
+        self.charts.add(style, timeline, bands);
+        self.tables.add(&label, run_summary);
+        let escaped = |pairs: Vec<(String, String)>| {
             pairs.iter().map(|(label, text)| (printable(label), printable(text))).collect()
         };
-        self.runs.push(Run {
+        self.runs.push(RunCard {
             label,
             colour,
-            title: printable(&shorten(&summary::title(figures), 200)),
-            circumstances: printable(&summary::circumstances(figures)),
-            cautions: summary::cautions(figures).iter().map(|it| printable(it)).collect(),
-            findings: figures.findings.iter().map(Found::new).collect(),
-            figures: plain(summary::figures(figures, timeline)),
-            notes: plain(summary::details(figures, timeline)),
+            title: printable(&shorten(&summary::title(run_summary), 200)),
+            subtitle: printable(&summary::subtitle(run_summary)),
+            warnings: summary::warnings(run_summary).iter().map(|it| printable(it)).collect(),
+            findings: run_summary.findings.iter().map(FindingCard::new).collect(),
+            metrics: escaped(summary::report_metrics(run_summary, timeline)),
+            notes: escaped(summary::report_notes(run_summary, timeline)),
         });
     }
 
@@ -112,19 +119,19 @@ impl Report {
             assets,
             runs => self.runs,
             tables => self.tables.finish(),
-            // Without a `<`, no name can end the script element that this stands in.
+            // Escaping `<` prevents a name from closing the script element that holds the data.
             data => serde_json::to_string(&self.charts.finish())?.replace('<', "\\u003c"),
             version => env!("CARGO_PKG_VERSION"),
         };
-        // The name's ending is what turns escaping on.
+        // The `.html` extension turns on escaping.
         Ok(Environment::new().render_named_str("page.html", asset!("report/page.html"), page)?)
     }
 }
 
-impl Found {
+impl FindingCard {
     fn new(finding: &Finding) -> Self {
         let [from, to] = [finding.from_s, finding.to_s].map(units::seconds);
-        Found {
+        FindingCard {
             kind: finding.kind.name(),
             from_s: finding.from_s,
             to_s: finding.to_s,

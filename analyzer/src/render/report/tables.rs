@@ -1,4 +1,4 @@
-//! The sortable tables. A cell has its text, and the number that it is sorted by.
+//! Builds the report's sortable tables. Each cell has a text, and a number to sort by.
 
 use serde::Serialize;
 
@@ -8,9 +8,10 @@ use crate::analysis::summary::tasks::{ProcessSummary, ThreadSummary, busiest_fir
 use crate::format::text::{printable, shorten};
 use crate::format::units::{UNKNOWN, bytes, celsius, count, figures, known, percent, seconds};
 
-/// In each table, shared among the runs. A build has more tasks than a page can sort.
-const MOST_ROWS: usize = 1_000;
-const TEXT_COLUMNS: usize = 120;
+/// The limit for each table, which the runs share. A build can have more tasks than a page can
+/// sort.
+const MAX_ROWS: usize = 1_000;
+const MAX_TEXT_COLUMNS: usize = 120;
 
 pub struct Tables {
     runs: usize,
@@ -42,7 +43,7 @@ struct Cell {
     number: Option<f64>,
 }
 
-/// Cells under the names of their columns.
+/// The column name and the cell of each column.
 type Row = Vec<(&'static str, Cell)>;
 
 impl Tables {
@@ -58,27 +59,27 @@ impl Tables {
     }
 
     pub fn add(&mut self, label: &str, summary: &Summary) {
-        let (run, room) = ((self.runs > 1).then_some(label), MOST_ROWS / self.runs);
-        self.phases.add(run, room, summary.phases.iter().map(|(name, it)| phase(name, it)));
-        self.processes.add(run, room, summary.processes.iter().map(process));
+        let (run, max_rows) = ((self.runs > 1).then_some(label), MAX_ROWS / self.runs);
+        self.phases.add(run, max_rows, summary.phases.iter().map(|(name, it)| phase(name, it)));
+        self.processes.add(run, max_rows, summary.processes.iter().map(process));
 
         let processes = summary.processes.iter();
         let mut threads: Vec<_> =
             processes.flat_map(|of| of.threads.iter().map(move |thread| (thread, of))).collect();
         busiest_first(&mut threads, |(thread, _)| thread.cpu_s);
-        self.threads.add(run, room, threads.into_iter().map(|(it, of)| thread(it, of)));
+        self.threads.add(run, max_rows, threads.into_iter().map(|(it, of)| thread(it, of)));
 
-        let classes = summary.memory.classes.iter().map(|(class, course)| {
-            let growth = course.growth_bytes_per_s.map(|growth| growth as f64);
+        let classes = summary.memory.classes.iter().map(|(class, history)| {
+            let growth = history.growth_bytes_per_s.map(|growth| growth as f64);
             vec![
                 ("Class", text(class)),
-                ("First", size(Some(course.first_rss_bytes))),
-                ("Last", size(Some(course.last_rss_bytes))),
-                ("Peak", size(Some(course.peak_rss_bytes))),
+                ("First", size(Some(history.first_rss_bytes))),
+                ("Last", size(Some(history.last_rss_bytes))),
+                ("Peak", size(Some(history.peak_rss_bytes))),
                 ("Growth", number(growth, |growth| bytes(growth) + "/s")),
             ]
         });
-        self.memory.add(run, room, classes);
+        self.memory.add(run, max_rows, classes);
     }
 
     pub fn finish(self) -> Vec<Table> {
@@ -89,16 +90,21 @@ impl Tables {
 }
 
 impl Table {
-    fn add(&mut self, run: Option<&str>, room: usize, rows: impl ExactSizeIterator<Item = Row>) {
-        if rows.len() > room {
+    fn add(
+        &mut self,
+        run: Option<&str>,
+        max_rows: usize,
+        rows: impl ExactSizeIterator<Item = Row>,
+    ) {
+        if rows.len() > max_rows {
             self.notes.push(format!(
-                "{}{} of {} are here; tacho summary --format json has them all.",
+                "{}{} of {} rows are shown. tacho summary --format json lists all of them.",
                 run.map(|run| format!("{run}: ")).unwrap_or_default(),
-                count(room as u64),
+                count(max_rows as u64),
                 count(rows.len() as u64)
             ));
         }
-        for row in rows.take(room) {
+        for row in rows.take(max_rows) {
             let row = run.map(|run| ("Run", text(run))).into_iter().chain(row);
             let (columns, cells) =
                 row.map(|(name, cell)| (Column { name, is_text: cell.is_text }, cell)).unzip();
@@ -107,7 +113,8 @@ impl Table {
         }
     }
 
-    /// Such as NPU load on a machine that has no NPU. The first column names the rows, and stays.
+    /// Removes the columns that have no values, such as NPU load on a machine without an NPU. The
+    /// first column names the rows, so it always stays.
     fn drop_unknown_columns(&mut self) {
         for column in (1..self.columns.len()).rev() {
             if self.rows.iter().all(|row| row[column].text == UNKNOWN) {
@@ -124,19 +131,19 @@ fn phase(name: &str, phase: &PhaseSummary) -> Row {
         .filter_map(|(what, done)| Some(format!("{} {what}/s", figures(done.per_s?))))
         .collect();
     let loads = phase.npu.iter().flat_map(|npu| &npu.cores).filter_map(|core| core.mean_pct);
-    let heat = phase.thermal.values().filter_map(|zone| zone.peak_c);
+    let temperatures = phase.thermal.values().filter_map(|zone| zone.peak_c);
     vec![
         ("Phase", text(name)),
-        ("Runs", tally(Some(phase.count as i64))),
+        ("Runs", integer(Some(phase.count as i64))),
         ("Time", number(Some(phase.duration_s), seconds)),
         ("p50", repeated(phase.p50_s)),
         ("p95", repeated(phase.p95_s)),
         ("p99", repeated(phase.p99_s)),
-        ("Longest", repeated(phase.max_s)),
+        ("Max", repeated(phase.max_s)),
         ("CPU", number(phase.cpu_s, seconds)),
         ("Peak RSS", size(phase.peak_rss_bytes)),
         ("Busiest NPU core", number(loads.reduce(f64::max), percent)),
-        ("Hottest", number(heat.reduce(f64::max), celsius)),
+        ("Peak temp", number(temperatures.reduce(f64::max), celsius)),
         ("Energy", number(phase.energy_j, |joules| figures(joules) + " J")),
         ("Rate", text(&known((!rates.is_empty()).then_some(rates), |rates| rates.join(" · ")))),
     ]
@@ -149,7 +156,7 @@ fn process(process: &ProcessSummary) -> Row {
         ("CPU", number(process.cpu_s, seconds)),
         ("System", number(process.system_s, seconds)),
         ("Peak RSS", size(process.peak_rss_bytes)),
-        ("Major faults", tally(process.major_faults)),
+        ("Major faults", integer(process.major_faults)),
         ("Read", size(process.read_bytes)),
         ("Written", size(process.write_bytes)),
         ("From", number(Some(process.from_s), seconds)),
@@ -163,7 +170,7 @@ fn thread(thread: &ThreadSummary, process: &ProcessSummary) -> Row {
         ("Name", text(&thread.name)),
         ("Tid", id(thread.tid)),
         ("CPU", number(thread.cpu_s, seconds)),
-        ("Waiting", number(thread.wait_s, seconds)),
+        ("Run queue", number(thread.wait_s, seconds)),
         ("From", number(Some(thread.from_s), seconds)),
         ("To", number(Some(thread.to_s), seconds)),
         ("Pid", id(process.pid)),
@@ -172,7 +179,7 @@ fn thread(thread: &ThreadSummary, process: &ProcessSummary) -> Row {
 }
 
 fn text(text: &str) -> Cell {
-    Cell { text: printable(&shorten(text, TEXT_COLUMNS)), is_text: true, number: None }
+    Cell { text: printable(&shorten(text, MAX_TEXT_COLUMNS)), is_text: true, number: None }
 }
 
 fn number(number: Option<f64>, show: impl FnOnce(f64) -> String) -> Cell {
@@ -183,8 +190,8 @@ fn size(size: Option<i64>) -> Cell {
     number(size.map(|size| size as f64), bytes)
 }
 
-fn tally(tally: Option<i64>) -> Cell {
-    number(tally.map(|tally| tally as f64), |tally| count(tally as u64))
+fn integer(integer: Option<i64>) -> Cell {
+    number(integer.map(|integer| integer as f64), |integer| count(integer as u64))
 }
 
 fn id(id: Option<i64>) -> Cell {

@@ -1,84 +1,77 @@
-//! The summary for people: a few blocks that fit on one screen, as text or as Markdown.
+//! Renders the summary as a page: text that fits on one screen, or Markdown.
 
-mod curves;
-mod findings;
+mod layout;
 mod notes;
 mod phases;
-mod room;
 mod sample_json;
+mod sparklines;
 mod tasks;
 
-pub use self::notes::cautions;
-use self::room::{MARKDOWN_ROWS, Room};
-pub use self::sample_json::SampleJson;
+use self::layout::{Layout, MAX_MARKDOWN_ROWS};
+pub use self::notes::warnings;
+pub use self::sample_json::SampleJsonWriter;
 use super::page::{Block, Page};
-use super::table::Table;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::run::ExitSummary;
 use crate::analysis::timeline::Timeline;
 use crate::format::units;
 
-/// The columns that a row of curves needs beside its sparkline.
-const BESIDE_CURVE: usize = 62;
+/// The width of a sparkline's label and statistics.
+const COLUMNS_BESIDE_SPARKLINE: usize = 62;
+const MAX_SCREEN_LINES: usize = 40;
 
-const SCREEN_LINES: usize = 40;
-/// How many items a list in a note usually has.
-const LISTED: usize = 12;
-
-/// How many steps a timeline should have, for a terminal this wide.
-pub fn curve_steps(columns: usize) -> usize {
-    columns.saturating_sub(BESIDE_CURVE).clamp(12, 48)
+/// Returns the number of time steps in a sparkline, for a terminal of this width.
+pub fn sparkline_steps(columns: usize) -> usize {
+    columns.saturating_sub(COLUMNS_BESIDE_SPARKLINE).clamp(12, 48)
 }
 
-/// The Markdown page. It has every block, and says so if a table is past its limit of rows.
-pub fn page(summary: &Summary, timeline: &Timeline) -> Page {
-    let mut page = page_within(summary, timeline, Room::MARKDOWN);
-    if tasks::exceed(summary, MARKDOWN_ROWS) {
-        let note = format!("--format json has the tasks past the busiest {MARKDOWN_ROWS}");
+/// Returns a page with every block, and with a note if a table of tasks is truncated.
+pub fn markdown_page(summary: &Summary, timeline: &Timeline) -> Page {
+    let mut page = page(summary, timeline, Layout::MARKDOWN);
+    if tasks::is_truncated(summary, MAX_MARKDOWN_ROWS) {
+        let note = format!("--format json lists all tasks, not only the top {MAX_MARKDOWN_ROWS}");
         page.blocks.push(Block::Notes(vec![("More".to_owned(), note)]));
     }
     page
 }
 
-/// With as much as fits on one screen.
-pub fn page_for_screen(summary: &Summary, timeline: &Timeline, columns: usize) -> Page {
-    let page = |room| page_within(summary, timeline, room);
-    page(Room::that(|room| page(room).to_text(columns).lines().count() <= SCREEN_LINES))
+/// Returns a page that is shortened to fit on one screen of this width.
+pub fn screen_page(summary: &Summary, timeline: &Timeline, columns: usize) -> Page {
+    let line_count = |layout| page(summary, timeline, layout).to_text(columns).lines().count();
+    page(summary, timeline, Layout::reduced_until(|layout| line_count(layout) <= MAX_SCREEN_LINES))
 }
 
-fn page_within(summary: &Summary, timeline: &Timeline, room: Room) -> Page {
-    let mut blocks = vec![Block::Paragraph(circumstances(summary))];
-    let is_new = |caution: &String| !summary.findings.iter().any(|it| it.text.contains(caution));
-    blocks.extend(notes::cautions(summary).into_iter().filter(is_new).map(Block::Caution));
+fn page(summary: &Summary, timeline: &Timeline, layout: Layout) -> Page {
+    let mut blocks = vec![Block::Paragraph(subtitle(summary))];
+    blocks.extend(notes::warnings_beside_findings(summary).into_iter().map(Block::Warning));
     if !summary.findings.is_empty() {
-        blocks.push(Block::Notes(findings::notes(&summary.findings, room.advised)));
+        blocks.push(Block::Notes(notes::findings(&summary.findings, layout)));
     }
     let tables = [
-        curves::table(summary, timeline, room),
-        phases::costs(summary, room.phases),
-        if room.board_by_phase { phases::board(summary, room.phases) } else { Table::new([]) },
-        tasks::processes(summary, room.processes),
-        tasks::threads(summary, room.threads),
+        Some(sparklines::table(summary, timeline, layout)),
+        Some(phases::cost_table(summary, layout.max_phases)),
+        layout.shows_board_by_phase.then(|| phases::board_table(summary, layout.max_phases)),
+        Some(tasks::process_table(summary, layout.max_processes)),
+        Some(tasks::thread_table(summary, layout.max_threads)),
     ];
-    blocks.extend(tables.into_iter().filter(|table| !table.is_empty()).map(Block::Table));
-    let mut details = notes::details(summary, timeline, room.phases, room.listed);
-    details.retain(|(label, _)| room.has_note(label));
-    if room.hides() {
-        details.push(("More".to_owned(), "--format markdown has what did not fit".to_owned()));
+    blocks.extend(tables.into_iter().flatten().filter(|it| !it.is_empty()).map(Block::Table));
+    let mut details = notes::details(summary, timeline, layout);
+    if layout.omits_details() {
+        details.push(("More".to_owned(), "--format markdown shows what did not fit".to_owned()));
     }
     blocks.push(Block::Notes(details));
     Page { title: title(summary), blocks }
 }
 
-/// The label and the words of each row of curves, for a page that has charts of its own.
-pub fn figures(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
-    let table = curves::table(summary, timeline, Room::AMPLE);
+/// Returns the label and the statistics of each sparkline, for the HTML report.
+pub fn report_metrics(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
+    let table = sparklines::table(summary, timeline, Layout::REPORT);
     table.rows().iter().map(|row| (row[0].clone(), row[2].clone())).collect()
 }
 
-/// The notes, for a page that lists every phase.
-pub fn details(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
-    notes::details(summary, timeline, usize::MAX, LISTED)
+/// Returns the label and the text of each note, for the HTML report.
+pub fn report_notes(summary: &Summary, timeline: &Timeline) -> Vec<(String, String)> {
+    notes::details(summary, timeline, Layout::REPORT)
 }
 
 pub fn title(summary: &Summary) -> String {
@@ -94,7 +87,8 @@ pub fn title(summary: &Summary) -> String {
     format!("{}: {subject}", capture.name)
 }
 
-pub fn circumstances(summary: &Summary) -> String {
+/// Describes the run's duration, host, start time and exit status in one line.
+pub fn subtitle(summary: &Summary) -> String {
     let (capture, host) = (&summary.capture, &summary.host);
     let mut time = units::seconds(capture.duration_s);
     if capture.from_s > 0.0 {
@@ -108,25 +102,21 @@ pub fn circumstances(summary: &Summary) -> String {
         host.board.clone(),
         host.kernel.as_ref().map(|kernel| format!("Linux {kernel}")),
         capture.started_at.as_ref().map(|date| date.replace('T', " ").replace('Z', " UTC")),
-        summary.exit.as_ref().map(ending),
+        summary.exit.as_ref().map(exit_status),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
-/// Cuts a list in a note short, and says how many more the JSON has.
-fn abridged(items: Vec<String>) -> Vec<String> {
-    abridged_to(LISTED, items)
-}
-
-fn abridged_to(most: usize, mut items: Vec<String>) -> Vec<String> {
-    if items.len() > most {
-        let more = items.drain(most..).len();
-        items.push(format!("{more} more"));
+/// Keeps the first `max_items` of a list, followed by the number of the others.
+fn truncate_list(mut items: Vec<String>, max_items: usize) -> Vec<String> {
+    if items.len() > max_items {
+        let omitted = items.drain(max_items..).len();
+        items.push(format!("{omitted} more"));
     }
     items
 }
 
-fn ending(exit: &ExitSummary) -> String {
+fn exit_status(exit: &ExitSummary) -> String {
     match (exit.code, exit.signal) {
         (_, Some(signal)) => format!("killed by {}", units::signal(signal)),
         (Some(code), _) => format!("exit {code}"),

@@ -1,71 +1,97 @@
-//! The summary's lines of words: cautions at the top, and lesser figures at the bottom.
+//! The summary's lines of text: warnings and findings at the top, and other metrics at the bottom.
 
-use super::curves::has_row;
-use super::{abridged_to, phases};
+use super::layout::Layout;
+use super::layout::NotePriority::{High, Low, Medium};
+use super::sparklines::has_sparkline;
+use super::{phases, truncate_list};
+use crate::analysis::findings::Finding;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::CgroupSummary;
 use crate::analysis::timeline::{PanelKind, Timeline};
 use crate::format::units::{self, bytes, count, counted, percent, seconds};
 use crate::render::page::SIMULATED;
 
-pub fn cautions(summary: &Summary) -> Vec<String> {
+/// Lists what a reader must know before trusting the results.
+pub fn warnings(summary: &Summary) -> Vec<String> {
+    list_warnings(summary, summary.capture.suspended_s > 0.0)
+}
+
+/// Lists the warnings that no finding repeats.
+pub fn warnings_beside_findings(summary: &Summary) -> Vec<String> {
+    let is_reported = summary.findings.iter().any(|it| it.numbers.contains_key("suspended_s"));
+    list_warnings(summary, summary.capture.suspended_s > 0.0 && !is_reported)
+}
+
+fn list_warnings(summary: &Summary, mentions_suspend: bool) -> Vec<String> {
     let capture = &summary.capture;
     let incomplete = || match capture.losses.last() {
         Some(loss) => format!("INCOMPLETE: {loss}."),
-        None => "PART OF A RECORDING: the rest is in other files, or is yet to come.".to_owned(),
+        None => "PARTIAL RECORDING: the rest is in other files, or is not written yet.".to_owned(),
     };
-    let cautions = [
+    present([
         capture.simulated.then(|| SIMULATED.to_owned()),
         (!capture.complete).then(incomplete),
-        (capture.suspended_s > 0.0).then(|| {
-            format!(
-                "The machine slept for {}, which no figure counts.",
-                seconds(capture.suspended_s)
-            )
+        mentions_suspend.then(|| {
+            let duration = seconds(capture.suspended_s);
+            format!("The machine was suspended for {duration}, which no metric includes.")
         }),
         summary.cpu.lower_bound_reason.as_ref().map(|why| format!("CPU is a lower bound: {why}.")),
-        phases::cautions(summary),
-    ];
-    cautions.into_iter().flatten().collect()
+        phases::open_phases_warning(summary),
+    ])
 }
 
-pub fn details(
-    summary: &Summary,
-    timeline: &Timeline,
-    phases_shown: usize,
-    listed: usize,
-) -> Vec<(String, String)> {
-    let abridged = |items| abridged_to(listed, items);
-    let mut notes = vec![
-        ("Tasks", tasks(summary)),
-        ("Memory", memory(summary)),
-        ("Cgroup", summary.cgroup.as_ref().map(cgroup).unwrap_or_default()),
-        ("System", system(summary)),
-        ("Traffic", traffic(summary)),
-        ("NPU", npu(summary)),
-        ("Heat", without_row(timeline, PanelKind::Temperature)),
-        ("Cooling", cooling(summary)),
-        ("Clocks", without_row(timeline, PanelKind::Clocks)),
-        ("Engines", without_row(timeline, PanelKind::Engines)),
-        ("Sensors", without_row(timeline, PanelKind::Sensors)),
-        ("Running", survivors(summary)),
-    ];
-    notes.splice(..0, phases::notes(summary, phases_shown));
+/// Labels each finding with its kind, and gives its time, its text and its advice.
+pub fn findings(findings: &[Finding], layout: Layout) -> Vec<(String, String)> {
+    let note = |(index, finding): (usize, &Finding)| {
+        let mut note = match [finding.from_s, finding.to_s].map(seconds) {
+            [from, to] if from == to => format!("At {from}: {}", finding.text),
+            [from, to] => format!("{from} to {to}: {}", finding.text),
+        };
+        if index == 0 || layout.shows_all_advice {
+            note += &format!(" → {}", finding.advice);
+        }
+        (finding.kind.name().to_owned(), note)
+    };
+    findings.iter().enumerate().map(note).collect()
+}
+
+/// Returns the label and the text of each note below the tables.
+pub fn details(summary: &Summary, timeline: &Timeline, layout: Layout) -> Vec<(String, String)> {
+    let truncated = |items| truncate_list(items, layout.max_list_items);
+    let phase_notes = phases::notes(summary, layout.max_phases);
+    let mut notes = Vec::from(phase_notes.map(|(label, items)| (High, label, items)));
+    notes.extend([
+        (Medium, "Tasks", tasks(summary)),
+        (Medium, "Memory", memory(summary)),
+        (High, "Cgroup", summary.cgroup.as_ref().map(cgroup).unwrap_or_default()),
+        (Medium, "System", system(summary)),
+        (Low, "I/O", device_io(summary)),
+        (High, "NPU", npu(summary)),
+        (Low, "Thermal", peaks_without_sparkline(timeline, PanelKind::Temperature)),
+        (Low, "Cooling", cooling(summary)),
+        (Low, "Clocks", peaks_without_sparkline(timeline, PanelKind::Clocks)),
+        (Low, "Engines", peaks_without_sparkline(timeline, PanelKind::Engines)),
+        (Low, "Sensors", peaks_without_sparkline(timeline, PanelKind::Sensors)),
+        (High, "Running", still_running(summary)),
+    ]);
     let missing = summary.missing.iter().map(|it| format!("{}: {}", it.source, it.reason));
-    notes.extend(abridged(missing.collect()).into_iter().map(|note| ("Missing", vec![note])));
-    notes.push(("Recorder", recorder(summary)));
-    let joined = |(label, parts): (&str, _)| (label.to_owned(), abridged(parts).join(" · "));
-    notes.into_iter().filter(|(_, parts)| !parts.is_empty()).map(joined).collect()
+    notes.extend(truncated(missing.collect()).into_iter().map(|it| (High, "Missing", vec![it])));
+    notes.push((High, "Recorder", recorder(summary)));
+    notes.retain(|(priority, _, items)| *priority >= layout.min_note_priority && !items.is_empty());
+    let join = |(_, label, items): (_, &str, _)| (label.to_owned(), truncated(items).join(" · "));
+    notes.into_iter().map(join).collect()
 }
 
 fn present(parts: impl IntoIterator<Item = Option<String>>) -> Vec<String> {
     parts.into_iter().flatten().collect()
 }
 
+/// Formats a size, unless it is zero or unknown.
 fn size(size: Option<i64>, what: &str) -> Option<String> {
     size.filter(|&size| size > 0).map(|size| format!("{} {what}", bytes(size as f64)))
 }
 
+/// Formats a count, unless it is zero or unknown.
 fn number(number: Option<i64>, one: &str, many: &str) -> Option<String> {
     number.filter(|&number| number > 0).map(|number| counted(number as usize, one, many))
 }
@@ -75,14 +101,14 @@ fn tasks(summary: &Summary) -> Vec<String> {
     present([
         number(Some(summary.processes.len() as i64), "process", "processes"),
         number(Some(threads as i64), "thread", "threads"),
-        summary.cpu.wait_s.map(|wait| format!("{} waiting for a core", seconds(wait))),
+        summary.cpu.wait_s.map(|wait| format!("{} in the run queue", seconds(wait))),
         number(summary.memory.major_faults, "major fault", "major faults"),
         size(summary.io.read_bytes, "read"),
         size(summary.io.write_bytes, "written"),
     ])
 }
 
-/// The classes that matter, largest first.
+/// Lists the peak PSS, and the peaks of the largest memory classes.
 fn memory(summary: &Summary) -> Vec<String> {
     let memory = &summary.memory;
     let Some(pss) = memory.peak_pss_bytes else { return Vec::new() };
@@ -112,8 +138,8 @@ fn system(summary: &Summary) -> Vec<String> {
     };
     let memory = system.min_available_bytes.zip(system.total_bytes);
     present([
-        memory.map(|(least, total)| {
-            format!("at least {} of {} available", bytes(least as f64), bytes(total as f64))
+        memory.map(|(min_available, total)| {
+            format!("at least {} of {} available", bytes(min_available as f64), bytes(total as f64))
         }),
         size(system.peak_swap_bytes, "in swap"),
         number(system.oom_kills, "OOM kill", "OOM kills"),
@@ -123,10 +149,10 @@ fn system(summary: &Summary) -> Vec<String> {
     ])
 }
 
-fn traffic(summary: &Summary) -> Vec<String> {
-    let device = |name: &str, flows: [Option<String>; 2]| {
-        let flows = present(flows);
-        (!flows.is_empty()).then(|| format!("{name} {}", flows.join(", ")))
+fn device_io(summary: &Summary) -> Vec<String> {
+    let device = |name: &str, amounts: [Option<String>; 2]| {
+        let amounts = present(amounts);
+        (!amounts.is_empty()).then(|| format!("{name} {}", amounts.join(", ")))
     };
     let disks = summary.system.disks.iter().map(|(name, disk)| {
         device(name, [size(disk.read_bytes, "read"), size(disk.write_bytes, "written")])
@@ -143,8 +169,8 @@ fn npu(summary: &Summary) -> Vec<String> {
         npu.idle_fraction.map(|idle| format!("idle {} of the time", percent(100.0 * idle))),
         number(
             Some(npu.invalid_samples),
-            "impossible reading left out",
-            "impossible readings left out",
+            "impossible reading ignored",
+            "impossible readings ignored",
         ),
         Some("its driver reports load 0.5 to 1.5 s late".to_owned()),
     ])
@@ -158,18 +184,18 @@ fn cooling(summary: &Summary) -> Vec<String> {
     }))
 }
 
-/// The peak of each line that has no row of its own.
-fn without_row(timeline: &Timeline, topic: PanelKind) -> Vec<String> {
+/// Lists the peak of each line that has no sparkline.
+fn peaks_without_sparkline(timeline: &Timeline, topic: PanelKind) -> Vec<String> {
     let panels = timeline.panels.iter().filter(|panel| panel.topic == topic);
     let lines = panels.flat_map(|panel| panel.lines.iter().map(move |line| (line, &panel.unit)));
-    let left = lines.filter(|(line, _)| !line.is_limit && !has_row(topic, line, timeline));
-    present(left.map(|(line, unit)| {
+    let others = lines.filter(|(line, _)| !line.is_limit && !has_sparkline(topic, line, timeline));
+    present(others.map(|(line, unit)| {
         Some(format!("{} {}", line.label, units::quantity(line.stats()?.max, unit)))
     }))
 }
 
-/// What the command left behind when it exited.
-fn survivors(summary: &Summary) -> Vec<String> {
+/// Lists the processes that were still running after the command had exited.
+fn still_running(summary: &Summary) -> Vec<String> {
     let roots = || summary.processes.iter().filter(|process| process.root);
     if roots().next().is_none() || roots().any(|root| root.running) {
         return Vec::new();

@@ -1,6 +1,7 @@
-//! A row for each phase, and notes on how far to trust them.
+//! The tables of phases, and notes on the accuracy of their metrics.
 
-use super::abridged;
+use super::layout::MAX_LIST_ITEMS;
+use super::truncate_list;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::{CpuTimeSource, PhaseSummary, TimestampSource};
 use crate::format::text::{printable, shorten};
@@ -8,16 +9,16 @@ use crate::format::units::{self, UNKNOWN, bytes, count, counted, figures, percen
 use crate::render::table::Align::{self, Left, Right};
 use crate::render::table::Table;
 
-const NAME_COLUMNS: usize = 20;
-/// How many of a phase's counts its row has room for.
-const RATES: usize = 2;
-/// A phase briefer than this is blurred by polling.
-const BRIEF_S: f64 = 1.0;
+const MAX_NAME_COLUMNS: usize = 20;
+const MAX_COUNTS_PER_ROW: usize = 2;
+/// Timestamps from polling are too coarse for a phase that is shorter than this.
+const MIN_POLLED_DURATION_S: f64 = 1.0;
 
+/// A heading, an alignment, and a function that formats a phase's cell.
 type Column<'a> = (&'a str, Align, &'a dyn Fn(&PhaseSummary) -> Option<String>);
 
-/// What each phase cost the program.
-pub fn costs(summary: &Summary, shown: usize) -> Table {
+/// Shows the time, CPU and memory that each phase used.
+pub fn cost_table(summary: &Summary, max_rows: usize) -> Table {
     let repeated =
         |phase: &PhaseSummary, time_s: Option<f64>| time_s.filter(|_| phase.count > 1).map(seconds);
     let rates = |phase: &PhaseSummary| {
@@ -28,7 +29,7 @@ pub fn costs(summary: &Summary, shown: usize) -> Table {
     };
     table(
         summary,
-        shown,
+        max_rows,
         &[
             ("Runs", Right, &|it| Some(count(it.count as u64))),
             ("Time", Right, &|it| Some(seconds(it.duration_s))),
@@ -41,8 +42,8 @@ pub fn costs(summary: &Summary, shown: usize) -> Table {
     )
 }
 
-/// What the board did meanwhile.
-pub fn board(summary: &Summary, shown: usize) -> Table {
+/// Shows the board's load, clocks, temperature and energy during each phase.
+pub fn board_table(summary: &Summary, max_rows: usize) -> Table {
     let npu = |phase: &PhaseSummary| {
         let loads =
             phase.npu.as_ref()?.cores.iter().map(|core| units::known(core.mean_pct, percent));
@@ -52,10 +53,10 @@ pub fn board(summary: &Summary, shown: usize) -> Table {
         let clocks = phase.clocks.iter().filter(|(name, _)| is_wanted(name));
         clocks.filter_map(|(_, clock)| clock.mean_hz).max().map(|hz| units::hertz(hz as f64))
     };
-    let heat = |phase: &PhaseSummary| {
+    let peak_temperature = |phase: &PhaseSummary| {
         phase.thermal.values().filter_map(|zone| zone.peak_c).reduce(f64::max).map(units::celsius)
     };
-    let each = |phase: &PhaseSummary| {
+    let energy_per_item = |phase: &PhaseSummary| {
         let counts = phase.own_counts();
         list(counts.filter_map(|(what, it)| {
             Some(format!("{} ({})", joules(it.energy_each_j?), name(what)))
@@ -63,31 +64,37 @@ pub fn board(summary: &Summary, shown: usize) -> Table {
     };
     table(
         summary,
-        shown,
+        max_rows,
         &[
             ("NPU load", Right, &npu),
             ("NPU clock", Right, &|it| mean_hz(it, |name| name.ends_with("npu"))),
             ("CPU clock", Right, &|it| mean_hz(it, |name| name.starts_with("policy"))),
-            ("Hottest", Right, &heat),
+            ("Peak temp", Right, &peak_temperature),
             ("Energy", Right, &|it| it.energy_j.map(joules)),
-            ("Each", Left, &each),
+            ("Per item", Left, &energy_per_item),
         ],
     )
 }
 
-pub fn cautions(summary: &Summary) -> Option<String> {
+pub fn open_phases_warning(summary: &Summary) -> Option<String> {
     let open = names(summary, |phase| phase.left_open > 0)?;
-    Some(format!("Left open, and so ending where the capture does: {open}."))
+    Some(format!("These phases never ended, so they last until the end of the capture: {open}."))
 }
 
-pub fn notes(summary: &Summary, shown: usize) -> [(&'static str, Vec<String>); 4] {
+pub fn notes(summary: &Summary, max_rows: usize) -> [(&'static str, Vec<String>); 4] {
     let (phases, markers) = (&summary.phases, &summary.markers);
-    let is_brief = |phase: &PhaseSummary| phase.duration_s < BRIEF_S * phase.count as f64;
-    let about_phases = [
-        (phases.len() > shown)
-            .then(|| format!("{} briefer ones are in the JSON", phases.len() - shown)),
-        names(summary, |phase| phase.timed_by == TimestampSource::Polling && is_brief(phase))
-            .map(|names| format!("timed only to 50 ms, so add t= to the markers of {names}")),
+    let is_short =
+        |phase: &PhaseSummary| phase.duration_s < MIN_POLLED_DURATION_S * phase.count as f64;
+    let caveats = [
+        (phases.len() > max_rows)
+            .then(|| format!("{} shorter phases are in the JSON", phases.len() - max_rows)),
+        names(summary, |phase| phase.timed_by == TimestampSource::Polling && is_short(phase)).map(
+            |names| {
+                format!(
+                    "timestamps are accurate only to 50 ms, so add t= to the markers of {names}"
+                )
+            },
+        ),
         names(summary, PhaseSummary::has_unattributed_count)
             .map(|names| format!("no rate for {names}: cannot tell which stage did the work")),
         names(summary, |phase| {
@@ -95,19 +102,20 @@ pub fn notes(summary: &Summary, shown: usize) -> [(&'static str, Vec<String>); 4
                 && !phase.counts.is_empty()
                 && !phase.has_unattributed_count()
         })
-        .map(|names| format!("no rate for {names}: other work was counted meanwhile")),
+        .map(|names| format!("no rate for {names}: other work was counted at the same time")),
         names(summary, |phase| {
             phase.left_open > 0 && phase.cpu_from == Some(CpuTimeSource::Writer)
         })
-        .map(|names| format!("CPU leaves out the open runs of {names}")),
+        .map(|names| format!("CPU excludes the open runs of {names}")),
         (markers.counts_not_by_phase > 0).then(|| {
-            let left_out = counted(markers.counts_not_by_phase, "count", "counts");
-            format!("no rates for {left_out}: too many to give by phase, so use --phase")
+            let omitted = counted(markers.counts_not_by_phase, "count", "counts");
+            format!("no rates for {omitted}: too many to list by phase, so use --phase")
         }),
-        (phases.values().any(|phase| phase.npu.is_some()))
-            .then(|| "NPU load lags, so some of a phase's shows in the next".to_owned()),
+        (phases.values().any(|phase| phase.npu.is_some())).then(|| {
+            "NPU load lags, so part of a phase's load appears in the next phase".to_owned()
+        }),
         (phases.values().find_map(|phase| phase.energy_sensor.as_ref()))
-            .map(|sensor| format!("energy is by {sensor}")),
+            .map(|sensor| format!("energy is measured by {sensor}")),
     ];
     let counts = markers.counts.iter().map(|(what, it)| {
         let rate = it.per_s.map(|rate| format!(" ({}/s overall)", figures(rate)));
@@ -117,31 +125,31 @@ pub fn notes(summary: &Summary, shown: usize) -> [(&'static str, Vec<String>); 4
         (1, Some(time_s)) => format!("{} at {}", name(what), seconds(time_s)),
         (times, _) => format!("{} ×{}", name(what), count(times as u64)),
     });
-    let faults = markers.faults;
-    let faults = [
-        (faults.malformed, "malformed line skipped", "malformed lines skipped"),
-        (faults.unmatched, "end without a begin", "ends without a begin"),
-        (faults.mistimed, "t= ignored: not monotonic ns", "t= ignored: not monotonic ns"),
-        (faults.excess, "left out: over 1,000 names", "left out: over 1,000 names"),
+    let errors = markers.faults;
+    let errors = [
+        (errors.malformed, "malformed line skipped", "malformed lines skipped"),
+        (errors.unmatched, "end without a begin", "ends without a begin"),
+        (errors.mistimed, "t= ignored: not monotonic ns", "t= ignored: not monotonic ns"),
+        (errors.excess, "ignored: over 1,000 names", "ignored: over 1,000 names"),
     ];
-    let faults = faults.into_iter().filter(|&(number, ..)| number > 0);
+    let errors = errors.into_iter().filter(|&(number, ..)| number > 0);
     [
-        ("Phases", about_phases.into_iter().flatten().collect()),
+        ("Phases", caveats.into_iter().flatten().collect()),
         ("Counts", counts.collect()),
         ("Instants", instants.collect()),
         (
             "Markers",
-            faults.map(|(number, one, many)| counted(number as usize, one, many)).collect(),
+            errors.map(|(number, one, many)| counted(number as usize, one, many)).collect(),
         ),
     ]
 }
 
-/// The longest phases in their own order, without the columns that none of them has.
-fn table(summary: &Summary, shown: usize, columns: &[Column]) -> Table {
+/// Lists the longest phases in their original order, and omits the columns that are empty.
+fn table(summary: &Summary, max_rows: usize, columns: &[Column]) -> Table {
     let mut phases: Vec<_> = summary.phases.iter().enumerate().collect();
     phases.sort_by(|(_, (_, a)), (_, (_, b))| b.wall_s.total_cmp(&a.wall_s));
-    phases.truncate(shown);
-    phases.sort_by_key(|&(place, _)| place);
+    phases.truncate(max_rows);
+    phases.sort_by_key(|&(index, _)| index);
     let is_used = |(.., cell): &&Column| phases.iter().any(|(_, (_, phase))| cell(phase).is_some());
     let columns: Vec<_> = columns.iter().filter(is_used).collect();
     let headings = columns.iter().map(|&&(heading, align, _)| (heading, align));
@@ -155,18 +163,18 @@ fn table(summary: &Summary, shown: usize, columns: &[Column]) -> Table {
     table
 }
 
-fn names(summary: &Summary, is_meant: impl Fn(&PhaseSummary) -> bool) -> Option<String> {
-    let meant = summary.phases.iter().filter(|(_, phase)| is_meant(phase));
-    let names = abridged(meant.map(|(what, _)| name(what)).collect());
+fn names(summary: &Summary, predicate: impl Fn(&PhaseSummary) -> bool) -> Option<String> {
+    let matching = summary.phases.iter().filter(|(_, phase)| predicate(phase));
+    let names = truncate_list(matching.map(|(what, _)| name(what)).collect(), MAX_LIST_ITEMS);
     (!names.is_empty()).then(|| names.join(", "))
 }
 
 fn list(items: impl Iterator<Item = String>) -> Option<String> {
-    items.take(RATES).reduce(|list, item| format!("{list}, {item}"))
+    items.take(MAX_COUNTS_PER_ROW).reduce(|list, item| format!("{list}, {item}"))
 }
 
 fn name(name: &str) -> String {
-    shorten(&printable(name), NAME_COLUMNS)
+    shorten(&printable(name), MAX_NAME_COLUMNS)
 }
 
 fn joules(joules: f64) -> String {

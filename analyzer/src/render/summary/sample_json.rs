@@ -1,4 +1,4 @@
-//! The layout of the NPU sampling script. A day has a million samples, so they are streamed.
+//! Writes the legacy JSON format. It is streamed, because a day has a million samples.
 
 use std::io::Write;
 
@@ -6,16 +6,16 @@ use anyhow::Result;
 
 use crate::analysis::legacy_samples::{LegacySample, LegacyTotals};
 
-pub struct SampleJson<'a> {
+pub struct SampleJsonWriter<'a> {
     out: &'a mut dyn Write,
     has_samples: bool,
 }
 
-impl<'a> SampleJson<'a> {
+impl<'a> SampleJsonWriter<'a> {
     pub fn start(out: &'a mut dyn Write, totals: &LegacyTotals) -> Result<Self> {
         let totals = serde_json::to_string_pretty(totals)?.replace('\n', "\n  ");
         write!(out, "{{\n  \"summary\": {totals},\n  \"samples\": [")?;
-        Ok(SampleJson { out, has_samples: false })
+        Ok(SampleJsonWriter { out, has_samples: false })
     }
 
     pub fn add(&mut self, samples: &[LegacySample]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The busiest processes and threads.
+//! The tables of the busiest processes and threads.
 
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::tasks::{
@@ -9,15 +9,15 @@ use crate::format::units::{bytes, counted, known, percent, seconds};
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
 
-const NAME_COLUMNS: usize = 32;
+const MAX_NAME_COLUMNS: usize = 32;
 
-/// Processes of one name share a row.
-pub fn processes(summary: &Summary, shown: usize) -> Table {
+/// Processes with the same name share a row.
+pub fn process_table(summary: &Summary, max_rows: usize) -> Table {
     let mut programs = Vec::from_iter(processes_by_name(&summary.processes));
     busiest_first(&mut programs, |(_, group)| group.cpu_s);
-    // A row for the others is worth its line only if it stands for several names.
-    let shown = if programs.len() > shown + 1 { shown } else { programs.len() };
-    let (programs, others) = programs.split_at(shown);
+    // A single remaining name gets its own row, because a row for "others" would be no shorter.
+    let row_count = if programs.len() > max_rows + 1 { max_rows } else { programs.len() };
+    let (programs, others) = programs.split_at(row_count);
 
     let mut table = Table::new([
         ("Process", Left),
@@ -47,17 +47,18 @@ pub fn processes(summary: &Summary, shown: usize) -> Table {
     }
     let is_noticeable = |unseen: &f64| *unseen > 0.005 * summary.cpu.total_s.unwrap_or(0.0);
     if let cpu_s @ Some(_) = summary.cpu.unseen_s.filter(is_noticeable) {
-        row("(too brief to sample)".to_owned(), TaskGroup { cpu_s, ..TaskGroup::default() });
+        row("(short-lived processes)".to_owned(), TaskGroup { cpu_s, ..TaskGroup::default() });
     }
     table
 }
 
-/// Whether either table leaves out some names when it shows this many.
-pub fn exceed(summary: &Summary, shown: usize) -> bool {
-    processes_by_name(&summary.processes).len() > shown + 1 || busy_threads(summary).len() > shown
+/// Whether either table omits a name when it is limited to `max_rows`.
+pub fn is_truncated(summary: &Summary, max_rows: usize) -> bool {
+    processes_by_name(&summary.processes).len() > max_rows + 1
+        || busy_threads(summary).len() > max_rows
 }
 
-/// Only those of processes that have several: the rest are in the table above.
+/// Lists the threads of multithreaded processes. The process table already covers the others.
 fn busy_threads(summary: &Summary) -> Vec<(&ProcessSummary, &ThreadSummary)> {
     let threaded = summary.processes.iter().filter(|process| process.threads.len() > 1);
     let mut threads: Vec<_> =
@@ -67,15 +68,15 @@ fn busy_threads(summary: &Summary) -> Vec<(&ProcessSummary, &ThreadSummary)> {
     threads
 }
 
-pub fn threads(summary: &Summary, shown: usize) -> Table {
+pub fn thread_table(summary: &Summary, max_rows: usize) -> Table {
     let mut table = Table::new([
         ("Thread", Left),
         ("Tid", Right),
         ("CPU", Right),
-        ("Waiting", Right),
+        ("Run queue", Right),
         ("Process", Left),
     ]);
-    for (process, thread) in busy_threads(summary).into_iter().take(shown) {
+    for (process, thread) in busy_threads(summary).into_iter().take(max_rows) {
         table.row([
             name(&thread.name),
             known(thread.tid, |tid| tid.to_string()),
@@ -88,5 +89,5 @@ pub fn threads(summary: &Summary, shown: usize) -> Table {
 }
 
 fn name(name: &str) -> String {
-    shorten(&printable(name), NAME_COLUMNS)
+    shorten(&printable(name), MAX_NAME_COLUMNS)
 }

@@ -1,7 +1,7 @@
-//! One series as a counter track.
+//! Writes one series as a counter track.
 //!
-//! A track cannot say that it has no value: viewers hold the last one. So nothing is written
-//! where a series was not read, and a slice named after it covers that time.
+//! The trace format has no missing values, and viewers continue to show the last value. A gap is
+//! therefore marked by a separate slice that is named after the series.
 
 use std::io;
 use std::sync::Arc;
@@ -10,31 +10,31 @@ use serde_json::json;
 use tachograph_schema::SeriesKind;
 use tachograph_schema::catalogue::metric;
 
-use super::events::{CounterHead, Events};
+use super::events::{CounterPrefix, EventWriter};
 use crate::format::text::printable;
 use crate::format::units::symbol;
 use crate::load::{Gap, Micros, Span, Track, Unit};
 
-pub struct Counter {
+pub struct CounterTrack {
     pid: i64,
     name: String,
-    head: CounterHead,
+    event_prefix: CounterPrefix,
     scale: f64,
-    /// Whether it is truly nothing once its task has gone, as a core's number is not.
+    /// Whether the value is zero after the task has ended. That is not true of a core's number.
     ends_at_zero: bool,
-    last: Option<Held>,
-    /// Held back, since it may go on in the next slice.
-    gap: Option<Gap>,
+    last: Option<LastValue>,
+    /// A gap that is not written yet, because it may continue in the next segment.
+    pending_gap: Option<Gap>,
 }
 
-/// The last value written, and until when it is known to have held.
+/// The last value that was written, and the time until which it is known to be valid.
 #[derive(Clone, Copy)]
-struct Held {
+struct LastValue {
     value: f64,
     until: Micros,
 }
 
-impl Counter {
+impl CounterTrack {
     pub fn new(pid: i64, prefix: &str, track: &Track) -> Self {
         let is_rate = track.kind == SeriesKind::Counter;
         let (unit, scale) = match (&track.unit, is_rate) {
@@ -48,68 +48,74 @@ impl Counter {
             (unit, false) => (symbol(unit).to_owned(), 1.0),
         };
         let name = format!("{prefix}{}", printable(&track.metric));
-        let head = CounterHead::new(pid, &name, &printable(&unit));
+        let event_prefix = CounterPrefix::new(pid, &name, &printable(&unit));
         let ends_at_zero = *track.metric != metric::CORE;
-        Counter { pid, name, head, scale, ends_at_zero, last: None, gap: None }
+        CounterTrack { pid, name, event_prefix, scale, ends_at_zero, last: None, pending_gap: None }
     }
 
-    /// Writes the changes in the next stretch of the series, and marks each hole that `is_news`.
+    /// Writes the changes in the next part of the series, and marks the gaps that `should_mark`
+    /// accepts.
     pub fn add(
         &mut self,
         track: &Track,
         bounds: Span,
-        is_news: impl Fn(Span) -> bool,
-        events: &mut Events,
+        should_mark: impl Fn(Span) -> bool,
+        events: &mut EventWriter,
     ) -> io::Result<()> {
         let is_rate = track.kind == SeriesKind::Counter;
         let precision = if is_rate { 1e3 } else { 1e6 };
         let mut gaps = track.gaps.clone();
-        // A counter's first reading lasts no time, and has no rate.
+        // A counter's first reading covers no time, so it has no rate.
         for interval in
             track.intervals().iter().filter(|interval| !is_rate || interval.stats.covered > 0)
         {
             let value = (interval.stats.mean() * self.scale * precision).round() / precision;
-            let before = self.last.replace(Held { value, until: interval.span.to });
-            if before.is_none_or(|before| before.value != value) {
-                events.counter(&self.head, interval.span.from, value)?;
+            let previous = self.last.replace(LastValue { value, until: interval.span.to });
+            if previous.is_none_or(|previous| previous.value != value) {
+                events.counter(&self.event_prefix, interval.span.from, value)?;
             }
-            let hole =
-                Span::new(before.map_or(interval.span.from, |it| it.until), interval.span.from);
-            let has_reason = |gap: &Gap| gap.span.to > hole.from;
-            if hole.length() > 0 && !track.is_in_gap(hole) && !self.gap.iter().any(has_reason) {
-                gaps.push(Gap { span: hole, reason: Arc::from("no valid reading") });
+            let unread =
+                Span::new(previous.map_or(interval.span.from, |it| it.until), interval.span.from);
+            let has_reason = |gap: &Gap| gap.span.to > unread.from;
+            if unread.length() > 0
+                && !track.is_in_gap(unread)
+                && !self.pending_gap.iter().any(has_reason)
+            {
+                gaps.push(Gap { span: unread, reason: Arc::from("no valid reading") });
             }
         }
         gaps.sort_by_key(|gap| gap.span.from);
         for gap in gaps {
-            let Some(span) = gap.span.intersect(bounds).filter(|&it| is_news(it)) else { continue };
-            match &mut self.gap {
+            let Some(span) = gap.span.intersect(bounds).filter(|&it| should_mark(it)) else {
+                continue;
+            };
+            match &mut self.pending_gap {
                 Some(open) if open.span.to >= span.from && open.reason == gap.reason => {
                     open.span.to = open.span.to.max(span.to);
                 }
                 _ => {
                     self.mark_gap(events)?;
-                    self.gap = Some(Gap { span, ..gap });
+                    self.pending_gap = Some(Gap { span, ..gap });
                 }
             }
         }
         Ok(())
     }
 
-    /// `ended` is when its task ended, if it did.
-    pub fn close(mut self, ended: Option<Micros>, events: &mut Events) -> io::Result<()> {
-        if let Some((ended, Held { value, until })) = ended.zip(self.last)
+    /// `ended` is the time at which the series' task ended, if it did.
+    pub fn close(mut self, ended: Option<Micros>, events: &mut EventWriter) -> io::Result<()> {
+        if let Some((ended, LastValue { value, until })) = ended.zip(self.last)
             && self.ends_at_zero
             && value != 0.0
         {
-            events.counter(&self.head, ended.max(until), 0.0)?;
+            events.counter(&self.event_prefix, ended.max(until), 0.0)?;
         }
         self.mark_gap(events)
     }
 
-    fn mark_gap(&mut self, events: &mut Events) -> io::Result<()> {
-        let Some(gap) = self.gap.take() else { return Ok(()) };
-        let why = json!({"reason": printable(&gap.reason)});
-        events.span(self.pid, &format!("{}: not read", self.name), gap.span, &why)
+    fn mark_gap(&mut self, events: &mut EventWriter) -> io::Result<()> {
+        let Some(gap) = self.pending_gap.take() else { return Ok(()) };
+        let event_args = json!({"reason": printable(&gap.reason)});
+        events.span(self.pid, &format!("{}: not read", self.name), gap.span, &event_args)
     }
 }

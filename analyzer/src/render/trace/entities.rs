@@ -1,4 +1,4 @@
-//! How each entity appears: as a process, as a thread, or as counters in a group.
+//! Maps each entity to a process, a thread, or counters in a group.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,21 +7,22 @@ use tachograph_schema::Attributes;
 use tachograph_schema::catalogue::entity;
 
 use super::TraceWriter;
-use super::counter::Counter;
+use super::counter::CounterTrack;
 use super::events::args;
 use crate::analysis::names::clock_label;
 use crate::format::text::printable;
 use crate::load::{AttributeText, Entity, Span};
 
-/// An entity that has been seen, and has not ended.
-pub struct Shown {
+/// An entity that has appeared in the trace and has not ended yet.
+pub struct OpenEntity {
     role: Role,
     pub pid: i64,
-    /// What its counters' names start with. It stays, since a new name would be a new track.
+    /// The prefix of its counters' names. It never changes, because a new name would start a new
+    /// track.
     prefix: String,
     attributes: Attributes,
-    life: Span,
-    counters: BTreeMap<Box<str>, Counter>,
+    lifetime: Span,
+    counters: BTreeMap<Box<str>, CounterTrack>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,99 +31,107 @@ enum Role {
     Thread {
         tid: i64,
     },
-    /// Such as a class of a process's memory.
+    /// A part of a process, such as a class of its memory.
     PartOfProcess,
     MissingSource,
     Other,
 }
 
 impl TraceWriter<'_> {
-    /// Writes what one slice has of an entity.
+    /// Writes the samples that one segment has of an entity.
     pub(super) fn add_entity(&mut self, entity: &Entity) -> io::Result<()> {
-        let mut shown = match self.shown.remove(&entity.id) {
-            Some(shown) => shown,
-            None => self.introduce(entity)?,
+        let mut open = match self.open_entities.remove(&entity.id) {
+            Some(open) => open,
+            None => self.open_entity(entity)?,
         };
-        (shown.attributes, shown.life) = (entity.attributes.clone(), entity.lifetime);
-        // A loss is marked once, and not again on each of hundreds of series.
-        let is_news = |hole: Span| {
-            let middle = hole.from.midpoint(hole.to);
+        (open.attributes, open.lifetime) = (entity.attributes.clone(), entity.lifetime);
+        // Lost samples are marked once for the run, and not again on each of hundreds of series.
+        let should_mark = |gap: Span| {
+            let middle = gap.from.midpoint(gap.to);
             self.window.contains(middle) && !self.lost.contains(middle)
         };
         for track in &entity.tracks {
-            let counter = (shown.counters.entry(track.metric.clone()))
-                .or_insert_with(|| Counter::new(shown.pid, &shown.prefix, track));
-            counter.add(track, self.window.bounds(), is_news, &mut self.events)?;
+            let counter = (open.counters.entry(track.metric.clone()))
+                .or_insert_with(|| CounterTrack::new(open.pid, &open.prefix, track));
+            counter.add(track, self.window.bounds(), should_mark, &mut self.events)?;
         }
-        self.shown.insert(entity.id, shown);
+        self.open_entities.insert(entity.id, open);
         Ok(())
     }
 
     /// Decides where in the viewer an entity goes, and what its counters are called.
-    fn introduce(&mut self, entity: &Entity) -> io::Result<Shown> {
+    fn open_entity(&mut self, entity: &Entity) -> io::Result<OpenEntity> {
         let name = printable(&entity.name());
-        let parent = entity.parent.and_then(|parent| self.shown.get(&parent));
+        let parent = entity.parent.and_then(|parent| self.open_entities.get(&parent));
         let owner = parent.filter(|parent| parent.role == Role::Process).map(|parent| parent.pid);
         let (role, pid, prefix) = match (entity.known_kind(), owner) {
             (Some(entity::PROCESS), _) => {
                 (Role::Process, self.ids.process(entity.attributes.int("pid")), String::new())
             }
             (Some(entity::THREAD), Some(pid)) => {
-                let leads = parent.and_then(|it| it.attributes.int("pid"));
-                let tid = self.ids.thread(entity.attributes.int("tid"), leads, pid);
+                let parent_pid = parent.and_then(|it| it.attributes.int("pid"));
+                let tid = self.ids.thread(entity.attributes.int("tid"), parent_pid, pid);
                 (Role::Thread { tid }, pid, format!("{name} {tid} "))
             }
-            (_, Some(pid)) => (Role::PartOfProcess, pid, part_of_process(entity)),
+            (_, Some(pid)) => (Role::PartOfProcess, pid, process_part_prefix(entity)),
             (Some(entity::MISSING), None) => {
                 (Role::MissingSource, self.group("Run")?, String::new())
             }
             (kind, None) => {
-                let pid = self.group(group_of(entity))?;
+                let pid = self.group(group_name(entity))?;
                 let label = match kind {
                     Some(entity::CLOCK) => printable(&clock_label(&name, entity)),
                     _ => name,
                 };
-                let repeat = self.labels.entry((entity.kind.clone(), label.clone())).or_default();
-                *repeat += 1;
-                let suffix = if *repeat > 1 { format!("-{repeat}") } else { String::new() };
+                let count =
+                    self.label_counts.entry((entity.kind.clone(), label.clone())).or_default();
+                *count += 1;
+                let suffix = if *count > 1 { format!("-{count}") } else { String::new() };
                 (Role::Other, pid, format!("{label}{suffix} "))
             }
         };
         let (attributes, counters) = (Attributes::new(), BTreeMap::new());
-        Ok(Shown { role, pid, prefix, attributes, life: entity.lifetime, counters })
+        Ok(OpenEntity { role, pid, prefix, attributes, lifetime: entity.lifetime, counters })
     }
 
-    /// Names come last, so that a process is called after what it became and not what forked it.
-    pub(super) fn close(&mut self, shown: Shown, seen_to_end: bool) -> io::Result<()> {
-        let text = |name| printable(&shown.attributes.text(name).unwrap_or_default());
-        let (pid, life, about) = (shown.pid, shown.life, args(&shown.attributes));
-        // A task may blank its name, and Perfetto rejects an empty one.
+    /// Writes an entity's name and lifetime. This comes last, so that a process has the name that
+    /// it got from `exec` rather than its parent's.
+    pub(super) fn close(&mut self, open: OpenEntity, seen_to_end: bool) -> io::Result<()> {
+        let text = |name| printable(&open.attributes.text(name).unwrap_or_default());
+        let (pid, lifetime, event_args) = (open.pid, open.lifetime, args(&open.attributes));
+        // A task can set an empty name, which Perfetto rejects.
         let name = Some(text("name")).filter(|name| !name.is_empty());
         let name = name.as_deref().unwrap_or("(unnamed)");
-        match shown.role {
+        match open.role {
             Role::Process => {
                 self.events.name_process(pid, name)?;
-                self.events.span(pid, name, life, &about)?;
+                self.events.span(pid, name, lifetime, &event_args)?;
             }
             Role::Thread { tid } => {
                 self.events.name_thread(pid, tid, name)?;
-                self.events.slice(pid, tid, name, life, &about)?;
+                self.events.slice(pid, tid, name, lifetime, &event_args)?;
             }
             Role::MissingSource => {
-                self.events.span(pid, &format!("{}: not read", text("source")), life, &about)?;
+                self.events.span(
+                    pid,
+                    &format!("{}: not read", text("source")),
+                    lifetime,
+                    &event_args,
+                )?;
             }
             Role::PartOfProcess | Role::Other => {}
         }
-        let is_over = seen_to_end && shown.role != Role::Other;
-        for counter in shown.counters.into_values() {
-            counter.close(is_over.then_some(life.to), &mut self.events)?;
+        let has_ended = seen_to_end && open.role != Role::Other;
+        for counter in open.counters.into_values() {
+            counter.close(has_ended.then_some(lifetime.to), &mut self.events)?;
         }
         Ok(())
     }
 }
 
-/// `class model `, `mapping /usr/lib/libc.so.6 `. One class can have several parts.
-fn part_of_process(entity: &Entity) -> String {
+/// Returns a prefix such as `class model ` or `mapping /usr/lib/libc.so.6 `. One class can have
+/// several parts.
+fn process_part_prefix(entity: &Entity) -> String {
     let text = |name| entity.attributes.text(name).unwrap_or_default();
     let label = match (entity.known_kind(), text("class").as_str(), text("audit_class").as_str()) {
         (Some(entity::MAP_CLASS), "device", "drm") => "class device (drm)".to_owned(),
@@ -133,8 +142,8 @@ fn part_of_process(entity: &Entity) -> String {
     printable(label.trim_end()) + " "
 }
 
-/// A kind that this release doesn't know makes a group of its own.
-fn group_of(entity: &Entity) -> &str {
+/// Each kind that this release does not know gets its own group.
+fn group_name(entity: &Entity) -> &str {
     use entity::*;
     match entity.known_kind() {
         Some(TREE | CGROUP | CPU_QUOTA | RECORDER | MAPS_READER) => "Run",

@@ -1,4 +1,4 @@
-//! The JSON of trace events, one to a line.
+//! Writes trace events as JSON, one on each line.
 
 use std::io::{self, Write};
 
@@ -8,7 +8,7 @@ use tachograph_schema::{Attributes, Value as Stored};
 use crate::format::text::{decode, printable};
 use crate::load::{Micros, Span};
 
-/// Attributes as an event's arguments. The items of a list are set apart by spaces.
+/// Converts attributes to an event's arguments. The items of a list are separated by spaces.
 pub fn args(attributes: &Attributes) -> Value {
     let value = |stored: &Stored| match stored {
         Stored::Int(number) => json!(number),
@@ -17,28 +17,29 @@ pub fn args(attributes: &Attributes) -> Value {
     attributes.iter().map(|(name, stored)| (printable(name), value(stored))).collect()
 }
 
-/// All of a counter's event that is the same each time. Most of a trace is these.
-pub struct CounterHead(String);
+/// The constant start of a counter's events. It is formatted once, because these make up most of a
+/// trace.
+pub struct CounterPrefix(String);
 
-impl CounterHead {
-    /// Viewers show the one argument's key after the name, so that is where the unit goes.
+impl CounterPrefix {
+    /// Viewers show the argument's key after the counter's name, so the unit is used as the key.
     pub fn new(pid: i64, name: &str, unit: &str) -> Self {
         let (name, unit) = (json!(name), json!(unit));
-        CounterHead(format!(r#"{{"ph":"C","pid":{pid},"name":{name},"args":{{{unit}:"#))
+        CounterPrefix(format!(r#"{{"ph":"C","pid":{pid},"name":{name},"args":{{{unit}:"#))
     }
 }
 
-pub struct Events<'a> {
+pub struct EventWriter<'a> {
     out: &'a mut dyn Write,
     line: Vec<u8>,
     bytes: u64,
-    spans: u64,
+    span_count: u64,
 }
 
-impl<'a> Events<'a> {
+impl<'a> EventWriter<'a> {
     pub fn start(out: &'a mut dyn Write, metadata: &Value) -> io::Result<Self> {
         write!(out, r#"{{"displayTimeUnit":"ms","otherData":{metadata},"traceEvents":["#)?;
-        Ok(Events { out, line: b"\n".to_vec(), bytes: 0, spans: 0 })
+        Ok(EventWriter { out, line: b"\n".to_vec(), bytes: 0, span_count: 0 })
     }
 
     pub fn finish(self) -> io::Result<u64> {
@@ -46,8 +47,8 @@ impl<'a> Events<'a> {
         Ok(self.bytes)
     }
 
-    pub fn counter(&mut self, head: &CounterHead, time: Micros, value: f64) -> io::Result<()> {
-        self.line.extend_from_slice(head.0.as_bytes());
+    pub fn counter(&mut self, prefix: &CounterPrefix, time: Micros, value: f64) -> io::Result<()> {
+        self.line.extend_from_slice(prefix.0.as_bytes());
         serde_json::to_writer(&mut self.line, &value)?;
         self.line.extend_from_slice(br#"},"ts":"#);
         serde_json::to_writer(&mut self.line, &time)?;
@@ -56,16 +57,16 @@ impl<'a> Events<'a> {
     }
 
     pub fn name_process(&mut self, pid: i64, name: &str) -> io::Result<()> {
-        self.put(json!({"ph": "M", "pid": pid, "name": "process_name", "args": {"name": name}}))
+        self.write(json!({"ph": "M", "pid": pid, "name": "process_name", "args": {"name": name}}))
     }
 
     pub fn name_thread(&mut self, pid: i64, tid: i64, name: &str) -> io::Result<()> {
-        self.put(json!({
+        self.write(json!({
             "ph": "M", "pid": pid, "tid": tid, "name": "thread_name", "args": {"name": name},
         }))
     }
 
-    /// On a thread's track, where it must not partly overlap another.
+    /// Writes a slice on a thread's track, where it must not partly overlap another slice.
     pub fn slice(
         &mut self,
         pid: i64,
@@ -74,31 +75,31 @@ impl<'a> Events<'a> {
         span: Span,
         args: &Value,
     ) -> io::Result<()> {
-        self.put(json!({
+        self.write(json!({
             "ph": "X", "pid": pid, "tid": tid, "name": name, "ts": span.from, "dur": span.length(),
             "args": args,
         }))
     }
 
-    /// A slice on the track of that name in a process. These are async events, since Perfetto
-    /// drops a plain slice that partly overlaps another.
+    /// Writes a slice on the process's track of that name. It uses async events, because Perfetto
+    /// drops an ordinary slice that partly overlaps another.
     pub fn span(&mut self, pid: i64, name: &str, span: Span, args: &Value) -> io::Result<()> {
-        self.spans += 1;
-        let id = json!({"local": format!("{:#x}", self.spans)});
-        self.put(json!({
+        self.span_count += 1;
+        let id = json!({"local": format!("{:#x}", self.span_count)});
+        self.write(json!({
             "ph": "b", "pid": pid, "name": name, "cat": "span", "id2": id, "ts": span.from,
             "args": args,
         }))?;
-        self.put(json!({
+        self.write(json!({
             "ph": "e", "pid": pid, "name": name, "cat": "span", "id2": id, "ts": span.to,
         }))
     }
 
     pub fn instant(&mut self, pid: i64, name: &str, time: Micros, args: &Value) -> io::Result<()> {
-        self.put(json!({"ph": "i", "s": "p", "pid": pid, "name": name, "ts": time, "args": args}))
+        self.write(json!({"ph": "i", "s": "p", "pid": pid, "name": name, "ts": time, "args": args}))
     }
 
-    fn put(&mut self, event: Value) -> io::Result<()> {
+    fn write(&mut self, event: Value) -> io::Result<()> {
         serde_json::to_writer(&mut self.line, &event)?;
         self.end_line()
     }

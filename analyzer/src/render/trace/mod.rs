@@ -1,38 +1,38 @@
-//! A recording as a Chrome trace, written a slice at a time. Memory follows the tasks that are
-//! alive, not the length of the recording.
+//! Writes a recording as a Chrome trace, one segment at a time. Memory use grows with the number of
+//! live tasks, not with the length of the recording.
 
 mod counter;
 mod entities;
 mod events;
-mod ids;
-mod markers;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Write};
 
 use serde_json::json;
 use tachograph_schema::{EntityId, Event};
 
-use self::entities::Shown;
-use self::events::{Events, args};
-use self::ids::Ids;
+use self::counter::CounterTrack;
+use self::entities::OpenEntity;
+use self::events::{EventWriter, args};
+use super::lanes::Lanes;
 use crate::format::text::printable;
-use crate::load::{Capture, DataLoss, RecordingSlice, Window};
+use crate::load::{Capture, DataLoss, Markers, RecordingSlice, Window};
 
-const SIMULATED: &str = "SIMULATED: these figures are not from a real board";
+const SIMULATED: &str = "SIMULATED: these values are not from a real board";
 
 pub struct TraceWriter<'a> {
     window: &'a Window,
-    /// The time whose samples the capture has lost.
+    /// The time ranges whose samples were lost.
     lost: Window,
     is_simulated: bool,
-    events: Events<'a>,
-    ids: Ids,
-    /// What is no process is shown as if it were one, by the name of its group.
+    events: EventWriter<'a>,
+    ids: IdAllocator,
+    /// The synthetic pid of each group. Entities that are not processes are shown in such groups.
     groups: HashMap<String, i64>,
-    /// How often each label has been given out to each kind. The metrics tell kinds apart.
-    labels: HashMap<(String, String), usize>,
-    shown: BTreeMap<EntityId, Shown>,
+    /// The number of entities with each kind and label. Different kinds can share a label, because
+    /// their metrics differ.
+    label_counts: HashMap<(String, String), usize>,
+    open_entities: BTreeMap<EntityId, OpenEntity>,
 }
 
 impl<'a> TraceWriter<'a> {
@@ -47,11 +47,11 @@ impl<'a> TraceWriter<'a> {
             window,
             lost: Window::new(lost.clone()),
             is_simulated: capture.metadata.int("simulated").is_some_and(|flag| flag != 0),
-            events: Events::start(out, &args(&capture.metadata))?,
-            ids: Ids::default(),
+            events: EventWriter::start(out, &args(&capture.metadata))?,
+            ids: IdAllocator::default(),
             groups: HashMap::new(),
-            labels: HashMap::new(),
-            shown: BTreeMap::new(),
+            label_counts: HashMap::new(),
+            open_entities: BTreeMap::new(),
         };
         let run = trace.group("Run")?;
         if trace.is_simulated {
@@ -70,19 +70,54 @@ impl<'a> TraceWriter<'a> {
         for event in &slice.events {
             self.instant(event)?;
         }
-        // One that is absent ended in a part of the capture that is lost, or outside the window.
+        // An absent entity ended in a lost part of the capture, or outside the window.
         let is_gone =
-            |id: &EntityId, _: &mut Shown| slice.entities.get(id).is_none_or(|it| it.ended);
-        for (id, gone) in self.shown.extract_if(.., is_gone).collect::<Vec<_>>() {
+            |id: &EntityId, _: &mut OpenEntity| slice.entities.get(id).is_none_or(|it| it.ended);
+        for (id, gone) in self.open_entities.extract_if(.., is_gone).collect::<Vec<_>>() {
             self.close(gone, slice.entities.contains_key(&id))?;
+        }
+        Ok(())
+    }
+
+    /// Writes the target's phases, instants and rates of counts.
+    pub fn add_markers(&mut self, markers: &Markers) -> io::Result<()> {
+        if markers.is_empty() {
+            return Ok(());
+        }
+        let pid = self.group("Phases")?;
+        for (name, phase) in &markers.phases {
+            let name = printable(name);
+            let (mut lanes, mut tids) = (Lanes::new(), Vec::new());
+            for run in &phase.runs {
+                // A run may start in the same microsecond in which the previous one ends.
+                let lane = lanes.take(run.span.from + 1, run.span.to);
+                if lane > tids.len() {
+                    tids.push(self.ids.synthetic());
+                    self.events.name_thread(pid, tids[lane - 1], &name)?;
+                }
+                let mut event_args = serde_json::Map::new();
+                event_args
+                    .extend(markers.id(run).map(|id| ("id".to_owned(), json!(printable(id)))));
+                event_args.extend(run.cpu().map(|cpu| ("cpu_us".to_owned(), json!(cpu))));
+                event_args.extend(run.is_open.then(|| ("left_open".to_owned(), json!(true))));
+                self.events.slice(pid, tids[lane - 1], &name, run.span, &event_args.into())?;
+            }
+        }
+        for (name, times) in &markers.instants {
+            let name = printable(name);
+            times.iter().try_for_each(|&time| self.events.instant(pid, &name, time, &json!({})))?;
+        }
+        for rate in markers.rates(self.window) {
+            let mut counter = CounterTrack::new(pid, "", &rate);
+            counter.add(&rate, self.window.bounds(), |_| false, &mut self.events)?;
         }
         Ok(())
     }
 
     /// Returns the size of the JSON in bytes.
     pub fn finish(mut self) -> io::Result<u64> {
-        for shown in std::mem::take(&mut self.shown).into_values() {
-            self.close(shown, false)?;
+        for open_entities in std::mem::take(&mut self.open_entities).into_values() {
+            self.close(open_entities, false)?;
         }
         self.events.finish()
     }
@@ -91,14 +126,14 @@ impl<'a> TraceWriter<'a> {
         if event.kind == "anchor" || !self.window.contains(event.time_us) {
             return Ok(());
         }
-        let pid = match event.entity.and_then(|entity| self.shown.get(&entity)) {
-            Some(shown) => shown.pid,
+        let pid = match event.entity.and_then(|entity| self.open_entities.get(&entity)) {
+            Some(entity) => entity.pid,
             None => self.group("Run")?,
         };
         self.events.instant(pid, &printable(&event.kind), event.time_us, &args(&event.attributes))
     }
 
-    /// The id of the made-up process of this name.
+    /// Returns the pid of the synthetic process with this name.
     fn group(&mut self, name: &str) -> io::Result<i64> {
         if let Some(&pid) = self.groups.get(name) {
             return Ok(pid);
@@ -108,5 +143,45 @@ impl<'a> TraceWriter<'a> {
         let label = if self.is_simulated { " (simulated)" } else { "" };
         self.events.name_process(pid, &format!("{}{label}", printable(name)))?;
         Ok(pid)
+    }
+}
+
+/// Linux never assigns an id as high as this.
+const FIRST_SYNTHETIC_ID: i64 = 10_000_000;
+
+/// Assigns unique ids, because viewers assume that an id is never reused, whereas Linux reuses them.
+#[derive(Default)]
+struct IdAllocator {
+    used: HashSet<i64>,
+    /// The processes whose id has not been given to a thread yet.
+    without_main_thread: HashSet<i64>,
+    synthetic_count: i64,
+}
+
+impl IdAllocator {
+    /// Returns the real pid the first time that it is requested, and afterwards a synthetic one.
+    fn process(&mut self, pid: Option<i64>) -> i64 {
+        let id = self.claim(pid);
+        self.without_main_thread.insert(id);
+        id
+    }
+
+    /// A main thread, whose `tid` is its process's `pid`, shares that process's id in the trace.
+    fn thread(&mut self, tid: Option<i64>, pid: Option<i64>, process: i64) -> i64 {
+        if tid == pid && self.without_main_thread.remove(&process) {
+            process
+        } else {
+            self.claim(tid)
+        }
+    }
+
+    fn claim(&mut self, real: Option<i64>) -> i64 {
+        let free = real.filter(|id| (1..FIRST_SYNTHETIC_ID).contains(id) && self.used.insert(*id));
+        free.unwrap_or_else(|| self.synthetic())
+    }
+
+    fn synthetic(&mut self) -> i64 {
+        self.synthetic_count += 1;
+        FIRST_SYNTHETIC_ID + self.synthetic_count
     }
 }

@@ -1,4 +1,4 @@
-//! Real processes, recorded by the real recorder.
+//! Tests the memory maps of real processes, recorded by the real recorder.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -15,8 +15,8 @@ use crate::harness::{Scratch, fixture, recorder};
 struct Workload(Child);
 
 impl Workload {
-    /// It is static and its files are synced, so that no other process and no write-back can move
-    /// its figures between two readings.
+    /// The program is static and its files are synced, so that neither another process nor
+    /// write-back can change its memory counters between two readings.
     fn build(scratch: &Scratch) {
         let mut cc = scratch.command("cc");
         cc.args(["-O1", "-static", "-pthread", "-o", "app"]).arg(fixture("workloads/mappings.c"));
@@ -30,11 +30,11 @@ impl Workload {
     fn start(command: &mut Command) -> Self {
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut workload = Workload(child);
-        workload.tell("");
+        workload.send("");
         workload
     }
 
-    fn tell(&mut self, letter: &str) {
+    fn send(&mut self, letter: &str) {
         self.0.stdin.as_mut().unwrap().write_all(letter.as_bytes()).unwrap();
         self.0.stdout.as_mut().unwrap().read_exact(&mut [0; 2]).unwrap();
     }
@@ -48,7 +48,7 @@ impl Drop for Workload {
 
 type Sums = BTreeMap<&'static str, BTreeMap<String, i64>>;
 
-/// Every key of `smaps` and a count of mappings, summed by what `class` makes of each heading.
+/// Sums every key of `smaps`, and counts the mappings. `class` maps a mapping's name to its class.
 fn sum_smaps(smaps: &str, class: impl Fn(&str) -> &'static str) -> Sums {
     let (mut sums, mut current) = (Sums::new(), "");
     for line in smaps.lines() {
@@ -66,14 +66,14 @@ fn sum_smaps(smaps: &str, class: impl Fn(&str) -> &'static str) -> Sums {
 }
 
 #[test]
-fn classes_and_the_audit_layout_equal_an_independent_reading_of_smaps() {
+fn classes_and_audit_json_equal_an_independent_reading_of_smaps() {
     let scratch = Scratch::new();
     Workload::build(&scratch);
     let workload =
         Workload::start(scratch.command(scratch.path("app")).args(["weights.bin", "48"]));
     let pid = workload.0.id().to_string();
     let proc = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
-    // The last threads may still be on their way to sleep.
+    // The last threads may not be asleep yet.
     let smaps = loop {
         let before = proc("smaps");
         let options =
@@ -85,7 +85,7 @@ fn classes_and_the_audit_layout_equal_an_independent_reading_of_smaps() {
         }
     };
 
-    let ours = sum_smaps(&smaps, |name| match name {
+    let by_class = sum_smaps(&smaps, |name| match name {
         "[heap]" => "heap",
         "[stack]" => "stack",
         "/memfd:ring" | "/dev/zero" => "shared",
@@ -93,12 +93,12 @@ fn classes_and_the_audit_layout_equal_an_independent_reading_of_smaps() {
         _ if name.ends_with("/app") => "libraries",
         _ => "anonymous",
     });
-    assert_eq!((ours["model"]["Rss"], ours["shared"]["Rss"]), (3 << 10, 6 << 10));
-    assert!(ours["heap"]["Rss"] >= 8 << 10 && ours["anonymous"]["count"] > 48);
+    assert_eq!((by_class["model"]["Rss"], by_class["shared"]["Rss"]), (3 << 10, 6 << 10));
+    assert!(by_class["heap"]["Rss"] >= 8 << 10 && by_class["anonymous"]["count"] > 48);
     let memory = scratch.memory("json", &[]);
     assert_eq!(memory["classes"].as_object().unwrap().len(), 8);
     for (class, found) in memory["classes"].as_object().unwrap() {
-        let sum = |key| ours.get(class.as_str()).map_or(0, |sums| sums[key]);
+        let sum = |key| by_class.get(class.as_str()).map_or(0, |sums| sums[key]);
         let expected = json!({
             "size_bytes": sum("Size") << 10, "rss_bytes": sum("Rss") << 10,
             "pss_bytes": sum("Pss") << 10, "swap_bytes": sum("Swap") << 10, "mappings": sum("count"),
@@ -106,13 +106,13 @@ fn classes_and_the_audit_layout_equal_an_independent_reading_of_smaps() {
         assert_eq!(*found, expected, "{class}");
     }
 
-    let theirs = sum_smaps(&smaps, |name| match name {
+    let by_audit_class = sum_smaps(&smaps, |name| match name {
         _ if name.ends_with("/weights.bin") => "model",
         _ if name.starts_with('/') => "libraries_and_other_files",
         _ => "anonymous",
     });
     let mut expected = json!({"smaps_mib": {}, "mapping_counts": {}, "status": {}});
-    for (class, sums) in theirs {
+    for (class, sums) in by_audit_class {
         expected["mapping_counts"][class] = json!(sums["count"]);
         for key in
             "Size Rss Pss Shared_Clean Shared_Dirty Private_Clean Private_Dirty Swap".split(' ')
@@ -135,12 +135,12 @@ fn a_launched_program_keeps_its_last_reading_after_it_has_exited() {
     Workload::build(&scratch);
     let options = "-o run.tacho --flush 50ms --model weights.bin -- ./app weights.bin 0";
     let mut workload = Workload::start(scratch.command(recorder()).args(options.split(' ')));
-    workload.tell("g");
+    workload.send("g");
     let anonymous = || {
         let run = scratch.tacho(&["memory", "run.tacho", "--format", "json"]);
         (run.status == Some(0)).then(|| run.json()["classes"]["anonymous"]["rss_bytes"].as_i64())?
     };
-    // A reading within a sixteenth of the peak is all that is promised.
+    // The recorder promises only a reading within a sixteenth of the peak.
     let start = Instant::now();
     while anonymous() < Some(58 * MIB) {
         assert!(start.elapsed() < Duration::from_secs(60), "the peak was never read");

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use serde_json::{Value, json};
 
 use super::MIB;
-use super::staged::record;
+use super::fake_procfs::record;
 use crate::harness::Scratch;
 
 /// An ONNX graph with one tensor of 2^22 bytes in the file `location`.
@@ -34,7 +34,7 @@ fn model_and_files_rss(memory: &Value) -> Value {
 }
 
 #[test]
-fn a_blob_is_a_model_if_a_link_to_a_model_leads_to_it() {
+fn a_blob_is_a_model_if_a_link_with_a_models_name_points_to_it() {
     let scratch = Scratch::new();
     let weights = add_to_cache(&scratch, "model.safetensors", "9f86", b"");
     let vocabulary = add_to_cache(&scratch, "vocabulary.bin", "53aa", b"");

@@ -1,4 +1,4 @@
-//! Which reading is shown, in a scripted capture of five minutes and several segments.
+//! Tests which reading is shown, in a scripted capture of five minutes and several segments.
 //!
 //! The root is read every 10 s from 5 s on, and its heap is as many MiB as the time in seconds.
 //! It exits at 290 s. A child lives from 100 s to 130 s, and is read once, at 101 s, with 500 MiB
@@ -17,7 +17,7 @@ const FORKED: &str = "stack";
 struct Process {
     id: EntityId,
     class: &'static str,
-    /// Its `maps` and its `map_class`.
+    /// The process's `maps` and `map_class` entities.
     read: Option<[EntityId; 2]>,
     readings: i64,
 }
@@ -80,7 +80,7 @@ fn scripted() -> Scratch {
         }
         let seal = if second == 300 { Writer::finish } else { Writer::seal };
         seal(&mut writer, now_us, &mut bytes).unwrap();
-        // So some readings are stored in the segment after their own.
+        // This puts some readings in the segment after the one that covers their time.
         if second % 40 == 5 {
             writer.end_segment();
         }
@@ -91,7 +91,7 @@ fn scripted() -> Scratch {
 }
 
 #[test]
-fn each_way_of_asking_finds_its_reading() {
+fn each_time_option_selects_the_right_reading() {
     let scratch = scripted();
     let cases: [(&[&str], f64, i64, i64); 11] = [
         (&[], 285.0, 285, 0),
@@ -125,7 +125,7 @@ fn a_time_without_a_reading_is_refused() {
     let scratch = scripted();
     scratch.tacho(&["memory", "run.tacho", "--at", "301"]).fails_with(&["run.tacho", "300.000 s"]);
     scratch.tacho(&["memory", "run.tacho", "--at", "top"]).fails_with(&["`peak`"]);
-    scratch.tacho(&["memory", "run.tacho", "--to", "3"]).fails_with(&["time asked for"]);
+    scratch.tacho(&["memory", "run.tacho", "--to", "3"]).fails_with(&["selected time"]);
 }
 
 #[test]
@@ -145,8 +145,9 @@ fn the_summary_has_the_peak_of_the_sum_and_the_class_that_grows() {
     assert!(text.contains("--at peak") && text.contains("iB/s"), "{text}");
 }
 
-/// A minute of a process that is sampled every second, and whose maps are read only at `read_at`.
-fn seldom_read(read_at: &[i64], mib: impl Fn(i64) -> i64) -> Scratch {
+/// Scripts a minute of a process that is sampled every second, and whose maps are read only at
+/// `read_at`.
+fn rarely_read(read_at: &[i64], mib: impl Fn(i64) -> i64) -> Scratch {
     let mut writer = Writer::new(1, START_US, about!(mode = "attach")).unwrap();
     let (tasks, maps) = (writer.group("tasks", Some(1_000_000)), writer.group("maps", None));
     let tree = writer.entity("tree", None, None, about!());
@@ -168,18 +169,18 @@ fn seldom_read(read_at: &[i64], mib: impl Fn(i64) -> i64) -> Scratch {
 }
 
 #[test]
-fn a_leak_that_is_seldom_read_is_not_called_steady() {
+fn a_leak_with_few_readings_is_not_reported_as_steady() {
     let trend = |scratch: &Scratch| {
         scratch.memory("json", &[])["run"]["classes"]["heap"]["growth_bytes_per_s"].take()
     };
     let leak = |second| 4000 + 10 * second;
-    assert_near(&trend(&seldom_read(&[1, 5, 55], leak)), 10.0 * MIB as f64, 0.01);
-    assert_eq!(trend(&seldom_read(&[1, 5], |second| leak(second.min(5)))), 0);
+    assert_near(&trend(&rarely_read(&[1, 5, 55], leak)), 10.0 * MIB as f64, 0.01);
+    assert_eq!(trend(&rarely_read(&[1, 5], |second| leak(second.min(5)))), 0);
 
-    let only_early = seldom_read(&[1, 5], leak);
+    let only_early = rarely_read(&[1, 5], leak);
     assert_eq!(trend(&only_early), json!(null));
     let text = only_early.tacho(&["memory", "run.tacho"]).exits(0).stdout;
-    assert!(text.contains("too seldom") && !text.contains("steady"), "{text}");
+    assert!(text.contains("too rarely") && !text.contains("steady"), "{text}");
 }
 
 #[test]
@@ -204,15 +205,16 @@ fn a_reading_at_the_instant_of_exit_is_the_last() {
 }
 
 /// A process's class, its RSS in MiB by the second, and the seconds at which its maps are read.
-type Sampled = (&'static str, fn(i64) -> i64, &'static [i64]);
+type SampledProcess = (&'static str, fn(i64) -> i64, &'static [i64]);
 
-/// A minute of processes that are sampled every second.
-fn sampled_tree(processes: &[Sampled]) -> Scratch {
+/// Scripts a minute of processes that are sampled every second.
+fn sampled_tree(processes: &[SampledProcess]) -> Scratch {
     let mut writer = Writer::new(1, START_US, about!(mode = "all")).unwrap();
     let (tasks, maps) = (writer.group("tasks", Some(1_000_000)), writer.group("maps", None));
     let tree = writer.entity("tree", None, None, about!());
-    let new =
-        |(pid, &(class, ..)): (i64, &Sampled)| Process::new(&mut writer, pid, class, START_US);
+    let new = |(pid, &(class, ..)): (i64, &SampledProcess)| {
+        Process::new(&mut writer, pid, class, START_US)
+    };
     let mut members: Vec<_> = (1..).zip(processes).map(new).collect();
     let mut bytes = Vec::new();
     for second in 0..=60 {

@@ -6,9 +6,9 @@ use super::labels::{amount, label, size_class, titled_histograms, total};
 use crate::format::units::count;
 use crate::import::heap::HeapProfile;
 use crate::import::heap::histogram::{HeapHistogram, ObjectSizeClass};
-use crate::render::gnuplot::{Drawing, quote};
+use crate::render::gnuplot::{ScriptFiles, quote};
 
-pub const DRAWING: Drawing = Drawing { script: "heap.gnuplot", picture: "heap.png" };
+pub const FILES: ScriptFiles = ScriptFiles { script: "heap.gnuplot", image: "heap.png" };
 
 const MAX_BARS: usize = 15;
 /// The width of the labels on the left, which grows if a label is long.
@@ -45,11 +45,11 @@ pub fn script(heap: &HeapProfile) -> String {
     let label_pixels =
         MIN_LABEL_WIDTH_PIXELS.max(CHARACTER_WIDTH_PIXELS * (labels.max().unwrap_or(0) + 2));
     let width = label_pixels + CHART_WIDTH_PIXELS;
-    let picture = DRAWING.picture;
+    let image = FILES.image;
     let mut script = format!(
         "set encoding utf8\n\
          set terminal pngcairo noenhanced size {width},{height} font \"sans,10\"\n\
-         set output \"{picture}\"\n\
+         set output \"{image}\"\n\
          set style fill solid noborder\n\
          set border 2 linecolor \"gray\"\n\
          set ytics nomirror scale 0 textcolor \"black\"\n\

@@ -1,11 +1,11 @@
-//! Mappings that this machine cannot make, from a folder in the place of /proc.
+//! Tests mappings that this machine cannot create, by recording a fake /proc.
 
 use serde_json::json;
 
 use super::MIB;
 use crate::harness::{Scratch, fixture};
 
-/// A name, and KiB of Size and of Rss. Half of the Rss is Pss.
+/// Each mapping's name, Size and Rss in KiB. Pss is half of Rss.
 const MAPPINGS: [(&[u8], i64, i64); 9] = [
     (b"/opt/my models/tiny.safetensors (deleted)", 8, 4),
     (b"/dev/dri/card1", 512 << 10, 0),
@@ -31,9 +31,9 @@ fn recorded_with(mappings: &[(&[u8], i64, i64)], options: &[&str]) -> Scratch {
 pub fn record(scratch: &Scratch, mappings: &[(&[u8], i64, i64)], options: &[&str]) {
     let mut smaps = Vec::new();
     for &(name, size, rss) in mappings {
-        let figures =
+        let fields =
             format!("\nSize: {size} kB\nRss: {rss} kB\nPss: {} kB\nNew: 1\nVmFlags:\n", rss / 2);
-        smaps.extend([b"7f00-7f01 rw-s 00000000 00:06 12   ", name, figures.as_bytes()].concat());
+        smaps.extend([b"7f00-7f01 rw-s 00000000 00:06 12   ", name, fields.as_bytes()].concat());
     }
     scratch.write("proc/10/smaps", smaps);
     scratch.write("proc/10/stat", "10 (app) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 500 4096 25\n");
@@ -43,7 +43,7 @@ pub fn record(scratch: &Scratch, mappings: &[(&[u8], i64, i64)], options: &[&str
 }
 
 #[test]
-fn one_capture_gives_both_tables() {
+fn one_capture_gives_both_json_formats() {
     let scratch = recorded(&[]);
     let memory = scratch.memory("json", &[]);
     let device = json!({
@@ -65,7 +65,7 @@ fn one_capture_gives_both_tables() {
 }
 
 #[test]
-fn the_text_keeps_names_harmless_and_says_what_the_kernel_hides() {
+fn the_text_escapes_names_and_explains_the_classes() {
     let text = recorded(&[]).tacho(&["memory", "run.tacho"]).exits(0).stdout;
     for words in ["SIMULATED", "49.0 MiB RSS", "/data/caf\\xe9 ", "thread stacks", "not added"] {
         assert!(text.replace('\n', " ").contains(words), "no {words:?} in:\n{text}");
@@ -74,7 +74,7 @@ fn the_text_keeps_names_harmless_and_says_what_the_kernel_hides() {
 }
 
 #[test]
-fn a_model_file_is_set_beside_what_is_resident_of_it() {
+fn a_model_file_is_compared_with_its_resident_size() {
     let scratch = recorded(&[]);
     let file = fixture("models/tiny.safetensors");
     let file_bytes = file.metadata().unwrap().len();
@@ -92,7 +92,7 @@ fn a_model_file_is_set_beside_what_is_resident_of_it() {
     );
     scratch.tacho(&["memory", "run.tacho", "--model", "absent.gguf"]).fails_with(&["absent.gguf"]);
 
-    // Under another name it is known by its size, and another model is not taken for it.
+    // Under another name it is recognised by its size, and another model is not mistaken for it.
     scratch.write("copy.safetensors", std::fs::read(&file).unwrap());
     scratch.write("other.rknn", [b"RKNN".as_slice(), &[0; 20_000]].concat());
     let resident =
@@ -101,7 +101,7 @@ fn a_model_file_is_set_beside_what_is_resident_of_it() {
 }
 
 #[test]
-fn a_model_is_found_behind_a_link_and_told_from_its_namesake() {
+fn a_model_is_found_through_a_link_and_distinguished_from_one_of_the_same_name() {
     let mappings: [(&[u8], _, _); 5] = [
         (b"/cache/blobs/53aa51", 12, 12),
         (b"/encoder/model.rknn", 20, 16),
@@ -122,11 +122,11 @@ fn a_model_is_found_behind_a_link_and_told_from_its_namesake() {
 }
 
 #[test]
-fn a_reading_that_samples_contradict_is_called_out_of_date() {
+fn a_reading_that_later_samples_contradict_is_marked_out_of_date() {
     let scratch = recorded(&[]);
     assert_eq!(scratch.memory("json", &[])["sampled_rss_bytes"], 100 << 10);
     let text = scratch.tacho(&["memory", "run.tacho"]).exits(0).stdout;
-    assert!(text.contains("OUT OF DATE: RSS went on to 100 KiB"), "{text}");
+    assert!(text.contains("OUT OF DATE: RSS changed to 100 KiB"), "{text}");
 }
 
 #[test]
