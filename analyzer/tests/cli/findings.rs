@@ -1,10 +1,10 @@
-//! Each finding where it must appear, and near misses where it must not.
+//! Tests each finding on runs that must have it, and on similar runs that must not.
 
 mod board;
 mod boards_live;
 mod clocks;
 mod cpu;
-mod endings;
+mod killed_and_data_loss;
 mod memory;
 mod workloads_live;
 
@@ -15,38 +15,38 @@ use crate::harness::{Scratch, fixture};
 use crate::scripted::Script;
 
 fn findings_in(script: Script, options: &[&str]) -> Vec<Value> {
-    findings_of(&script.bytes(), options)
+    findings_in_capture(&script.bytes(), options)
 }
 
-fn findings_of(capture: &[u8], options: &[&str]) -> Vec<Value> {
+fn findings_in_capture(capture: &[u8], options: &[&str]) -> Vec<Value> {
     let scratch = Scratch::new();
     scratch.write("run.tacho", capture);
     scratch.summary("run.tacho", options)["findings"].as_array().unwrap().clone()
 }
 
-/// The one finding that there must be, whose text and advice hold each of `words`.
+/// Asserts that there is exactly one finding, and that its text or advice contains each of `words`.
 #[track_caller]
 fn sole(findings: Vec<Value>, kind: &str, words: &[&str]) -> Value {
     let kinds: Vec<&Value> = findings.iter().map(|finding| &finding["kind"]).collect();
     assert_eq!(kinds, [kind], "{findings:#?}");
-    let said = format!("{} {}", findings[0]["text"], findings[0]["advice"]);
+    let message = format!("{} {}", findings[0]["text"], findings[0]["advice"]);
     for word in words {
-        assert!(said.contains(word), "no {word:?} in {said}");
+        assert!(message.contains(word), "no {word:?} in {message}");
     }
     findings[0].clone()
 }
 
 #[track_caller]
-fn only(script: impl Into<Script>, kind: &str, words: &[&str]) -> Value {
+fn assert_finding(script: impl Into<Script>, kind: &str, words: &[&str]) -> Value {
     sole(findings_in(script.into(), &[]), kind, words)
 }
 
 #[track_caller]
-fn none(script: impl Into<Script>) {
+fn assert_no_finding(script: impl Into<Script>) {
     assert_eq!(findings_in(script.into(), &[]), [] as [Value; 0]);
 }
 
-/// The findings of a real recording, without those that a busy machine can truly cause.
+/// The findings of a real recording, without those that a busy machine can cause by itself.
 fn recorded(scratch: &Scratch, capture: &str, but: &[&str]) -> Vec<Value> {
     let mut findings = scratch.summary(capture, &[])["findings"].as_array().unwrap().clone();
     findings.retain(|finding| !but.iter().any(|kind| finding["kind"] == *kind));
@@ -54,9 +54,9 @@ fn recorded(scratch: &Scratch, capture: &str, but: &[&str]) -> Vec<Value> {
 }
 
 #[test]
-fn a_healthy_run_has_none_however_long() {
+fn a_healthy_run_of_any_length_has_no_findings() {
     for duration_s in [0.0, 0.3, 4.0, 200.0] {
-        none(Board { duration_s, ..Board::healthy() });
+        assert_no_finding(Board { duration_s, ..Board::healthy() });
     }
 }
 
@@ -76,7 +76,7 @@ fn findings_come_first_and_names_in_them_stay_text() {
 }
 
 #[test]
-fn a_board_with_much_wrong_still_fits_a_screen() {
+fn a_summary_with_five_findings_fits_on_one_screen() {
     let scratch = Scratch::new();
     let board = Board {
         celsius: |t| if t < 5.0 { 50.0 } else { 88.0 },

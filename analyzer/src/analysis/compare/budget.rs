@@ -8,7 +8,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::known_keys::closest_match;
 use super::threshold::{ThresholdKind, ThresholdText};
-use crate::analysis::findings::Kind;
+use crate::analysis::findings::FindingKind;
 
 const FORBID: &str = "forbid";
 
@@ -16,7 +16,7 @@ const FORBID: &str = "forbid";
 pub struct Budget {
     pub thresholds: Vec<ThresholdText>,
     /// The kinds of finding that no run may have, without duplicates.
-    pub forbidden: Vec<Kind>,
+    pub forbidden: Vec<FindingKind>,
 }
 
 impl Budget {
@@ -111,13 +111,13 @@ impl Budget {
     }
 }
 
-fn parse_finding_kind(typed: &str) -> Result<Kind> {
+fn parse_finding_kind(typed: &str) -> Result<FindingKind> {
     let typed = typed.trim();
     let normalized = typed.to_lowercase().replace('-', "_");
-    if let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name() == normalized) {
+    if let Some(kind) = FindingKind::ALL.into_iter().find(|kind| kind.name() == normalized) {
         return Ok(kind);
     }
-    let kinds = Kind::ALL.map(Kind::name);
+    let kinds = FindingKind::ALL.map(FindingKind::name);
     let guess = closest_match(&normalized, kinds).map(|kind| format!("did you mean {kind}? "));
     let (guess, kinds) = (guess.unwrap_or_default(), kinds.join(", "));
     bail!("\"{typed}\" is not a kind of finding: {guess}The kinds are {kinds}")

@@ -12,7 +12,7 @@ use super::noise::MetricComparison;
 use super::runs::{ComparedRun, RunSet, RunSetInfo, TargetOutcome};
 use super::threshold::{Threshold, ThresholdKind, ThresholdValue};
 use super::verdict::{ExplainedVerdict, Verdict, check_absolute, check_against_baseline};
-use crate::analysis::findings::Kind;
+use crate::analysis::findings::FindingKind;
 
 /// The result of `tacho check`.
 #[derive(Serialize)]
@@ -126,19 +126,19 @@ fn check_threshold(
     }
 }
 
-fn check_forbidden(kind: Kind, runs: &[ComparedRun]) -> CheckResult {
+fn check_forbidden(kind: FindingKind, runs: &[ComparedRun]) -> CheckResult {
     let found = |run: &ComparedRun| Some(format!("{}: {}", run.name, run.finding(kind)?.text));
     let undecidable = |run: &ComparedRun| match run.outcome {
         _ if run.incomplete_reason.is_some() => Some(format!("{} is only part of a run", run.name)),
-        TargetOutcome::Unknown if kind == Kind::Killed => {
+        TargetOutcome::Unknown if kind == FindingKind::Killed => {
             Some(format!("how the target of {} ended is not known", run.name))
         }
         _ => None,
     };
     // One budget may serve boards and servers, and long runs and short, so a finding that
     // could not have been detected passes with a note.
-    let blind_spot = |run: &ComparedRun| {
-        let reason = run.blind_spots.get(&kind)?;
+    let not_evaluated = |run: &ComparedRun| {
+        let reason = run.not_evaluated.get(&kind)?;
         Some(format!("{} {reason}, so this could have gone unnoticed", run.name))
     };
     let explained = if let Some(found) = runs.iter().find_map(found) {
@@ -146,7 +146,7 @@ fn check_forbidden(kind: Kind, runs: &[ComparedRun]) -> CheckResult {
     } else if let Some(reason) = runs.iter().find_map(undecidable) {
         Verdict::CannotTell.because(reason)
     } else {
-        Verdict::Pass.because(runs.iter().find_map(blind_spot))
+        Verdict::Pass.because(runs.iter().find_map(not_evaluated))
     };
     CheckResult::new(format!("forbid {}", kind.name()), explained)
 }

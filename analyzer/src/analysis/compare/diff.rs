@@ -9,7 +9,7 @@ use super::noise::MetricComparison;
 use super::noise::{MeanDelta, RunStatistics};
 use super::runs::{RunSet, RunSetInfo};
 use super::unit::MetricUnit;
-use crate::analysis::findings::Kind;
+use crate::analysis::findings::FindingKind;
 
 /// Among hundreds of metrics, dozens would exceed their noise by chance. Few exceed twice that.
 const NOISE_FACTOR: f64 = 2.0;
@@ -232,11 +232,11 @@ pub fn min_significant_change(key: &MetricKey, unit: MetricUnit) -> f64 {
 
 fn findings(base: &RunSet, new: &RunSet) -> Vec<FindingDiff> {
     let runs = base.runs.iter().chain(&new.runs);
-    let texts: IndexMap<Kind, &str> = runs
+    let texts: IndexMap<FindingKind, &str> = runs
         .flat_map(|run| &run.context.findings)
         .map(|finding| (finding.kind, finding.text.as_str()))
         .collect();
-    let finding = |(kind, text): (Kind, &str)| {
+    let finding = |(kind, text): (FindingKind, &str)| {
         let [base_runs, new_runs] = [base, new]
             .map(|side| side.runs.iter().filter(|run| run.finding(kind).is_some()).count());
         FindingDiff { kind: kind.name(), base_runs, new_runs, text: text.to_owned() }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tachograph_schema::catalogue::{Metric, entity};
 
 use super::key::MetricKey;
-use crate::analysis::findings::{self, Finding, Kind, blind_spots};
+use crate::analysis::findings::{self, Finding, FindingKind};
 use crate::analysis::lower_bounds::LowerBounds;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::CpuTimeSource;
@@ -44,7 +44,7 @@ pub struct ComparedRun {
     /// Why the metrics may cover only part of the run.
     pub incomplete_reason: Option<String>,
     /// The kinds of finding that could not have been detected in this run, with the reasons.
-    pub blind_spots: HashMap<Kind, String>,
+    pub not_evaluated: IndexMap<FindingKind, String>,
     pub lower_bounds: LowerBounds,
 }
 
@@ -109,7 +109,7 @@ impl ComparedRun {
             context: MetricContext::new(summary),
             outcome,
             incomplete_reason,
-            blind_spots: blind_spots(recording),
+            not_evaluated: summary.not_evaluated.clone(),
             lower_bounds: LowerBounds::new(recording),
         })
     }
@@ -124,7 +124,7 @@ impl ComparedRun {
         key.find(&self.json)?.as_f64()
     }
 
-    pub fn finding(&self, kind: Kind) -> Option<&Finding> {
+    pub fn finding(&self, kind: FindingKind) -> Option<&Finding> {
         self.context.findings.iter().find(|finding| finding.kind == kind)
     }
 
@@ -212,7 +212,11 @@ impl TargetOutcome {
                 None => outcome = TargetOutcome::Unknown,
             }
         }
-        findings::killed(whole).map_or(outcome, |_| TargetOutcome::Failed("was killed".to_owned()))
+        if findings::was_killed(whole) {
+            TargetOutcome::Failed("was killed".to_owned())
+        } else {
+            outcome
+        }
     }
 
     fn from_status(code: Option<i64>, signal: Option<i64>) -> Option<TargetOutcome> {

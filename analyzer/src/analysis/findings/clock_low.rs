@@ -1,28 +1,45 @@
-//! A busy CPU or NPU sat far below its top clock, and heat was not why.
+//! Detects a busy CPU or NPU that ran far below its top frequency without being hot.
 
 use std::cell::LazyCell;
 
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::evidence::{BusyThread, Heat, Npu, Steps, busy_threads, mean, when};
+use super::evidence::{BusyThread, Evidence, NpuLoad, TimeSteps, busy_threads, mean, when};
+use super::rule::{Detection, Requirement, Rule};
 use super::wording::{duration, list, name};
-use super::{Finding, Kind};
 use crate::analysis::attributes::{npu_driver, usual_text};
 use crate::analysis::derived::{core_load, top_hz};
 use crate::analysis::names::{clock_label, cpus_of, named};
 use crate::format::units::{celsius, hertz};
 use crate::load::{Entity, Recording, Span, Track, Window, seconds};
 
-/// Of the top clock.
-const LOW: f64 = 0.75;
-/// A PC's top clock is a boost that it cannot hold on all cores.
-const LOW_WITH_BOOST: f64 = 0.5;
-/// Of a core.
-const BUSY: f64 = 0.8;
-/// Of a core: with less, whatever keeps the CPU busy is not the target.
-const TARGET_AT_WORK: f64 = 0.5;
+pub const RULE: Rule = Rule {
+    summary: "A governor or a cap kept a busy CPU or NPU slow",
+    description: "
+For a sustained time, a busy CPU or NPU ran at 75% of its top frequency or less while the board was
+not hot. The text names a cap if there was one that low, and otherwise the governor of that time.
 
-struct Slow<'a> {
+On a PC the top frequency is a boost, so an uncapped clock must be at 50% or less. A machine counts
+as a PC if it shows neither a device tree, which Docker hides, nor an NPU's driver, load or clock.
+
+The NPU is busy if any core has 50% load. A CPU cluster is busy if a thread on it is 80% busy, or if
+one of its cores has 80% load while the target, if there is one, uses half a core.",
+    numbers: &["duration_s", "mean_hz", "top_hz", "cap_hz", "peak_c"],
+    requires: &[Requirement::AnyMetric("clock frequencies", &[(entity::CLOCK, metric::FREQUENCY)])],
+    min_duration: TimeSteps::MIN_DURATION,
+    evaluate: |evidence| detect(evidence).into(),
+};
+
+/// A clock is low at this share of its top frequency.
+const LOW_SHARE: f64 = 0.75;
+/// A PC's top frequency is a boost that it cannot sustain on all cores, so its threshold is lower.
+const LOW_SHARE_OF_BOOST: f64 = 0.5;
+/// A core or a thread is busy if it is active for this share of the time.
+const BUSY_SHARE: f64 = 0.8;
+/// If the target uses less than this share of a core, another program is keeping the CPU busy.
+const MIN_TARGET_CPU: f64 = 0.5;
+
+struct SlowClock<'a> {
     key: String,
     clock: &'a Entity,
     time: Window,
@@ -30,16 +47,16 @@ struct Slow<'a> {
     top_hz: f64,
 }
 
-/// What kept the CPUs busy. It is gathered once, since a workstation has dozens of clocks.
-struct Cpus<'a> {
+/// What kept the CPUs busy. It is collected once, because a workstation has dozens of clocks.
+struct CpuActivity<'a> {
     cores: Vec<&'a Entity>,
     tree: Option<&'a Entity>,
     threads: Vec<BusyThread<'a>>,
 }
 
-pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding> {
-    let npu = Npu::new(recording);
-    let cpus = LazyCell::new(|| Cpus::new(recording, steps));
+fn detect(Evidence { recording, steps, thermal, .. }: &Evidence) -> Option<Detection> {
+    let npu = NpuLoad::new(recording);
+    let cpus = LazyCell::new(|| CpuActivity::new(recording, steps));
     let is_board = is_board(recording);
     let slow = |(key, clock)| {
         let clock: &Entity = clock;
@@ -48,28 +65,28 @@ pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding
             mean(clock, metric, step).is_some_and(|hz| hz > 0.0 && hz <= share * top_hz)
         };
         let low = steps.when(|step| {
-            let boosts = !is_board && !is_below(metric::CAP, LOW, step);
-            is_below(metric::FREQUENCY, if boosts { LOW_WITH_BOOST } else { LOW }, step)
+            let boosts = !is_board && !is_below(metric::CAP, LOW_SHARE, step);
+            is_below(metric::FREQUENCY, if boosts { LOW_SHARE_OF_BOOST } else { LOW_SHARE }, step)
         });
-        let low = Some(low.without(&heat.hot)).filter(|low| steps.lasted(low))?;
+        let low = Some(low.without(&thermal.hot)).filter(|low| steps.is_sustained(low))?;
         let time = match clock.attributes.bytes("class")? {
             b"npu" => steps.during(&low, |step| npu.is_busy(step)),
             b"cpu" => cpus.busy(&cpus_of(clock), steps, &low),
             _ => return None,
         };
-        // The step in which it dropped would otherwise lift the mean.
+        // Without this, the step in which the frequency dropped would raise the mean.
         let frequency = clock.track(metric::FREQUENCY)?;
-        let time = time.intersect(&when(frequency, |hz| hz.min <= LOW * top_hz));
+        let time = time.intersect(&when(frequency, |hz| hz.min <= LOW_SHARE * top_hz));
         let mean_hz = frequency.within(&time)?.mean();
-        steps.lasted(&time).then_some(Slow { key, clock, time, mean_hz, top_hz })
+        steps.is_sustained(&time).then_some(SlowClock { key, clock, time, mean_hz, top_hz })
     };
-    let mut slow: Vec<Slow> =
+    let mut slow: Vec<SlowClock> =
         named(recording, entity::CLOCK).into_iter().filter_map(slow).collect();
-    slow.sort_by(|a, b| b.cost().total_cmp(&a.cost()));
+    slow.sort_by(|a, b| b.lost_s().total_cmp(&a.lost_s()));
     let (worst, others) = slow.split_first()?;
 
     let length = steps.length(&worst.time);
-    let peak_c = heat.peak(&worst.time).map(|(_, peak)| peak);
+    let peak_c = thermal.peak(&worst.time).map(|(_, peak)| peak);
     let cap_hz =
         worst.clock.track(metric::CAP).and_then(|cap| Some(cap.within(&worst.time)?.mean()));
     let governor = usual_text(recording, worst.clock, "governor", &worst.time);
@@ -80,22 +97,22 @@ pub fn find(recording: &Recording, steps: &Steps, heat: &Heat) -> Option<Finding
         hertz(worst.mean_hz),
         hertz(worst.top_hz),
         duration(length),
-        peak_c.map_or("with no temperature read".to_owned(), |peak| format!(
-            "at a cool {}",
+        peak_c.map_or("with no temperature reading".to_owned(), |peak| format!(
+            "at no more than {}",
             celsius(peak)
         )),
     );
     if !others.is_empty() {
-        text += &format!(" {} ran slow too.", list(others.iter().map(Slow::label)));
+        text += &format!(" {} also ran slowly.", list(others.iter().map(SlowClock::label)));
     }
-    let finding = Finding::new(Kind::ClockLow, worst.time.bounds(), text, advice)
-        .about(worst.key.clone())
-        .with("duration_s", seconds(length))
-        .with("mean_hz", worst.mean_hz.round())
-        .with("top_hz", worst.top_hz)
-        .with("cap_hz", cap_hz.map(f64::round))
-        .with("peak_c", peak_c);
-    Some(finding)
+    let detection = Detection::new(worst.time.bounds(), text, advice)
+        .subject(worst.key.clone())
+        .number("duration_s", seconds(length))
+        .number("mean_hz", worst.mean_hz.round())
+        .number("top_hz", worst.top_hz)
+        .number("cap_hz", cap_hz.map(f64::round))
+        .number("peak_c", peak_c);
+    Some(detection)
 }
 
 /// Whether the machine is a board rather than a PC. A container hides the device tree, which
@@ -111,40 +128,41 @@ fn is_board(recording: &Recording) -> bool {
         || recording.entities_of(entity::ENGINE).any(|engine| engine.name().starts_with("npu"))
 }
 
-impl<'a> Cpus<'a> {
-    fn new(recording: &'a Recording, steps: &Steps) -> Self {
+impl<'a> CpuActivity<'a> {
+    fn new(recording: &'a Recording, steps: &TimeSteps) -> Self {
         let (cores, tree) =
             (recording.entities_of(entity::CPU).collect(), recording.entity(entity::TREE));
-        Cpus { cores, tree, threads: busy_threads(recording, steps, BUSY) }
+        CpuActivity { cores, tree, threads: busy_threads(recording, steps, BUSY_SHARE) }
     }
 
     /// The steps of `time` in which one of these cores was busy, or a busy thread moved among them.
-    fn busy(&self, indices: &[i64], steps: &Steps, time: &Window) -> Window {
-        let is_ours =
+    fn busy(&self, indices: &[i64], steps: &TimeSteps, time: &Window) -> Window {
+        let is_listed =
             |cpu: &&Entity| cpu.attributes.int("index").is_some_and(|it| indices.contains(&it));
-        let cores: Vec<&Entity> = self.cores.iter().copied().filter(is_ours).collect();
+        let cores: Vec<&Entity> = self.cores.iter().copied().filter(is_listed).collect();
         let has_busy_core = |step: Span| {
             let load = |cpu: &&Entity| core_load(cpu, |track: &Track| track.during(step));
-            self.tree.is_none_or(|tree| mean(tree, metric::CPU, step) >= Some(TARGET_AT_WORK))
-                && cores.iter().filter_map(load).any(|load| load >= 100.0 * BUSY)
+            self.tree.is_none_or(|tree| mean(tree, metric::CPU, step) >= Some(MIN_TARGET_CPU))
+                && cores.iter().filter_map(load).any(|load| load >= 100.0 * BUSY_SHARE)
         };
-        let hosted = Window::union(self.threads.iter().map(|thread| thread.on(indices)));
+        let thread_time = Window::union(self.threads.iter().map(|thread| thread.busy_on(indices)));
         let has_busy_thread =
-            |step: Span| hosted.overlap(step) as f64 >= BUSY * step.length() as f64;
+            |step: Span| thread_time.overlap(step) as f64 >= BUSY_SHARE * step.length() as f64;
         steps.during(time, |step| has_busy_thread(step) || has_busy_core(step))
     }
 }
 
-impl Slow<'_> {
+impl SlowClock<'_> {
     fn label(&self) -> String {
         name(&clock_label(&self.key, self.clock))
     }
 
-    fn cost(&self) -> f64 {
+    /// The time that would have been saved at the top frequency.
+    fn lost_s(&self) -> f64 {
         (1.0 - self.mean_hz / self.top_hz) * seconds(self.time.length())
     }
 
-    /// Why it was slow, and what to do about it.
+    /// Why the clock was low, and what to do about it.
     fn cause(&self, cap_hz: Option<f64>, governor: Option<String>) -> (String, String) {
         let (folder, prefix) = match self.clock.attributes.bytes("class") {
             Some(b"cpu") => ("/sys/devices/system/cpu/cpufreq", "scaling_"),
@@ -152,10 +170,10 @@ impl Slow<'_> {
         };
         let file = |file| format!("{folder}/{}/{prefix}{file}", name(&self.key));
         let set_governor = format!("Write performance to {}.", file("governor"));
-        match (cap_hz.filter(|&cap| cap <= LOW * self.top_hz), governor.as_deref()) {
+        match (cap_hz.filter(|&cap| cap <= LOW_SHARE * self.top_hz), governor.as_deref()) {
             (Some(cap), _) => (
-                format!("something capped it at {}", hertz(cap)),
-                format!("Unless that is meant, raise {}.", file("max_freq")),
+                format!("it was capped at {}", hertz(cap)),
+                format!("Unless that is intended, raise {}.", file("max_freq")),
             ),
             (_, Some("performance")) => (
                 "neither a cap nor the governor explains it".to_owned(),

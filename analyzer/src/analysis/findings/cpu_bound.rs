@@ -1,43 +1,62 @@
-//! One thread was saturated while the NPU waited.
+//! Detects a single saturated thread that leaves the NPU mostly idle.
 
-use super::evidence::{BusyThread, Npu, Steps, busy_threads};
+use super::evidence::{BusyThread, Evidence, NpuLoad, TimeSteps, busy_threads};
+use super::rule::{Detection, Requirement, Rule};
 use super::wording::{duration, task};
-use super::{Finding, Kind};
 use crate::format::units::percent;
-use crate::load::{Recording, Span, Window, seconds};
+use crate::load::{Span, Window, seconds};
 
-/// Of the time, running or ready to.
-const SATURATED: f64 = 0.85;
-/// Work before the NPU's first job or after its last is loading and clearing up, unless it
-/// takes more than this share of the run.
-const SETTING_UP: f64 = 0.6;
+pub const RULE: Rule = Rule {
+    summary: "One thread was saturated while the NPU was mostly idle",
+    description: "
+For a sustained time, exactly one thread was 85% busy while every NPU core had under 50% load. Time
+before the NPU's first job or after its last counts as setup and cleanup, unless it is over 60% of
+the run. A program that never uses the NPU therefore gets this finding, with the advice to check for
+a fallback to the CPU.",
+    numbers: &["duration_s", "cpu_pct", "npu_pct"],
+    requires: &[Requirement::PROCESSES, Requirement::NPU_LOAD],
+    min_duration: TimeSteps::MIN_DURATION,
+    evaluate: |evidence| detect(evidence).into(),
+};
 
-pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
-    let npu = Npu::new(recording);
-    let waiting = Some(steps.when(|step| npu.is_waiting(step))).filter(|it| steps.lasted(it))?;
-    let threads = busy_threads(recording, steps, SATURATED);
-    let waiting = waiting.without(&several_at_once(&threads));
-    let in_use = npu.in_use();
-    let held_up = |thread: &BusyThread| {
-        let time = thread.busy.clone().intersect(&waiting);
-        let amid_jobs = in_use.map(|in_use| time.within(in_use)).unwrap_or_default();
-        if steps.share(&time.without(&amid_jobs)) > SETTING_UP { time } else { amid_jobs }
+/// A saturated thread is running or runnable for this share of the time.
+const BUSY_SHARE: f64 = 0.85;
+/// Work before the NPU's first job or after its last is setup and cleanup, unless it takes
+/// more than this share of the run.
+const MAX_SETUP_SHARE: f64 = 0.6;
+
+fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
+    let npu = NpuLoad::new(recording);
+    let npu_idle =
+        Some(steps.when(|step| npu.is_mostly_idle(step))).filter(|it| steps.is_sustained(it))?;
+    let threads = busy_threads(recording, steps, BUSY_SHARE);
+    let npu_idle = npu_idle.without(&several_busy(&threads));
+    let npu_active = npu.active_span();
+    let bottleneck_time = |thread: &BusyThread| {
+        let time = thread.busy.clone().intersect(&npu_idle);
+        let between_jobs = npu_active.map(|npu_active| time.within(npu_active)).unwrap_or_default();
+        if steps.share(&time.without(&between_jobs)) > MAX_SETUP_SHARE {
+            time
+        } else {
+            between_jobs
+        }
     };
-    let spells = threads.iter().map(|thread| (thread, held_up(thread)));
-    let (busy, time) =
-        spells.filter(|(_, time)| steps.lasted(time)).max_by_key(|(_, time)| time.length())?;
+    let candidates = threads.iter().map(|thread| (thread, bottleneck_time(thread)));
+    let (busy, time) = candidates
+        .filter(|(_, time)| steps.is_sustained(time))
+        .max_by_key(|(_, time)| time.length())?;
 
-    let (cpu_pct, (_, npu_pct)) = (busy.load(&time)?, npu.busiest(&time)?);
-    let (meanwhile, advice) = match in_use {
+    let (cpu_pct, (_, npu_pct)) = (busy.cpu_pct(&time)?, npu.busiest(&time)?);
+    let (meanwhile, advice) = match npu_active {
         Some(_) => (
             format!(
-                "the NPU waited, at {} load (which its driver tells a second late)",
+                "the NPU had only {} load (which its driver reports a second late)",
                 percent(npu_pct)
             ),
-            "Profile that thread. Split its work up, or let it overlap the NPU's.",
+            "Profile that thread. Split up its work, or overlap it with the NPU's.",
         ),
         None => (
-            "the NPU did nothing at all".to_owned(),
+            "the NPU was never used".to_owned(),
             "If this should use the NPU, check that it has not fallen back to the CPU.",
         ),
     };
@@ -47,16 +66,16 @@ pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
         "Thread {thread} used {used} of a core for {} while {meanwhile}.",
         duration(length)
     );
-    let finding = Finding::new(Kind::CpuBound, time.bounds(), text, advice)
-        .about(busy.thread.name())
-        .with("duration_s", seconds(length))
-        .with("cpu_pct", cpu_pct)
-        .with("npu_pct", npu_pct);
-    Some(finding)
+    let detection = Detection::new(time.bounds(), text, advice)
+        .subject(busy.thread.name())
+        .number("duration_s", seconds(length))
+        .number("cpu_pct", cpu_pct)
+        .number("npu_pct", npu_pct);
+    Some(detection)
 }
 
-/// When no one thread is to blame.
-fn several_at_once(threads: &[BusyThread]) -> Window {
+/// The times at which several threads were busy, so that no single one was the bottleneck.
+fn several_busy(threads: &[BusyThread]) -> Window {
     let mut spans: Vec<Span> = threads.iter().flat_map(|it| it.busy.spans()).copied().collect();
     spans.sort_unstable_by_key(|span| span.from);
     let mut busy_until = 0;

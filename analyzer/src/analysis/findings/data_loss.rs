@@ -1,51 +1,80 @@
-//! Missed samples, gaps or damage that weaken the other figures.
+//! Detects missed samples, gaps and damage, which make the other results less reliable.
 
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::evidence::when;
+use super::evidence::{Evidence, when};
+use super::rule::{Detection, Rule};
 use super::wording::duration;
-use super::{Finding, Kind};
 use crate::format::units::{count, counted, percent};
 use crate::load::{AttributeText, DataLoss, Micros, Recording, Span, Window, seconds};
 
-/// Missed samples matter if there are this many and this share of all, or this much time's worth.
-const LEAST_MISSED: f64 = 3.0;
-const MISSED_SHARE: f64 = 0.05;
-const MISSED_TIME: Micros = 30_000_000;
+pub const RULE: Rule = Rule {
+    summary: "Samples are missing, so the other results are less reliable",
+    description: "
+| Symptom | Number |
+|---|---|
+| Chunks were damaged, or the recorder could not store them | `lost_s` |
+| The capture has no clean end | `cut_at_s` |
+| Three samples or more were missed, and they were 5% of all samples or covered 30 s | `missed_samples` |
+| The machine was suspended | `suspended_s` |
+| Other parts of the files cannot be read | `unreadable_parts` |
 
-const COPY_AGAIN: &str = "See where with tacho verify, and copy the capture again if you can.";
+Files that were deleted by rotation are not a loss.",
+    numbers: &["lost_s", "cut_at_s", "missed_samples", "suspended_s", "unreadable_parts"],
+    requires: &[],
+    min_duration: 0,
+    evaluate: |evidence| detect(evidence).into(),
+};
 
-struct Sign {
+/// Missed samples are reported if there are this many, and they are either `MIN_MISSED_SHARE` of
+/// all samples or cover `MIN_MISSED_TIME`.
+const MIN_MISSED: f64 = 3.0;
+const MIN_MISSED_SHARE: f64 = 0.05;
+const MIN_MISSED_TIME: Micros = 30_000_000;
+
+const DAMAGE_ADVICE: &str =
+    "Locate the damage with tacho verify, and copy the capture again if you can.";
+
+/// One kind of loss.
+struct Symptom {
     span: Span,
-    /// A sentence.
+    /// A complete sentence.
     text: String,
     advice: &'static str,
-    /// Its entry in the finding's numbers.
+    /// The key of `number` in the finding's numbers.
     key: &'static str,
     number: f64,
 }
 
-pub fn find(recording: &Recording, losses: &[DataLoss]) -> Option<Finding> {
-    let signs =
-        [lost(recording, losses), cut(recording, losses), missed(recording), slept(recording)];
-    let mut signs: Vec<Sign> = signs.into_iter().flatten().collect();
+fn detect(Evidence { recording, losses, .. }: &Evidence) -> Option<Detection> {
+    let symptoms = [
+        lost_chunks(recording, losses),
+        truncation(recording, losses),
+        missed_samples(recording),
+        suspends(recording),
+    ];
+    let mut symptoms: Vec<Symptom> = symptoms.into_iter().flatten().collect();
     if losses.iter().all(|loss| loss.span().is_none()) {
-        signs.extend(unreadable(recording, losses));
+        symptoms.extend(unreadable_parts(recording, losses));
     }
-    let span = Window::new(signs.iter().map(|sign| sign.span)).bounds();
-    let text = signs.iter().map(|sign| sign.text.as_str()).collect::<Vec<_>>().join(" ");
-    let finding = Finding::new(Kind::DataLoss, span, text, signs.first()?.advice);
-    Some(signs.iter().fold(finding, |finding, sign| finding.with(sign.key, sign.number)))
+    let span = Window::new(symptoms.iter().map(|symptom| symptom.span)).bounds();
+    let text = symptoms.iter().map(|symptom| symptom.text.as_str()).collect::<Vec<_>>().join(" ");
+    let detection = Detection::new(span, text, symptoms.first()?.advice);
+    Some(
+        symptoms
+            .iter()
+            .fold(detection, |detection, symptom| detection.number(symptom.key, symptom.number)),
+    )
 }
 
-/// Chunks that the recorder could not store, or that were damaged since.
-fn lost(recording: &Recording, losses: &[DataLoss]) -> Option<Sign> {
-    let holes = losses.iter().filter(|loss| matches!(loss, DataLoss::MissingChunks { .. }));
-    let holes = Window::new(holes.filter_map(DataLoss::span)).intersect(&recording.window);
+/// Chunks that the recorder could not store, or that were damaged later.
+fn lost_chunks(recording: &Recording, losses: &[DataLoss]) -> Option<Symptom> {
+    let gaps = losses.iter().filter(|loss| matches!(loss, DataLoss::MissingChunks { .. }));
+    let gaps = Window::new(gaps.filter_map(DataLoss::span)).intersect(&recording.window);
     let dropped = recording.events("dropped").rfind(|it| recording.window.contains(it.time_us));
     let at_drop = dropped.map(|dropped| Span::new(dropped.time_us, dropped.time_us));
-    let span = (holes.length() > 0).then(|| holes.bounds()).or(at_drop)?;
-    let how_much = if holes.length() > 0 { duration(holes.length()) } else { "Some".to_owned() };
+    let span = (gaps.length() > 0).then(|| gaps.bounds()).or(at_drop)?;
+    let how_much = if gaps.length() > 0 { duration(gaps.length()) } else { "Some".to_owned() };
     let (why, advice) = match dropped {
         Some(dropped) => (
             format!(
@@ -54,18 +83,18 @@ fn lost(recording: &Recording, losses: &[DataLoss]) -> Option<Sign> {
             ),
             "Record to storage that is faster or has more room, such as /dev/shm.",
         ),
-        None => ("the capture is damaged or lacks a part".to_owned(), COPY_AGAIN),
+        None => ("the capture is damaged or a part is missing".to_owned(), DAMAGE_ADVICE),
     };
     let text = format!("{how_much} of the samples are lost: {why}.");
-    Some(Sign { span, text, advice, key: "lost_s", number: seconds(holes.length()) })
+    Some(Symptom { span, text, advice, key: "lost_s", number: seconds(gaps.length()) })
 }
 
-fn cut(recording: &Recording, losses: &[DataLoss]) -> Option<Sign> {
+fn truncation(recording: &Recording, losses: &[DataLoss]) -> Option<Symptom> {
     let end = losses.iter().find(|loss| matches!(loss, DataLoss::MissingEnd { .. }))?.span()?;
-    recording.window.touches(end).then(|| Sign {
+    recording.window.touches(end).then(|| Symptom {
         span: end,
         text: format!(
-            "The capture stops short at {}, so how the run ended is unknown.",
+            "The capture is cut off at {}, so how the run ended is unknown.",
             duration(end.to)
         ),
         advice: "Unless it is still recording, look for a power cut, a full disk or a kill -9.",
@@ -74,15 +103,15 @@ fn cut(recording: &Recording, losses: &[DataLoss]) -> Option<Sign> {
     })
 }
 
-fn missed(recording: &Recording) -> Option<Sign> {
+fn missed_samples(recording: &Recording) -> Option<Symptom> {
     let track = recording.entity(entity::RECORDER)?.track(metric::MISSED_SAMPLES)?;
     let missed = track.total()?.round();
     let share = missed / (missed + recording.sample_count as f64);
-    let is_long = missed * recording.sample_interval as f64 >= MISSED_TIME as f64;
-    (missed >= LEAST_MISSED && (share >= MISSED_SHARE || is_long)).then(|| Sign {
+    let is_long = missed * recording.sample_interval as f64 >= MIN_MISSED_TIME as f64;
+    (missed >= MIN_MISSED && (share >= MIN_MISSED_SHARE || is_long)).then(|| Symptom {
         span: when(track, |missed| missed.integral > 0.0).bounds(),
         text: format!(
-            "The recorder missed {} samples ({}). Totals hold, but peaks may be hidden.",
+            "The recorder missed {} samples ({}). Totals are correct, but peaks may be hidden.",
             count(missed as u64),
             percent(100.0 * share),
         ),
@@ -92,24 +121,27 @@ fn missed(recording: &Recording) -> Option<Sign> {
     })
 }
 
-fn slept(recording: &Recording) -> Option<Sign> {
+fn suspends(recording: &Recording) -> Option<Symptom> {
     let suspends = recording.suspends();
     let slept = suspends.iter().map(|it| it.slept).fold(0, Micros::saturating_add);
-    Some(Sign {
+    Some(Symptom {
         span: Span::new(suspends.first()?.woke, suspends.last()?.woke),
-        text: format!("The machine slept for {}, which no figure counts.", duration(slept)),
-        advice: "Keep it awake while recording, as systemd-inhibit does.",
+        text: format!(
+            "The machine was suspended for {}, which no metric includes.",
+            duration(slept)
+        ),
+        advice: "Prevent that while recording, for example with systemd-inhibit.",
         key: "suspended_s",
         number: seconds(slept),
     })
 }
 
 /// Damage that cannot be tied to a time.
-fn unreadable(recording: &Recording, losses: &[DataLoss]) -> Option<Sign> {
-    (!losses.is_empty()).then(|| Sign {
+fn unreadable_parts(recording: &Recording, losses: &[DataLoss]) -> Option<Symptom> {
+    (!losses.is_empty()).then(|| Symptom {
         span: recording.window.bounds(),
         text: format!("{} of the capture cannot be read.", counted(losses.len(), "part", "parts")),
-        advice: COPY_AGAIN,
+        advice: DAMAGE_ADVICE,
         key: "unreadable_parts",
         number: losses.len() as f64,
     })

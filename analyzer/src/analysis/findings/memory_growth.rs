@@ -1,28 +1,59 @@
-//! Memory rose steadily after warm-up.
+//! Detects memory use that rose steadily after warm-up.
 //!
-//! It goes by the floor of each part of the run, so a heap that fills and is collected is level.
+//! The rule compares the minimum, or floor, of each part of the run, so that a heap that fills and
+//! is garbage-collected does not count as growing.
 
 use tachograph_schema::catalogue::{entity, metric};
 
+use super::evidence::Evidence;
+use super::rule::{Detection, Outcome, Requirement, Rule};
 use super::wording::{duration, task};
-use super::{Finding, Kind};
 use crate::format::units::{self, bytes};
 use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
 
-pub const BRIEFEST: Micros = 2_500_000;
-/// Shares of the time that are left to warming up and to clearing up.
-const WARM_UP: f64 = 0.25;
-const WIND_DOWN: f64 = 0.05;
-const LEAST_WIND_DOWN: Micros = 300_000;
-/// In a life this long, growth that starts this late is looked for too, and so is growth in a
-/// target that is restarted.
-const LONG: Micros = 120_000_000;
-const LATE: f64 = 0.65;
+pub const RULE: Rule = Rule {
+    summary: "Memory use rose steadily after warm-up",
+    description: "
+The rule needs 2.5 s of memory readings. It ignores the first quarter of them as warm-up, and the
+last twentieth (at least 0.3 s) as cleanup. It divides the rest into five parts and takes the lowest
+RSS plus swap in each, so a heap that fills and is garbage-collected looks level. Each of these
+minimums must exceed the previous one by half the mean rise, and the growth must total 4 MiB and 2%.
+
+In a run of two minutes or more, the last 35% is also evaluated on its own, if it ends above every
+earlier peak. So is each target that lived that long, which reveals a leak in a service that is
+restarted.
+
+The text names the [class](memory.md) that has over half of the classes' rise and a tenth of the
+growth. Growth in `model` or `libraries` is loading, and is not reported. Memory runs out when the
+growth has used what the system had available, or what the cgroup's limit leaves if that is less.
+Free swap is not counted. `runs_out_in_s` counts from `to_s`.
+
+A run that ends while it is still warming up looks like a leak. Buffers outside the RSS, such as
+dma-bufs, are not evaluated: see the `dma-buf` and `cma-used` sensors.",
+    numbers: &["growth_bytes", "growth_bytes_per_s", "left_bytes", "runs_out_in_s"],
+    requires: &[Requirement::Condition("readings of the target's memory", |recording| {
+        let rss = recording.entity(entity::TREE).and_then(|tree| tree.stats(metric::RSS));
+        rss.is_some_and(|rss| rss.max > 0.0)
+    })],
+    // `evaluate` checks the length of the memory readings, which can differ from the window's.
+    min_duration: 0,
+    evaluate,
+};
+
+const MIN_DURATION: Micros = 2_500_000;
+/// These shares of the time, at the start and at the end, are ignored.
+const WARM_UP_SHARE: f64 = 0.25;
+const CLEANUP_SHARE: f64 = 0.05;
+const MIN_CLEANUP: Micros = 300_000;
+/// With a lifetime this long, the time after `LATE_START_SHARE` is also evaluated on its own. So
+/// is each target process, in case the target is restarted.
+const LONG_LIFETIME: Micros = 120_000_000;
+const LATE_START_SHARE: f64 = 0.65;
 const PARTS: usize = 5;
-/// Each part's floor is above the last by this share of the mean rise.
-const STEADY: f64 = 0.5;
-const LEAST_BYTES: f64 = 4.0 * 1_048_576.0;
-const LEAST_SHARE: f64 = 0.02;
+/// Growth is steady if each part's floor exceeds the previous one by this share of the mean rise.
+const MIN_RISE_SHARE: f64 = 0.5;
+const MIN_BYTES: f64 = 4.0 * 1_048_576.0;
+const MIN_SHARE: f64 = 0.02;
 
 struct Growth {
     span: Span,
@@ -31,14 +62,22 @@ struct Growth {
     bytes_per_s: f64,
 }
 
-pub fn find(recording: &Recording) -> Option<Finding> {
-    let is_lasting_root = |it: &&Entity| it.is_root() && it.lifetime.length() >= LONG;
+fn evaluate(Evidence { recording, .. }: &Evidence) -> Outcome {
+    let measured = recording.entity(entity::TREE).and_then(|tree| tree.track(metric::RSS)?.span());
+    match measured {
+        Some(span) if span.length() < MIN_DURATION => Outcome::too_short(MIN_DURATION),
+        _ => detect(recording).into(),
+    }
+}
+
+fn detect(recording: &Recording) -> Option<Detection> {
+    let is_long_lived_root = |it: &&Entity| it.is_root() && it.lifetime.length() >= LONG_LIFETIME;
     let mut owners = recording
         .entities_of(entity::TREE)
-        .chain(recording.entities_of(entity::PROCESS).filter(is_lasting_root));
+        .chain(recording.entities_of(entity::PROCESS).filter(is_long_lived_root));
     let (owner, growth) = owners.find_map(|owner| Some((owner, Growth::of(owner)?)))?;
     let class = growing_class(recording, &growth);
-    // These are being read in, and stop at the size of their files.
+    // These classes grow as their files are read, and stop at the size of the files.
     if matches!(class, Some("model" | "libraries")) {
         return None;
     }
@@ -48,15 +87,15 @@ pub fn find(recording: &Recording) -> Option<Finding> {
         "Memory{whose} rose steadily by {} in {}, or {}{}.",
         bytes(growth.bytes()),
         duration(growth.span.length()),
-        pace(growth.bytes_per_s),
+        format_rate(growth.bytes_per_s),
         class.map(|class| format!(", mostly in the {class} class")).unwrap_or_default(),
     );
-    // The kernel can drop the pages of files, so those use up nothing.
-    let room = room(recording, owner, growth.span.to).filter(|_| class != Some("files"));
-    let left_s = room.map(|(room, _)| room / growth.bytes_per_s);
-    if let Some(((room, place), left_s)) = room.zip(left_s) {
-        let (room, left) = (bytes(room), roughly(left_s));
-        text += &format!(" At that pace the {room} {place} runs out in {left}.");
+    // The kernel can drop the pages of files, so those cannot exhaust memory.
+    let headroom = headroom(recording, owner, growth.span.to).filter(|_| class != Some("files"));
+    let left_s = headroom.map(|(headroom, _)| headroom / growth.bytes_per_s);
+    if let Some(((headroom, place), left_s)) = headroom.zip(left_s) {
+        let (headroom, left) = (bytes(headroom), approximate_duration(left_s));
+        text += &format!(" At that rate the {headroom} {place} runs out in {left}.");
     }
     let advice = match class {
         Some("device") => "Look for NPU or DMA buffers that are never released.",
@@ -64,42 +103,45 @@ pub fn find(recording: &Recording) -> Option<Finding> {
         Some("files" | "shared") => "See which mappings grow, with tacho memory.",
         _ => "Look for a leak or an unbounded cache: profile it with heaptrack, then tacho heap.",
     };
-    let finding = Finding::new(Kind::MemoryGrowth, growth.span, text, advice)
-        .about(class.map(str::to_owned))
-        .with("growth_bytes", growth.bytes().round())
-        .with("growth_bytes_per_s", growth.bytes_per_s.round())
-        .with("left_bytes", room.map(|(room, _)| room))
-        .with("runs_out_in_s", left_s);
-    Some(finding)
+    let detection = Detection::new(growth.span, text, advice)
+        .subject(class.map(str::to_owned))
+        .number("growth_bytes", growth.bytes().round())
+        .number("growth_bytes_per_s", growth.bytes_per_s.round())
+        .number("left_bytes", headroom.map(|(headroom, _)| headroom))
+        .number("runs_out_in_s", left_s);
+    Some(detection)
 }
 
 impl Growth {
     fn of(owner: &Entity) -> Option<Self> {
         let rss = owner.track(metric::RSS)?;
-        let life = rss.span()?;
-        let part = |share: f64| (share * life.length() as f64) as Micros;
-        let end = life.to - part(WIND_DOWN).max(LEAST_WIND_DOWN);
-        let after = |share| Self::during(owner, Span::new(life.from + part(share), end));
-        // Late growth must break new ground, or it is one tooth of a slow saw.
+        let lifetime = rss.span()?;
+        let part = |share: f64| (share * lifetime.length() as f64) as Micros;
+        let end = lifetime.to - part(CLEANUP_SHARE).max(MIN_CLEANUP);
+        let after = |share| Self::during(owner, Span::new(lifetime.from + part(share), end));
+        // Late growth must exceed every earlier peak, or it may be one period of a slow sawtooth.
         let is_new = |late: &Growth| {
-            let earlier = rss.during(Span::new(life.from, late.span.from));
-            earlier.is_some_and(|earlier| late.last_floor > earlier.max + LEAST_BYTES)
+            let earlier = rss.during(Span::new(lifetime.from, late.span.from));
+            earlier.is_some_and(|earlier| late.last_floor > earlier.max + MIN_BYTES)
         };
-        let late = || after(LATE).filter(|late| life.length() >= LONG && is_new(late));
-        after(WARM_UP).or_else(late).filter(|_| life.length() >= BRIEFEST)
+        let late = || {
+            after(LATE_START_SHARE)
+                .filter(|late| lifetime.length() >= LONG_LIFETIME && is_new(late))
+        };
+        after(WARM_UP_SHARE).or_else(late).filter(|_| lifetime.length() >= MIN_DURATION)
     }
 
     fn during(owner: &Entity, span: Span) -> Option<Self> {
-        let least = |metric, part| Some(owner.track(metric)?.during(part)?.min);
+        let minimum = |metric, part| Some(owner.track(metric)?.during(part)?.min);
         let floor =
-            |part| Some(least(metric::RSS, part)? + least(metric::SWAP, part).unwrap_or(0.0));
+            |part| Some(minimum(metric::RSS, part)? + minimum(metric::SWAP, part).unwrap_or(0.0));
         let floors: Vec<f64> = span.split(PARTS).into_iter().map(floor).collect::<Option<_>>()?;
         let (first_floor, last_floor) = (floors[0], floors[PARTS - 1]);
         let rise = (last_floor - first_floor) / (PARTS - 1) as f64;
         let bytes_per_s = rise * PARTS as f64 / seconds(span.length());
         let growth = Growth { span, first_floor, last_floor, bytes_per_s };
-        let is_steady = floors.array_windows().all(|[a, b]| b - a >= STEADY * rise);
-        (is_steady && growth.bytes() >= LEAST_BYTES.max(LEAST_SHARE * growth.first_floor))
+        let is_steady = floors.array_windows().all(|[a, b]| b - a >= MIN_RISE_SHARE * rise);
+        (is_steady && growth.bytes() >= MIN_BYTES.max(MIN_SHARE * growth.first_floor))
             .then_some(growth)
     }
 
@@ -108,7 +150,7 @@ impl Growth {
     }
 }
 
-/// The class with most of the rise. Maps are read seldom, so they may have seen only some of it.
+/// The class with most of the rise. Mappings are rarely read, so they may show only part of it.
 fn growing_class(recording: &Recording, growth: &Growth) -> Option<&'static str> {
     let rise = |rss: &Track| {
         let before = rss.at(growth.span.from).or(rss.intervals().first().map(|it| it.stats.min))?;
@@ -121,27 +163,27 @@ fn growing_class(recording: &Recording, growth: &Growth) -> Option<&'static str>
     rises.into_iter().find(|&(_, rise)| is_most(rise)).map(|(class, _)| class)
 }
 
-/// How many more bytes could be had at a time, and where.
-fn room(recording: &Recording, owner: &Entity, time: Micros) -> Option<(f64, &'static str)> {
+/// How many more bytes could have been allocated at `time`, and a phrase that names the limit.
+fn headroom(recording: &Recording, owner: &Entity, time: Micros) -> Option<(f64, &'static str)> {
     let level = |entity: Option<&Entity>, metric| entity?.track(metric)?.at(time);
     let available = level(recording.entity(entity::SYSTEM), metric::AVAILABLE_MEMORY);
-    // A cgroup's own figure includes the page cache, which gives way.
+    // A cgroup's own figure includes the page cache, which the kernel can reclaim.
     let limit = level(recording.entity(entity::CGROUP), metric::MEMORY_LIMIT);
     let below_limit =
         limit.zip(level(Some(owner), metric::RSS)).map(|(limit, rss)| (limit - rss).max(0.0));
-    let rooms =
+    let candidates =
         [available.zip(Some("still available")), below_limit.zip(Some("left to its cgroup"))];
-    rooms.into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0))
+    candidates.into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0))
 }
 
-fn pace(bytes_per_s: f64) -> String {
+fn format_rate(bytes_per_s: f64) -> String {
     match bytes_per_s {
         ..10_000.0 => format!("{} an hour", bytes(3600.0 * bytes_per_s)),
         _ => format!("{} a second", bytes(bytes_per_s)),
     }
 }
 
-fn roughly(time_s: f64) -> String {
+fn approximate_duration(time_s: f64) -> String {
     match time_s {
         ..120.0 => units::seconds(time_s),
         ..7200.0 => format!("about {:.0} minutes", time_s / 60.0),

@@ -1,45 +1,120 @@
-//! Why a run was slow, or ended. Each rule is a file; `docs/reference/findings.md` lists their thresholds.
+//! Findings explain why a run was slow, or why it ended.
 //!
-//! A rule works out *when* its symptom held, as a window, and speaks only if that lasted. It
-//! gives one finding however many clocks or threads show the symptom.
+//! To add one, write a file that defines a [`Rule`] named `RULE` (`npu_one_core.rs` is the smallest
+//! example), and add a row to `rules!` below. The summary, `diff`, `check --forbid` and
+//! `docs/reference/findings.md` all follow from that table.
+//!
+//! Most rules collect the times at which their symptom was present, and report it only if it was
+//! [sustained](evidence::TimeSteps::is_sustained). A rule gives at most one finding, however many
+//! clocks or threads show the symptom.
 
-mod blind_spots;
 mod evidence;
-mod finding;
+#[cfg(test)]
+mod reference;
+mod rule;
 mod wording;
 
-mod clock_low;
-mod cpu_bound;
-mod cpu_starved;
-mod data_loss;
-mod killed;
-mod little_core;
-mod memory_growth;
-mod npu_one_core;
-mod paging;
-mod throttled;
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
 
-pub use self::blind_spots::blind_spots;
-use self::evidence::{Heat, Steps};
-pub use self::finding::{Finding, Kind};
-pub use self::killed::{METRICS as KILLED_METRICS, find as killed};
-use crate::load::{DataLoss, Recording};
+use self::evidence::Evidence;
+pub use self::killed::{METRICS as KILLED_METRICS, was_killed};
+use self::rule::{Detection, Outcome};
+pub use self::rule::{Requirement, Rule};
+use crate::load::{DataLoss, Recording, seconds};
 
-/// At most one of each kind, in the order of [`Kind`].
-pub fn findings(recording: &Recording, losses: &[DataLoss]) -> Vec<Finding> {
-    let steps = Steps::new(recording);
-    let heat = Heat::new(recording, &steps);
-    let found = [
-        killed::find(recording),
-        throttled::find(recording, &heat),
-        clock_low::find(recording, &steps, &heat),
-        cpu_starved::find(recording, &steps),
-        paging::find(recording, &steps),
-        cpu_bound::find(recording, &steps),
-        little_core::find(recording, &steps),
-        npu_one_core::find(recording, &steps),
-        memory_growth::find(recording),
-        data_loss::find(recording, losses),
-    ];
-    found.into_iter().flatten().collect()
+macro_rules! rules {
+    ($($variant:ident($module:ident),)*) => {
+        $(mod $module;)*
+
+        /// A kind of finding. Its name is that of its rule's file.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum FindingKind {
+            $($variant,)*
+        }
+
+        impl FindingKind {
+            pub const ALL: [FindingKind; [$(stringify!($module)),*].len()] = [$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($module),)*
+                }
+            }
+
+            pub fn rule(self) -> &'static Rule {
+                match self {
+                    $(Self::$variant => &$module::RULE,)*
+                }
+            }
+        }
+    };
+}
+
+// Findings are listed in this order: what ended the run, and then what slowed it.
+rules! {
+    Killed(killed),
+    Throttled(throttled),
+    ClockLow(clock_low),
+    CpuStarved(cpu_starved),
+    Paging(paging),
+    CpuBound(cpu_bound),
+    LittleCore(little_core),
+    NpuOneCore(npu_one_core),
+    MemoryGrowth(memory_growth),
+    DataLoss(data_loss),
+}
+
+impl Serialize for FindingKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// A problem that was detected in a run.
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+pub struct Finding {
+    #[schemars(with = "String")]
+    pub kind: FindingKind,
+    /// When the symptom was first and last seen. It may have been absent in between.
+    pub from_s: f64,
+    pub to_s: f64,
+    /// What happened. The text contains names from the capture, so it must be escaped like them.
+    pub text: String,
+    /// What to try next.
+    pub advice: String,
+    /// The clock, thread, process or class of memory that the numbers are about.
+    pub subject: Option<String>,
+    /// The keys include the units. An unknown number is left out.
+    pub numbers: IndexMap<&'static str, f64>,
+}
+
+impl Finding {
+    fn new(kind: FindingKind, detection: Detection) -> Self {
+        let Detection { span, text, advice, subject, numbers } = detection;
+        let (from_s, to_s) = (seconds(span.from), seconds(span.to));
+        Finding { kind, from_s, to_s, text, advice, subject, numbers }
+    }
+}
+
+/// The results of all rules, in the order of the table.
+#[derive(Default)]
+pub struct RuleResults {
+    pub findings: Vec<Finding>,
+    /// The kinds that could not be ruled out. Each reason completes a sentence that starts with the
+    /// run's name.
+    pub not_evaluated: IndexMap<FindingKind, String>,
+}
+
+pub fn evaluate_rules(recording: &Recording, losses: &[DataLoss]) -> RuleResults {
+    let evidence = Evidence::new(recording, losses);
+    let mut results = RuleResults::default();
+    for kind in FindingKind::ALL {
+        match kind.rule().apply(&evidence) {
+            Outcome::Found(detection) => results.findings.push(Finding::new(kind, detection)),
+            Outcome::Clear => {}
+            Outcome::NotEvaluated(reason) => drop(results.not_evaluated.insert(kind, reason)),
+        }
+    }
+    results
 }

@@ -1,33 +1,45 @@
-//! One NPU core worked while the others idled.
+//! Detects a program that uses only one of several NPU cores.
 
-use super::evidence::{Npu, Steps};
+use super::evidence::{Evidence, NpuLoad, TimeSteps};
+use super::rule::{Detection, Requirement, Rule};
 use super::wording::{duration, name};
-use super::{Finding, Kind};
 use crate::format::units::percent;
-use crate::load::{Recording, seconds};
+use crate::load::seconds;
 
-const IDLE_PCT: f64 = 5.0;
+pub const RULE: Rule = Rule {
+    summary: "Only one of several NPU cores was used",
+    description: "
+For a sustained time, one of several NPU cores had at least 50% load while each of the others had at
+most 5%.",
+    numbers: &["duration_s", "npu_pct", "idle_cores"],
+    requires: &[Requirement::NPU_LOAD],
+    min_duration: TimeSteps::MIN_DURATION,
+    evaluate: |evidence| detect(evidence).into(),
+};
 
-pub fn find(recording: &Recording, steps: &Steps) -> Option<Finding> {
-    let npu = Npu::new(recording);
+const MAX_IDLE_LOAD_PCT: f64 = 5.0;
+
+fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
+    let npu = NpuLoad::new(recording);
     let others = npu.cores.len().checked_sub(1).filter(|&others| others > 0)?;
-    let idle_cores = |step| npu.loads(step).flatten().filter(|&load| load <= IDLE_PCT).count();
+    let idle_cores =
+        |step| npu.loads(step).flatten().filter(|&load| load <= MAX_IDLE_LOAD_PCT).count();
     let time = steps.when(|step| npu.is_busy(step) && idle_cores(step) == others);
-    let (core, load_pct) = npu.busiest(&time).filter(|_| steps.lasted(&time))?;
+    let (core, load_pct) = npu.busiest(&time).filter(|_| steps.is_sustained(&time))?;
 
     let length = steps.length(&time);
     let text = format!(
-        "Only one of the NPU's {} cores worked for {}: {} was at {} load.",
+        "Only one of the NPU's {} cores was busy for {}: {} was at {} load.",
         npu.cores.len(),
         duration(length),
         name(&core.name()),
         percent(load_pct),
     );
     let advice = "Run a context on each core, or spread the model with rknn_set_core_mask.";
-    let finding = Finding::new(Kind::NpuOneCore, time.bounds(), text, advice)
-        .about(core.name())
-        .with("duration_s", seconds(length))
-        .with("npu_pct", load_pct)
-        .with("idle_cores", others as f64);
-    Some(finding)
+    let detection = Detection::new(time.bounds(), text, advice)
+        .subject(core.name())
+        .number("duration_s", seconds(length))
+        .number("npu_pct", load_pct)
+        .number("idle_cores", others as f64);
+    Some(detection)
 }

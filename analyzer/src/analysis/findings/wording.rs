@@ -4,19 +4,19 @@ use crate::format::text::shorten;
 use crate::format::units;
 use crate::load::{Entity, Micros, seconds};
 
-const NAME_COLUMNS: usize = 32;
-const LISTED: usize = 3;
+const MAX_NAME_WIDTH: usize = 32;
+const MAX_LISTED: usize = 3;
 
 pub fn duration(length: Micros) -> String {
     units::seconds(seconds(length))
 }
 
-/// A name from the capture, which may be of any length.
+/// Shortens a name from the capture, which may be of any length.
 pub fn name(name: &str) -> String {
-    shorten(name, NAME_COLUMNS)
+    shorten(name, MAX_NAME_WIDTH)
 }
 
-/// `decoder (812)`
+/// Names a process or a thread: `decoder (812)`.
 pub fn task(task: &Entity) -> String {
     match task.attributes.int("tid").or(task.attributes.int("pid")) {
         Some(id) => format!("{} ({id})", name(&task.name())),
@@ -24,11 +24,11 @@ pub fn task(task: &Entity) -> String {
     }
 }
 
-/// `a`, `a and b`, `a, b and c`, `a, b, c and 5 more`
+/// Joins items: `a`, `a and b`, `a, b and c`, or `a, b, c and 5 more`.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
     let mut items: Vec<String> = items.into_iter().collect();
-    if items.len() > LISTED + 1 {
-        let more = items.drain(LISTED..).len();
+    if items.len() > MAX_LISTED + 1 {
+        let more = items.drain(MAX_LISTED..).len();
         items.push(format!("{more} more"));
     }
     match items.as_slice() {
@@ -42,7 +42,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_list_is_cut_short() {
+    fn a_long_list_is_truncated() {
         let of = |count: u32| list((1..=count).map(|item| item.to_string()));
         assert_eq!([1, 2, 4, 9].map(of), ["1", "1 and 2", "1, 2, 3 and 4", "1, 2, 3 and 6 more"]);
     }

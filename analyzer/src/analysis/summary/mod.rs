@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::entity;
 
-use super::findings::{Finding, findings};
+use super::findings::{Finding, FindingKind, RuleResults, evaluate_rules};
 use super::missing_sources::{self, MissingSource};
 use crate::load::{Capture, Recording};
 
@@ -43,6 +43,9 @@ pub struct Summary {
     /// Empty for a healthy run. [Findings](findings.md) lists an entry's keys, the kinds, and the
     /// numbers of each kind.
     pub findings: Vec<Finding>,
+    /// The kinds of finding that could not be ruled out, with the reasons.
+    #[serde(skip)]
+    pub not_evaluated: IndexMap<FindingKind, String>,
     /// Each source that could not be read, gave [invalid readings](metrics.md#invalid-readings) or
     /// is an [ignored thermal zone](boards.md#ignored-thermal-zones), at any time in the window.
     pub missing: Vec<MissingSource>,
@@ -52,6 +55,7 @@ pub struct Summary {
 impl Summary {
     pub fn new(capture: &Capture, recording: &Recording) -> Self {
         let (phases, markers) = phases::phases_and_markers(recording);
+        let RuleResults { findings, not_evaluated } = evaluate_rules(recording, &capture.losses);
         Summary {
             capture: run::CaptureSummary::new(capture, recording),
             host: run::HostSummary::new(recording),
@@ -65,7 +69,8 @@ impl Summary {
             board: board::BoardSummary::new(recording),
             phases,
             markers,
-            findings: findings(recording, &capture.losses),
+            findings,
+            not_evaluated,
             missing: missing_sources::unreadable(recording)
                 .into_iter()
                 .chain(missing_sources::ignored(recording))

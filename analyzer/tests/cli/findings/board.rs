@@ -2,7 +2,8 @@
 
 use crate::scripted::{Script, about};
 
-type Curve = fn(f64) -> f64;
+/// A value as a function of the time in seconds.
+type ValueAtTime = fn(f64) -> f64;
 
 /// Core 0 is little and core 1 is big. One thread feeds three NPU cores.
 #[derive(Clone, Copy)]
@@ -10,19 +11,20 @@ pub struct Board {
     pub duration_s: f64,
     pub name: &'static str,
     /// The share of a core that the thread uses, and which core.
-    pub work: Curve,
-    pub core: Curve,
+    pub work: ValueAtTime,
+    pub core: ValueAtTime,
     /// The share of the big core that other programs use.
-    pub others: Curve,
+    pub others: ValueAtTime,
     pub npu: fn(f64) -> [f64; 3],
-    pub celsius: Curve,
-    /// A clock runs at the lower of its governor's choice and its cap. The tops are 1000 and 2400.
-    pub npu_mhz: Curve,
-    pub npu_cap_mhz: Curve,
-    pub big_mhz: Curve,
-    pub big_cap_mhz: Curve,
+    pub celsius: ValueAtTime,
+    /// A clock runs at the lower of its governor's choice and its cap. The top frequencies are
+    /// 1000 MHz for the NPU and 2400 MHz for the big core.
+    pub npu_mhz: ValueAtTime,
+    pub npu_cap_mhz: ValueAtTime,
+    pub big_mhz: ValueAtTime,
+    pub big_cap_mhz: ValueAtTime,
     /// A cooling device's type and state.
-    pub cooling: (&'static str, Curve),
+    pub cooling: (&'static str, ValueAtTime),
 }
 
 impl Board {
@@ -44,8 +46,9 @@ impl Board {
     }
 }
 
-/// The microseconds that a share of the time adds up to. Shares change on whole seconds.
-pub fn sum_us(share: impl Fn(f64) -> f64) -> impl Fn(f64) -> f64 {
+/// Integrates a share of the time into a counter of microseconds. The share must change only on
+/// whole seconds.
+pub fn integral_us(share: impl Fn(f64) -> f64) -> impl Fn(f64) -> f64 {
     move |t| {
         1e6 * ((0..t as u32).map(|s| share(s.into())).sum::<f64>() + t.fract() * share(t.floor()))
     }
@@ -54,12 +57,12 @@ pub fn sum_us(share: impl Fn(f64) -> f64) -> impl Fn(f64) -> f64 {
 impl From<Board> for Script {
     fn from(board: Board) -> Script {
         let mut script = Script::new(board.duration_s);
-        script.add("tree", about!()).counter("cpu", "us", sum_us(board.work));
+        script.add("tree", about!()).counter("cpu", "us", integral_us(board.work));
         let process = script.add("process", about!(pid = 7, name = "server", root = 1)).id();
         script
             .add("thread", about!(tid = 8, name = board.name))
             .child_of(process)
-            .counter("cpu", "us", sum_us(board.work))
+            .counter("cpu", "us", integral_us(board.work))
             .gauge("core", "count", board.core);
         for (index, capacity) in [(0, 414), (1, 1024)] {
             let busy = move |t| {
@@ -68,8 +71,8 @@ impl From<Board> for Script {
             };
             script
                 .add("cpu", about!(index = index, capacity = capacity))
-                .counter("busy", "us", sum_us(busy))
-                .counter("idle", "us", sum_us(move |t| 1.0 - busy(t)));
+                .counter("busy", "us", integral_us(busy))
+                .counter("idle", "us", integral_us(move |t| 1.0 - busy(t)));
         }
         for (index, name) in ["npu0", "npu1", "npu2"].into_iter().enumerate() {
             let core = script.add("npu_core", about!(index = index as i64, name = name));

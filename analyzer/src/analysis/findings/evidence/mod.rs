@@ -1,13 +1,30 @@
-//! What several rules need to know of a run.
+//! The input of every rule, and the measurements that several rules share.
 
-mod heat;
 mod npu;
 mod steps;
+mod thermal;
 mod threads;
 mod throughput;
 
-pub use self::heat::Heat;
-pub use self::npu::Npu;
-pub use self::steps::{Steps, mean, total, when};
+pub use self::npu::NpuLoad;
+pub use self::steps::{TimeSteps, mean, total, when};
+pub use self::thermal::ThermalState;
 pub use self::threads::{BusyThread, busy_threads};
-pub use self::throughput::Throughput;
+pub use self::throughput::ThroughputChange;
+use crate::load::{DataLoss, Recording};
+
+/// A recording, with the intermediate results that are computed once for all rules.
+pub struct Evidence<'a> {
+    pub recording: &'a Recording,
+    pub losses: &'a [DataLoss],
+    pub steps: TimeSteps<'a>,
+    pub thermal: ThermalState<'a>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(recording: &'a Recording, losses: &'a [DataLoss]) -> Self {
+        let steps = TimeSteps::new(recording);
+        let thermal = ThermalState::new(recording, &steps);
+        Evidence { recording, losses, steps, thermal }
+    }
+}

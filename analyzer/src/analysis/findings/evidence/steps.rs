@@ -1,40 +1,40 @@
-//! Time in steps long enough to judge a rate over: run-queue wait arrives in lumps, and the
-//! system is read once a second.
+//! Divides the window into steps of about a second. A rate over less time would be too noisy: the
+//! kernel adds run-queue time in bursts, and the system is read only once a second.
 
 use tachograph_schema::catalogue::Metric;
 
 use crate::load::{Entity, Micros, Recording, Span, Track, TrackStats, Window, seconds};
 
-/// A day has steps of about ten seconds.
-const MOST_STEPS: usize = 8192;
+/// With this limit, a day has steps of about ten seconds.
+const MAX_STEPS: usize = 8192;
 
-pub struct Steps<'a> {
+pub struct TimeSteps<'a> {
     window: &'a Window,
-    /// In order. Only those that hold some of the window.
+    /// The steps that overlap the window, in order.
     spans: Vec<Span>,
 }
 
-impl<'a> Steps<'a> {
-    /// A symptom has lasted if it held for this long and for this share of the time...
-    pub const BRIEFEST: Micros = 1_500_000;
-    const LEAST_SHARE: f64 = 0.2;
-    /// ...or for this long without a break, however long the run.
-    const UNBROKEN: Micros = 30_000_000;
+impl<'a> TimeSteps<'a> {
+    /// A symptom is sustained if it was present for this long and for `MIN_SHARE` of the window.
+    pub const MIN_DURATION: Micros = 1_500_000;
+    const MIN_SHARE: f64 = 0.2;
+    /// A symptom is also sustained if it was present for this long without a break.
+    const CONTINUOUS_DURATION: Micros = 30_000_000;
 
     pub fn new(recording: &'a Recording) -> Self {
         let window = &recording.window;
-        let count = (seconds(window.bounds().length()).round() as usize).clamp(1, MOST_STEPS);
+        let count = (seconds(window.bounds().length()).round() as usize).clamp(1, MAX_STEPS);
         let mut spans = window.bounds().split(count);
         spans.retain(|&step| window.overlap(step) > 0);
-        Steps { window, spans }
+        TimeSteps { window, spans }
     }
 
-    /// The steps of which something is true. It is asked about each, in order.
+    /// The steps for which `holds` returns true. It is called once for each step, in order.
     pub fn when(&self, holds: impl FnMut(Span) -> bool) -> Window {
         self.during(self.window, holds)
     }
 
-    /// The same, for the steps that hold some of `time`.
+    /// Like [`when`](Self::when), but only for the steps that overlap `time`.
     pub fn during(&self, time: &Window, mut holds: impl FnMut(Span) -> bool) -> Window {
         let (mut next, mut found) = (0, Vec::new());
         for span in time.spans() {
@@ -45,7 +45,7 @@ impl<'a> Steps<'a> {
         Window::new(found)
     }
 
-    /// How much of some time was asked about. A step may be only partly in a phase.
+    /// How much of `time` is inside the window. A step may be only partly inside a selected phase.
     pub fn length(&self, time: &Window) -> Micros {
         time.spans().iter().map(|&span| self.window.overlap(span)).sum()
     }
@@ -54,14 +54,17 @@ impl<'a> Steps<'a> {
         self.length(time) as f64 / self.window.length().max(1) as f64
     }
 
-    /// Whether a symptom that held at these times is worth a word.
-    pub fn lasted(&self, time: &Window) -> bool {
-        (self.length(time) >= Self::BRIEFEST && self.share(time) >= Self::LEAST_SHARE)
-            || time.spans().iter().any(|&span| self.window.overlap(span) >= Self::UNBROKEN)
+    /// Whether a symptom that was present during `time` is_sustained long enough to be reported.
+    pub fn is_sustained(&self, time: &Window) -> bool {
+        (self.length(time) >= Self::MIN_DURATION && self.share(time) >= Self::MIN_SHARE)
+            || time
+                .spans()
+                .iter()
+                .any(|&span| self.window.overlap(span) >= Self::CONTINUOUS_DURATION)
     }
 }
 
-/// When something is true of a track, as finely as the track tells time.
+/// The times at which `holds` is true of a track, at the track's own resolution.
 pub fn when(track: &Track, holds: impl Fn(TrackStats) -> bool) -> Window {
     Window::new(
         track
@@ -78,7 +81,7 @@ pub fn mean(entity: &Entity, metric: Metric, step: Span) -> Option<f64> {
     (stats.covered > 0).then(|| stats.mean())
 }
 
-/// What a counter counted in some time.
+/// A counter's increase during `time`.
 pub fn total(entity: &Entity, metric: Metric, time: &Window) -> Option<f64> {
     Some(entity.track(metric)?.within(time)?.integral)
 }

@@ -1,66 +1,69 @@
-//! What a slow spell cost, going by something that the program counted.
+//! The throughput that was lost in a slow period, according to one of the program's counts.
 
 use crate::load::{MarkerCount, Markers, Micros, Recording, Span, Window, seconds};
 
-/// The usual rate is taken from about as long as the spell lasted, on either side of it and in
-/// its breaks. Further off, the program may have been doing something else.
-const LEAST_REACH: Micros = 5_000_000;
-const MOST_REACH: Micros = 60_000_000;
-/// A rate needs this much time, and this many of the things counted.
-const LEAST_TIME: Micros = 500_000;
-const LEAST_COUNT: u64 = 5;
-/// A silence this long, and this many times the usual, is a pause in the work.
-const LEAST_PAUSE: Micros = 2_000_000;
+/// The baseline is measured in the breaks of the slow period, and on both sides of it for about as
+/// long as it lasted. Further away, the program may have been doing something else.
+const MIN_BASELINE_MARGIN: Micros = 5_000_000;
+const MAX_BASELINE_MARGIN: Micros = 60_000_000;
+/// A rate needs at least this much time and this many counted items.
+const MIN_TIME: Micros = 500_000;
+const MIN_COUNT: u64 = 5;
+/// A gap between increments is a pause if it is this long, and `PAUSE_FACTOR` times the mean gap.
+const MIN_PAUSE: Micros = 2_000_000;
 const PAUSE_FACTOR: i64 = 5;
 
-/// Rates are in things a second.
-pub struct Throughput<'a> {
+/// A count's rate in a slow period and around it.
+pub struct ThroughputChange<'a> {
     pub name: &'a str,
-    pub usual: f64,
-    pub slowed: f64,
+    pub usual_per_s: f64,
+    pub slow_per_s: f64,
 }
 
-impl<'a> Throughput<'a> {
-    /// Of the count that rose most in the spell. `None` unless it also rose outside it.
-    pub fn new(recording: &'a Recording, spell: &Window) -> Option<Self> {
+impl<'a> ThroughputChange<'a> {
+    /// Uses the count that rose most in the period. Returns `None` unless it also rose outside it.
+    pub fn new(recording: &'a Recording, period: &Window) -> Option<Self> {
         let markers = &recording.markers;
-        let (name, count) = markers.counts.iter().max_by_key(|(_, count)| count.within(spell))?;
-        let reach = spell.length().clamp(LEAST_REACH, MOST_REACH);
-        let near = Span::new(spell.bounds().from - reach, spell.bounds().to + reach);
-        let mut work = at_work(count)?.within(near).intersect(&recording.window);
-        if let Some(phase) = phase_of(markers, count, spell) {
+        let (name, count) = markers.counts.iter().max_by_key(|(_, count)| count.within(period))?;
+        let margin = period.length().clamp(MIN_BASELINE_MARGIN, MAX_BASELINE_MARGIN);
+        let near = Span::new(period.bounds().from - margin, period.bounds().to + margin);
+        let mut work = active_time(count)?.within(near).intersect(&recording.window);
+        if let Some(phase) = enclosing_phase(markers, count, period) {
             work = work.intersect(phase);
         }
         let rate = |time: Window| {
             let (length, counted) = (time.length(), count.within(&time));
-            (length >= LEAST_TIME && counted >= LEAST_COUNT)
-                .then(|| counted as f64 / seconds(length))
+            (length >= MIN_TIME && counted >= MIN_COUNT).then(|| counted as f64 / seconds(length))
         };
-        let usual = rate(work.without(spell))?;
-        Some(Throughput { name, usual, slowed: rate(work.intersect(spell))? })
+        let usual_per_s = rate(work.without(period))?;
+        Some(ThroughputChange { name, usual_per_s, slow_per_s: rate(work.intersect(period))? })
     }
 
     pub fn lost_pct(&self) -> f64 {
-        100.0 * (1.0 - self.slowed / self.usual)
+        100.0 * (1.0 - self.slow_per_s / self.usual_per_s)
     }
 }
 
-/// From a count's first step to its last, without the pauses.
-fn at_work(count: &MarkerCount) -> Option<Window> {
+/// The time from a count's first increment to its last, without the pauses.
+fn active_time(count: &MarkerCount) -> Option<Window> {
     let whole = count.span()?;
-    let usual_silence = whole.length() / count.increments().count() as i64;
-    let pause = LEAST_PAUSE.max(PAUSE_FACTOR * usual_silence);
+    let mean_gap = whole.length() / count.increments().count() as i64;
+    let pause = MIN_PAUSE.max(PAUSE_FACTOR * mean_gap);
     let times = || count.increments().map(|(time, _)| time);
-    let silences = times().zip(times().skip(1)).map(|(from, to)| Span::new(from, to));
-    Some(Window::from(whole).without(&Window::new(silences.filter(|it| it.length() > pause))))
+    let gaps = times().zip(times().skip(1)).map(|(from, to)| Span::new(from, to));
+    Some(Window::from(whole).without(&Window::new(gaps.filter(|it| it.length() > pause))))
 }
 
-/// The narrowest phase that holds nearly all of the spell's work, so that inference is not
+/// The shortest phase that contains nearly all of the period's work, so that inference is not
 /// compared with warm-up.
-fn phase_of<'a>(markers: &'a Markers, count: &MarkerCount, spell: &Window) -> Option<&'a Window> {
-    let nearly_all = 0.9 * count.within(spell) as f64;
+fn enclosing_phase<'a>(
+    markers: &'a Markers,
+    count: &MarkerCount,
+    period: &Window,
+) -> Option<&'a Window> {
+    let nearly_all = 0.9 * count.within(period) as f64;
     let holds_work =
-        |phase: &&Window| count.within(&(*phase).clone().intersect(spell)) as f64 >= nearly_all;
+        |phase: &&Window| count.within(&(*phase).clone().intersect(period)) as f64 >= nearly_all;
     let phases = markers.phases.values().map(|phase| &phase.window);
     phases.filter(holds_work).min_by_key(|phase| phase.length())
 }
