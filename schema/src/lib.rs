@@ -43,9 +43,6 @@ mod markers;
 pub mod quantity;
 mod read;
 mod segment;
-// The three programs share these types. They are not public API.
-#[doc(hidden)]
-pub mod stacks;
 #[cfg_attr(
     not(feature = "internal-writer"),
     allow(dead_code, reason = "only the writer uses some of it")
