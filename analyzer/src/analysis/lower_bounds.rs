@@ -21,7 +21,7 @@ const HIDDEN: &str = "/proc is mounted with hidepid, so some processes are hidde
 
 /// For each group of totals, the reason why it is a lower bound, or `None` if it is exact.
 #[derive(Debug, Default)]
-pub struct LowerBounds {
+pub struct LowerBoundReasons {
     /// The tree's CPU time.
     pub cpu: Option<String>,
     /// The other sums over its tasks, such as faults and I/O bytes, which a cgroup does not count.
@@ -30,9 +30,11 @@ pub struct LowerBounds {
     pub memory: Option<String>,
 }
 
-impl LowerBounds {
+impl LowerBoundReasons {
     pub fn new(recording: &Recording) -> Self {
-        let Some(tree) = recording.entity(entity::TREE) else { return LowerBounds::default() };
+        let Some(tree) = recording.entity(entity::TREE) else {
+            return LowerBoundReasons::default();
+        };
         let memory = has_hidden_processes(recording).then(|| HIDDEN.to_owned());
         let task_totals = (tree.attributes.text("lower_bound").or(memory.clone()))
             .or_else(|| missed_processes(recording, tree).map(str::to_owned));
@@ -48,7 +50,7 @@ impl LowerBounds {
             ),
             None => task_totals.clone(),
         };
-        LowerBounds { cpu, task_totals, memory }
+        LowerBoundReasons { cpu, task_totals, memory }
     }
 }
 

@@ -22,7 +22,7 @@ pub const TREND_METRICS: [(&str, &str, Unit); 5] = [
 ];
 
 /// Runs grouped for a chart: by a tag's value along the x axis, and by line.
-pub struct Trend<'a> {
+pub struct GroupedRuns<'a> {
     /// The tag on the x axis, or `None` if the axis shows days.
     pub tag: Option<&'a str>,
     /// The tag's values, in the order of their first runs.
@@ -49,7 +49,7 @@ pub fn is_valid_run(run: &RunOverview) -> bool {
 
 /// A trend for each tag, those with the most values first, and one by day. `runs` are in order
 /// of time. Each value of the tag `group_by`, or else each board, has a line of its own.
-pub fn trends<'a>(runs: &[&'a RunOverview], group_by: Option<&str>) -> Vec<Trend<'a>> {
+pub fn trends<'a>(runs: &[&'a RunOverview], group_by: Option<&str>) -> Vec<GroupedRuns<'a>> {
     let runs: Vec<&RunOverview> = runs.iter().copied().filter(|run| is_valid_run(run)).collect();
     let mut values = BTreeMap::<&str, BTreeSet<&str>>::new();
     for (tag, value) in runs.iter().flat_map(|run| run.tags()) {
@@ -58,11 +58,11 @@ pub fn trends<'a>(runs: &[&'a RunOverview], group_by: Option<&str>) -> Vec<Trend
     let mut tags = Vec::from_iter(values);
     tags.sort_by_key(|(_, values)| std::cmp::Reverse(values.len()));
     let tags = tags.into_iter().take(MAX_TAGS).map(|(tag, _)| Some(tag)).chain([None]);
-    let trends = tags.map(|tag| Trend::new(&runs, tag, group_by));
+    let trends = tags.map(|tag| GroupedRuns::new(&runs, tag, group_by));
     trends.filter(|trend| !trend.steps.is_empty()).collect()
 }
 
-impl<'a> Trend<'a> {
+impl<'a> GroupedRuns<'a> {
     fn new(runs: &[&'a RunOverview], tag: Option<&'a str>, group_by: Option<&str>) -> Self {
         let step_of = |run: &'a RunOverview| match tag {
             Some(tag) => run.tag(tag),
@@ -92,7 +92,7 @@ impl<'a> Trend<'a> {
         lines.truncate(MAX_LINES);
         lines.sort_by(|a, b| a.0.cmp(&b.0));
         let (lines, runs) = lines.into_iter().unzip();
-        Trend {
+        GroupedRuns {
             tag,
             steps: steps.into_keys().collect(),
             lines,

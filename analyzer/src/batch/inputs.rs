@@ -26,7 +26,7 @@ impl BatchInputs {
     /// Finds each named file, and the `.tacho` files at any depth in each folder.
     pub fn find(paths: &[PathBuf]) -> Self {
         let mut inputs = BatchInputs::default();
-        let mut folders = FolderSpellings::default();
+        let mut folders = FolderPathDeduplicator::default();
         for found in paths.iter().flat_map(|path| WalkDir::new(path).sort_by_file_name()) {
             let is_named = found.as_ref().is_ok_and(|entry| entry.depth() == 0);
             match found.map_err(cannot_list).and_then(|entry| folders.capture_at(&entry)) {
@@ -62,12 +62,12 @@ fn cannot_list(error: walkdir::Error) -> Error {
 /// Keeps one spelling of each folder, so that a file counts once however often it is named. The
 /// user's spelling is kept, because a checkout's real path differs between CI machines.
 #[derive(Default)]
-struct FolderSpellings {
+struct FolderPathDeduplicator {
     by_spelling: HashMap<PathBuf, PathBuf>,
     by_real_path: HashMap<PathBuf, PathBuf>,
 }
 
-impl FolderSpellings {
+impl FolderPathDeduplicator {
     fn capture_at(&mut self, entry: &walkdir::DirEntry) -> Result<Option<PathBuf>> {
         let path = entry.path();
         let is_wanted = entry.depth() == 0 || has_capture_extension(path);

@@ -19,7 +19,7 @@ pub struct Args {
     /// optionally compressed with gzip or zstd (`-` for stdin)
     file: PathBuf,
 
-    /// Measurement to show in the trace, or to rank the modules by
+    /// Quantity to show in the trace, or to rank the modules by
     #[arg(short, long, value_parser = field_parser(), ignore_case = true, default_value = "added")]
     field: AllocationField,
 

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::selection::RecordingArgs;
 use super::{ExitStatus, messages, stdout};
 use crate::analysis::timeline::Timeline;
-use crate::pipeline::memory::{MemoryQuery, ReadingTime};
+use crate::pipeline::memory::{MapsSnapshotChoice, MemoryQuery};
 use crate::render;
 use crate::selection::TimeSpec;
 
@@ -17,7 +17,7 @@ pub struct Args {
     /// Show the memory maps as they were at this time, or nearest the peak [default: the last
     /// reading]
     #[arg(long, value_name = "T|peak", value_parser = parse_reading_time)]
-    at: Option<ReadingTime>,
+    at: Option<MapsSnapshotChoice>,
 
     /// Also show this model file's contents, and how much of it was resident in memory
     #[arg(long, value_name = "FILE")]
@@ -33,26 +33,28 @@ pub struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum MemoryOutputFormat {
-    /// Tables of mapping classes, processes and mappings
+    /// Tables by class (heap, model, libraries and so on), by process and by mapping
     Text,
     /// All values, with the unit in each key
     Json,
-    /// Legacy memory audit JSON format, for the root process only
+    /// The root process's smaps totals in MiB, in a legacy JSON format
     AuditJson,
 }
 
-fn parse_reading_time(text: &str) -> Result<ReadingTime, String> {
+fn parse_reading_time(text: &str) -> Result<MapsSnapshotChoice, String> {
     if text.trim().eq_ignore_ascii_case("peak") {
-        return Ok(ReadingTime::NearestPeak);
+        return Ok(MapsSnapshotChoice::NearestPeak);
     }
-    TimeSpec::parse(text).map(ReadingTime::At).map_err(|advice| format!("{advice}; or say `peak`"))
+    TimeSpec::parse(text)
+        .map(MapsSnapshotChoice::At)
+        .map_err(|advice| format!("{advice}; or say `peak`"))
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitStatus> {
         let model = self.model.as_deref().map(super::model::read).transpose()?;
         let selected = self.recording.open()?;
-        let mut query = MemoryQuery::new(&selected, self.at.unwrap_or(ReadingTime::Last))?;
+        let mut query = MemoryQuery::new(&selected, self.at.unwrap_or(MapsSnapshotChoice::Last))?;
         if query.is_before_first_reading() {
             messages::note("no maps had been read by then, so this is the first reading");
         }

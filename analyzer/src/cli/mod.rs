@@ -43,7 +43,7 @@ commands! {
     Summary(summary) "Summarise a run's CPU, memory, phases and findings on one screen",
     Trace(trace) "Convert a run to a Chrome trace, for viewing in Perfetto",
     Plot(plot) "Plot a run with gnuplot: an overview, and the CPU use of each busy task",
-    Memory(memory) "Show memory use by class of mapping, by process and over time",
+    Memory(memory) "Show memory use by class (heap, model, libraries), by process and over time",
     Report(report) "Write a self-contained HTML report with findings, charts and tables",
     Verify(verify) "Check captures for damage and missing data",
     Diff(diff) "Compare the runs of two builds, and show which metrics changed",

@@ -27,7 +27,7 @@ enum ModelOutputFormat {
     Text,
     /// Number of tensors and bytes for each data type
     Json,
-    /// The model's keys in the legacy memory audit JSON format, with sizes in MiB
+    /// Sizes in MiB by data type, in a legacy JSON format
     AuditJson,
 }
 

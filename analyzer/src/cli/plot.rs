@@ -14,12 +14,12 @@ pub struct Args {
     #[arg(short, long, value_name = "DIR", default_value = ".")]
     output: PathBuf,
 
-    /// Include threads in the CPU log and in cpu.png
+    /// Include threads in cpu-usage.log and cpu.png
     #[arg(long)]
     threads: bool,
 
-    /// Name of the CPU log in the output folder. A named log is written whatever its size [default:
-    /// cpu-usage.log, skipped above 256 MB]
+    /// File name for the table of each task's CPU use at every sample, in the output folder
+    /// [default: cpu-usage.log, which is skipped above 256 MB unless this option is given]
     #[arg(long, value_name = "NAME")]
     log: Option<PathBuf>,
 

@@ -12,7 +12,8 @@ use crate::selection::{SelectedRecording, TimeFilter, TimeSpec};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Time range")]
 pub struct TimeFilterArgs {
-    /// Start at this time: an offset from the start (90, 1.5m), a time of day, or a date and time
+    /// Start at this time: an offset from the start (90s, or 1.5m in minutes), a time of day, or a
+    /// date and time
     #[arg(long, value_name = "T", value_parser = TimeSpec::parse)]
     from: Option<TimeSpec>,
 

@@ -39,7 +39,7 @@ enum SummaryOutputFormat {
     Json,
     /// Markdown, for a pull request or a CI job summary
     Markdown,
-    /// Legacy JSON format
+    /// The root process's CPU and the NPU load at each sample, in a legacy JSON format
     SampleJson,
 }
 

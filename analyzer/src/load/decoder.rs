@@ -9,7 +9,7 @@ use tachograph_schema::{Segment, Series, SeriesKind, Value};
 
 use super::capture::Capture;
 use super::measurements::RecordingSlice;
-use super::slice::{self, Preceding};
+use super::slice::{self, PrecedingLoss};
 use super::window::{Micros, Span, Window};
 
 /// How many segments are decoded at once. It is fixed so that results are the same on any machine.
@@ -53,9 +53,9 @@ impl<'a> SegmentDecoder<'a> {
         let location = &self.capture.segments[index];
         let preceding = if location.follows_loss {
             let last_readable = index.checked_sub(1).map(|previous| self.decode(previous));
-            Preceding::Loss(last_readable.transpose()?.map(Box::new))
+            PrecedingLoss::Loss(last_readable.transpose()?.map(Box::new))
         } else {
-            Preceding::NoLoss
+            PrecedingLoss::NoLoss
         };
         Ok(slice::from_segment(segment, location.span, preceding, window))
     }

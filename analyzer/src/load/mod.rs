@@ -34,7 +34,7 @@ mod window;
 pub use anchors::ClockAnchor;
 pub use capture::{Capture, DataLoss};
 pub use growing::GrowingCapture;
-pub use markers::{MarkerCount, MarkerErrors, Markers, Phase, PhaseRun};
+pub use markers::{MarkerErrors, Markers, Phase, PhaseRun, WorkCounter};
 pub use measurements::{AttributeText, DerivedMetric, Entity, Measurements, RecordingSlice};
 pub use newest::newest;
 pub use open::{has_capture_extension, open, open_files};

@@ -16,7 +16,7 @@ use crate::selection::{SelectedRecording, TimeSpec};
 
 /// Which reading of the memory maps to show.
 #[derive(Clone, Copy)]
-pub enum ReadingTime {
+pub enum MapsSnapshotChoice {
     Last,
     NearestPeak,
     At(TimeSpec),
@@ -33,7 +33,7 @@ pub struct MemoryQuery<'a> {
 }
 
 impl<'a> MemoryQuery<'a> {
-    pub fn new(selected: &'a SelectedRecording, time: ReadingTime) -> Result<Self> {
+    pub fn new(selected: &'a SelectedRecording, time: MapsSnapshotChoice) -> Result<Self> {
         let (capture, recording) = (&selected.capture, selected.load()?);
         let Some(Span { from: first, .. }) = recording.tree_pss().and_then(Track::span) else {
             let why = memory::why_no_readings(capture, &recording);
@@ -43,9 +43,9 @@ impl<'a> MemoryQuery<'a> {
             .unwrap_or(PeakTimes { highest_pss: first, nearest_reading: first });
 
         let requested = match time {
-            ReadingTime::Last => None,
-            ReadingTime::NearestPeak => Some(peak.nearest_reading),
-            ReadingTime::At(time) => Some(resolve_in_window(selected, time)?),
+            MapsSnapshotChoice::Last => None,
+            MapsSnapshotChoice::NearestPeak => Some(peak.nearest_reading),
+            MapsSnapshotChoice::At(time) => Some(resolve_in_window(selected, time)?),
         };
         Ok(MemoryQuery { selected, recording, peak, first_reading: first, requested })
     }

@@ -8,12 +8,12 @@ use anyhow::Result;
 use crate::analysis::marker_bands::bands;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
-use crate::render::report::Report;
+use crate::render::report::ReportBuilder;
 use crate::selection::SelectedRecording;
 
 /// Returns the page, with the runs overlaid on the same charts.
 pub fn html(runs: &[SelectedRecording]) -> Result<String> {
-    let mut report = Report::new(runs.len());
+    let mut report = ReportBuilder::new(runs.len());
     for (run, label) in runs.iter().zip(labels(runs)) {
         let recording = run.load()?;
         let timeline = Timeline::new(&recording, report.max_steps(&Timeline::new(&recording, 1)));

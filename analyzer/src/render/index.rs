@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chart::round_step;
 use crate::analysis::overview::RunOverview;
-use crate::analysis::trends::{self, TREND_METRICS, Trend, ValueRange};
+use crate::analysis::trends::{self, GroupedRuns, TREND_METRICS, ValueRange};
 use crate::format::text::{printable, shorten};
 use crate::format::units::{self, UNKNOWN, counted};
 use crate::load::Unit;
@@ -55,7 +55,7 @@ struct RunRow<'a> {
 }
 
 /// `runs` must be sorted by time, and `trends` must be computed from them.
-pub fn page(runs: &[&IndexedRun], trends: &[Trend], errors: &[&String]) -> Result<String> {
+pub fn page(runs: &[&IndexedRun], trends: &[GroupedRuns], errors: &[&String]) -> Result<String> {
     let count = |is: fn(&RunOverview) -> bool| runs.iter().filter(|run| is(&run.overview)).count();
     let page = context! {
         runs => counted(runs.len(), "run", "runs"),
@@ -75,7 +75,7 @@ pub fn page(runs: &[&IndexedRun], trends: &[Trend], errors: &[&String]) -> Resul
 }
 
 impl TrendSection {
-    fn new(trend: &Trend) -> Self {
+    fn new(trend: &GroupedRuns) -> Self {
         let omitted = [
             (trend.steps_left_out, "earlier value", "earlier values"),
             (trend.lines_left_out, "line with fewer runs", "lines with fewer runs"),
@@ -146,7 +146,7 @@ struct TrendLine {
 
 impl TrendChart {
     /// Returns `None` if no run has this metric.
-    fn new(trend: &Trend, (title, field, unit): &(&'static str, &str, Unit)) -> Option<Self> {
+    fn new(trend: &GroupedRuns, (title, field, unit): &(&'static str, &str, Unit)) -> Option<Self> {
         let ranges = trend.spreads(field);
         let all = || ranges.iter().flatten().flatten();
         // The axis includes zero, so that noise does not look like a trend.

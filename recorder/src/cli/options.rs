@@ -122,7 +122,8 @@ pub struct Options {
     #[arg(long = "watch-log", value_name = "FILE", requires = "rules")]
     pub logs: Vec<PathBuf>,
 
-    /// Record MARKER for each log line that contains TEXT, as in 'Loading=begin load' (repeatable)
+    /// Record MARKER for each log line that contains TEXT (repeatable). For example, 'Loading=begin
+    /// load' starts the phase "load"
     #[arg(long = "mark-on", value_name = "TEXT=MARKER", requires = "logs")]
     #[arg(allow_hyphen_values = true)]
     pub rules: Vec<LogRule>,
@@ -131,8 +132,8 @@ pub struct Options {
     #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = values::tag)]
     pub tags: Vec<(String, String)>,
 
-    /// Write numbered files, and start a new one when the current file reaches this size (16MiB) or
-    /// age (1h)
+    /// Write numbered files, and start a new one when the current file reaches this size or age,
+    /// such as 16MiB or 1h
     #[arg(long, value_name = "SIZE|T", value_parser = values::rotation_limit)]
     pub rotate: Option<RotationLimit>,
 

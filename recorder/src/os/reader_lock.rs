@@ -12,17 +12,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// The lock is released when this is dropped.
-pub struct FileReaderLock {
+pub struct FileInUseLock {
     folder: File,
     inode: u64,
 }
 
-impl FileReaderLock {
+impl FileInUseLock {
     /// Opens the file's folder, but does not take the lock yet.
     pub fn for_file(path: &Path) -> io::Result<Self> {
         let path = fs::canonicalize(path)?;
         let folder = File::open(path.parent().unwrap_or(&path))?;
-        Ok(FileReaderLock { folder, inode: fs::metadata(path)?.ino() })
+        Ok(FileInUseLock { folder, inode: fs::metadata(path)?.ino() })
     }
 
     /// Does nothing on a file system without locks.

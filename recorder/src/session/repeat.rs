@@ -37,7 +37,7 @@ pub fn run(config: &RepeatConfig) -> Result<ExitOutcome> {
     let files = check_folder(folder, config)?;
     let recorder = env::current_exe().context("cannot find the recorder's own file")?;
     let signals = SignalFd::take_over().context("cannot take over signals")?;
-    let mut series = RepeatSeries { signals, interrupted_by: None };
+    let mut series = RepeatRunner { signals, interrupted_by: None };
 
     for number in 1..=warmups {
         if let Some(outcome) = series.run_once(
@@ -104,12 +104,12 @@ fn delete_after_first(files: &NumberedFiles) -> Result<()> {
     Ok(())
 }
 
-struct RepeatSeries {
+struct RepeatRunner {
     signals: SignalFd,
     interrupted_by: Option<c_int>,
 }
 
-impl RepeatSeries {
+impl RepeatRunner {
     /// Runs one command. Returns how to exit, if the series must stop here.
     fn run_once(
         &mut self,

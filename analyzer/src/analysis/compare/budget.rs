@@ -34,8 +34,10 @@ impl Budget {
 
     /// Adds the checks in a budget file. Errors include `name` and a line number.
     pub fn add_toml(&mut self, name: &str, text: &str) -> Result<()> {
-        let file =
-            BudgetFile { name, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() };
+        let file = BudgetLineIndex {
+            name,
+            line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
+        };
         let settings = DeTable::parse(text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let line = text.lines().nth(file.line(&span) - 1).unwrap_or_default();
@@ -68,7 +70,7 @@ impl Budget {
         Ok(())
     }
 
-    fn add_forbidden(&mut self, file: &BudgetFile, value: &Spanned<DeValue>) -> Result<()> {
+    fn add_forbidden(&mut self, file: &BudgetLineIndex, value: &Spanned<DeValue>) -> Result<()> {
         let kinds = value.get_ref().as_array().map_or(std::slice::from_ref(value), |all| &all[..]);
         kinds.iter().try_for_each(|kind| {
             let text =
@@ -80,7 +82,7 @@ impl Budget {
     /// TOML reads `cpu.total_s = 2` as a table in a table, and `"cpu.total_s" = 2` as one name.
     fn add_table(
         &mut self,
-        file: &BudgetFile,
+        file: &BudgetLineIndex,
         kind: ThresholdKind,
         path: &[String],
         table: &DeTable,
@@ -124,12 +126,12 @@ fn parse_finding_kind(typed: &str) -> Result<FindingKind> {
 }
 
 /// Turns byte offsets in a budget file into line numbers for messages.
-struct BudgetFile<'a> {
+struct BudgetLineIndex<'a> {
     name: &'a str,
     line_ends: Vec<usize>,
 }
 
-impl BudgetFile<'_> {
+impl BudgetLineIndex<'_> {
     fn line(&self, span: &Range<usize>) -> usize {
         self.line_ends.partition_point(|&end| end < span.start) + 1
     }

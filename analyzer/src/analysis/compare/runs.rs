@@ -11,12 +11,12 @@ use tachograph_schema::catalogue::{Metric, entity};
 
 use super::key::MetricKey;
 use crate::analysis::findings::{self, Finding, FindingKind};
-use crate::analysis::lower_bounds::LowerBounds;
+use crate::analysis::lower_bounds::LowerBoundReasons;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::CpuTimeSource;
 use crate::analysis::summary::run::{ExitSummary, HostSummary};
 use crate::analysis::summary::tasks::{
-    TaskGroup, ThreadNameTotals, processes_by_name, threads_by_name,
+    ProcessNameTotals, ThreadNameTotals, processes_by_name, threads_by_name,
 };
 use crate::format::units;
 use crate::load::{Entity, Measurements, Recording};
@@ -28,7 +28,7 @@ pub struct SummaryWithTaskNames<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     threads: IndexMap<&'a str, ThreadNameTotals>,
-    programs: IndexMap<&'a str, TaskGroup>,
+    programs: IndexMap<&'a str, ProcessNameTotals>,
 }
 
 /// One run in a comparison or a check.
@@ -45,7 +45,7 @@ pub struct ComparedRun {
     pub incomplete_reason: Option<String>,
     /// The kinds of finding that could not have been detected in this run, with the reasons.
     pub not_evaluated: IndexMap<FindingKind, String>,
-    pub lower_bounds: LowerBounds,
+    pub lower_bounds: LowerBoundReasons,
 }
 
 /// The parts of a summary that are needed to interpret its metrics.
@@ -110,7 +110,7 @@ impl ComparedRun {
             outcome,
             incomplete_reason,
             not_evaluated: summary.not_evaluated.clone(),
-            lower_bounds: LowerBounds::new(recording),
+            lower_bounds: LowerBoundReasons::new(recording),
         })
     }
 

@@ -9,7 +9,7 @@ use super::noise::RunStatistics;
 use super::runs::ComparedRun;
 use super::runs::TargetOutcome;
 use super::threshold::{Threshold, ThresholdValue};
-use crate::analysis::lower_bounds::LowerBounds;
+use crate::analysis::lower_bounds::LowerBoundReasons;
 
 /// A value this close to its threshold counts as equal to it. In floating point, 1.1 - 1.0 > 0.1.
 const RELATIVE_TOLERANCE: f64 = 1e-12;
@@ -167,7 +167,7 @@ fn unreliable_reason(
     Some(format!("{what} in {} is a lower bound: {reason}", run.name))
 }
 
-/// The metrics that each of the [`LowerBounds`] affects. The first list that matches applies.
+/// The metrics that each of the [`LowerBoundReasons`] affects. The first list that matches applies.
 const TASK_TOTAL_KEYS: &[&str] = &[
     "cpu.wait_s",
     "programs.*.cpu_s",
@@ -186,7 +186,7 @@ fn lower_bound<'a>(run: &'a ComparedRun, key: &MetricKey) -> Option<(&'static st
     if run.open_runs_in_marker_cpu(key).is_some() {
         return None;
     }
-    let LowerBounds { cpu, task_totals, memory } = &run.lower_bounds;
+    let LowerBoundReasons { cpu, task_totals, memory } = &run.lower_bounds;
     let groups = [
         (TASK_TOTAL_KEYS, "this metric", task_totals),
         (CPU_TIME_KEYS, "CPU time", cpu),

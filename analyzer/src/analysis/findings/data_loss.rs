@@ -11,7 +11,7 @@ use crate::load::{AttributeText, DataLoss, Micros, Recording, Span, Window, seco
 pub const RULE: Rule = Rule {
     summary: "Samples are missing, so the other results are less reliable",
     description: "
-| Symptom | Number |
+| DataLossDetail | Number |
 |---|---|
 | Chunks were damaged, or the recorder could not store them | `lost_s` |
 | The capture has no clean end | `cut_at_s` |
@@ -36,7 +36,7 @@ const DAMAGE_ADVICE: &str =
     "Locate the damage with tacho verify, and copy the capture again if you can.";
 
 /// One kind of loss.
-struct Symptom {
+struct DataLossDetail {
     span: Span,
     /// A complete sentence.
     text: String,
@@ -53,7 +53,7 @@ fn detect(Evidence { recording, losses, .. }: &Evidence) -> Option<Detection> {
         missed_samples(recording),
         suspends(recording),
     ];
-    let mut symptoms: Vec<Symptom> = symptoms.into_iter().flatten().collect();
+    let mut symptoms: Vec<DataLossDetail> = symptoms.into_iter().flatten().collect();
     if losses.iter().all(|loss| loss.span().is_none()) {
         symptoms.extend(unreadable_parts(recording, losses));
     }
@@ -68,7 +68,7 @@ fn detect(Evidence { recording, losses, .. }: &Evidence) -> Option<Detection> {
 }
 
 /// Chunks that the recorder could not store, or that were damaged later.
-fn lost_chunks(recording: &Recording, losses: &[DataLoss]) -> Option<Symptom> {
+fn lost_chunks(recording: &Recording, losses: &[DataLoss]) -> Option<DataLossDetail> {
     let gaps = losses.iter().filter(|loss| matches!(loss, DataLoss::MissingChunks { .. }));
     let gaps = Window::new(gaps.filter_map(DataLoss::span)).intersect(&recording.window);
     let dropped = recording.events("dropped").rfind(|it| recording.window.contains(it.time_us));
@@ -86,12 +86,12 @@ fn lost_chunks(recording: &Recording, losses: &[DataLoss]) -> Option<Symptom> {
         None => ("the capture is damaged or a part is missing".to_owned(), DAMAGE_ADVICE),
     };
     let text = format!("{how_much} of the samples are lost: {why}.");
-    Some(Symptom { span, text, advice, key: "lost_s", number: seconds(gaps.length()) })
+    Some(DataLossDetail { span, text, advice, key: "lost_s", number: seconds(gaps.length()) })
 }
 
-fn truncation(recording: &Recording, losses: &[DataLoss]) -> Option<Symptom> {
+fn truncation(recording: &Recording, losses: &[DataLoss]) -> Option<DataLossDetail> {
     let end = losses.iter().find(|loss| matches!(loss, DataLoss::MissingEnd { .. }))?.span()?;
-    recording.window.touches(end).then(|| Symptom {
+    recording.window.touches(end).then(|| DataLossDetail {
         span: end,
         text: format!(
             "The capture is cut off at {}, so how the run ended is unknown.",
@@ -103,12 +103,12 @@ fn truncation(recording: &Recording, losses: &[DataLoss]) -> Option<Symptom> {
     })
 }
 
-fn missed_samples(recording: &Recording) -> Option<Symptom> {
+fn missed_samples(recording: &Recording) -> Option<DataLossDetail> {
     let track = recording.entity(entity::RECORDER)?.track(metric::MISSED_SAMPLES)?;
     let missed = track.total()?.round();
     let share = missed / (missed + recording.sample_count as f64);
     let is_long = missed * recording.sample_interval as f64 >= MIN_MISSED_TIME as f64;
-    (missed >= MIN_MISSED && (share >= MIN_MISSED_SHARE || is_long)).then(|| Symptom {
+    (missed >= MIN_MISSED && (share >= MIN_MISSED_SHARE || is_long)).then(|| DataLossDetail {
         span: when(track, |missed| missed.integral > 0.0).bounds(),
         text: format!(
             "The recorder missed {} samples ({}). Totals are correct, but peaks may be hidden.",
@@ -121,10 +121,10 @@ fn missed_samples(recording: &Recording) -> Option<Symptom> {
     })
 }
 
-fn suspends(recording: &Recording) -> Option<Symptom> {
+fn suspends(recording: &Recording) -> Option<DataLossDetail> {
     let suspends = recording.suspends();
     let slept = suspends.iter().map(|it| it.slept).fold(0, Micros::saturating_add);
-    Some(Symptom {
+    Some(DataLossDetail {
         span: Span::new(suspends.first()?.woke, suspends.last()?.woke),
         text: format!(
             "The machine was suspended for {}, which no metric includes.",
@@ -137,8 +137,8 @@ fn suspends(recording: &Recording) -> Option<Symptom> {
 }
 
 /// Damage that cannot be tied to a time.
-fn unreadable_parts(recording: &Recording, losses: &[DataLoss]) -> Option<Symptom> {
-    (!losses.is_empty()).then(|| Symptom {
+fn unreadable_parts(recording: &Recording, losses: &[DataLoss]) -> Option<DataLossDetail> {
+    (!losses.is_empty()).then(|| DataLossDetail {
         span: recording.window.bounds(),
         text: format!("{} of the capture cannot be read.", counted(losses.len(), "part", "parts")),
         advice: DAMAGE_ADVICE,

@@ -39,7 +39,7 @@ const MIN_VICTIM_SHARE: f64 = 0.1;
 const OOM_ADVICE: &str =
     "See what filled memory with tacho memory --at peak. Use less, or raise the limit.";
 
-struct Death<'a> {
+struct KilledProcess<'a> {
     process: Option<&'a Entity>,
     time: Micros,
     signal: Option<i64>,
@@ -59,7 +59,8 @@ fn detect(recording: &Measurements) -> Option<Detection> {
     let oom_kills = counters.into_iter().flatten().filter_map(|it| it.total()).reduce(f64::max);
 
     let deaths = deaths_by_signal(recording);
-    let by_oom = |death: &Death| death.signal == Some(SIGKILL) && is_near(&kills, death.time);
+    let by_oom =
+        |death: &KilledProcess| death.signal == Some(SIGKILL) && is_near(&kills, death.time);
     let (death, cause, advice) = if let Some(death) = deaths.iter().find(|it| by_oom(it)) {
         (death, "died of SIGKILL while the OOM killer was active".to_owned(), OOM_ADVICE)
     } else if let Some(death) = &oom_victim(recording, &kills, &in_cgroup) {
@@ -80,7 +81,7 @@ fn detect(recording: &Measurements) -> Option<Detection> {
     Some(detection)
 }
 
-fn describe(death: &Death, cause: &str, advice: &str) -> Detection {
+fn describe(death: &KilledProcess, cause: &str, advice: &str) -> Detection {
     let peak = death.process.and_then(peak_rss);
     let mut text = format!("{} {cause}.", death.process.map_or("The target".to_owned(), task));
     if let Some(peak) = peak.filter(|_| death.signal.is_none_or(|signal| signal == SIGKILL)) {
@@ -112,13 +113,14 @@ fn explain(signal: i64, has_oom_count: bool) -> (String, &'static str) {
 }
 
 /// The targets that are known to have died of a signal. Programs often kill their own children.
-fn deaths_by_signal(recording: &Measurements) -> Vec<Death<'_>> {
+fn deaths_by_signal(recording: &Measurements) -> Vec<KilledProcess<'_>> {
     let roots = recording.entities_of(entity::PROCESS).filter(|it| it.is_root());
-    let mut deaths: Vec<Death> = roots.filter_map(death).filter(|it| it.signal.is_some()).collect();
+    let mut deaths: Vec<KilledProcess> =
+        roots.filter_map(death).filter(|it| it.signal.is_some()).collect();
     let exit = recording.events("exit").find(|exit| recording.window.contains(exit.time_us));
     if let Some(exit) = exit.filter(|_| deaths.is_empty()) {
         let (time, signal) = (exit.time_us, exit.attributes.int("signal"));
-        deaths.extend(signal.map(|_| Death { process: recording.root(), time, signal }));
+        deaths.extend(signal.map(|_| KilledProcess { process: recording.root(), time, signal }));
     }
     deaths
 }
@@ -129,7 +131,7 @@ fn oom_victim<'a>(
     recording: &'a Measurements,
     kills: &Window,
     in_cgroup: &Window,
-) -> Option<Death<'a>> {
+) -> Option<KilledProcess<'a>> {
     kills.spans().first()?;
     let memory =
         recording.entity(entity::SYSTEM).and_then(|system| system.last(metric::TOTAL_MEMORY));
@@ -157,16 +159,20 @@ fn oom_victim<'a>(
         .max_by(|a, b| a.1.total_cmp(&b.1));
     let unsampled_death =
         in_cgroup.spans().first().map(|kill| kill.to).or(shell_exit.map(|exit| exit.time_us));
-    largest.map(|(death, _)| death).or(unsampled_death.map(|time| Death {
+    largest.map(|(death, _)| death).or(unsampled_death.map(|time| KilledProcess {
         process: None,
         time,
         signal: None,
     }))
 }
 
-fn death(process: &Entity) -> Option<Death<'_>> {
+fn death(process: &Entity) -> Option<KilledProcess<'_>> {
     let signal = process.attributes.int("signal");
-    process.ended.then_some(Death { process: Some(process), time: process.lifetime.to, signal })
+    process.ended.then_some(KilledProcess {
+        process: Some(process),
+        time: process.lifetime.to,
+        signal,
+    })
 }
 
 fn is_near(kills: &Window, time: Micros) -> bool {

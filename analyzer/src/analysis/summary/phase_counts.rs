@@ -9,7 +9,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::load::{MarkerCount, Markers, Micros, Phase, Span};
+use crate::load::{Markers, Micros, Phase, Span, WorkCounter};
 
 /// The maximum number of (phase, count) pairs. Without a limit, a few kilobytes of markers could
 /// produce a million pairs.
@@ -135,7 +135,7 @@ fn pipelines(markers: &Markers) -> Vec<Option<Span>> {
 /// total in each phase.
 fn counting_stages(
     markers: &Markers,
-    count: &MarkerCount,
+    count: &WorkCounter,
     totals: &[u64],
     pipelines: &[Option<Span>],
 ) -> Vec<(usize, Span)> {
@@ -174,7 +174,7 @@ fn counting_stages(
 /// Whether most runs of a stage have a count on one `side` of their end. `spacing` is the mean
 /// time between counts.
 fn has_counts_near_run_ends(
-    count: &MarkerCount,
+    count: &WorkCounter,
     stage: &Phase,
     spacing: Micros,
     side: fn(Micros, Micros) -> Span,

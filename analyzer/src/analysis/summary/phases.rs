@@ -110,7 +110,7 @@ pub struct PhaseCountSummary {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct MarkerSummary {
     pub counts: IndexMap<String, CountSummary>,
-    pub instants: IndexMap<String, InstantSummary>,
+    pub instants: IndexMap<String, InstantMarkerSummary>,
     /// How many of the last `counts` are listed under no phase, because of [the limit on
     /// pairs](phases.md#statistics).
     pub counts_not_by_phase: usize,
@@ -129,7 +129,7 @@ pub struct CountSummary {
 
 /// The `mark` markers of each name.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct InstantSummary {
+pub struct InstantMarkerSummary {
     pub count: usize,
     pub first_s: Option<f64>,
     pub last_s: Option<f64>,
@@ -138,12 +138,12 @@ pub struct InstantSummary {
 impl MarkerSummary {
     fn new(recording: &Recording, counts_not_by_phase: usize) -> Self {
         let markers = &recording.markers;
-        let count = |count: &load::MarkerCount| CountSummary {
+        let count = |count: &load::WorkCounter| CountSummary {
             total: count.total(),
             per_s: per_s(count.total(), &recording.window),
             earlier: count.total_before_window,
         };
-        let instant = |times: &[Micros]| InstantSummary {
+        let instant = |times: &[Micros]| InstantMarkerSummary {
             count: times.len(),
             first_s: times.first().copied().map(seconds),
             last_s: times.last().copied().map(seconds),

@@ -9,7 +9,7 @@ use crate::analysis::derived::{core_load, round_decimals, round_to_int};
 use crate::analysis::names::{by_index, each};
 use crate::load::{Entity, Recording, Track};
 
-/// The whole machine's memory, and its number of OOM kills.
+/// The whole machine's CPU, memory, pressure, disks and networks.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct SystemSummary {
     /// The mean utilization of all cores.

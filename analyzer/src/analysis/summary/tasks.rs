@@ -8,7 +8,7 @@ use tachograph_schema::catalogue::{entity, metric};
 
 use crate::analysis::derived::{peak_rss, round_decimals, round_to_int, tree_peak_rss};
 use crate::analysis::growth;
-use crate::analysis::lower_bounds::LowerBounds;
+use crate::analysis::lower_bounds::LowerBoundReasons;
 use crate::analysis::memory::{self, ClassTrend};
 use crate::load::{AttributeText, Entity, MAPPING_CLASSES, Recording, seconds};
 
@@ -48,7 +48,7 @@ impl CpuSummary {
         let is_once =
             recording.events("end").any(|end| end.attributes.bytes("reason") == Some(b"once"));
         let has_rate = duration > 0.0 && !is_once;
-        let lower_bound_reason = LowerBounds::new(recording).cpu;
+        let lower_bound_reason = LowerBoundReasons::new(recording).cpu;
         CpuSummary {
             total_s: total,
             user_s: user,
@@ -231,7 +231,7 @@ pub fn busiest_first<T>(tasks: &mut [T], cpu_s: impl Fn(&T) -> Option<f64>) {
 /// Processes that share a name, such as the hundred compilers of a build. Ids differ from run to
 /// run, so runs are compared by name.
 #[derive(Clone, Copy, Default, Serialize, JsonSchema)]
-pub struct TaskGroup {
+pub struct ProcessNameTotals {
     pub count: usize,
     pub cpu_s: Option<f64>,
     /// The largest peak of any one process.
@@ -241,9 +241,9 @@ pub struct TaskGroup {
     pub pid: Option<i64>,
 }
 
-impl TaskGroup {
-    pub fn join(self, other: TaskGroup) -> TaskGroup {
-        TaskGroup {
+impl ProcessNameTotals {
+    pub fn join(self, other: ProcessNameTotals) -> ProcessNameTotals {
+        ProcessNameTotals {
             count: self.count + other.count,
             cpu_s: add_known(self.cpu_s, other.cpu_s),
             peak_rss_bytes: self.peak_rss_bytes.max(other.peak_rss_bytes),
@@ -252,10 +252,10 @@ impl TaskGroup {
     }
 }
 
-pub fn processes_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, TaskGroup> {
-    let mut groups = IndexMap::<&str, TaskGroup>::new();
+pub fn processes_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, ProcessNameTotals> {
+    let mut groups = IndexMap::<&str, ProcessNameTotals>::new();
     for &ProcessSummary { ref name, pid, cpu_s, peak_rss_bytes, .. } in processes {
-        let process = TaskGroup { count: 1, cpu_s, peak_rss_bytes, pid };
+        let process = ProcessNameTotals { count: 1, cpu_s, peak_rss_bytes, pid };
         groups.entry(name).and_modify(|group| *group = group.join(process)).or_insert(process);
     }
     groups

@@ -5,5 +5,5 @@ mod json;
 mod profile;
 mod ranking;
 
-pub use self::profile::{AllocationField, AllocationMeasurement, AllocationProfileReader};
+pub use self::profile::{AllocationField, AllocationProfileReader, ModuleCallAllocations};
 pub use self::ranking::{ModuleAllocationRanking, ModuleAllocationTotals};

@@ -29,7 +29,7 @@ pub enum AllocationField {
 }
 
 impl AllocationField {
-    /// All fields in the order of their discriminants, which index `AllocationMeasurement::values`.
+    /// All fields in the order of their discriminants, which index `ModuleCallAllocations::values`.
     pub const ALL: [AllocationField; 6] =
         [Self::Added, Self::NAlloc, Self::NDealloc, Self::Max1Alloc, Self::MinTemp, Self::MaxTemp];
 
@@ -51,7 +51,7 @@ impl AllocationField {
 
 /// The times and allocation figures of one call of one module.
 #[derive(Default)]
-pub struct AllocationMeasurement {
+pub struct ModuleCallAllocations {
     pub label: String,
     pub activity: String,
     pub transition: String,
@@ -64,7 +64,7 @@ pub struct AllocationMeasurement {
     pub is_grouped: bool,
 }
 
-impl AllocationMeasurement {
+impl ModuleCallAllocations {
     /// Overwrites this measurement with the next one in `json`, reusing the strings' memory.
     fn read(
         &mut self,
@@ -141,7 +141,7 @@ pub struct AllocationProfileReader {
     /// The prefix of every error, which names the file.
     error_context: String,
     field: AllocationField,
-    current: AllocationMeasurement,
+    current: ModuleCallAllocations,
     /// Whether the innermost open object is `modules`, whose keys are labels.
     in_modules: bool,
     /// The list that is being read.
@@ -168,7 +168,7 @@ impl AllocationProfileReader {
             json,
             error_context,
             field,
-            current: AllocationMeasurement::default(),
+            current: ModuleCallAllocations::default(),
             in_modules: false,
             list: None,
             has_measurements: false,
@@ -183,7 +183,7 @@ impl AllocationProfileReader {
 
     /// Returns the next measurement. `None` means that the whole file has been read and is valid,
     /// and this method must not be called again.
-    pub fn next_measurement(&mut self) -> Result<Option<&AllocationMeasurement>> {
+    pub fn next_measurement(&mut self) -> Result<Option<&ModuleCallAllocations>> {
         self.find_entry().with_context(|| self.error_context.clone())?;
         let Some(OpenMeasurementList { group, entries }) = &self.list else { return Ok(None) };
         self.current.read(&mut self.json, group.as_deref(), self.field).with_context(|| {

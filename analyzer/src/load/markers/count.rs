@@ -9,7 +9,7 @@ pub(super) type Increment = (Micros, u64);
 /// The `count` markers of one name in a window. A count reports finished work, so an increment on
 /// the edge between two spans belongs to the earlier span.
 #[derive(Clone, Debug, Default)]
-pub struct MarkerCount {
+pub struct WorkCounter {
     /// How many were counted before the window, including in files that have been deleted.
     pub total_before_window: u64,
     /// The time of each increment, and the total in the window by then. A marker that was read
@@ -20,7 +20,7 @@ pub struct MarkerCount {
     pub(super) rates: Vec<CountRate>,
 }
 
-impl MarkerCount {
+impl WorkCounter {
     /// `increments` are all those in the capture, in order, and `restated` is the total before
     /// them.
     pub(super) fn new(
@@ -41,7 +41,7 @@ impl MarkerCount {
             is_inside
         });
         increments.shrink_to_fit();
-        MarkerCount { total_before_window: earlier, totals: increments, end, rates: Vec::new() }
+        WorkCounter { total_before_window: earlier, totals: increments, end, rates: Vec::new() }
     }
 
     pub fn total(&self) -> u64 {

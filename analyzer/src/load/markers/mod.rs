@@ -8,7 +8,7 @@ mod rate;
 use indexmap::IndexMap;
 use tachograph_schema::Event;
 
-pub use self::count::MarkerCount;
+pub use self::count::WorkCounter;
 pub(super) use self::pairing::MarkerPairing;
 pub use self::phase::{Phase, PhaseRun};
 use super::window::Micros;
@@ -20,7 +20,7 @@ pub struct Markers {
     pub phases: IndexMap<String, Phase>,
     /// The times of each instant, in order.
     pub instants: IndexMap<String, Vec<Micros>>,
-    pub counts: IndexMap<String, MarkerCount>,
+    pub counts: IndexMap<String, WorkCounter>,
     /// The errors in the whole recording, regardless of the window.
     pub errors: MarkerErrors,
     /// The names of the phases that ran only outside the window.

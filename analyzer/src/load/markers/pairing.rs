@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tachograph_schema::{Event, Marker, Stamp, Verb};
 
-use super::count::{Increment, MarkerCount};
+use super::count::{Increment, WorkCounter};
 use super::phase::{PhaseBuilder, PhaseRun};
 use super::rate::RateContext;
 use super::{MarkerErrors, Markers};
@@ -27,7 +27,7 @@ type RunKey = (usize, Box<[u8]>);
 
 /// A `begin` marker whose `end` has not been seen yet.
 #[derive(Clone)]
-struct OpenRun {
+struct OpenPhaseRun {
     time: Micros,
     stamp: Stamp,
     cpu_us: Option<i64>,
@@ -64,7 +64,7 @@ pub struct MarkerPairing {
     counts: ByName<CountHistory>,
     ids: IndexSet<Box<[u8]>, FxBuildHasher>,
     errors: MarkerErrors,
-    open: FxHashMap<RunKey, Vec<OpenRun>>,
+    open: FxHashMap<RunKey, Vec<OpenPhaseRun>>,
     last_begin: Option<Micros>,
     /// The latest increments, which an `end` may still move. `committed_count` came before them.
     pending: Vec<PendingIncrement>,
@@ -140,7 +140,7 @@ impl MarkerPairing {
             for (name, CountHistory { restated, mut increments }) in self.counts {
                 increments.sort_unstable();
                 let rates = context.rates(&increments, restated);
-                let mut count = MarkerCount::new(increments, restated, window, covered.to);
+                let mut count = WorkCounter::new(increments, restated, window, covered.to);
                 count.rates = rates;
                 markers.counts.insert(decode(&name), count);
             }
@@ -187,7 +187,8 @@ impl MarkerPairing {
     fn begin(&mut self, marker: Marker, time: Micros) -> Option<()> {
         let key = (intern(&mut self.phases, marker.name)?, marker.id.unwrap_or_default().into());
         let counts_before = self.committed_count + self.pending.len();
-        let open_run = OpenRun { time, stamp: marker.stamp, cpu_us: marker.cpu_us, counts_before };
+        let open_run =
+            OpenPhaseRun { time, stamp: marker.stamp, cpu_us: marker.cpu_us, counts_before };
         self.open.entry(key).or_default().push(open_run);
         self.last_begin = Some(time);
         Some(())
@@ -224,7 +225,7 @@ impl MarkerPairing {
         Some(())
     }
 
-    fn pop_open_run(&mut self, key: RunKey) -> Option<OpenRun> {
+    fn pop_open_run(&mut self, key: RunKey) -> Option<OpenPhaseRun> {
         let Entry::Occupied(mut nested) = self.open.entry(key) else { return None };
         if nested.get().len() > 1 { nested.get_mut().pop() } else { nested.remove().pop() }
     }
@@ -251,9 +252,9 @@ impl MarkerPairing {
         self.close_unfinished(before, loss_time);
     }
 
-    fn close_unfinished(&mut self, open: FxHashMap<RunKey, Vec<OpenRun>>, time: Micros) {
+    fn close_unfinished(&mut self, open: FxHashMap<RunKey, Vec<OpenPhaseRun>>, time: Micros) {
         for ((phase, id), nested) in open {
-            for OpenRun { time: from, stamp, .. } in nested {
+            for OpenPhaseRun { time: from, stamp, .. } in nested {
                 let span = Span::new(from, time);
                 self.store_run(
                     phase,

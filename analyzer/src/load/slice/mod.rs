@@ -26,7 +26,7 @@ use crate::format::units::Unit;
 const SAMPLES_LOST: &str = "samples were lost";
 
 /// What comes before a segment.
-pub enum Preceding {
+pub enum PrecedingLoss {
     /// The previous segment, or else the start of the capture.
     NoLoss,
     /// Segments were lost. This holds the last readable segment before them, if there is one, from
@@ -45,15 +45,15 @@ pub fn main_group(segment: &Segment) -> Option<usize> {
 pub fn from_segment(
     mut segment: Segment,
     span: Span,
-    preceding: Preceding,
+    preceding: PrecedingLoss,
     window: &Window,
 ) -> RecordingSlice {
     let start_us = segment.start_us;
     let samples = sample_times_by_group(&segment, span);
     let mut entities = entities(&segment, span, window);
     let states_before_loss = match &preceding {
-        Preceding::NoLoss => None,
-        Preceding::Loss(last_readable) => {
+        PrecedingLoss::NoLoss => None,
+        PrecedingLoss::Loss(last_readable) => {
             Some(last_readable.as_deref().map(final_counter_states).unwrap_or_default())
         }
     };

@@ -8,8 +8,8 @@ use indexmap::IndexSet;
 use crate::format::text::shorten;
 use crate::format::units;
 use crate::import::allocs::{
-    AllocationField, AllocationMeasurement, AllocationProfileReader, ModuleAllocationRanking,
-    ModuleAllocationTotals,
+    AllocationField, AllocationProfileReader, ModuleAllocationRanking, ModuleAllocationTotals,
+    ModuleCallAllocations,
 };
 use crate::render::lanes::Lanes;
 use crate::render::table::{Align, Table};
@@ -76,7 +76,7 @@ pub fn write_trace(
     let mut interned_names = IndexSet::new();
     while let Some(measurement) = profile.next_measurement()? {
         names.set(measurement)?;
-        let AllocationMeasurement { start_us, end_us, value, .. } = *measurement;
+        let ModuleCallAllocations { start_us, end_us, value, .. } = *measurement;
         let call = ProfiledModuleCall { start_us, end_us, value };
         if pack || measurement.is_grouped {
             let known = interned_names.get_index_of(&names);
@@ -107,7 +107,7 @@ struct TraceEventNames {
 }
 
 impl TraceEventNames {
-    fn set(&mut self, measurement: &AllocationMeasurement) -> Result<()> {
+    fn set(&mut self, measurement: &ModuleCallAllocations) -> Result<()> {
         self.name.clear();
         serde_json::to_writer(&mut self.name, &measurement.label)?;
         self.category.clear();

@@ -30,7 +30,7 @@ macro_rules! asset {
 const MAX_TOTAL_STEPS: usize = 150_000;
 
 /// Builds the report from one run at a time, so that only one recording has to be in memory.
-pub struct Report {
+pub struct ReportBuilder {
     run_count: usize,
     runs: Vec<RunCard>,
     charts: Charts,
@@ -59,9 +59,9 @@ struct FindingCard {
     advice: String,
 }
 
-impl Report {
+impl ReportBuilder {
     pub fn new(run_count: usize) -> Self {
-        Report {
+        ReportBuilder {
             run_count,
             runs: Vec::new(),
             charts: Charts::default(),

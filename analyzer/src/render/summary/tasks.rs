@@ -2,7 +2,7 @@
 
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::tasks::{
-    ProcessSummary, TaskGroup, ThreadSummary, busiest_first, processes_by_name,
+    ProcessNameTotals, ProcessSummary, ThreadSummary, busiest_first, processes_by_name,
 };
 use crate::format::text::{printable, shorten};
 use crate::format::units::{bytes, counted, known, percent, seconds};
@@ -26,7 +26,7 @@ pub fn process_table(summary: &Summary, max_rows: usize) -> Table {
         ("Share", Right),
         ("Peak RSS", Right),
     ]);
-    let mut row = |name: String, group: TaskGroup| {
+    let mut row = |name: String, group: ProcessNameTotals| {
         let share = group.cpu_s.zip(summary.cpu.total_s.filter(|&total| total > 0.0));
         table.row([
             name,
@@ -42,12 +42,15 @@ pub fn process_table(summary: &Summary, max_rows: usize) -> Table {
             count => row(format!("{} ×{count}", name(program)), group),
         }
     }
-    if let Some(others) = others.iter().map(|&(_, group)| group).reduce(TaskGroup::join) {
+    if let Some(others) = others.iter().map(|&(_, group)| group).reduce(ProcessNameTotals::join) {
         row(format!("({})", counted(others.count, "other", "others")), others);
     }
     let is_noticeable = |unseen: &f64| *unseen > 0.005 * summary.cpu.total_s.unwrap_or(0.0);
     if let cpu_s @ Some(_) = summary.cpu.unseen_s.filter(is_noticeable) {
-        row("(short-lived processes)".to_owned(), TaskGroup { cpu_s, ..TaskGroup::default() });
+        row(
+            "(short-lived processes)".to_owned(),
+            ProcessNameTotals { cpu_s, ..ProcessNameTotals::default() },
+        );
     }
     table
 }

@@ -15,7 +15,7 @@ use crate::load::{AttributeText, Entity, Span};
 
 /// An entity that has appeared in the trace and has not ended yet.
 pub struct OpenEntity {
-    role: Role,
+    role: TraceEntityKind,
     pub pid: i64,
     /// The prefix of its counters' names. It never changes, because a new name would start a new
     /// track.
@@ -26,7 +26,7 @@ pub struct OpenEntity {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum TraceEntityKind {
     Process,
     Thread {
         tid: i64,
@@ -63,19 +63,23 @@ impl TraceWriter<'_> {
     fn open_entity(&mut self, entity: &Entity) -> io::Result<OpenEntity> {
         let name = printable(&entity.name());
         let parent = entity.parent.and_then(|parent| self.open_entities.get(&parent));
-        let owner = parent.filter(|parent| parent.role == Role::Process).map(|parent| parent.pid);
+        let owner = parent
+            .filter(|parent| parent.role == TraceEntityKind::Process)
+            .map(|parent| parent.pid);
         let (role, pid, prefix) = match (entity.known_kind(), owner) {
-            (Some(entity::PROCESS), _) => {
-                (Role::Process, self.ids.process(entity.attributes.int("pid")), String::new())
-            }
+            (Some(entity::PROCESS), _) => (
+                TraceEntityKind::Process,
+                self.ids.process(entity.attributes.int("pid")),
+                String::new(),
+            ),
             (Some(entity::THREAD), Some(pid)) => {
                 let parent_pid = parent.and_then(|it| it.attributes.int("pid"));
                 let tid = self.ids.thread(entity.attributes.int("tid"), parent_pid, pid);
-                (Role::Thread { tid }, pid, format!("{name} {tid} "))
+                (TraceEntityKind::Thread { tid }, pid, format!("{name} {tid} "))
             }
-            (_, Some(pid)) => (Role::PartOfProcess, pid, process_part_prefix(entity)),
+            (_, Some(pid)) => (TraceEntityKind::PartOfProcess, pid, process_part_prefix(entity)),
             (Some(entity::MISSING), None) => {
-                (Role::MissingSource, self.group("Run")?, String::new())
+                (TraceEntityKind::MissingSource, self.group("Run")?, String::new())
             }
             (kind, None) => {
                 let pid = self.group(group_name(entity))?;
@@ -87,7 +91,7 @@ impl TraceWriter<'_> {
                     self.label_counts.entry((entity.kind.clone(), label.clone())).or_default();
                 *count += 1;
                 let suffix = if *count > 1 { format!("-{count}") } else { String::new() };
-                (Role::Other, pid, format!("{label}{suffix} "))
+                (TraceEntityKind::Other, pid, format!("{label}{suffix} "))
             }
         };
         let (attributes, counters) = (Attributes::new(), BTreeMap::new());
@@ -103,15 +107,15 @@ impl TraceWriter<'_> {
         let name = Some(text("name")).filter(|name| !name.is_empty());
         let name = name.as_deref().unwrap_or("(unnamed)");
         match open.role {
-            Role::Process => {
+            TraceEntityKind::Process => {
                 self.events.name_process(pid, name)?;
                 self.events.span(pid, name, lifetime, &event_args)?;
             }
-            Role::Thread { tid } => {
+            TraceEntityKind::Thread { tid } => {
                 self.events.name_thread(pid, tid, name)?;
                 self.events.slice(pid, tid, name, lifetime, &event_args)?;
             }
-            Role::MissingSource => {
+            TraceEntityKind::MissingSource => {
                 self.events.span(
                     pid,
                     &format!("{}: not read", text("source")),
@@ -119,9 +123,9 @@ impl TraceWriter<'_> {
                     &event_args,
                 )?;
             }
-            Role::PartOfProcess | Role::Other => {}
+            TraceEntityKind::PartOfProcess | TraceEntityKind::Other => {}
         }
-        let has_ended = seen_to_end && open.role != Role::Other;
+        let has_ended = seen_to_end && open.role != TraceEntityKind::Other;
         for counter in open.counters.into_values() {
             counter.close(has_ended.then_some(lifetime.to), &mut self.events)?;
         }

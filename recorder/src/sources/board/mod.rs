@@ -17,7 +17,7 @@ use tachograph_schema::Writer;
 
 pub use self::custom::CustomSensor;
 pub use self::identity::identity;
-use self::provider::{CaptureGroup, SensorProvider};
+use self::provider::{SensorGroupKind, SensorProvider};
 use self::reader_pool::SensorReaderPool;
 pub use self::thermal::{ThermalZone, thermal_zones};
 use self::work_item::SensorWorkItem;
@@ -58,10 +58,12 @@ pub struct BoardConfig {
 }
 
 impl BoardConfig {
-    fn interval_of(&self, group: CaptureGroup) -> i64 {
+    fn interval_of(&self, group: SensorGroupKind) -> i64 {
         match group {
-            CaptureGroup::Board => self.interval_us,
-            CaptureGroup::Npu => (self.interval_us / 2).max(self.interval_us.min(NPU_INTERVAL_US)),
+            SensorGroupKind::Board => self.interval_us,
+            SensorGroupKind::Npu => {
+                (self.interval_us / 2).max(self.interval_us.min(NPU_INTERVAL_US))
+            }
         }
     }
 }
@@ -69,7 +71,7 @@ impl BoardConfig {
 /// The source for one group of board sensors. Reader threads read them just before each sample.
 pub struct BoardSource {
     readers: Arc<SensorReaderPool>,
-    group: CaptureGroup,
+    group: SensorGroupKind,
     sensor_group: SensorGroup,
     /// A group without sensors uses `idle_interval_us`, so that it causes no extra wake-ups.
     has_sensors: bool,
@@ -79,7 +81,7 @@ pub struct BoardSource {
 /// Finds the sensors and waits briefly for their first values. Samples must be taken at whole
 /// intervals from `start_us`.
 pub fn sources(config: BoardConfig, start_us: i64) -> [BoardSource; 2] {
-    let sensor_groups = [(CaptureGroup::Npu, "npu"), (CaptureGroup::Board, "board")]
+    let sensor_groups = [(SensorGroupKind::Npu, "npu"), (SensorGroupKind::Board, "board")]
         .map(|(group, name)| (group, SensorGroup::new(name, config.interval_of(group), start_us)));
     let providers = PROVIDERS.iter().copied().flatten();
     let searches = providers
@@ -90,7 +92,7 @@ pub fn sources(config: BoardConfig, start_us: i64) -> [BoardSource; 2] {
     let custom = config
         .custom
         .iter()
-        .map(|each| SensorWorkItem::read(custom_index, CaptureGroup::Board, each.sensor()));
+        .map(|each| SensorWorkItem::read(custom_index, SensorGroupKind::Board, each.sensor()));
     let items = searches.chain(custom).collect();
     let idle_interval_us = config.interval_us;
     let readers = SensorReaderPool::start(config, items, start_us);

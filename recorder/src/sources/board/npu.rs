@@ -8,7 +8,7 @@ use std::path::Path;
 use tachograph_schema::Attributes;
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::provider::{CaptureGroup, SensorProvider, SensorSearchResult};
+use super::provider::{SensorGroupKind, SensorProvider, SensorSearchResult};
 use super::{BoardConfig, devfreq, identity, rocket};
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{
@@ -18,7 +18,7 @@ use crate::sources::sensor::{
 const NAME: &str = "NPU load";
 
 pub const PROVIDERS: &[SensorProvider] =
-    &[SensorProvider { group: CaptureGroup::Npu, ..SensorProvider::expected(NAME, find) }];
+    &[SensorProvider { group: SensorGroupKind::Npu, ..SensorProvider::expected(NAME, find) }];
 
 const NO_DEBUGFS: &str = "the driver's load file is absent. It needs RKNPU 0.7.2 or later, \
                           and debugfs: mount -t debugfs none /sys/kernel/debug";

@@ -5,7 +5,7 @@ use crate::sources::sensor::Sensor;
 
 /// The capture group in whose rows a sensor's values are stored.
 #[derive(Clone, Copy, PartialEq)]
-pub enum CaptureGroup {
+pub enum SensorGroupKind {
     Board,
     Npu,
 }
@@ -14,7 +14,7 @@ pub enum CaptureGroup {
 pub struct SensorProvider {
     /// The name to report when no sensor is found.
     pub name: &'static str,
-    pub group: CaptureGroup,
+    pub group: SensorGroupKind,
     /// Whether a recording warns when no sensor is found. `probe` always reports that.
     pub expected: bool,
     /// Lists the sensors, or returns the reason why there are none. It is called periodically,
@@ -35,7 +35,7 @@ impl SensorProvider {
         name: &'static str,
         find: fn(&BoardConfig) -> SensorSearchResult,
     ) -> Self {
-        SensorProvider { name, group: CaptureGroup::Board, expected: false, find }
+        SensorProvider { name, group: SensorGroupKind::Board, expected: false, find }
     }
 
     pub const fn expected(

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 use super::BoardConfig;
-use super::provider::CaptureGroup;
+use super::provider::SensorGroupKind;
 use super::work_item::{ReadOrSearch, SensorWorkItem, apply_search_result};
 use crate::os::clock::now_us;
 use crate::os::spawn_thread;
@@ -74,7 +74,7 @@ impl SensorReaderPool {
     }
 
     /// Requests an immediate read of a group's sensors, and waits briefly for it.
-    pub fn read_now(self: &Arc<Self>, group: CaptureGroup) {
+    pub fn read_now(self: &Arc<Self>, group: SensorGroupKind) {
         let (mut state, now_us) = (self.lock(), now_us());
         for item in state.items.iter_mut().filter(|item| item.group == group && item.is_sensor()) {
             item.due_us = item.due_us.min(now_us);

@@ -3,7 +3,7 @@
 
 use tachograph_schema::Writer;
 
-use super::provider::{CaptureGroup, NONE_FOUND, SensorProvider, SensorSearchResult};
+use super::provider::{NONE_FOUND, SensorGroupKind, SensorProvider, SensorSearchResult};
 use crate::sources::sensor::{Sensor, SensorFile, SensorGroup, SourceHealth, SourceStatus};
 
 /// A read that has not returned after this long counts as a missing source.
@@ -12,7 +12,7 @@ const READ_TIMEOUT_US: i64 = 1_000_000;
 /// A sensor to read or a search to run, with its schedule.
 pub struct SensorWorkItem {
     pub work: ReadOrSearch,
-    pub group: CaptureGroup,
+    pub group: SensorGroupKind,
     /// The index of the item's provider, which also orders the output of `probe`.
     pub provider_index: usize,
     pub due_us: i64,
@@ -30,7 +30,7 @@ pub enum ReadOrSearch {
 }
 
 impl SensorWorkItem {
-    pub fn read(provider_index: usize, group: CaptureGroup, sensor: Sensor) -> Self {
+    pub fn read(provider_index: usize, group: SensorGroupKind, sensor: Sensor) -> Self {
         Self::new(provider_index, group, ReadOrSearch::Read(Box::new(sensor)))
     }
 
@@ -42,7 +42,7 @@ impl SensorWorkItem {
         )
     }
 
-    fn new(provider_index: usize, group: CaptureGroup, work: ReadOrSearch) -> Self {
+    fn new(provider_index: usize, group: SensorGroupKind, work: ReadOrSearch) -> Self {
         SensorWorkItem {
             work,
             group,

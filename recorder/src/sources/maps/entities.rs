@@ -21,7 +21,7 @@ const CLASS_METRICS: &[(SmapsField, Metric)] = &[
 const NAME_METRICS: &[(SmapsField, Metric)] = CLASS_METRICS.split_at(5).0;
 
 /// The open row of the `maps` group.
-pub struct OpenMapsRow<'a> {
+pub struct MapsRowWriter<'a> {
     pub capture: &'a mut Writer,
     pub group: GroupId,
     pub time_us: i64,
@@ -46,7 +46,7 @@ struct MappingEntity {
 }
 
 impl ProcessMaps {
-    pub fn new(row: &mut OpenMapsRow, process: EntityId) -> Self {
+    pub fn new(row: &mut MapsRowWriter, process: EntityId) -> Self {
         let entity = row.capture.declare_entity(
             entity::MAPS,
             Some(process),
@@ -57,7 +57,7 @@ impl ProcessMaps {
         ProcessMaps { process, entity, readings, parts: Vec::new() }
     }
 
-    pub fn record(&mut self, row: &mut OpenMapsRow, snapshot: &MapsSnapshot) {
+    pub fn record(&mut self, row: &mut MapsRowWriter, snapshot: &MapsSnapshot) {
         self.readings.1 += 1;
         let (series, number) = self.readings;
         row.capture.set(series, number);
@@ -79,7 +79,7 @@ impl ProcessMaps {
 
     fn set(
         &mut self,
-        row: &mut OpenMapsRow,
+        row: &mut MapsRowWriter,
         class: MappingClass,
         name: Option<&[u8]>,
         totals: &MappingTotals,
@@ -98,7 +98,7 @@ impl ProcessMaps {
 
 impl MappingEntity {
     fn new(
-        row: &mut OpenMapsRow,
+        row: &mut MapsRowWriter,
         process: EntityId,
         class: MappingClass,
         name: Option<&[u8]>,

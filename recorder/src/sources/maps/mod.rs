@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
-use self::entities::{OpenMapsRow, ProcessMaps};
+use self::entities::{MapsRowWriter, ProcessMaps};
 use self::models::ModelMatcher;
 use self::planner::SmapsPlanner;
 use self::reader::{SmapsReader, SmapsResult};
@@ -152,7 +152,7 @@ impl MapsSource {
         let Some(time_us) = results.last().map(|result| result.done_us) else { return };
         self.planner.record_results(&results);
         capture.sample(self.group, time_us);
-        let row = &mut OpenMapsRow { capture, group: self.group, time_us };
+        let row = &mut MapsRowWriter { capture, group: self.group, time_us };
         for SmapsResult { process, pid, snapshot, cpu_us, elapsed_us, .. } in results {
             let costs = [i64::from(matches!(snapshot, Ok(Some(_)))), cpu_us, elapsed_us];
             for ((series, total), more) in self.costs.iter_mut().zip(costs) {

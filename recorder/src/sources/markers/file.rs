@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::tail::{self, FileTail, OVERLAP_BYTES};
 use super::temporary::{self, TemporaryPath};
-use crate::os::reader_lock::FileReaderLock;
+use crate::os::reader_lock::FileInUseLock;
 
 /// A named file's space is freed in steps of this size, so that a short file stays readable in
 /// full.
@@ -27,7 +27,7 @@ pub struct MarkerFile {
     temporary: Option<TemporaryPath>,
     /// Keeps the recorder that created the file from discarding what another recorder has yet to
     /// read.
-    readers: Option<FileReaderLock>,
+    readers: Option<FileInUseLock>,
     /// The offset up to which the file's space has been freed.
     punched: u64,
 }
@@ -69,8 +69,8 @@ impl MarkerFile {
         temporary: Option<TemporaryPath>,
     ) -> io::Result<Self> {
         let inode = made.as_ref().map(File::metadata).transpose()?.as_ref().map(tail::inode);
-        let readers = FileReaderLock::for_file(&path).ok();
-        readers.iter().for_each(FileReaderLock::take);
+        let readers = FileInUseLock::for_file(&path).ok();
+        readers.iter().for_each(FileInUseLock::take);
         Ok(MarkerFile { path, own: made.zip(inode), temporary, readers, punched: 0 })
     }
 
@@ -105,7 +105,7 @@ impl MarkerFile {
         let step = if self.temporary.is_some() { TEMPORARY_STEP_BYTES } else { NAMED_STEP_BYTES };
         let end = end - end % step;
         let Some((file, _)) = self.own.as_ref().filter(|_| end != self.punched) else { return };
-        if self.readers.as_ref().is_some_and(FileReaderLock::is_taken_by_another) {
+        if self.readers.as_ref().is_some_and(FileInUseLock::is_taken_by_another) {
             return;
         }
         let from = std::mem::replace(&mut self.punched, end);

@@ -5,7 +5,7 @@ use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
 use super::accounting::{PerUsageCounter, UsageCounter, UsageCounts};
 use super::kernel::{ProcReadError, ProcfsInfo, ProcfsKind};
-use super::unidentified::UnidentifiedCpu;
+use super::unidentified::MissedProcessCpuTime;
 use super::{HIDDEN_REASON, Pid};
 use crate::sources::SourceAvailability;
 
@@ -20,7 +20,7 @@ pub struct ProcessGauges {
 /// The series of the `tree` entity, and the running totals behind them.
 pub struct TreeTotals {
     pub entity: EntityId,
-    pub unidentified: UnidentifiedCpu,
+    pub unidentified: MissedProcessCpuTime,
     counts: UsageCounts,
     /// The total run queue time, or `None` until it has been read for some thread.
     wait_ns: Option<i64>,
@@ -54,7 +54,7 @@ impl TreeTotals {
         let entity = capture.declare_entity(entity::TREE, None, Some(from_us), attributes);
         TreeTotals {
             entity,
-            unidentified: UnidentifiedCpu::default(),
+            unidentified: MissedProcessCpuTime::default(),
             counts: UsageCounts::default(),
             wait_ns: None,
             reaped_peak_kib: None,

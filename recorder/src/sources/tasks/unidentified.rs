@@ -10,7 +10,7 @@ use tachograph_schema::catalogue::metric;
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
 #[derive(Default)]
-pub struct UnidentifiedCpu {
+pub struct MissedProcessCpuTime {
     /// The net amount since the last full listing. Only a listing shows which processes have
     /// exited.
     pending_us: i64,
@@ -18,7 +18,7 @@ pub struct UnidentifiedCpu {
     series: Option<SeriesId>,
 }
 
-impl UnidentifiedCpu {
+impl MissedProcessCpuTime {
     /// Adds the CPU time of children that a process outside the tree has reaped.
     pub fn add_reaped(&mut self, cpu_us: i64) {
         self.pending_us = self.pending_us.saturating_add(cpu_us);

@@ -1,6 +1,6 @@
 //! The throughput that was lost in a slow period, according to one of the program's counts.
 
-use crate::load::{MarkerCount, Markers, Micros, Recording, Span, Window, seconds};
+use crate::load::{Markers, Micros, Recording, Span, Window, WorkCounter, seconds};
 
 /// The baseline is measured in the breaks of the slow period, and on both sides of it for about as
 /// long as it lasted. Further away, the program may have been doing something else.
@@ -45,7 +45,7 @@ impl<'a> ThroughputChange<'a> {
 }
 
 /// The time from a count's first increment to its last, without the pauses.
-fn active_time(count: &MarkerCount) -> Option<Window> {
+fn active_time(count: &WorkCounter) -> Option<Window> {
     let whole = count.span()?;
     let mean_gap = whole.length() / count.increments().count() as i64;
     let pause = MIN_PAUSE.max(PAUSE_FACTOR * mean_gap);
@@ -58,7 +58,7 @@ fn active_time(count: &MarkerCount) -> Option<Window> {
 /// compared with warm-up.
 fn enclosing_phase<'a>(
     markers: &'a Markers,
-    count: &MarkerCount,
+    count: &WorkCounter,
     period: &Window,
 ) -> Option<&'a Window> {
     let nearly_all = 0.9 * count.within(period) as f64;

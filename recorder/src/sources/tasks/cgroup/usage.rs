@@ -28,7 +28,7 @@ enum ControlFileField {
 type ControlFileMetric = (Metric, ControlFileField);
 
 /// Control files that are either all present or all absent.
-struct ControlFileSet {
+struct ControlFileSetSpec {
     name: &'static str,
     /// The controller that provides the files, if they need one.
     controller: Option<&'static str>,
@@ -36,8 +36,8 @@ struct ControlFileSet {
 }
 
 /// The first set exists in every cgroup, so its absence means that the cgroup was removed.
-const FILE_SETS: [ControlFileSet; 3] = [
-    ControlFileSet {
+const FILE_SETS: [ControlFileSetSpec; 3] = [
+    ControlFileSetSpec {
         name: "the cgroup",
         controller: None,
         files: &[(
@@ -52,12 +52,12 @@ const FILE_SETS: [ControlFileSet; 3] = [
             ],
         )],
     },
-    ControlFileSet {
+    ControlFileSetSpec {
         name: "the cgroup's CPU limit",
         controller: Some("cpu"),
         files: &[("cpu.max", &[(metric::CPU_LIMIT, ControlFileField::Gauge(cpu_limit))])],
     },
-    ControlFileSet {
+    ControlFileSetSpec {
         name: "the cgroup's memory",
         controller: Some("memory"),
         files: &[
