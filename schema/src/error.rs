@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::wire::VERSION;
+use crate::version::VERSION;
 
 /// A failure to read or write a capture. The messages do not name the file, so the caller should.
 #[derive(Debug, thiserror::Error)]
@@ -28,7 +28,7 @@ pub enum Error {
     SegmentTooLarge,
     /// More was written between two flushes than a chunk may hold.
     #[cfg(feature = "internal-writer")]
-    #[error("a chunk of {0} bytes is past the limit of {limit}", limit = crate::wire::MAX_CHUNK_BYTES)]
+    #[error("a chunk of {0} bytes is past the limit of {limit}", limit = crate::version::MAX_CHUNK_BYTES)]
     ChunkTooLarge(usize),
     /// Reading the input or compressing a chunk failed.
     #[error(transparent)]

@@ -43,6 +43,7 @@ mod markers;
 pub mod quantity;
 mod read;
 mod segment;
+mod version;
 #[cfg_attr(
     not(feature = "internal-writer"),
     allow(dead_code, reason = "only the writer uses some of it")

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// Identifies a work unit and its files in the output folder. It is the same on every machine.
+/// Identifies one recording of a batch, and its files in the output folder. It is the same on every
+/// machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkUnitKey(pub u64);
 

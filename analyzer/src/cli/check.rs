@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ExitStatus;
+use super::run_sets::{self, ComparisonFormat};
 use super::selection::TimeFilterArgs;
-use super::sides::{self, ComparisonFormat};
 use crate::analysis::compare::budget::Budget;
 use crate::analysis::compare::check::CheckReport;
 use crate::analysis::compare::threshold::{ThresholdKind, ThresholdText};
@@ -80,7 +80,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitStatus> {
-        sides::ensure_stdin_once(self.inputs())?;
+        run_sets::ensure_stdin_once(self.inputs())?;
         let budget = self.budget()?;
         if let Some(junit) = &self.junit {
             self.inputs().try_for_each(|input| output::ensure_distinct(junit, input))?;
@@ -91,7 +91,7 @@ impl Args {
                 junit.display()
             );
         }
-        let read = |paths| sides::read(paths, &self.time.to_filter());
+        let read = |paths| run_sets::read(paths, &self.time.to_filter());
         let base = (!self.baseline.is_empty()).then(|| read(&self.baseline)).transpose()?;
         let check = CheckReport::new(&budget, base.as_ref(), &read(&self.captures)?)?;
 
@@ -128,8 +128,8 @@ impl Args {
         self.forbid.iter().try_for_each(|kind| budget.forbid(kind)).context("--forbid")?;
         ensure!(
             !budget.is_empty(),
-            "there are no limits to check: give --max, --min, --max-increase, --max-decrease or \
-             --forbid, or a --budget that has some"
+            "no thresholds were given: use --max, --min, --max-increase, --max-decrease or \
+             --forbid, or a --budget file that sets one"
         );
         let relative = budget.thresholds.iter().find(|threshold| threshold.kind.needs_baseline());
         if let Some(threshold) = relative.filter(|_| self.baseline.is_empty()) {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::ExitStatus;
+use super::run_sets::{self, ComparisonFormat};
 use super::selection::TimeFilterArgs;
-use super::sides::{self, ComparisonFormat};
 use crate::analysis::compare::diff::DiffReport;
 use crate::render::compare::diff::page;
 
@@ -18,7 +18,7 @@ pub struct Args {
     /// New runs to compare with the baseline
     new: PathBuf,
 
-    /// Show every metric, including those that did not change
+    /// Show every metric, changed or not [default: the 10 largest changes in each section]
     #[arg(long)]
     all: bool,
 
@@ -32,9 +32,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitStatus> {
-        sides::ensure_stdin_once([&self.base, &self.new])?;
-        let base = sides::read(&[self.base], &self.time.to_filter())?;
-        let new = sides::read(&[self.new], &self.time.to_filter())?;
+        run_sets::ensure_stdin_once([&self.base, &self.new])?;
+        let base = run_sets::read(&[self.base], &self.time.to_filter())?;
+        let new = run_sets::read(&[self.new], &self.time.to_filter())?;
         let diff = DiffReport::new(&base, &new);
         self.format.print(&diff, || page(&diff, self.all))?;
         Ok(ExitStatus::Success)

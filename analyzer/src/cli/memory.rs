@@ -14,8 +14,8 @@ use crate::selection::TimeSpec;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show the memory maps as they were at this time, or nearest the peak [default: the last
-    /// reading]
+    /// Show the memory maps as they were at this time, or nearest the peak of memory use
+    /// [default: the last reading]
     #[arg(long, value_name = "T|peak", value_parser = parse_reading_time)]
     at: Option<MapsSnapshotChoice>,
 

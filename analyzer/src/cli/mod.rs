@@ -5,8 +5,8 @@
 mod follow;
 mod manuals;
 pub mod messages;
+mod run_sets;
 mod selection;
-mod sides;
 #[cfg(unix)]
 mod signals;
 mod stdout;

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::ExitStatus;
 use crate::cli::{messages, stdout};
-use crate::import::model::{self, ModelContents};
+use crate::import::model::{self, ModelSizeSummary};
 use crate::render;
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ enum ModelOutputFormat {
 }
 
 /// Reads a model file and prints its warning, if it has one.
-pub fn read(path: &Path) -> Result<ModelContents> {
+pub fn read(path: &Path) -> Result<ModelSizeSummary> {
     let (model, warning) = model::read(path)?;
     warning.iter().for_each(messages::warn);
     Ok(model)

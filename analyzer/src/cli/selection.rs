@@ -12,8 +12,8 @@ use crate::selection::{SelectedRecording, TimeFilter, TimeSpec};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Time range")]
 pub struct TimeFilterArgs {
-    /// Start at this time: an offset from the start (90s, or 1.5m in minutes), a time of day, or a
-    /// date and time
+    /// Start at this time: elapsed time (90s, 1h30m) or a date and time (2026-03-01T14:30). HH:MM:SS
+    /// is elapsed time if the recording is that long, and otherwise a time of day
     #[arg(long, value_name = "T", value_parser = TimeSpec::parse)]
     from: Option<TimeSpec>,
 

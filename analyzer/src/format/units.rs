@@ -55,7 +55,7 @@ pub fn quantity(value: f64, unit: &Unit) -> String {
         Unit::Celsius => celsius(value),
         Unit::Percent => percent(value),
         _ if value.fract() == 0.0 => format!("{value} {}", symbol(unit)).trim_end().to_owned(),
-        _ => format!("{} {}", figures(value), symbol(unit)).trim_end().to_owned(),
+        _ => format!("{} {}", three_digits(value), symbol(unit)).trim_end().to_owned(),
     }
 }
 
@@ -85,7 +85,7 @@ pub fn bytes(mut value: f64) -> String {
         value /= 1024.0;
         unit += 1;
     }
-    let number = if unit == 0 { format!("{value:.0}") } else { figures(value) };
+    let number = if unit == 0 { format!("{value:.0}") } else { three_digits(value) };
     format!("{number} {}", UNITS[unit])
 }
 
@@ -108,8 +108,8 @@ pub fn seconds(seconds: f64) -> String {
     match seconds.abs() {
         0.0 => "0 s".to_owned(),
         size if size < 0.0009995 => format!("{:.0} µs", seconds * 1e6),
-        size if size < 0.9995 => format!("{} ms", figures(seconds * 1e3)),
-        size if size < 600.0 => format!("{} s", figures(seconds)),
+        size if size < 0.9995 => format!("{} ms", three_digits(seconds * 1e3)),
+        size if size < 600.0 => format!("{} s", three_digits(seconds)),
         size if size < 3599.5 => format!("{} min {} s", whole / 60, whole.unsigned_abs() % 60),
         _ => format!("{} h {} min", whole / 3600, whole.unsigned_abs() % 3600 / 60),
     }
@@ -137,7 +137,7 @@ pub fn count(count: u64) -> String {
 }
 
 /// Formats a number with up to two decimals, so that it has three digits where possible.
-pub fn figures(value: f64) -> String {
+pub fn three_digits(value: f64) -> String {
     match value.abs() {
         size if size < 9.995 => format!("{value:.2}"),
         size if size < 99.95 => format!("{value:.1}"),

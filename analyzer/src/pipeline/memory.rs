@@ -10,7 +10,7 @@ use crate::analysis::memory::breakdown::{MapsSnapshot, MemoryBreakdown};
 use crate::analysis::memory::peak::PeakTimes;
 use crate::analysis::memory::residency::ModelResidency;
 use crate::analysis::memory::{self, MemoryOverTime, MemoryReport};
-use crate::import::model::ModelContents;
+use crate::import::model::ModelSizeSummary;
 use crate::load::{CaptureReader, Entity, Micros, Recording, Span, Track, seconds};
 use crate::selection::{SelectedRecording, TimeSpec};
 
@@ -56,7 +56,7 @@ impl<'a> MemoryQuery<'a> {
     }
 
     /// Describes the root process in the legacy memory audit format.
-    pub fn audit(&self, model: Option<ModelContents>) -> Result<LegacyAudit> {
+    pub fn audit(&self, model: Option<ModelSizeSummary>) -> Result<LegacyAudit> {
         let name = &self.selected.capture.name;
         let root = self.recording.root().with_context(|| format!("{name} has no root process"))?;
         LegacyAudit::new(&self.snapshot(Some(root))?, root.id, model.map(|model| model.audit()))
@@ -65,7 +65,7 @@ impl<'a> MemoryQuery<'a> {
 
     /// Analyses all processes. The mappings of `model` are moved to the model class, in
     /// `self.recording` too.
-    pub fn analyse(&mut self, model: Option<(PathBuf, ModelContents)>) -> Result<MemoryReport> {
+    pub fn analyse(&mut self, model: Option<(PathBuf, ModelSizeSummary)>) -> Result<MemoryReport> {
         let snapshot = self.snapshot(None)?;
         let source = if self.requested.is_some() { &snapshot.recording } else { &self.recording };
         let mut reading = MemoryBreakdown::new(&snapshot, source);

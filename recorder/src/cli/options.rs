@@ -108,7 +108,8 @@ pub struct Options {
     #[arg(long = "model", value_name = "PATH", conflicts_with = "no_maps")]
     pub models: Vec<PathBuf>,
 
-    /// Do not record command lines, which may contain secrets
+    /// Do not record command lines, which may contain secrets. The recorder's own options are still
+    /// recorded
     #[arg(long)]
     pub no_cmdline: bool,
 
@@ -156,7 +157,7 @@ pub struct Options {
     #[arg(requires = "command", conflicts_with_all = ["pids", "rotate", "keep_bytes"])]
     pub repeat: Option<u32>,
 
-    /// Before the recorded runs, run the command N times without recording
+    /// Before the runs of --repeat, run the command N times without recording
     #[arg(long, value_name = "N", requires = "repeat")]
     pub warmup: Option<u32>,
 

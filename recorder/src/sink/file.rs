@@ -13,7 +13,7 @@ use rustix::io::Errno;
 
 use crate::os::inherited;
 
-pub struct CaptureFile {
+pub struct CaptureFileWriter {
     file: File,
     /// The total size of the complete chunks, if this is a regular file that can be truncated to
     /// it.
@@ -31,7 +31,7 @@ enum OutputFileOrigin {
     ToBeReplaced,
 }
 
-impl CaptureFile {
+impl CaptureFileWriter {
     pub fn create(path: &Path) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create_new(true).open(path)?;
         lock(&file)?;
@@ -40,7 +40,7 @@ impl CaptureFile {
 
     /// `origin` is `None` for anything but a regular file.
     fn new(file: File, origin: Option<OutputFileOrigin>) -> Self {
-        CaptureFile {
+        CaptureFileWriter {
             file,
             length: origin.as_ref().map(|_| 0),
             segment_start: 0,
@@ -186,7 +186,7 @@ pub fn lock(file: &File) -> io::Result<()> {
     }
 }
 
-impl Drop for CaptureFile {
+impl Drop for CaptureFileWriter {
     fn drop(&mut self) {
         if let Some(OutputFileOrigin::Created(path)) = &self.pending_origin {
             let _ = fs::remove_file(path);

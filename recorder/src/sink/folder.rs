@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use rustix::fs::Access;
 
-use super::file::{self, CaptureFile};
+use super::file::{self, CaptureFileWriter};
 use super::numbered::NumberedFiles;
 use super::space;
 use crate::messages;
@@ -31,7 +31,7 @@ pub struct RotatingFolder {
     retained: VecDeque<RetainedFile>,
     total_bytes: u64,
     next_number: u64,
-    current: Option<CaptureFile>,
+    current: Option<CaptureFileWriter>,
     /// The index of the current file within this recording.
     file_index: u64,
 }
@@ -115,7 +115,7 @@ impl RotatingFolder {
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        self.current.as_ref().map_or(Ok(()), CaptureFile::sync)
+        self.current.as_ref().map_or(Ok(()), CaptureFileWriter::sync)
     }
 
     fn make_room(&mut self, bytes: u64) -> io::Result<()> {
@@ -131,7 +131,7 @@ impl RotatingFolder {
     fn start_file(&mut self, chunk: &[u8]) -> io::Result<()> {
         let unfinished = self.files.folder.join(PARTIAL_FILE_NAME);
         let _ = fs::remove_file(&unfinished);
-        let mut file = CaptureFile::create(&unfinished)?;
+        let mut file = CaptureFileWriter::create(&unfinished)?;
         file.append(chunk, true)?;
         file.sync()?;
         while fs::symlink_metadata(self.files.path(self.next_number)).is_ok() {

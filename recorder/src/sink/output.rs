@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 
-use super::file::CaptureFile;
+use super::file::CaptureFileWriter;
 use super::folder::RotatingFolder;
 use super::{CaptureDestination, SinkConfig};
 use crate::{messages, os};
@@ -29,7 +29,7 @@ pub struct CaptureOutput {
 
 enum OutputKind {
     /// A file or stream, with its path if it has one.
-    File(CaptureFile, Option<PathBuf>),
+    File(CaptureFileWriter, Option<PathBuf>),
     Folder(RotatingFolder),
 }
 
@@ -37,14 +37,14 @@ impl CaptureOutput {
     pub fn open(config: &SinkConfig) -> Result<Self> {
         match &config.destination {
             CaptureDestination::Stdout => {
-                let kind = OutputKind::File(CaptureFile::stdout()?, None);
+                let kind = OutputKind::File(CaptureFileWriter::stdout()?, None);
                 Ok(CaptureOutput { name: "stdout".into(), kind })
             }
             CaptureDestination::File(Some(path)) => {
-                Ok(Self::at(path, CaptureFile::open(path, config.force)?))
+                Ok(Self::at(path, CaptureFileWriter::open(path, config.force)?))
             }
             CaptureDestination::File(None) => {
-                create_with_default_name(".tacho", CaptureFile::create)
+                create_with_default_name(".tacho", CaptureFileWriter::create)
                     .map(|(path, file)| Self::at(&path, file))
             }
             CaptureDestination::Folder { path, keep_bytes, .. } => {
@@ -55,7 +55,7 @@ impl CaptureOutput {
         }
     }
 
-    fn at(path: &Path, file: CaptureFile) -> Self {
+    fn at(path: &Path, file: CaptureFileWriter) -> Self {
         // `/dev/fd/N` can name a file that has no name of its own.
         let own_path = (!file.is_deleted()).then(|| path.to_owned());
         CaptureOutput { name: path.display().to_string(), kind: OutputKind::File(file, own_path) }

@@ -1,4 +1,4 @@
-//! Warnings about a folder that cannot hold a flight recording safely.
+//! Warnings about a folder that cannot hold a rotating recording safely.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -1,7 +1,6 @@
 //! The metrics that the recorder measures. To add a metric, add one row to the table.
 
-use super::unit::{self, StoredUnit};
-use super::validity::MaxRate;
+use super::unit::{self, StoredUnitName};
 use super::{EntityKind, entity};
 use crate::SeriesKind;
 
@@ -9,7 +8,7 @@ use crate::SeriesKind;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Metric {
     name: &'static str,
-    unit: StoredUnit,
+    unit: StoredUnitName,
     kind: SeriesKind,
 }
 
@@ -20,7 +19,7 @@ impl Metric {
     }
 
     /// The unit to store. A constant has the first unit in its row.
-    pub const fn unit(self) -> StoredUnit {
+    pub const fn unit(self) -> StoredUnitName {
         self.unit
     }
 
@@ -31,7 +30,7 @@ impl Metric {
 
     /// The same metric, stored in another of the units in its row.
     #[must_use]
-    pub const fn with_unit(self, unit: StoredUnit) -> Metric {
+    pub const fn with_unit(self, unit: StoredUnitName) -> Metric {
         Metric { unit, ..self }
     }
 }
@@ -43,7 +42,7 @@ pub struct MetricDefinition {
     /// The kinds of entity that have the metric.
     pub entities: &'static [EntityKind],
     /// Each unit that the metric can be stored in, with the limit that applies in that unit.
-    pub units: &'static [(StoredUnit, Option<Limit>)],
+    pub units: &'static [(StoredUnitName, Option<Limit>)],
     /// What the metric measures.
     pub help: &'static str,
 }
@@ -57,6 +56,16 @@ pub enum Limit {
     Rate(MaxRate),
 }
 use Limit::Range;
+
+/// The maximum rate at which a counter can increase.
+#[derive(Clone, Copy)]
+pub struct MaxRate {
+    /// The maximum increase per second, in the stored unit.
+    pub per_s: i64,
+    /// Extra seconds that are allowed for each step. A read can come later than its timestamp, and
+    /// the kernel accounts for some things late.
+    pub slack_s: i64,
+}
 
 const fn rate(per_s: i64, slack_s: i64) -> Limit {
     Limit::Rate(MaxRate { per_s, slack_s })
@@ -255,8 +264,8 @@ metrics! {
 
 /// The units in which a sensor's [`VALUE`] can be stored. They are copied out of [`ALL`] at compile
 /// time, so using them links no help text.
-pub const SENSOR_UNITS: &[StoredUnit] = &{
-    const UNITS: &[(StoredUnit, Option<Limit>)] = {
+pub const SENSOR_UNITS: &[StoredUnitName] = &{
+    const UNITS: &[(StoredUnitName, Option<Limit>)] = {
         let mut row = 0;
         while !ALL[row].metric.name.eq_ignore_ascii_case(VALUE.name) {
             row += 1;

@@ -21,9 +21,9 @@ pub mod unit;
 mod validity;
 
 pub use entity::EntityKind;
-pub use metric::Metric;
-pub use unit::StoredUnit;
-pub use validity::{Invalid, MaxRate, ValidValues, is_stuck_zone};
+pub use metric::{MaxRate, Metric};
+pub use unit::StoredUnitName;
+pub use validity::{Invalid, ValidValues, is_stuck_zone};
 
 /// Lets a constant be displayed as its name, and compared with a name that a capture stores.
 macro_rules! compare_by_name {
@@ -52,4 +52,4 @@ macro_rules! compare_by_name {
 
 compare_by_name!(EntityKind);
 compare_by_name!(Metric);
-compare_by_name!(StoredUnit);
+compare_by_name!(StoredUnitName);

@@ -2,16 +2,16 @@
 
 /// The unit of a series as it is stored, which is usually the unit that the kernel reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct StoredUnit(&'static str);
+pub struct StoredUnitName(&'static str);
 
-impl StoredUnit {
+impl StoredUnitName {
     /// The name that a capture stores.
     pub const fn name(self) -> &'static str {
         self.0
     }
 
     /// The unit that a capture stores under this name, or `None` if a later release added it.
-    pub fn from_name(name: &str) -> Option<StoredUnit> {
+    pub fn from_name(name: &str) -> Option<StoredUnitName> {
         ALL.iter().map(|&(unit, _)| unit).find(|unit| unit.0 == name)
     }
 }
@@ -19,10 +19,10 @@ impl StoredUnit {
 /// Defines a constant for each row, and lists all of them in `ALL`.
 macro_rules! units {
     ($($(#[doc = $help:literal])+ $constant:ident = $name:literal;)*) => {
-        $($(#[doc = $help])+ pub const $constant: StoredUnit = StoredUnit($name);)*
+        $($(#[doc = $help])+ pub const $constant: StoredUnitName = StoredUnitName($name);)*
 
         /// Every unit, with its help text.
-        pub const ALL: &[(StoredUnit, &str)] = &[$(($constant, concat!($($help),+))),*];
+        pub const ALL: &[(StoredUnitName, &str)] = &[$(($constant, concat!($($help),+))),*];
     };
 }
 

@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::metric::{self, Limit};
+use super::metric::{self, Limit, MaxRate};
 use super::{EntityKind, Metric, entity, unit};
 
 const JETSON_PMIC: &[u8] = b"PMIC-Die";
@@ -91,16 +91,6 @@ impl ValidValues {
             Ok(())
         }
     }
-}
-
-/// The maximum rate at which a counter can increase.
-#[derive(Clone, Copy)]
-pub struct MaxRate {
-    /// The maximum increase per second, in the stored unit.
-    pub per_s: i64,
-    /// Extra seconds that are allowed for each step. A read can come later than its timestamp, and
-    /// the kernel accounts for some things late.
-    pub slack_s: i64,
 }
 
 impl MaxRate {

@@ -5,14 +5,8 @@ pub mod header;
 pub mod record;
 pub mod varint;
 
-pub const VERSION: u16 = 1;
+pub use crate::version::{MAX_CHUNK_BYTES, MAX_SEGMENT_BYTES, MAX_STORED_BYTES, VERSION};
 
-/// The maximum size of one chunk's records before compression.
-pub const MAX_CHUNK_BYTES: usize = 32 << 20;
-/// The maximum size of one segment's records before compression.
-pub const MAX_SEGMENT_BYTES: usize = 2 * MAX_CHUNK_BYTES;
-/// The maximum size of one chunk's records after compression, which can add a little.
-pub const MAX_STORED_BYTES: usize = MAX_CHUNK_BYTES + (1 << 20);
 /// The maximum magnitude of a time. It is low enough that sums of times do not overflow.
 pub const MAX_TIME_US: i64 = 1 << 56;
 /// The maximum number of attributes, or of reasons for gaps, in one record.

@@ -5,7 +5,7 @@ use std::fs;
 
 use tachograph_schema::SeriesKind;
 use tachograph_schema::catalogue::metric::{Limit, MetricDefinition};
-use tachograph_schema::catalogue::{StoredUnit, entity, metric, unit};
+use tachograph_schema::catalogue::{StoredUnitName, entity, metric, unit};
 
 use crate::REPOSITORY;
 
@@ -74,7 +74,7 @@ fn limits() -> String {
     text
 }
 
-fn describe(limit: Limit, unit: StoredUnit) -> String {
+fn describe(limit: Limit, unit: StoredUnitName) -> String {
     match limit {
         Limit::Range(min, max) => format!("{} to {} `{unit}`", number(min), number(max)),
         Limit::Rate(rate) => {

@@ -84,21 +84,21 @@ impl CheckReport {
 
 /// Checks that every target succeeded and was recorded completely. A crash must never pass, so an
 /// exit status that could not be read does not pass either.
-fn check_completion(side: &RunSet, if_failed: Verdict) -> ExplainedVerdict {
+fn check_completion(set: &RunSet, if_failed: Verdict) -> ExplainedVerdict {
     const MAX_LISTED_PROBLEMS: usize = 3;
     let run_verdict = |run: &ComparedRun| match (&run.outcome, &run.incomplete_reason) {
         (TargetOutcome::Failed(_), _) => if_failed,
         (TargetOutcome::Unknown, _) | (_, Some(_)) => Verdict::CannotTell,
         _ => Verdict::Pass,
     };
-    let mut worst_first: Vec<&ComparedRun> = side.runs.iter().collect();
+    let mut worst_first: Vec<&ComparedRun> = set.runs.iter().collect();
     worst_first.sort_by_key(|run| Reverse(run_verdict(run)));
     let mut problems: Vec<_> = worst_first.iter().flat_map(|run| run.problems()).collect();
     if problems.len() > MAX_LISTED_PROBLEMS {
         let more = problems.drain(MAX_LISTED_PROBLEMS..).len();
         problems.push(format!("and {more} more"));
     }
-    let verdict = side.runs.iter().map(run_verdict).max().unwrap_or(Verdict::Pass);
+    let verdict = set.runs.iter().map(run_verdict).max().unwrap_or(Verdict::Pass);
     verdict.because((!problems.is_empty()).then(|| problems.join("; ")))
 }
 

@@ -15,8 +15,8 @@ pub const SINGLE_RUN_WARNING: &str = "With one run on each side, a change cannot
 pub fn warnings(base: &RunSet, new: &RunSet) -> Vec<String> {
     let mut warnings = Vec::new();
     let mut compare = |what: &str, setting: &dyn Fn(&ComparedRun) -> Option<String>| {
-        let [before, after] = [base, new].map(|side| {
-            let settings = side.runs.iter().map(|run| setting(run).unwrap_or("unknown".to_owned()));
+        let [before, after] = [base, new].map(|set| {
+            let settings = set.runs.iter().map(|run| setting(run).unwrap_or("unknown".to_owned()));
             settings.collect::<IndexSet<_>>()
         });
         if before.union(&after).count() > 1 {
@@ -47,14 +47,14 @@ fn on_both_sides<'a, Names: IntoIterator<Item = &'a String>>(
     names: impl Fn(&'a ComparedRun) -> Names,
 ) -> Vec<&'a String> {
     let [before, after] =
-        [base, new].map(|side| side.runs.iter().flat_map(&names).collect::<IndexSet<_>>());
+        [base, new].map(|set| set.runs.iter().flat_map(&names).collect::<IndexSet<_>>());
     before.intersection(&after).copied().collect()
 }
 
 /// Thermal zones warm up together, so the warning names only the zone that differs most.
 fn starting_temperature_warning(base: &RunSet, new: &RunSet) -> Option<String> {
-    let start = |side: &RunSet, zone: &str| {
-        let starts = side.runs.iter().filter_map(|run| *run.context.start_c.get(zone)?);
+    let start = |set: &RunSet, zone: &str| {
+        let starts = set.runs.iter().filter_map(|run| *run.context.start_c.get(zone)?);
         Some(RunStatistics::of(starts)?.mean)
     };
     let zones = on_both_sides(base, new, |run| run.context.start_c.keys()).into_iter();

@@ -130,8 +130,8 @@ impl DiffReport {
 
 fn metrics(base: &RunSet, new: &RunSet) -> Vec<MetricDiff> {
     let mut values = IndexMap::<(MetricKey, DiffSection), [Vec<f64>; 2]>::new();
-    for (index, side) in [base, new].into_iter().enumerate() {
-        for (name, part) in side.runs.iter().filter_map(|run| run.json.as_object()).flatten() {
+    for (index, set) in [base, new].into_iter().enumerate() {
+        for (name, part) in set.runs.iter().filter_map(|run| run.json.as_object()).flatten() {
             MetricKey(vec![KeySegment::Name(name.clone())]).for_each_number(
                 part,
                 &mut |key, number| {
@@ -187,7 +187,7 @@ impl MetricDiff {
         tree_total: Option<f64>,
     ) -> MetricDiff {
         let MetricComparison { base, new, delta, unit } = comparison;
-        let mean = |side: Option<RunStatistics>| side.map_or(0.0, |side| side.mean);
+        let mean = |set: Option<RunStatistics>| set.map_or(0.0, |set| set.mean);
         let size = (mean(new) - mean(base)).abs();
         let weight = if size == 0.0 { 0.0 } else { size / tree_total.unwrap_or(mean(base).abs()) };
         let is_significant = size >= min_significant_change(&key, unit)
@@ -238,7 +238,7 @@ fn findings(base: &RunSet, new: &RunSet) -> Vec<FindingDiff> {
         .collect();
     let finding = |(kind, text): (FindingKind, &str)| {
         let [base_runs, new_runs] = [base, new]
-            .map(|side| side.runs.iter().filter(|run| run.finding(kind).is_some()).count());
+            .map(|set| set.runs.iter().filter(|run| run.finding(kind).is_some()).count());
         FindingDiff { kind: kind.name(), base_runs, new_runs, text: text.to_owned() }
     };
     let mut findings: Vec<FindingDiff> = texts.into_iter().map(finding).collect();

@@ -125,9 +125,9 @@ pub(super) fn check_against_baseline(
 
 /// Mentions the ignored outliers, if they were further from the mean than the allowed change.
 fn outlier_note(base: &RunStatistics, new: &RunStatistics, allowed_change: f64) -> Option<String> {
-    let [before, after] = [base, new].map(|side| {
-        let farthest = (side.max - side.mean).max(side.mean - side.min);
-        if farthest > allowed_change { side.outliers } else { 0 }
+    let [before, after] = [base, new].map(|set| {
+        let farthest = (set.max - set.mean).max(set.mean - set.min);
+        if farthest > allowed_change { set.outliers } else { 0 }
     });
     (before + after > 0)
         .then(|| format!("outliers ignored: {before} in the baseline, {after} in the new runs"))
@@ -248,7 +248,7 @@ mod tests {
             state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             (state >> 11) as f64 / (1_u64 << 53) as f64
         };
-        let mut side = |cost: f64| {
+        let mut set = |cost: f64| {
             RunStatistics::of((0..5).map(|run| {
                 let normal = (0..12).map(|_| uniform()).sum::<f64>() - 6.0;
                 cost * (deviation * normal).exp() * if run < outlier_runs { 2.0 } else { 1.0 }
@@ -257,7 +257,7 @@ mod tests {
         };
         let mut verdict_shares = [0.0; 3];
         for _ in 0..2000 {
-            let (base, new) = (side(1.0), side(1.0 + rise));
+            let (base, new) = (set(1.0), set(1.0 + rise));
             let delta = MeanDelta::new(&base, &new);
             let verdict = verdict_for_change(delta.change, 0.1 * base.mean, delta.noise.unwrap());
             verdict_shares[verdict as usize] += 1.0 / 2000.0;

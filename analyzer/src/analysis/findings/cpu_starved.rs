@@ -8,7 +8,7 @@ use super::rule::{Detection, Requirement, Rule};
 use super::wording::{duration, list, name, task};
 use crate::analysis::derived::core_load;
 use crate::analysis::lower_bounds::is_of_all_processes;
-use crate::format::units::{self, counted, figures, percent};
+use crate::format::units::{self, counted, percent, three_digits};
 use crate::load::{Entity, Recording, Span, Track, Window, seconds};
 
 pub const RULE: Rule = Rule {
@@ -164,12 +164,12 @@ fn run_queue_wait(recording: &Recording, steps: &TimeSteps) -> Option<Detection>
         )
     } else if cores - busy >= MIN_IDLE_CORES {
         (
-            format!(", while {} of {cores} cores were idle", figures(cores - busy)),
+            format!(", while {} of {cores} cores were idle", three_digits(cores - busy)),
             "Check what restricts them to fewer cores: taskset, a cpuset or a container's quota.",
         )
     } else {
         (
-            format!(", while other programs used {} of {cores} cores", figures(busy - own)),
+            format!(", while other programs used {} of {cores} cores", three_digits(busy - own)),
             advice_unless_all(
                 "Record with --all to see which. Stop them, or give them a lower priority.",
             ),
@@ -217,7 +217,7 @@ fn saturated_machine(recording: &Recording, steps: &TimeSteps) -> Option<Detecti
     let mut text = format!(
         "The machine was saturated for {}: programs used {} of {}, and {symptom}.",
         duration(length),
-        figures(cpu_s / seconds(length)),
+        three_digits(cpu_s / seconds(length)),
         counted(cores, "core", "cores"),
     );
     let busiest = busiest_programs(recording, &time, MIN_NAMED_SHARE * cpu_s);

@@ -11,7 +11,7 @@ use crate::load::{AttributeText, DataLoss, Micros, Recording, Span, Window, seco
 pub const RULE: Rule = Rule {
     summary: "Samples are missing, so the other results are less reliable",
     description: "
-| DataLossDetail | Number |
+| Symptom | Number |
 |---|---|
 | Chunks were damaged, or the recorder could not store them | `lost_s` |
 | The capture has no clean end | `cut_at_s` |

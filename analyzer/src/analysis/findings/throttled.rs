@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::evidence::{Evidence, ThermalState, ThroughputChange, when};
+use super::evidence::{Evidence, ThermalState, ThroughputDrop, when};
 use super::rule::{Detection, Requirement, Rule};
 use super::wording::{duration, list, name};
 use crate::analysis::derived::top_hz;
 use crate::analysis::names::{clock_label, named};
 use crate::analysis::zones::{ThermalZone, zones};
-use crate::format::units::{celsius, figures, hertz, percent};
+use crate::format::units::{celsius, hertz, percent, three_digits};
 use crate::load::{Entity, Micros, Window, seconds};
 
 pub const RULE: Rule = Rule {
@@ -80,10 +80,10 @@ fn detect(Evidence { recording, thermal, .. }: &Evidence) -> Option<Detection> {
     };
     let (zone, length) = (name(&zone.name()), duration(time.length()));
     let mut text = format!("For {length} {what}, with {zone} at up to {}.", celsius(peak_c));
-    let rate = ThroughputChange::new(recording, &time);
+    let rate = ThroughputDrop::new(recording, &time);
     if let Some(rate) = rate.as_ref().filter(|rate| rate.lost_pct() >= MIN_LOST_PCT) {
         let (lost, counted) = (percent(rate.lost_pct()), name(rate.name));
-        let (usual, slowed) = (figures(rate.usual_per_s), figures(rate.slow_per_s));
+        let (usual, slowed) = (three_digits(rate.usual_per_s), three_digits(rate.slow_per_s));
         text += &format!(" Throughput fell {lost}, from {usual} to {slowed} {counted} a second.");
     }
     let advice = "Fit a heatsink or a fan, or reduce the load. Compare runs with --cool-to.";
@@ -98,7 +98,7 @@ fn detect(Evidence { recording, thermal, .. }: &Evidence) -> Option<Detection> {
         .number("clock_lost_pct", worst.map(CappedClock::lost_pct))
         .number("usual_per_s", rate.as_ref().map(|rate| rate.usual_per_s))
         .number("throttled_per_s", rate.as_ref().map(|rate| rate.slow_per_s))
-        .number("throughput_lost_pct", rate.as_ref().map(ThroughputChange::lost_pct));
+        .number("throughput_lost_pct", rate.as_ref().map(ThroughputDrop::lost_pct));
     Some(detection)
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::breakdown::{MemoryAmounts, MemoryBreakdown, NamedMapping};
 use crate::analysis::derived::round_decimals;
 use crate::format::text::decode;
-use crate::import::model::ModelContents;
+use crate::import::model::ModelSizeSummary;
 
 const PAGE_BYTES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 /// Below this size, too many files have the same number of pages for a match by size.
@@ -26,7 +26,7 @@ struct ModelFile {
 pub struct ModelResidency {
     pub name: String,
     #[serde(flatten)]
-    pub file: ModelContents,
+    pub file: ModelSizeSummary,
     /// The names of the mappings that were taken to be this model.
     pub mapped_as: Vec<String>,
     /// `None` if the file was not mapped, since it may have been copied into any memory.
@@ -35,7 +35,7 @@ pub struct ModelResidency {
 }
 
 impl ModelResidency {
-    pub fn new(path: &Path, file: ModelContents, reading: &MemoryBreakdown) -> Self {
+    pub fn new(path: &Path, file: ModelSizeSummary, reading: &MemoryBreakdown) -> Self {
         let mut names = ModelFile::new(path, file.file_bytes).mapped_as(reading);
         let external = file.external_files.iter().map(|it| ModelFile::new(&it.path, it.bytes));
         names.extend(external.flat_map(|data| data.mapped_as(reading)));

@@ -79,8 +79,11 @@ impl PhaseSummary {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TimestampSource {
+    // The program supplied it.
     Writer,
+    // The recorder took it when the write woke it.
     Recorder,
+    // The recorder took it when it next polled for markers.
     Polling,
 }
 

@@ -26,7 +26,7 @@ use crate::format::units::mib;
 
 /// The size of a model file and of the tensors in it.
 #[derive(Debug, Serialize)]
-pub struct ModelContents {
+pub struct ModelSizeSummary {
     #[serde(skip)]
     pub format: ModelFormat,
     pub file_bytes: u64,
@@ -56,7 +56,7 @@ pub struct ModelAuditJson {
     model_file_mib: f64,
 }
 
-impl ModelContents {
+impl ModelSizeSummary {
     pub fn audit(&self) -> ModelAuditJson {
         let mib_by_group = |dtypes: &TensorTotalsByDtype| {
             let key = |dtype: &str, role: Option<&str>| match role {
@@ -76,11 +76,11 @@ impl ModelContents {
 }
 
 /// Returns the model, and a warning if any of its external data files is missing.
-pub fn read(path: &Path) -> Result<(ModelContents, Option<String>)> {
+pub fn read(path: &Path) -> Result<(ModelSizeSummary, Option<String>)> {
     read_file(path).with_context(|| format!("cannot read the model {}", path.display()))
 }
 
-fn read_file(path: &Path) -> Result<(ModelContents, Option<String>)> {
+fn read_file(path: &Path) -> Result<(ModelSizeSummary, Option<String>)> {
     // The file type is checked first, because opening a named pipe would wait for a writer.
     let seekable = path != Path::new("-") && fs::metadata(path)?.is_file();
     ensure!(seekable, "the path is not a regular file");
@@ -111,7 +111,7 @@ fn read_file(path: &Path) -> Result<(ModelContents, Option<String>)> {
         ModelFormat::Rkllm | ModelFormat::Rknn | ModelFormat::Tflite => None,
     };
     Ok((
-        ModelContents { format, file_bytes, external_bytes, external_files, part, dtypes },
+        ModelSizeSummary { format, file_bytes, external_bytes, external_files, part, dtypes },
         warning,
     ))
 }

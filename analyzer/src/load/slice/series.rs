@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tachograph_schema::catalogue::{StoredUnit, unit};
+use tachograph_schema::catalogue::{StoredUnitName, unit};
 use tachograph_schema::{Change, Group, Series, SeriesKind};
 
 use crate::format::units::Unit;
@@ -210,7 +210,7 @@ impl UnitScale {
     pub fn for_stored(stored: &str, ticks_hz: Option<i64>) -> (Unit, UnitScale) {
         // Linux reports 100 ticks a second to programs on every current architecture.
         let ticks_hz = ticks_hz.filter(|&hz| hz > 0).unwrap_or(100) as f64;
-        let (unit, multiplier, divisor) = match StoredUnit::from_name(stored) {
+        let (unit, multiplier, divisor) = match StoredUnitName::from_name(stored) {
             Some(unit::US) => (Unit::Seconds, 1.0, 1e6),
             Some(unit::MS) => (Unit::Seconds, 1.0, 1e3),
             Some(unit::TICKS) => (Unit::Seconds, 1.0, ticks_hz),

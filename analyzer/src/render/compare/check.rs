@@ -32,7 +32,7 @@ pub fn page(check: &CheckReport) -> Page {
 }
 
 pub(super) fn warning_lines(check: &CheckReport) -> Vec<String> {
-    let is_simulated = check.base.iter().chain([&check.new]).any(|side| side.simulated);
+    let is_simulated = check.base.iter().chain([&check.new]).any(|set| set.simulated);
     super::warning_lines(is_simulated, &check.warnings)
 }
 
@@ -62,7 +62,7 @@ pub(super) fn measured(measurement: &ThresholdMeasurement) -> String {
     }
     let is_negligible =
         base.is_some_and(|base| base.mean.abs() < min_significant_change(&measurement.key, unit));
-    let [base, new] = [base, new].map(|side| units::known(side, |side| show(side.mean)));
+    let [base, new] = [base, new].map(|set| units::known(set, |set| show(set.mean)));
     let Some(delta) = &delta else { return format!("{base} → {new}") };
     let as_percent = matches!(measurement.value, ThresholdValue::Percent(_));
     let change_text = |as_percent| match change_and_noise(delta, unit, as_percent) {

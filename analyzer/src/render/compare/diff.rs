@@ -87,7 +87,7 @@ fn table(metrics: &[&MetricDiff], has_noise: bool) -> Table {
         let is_negligible =
             base.is_some_and(|base| base.mean.abs() < min_significant_change(&metric.key, unit));
         let [base, new] =
-            [base, new].map(|side| units::known(side, |side| format_value(side.mean, unit)));
+            [base, new].map(|set| units::known(set, |set| format_value(set.mean, unit)));
         let as_percent = unit != MetricUnit::Celsius && !is_negligible;
         let change_text = delta.map(|delta| change_and_noise(&delta, unit, as_percent));
         let (change, noise) = change_text.unwrap_or_default();

@@ -12,8 +12,10 @@ use crate::format::units;
 
 fn format_value(value: f64, unit: MetricUnit) -> String {
     let with = |symbol: &str| match value.abs() {
-        size if size > 0.0 && size < 0.9995 => format!("{} m{symbol}", units::figures(value * 1e3)),
-        _ => format!("{} {symbol}", units::figures(value)),
+        size if size > 0.0 && size < 0.9995 => {
+            format!("{} m{symbol}", units::three_digits(value * 1e3))
+        }
+        _ => format!("{} {symbol}", units::three_digits(value)),
     };
     match unit {
         MetricUnit::Seconds => units::seconds(value),
@@ -41,7 +43,7 @@ fn nonzero_number(value: f64) -> String {
     if value != 0.0 && value.abs() < 0.005 {
         one_significant_digit(value)
     } else {
-        units::figures(value)
+        units::three_digits(value)
     }
 }
 

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use crate::format::units::{self, size};
-use crate::import::model::{ModelContents, ModelFormat, TensorTotalsByDtype};
+use crate::import::model::{ModelFormat, ModelSizeSummary, TensorTotalsByDtype};
 use crate::render::table::{Align, Table};
 
 /// Returns a line about the file, then a table of its tensors by data type, largest first.
-pub fn text(model: &ModelContents) -> String {
-    let ModelContents { format, file_bytes, external_bytes, part, dtypes, .. } = model;
+pub fn text(model: &ModelSizeSummary) -> String {
+    let ModelSizeSummary { format, file_bytes, external_bytes, part, dtypes, .. } = model;
     let mut text = format!("{format} model, ");
     text.extend(part.map(|part| format!("part {} of {}, ", part.number, part.count)));
     text += &format!("a file of {}", size(*file_bytes));

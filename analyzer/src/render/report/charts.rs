@@ -13,8 +13,8 @@ use crate::render::chart::{Axis, PALETTE, colours, peak, rounded};
 const MAX_LABEL_COLUMNS: usize = 40;
 
 #[derive(Default)]
-pub struct Charts {
-    runs: Vec<TimeSteps>,
+pub struct ChartsBuilder {
+    runs: Vec<ChartTimeAxis>,
     phases: Vec<PhaseRow>,
     /// Runs share a chart if the topic and the unit are the same.
     charts: IndexMap<(PanelKind, Unit), Chart>,
@@ -28,7 +28,7 @@ pub struct RunStyle<'a> {
 }
 
 /// The time span of a run, and the number of steps that it is divided into.
-struct TimeSteps {
+struct ChartTimeAxis {
     span: Span,
     count: usize,
 }
@@ -53,11 +53,11 @@ struct PhaseRow {
     spans: Vec<[f64; 2]>,
 }
 
-impl Charts {
+impl ChartsBuilder {
     pub fn add(&mut self, run_style: Option<RunStyle>, timeline: &Timeline, bands: &[MarkerBand]) {
         let (run, steps) = (self.runs.len(), &timeline.steps);
         let span = Span::new(steps[0].from, steps[steps.len() - 1].to);
-        self.runs.push(TimeSteps { span, count: steps.len() });
+        self.runs.push(ChartTimeAxis { span, count: steps.len() });
         let label = |name: &str| {
             let name = printable(&shorten(name, MAX_LABEL_COLUMNS));
             match run_style {
@@ -93,7 +93,7 @@ impl Charts {
     pub fn finish(self) -> Value {
         let from = self.runs.iter().map(|run| run.span.from).min().unwrap_or(0);
         let to = self.runs.iter().map(|run| run.span.to).max().unwrap_or(0).max(from + 1000);
-        let run = |TimeSteps { span, count }: &TimeSteps| {
+        let run = |ChartTimeAxis { span, count }: &ChartTimeAxis| {
             let step = seconds(span.length()) / *count as f64;
             json!({"from": seconds(span.from), "step": step})
         };

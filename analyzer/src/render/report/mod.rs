@@ -8,7 +8,7 @@ use anyhow::Result;
 use minijinja::{Environment, context};
 use serde::Serialize;
 
-use self::charts::{Charts, RunStyle};
+use self::charts::{ChartsBuilder, RunStyle};
 use self::tables::Tables;
 use super::chart::PALETTE;
 use super::summary;
@@ -33,7 +33,7 @@ const MAX_TOTAL_STEPS: usize = 150_000;
 pub struct ReportBuilder {
     run_count: usize,
     runs: Vec<RunCard>,
-    charts: Charts,
+    charts: ChartsBuilder,
     tables: Tables,
 }
 
@@ -64,7 +64,7 @@ impl ReportBuilder {
         ReportBuilder {
             run_count,
             runs: Vec::new(),
-            charts: Charts::default(),
+            charts: ChartsBuilder::default(),
             tables: Tables::new(run_count),
         }
     }

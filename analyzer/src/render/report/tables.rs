@@ -6,7 +6,7 @@ use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::PhaseSummary;
 use crate::analysis::summary::tasks::{ProcessSummary, ThreadSummary, busiest_first};
 use crate::format::text::{printable, shorten};
-use crate::format::units::{UNKNOWN, bytes, celsius, count, figures, known, percent, seconds};
+use crate::format::units::{UNKNOWN, bytes, celsius, count, known, percent, seconds, three_digits};
 
 /// The limit for each table, which the runs share. A build can have more tasks than a page can
 /// sort.
@@ -128,7 +128,7 @@ impl Table {
 fn phase(name: &str, phase: &PhaseSummary) -> Row {
     let repeated = |time_s: Option<f64>| number(time_s.filter(|_| phase.count > 1), seconds);
     let rates: Vec<String> = (phase.own_counts())
-        .filter_map(|(what, done)| Some(format!("{} {what}/s", figures(done.per_s?))))
+        .filter_map(|(what, done)| Some(format!("{} {what}/s", three_digits(done.per_s?))))
         .collect();
     let loads = phase.npu.iter().flat_map(|npu| &npu.cores).filter_map(|core| core.mean_pct);
     let temperatures = phase.thermal.values().filter_map(|zone| zone.peak_c);
@@ -144,7 +144,7 @@ fn phase(name: &str, phase: &PhaseSummary) -> Row {
         ("Peak RSS", size(phase.peak_rss_bytes)),
         ("Busiest NPU core", number(loads.reduce(f64::max), percent)),
         ("Peak temp", number(temperatures.reduce(f64::max), celsius)),
-        ("Energy", number(phase.energy_j, |joules| figures(joules) + " J")),
+        ("Energy", number(phase.energy_j, |joules| three_digits(joules) + " J")),
         ("Rate", text(&known((!rates.is_empty()).then_some(rates), |rates| rates.join(" · ")))),
     ]
 }

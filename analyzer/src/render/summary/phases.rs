@@ -5,7 +5,7 @@ use super::truncate_list;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::{CpuTimeSource, PhaseSummary, TimestampSource};
 use crate::format::text::{printable, shorten};
-use crate::format::units::{self, UNKNOWN, bytes, count, counted, figures, percent, seconds};
+use crate::format::units::{self, UNKNOWN, bytes, count, counted, percent, seconds, three_digits};
 use crate::render::table::Align::{self, Left, Right};
 use crate::render::table::Table;
 
@@ -21,12 +21,13 @@ type Column<'a> = (&'a str, Align, &'a dyn Fn(&PhaseSummary) -> Option<String>);
 pub fn cost_table(summary: &Summary, max_rows: usize) -> Table {
     let repeated =
         |phase: &PhaseSummary, time_s: Option<f64>| time_s.filter(|_| phase.count > 1).map(seconds);
-    let rates = |phase: &PhaseSummary| {
-        let rates = phase.own_counts();
-        list(
-            rates.filter_map(|(what, it)| Some(format!("{} {}/s", figures(it.per_s?), name(what)))),
-        )
-    };
+    let rates =
+        |phase: &PhaseSummary| {
+            let rates = phase.own_counts();
+            list(rates.filter_map(|(what, it)| {
+                Some(format!("{} {}/s", three_digits(it.per_s?), name(what)))
+            }))
+        };
     table(
         summary,
         max_rows,
@@ -118,7 +119,7 @@ pub fn notes(summary: &Summary, max_rows: usize) -> [(&'static str, Vec<String>)
             .map(|sensor| format!("energy is measured by {sensor}")),
     ];
     let counts = markers.counts.iter().map(|(what, it)| {
-        let rate = it.per_s.map(|rate| format!(" ({}/s overall)", figures(rate)));
+        let rate = it.per_s.map(|rate| format!(" ({}/s overall)", three_digits(rate)));
         format!("{} {}{}", count(it.total), name(what), rate.unwrap_or_default())
     });
     let instants = markers.instants.iter().map(|(what, it)| match (it.count, it.first_s) {
@@ -129,7 +130,11 @@ pub fn notes(summary: &Summary, max_rows: usize) -> [(&'static str, Vec<String>)
     let errors = [
         (errors.malformed, "malformed line skipped", "malformed lines skipped"),
         (errors.unmatched, "end without a begin", "ends without a begin"),
-        (errors.mistimed, "t= ignored: not monotonic ns", "t= ignored: not monotonic ns"),
+        (
+            errors.mistimed,
+            "timestamp ignored: t= is not CLOCK_MONOTONIC in ns",
+            "timestamps ignored: t= is not CLOCK_MONOTONIC in ns",
+        ),
         (errors.excess, "ignored: over 1,000 names", "ignored: over 1,000 names"),
     ];
     let errors = errors.into_iter().filter(|&(number, ..)| number > 0);
@@ -179,8 +184,8 @@ fn name(name: &str) -> String {
 
 fn joules(joules: f64) -> String {
     match joules.abs() {
-        size if size > 0.0 && size < 0.0009995 => format!("{} µJ", figures(joules * 1e6)),
-        size if size > 0.0 && size < 0.9995 => format!("{} mJ", figures(joules * 1e3)),
-        _ => format!("{} J", figures(joules)),
+        size if size > 0.0 && size < 0.0009995 => format!("{} µJ", three_digits(joules * 1e6)),
+        size if size > 0.0 && size < 0.9995 => format!("{} mJ", three_digits(joules * 1e3)),
+        _ => format!("{} J", three_digits(joules)),
     }
 }

@@ -163,7 +163,7 @@ fn a_check_without_thresholds_is_a_usage_error() {
     scratch.write_runs("runs", &[1.0]);
     scratch.write("empty.toml", "# to do\n[max]\n");
     for args in ["runs", "runs --baseline runs", "runs --budget empty.toml"] {
-        scratch.check(args).fails_with(&["no limits"]);
+        scratch.check(args).fails_with(&["no thresholds"]);
     }
     scratch.check("runs --max-increase cpu.total_s=1%").fails_with(&["needs --baseline"]);
 }

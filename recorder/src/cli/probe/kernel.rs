@@ -35,7 +35,8 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<SourceStatus> {
     if let Some(first) = statuses.first_mut()
         && first.path.as_ref().and_then(read_text).is_some_and(|text| text == b"0 0 0")
     {
-        first.missing = Some("the kernel keeps no figures: boot with delayacct".to_owned());
+        first.missing =
+            Some("the kernel collects no delay statistics: boot with delayacct".to_owned());
     }
     if tasks::hides_processes(procfs) {
         statuses.push(SourceStatus {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use tachograph_schema::catalogue::{StoredUnit, entity, metric, unit};
+use tachograph_schema::catalogue::{StoredUnitName, entity, metric, unit};
 
 use crate::os::kernel_file::integer;
 use crate::sources::sensor::{EntitySpec, Sensor};
@@ -22,7 +22,7 @@ const HARMFUL_FILES: [(&str, &str); 7] = [
 #[derive(Clone, Debug)]
 pub struct CustomSensor {
     pub name: String,
-    unit: StoredUnit,
+    unit: StoredUnitName,
     path: PathBuf,
 }
 
@@ -55,10 +55,10 @@ impl FromStr for CustomSensor {
     }
 }
 
-fn known_unit(typed: &str) -> Result<StoredUnit, String> {
+fn known_unit(typed: &str) -> Result<StoredUnitName, String> {
     let units = metric::SENSOR_UNITS.iter().copied();
     units.clone().find(|unit| unit.name().eq_ignore_ascii_case(typed)).ok_or_else(|| {
-        let names: Vec<&str> = units.map(StoredUnit::name).collect();
+        let names: Vec<&str> = units.map(StoredUnitName::name).collect();
         format!("the unit must be one of {}", names.join(", "))
     })
 }

@@ -24,7 +24,7 @@ fn find_gpu(config: &BoardConfig) -> SensorSearchResult {
 
 fn find_ddr(config: &BoardConfig) -> SensorSearchResult {
     if !config.ddr_load {
-        return Err("it is read only with --ddr-load, since each read nudges the governor");
+        return Err("it is read only with --ddr-load, because each read affects the governor");
     }
     // The user asked for this sensor, so it is created even without a file, to report its absence.
     let usual = || config.sysroot.join("sys/class/devfreq/dmc/load");

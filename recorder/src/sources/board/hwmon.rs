@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use tachograph_schema::catalogue::{StoredUnit, entity, metric, unit};
+use tachograph_schema::catalogue::{StoredUnitName, entity, metric, unit};
 
 use super::BoardConfig;
 use super::provider::{SensorProvider, SensorSearchResult};
@@ -17,7 +17,7 @@ pub struct HwmonChannel {
     /// A unique name such as `ina226-power1`, or `ina226-hwmon3-power1` for a second chip of that
     /// name.
     pub name: String,
-    pub unit: StoredUnit,
+    pub unit: StoredUnitName,
     pub path: PathBuf,
 }
 
@@ -74,7 +74,7 @@ fn value_files(folder: &Path) -> Vec<(String, PathBuf)> {
 }
 
 /// Returns the unit of a channel such as `power1`, or `None` if the channel is not recorded.
-fn unit_of(chip: &str, channel: &str) -> Option<StoredUnit> {
+fn unit_of(chip: &str, channel: &str) -> Option<StoredUnitName> {
     match (chip, channel.trim_end_matches(|c: char| c.is_ascii_digit())) {
         // A USB supply reports the negotiated limits, not the actual consumption.
         _ if chip.starts_with("tcpm") => None,

@@ -36,7 +36,7 @@ fn find(config: &BoardConfig) -> SensorSearchResult {
     if !procfs_path.exists() && !debugfs_path.exists() {
         if !rocket::cores(sysroot).is_empty() {
             return Err(
-                "the rocket driver has no such figure; each core's powered time is recorded",
+                "the rocket driver does not report load; each core's powered time is recorded",
             );
         }
         let has_npu_clock = devfreq::devices(config).any(|device| device.class == "npu");

@@ -11,7 +11,7 @@ use rustix::fs::OFlags;
 
 use super::BoardConfig;
 use super::provider::SensorGroupKind;
-use super::work_item::{ReadOrSearch, SensorWorkItem, apply_search_result};
+use super::work_item::{SensorOperation, SensorWorkItem, apply_search_result};
 use crate::os::clock::now_us;
 use crate::os::spawn_thread;
 use crate::sources::schedule::next_deadline;
@@ -165,12 +165,14 @@ impl SensorReaderPool {
             self.work_is_due.notify_all();
         }
         let not_before_us = match &mut state.items[index].work {
-            ReadOrSearch::Read(sensor) => {
+            SensorOperation::Read(sensor) => {
                 let mut file = std::mem::take(&mut sensor.file);
                 drop(state);
                 let text = file.read(OFlags::empty(), buffer);
                 state = self.lock();
-                let ReadOrSearch::Read(sensor) = &mut state.items[index].work else { return state };
+                let SensorOperation::Read(sensor) = &mut state.items[index].work else {
+                    return state;
+                };
                 sensor.file = file;
                 let had_failed = sensor.health.reason().is_some();
                 sensor.parse_read_result(text, started_us);
@@ -186,7 +188,7 @@ impl SensorReaderPool {
                 }
                 retry_us
             }
-            &mut ReadOrSearch::Search(provider, _) => {
+            &mut SensorOperation::Search(provider, _) => {
                 drop(state);
                 let found = (provider.find)(&self.config);
                 state = self.lock();

@@ -11,7 +11,7 @@ const READ_TIMEOUT_US: i64 = 1_000_000;
 
 /// A sensor to read or a search to run, with its schedule.
 pub struct SensorWorkItem {
-    pub work: ReadOrSearch,
+    pub work: SensorOperation,
     pub group: SensorGroupKind,
     /// The index of the item's provider, which also orders the output of `probe`.
     pub provider_index: usize,
@@ -24,25 +24,26 @@ pub struct SensorWorkItem {
     pub is_slow: bool,
 }
 
-pub enum ReadOrSearch {
+/// Reading a sensor, or searching for the sensors of a provider that has found none yet.
+pub enum SensorOperation {
     Read(Box<Sensor>),
     Search(&'static SensorProvider, SourceHealth),
 }
 
 impl SensorWorkItem {
     pub fn read(provider_index: usize, group: SensorGroupKind, sensor: Sensor) -> Self {
-        Self::new(provider_index, group, ReadOrSearch::Read(Box::new(sensor)))
+        Self::new(provider_index, group, SensorOperation::Read(Box::new(sensor)))
     }
 
     pub fn search(provider_index: usize, provider: &'static SensorProvider) -> Self {
         Self::new(
             provider_index,
             provider.group,
-            ReadOrSearch::Search(provider, SourceHealth::new(provider.name.into())),
+            SensorOperation::Search(provider, SourceHealth::new(provider.name.into())),
         )
     }
 
-    fn new(provider_index: usize, group: SensorGroupKind, work: ReadOrSearch) -> Self {
+    fn new(provider_index: usize, group: SensorGroupKind, work: SensorOperation) -> Self {
         SensorWorkItem {
             work,
             group,
@@ -56,8 +57,8 @@ impl SensorWorkItem {
 
     pub fn sensor(&self) -> Option<&Sensor> {
         match &self.work {
-            ReadOrSearch::Read(sensor) => Some(sensor),
-            ReadOrSearch::Search(..) => None,
+            SensorOperation::Read(sensor) => Some(sensor),
+            SensorOperation::Search(..) => None,
         }
     }
 
@@ -87,7 +88,7 @@ impl SensorWorkItem {
                 .started_us
                 .is_some_and(|since_us| is_last || now_us - since_us >= READ_TIMEOUT_US);
         match &mut self.work {
-            ReadOrSearch::Read(sensor) => {
+            SensorOperation::Read(sensor) => {
                 if is_stuck {
                     sensor.health.fail(now_us, || "its read does not return".into());
                 }
@@ -97,9 +98,9 @@ impl SensorWorkItem {
                     sensor.values.record_gap(sensor_group, capture, "not read in time");
                 }
             }
-            ReadOrSearch::Search(provider, health) => {
+            SensorOperation::Search(provider, health) => {
                 if is_stuck && self.is_slow {
-                    health.fail(now_us, || "the search for them does not return".into());
+                    health.fail(now_us, || "the search for these sensors is blocked".into());
                 }
                 if provider.expected {
                     health.record(sensor_group, capture);
@@ -110,8 +111,8 @@ impl SensorWorkItem {
 
     pub fn status(&self) -> Option<SourceStatus> {
         match &self.work {
-            ReadOrSearch::Read(sensor) => Some(sensor.status()).filter(|_| !sensor.is_attribute),
-            ReadOrSearch::Search(_, health) => health.reason().map(|_| health.status()),
+            SensorOperation::Read(sensor) => Some(sensor.status()).filter(|_| !sensor.is_attribute),
+            SensorOperation::Search(_, health) => health.reason().map(|_| health.status()),
         }
     }
 }
@@ -135,7 +136,7 @@ pub fn apply_search_result(
     // A sensor that has vanished reports its own failure, so it still counts here.
     let has_sensors =
         items.iter().any(|item| item.provider_index == provider_index && item.is_sensor());
-    let ReadOrSearch::Search(provider, health) = &mut items[index].work else { return false };
+    let SensorOperation::Search(provider, health) = &mut items[index].work else { return false };
     if has_sensors {
         health.recover();
     } else {
@@ -154,7 +155,7 @@ fn merge_found_sensor<'a>(
 ) -> Option<Sensor> {
     let mut same_name = None;
     for item in provider_items {
-        let ReadOrSearch::Read(known) = &mut item.work else { continue };
+        let SensorOperation::Read(known) = &mut item.work else { continue };
         if known.health.source() == found.health.source() {
             same_name = Some(item);
         } else if known.file.is_same(&found.file) {
@@ -163,7 +164,7 @@ fn merge_found_sensor<'a>(
         }
     }
     let Some(item) = same_name else { return Some(found) };
-    let ReadOrSearch::Read(known) = &mut item.work else { return None };
+    let SensorOperation::Read(known) = &mut item.work else { return None };
     let file = known.update_from(found);
     if item.started_us.is_none() && !known.file.is_same(&file) {
         known.file = file;

@@ -5,7 +5,7 @@ use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
 use super::class::MappingClass;
 use super::smaps::{MappingTotals, SmapsField};
-use super::snapshot::MapsSnapshot;
+use super::snapshot::SmapsSnapshot;
 
 const CLASS_METRICS: &[(SmapsField, Metric)] = &[
     (SmapsField::Size, metric::SIZE),
@@ -57,7 +57,7 @@ impl ProcessMaps {
         ProcessMaps { process, entity, readings, parts: Vec::new() }
     }
 
-    pub fn record(&mut self, row: &mut MapsRowWriter, snapshot: &MapsSnapshot) {
+    pub fn record(&mut self, row: &mut MapsRowWriter, snapshot: &SmapsSnapshot) {
         self.readings.1 += 1;
         let (series, number) = self.readings;
         row.capture.set(series, number);

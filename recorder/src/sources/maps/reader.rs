@@ -10,7 +10,7 @@ use rustix::time::ClockId;
 use tachograph_schema::EntityId;
 
 use super::models::ModelMatcher;
-use super::snapshot::MapsSnapshot;
+use super::snapshot::SmapsSnapshot;
 use crate::os::{self, clock};
 
 pub struct SmapsRequest {
@@ -33,7 +33,7 @@ pub struct SmapsBatch {
 pub struct SmapsResult {
     pub process: EntityId,
     pub pid: i32,
-    pub snapshot: io::Result<Option<MapsSnapshot>>,
+    pub snapshot: io::Result<Option<SmapsSnapshot>>,
     pub cpu_us: i64,
     pub elapsed_us: i64,
     pub done_us: i64,
@@ -65,7 +65,7 @@ impl SmapsReader {
         let body = move || {
             while let Some(batch) = shared.next_batch() {
                 shared.read(batch, |pid| {
-                    MapsSnapshot::take(&procfs.join(pid.to_string()), &mut models)
+                    SmapsSnapshot::take(&procfs.join(pid.to_string()), &mut models)
                 });
             }
         };
@@ -124,7 +124,7 @@ impl SmapsReaderChannel {
     fn read(
         &self,
         batch: SmapsBatch,
-        mut take: impl FnMut(i32) -> io::Result<Option<MapsSnapshot>>,
+        mut take: impl FnMut(i32) -> io::Result<Option<SmapsSnapshot>>,
     ) {
         let mut read_one = |request: &SmapsRequest| {
             let (start_us, cpu_before_us) =

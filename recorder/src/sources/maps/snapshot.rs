@@ -18,7 +18,7 @@ const MAX_MODEL_FILES: usize = 32;
 const MAX_NAMES: usize = 512;
 
 #[derive(Default)]
-pub struct MapsSnapshot {
+pub struct SmapsSnapshot {
     pub classes: Vec<(MappingClass, MappingTotals)>,
     pub largest: Vec<NamedMapping>,
 }
@@ -30,10 +30,10 @@ pub struct NamedMapping {
     pub totals: MappingTotals,
 }
 
-impl MapsSnapshot {
+impl SmapsSnapshot {
     /// Reads the process whose /proc folder this is. Returns `None` if the process has no memory,
     /// because it has exited or is a kernel thread.
-    pub fn take(folder: &Path, models: &mut ModelMatcher) -> io::Result<Option<MapsSnapshot>> {
+    pub fn take(folder: &Path, models: &mut ModelMatcher) -> io::Result<Option<SmapsSnapshot>> {
         if let Some(snapshot) = Self::read_task(folder, models)? {
             return Ok(Some(snapshot));
         }
@@ -46,8 +46,8 @@ impl MapsSnapshot {
         Ok(None)
     }
 
-    fn read_task(task: &Path, models: &mut ModelMatcher) -> io::Result<Option<MapsSnapshot>> {
-        let mut read = || -> io::Result<Option<MapsSnapshot>> {
+    fn read_task(task: &Path, models: &mut ModelMatcher) -> io::Result<Option<SmapsSnapshot>> {
+        let mut read = || -> io::Result<Option<SmapsSnapshot>> {
             let file = File::open(task.join("smaps"))?;
             let executable = fs::read_link(task.join("exe")).unwrap_or_default();
             let executable = executable.into_os_string().into_vec();
@@ -67,8 +67,8 @@ impl MapsSnapshot {
         text: impl BufRead,
         executable: &[u8],
         models: &mut ModelMatcher,
-    ) -> io::Result<MapsSnapshot> {
-        let mut snapshot = MapsSnapshot::default();
+    ) -> io::Result<SmapsSnapshot> {
+        let mut snapshot = SmapsSnapshot::default();
         models.begin_snapshot();
         smaps::parse(text, |name, totals| {
             let class = MappingClass::of(name, executable, models);
@@ -152,7 +152,7 @@ mod tests {
         text.extend((1..=5000).map(|n| mapping(&format!("/data/{n}"), n, n)));
         text += &mapping("/data/4999", 2, 2);
         let snapshot =
-            MapsSnapshot::of(text.as_bytes(), b"", &mut ModelMatcher::default()).unwrap();
+            SmapsSnapshot::of(text.as_bytes(), b"", &mut ModelMatcher::default()).unwrap();
 
         let names: Vec<_> =
             snapshot.largest.iter().map(|it| str::from_utf8(&it.name).unwrap()).collect();
@@ -166,7 +166,7 @@ mod tests {
     fn a_process_that_exits_during_a_read_gives_no_reading_and_no_error() {
         let mut child = Command::new("sleep").arg("60").spawn().unwrap();
         let folder = Path::new("/proc").join(child.id().to_string());
-        let take = || MapsSnapshot::take(&folder, &mut ModelMatcher::default()).unwrap();
+        let take = || SmapsSnapshot::take(&folder, &mut ModelMatcher::default()).unwrap();
         while take().is_none() {}
         let mut smaps = File::open(folder.join("smaps")).unwrap();
         smaps.read_exact(&mut [0; 100]).unwrap();

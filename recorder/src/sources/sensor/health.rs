@@ -7,6 +7,7 @@ use crate::sources::SourceAvailability;
 
 const MAX_RETRY_DELAY_US: i64 = 60_000_000;
 
+/// Whether a source works, and when to retry it if it does not.
 pub struct SourceHealth {
     source: String,
     availability: SourceAvailability,

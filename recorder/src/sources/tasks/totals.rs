@@ -14,7 +14,7 @@ pub struct ProcessGauges {
     pub rss_kib: Option<i64>,
     pub swap_kib: Option<i64>,
     /// The result of the last read of its `io` file.
-    pub storage_state: Option<Result<(), ProcReadError>>,
+    pub io_read_result: Option<Result<(), ProcReadError>>,
 }
 
 /// The series of the `tree` entity, and the running totals behind them.
@@ -126,7 +126,7 @@ impl TreeTotals {
         for process in live {
             rss.add(process.rss_kib);
             swap.add(process.swap_kib);
-            match process.storage_state {
+            match process.io_read_result {
                 Some(Ok(())) => any_storage = true,
                 Some(Err(error)) => storage_error = Some(error),
                 None => {}
@@ -178,9 +178,11 @@ impl TreeTotals {
 fn io_missing_reason(error: ProcReadError) -> &'static str {
     match error {
         ProcReadError::Denied if rustix::process::geteuid().is_root() => {
-            "some processes keep theirs even from root, which may lack CAP_SYS_PTRACE"
+            "some processes deny access even to root, which may lack CAP_SYS_PTRACE"
         }
-        ProcReadError::Denied => "those of another user's process need root: run with sudo",
+        ProcReadError::Denied => {
+            "reading them from another user's process needs root: run with sudo"
+        }
         ProcReadError::Absent => "no io file: the kernel needs CONFIG_TASK_IO_ACCOUNTING",
         other => other.reason(),
     }

@@ -10,7 +10,7 @@ pub use self::npu::NpuLoad;
 pub use self::steps::{TimeSteps, mean, total, when};
 pub use self::thermal::ThermalState;
 pub use self::threads::{BusyThread, busy_threads};
-pub use self::throughput::ThroughputChange;
+pub use self::throughput::ThroughputDrop;
 use crate::load::{DataLoss, Recording};
 
 /// A recording, with the intermediate results that are computed once for all rules.

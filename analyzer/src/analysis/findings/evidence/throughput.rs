@@ -14,13 +14,13 @@ const MIN_PAUSE: Micros = 2_000_000;
 const PAUSE_FACTOR: i64 = 5;
 
 /// A count's rate in a slow period and around it.
-pub struct ThroughputChange<'a> {
+pub struct ThroughputDrop<'a> {
     pub name: &'a str,
     pub usual_per_s: f64,
     pub slow_per_s: f64,
 }
 
-impl<'a> ThroughputChange<'a> {
+impl<'a> ThroughputDrop<'a> {
     /// Uses the count that rose most in the period. Returns `None` unless it also rose outside it.
     pub fn new(recording: &'a Recording, period: &Window) -> Option<Self> {
         let markers = &recording.markers;
@@ -36,7 +36,7 @@ impl<'a> ThroughputChange<'a> {
             (length >= MIN_TIME && counted >= MIN_COUNT).then(|| counted as f64 / seconds(length))
         };
         let usual_per_s = rate(work.without(period))?;
-        Some(ThroughputChange { name, usual_per_s, slow_per_s: rate(work.intersect(period))? })
+        Some(ThroughputDrop { name, usual_per_s, slow_per_s: rate(work.intersect(period))? })
     }
 
     pub fn lost_pct(&self) -> f64 {

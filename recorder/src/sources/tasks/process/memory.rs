@@ -8,7 +8,7 @@ use crate::sources::tasks::Pid;
 use crate::sources::tasks::context::SampleContext;
 use crate::sources::tasks::kernel::{CachedFd, ProcFile, ProcReadError, ProcfsKind, TaskStat};
 
-pub struct ProcessMemory {
+pub struct ProcessMemorySampler {
     pub rss_kib: Option<i64>,
     pub swap_kib: Option<i64>,
     /// A thread that was alive at the last reading. An exited thread's files show no memory.
@@ -36,9 +36,9 @@ impl MemoryStatus {
     }
 }
 
-impl ProcessMemory {
+impl ProcessMemorySampler {
     pub fn new(capture: &mut Writer, group: GroupId, of: EntityId, pid: Pid) -> Self {
-        ProcessMemory {
+        ProcessMemorySampler {
             rss_kib: None,
             swap_kib: None,
             live_tid: pid,

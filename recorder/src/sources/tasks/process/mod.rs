@@ -10,7 +10,7 @@ mod threads;
 use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
-use self::memory::ProcessMemory;
+use self::memory::ProcessMemorySampler;
 pub use self::reaped::WaitResult;
 use self::reaped::ZombieReading;
 use self::storage::ProcessIo;
@@ -78,7 +78,7 @@ pub struct TrackedProcess {
     full_refresh_us: i64,
     last_reading: Option<Box<ZombieReading>>,
     wait_result: Option<Box<WaitResult>>,
-    memory: ProcessMemory,
+    memory: ProcessMemorySampler,
     storage: ProcessIo,
     threads: Option<ThreadSampler>,
     counters: PerUsageCounter<SeriesId>,
@@ -117,7 +117,7 @@ impl TrackedProcess {
             last_reading: None,
             wait_result: None,
             counters: PerUsageCounter::declare(capture, group, entity),
-            memory: ProcessMemory::new(capture, group, entity, pid),
+            memory: ProcessMemorySampler::new(capture, group, entity, pid),
             storage: ProcessIo::new(born_us.is_some()),
             threads: threads.then(|| ThreadSampler::new(pid, entity, born_us)),
             thread_count: capture.declare_series(group, entity, metric::THREADS),
@@ -129,17 +129,17 @@ impl TrackedProcess {
         &self.stat
     }
 
-    pub fn memory(&self) -> &ProcessMemory {
+    pub fn memory(&self) -> &ProcessMemorySampler {
         &self.memory
     }
 
     pub fn gauges(&self) -> ProcessGauges {
         // An exiting process refuses reads of `io`, which says nothing about other processes.
-        let storage_state = self.storage.state().filter(|it| it.is_ok() || !self.stat.is_exiting);
+        let io_read_result = self.storage.state().filter(|it| it.is_ok() || !self.stat.is_exiting);
         ProcessGauges {
             rss_kib: self.memory.rss_kib,
             swap_kib: self.memory.swap_kib,
-            storage_state,
+            io_read_result,
         }
     }
 
