@@ -6,7 +6,7 @@ const MAX_BANDS: usize = 12;
 const MAX_SHADED_SPANS: usize = 50;
 
 /// The times at which one phase ran, or one kind of instant occurred.
-pub struct MarkerBand<'a> {
+pub struct MarkerChartBand<'a> {
     pub name: &'a str,
     /// The spans in time order. An instant's span has no length, unless several were merged.
     pub spans: Vec<Span>,
@@ -15,7 +15,7 @@ pub struct MarkerBand<'a> {
     unmerged_spans: usize,
 }
 
-impl MarkerBand<'_> {
+impl MarkerChartBand<'_> {
     /// Whether to shade the charts' background with this band. A phase that repeats very often
     /// would hide the lines, or mix with the colour of the phase that contains it.
     pub fn should_shade(&self) -> bool {
@@ -24,9 +24,9 @@ impl MarkerBand<'_> {
 }
 
 /// Returns the first few bands. Spans that are less than one step apart are merged.
-pub fn bands<'a>(markers: &'a Markers, steps: &[Span]) -> Vec<MarkerBand<'a>> {
+pub fn bands<'a>(markers: &'a Markers, steps: &[Span]) -> Vec<MarkerChartBand<'a>> {
     let step = steps.first().map_or(0, |step| step.length());
-    let phases = markers.phases.iter().map(|(name, phase)| MarkerBand {
+    let phases = markers.phases.iter().map(|(name, phase)| MarkerChartBand {
         name,
         spans: merged(phase.window.spans().iter().copied(), step),
         is_phase: true,
@@ -34,7 +34,7 @@ pub fn bands<'a>(markers: &'a Markers, steps: &[Span]) -> Vec<MarkerBand<'a>> {
     });
     let instants = markers.instants.iter().map(|(name, times)| {
         let spans = merged(times.iter().map(|&time| Span::new(time, time)), step);
-        MarkerBand { name, spans, is_phase: false, unmerged_spans: times.len() }
+        MarkerChartBand { name, spans, is_phase: false, unmerged_spans: times.len() }
     });
     phases.chain(instants).take(MAX_BANDS).collect()
 }

@@ -39,7 +39,7 @@ pub struct BatchRunner<'a> {
 
 /// Counts of what a batch did with the recordings, and its errors and warnings.
 #[derive(Default)]
-pub struct BatchOutcome {
+pub struct BatchTotals {
     pub analysed: usize,
     pub unchanged: usize,
     pub removed: usize,
@@ -52,13 +52,13 @@ pub struct BatchOutcome {
 }
 
 impl BatchRunner<'_> {
-    pub fn run(&self, inputs: &BatchInputs) -> Result<BatchOutcome> {
+    pub fn run(&self, inputs: &BatchInputs) -> Result<BatchTotals> {
         let base = InputFingerprint::of_analyzer(&self.job.options())?;
         let mut work = inputs.group();
         work.retain(|&key, _| self.shard.owns(key));
-        let mut outcome = BatchOutcome::default();
+        let mut totals = BatchTotals::default();
         // Stale results go first, so that a recording never has two rows, even after a kill.
-        self.remove_stale(inputs, &work, &mut outcome)?;
+        self.remove_stale(inputs, &work, &mut totals)?;
 
         // The largest go first: one that started last would keep one core busy and the rest idle.
         let mut work = Vec::from_iter(work);
@@ -74,18 +74,18 @@ impl BatchRunner<'_> {
             (self.on_progress)(1, work.len());
             result
         });
-        let results: Result<Vec<BatchOutcome>> = results.collect();
+        let results: Result<Vec<BatchTotals>> = results.collect();
 
         for result in results? {
-            outcome.analysed += result.analysed;
-            outcome.unchanged += result.unchanged;
-            outcome.failed_outputs += result.failed_outputs;
-            outcome.faults.extend(result.faults);
-            outcome.warnings.extend(result.warnings);
+            totals.analysed += result.analysed;
+            totals.unchanged += result.unchanged;
+            totals.failed_outputs += result.failed_outputs;
+            totals.faults.extend(result.faults);
+            totals.warnings.extend(result.warnings);
         }
-        outcome.faults.sort();
-        outcome.warnings.sort();
-        Ok(outcome)
+        totals.faults.sort();
+        totals.warnings.sort();
+        Ok(totals)
     }
 
     fn update(
@@ -94,7 +94,7 @@ impl BatchRunner<'_> {
         files: &[PathBuf],
         inputs: &BatchInputs,
         base: &InputFingerprint,
-    ) -> Result<BatchOutcome> {
+    ) -> Result<BatchTotals> {
         // Hashing comes first, so that a capture that grows during analysis is redone next time.
         let fingerprint = base.with_files(files).ok();
         let were_named: Vec<bool> = files.iter().map(|file| inputs.named.contains(file)).collect();
@@ -107,11 +107,11 @@ impl BatchRunner<'_> {
         if let Some(WorkUnitState { runs, faults, warnings, .. }) =
             self.results.state(key).filter(is_current)
         {
-            return Ok(BatchOutcome {
+            return Ok(BatchTotals {
                 unchanged: runs.len(),
                 faults,
                 warnings,
-                ..BatchOutcome::default()
+                ..BatchTotals::default()
             });
         }
         let staged = self.results.stage(key)?;
@@ -124,12 +124,12 @@ impl BatchRunner<'_> {
         let WorkUnitState { runs, faults, failed_outputs, mut warnings, output_warnings, .. } =
             state;
         warnings.extend(output_warnings);
-        Ok(BatchOutcome {
+        Ok(BatchTotals {
             analysed: runs.len(),
             faults,
             failed_outputs,
             warnings,
-            ..BatchOutcome::default()
+            ..BatchTotals::default()
         })
     }
 
@@ -138,7 +138,7 @@ impl BatchRunner<'_> {
         &self,
         inputs: &BatchInputs,
         work: &BTreeMap<WorkUnitKey, Vec<PathBuf>>,
-        outcome: &mut BatchOutcome,
+        totals: &mut BatchTotals,
     ) -> Result<()> {
         let mut others = self.results.keys()?;
         others.retain(|key| self.shard.owns(*key) && !work.contains_key(key));
@@ -154,10 +154,10 @@ impl BatchRunner<'_> {
                 files => !files.iter().any(|file| named.contains(file)),
             };
             if is_kept {
-                outcome.kept += state.runs.len();
+                totals.kept += state.runs.len();
             } else {
                 self.results.remove(key)?;
-                outcome.removed += state.runs.len();
+                totals.removed += state.runs.len();
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::selection::TimeFilterArgs;
 use super::{ExitStatus, choice_parser, messages, stdout};
 use crate::batch::{
-    self, BatchInputs, BatchJob, BatchOutcome, BatchRunner, ExtraOutput, ResultsFolder, Shard,
+    self, BatchInputs, BatchJob, BatchRunner, BatchTotals, ExtraOutput, ResultsFolder, Shard,
 };
 use crate::format::text::printable;
 use crate::format::units::{count, counted};
@@ -105,29 +105,29 @@ impl Args {
             shard: self.shard,
             job,
         };
-        let outcome = runner.run(&inputs);
+        let totals = runner.run(&inputs);
         progress.finish_and_clear();
-        let outcome = outcome?;
+        let totals = totals?;
         let index = batch::write_index(&results, self.group_by.as_deref())?;
-        outcome.warnings.iter().for_each(messages::warn);
-        outcome.faults.iter().for_each(|fault| messages::note(format_args!("error: {fault}")));
+        totals.warnings.iter().for_each(messages::warn);
+        totals.faults.iter().for_each(|fault| messages::note(format_args!("error: {fault}")));
         // The exit status is the result, and a closed stdout must not change it.
-        let _ = stdout::print(&describe(&outcome, &index));
-        let succeeded = outcome.faults.is_empty() && inputs.errors.is_empty();
+        let _ = stdout::print(&describe(&totals, &index));
+        let succeeded = totals.faults.is_empty() && inputs.errors.is_empty();
         Ok(if succeeded { ExitStatus::Success } else { ExitStatus::Failure })
     }
 }
 
-fn describe(outcome: &BatchOutcome, index: &Path) -> String {
-    let mut text = counted(outcome.analysed, "recording", "recordings") + " analysed";
+fn describe(totals: &BatchTotals, index: &Path) -> String {
+    let mut text = counted(totals.analysed, "recording", "recordings") + " analysed";
     let others = [
-        (outcome.unchanged, "unchanged"),
-        (outcome.removed, "removed"),
-        (outcome.kept, "kept from other paths"),
-        (outcome.faults.len() - outcome.failed_outputs, "damaged or unreadable"),
+        (totals.unchanged, "unchanged"),
+        (totals.removed, "removed"),
+        (totals.kept, "kept from other paths"),
+        (totals.faults.len() - totals.failed_outputs, "damaged or unreadable"),
         (
-            outcome.failed_outputs,
-            if outcome.failed_outputs == 1 { "output not written" } else { "outputs not written" },
+            totals.failed_outputs,
+            if totals.failed_outputs == 1 { "output not written" } else { "outputs not written" },
         ),
     ];
     for (number, label) in others.into_iter().filter(|&(number, _)| number > 0) {

@@ -42,11 +42,11 @@ pub struct Args {
     #[arg(long, value_name = "CAPTURE")]
     baseline: Vec<PathBuf>,
 
-    /// Maximum value of a metric in any run, such as 300MiB or 2s (repeatable)
+    /// Fail if a metric is above this in any run, such as memory.peak_rss_bytes=300MiB (repeatable)
     #[arg(long, value_name = "KEY=VALUE")]
     max: Vec<String>,
 
-    /// Minimum value of a metric in any run (repeatable)
+    /// Fail if a metric is below this in any run (repeatable)
     #[arg(long, value_name = "KEY=VALUE")]
     min: Vec<String>,
 
@@ -58,7 +58,7 @@ pub struct Args {
     #[arg(long, value_name = "KEY=P%")]
     max_decrease: Vec<String>,
 
-    /// Fail if any run has this kind of finding (repeatable)
+    /// Fail if any run has this kind of finding, such as throttled (repeatable)
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     forbid: Vec<String>,
 

@@ -12,8 +12,8 @@ use crate::selection::{SelectedRecording, TimeFilter, TimeSpec};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Time range")]
 pub struct TimeFilterArgs {
-    /// Start at this time: elapsed time (90s, 1h30m) or a date and time (2026-03-01T14:30). HH:MM:SS
-    /// is elapsed time if the recording is that long, and otherwise a time of day
+    /// Start each recording at this time: elapsed time (90s, 1h30m) or a local date and time
+    /// (2026-03-01T14:30). 02:00:00 means two hours in, or 2 a.m. if the recording is shorter
     #[arg(long, value_name = "T", value_parser = TimeSpec::parse)]
     from: Option<TimeSpec>,
 

@@ -59,7 +59,7 @@ pub struct Options {
 
     /// Capture file to write, or - for stdout. With --rotate, --keep or --repeat, a folder
     /// [default: a timestamped name]
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
 
     /// Overwrite the output if it already exists

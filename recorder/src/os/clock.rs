@@ -15,14 +15,14 @@ pub struct ClockReadings {
     pub wall_us: i64,
 }
 
-pub trait Clock {
+pub trait TimeSource {
     fn now_us(&self) -> i64;
     fn read_all(&self) -> ClockReadings;
 }
 
 pub struct KernelClock;
 
-impl Clock for KernelClock {
+impl TimeSource for KernelClock {
     fn now_us(&self) -> i64 {
         now_us()
     }

@@ -231,13 +231,13 @@ fn mark_forked_q2_0_unknown(tensors: &mut [GgufTensor]) {
 const Q2_0: u32 = 42;
 
 /// A ggml data type. A quantised type stores a block of elements in a fixed number of bytes.
-struct GgmlType {
+struct GgmlTensorType {
     name: &'static str,
     block_elements: u64,
     block_bytes: u64,
 }
 
-fn ggml_type_by_id(id: u32) -> Option<GgmlType> {
+fn ggml_type_by_id(id: u32) -> Option<GgmlTensorType> {
     let (name, block_elements, block_bytes) = match id {
         0 => ("F32", 1, 4),
         1 => ("F16", 1, 2),
@@ -276,7 +276,7 @@ fn ggml_type_by_id(id: u32) -> Option<GgmlType> {
         Q2_0 => ("Q2_0", 64, 18),
         _ => return None,
     };
-    Some(GgmlType { name, block_elements, block_bytes })
+    Some(GgmlTensorType { name, block_elements, block_bytes })
 }
 
 #[cfg(test)]

@@ -77,7 +77,7 @@ pub fn write_trace(
     while let Some(measurement) = profile.next_measurement()? {
         names.set(measurement)?;
         let ModuleCallAllocations { start_us, end_us, value, .. } = *measurement;
-        let call = ProfiledModuleCall { start_us, end_us, value };
+        let call = TraceSliceWithValue { start_us, end_us, value };
         if pack || measurement.is_grouped {
             let known = interned_names.get_index_of(&names);
             let index = known.unwrap_or_else(|| interned_names.insert_full(names.clone()).0);
@@ -93,7 +93,7 @@ pub fn write_trace(
     writer.finish()
 }
 
-struct ProfiledModuleCall {
+struct TraceSliceWithValue {
     start_us: i64,
     end_us: i64,
     value: i64,
@@ -138,7 +138,7 @@ impl<'a> AllocationTraceWriter<'a> {
     fn write(
         &mut self,
         names: &TraceEventNames,
-        ProfiledModuleCall { start_us, end_us, value }: ProfiledModuleCall,
+        TraceSliceWithValue { start_us, end_us, value }: TraceSliceWithValue,
     ) -> Result<()> {
         let text = &mut self.pending;
         text.extend(b",\n{\"name\":");

@@ -5,7 +5,7 @@ pub mod cpu;
 pub mod log;
 pub mod overview;
 
-use crate::analysis::marker_bands::MarkerBand;
+use crate::analysis::marker_bands::MarkerChartBand;
 use crate::format::text::{printable, shorten};
 use crate::load::{Micros, Span, seconds};
 use crate::render::chart::{PALETTE, round_step, rounded, with_si_prefix};
@@ -44,7 +44,7 @@ pub struct Heading<'a> {
     /// Warnings, for example that the capture is simulated.
     pub warnings: Vec<String>,
     /// Each phase has its own row, and may shade the panels below.
-    pub bands: Vec<MarkerBand<'a>>,
+    pub bands: Vec<MarkerChartBand<'a>>,
 }
 
 /// The style of one line of the heading.
@@ -215,7 +215,7 @@ impl<'a> Multiplot<'a> {
 
     /// Adds a phase's row at `top` pixels, and its shading of the panels. Both are drawn with the
     /// first panel.
-    fn band(&mut self, band: &MarkerBand, top: usize, colour: &str, axis: Span) {
+    fn band(&mut self, band: &MarkerChartBand, top: usize, colour: &str, axis: Span) {
         let height = self.height;
         let position = |x: f64, y: usize| format!("first {x:?}, screen 1 - {y}.0 / {height}");
         let mut areas = vec![(top, top + BAND_PIXELS - 2, 0.45)];

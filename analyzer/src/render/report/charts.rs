@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::analysis::marker_bands::MarkerBand;
+use crate::analysis::marker_bands::MarkerChartBand;
 use crate::analysis::timeline::{ChartLine, ChartPanel, PanelKind, Timeline};
 use crate::format::text::{printable, shorten};
 use crate::load::{Span, TrackStats, Unit, seconds};
@@ -54,7 +54,12 @@ struct PhaseRow {
 }
 
 impl ChartsBuilder {
-    pub fn add(&mut self, run_style: Option<RunStyle>, timeline: &Timeline, bands: &[MarkerBand]) {
+    pub fn add(
+        &mut self,
+        run_style: Option<RunStyle>,
+        timeline: &Timeline,
+        bands: &[MarkerChartBand],
+    ) {
         let (run, steps) = (self.runs.len(), &timeline.steps);
         let span = Span::new(steps[0].from, steps[steps.len() - 1].to);
         self.runs.push(ChartTimeAxis { span, count: steps.len() });

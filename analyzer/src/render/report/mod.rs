@@ -13,7 +13,7 @@ use self::tables::Tables;
 use super::chart::PALETTE;
 use super::summary;
 use crate::analysis::findings::Finding;
-use crate::analysis::marker_bands::MarkerBand;
+use crate::analysis::marker_bands::MarkerChartBand;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::format::text::{printable, shorten};
@@ -81,7 +81,7 @@ impl ReportBuilder {
         label: &str,
         run_summary: &Summary,
         timeline: &Timeline,
-        bands: &[MarkerBand],
+        bands: &[MarkerChartBand],
     ) {
         let (label, colour) = (printable(label), PALETTE[self.runs.len() % PALETTE.len()]);
         let style = (self.run_count > 1).then_some(RunStyle { label: &label, colour });

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tachograph_schema::{Attributes, Writer};
 
 use crate::os;
-use crate::os::clock::{Clock, ClockAnchor};
+use crate::os::clock::{ClockAnchor, TimeSource};
 use crate::sink::ChunkSink;
 use crate::sources::schedule::IntervalTimer;
 use crate::sources::{LiveProcess, Source};
@@ -39,7 +39,7 @@ pub struct ActiveRecording<C> {
     has_unflushed_data: bool,
 }
 
-impl<C: Clock> ActiveRecording<C> {
+impl<C: TimeSource> ActiveRecording<C> {
     pub fn new(clock: C, metadata: Attributes, sink: ChunkSink, flush_us: i64) -> Result<Self> {
         let start = clock.read_all();
         let start_us = start.now_us;

@@ -15,7 +15,7 @@ const SECOND: i64 = 1_000_000;
 const START: ClockReadings =
     ClockReadings { now_us: 5 * SECOND, boot_us: 7 * SECOND, wall_us: 1000 * SECOND };
 
-impl Clock for &Cell<ClockReadings> {
+impl TimeSource for &Cell<ClockReadings> {
     fn now_us(&self) -> i64 {
         self.get().now_us
     }

@@ -14,7 +14,7 @@ use rustix::process::Resource;
 
 use super::{Kernel, ProcFile, ProcfsInfo, ProcfsKind, hides_processes, last_pid};
 use crate::os;
-use crate::os::clock::{Clock, KernelClock};
+use crate::os::clock::{KernelClock, TimeSource};
 use crate::os::file_system::FileSystem;
 use crate::os::kernel_file::{self, count, reread, words};
 use crate::sources::tasks::Pid;

@@ -38,7 +38,7 @@ pub struct ThreadSampler {
 
 /// The sampler's state at the start of one pass over the threads.
 #[derive(Clone, Copy)]
-struct ThreadPassStart {
+struct StateBeforeThreadScan {
     known: usize,
     /// The part of the process's clock that its threads did not explain before the pass.
     remainder_ns: i64,
@@ -75,7 +75,7 @@ impl ThreadSampler {
     ) {
         // Only reading a thread shows whether it is the one that has exited.
         let reads_all = is_full_refresh || count < self.known.len() as i64;
-        let pass = ThreadPassStart {
+        let pass = StateBeforeThreadScan {
             known: self.known.len(),
             remainder_ns: self.remainder_ns(clock_ns),
             is_full_refresh,
@@ -124,7 +124,7 @@ impl ThreadSampler {
         clock_ns.saturating_sub(self.known_ns).saturating_sub(self.exited_ns)
     }
 
-    fn read(&mut self, context: &mut SampleContext, index: usize, pass: ThreadPassStart) {
+    fn read(&mut self, context: &mut SampleContext, index: usize, pass: StateBeforeThreadScan) {
         let thread = &mut self.known[index];
         let is_simulated = context.procfs.kind == ProcfsKind::Simulated;
         let previous_cpu_ns = (!pass.is_full_refresh).then_some(thread.cpu_ns);
@@ -153,7 +153,7 @@ impl ThreadSampler {
         context: &mut SampleContext,
         index: usize,
         reading: &ThreadReading,
-        pass: ThreadPassStart,
+        pass: StateBeforeThreadScan,
     ) -> bool {
         let thread = &self.known[index];
         if reading.stat.start_ticks != thread.start_ticks {
@@ -164,7 +164,11 @@ impl ThreadSampler {
             && (delta_ns < 0 || delta_ns > pass.remainder_ns && self.others_are_gone(context, pass))
     }
 
-    fn others_are_gone(&mut self, context: &mut SampleContext, pass: ThreadPassStart) -> bool {
+    fn others_are_gone(
+        &mut self,
+        context: &mut SampleContext,
+        pass: StateBeforeThreadScan,
+    ) -> bool {
         let mut others =
             self.known[..pass.known].iter_mut().filter(|thread| thread.files.tid != self.pid);
         pass.known > 1
