@@ -12,6 +12,7 @@ mod simulate {
     pub mod server;
     pub mod shell;
     pub mod simulation;
+    pub mod waits;
 }
 
 use std::error::Error;
@@ -142,6 +143,7 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
             machine::sample_npu(&mut npu.row(&mut writer, simulation.now_us), &simulation);
         }
         if tick % 10 == 0 {
+            server.sample_waits(&mut writer, &simulation);
             machine::sample_system(&mut system.row(&mut writer, simulation.now_us), &simulation);
             machine::sample_board(&mut board.row(&mut writer, simulation.now_us), &simulation);
         }

@@ -43,6 +43,9 @@ mod markers;
 pub mod quantity;
 mod read;
 mod segment;
+// The three programs share these types. They are not public API.
+#[doc(hidden)]
+pub mod stacks;
 mod version;
 #[cfg_attr(
     not(feature = "internal-writer"),

@@ -5,7 +5,8 @@ use tachograph_schema::{EntityId, Writer};
 
 use super::group::{SampleGroup, SampleRow, attributes};
 use super::maps::{SimulatedMaps, resident_bytes};
-use super::simulation::{START_US, Simulation, TICK_US, ThreadState};
+use super::simulation::{MIB, START_US, Simulation, TICK_US, ThreadState};
+use super::waits::SimulatedWaits;
 
 pub const COMMAND: &str = "infer-server\0--model\0detector.rknn\0";
 const PID: i64 = 2410;
@@ -14,6 +15,7 @@ const THREADS: i64 = 64;
 pub struct SimulatedServer {
     tasks: SampleGroup,
     maps: SimulatedMaps,
+    waits: SimulatedWaits,
     /// The process, then its threads.
     entities: Vec<EntityId>,
     peak_bytes: f64,
@@ -25,6 +27,7 @@ impl SimulatedServer {
         SimulatedServer {
             tasks,
             maps: SimulatedMaps::new(writer),
+            waits: SimulatedWaits::new(writer),
             entities: Vec::new(),
             peak_bytes: 0.0,
         }
@@ -49,12 +52,20 @@ impl SimulatedServer {
         row.set(metric::WAIT, simulation.threads.iter().map(|it| it.wait_s * 1e6).sum());
 
         totals(row.entity_declared_by(|writer| {
-            let attributes =
-                attributes!(pid = PID, name = "infer-server", cmdline = COMMAND, root = 1);
+            let attributes = attributes!(
+                pid = PID,
+                ppid = 1,
+                name = "infer-server",
+                cmdline = COMMAND,
+                root = 1
+            );
             writer.declare_entity(entity::PROCESS, None, Some(START_US), attributes)
         }));
         row.set(metric::PEAK_RSS, self.peak_bytes / 1024.0);
         row.set(metric::THREADS, THREADS as f64);
+        // The NPU's runtime holds a descriptor for each buffer.
+        row.set(metric::OPEN_FILES, 9.0 + simulation.device_bytes / (4.0 * MIB));
+        row.set(metric::OPEN_FILES_LIMIT, 1024.0);
         let process = row.id();
         if first {
             self.entities.push(process);
@@ -76,8 +87,12 @@ impl SimulatedServer {
             let asleep = ThreadState { core: index as usize % 8, ..ThreadState::default() };
             let thread = simulation.threads.get(index as usize).unwrap_or(&asleep);
             cpu_time(row, thread.cpu_s).set(metric::WAIT, thread.wait_s * 1e6);
-            row.set(metric::CORE, thread.core as f64);
+            row.set(metric::CORE, thread.core as f64).set(metric::SWITCHES, thread.switches);
         }
+    }
+
+    pub fn sample_waits(&mut self, writer: &mut Writer, simulation: &Simulation) {
+        self.waits.sample(writer, &self.entities[1..], simulation);
     }
 
     pub fn read_maps(&mut self, writer: &mut Writer, simulation: &Simulation) {

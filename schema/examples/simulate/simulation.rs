@@ -34,6 +34,7 @@ pub enum Stage {
 pub struct ThreadState {
     pub cpu_s: f64,
     pub wait_s: f64,
+    pub switches: f64,
     pub core: usize,
 }
 
@@ -164,6 +165,8 @@ impl Simulation {
         let ran_s = TICK_S * (share * self.noise.factor(0.06)).min(1.0);
         let thread = &mut self.threads[thread];
         thread.cpu_s += ran_s;
+        // A thread blocks after every 5 ms of work.
+        thread.switches += ran_s / 0.005;
         thread.wait_s += ran_s * 0.01 * self.noise.uniform();
         self.core_busy_s[thread.core] += ran_s;
     }

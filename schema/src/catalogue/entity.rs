@@ -57,6 +57,7 @@ entity_kinds! {
     /// during the recording.
     PROCESS = "process" {
         "pid": "The process id",
+        "ppid": "The id of its parent when it was first seen",
         "name": "The process's name",
         "cmdline": "The command line, with a NUL after each argument",
         "root": "1 for a target that was launched or named",
@@ -68,6 +69,11 @@ entity_kinds! {
     THREAD = "thread" {
         "tid": "The thread id",
         "name": "The thread's name",
+    }
+    /// A kernel function in which a thread was found blocked. The entity has no series, and a
+    /// thread's `wchan` refers to it.
+    WAIT_CHANNEL = "wait_channel" {
+        "name": "The symbol, as `/proc/PID/wchan` gives it",
     }
     /// The cgroup that `--cgroup` names. Its figures are the kernel's own for the whole group.
     /// `tacho` uses its `cpu`, `user` and `system` in place of the tree's.

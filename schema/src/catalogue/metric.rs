@@ -123,6 +123,11 @@ metrics! {
     SYSTEM = Counter "system" of [TREE, PROCESS, THREAD, CGROUP] in [US, TICKS];
     /// Time spent in the run queue: runnable, but waiting for a core.
     WAIT = Counter "wait" of [TREE, THREAD] in [US];
+    /// How many times the thread was switched onto a core, after blocking or being preempted.
+    SWITCHES = Counter "switches" of [THREAD] in [COUNT];
+    /// The id of the `wait_channel` entity in which the thread was blocked, or 0 if it was running or
+    /// the kernel named none. Each row of its group, `waits`, is one sample of every thread.
+    WCHAN = Gauge "wchan" of [THREAD] in [COUNT];
     /// The number of the core on which the thread last ran.
     CORE = Gauge "core" of [THREAD] in [COUNT];
     /// Page faults that needed no I/O.
@@ -141,6 +146,10 @@ metrics! {
     SWAP = Gauge "swap" of [TREE, PROCESS, MAP_CLASS, MAPPING] in [KIB];
     /// The number of threads.
     THREADS = Gauge "threads" of [PROCESS] in [COUNT];
+    /// The number of open descriptors.
+    OPEN_FILES = Gauge "open_files" of [PROCESS] in [COUNT];
+    /// The soft limit on open descriptors, which `ulimit -n` shows.
+    OPEN_FILES_LIMIT = Gauge "open_files_limit" of [PROCESS] in [COUNT];
     /// The largest high-water mark among reaped processes, where it exceeds what they inherited from
     /// the recorder.
     REAPED_PEAK_RSS = Gauge "reaped_peak_rss" of [TREE] in [KIB];

@@ -25,6 +25,9 @@ pub use metric::{MaxRate, Metric};
 pub use unit::StoredUnitName;
 pub use validity::{Invalid, ValidValues, is_stuck_zone};
 
+/// The name of the group that holds [`metric::WCHAN`]. A capture has it if waits were sampled.
+pub const WAITS_GROUP: &str = "waits";
+
 /// Lets a constant be displayed as its name, and compared with a name that a capture stores.
 macro_rules! compare_by_name {
     ($type:ty) => {

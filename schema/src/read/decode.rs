@@ -6,6 +6,8 @@ use std::sync::Arc;
 use zstd::bulk::Decompressor;
 
 use super::scan::Chunk;
+use crate::stacks::SegmentStacks;
+use crate::stacks::decode::{self as stack_decode, StackDecoder};
 use crate::wire::record::{self, RawRecord, Record};
 use crate::wire::{MAX_TIME_US, op, varint};
 use crate::{
@@ -29,6 +31,37 @@ pub fn segment(chunks: &[Chunk]) -> Result<Segment, Error> {
 
 pub fn events(chunks: &[Chunk]) -> Result<Vec<Event>, Error> {
     Ok(RecordDecoder::run(chunks, |kind| kind == record::Event::KIND)?.segment.events)
+}
+
+pub fn stacks(chunks: &[Chunk]) -> Result<Option<SegmentStacks>, Error> {
+    let (mut settings, mut decoder) = (None, StackDecoder::default());
+    for_each_record(chunks, |_, raw| match raw.kind {
+        record::StackSettings::KIND => stack_decode::settings(raw).map(|it| settings = Some(it)),
+        record::Stacks::KIND => {
+            ensure(settings.is_some(), "stacks come before their settings")?;
+            decoder.add(raw)
+        }
+        _ => Ok(()),
+    })?;
+    Ok(settings.map(|settings| SegmentStacks { settings, block: decoder.block }))
+}
+
+fn for_each_record(
+    chunks: &[Chunk],
+    mut visit: impl FnMut(&Chunk, &RawRecord) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut decompressor = Decompressor::new()?;
+    for chunk in chunks {
+        let length = chunk.header.record_bytes as usize;
+        let records = decompressor.decompress(&chunk.stored, length).ok();
+        let records = records.filter(|records| records.len() == length);
+        let records = records.ok_or(Error::Malformed("it does not decompress to its length"))?;
+        let mut rest = records.as_slice();
+        while !rest.is_empty() {
+            visit(chunk, &RawRecord::take(&mut rest)?)?;
+        }
+    }
+    Ok(())
 }
 
 fn distinct<T: Ord>(keys: impl Iterator<Item = T>) -> bool {
@@ -63,22 +96,10 @@ impl RecordDecoder {
     /// Decodes the records whose kind `is_wanted`.
     fn run(chunks: &[Chunk], is_wanted: impl Fn(u64) -> bool) -> Result<Self, Error> {
         let mut decoder = RecordDecoder::default();
-        let mut decompressor = Decompressor::new()?;
-        for chunk in chunks {
-            let length = chunk.header.record_bytes as usize;
-            let records = decompressor.decompress(&chunk.stored, length).ok();
-            let records = records.filter(|records| records.len() == length);
-            let records =
-                records.ok_or(Error::Malformed("it does not decompress to its length"))?;
+        for_each_record(chunks, |chunk, raw| {
             decoder.sealed_us = chunk.header.sealed_us;
-            let mut rest = records.as_slice();
-            while !rest.is_empty() {
-                let raw = RawRecord::take(&mut rest)?;
-                if is_wanted(raw.kind) {
-                    decoder.apply(&raw)?;
-                }
-            }
-        }
+            if is_wanted(raw.kind) { decoder.apply(raw) } else { Ok(()) }
+        })?;
         Ok(decoder)
     }
 
@@ -121,6 +142,7 @@ impl RecordDecoder {
                 ensure(earlier.is_none(), "an entity ends twice")?;
             }
             kind if raw.must_understand => return Err(Error::UnknownRecord(kind)),
+            record::StackSettings::KIND | record::Stacks::KIND => {}
             _ => self.segment.skipped_records += 1,
         }
         Ok(())

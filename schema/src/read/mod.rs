@@ -7,6 +7,7 @@ use std::io::Read;
 use std::ops::{Range, RangeInclusive};
 
 use self::scan::{Chunk, ChunkScanner, ScannedRange};
+use crate::stacks::SegmentStacks;
 use crate::wire::MAX_SEGMENT_BYTES;
 use crate::{Error, Event, Segment};
 
@@ -86,6 +87,13 @@ impl StoredSegment {
     /// checked.
     pub fn events(&self) -> Result<Vec<Event>, Error> {
         decode::events(&self.chunks)
+    }
+
+    /// Decodes only the stack samples, which [`decode`](Self::decode) skips. This is `None` if
+    /// stacks were not being recorded. It is not public API.
+    #[doc(hidden)]
+    pub fn stacks(&self) -> Result<Option<SegmentStacks>, Error> {
+        decode::stacks(&self.chunks)
     }
 
     fn last(&self) -> &Chunk {

@@ -11,6 +11,8 @@ pub use crate::version::{MAX_CHUNK_BYTES, MAX_SEGMENT_BYTES, MAX_STORED_BYTES, V
 pub const MAX_TIME_US: i64 = 1 << 56;
 /// The maximum number of attributes, or of reasons for gaps, in one record.
 pub const MAX_LIST_LENGTH: usize = 1 << 16;
+/// The maximum size of the columns in all the stack records of one segment.
+pub const MAX_STACK_BYTES: usize = 16 << 20;
 
 /// The nearest time that can be stored. A time beyond the limit would make its whole segment
 /// invalid.
@@ -24,4 +26,12 @@ pub mod op {
     pub const RESET: u64 = 1;
     pub const GAP: u64 = 2;
     pub const BITS: u32 = 2;
+}
+
+/// The bits in the flags of a stack sample. A reader ignores any others.
+pub mod stack_flags {
+    pub const PYTHON: u8 = 1;
+    pub const BLOCKED: u8 = 2;
+    pub const HOLDS_GIL: u8 = 4;
+    pub const RUNNABLE: u8 = 8;
 }

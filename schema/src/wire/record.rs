@@ -84,6 +84,22 @@ pub struct Ended {
     pub time_us: i64,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct StackSettings {
+    pub native_hz: u32,
+    pub python_hz: u32,
+    pub samples_kernel: bool,
+}
+
+pub const STACK_COLUMNS: usize = 16;
+
+/// Stack samples, and the entries that they add to the segment's tables.
+#[derive(Serialize, Deserialize)]
+pub struct Stacks<'a> {
+    #[serde(borrow)]
+    pub columns: [&'a serde_bytes::Bytes; STACK_COLUMNS],
+}
+
 impl Record for Opening {
     const KIND: u64 = 1;
 }
@@ -105,10 +121,25 @@ impl Record for Event<'_> {
 impl Record for Ended {
     const KIND: u64 = 7;
 }
+impl Record for StackSettings {
+    const KIND: u64 = 8;
+}
+impl Record for Stacks<'_> {
+    const KIND: u64 = 9;
+}
 
 /// Appends a record that every reader must understand.
 pub fn put<R: Record + Serialize>(out: &mut Vec<u8>, record: &R) {
-    varint::put(out, R::KIND << 1 | 1);
+    put_with_tag(out, R::KIND << 1 | 1, record);
+}
+
+/// Appends a record that a reader may skip.
+pub fn put_optional<R: Record + Serialize>(out: &mut Vec<u8>, record: &R) {
+    put_with_tag(out, R::KIND << 1, record);
+}
+
+fn put_with_tag(out: &mut Vec<u8>, tag: u64, record: &impl Serialize) {
+    varint::put(out, tag);
     let start = out.len();
     let length = bincode::serde::encode_into_std_write(record, out, config::standard())
         .expect("plain fields always encode into a Vec");

@@ -12,6 +12,8 @@ use self::columns::ColumnBuffers;
 use self::live::{LiveGroup, LiveSeries};
 pub use self::markers::MarkerBatch;
 use crate::catalogue::{EntityKind, Metric};
+use crate::stacks::encode::SegmentStackEncoder;
+use crate::stacks::{StackBlock, StackSettings};
 use crate::wire::{clamp_time, record};
 use crate::{Attributes, EntityId, Error, SeriesKind};
 
@@ -49,6 +51,7 @@ pub struct Writer {
     /// The last value encoded for each column of the segment.
     written: Vec<i64>,
     buffers: ColumnBuffers,
+    stacks: Option<Box<SegmentStackEncoder>>,
     chunks: ChunkBuilder,
 }
 
@@ -66,6 +69,7 @@ impl Writer {
             last_serial: 0,
             written: Vec::new(),
             buffers: ColumnBuffers::default(),
+            stacks: None,
             chunks: ChunkBuilder::new(recording, start_us)?,
         })
     }
@@ -211,10 +215,30 @@ impl Writer {
         record::put(self.records(), &record::Event { time_us, kind, entity, attributes });
     }
 
+    /// Records that stacks are sampled, and how. Every later segment repeats this.
+    pub fn stack_settings(&mut self, settings: StackSettings) {
+        self.open_chunk();
+        let out = &mut self.chunks.records;
+        match &mut self.stacks {
+            Some(stacks) => stacks.set_settings(settings, out),
+            None => self.stacks = Some(Box::new(SegmentStackEncoder::new(settings, out))),
+        }
+    }
+
+    /// Records stack samples. They are ignored until the [settings](Self::stack_settings) have been
+    /// given. A block that the segment has no room for is counted as lost.
+    pub fn stacks(&mut self, block: &StackBlock) {
+        self.open_chunk();
+        if self.stacks.as_mut().is_some_and(|stacks| !stacks.append(block)) {
+            self.end_segment();
+        }
+    }
+
     /// Whether the chunk has grown so large that it should be sealed early.
     pub fn is_full(&self) -> bool {
         let rows: usize = self.groups.iter().map(|group| group.rows.bytes()).sum();
-        self.chunks.records.len() + rows >= FULL_CHUNK_BYTES
+        let stacks = self.stacks.as_ref().map_or(0, |stacks| stacks.pending_bytes());
+        self.chunks.records.len() + rows + stacks >= FULL_CHUNK_BYTES
     }
 
     /// Whether the chunk that the next [`seal`](Self::seal) gives will start a segment.
@@ -329,6 +353,9 @@ impl Writer {
             series.extend_latest_to(self.groups[series.group as usize].record.previous_us);
             series.declare(&mut self.written, out);
         }
+        if let Some(stacks) = &mut self.stacks {
+            stacks.start_segment(out);
+        }
     }
 
     fn close_chunk(&mut self, now_us: i64, is_last: bool, out: &mut Vec<u8>) -> Result<(), Error> {
@@ -338,6 +365,9 @@ impl Writer {
                 let records = &mut self.chunks.records;
                 group.rows.drain(index as u32, &mut self.written, &mut self.buffers, records);
             }
+        }
+        if let Some(stacks) = &mut self.stacks {
+            stacks.drain(&mut self.chunks.records);
         }
         // The caller may have read its clock before the last sample was taken.
         let last_rows = self.groups.iter().filter_map(|group| group.record.previous_us);

@@ -71,7 +71,7 @@ fn a_newer_version_is_refused_naming_both() {
 fn unknown_records_are_skipped_and_counted_unless_required() {
     let rows = samples(0, &[20, 10], &[0, 1], &[4], &[5]);
     let read = dump(&chunk_with_declarations(
-        &[optional(8, b"later"), rows, optional(5000, &[])].concat(),
+        &[optional(20, b"later"), rows, optional(5000, &[])].concat(),
     ))
     .unwrap();
     assert_eq!(read[0]["skipped_records"], 2);
