@@ -12,6 +12,7 @@ mod simulate {
     pub mod server;
     pub mod shell;
     pub mod simulation;
+    pub mod stacks;
     pub mod waits;
 }
 
@@ -30,6 +31,7 @@ use crate::simulate::markers::MarkerScript;
 use crate::simulate::noise::NoiseGenerator;
 use crate::simulate::server::SimulatedServer;
 use crate::simulate::simulation::{START_US, Scenario, Simulation, TICK_US};
+use crate::simulate::stacks::SimulatedStacks;
 use crate::simulate::{machine, shell};
 
 /// 2026-01-01T12:00:00Z.
@@ -53,8 +55,11 @@ struct Options {
     tag: Vec<(String, String)>,
     #[arg(long, value_enum, default_value = "steady")]
     scenario: Scenario,
+    /// Also write stack samples, with made-up function names
+    #[arg(long)]
+    stacks: bool,
     /// Instead of the server, simulate a shell that runs one brief child each minute
-    #[arg(long, conflicts_with_all = ["scenario", "tag"])]
+    #[arg(long, conflicts_with_all = ["scenario", "tag", "stacks"])]
     brief_tasks: bool,
 }
 
@@ -112,7 +117,13 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
     for (key, value) in &options.tag {
         metadata.set(&format!("tag.{key}"), value.as_str());
     }
-    let mut writer = Writer::new(noise.finish(), START_US, metadata)?;
+    // Stacks have their own random numbers, so that the option changes no other figure.
+    let mut stack_noise = noise.clone();
+    if options.stacks {
+        options.stacks.hash(&mut stack_noise);
+    }
+    let mut writer = Writer::new(stack_noise.finish(), START_US, metadata)?;
+    let mut stacks = options.stacks.then(|| SimulatedStacks::new(&mut writer, stack_noise));
     let mut simulation = Simulation::new(options.scenario, options.duration, noise);
     let mut server = SimulatedServer::new(&mut writer);
     let mut markers = MarkerScript::default();
@@ -124,6 +135,7 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
     let mut chunk = Vec::new();
     for tick in 0..=last_tick {
         let now_us = START_US + tick * TICK_US;
+        let stage = simulation.stage;
         if tick > 0 {
             simulation.step();
         }
@@ -136,6 +148,9 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
         }
         markers.follow(&simulation);
         server.sample(&mut writer, &simulation);
+        if let Some(stacks) = &mut stacks {
+            stacks.sample(&mut writer, &simulation, stage);
+        }
         if tick % 20 == 0 {
             server.read_maps(&mut writer, &simulation);
         }

@@ -53,8 +53,8 @@ def simulator() -> Path:
 def simulate(output: Path, duration: str, *options: str) -> Path:
     """Writes a synthetic capture of `60s` to `24h` at 10 Hz, or with `--count N` a folder of them.
 
-    The other options are `--seed N`, `--tag KEY=VALUE`, `--scenario steady|throttling` and
-    `--brief-tasks`.
+    The other options are `--seed N`, `--tag KEY=VALUE`, `--scenario steady|throttling`,
+    `--stacks` and `--brief-tasks`.
     """
     subprocess.run([simulator(), "-o", output, "-d", duration, *options], check=True)
     return output

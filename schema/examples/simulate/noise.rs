@@ -3,7 +3,7 @@
 use std::hash::Hasher;
 
 /// A 64-bit linear congruential generator, which is seeded by hashing things into it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NoiseGenerator(u64);
 
 impl NoiseGenerator {

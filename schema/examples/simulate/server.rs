@@ -9,7 +9,7 @@ use super::simulation::{MIB, START_US, Simulation, TICK_US, ThreadState};
 use super::waits::SimulatedWaits;
 
 pub const COMMAND: &str = "infer-server\0--model\0detector.rknn\0";
-const PID: i64 = 2410;
+pub const PID: i64 = 2410;
 const THREADS: i64 = 64;
 
 pub struct SimulatedServer {
