@@ -112,6 +112,7 @@ fn tasks() {
             procfs,
             interval_us: SECOND,
             threads: true,
+            waits: true,
             cmdline: true,
             scope,
         };
@@ -126,6 +127,7 @@ fn tasks() {
                 } else {
                     tree.sample(capture, now_us)
                 }
+                tree.sample_off_schedule(capture, now_us);
                 let processes: Vec<_> = tree.live_processes().collect();
                 maps.observe_processes(capture, &processes, now_us, is_last);
                 if !is_last {

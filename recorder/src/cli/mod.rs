@@ -93,6 +93,7 @@ pub fn session_config(options: Options) -> session::SessionConfig {
         procfs: options.procfs,
         task_interval_us: options.interval_us.unwrap_or(DEFAULT_TASK_INTERVAL_US),
         threads: !options.no_threads,
+        waits: options.waits,
         cmdline: !options.no_cmdline,
         once: options.once,
         has_warned: options.run.is_some_and(|run| run > 1),

@@ -98,6 +98,10 @@ pub struct Options {
     #[arg(long)]
     pub no_threads: bool,
 
+    /// Sample what blocked threads are waiting for as often as -i, instead of once a second
+    #[arg(long, conflicts_with = "no_threads")]
+    pub waits: bool,
+
     /// Do not read /proc/PID/smaps, which breaks memory down into heap, model, libraries and so on.
     /// This saves up to 0.1% of a core
     #[arg(long)]

@@ -41,6 +41,16 @@ pub trait Source {
         self.sample(capture, now_us);
     }
 
+    // Sampling at times that the source chooses.
+
+    /// When to call [`sample_off_schedule`](Self::sample_off_schedule) next.
+    fn off_schedule_due_us(&self) -> Option<i64> {
+        None
+    }
+
+    /// Takes readings that must not coincide with the timer's, and moves the due time.
+    fn sample_off_schedule(&mut self, capture: &mut Writer, now_us: i64) {}
+
     // Input that other processes write, to a file or a pipe.
 
     /// A descriptor that wakes the event loop when it becomes readable.

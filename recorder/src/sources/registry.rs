@@ -33,6 +33,8 @@ pub struct SourcesConfig {
     pub procfs: PathBuf,
     pub task_interval_us: i64,
     pub threads: bool,
+    /// Whether to sample wait reasons at the tasks' interval, rather than once a second.
+    pub waits: bool,
     pub cmdline: bool,
     /// Whether the recording consists of one full sample.
     pub once: bool,
@@ -116,6 +118,7 @@ fn open_tasks(
         procfs: config.procfs.clone(),
         interval_us: config.task_interval_us,
         threads: config.threads,
+        waits: config.waits,
         cmdline: config.cmdline,
         scope: selection.clone(),
     };

@@ -21,6 +21,7 @@ pub fn statuses(procfs: &Path, sysroot: &Path) -> Vec<SourceStatus> {
                 "the kernel needs CONFIG_SCHED_INFO. Threads are timed in ticks instead",
             ),
             ("I/O bytes", process.join("io"), "the kernel needs CONFIG_TASK_IO_ACCOUNTING"),
+            ("wait reasons", process.join("wchan"), "the kernel needs CONFIG_KALLSYMS"),
             ("memory maps", process.join("smaps"), "the kernel needs CONFIG_PROC_PAGE_MONITOR"),
         ]);
     }

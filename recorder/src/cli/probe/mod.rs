@@ -83,6 +83,7 @@ fn cost_of_tasks(capture: &mut Writer) -> Option<i64> {
         procfs: "/proc".into(),
         interval_us: TRIAL_INTERVAL_US,
         threads: true,
+        waits: false,
         cmdline: false,
         scope: tasks::ProcessSelection::Pids(vec![std::process::id() as _]),
     };

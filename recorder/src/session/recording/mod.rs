@@ -110,6 +110,7 @@ impl<C: TimeSource> ActiveRecording<C> {
         }
         for index in 0..self.sources.len() {
             self.sample_if_due(index, clocks.now_us, wants_extra_sample);
+            self.sample_off_schedule_if_due(index, clocks.now_us);
         }
         if self.has_unflushed_data
             && (self.flush_timer.fire_if_due(clocks.now_us, self.flush_us)
@@ -119,7 +120,8 @@ impl<C: TimeSource> ActiveRecording<C> {
         }
         let flush_timer = self.has_unflushed_data.then_some(&self.flush_timer);
         let deadlines = self.timers().chain(flush_timer).map(IntervalTimer::due_us);
-        deadlines.chain(self.sources().filter_map(Source::input_due_us)).fold(i64::MAX, i64::min)
+        let chosen = self.sources().flat_map(|it| [it.input_due_us(), it.off_schedule_due_us()]);
+        deadlines.chain(chosen.flatten()).fold(i64::MAX, i64::min)
     }
 
     /// Sleeps until `deadline_us`, or until `signals` or the descriptor of a source is readable.
@@ -185,6 +187,14 @@ impl<C: TimeSource> ActiveRecording<C> {
         if is_target {
             self.target_sampled_us = now_us;
             self.share_live_processes(index, now_us, false);
+        }
+    }
+
+    fn sample_off_schedule_if_due(&mut self, index: usize, wake_us: i64) {
+        if self.sources[index].source.off_schedule_due_us().is_some_and(|due_us| due_us <= wake_us)
+        {
+            self.begin_writing();
+            self.sources[index].source.sample_off_schedule(&mut self.capture, wake_us);
         }
     }
 

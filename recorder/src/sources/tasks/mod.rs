@@ -3,7 +3,7 @@
 //!
 //! `tree` runs each sample: `discovery` finds new members, each `process` is read through the
 //! `kernel` interface, and `accounting` ensures that usage which passes from a child to its parent
-//! is counted once.
+//! is counted once. Between samples, `waits` reads what the threads are blocked on.
 
 mod accounting;
 mod cgroup;
@@ -18,6 +18,7 @@ mod tests;
 mod totals;
 mod tree;
 mod unidentified;
+mod waits;
 
 use std::path::PathBuf;
 
@@ -37,6 +38,8 @@ pub struct ProcessTreeConfig {
     pub procfs: PathBuf,
     pub interval_us: i64,
     pub threads: bool,
+    /// Whether to sample wait reasons at `interval_us`, rather than once a second.
+    pub waits: bool,
     pub cmdline: bool,
     pub scope: ProcessSelection,
 }

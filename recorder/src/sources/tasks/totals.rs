@@ -15,6 +15,8 @@ pub struct ProcessGauges {
     pub swap_kib: Option<i64>,
     /// The result of the last read of its `io` file.
     pub io_read_result: Option<Result<(), ProcReadError>>,
+    /// Why its descriptors could not be counted.
+    pub open_files_error: Option<ProcReadError>,
 }
 
 /// The series of the `tree` entity, and the running totals behind them.
@@ -38,6 +40,7 @@ pub struct TreeTotals {
     reaped_peak: SeriesId,
     io_files: SourceAvailability,
     schedstat_files: SourceAvailability,
+    fd_folders: SourceAvailability,
     hidden_processes: SourceAvailability,
 }
 
@@ -70,6 +73,7 @@ impl TreeTotals {
             reaped_peak: capture.declare_series(group, entity, metric::REAPED_PEAK_RSS),
             io_files: SourceAvailability::new("I/O bytes"),
             schedstat_files: SourceAvailability::new("run-queue wait"),
+            fd_folders: SourceAvailability::new("open files"),
             hidden_processes: SourceAvailability::new("hidden processes"),
         }
     }
@@ -123,7 +127,10 @@ impl TreeTotals {
     ) {
         let (mut rss, mut swap) = (SumOverProcesses::default(), SumOverProcesses::default());
         let (mut any_storage, mut storage_error) = (false, None);
+        let mut open_files_reason = None;
         for process in live {
+            open_files_reason =
+                open_files_reason.or(process.open_files_error.and_then(open_files_missing_reason));
             rss.add(process.rss_kib);
             swap.add(process.swap_kib);
             match process.io_read_result {
@@ -140,6 +147,10 @@ impl TreeTotals {
         }
         self.write_storage(capture, any_storage, storage_error, now_us);
         self.write_wait(capture, rss.any_process, now_us);
+        match open_files_reason {
+            None => self.fd_folders.set_available(capture, now_us),
+            Some(reason) => self.fd_folders.set_missing(capture, now_us, reason),
+        }
     }
 
     fn write_storage(
@@ -185,6 +196,18 @@ fn io_missing_reason(error: ProcReadError) -> &'static str {
         }
         ProcReadError::Absent => "no io file: the kernel needs CONFIG_TASK_IO_ACCOUNTING",
         other => other.reason(),
+    }
+}
+
+fn open_files_missing_reason(error: ProcReadError) -> Option<&'static str> {
+    match error {
+        ProcReadError::Denied => {
+            Some("before Linux 6.2, those of another user's process need root: run with sudo")
+        }
+        ProcReadError::TooManyEntries => Some("a process has too many to count before Linux 6.2"),
+        // The process has just exited.
+        ProcReadError::Absent => None,
+        other => Some(other.reason()),
     }
 }
 

@@ -14,8 +14,14 @@ use super::kernel::{Kernel, MountedProcfs, ProcfsInfo, ProcfsKind};
 use super::process::{ProcessState, TrackedProcess, WaitResult};
 use super::table::ProcessTable;
 use super::totals::TreeTotals;
+use super::waits::WaitSampler;
 use super::{Pid, ProcessSelection, ProcessTreeConfig, ReapedChild};
+use crate::os;
+use crate::sources::schedule::JitteredTimer;
 use crate::sources::{LiveProcess, Source};
+
+/// The mean time between samples of wait reasons, unless they are asked for more often.
+const DEFAULT_WAIT_PERIOD_US: i64 = 1_000_000;
 
 /// The source that records the target's processes and threads.
 pub struct ProcessTree {
@@ -28,6 +34,7 @@ pub struct ProcessTree {
     cmdlines: Option<CmdlineReader>,
     cgroup: Option<CgroupSampler>,
     quotas: Option<CpuQuotaSampler>,
+    waits: Option<WaitSampler>,
     sample_count: u64,
     previous_us: i64,
     ids: Vec<Pid>,
@@ -48,7 +55,7 @@ impl ProcessTree {
         let quotas = CpuQuotaSampler::new(&config.procfs, config.interval_us);
         Ok(ProcessTree {
             quotas,
-            ..ProcessTree::with_kernel(Box::new(kernel), capture, config, now_us)?
+            ..ProcessTree::with_kernel(Box::new(kernel), capture, config, os::random_u64(), now_us)?
         })
     }
 
@@ -56,6 +63,7 @@ impl ProcessTree {
         mut kernel: Box<dyn Kernel>,
         capture: &mut Writer,
         config: ProcessTreeConfig,
+        jitter_seed: u64,
         now_us: i64,
     ) -> Result<Self> {
         let rule = MembershipRule::new(&config, &mut *kernel)?;
@@ -65,6 +73,9 @@ impl ProcessTree {
             ProcessSelection::Launched { born_us, .. } => born_us,
             _ => now_us,
         };
+        let min_wait_period_us = if config.waits { 0 } else { DEFAULT_WAIT_PERIOD_US };
+        let wait_period_us = config.interval_us.max(min_wait_period_us);
+        let wait_timer = JitteredTimer::new(now_us, wait_period_us, jitter_seed);
         Ok(ProcessTree {
             interval_us: config.interval_us,
             group,
@@ -79,6 +90,10 @@ impl ProcessTree {
                 _ => None,
             },
             quotas: None,
+            waits: config
+                .threads
+                .then(|| WaitSampler::new(capture, &*kernel, wait_timer))
+                .flatten(),
             sample_count: 0,
             previous_us: start_us,
             ids: Vec::new(),
@@ -178,6 +193,13 @@ impl ProcessTree {
         }
     }
 
+    fn sample_waits(&mut self, capture: &mut Writer, now_us: i64) {
+        let Some(waits) = &mut self.waits else { return };
+        waits.sample(capture, &mut *self.kernel, self.sample_count, now_us, |row| {
+            self.table.iter_mut().for_each(|process| process.sample_waits(row));
+        });
+    }
+
     fn record_cmdlines(&mut self, capture: &mut Writer, timeout: Duration) {
         let Some(cmdlines) = &mut self.cmdlines else { return };
         cmdlines.collect(timeout, |pid, cmdline| {
@@ -195,6 +217,19 @@ impl Source for ProcessTree {
 
     fn sample(&mut self, capture: &mut Writer, now_us: i64) {
         self.take_sample(capture, now_us, false);
+        // A command that has only just started shows nothing but its start-up.
+        if self.sample_count == 1 && !matches!(self.discovery.rule, MembershipRule::Launched { .. })
+        {
+            self.sample_waits(capture, now_us);
+        }
+    }
+
+    fn off_schedule_due_us(&self) -> Option<i64> {
+        self.waits.as_ref().map(WaitSampler::due_us)
+    }
+
+    fn sample_off_schedule(&mut self, capture: &mut Writer, now_us: i64) {
+        self.sample_waits(capture, now_us);
     }
 
     fn finish(&mut self, capture: &mut Writer, now_us: i64) {

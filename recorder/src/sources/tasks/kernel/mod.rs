@@ -21,6 +21,9 @@ pub trait Kernel {
     /// Replaces `ids` with the thread ids of a process, or with the pids of all processes.
     fn list(&mut self, threads_of: Option<Pid>, ids: &mut Vec<Pid>) -> io::Result<()>;
 
+    /// Returns the number of entries in a process's `fd` folder.
+    fn count_descriptors(&mut self, folder: ProcFile) -> Result<i64, ProcReadError>;
+
     /// Returns the CPU time of a process, including its exited threads. This requires
     /// [`ProcfsKind::OwnNamespace`].
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64>;
@@ -42,6 +45,10 @@ pub struct ProcfsInfo {
     pub recorder: Option<Pid>,
     /// Whether `schedstat` files are usable. Some kernels lack them, and some write only zeros.
     pub schedstat: bool,
+    /// Whether there are `wchan` files.
+    pub wchan: bool,
+    /// Whether the size of an `fd` folder is the number of descriptors, as it is from Linux 6.2.
+    pub counts_descriptors: bool,
     /// Whether `loadavg` shows the last pid that was allocated in this /proc's namespace.
     pub has_last_pid: bool,
     /// Whether `hidepid` keeps the recorder from seeing processes that it may not trace.
@@ -93,6 +100,8 @@ pub enum ProcReadError {
     Absent,
     Denied,
     Malformed,
+    /// A folder was too long to list.
+    TooManyEntries,
     Failed,
 }
 
@@ -102,6 +111,7 @@ impl ProcReadError {
             ProcReadError::Absent => "no such file",
             ProcReadError::Denied => "permission denied",
             ProcReadError::Malformed => "not in the kernel's format",
+            ProcReadError::TooManyEntries => "too many to count",
             ProcReadError::Failed => "the read failed",
         }
     }

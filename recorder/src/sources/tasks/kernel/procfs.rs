@@ -12,7 +12,7 @@ use std::rc::Rc;
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::Resource;
 
-use super::{Kernel, ProcFile, ProcfsInfo, ProcfsKind, hides_processes, last_pid};
+use super::{Kernel, ProcFile, ProcReadError, ProcfsInfo, ProcfsKind, hides_processes, last_pid};
 use crate::os;
 use crate::os::clock::{KernelClock, TimeSource};
 use crate::os::file_system::FileSystem;
@@ -23,6 +23,8 @@ use crate::sources::tasks::Pid;
 const RESERVED_DESCRIPTORS: u64 = 128;
 /// Each open file pins a page of kernel memory.
 const MAX_CACHED_FDS: u64 = 4096;
+/// Listing takes about a microsecond for each descriptor, during which nothing else is sampled.
+const MAX_LISTED_DESCRIPTORS: i64 = 16_384;
 
 /// A slot that keeps a file's descriptor open between reads, which halves the cost of a read.
 ///
@@ -73,13 +75,16 @@ impl MountedProcfs {
         } else {
             ProcfsKind::ForeignNamespace
         };
-        let schedstat_path = if recorder.is_some() { "self/schedstat" } else { "1/schedstat" };
+        let any_process = root.join(if recorder.is_some() { "self" } else { "1" });
         let is_nonzero = |text: Vec<u8>| words(&text).any(|word| word != b"0");
         let procfs_info = ProcfsInfo {
             kind,
             recorder: recorder.filter(|_| kind != ProcfsKind::Simulated),
             schedstat: kind == ProcfsKind::Simulated
-                || fs::read(root.join(schedstat_path)).is_ok_and(is_nonzero),
+                || fs::read(any_process.join("schedstat")).is_ok_and(is_nonzero),
+            wchan: kind == ProcfsKind::Simulated || any_process.join("wchan").exists(),
+            counts_descriptors: kind != ProcfsKind::Simulated
+                && fs::metadata(any_process.join("fd")).is_ok_and(|folder| folder.len() > 0),
             // `loadavg` shows the last pid of the reader's namespace, whichever /proc it is in.
             has_last_pid: kind == ProcfsKind::OwnNamespace
                 && last_pid_advances(&root.join("loadavg")),
@@ -99,12 +104,16 @@ impl MountedProcfs {
         Ok(MountedProcfs { procfs_info, budget, path, root_length, text: Vec::new() })
     }
 
-    fn open_below(&mut self, name: std::fmt::Arguments, flags: OFlags) -> io::Result<OwnedFd> {
+    fn path_below(&mut self, name: std::fmt::Arguments) -> io::Result<&[u8]> {
         self.path.truncate(self.root_length);
         self.path.write_fmt(name)?;
+        Ok(&self.path)
+    }
+
+    fn open_below(&mut self, name: std::fmt::Arguments, flags: OFlags) -> io::Result<OwnedFd> {
         // A simulated /proc may contain a FIFO, on which a blocking open would wait.
         let flags = flags | OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-        Ok(rustix::fs::open(&*self.path, flags, Mode::empty())?)
+        Ok(rustix::fs::open(self.path_below(name)?, flags, Mode::empty())?)
     }
 }
 
@@ -140,6 +149,26 @@ impl Kernel for MountedProcfs {
         Ok(())
     }
 
+    fn count_descriptors(&mut self, folder: ProcFile) -> Result<i64, ProcReadError> {
+        if self.procfs_info.counts_descriptors {
+            let status = rustix::fs::stat(self.path_below(format_args!("{folder}"))?);
+            return Ok(status.map_err(io::Error::from)?.st_size as i64);
+        }
+        let folder = self.open_below(format_args!("{folder}"), OFlags::DIRECTORY)?;
+        let mut buffer = [MaybeUninit::uninit(); 8192];
+        let mut entries = RawDir::new(folder, &mut buffer);
+        let mut listed = 0;
+        while let Some(entry) = entries.next() {
+            listed += i64::from(
+                !entry.map_err(io::Error::from)?.file_name().to_bytes().starts_with(b"."),
+            );
+            if listed > MAX_LISTED_DESCRIPTORS {
+                return Err(ProcReadError::TooManyEntries);
+            }
+        }
+        Ok(listed)
+    }
+
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64> {
         if self.procfs_info.kind == ProcfsKind::OwnNamespace {
             os::process_cpu_ns(pid)
@@ -172,4 +201,30 @@ fn last_pid_advances(loadavg: &Path) -> bool {
 
 fn id(name: &[u8]) -> Option<Pid> {
     count(name).filter(|&id| id > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn listing_descriptors_agrees_with_the_size_of_their_folder() {
+        let mut shell = Command::new("sh")
+            .args(["-c", "exec 7</dev/null 9</dev/null; echo; read line"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        io::Read::read_exact(shell.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        let expected = fs::read_dir(format!("/proc/{}/fd", shell.id())).unwrap().count() as i64;
+        let folder = ProcFile::Process(shell.id() as Pid, "fd");
+        let mut procfs = MountedProcfs::open(Path::new("/proc")).unwrap();
+        assert!(expected >= 5);
+        assert_eq!(procfs.count_descriptors(folder), Ok(expected));
+        procfs.procfs_info.counts_descriptors = false;
+        assert_eq!(procfs.count_descriptors(folder), Ok(expected));
+        shell.wait().unwrap();
+    }
 }

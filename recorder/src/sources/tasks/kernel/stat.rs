@@ -76,6 +76,8 @@ pub struct TaskStat {
     /// The exit status, as `wait` returns it. The kernel shows 0 to readers who lack permission.
     pub wait_status: Option<i32>,
     pub ignores_sigchld: bool,
+    /// Whether the recorder lacks permission to trace the task, which `wchan` also requires.
+    pub is_restricted: bool,
     pub is_exiting: bool,
     pub is_kernel_thread: bool,
 }
@@ -119,6 +121,8 @@ impl TaskStat {
             core: count(39),
             wait_status: id(52),
             ignores_sigchld: bits(33).is_some_and(|mask| mask & 1 << (libc::SIGCHLD - 1) != 0),
+            // The kernel shows such a reader 1 as the address of the code.
+            is_restricted: bits(26) == Some(1),
             is_exiting: flags & PF_EXITING != 0,
             is_kernel_thread: flags & PF_KTHREAD != 0,
         })

@@ -2,6 +2,7 @@
 //! is due.
 
 mod memory;
+mod open_files;
 mod reaped;
 mod storage;
 mod thread;
@@ -11,6 +12,7 @@ use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
 use self::memory::ProcessMemorySampler;
+use self::open_files::ProcessOpenFiles;
 pub use self::reaped::WaitResult;
 use self::reaped::ZombieReading;
 use self::storage::ProcessIo;
@@ -19,6 +21,7 @@ use super::accounting::{ChildAccounting, PerUsageCounter, UsageCounter, UsageCou
 use super::context::SampleContext;
 use super::kernel::{CachedFd, ProcFile, ProcReadError, ProcfsKind, TaskStat};
 use super::totals::ProcessGauges;
+use super::waits::WaitRow;
 use super::{ChildExit, Pid};
 use crate::sources::schedule::next_deadline;
 
@@ -79,6 +82,7 @@ pub struct TrackedProcess {
     last_reading: Option<Box<ZombieReading>>,
     wait_result: Option<Box<WaitResult>>,
     memory: ProcessMemorySampler,
+    open_files: ProcessOpenFiles,
     storage: ProcessIo,
     threads: Option<ThreadSampler>,
     counters: PerUsageCounter<SeriesId>,
@@ -88,8 +92,10 @@ pub struct TrackedProcess {
 impl TrackedProcess {
     pub fn new(context: &mut SampleContext, discovered: DiscoveredProcess, threads: bool) -> Self {
         let DiscoveredProcess { pid, stat, parent, born_us, is_root } = discovered;
-        let mut attributes =
-            Attributes::new().with("pid", i64::from(pid)).with("name", &*stat.name);
+        let mut attributes = Attributes::new()
+            .with("pid", i64::from(pid))
+            .with("ppid", i64::from(stat.parent))
+            .with("name", &*stat.name);
         if is_root {
             attributes.set("root", 1);
         }
@@ -118,6 +124,7 @@ impl TrackedProcess {
             wait_result: None,
             counters: PerUsageCounter::declare(capture, group, entity),
             memory: ProcessMemorySampler::new(capture, group, entity, pid),
+            open_files: ProcessOpenFiles::new(capture, group, entity),
             storage: ProcessIo::new(born_us.is_some()),
             threads: threads.then(|| ThreadSampler::new(pid, entity, born_us)),
             thread_count: capture.declare_series(group, entity, metric::THREADS),
@@ -140,6 +147,7 @@ impl TrackedProcess {
             rss_kib: self.memory.rss_kib,
             swap_kib: self.memory.swap_kib,
             io_read_result,
+            open_files_error: self.open_files.error().filter(|_| !self.stat.is_exiting),
         }
     }
 
@@ -150,6 +158,29 @@ impl TrackedProcess {
     /// Reads whatever may have changed. `must_read` forces a reading even if the process has not
     /// run.
     pub fn sample(&mut self, context: &mut SampleContext, must_read: bool) {
+        self.sample_usage(context, must_read);
+        // An exiting process has closed its descriptors, unless only its main thread has exited.
+        let is_exiting =
+            (self.stat.is_exiting || self.stat.is_dead()) && self.memory.live_tid == self.pid;
+        if self.open_files.is_due(context)
+            && self.state == ProcessState::Running
+            && !is_exiting
+            && !self.stat.is_kernel_thread
+        {
+            self.open_files.sample(context, self.pid, self.memory.live_tid);
+        }
+    }
+
+    /// Reads what the process's threads are blocked on.
+    pub fn sample_waits(&mut self, row: &mut WaitRow) {
+        let Some(threads) = &mut self.threads else { return };
+        if self.stat.is_restricted {
+            row.mark_denied();
+        }
+        threads.sample_waits(row, !self.stat.is_restricted);
+    }
+
+    fn sample_usage(&mut self, context: &mut SampleContext, must_read: bool) {
         if self.state == ProcessState::Reaped {
             return self.record_last_reading(context);
         }
@@ -171,6 +202,9 @@ impl TrackedProcess {
         }
         let cpu_ns = self.cpu_time_ns(context, clock_ns);
         let ran = self.cpu_ns != Some(cpu_ns) || stat.threads != before.threads;
+        if ran || is_full_refresh && clock_ns.is_none() {
+            self.open_files.mark_ran();
+        }
         if let Some(threads) = &mut self.threads
             && (ran || is_full_refresh)
         {

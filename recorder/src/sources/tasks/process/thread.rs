@@ -7,6 +7,7 @@ use crate::os::kernel_file::{count, words};
 use crate::sources::tasks::Pid;
 use crate::sources::tasks::context::SampleContext;
 use crate::sources::tasks::kernel::{CachedFd, ProcFile, ProcReadError, TaskName, TaskStat};
+use crate::sources::tasks::waits::{ThreadWaitChannel, WaitRow};
 
 /// The ids and cached descriptors with which one thread's files are read.
 pub struct ThreadFiles {
@@ -18,8 +19,25 @@ pub struct ThreadFiles {
 
 pub struct ThreadReading {
     pub cpu_ns: i64,
-    wait_ns: Option<i64>,
+    schedstat: Option<Schedstat>,
     pub stat: TaskStat,
+}
+
+/// The fields of a `schedstat` file.
+#[derive(Clone, Copy)]
+struct Schedstat {
+    cpu_ns: i64,
+    /// The time spent in the run queue.
+    wait_ns: i64,
+    switches: Option<i64>,
+}
+
+impl Schedstat {
+    fn parse(text: &[u8]) -> Option<Self> {
+        let mut fields = words(text).map(count);
+        let (cpu_ns, wait_ns) = (fields.next()??, fields.next()??);
+        Some(Schedstat { cpu_ns, wait_ns, switches: fields.next().flatten() })
+    }
 }
 
 impl ThreadFiles {
@@ -34,13 +52,13 @@ impl ThreadFiles {
         previous_cpu_ns: Option<i64>,
     ) -> Result<Option<ThreadReading>, ProcReadError> {
         if context.has_exact_threads() {
-            let (cpu_ns, wait_ns) = self.read_schedstat(context)?;
-            if Some(cpu_ns) == previous_cpu_ns {
+            let schedstat = self.read_schedstat(context)?;
+            if Some(schedstat.cpu_ns) == previous_cpu_ns {
                 return Ok(None);
             }
             return Ok(Some(ThreadReading {
-                cpu_ns,
-                wait_ns: Some(wait_ns),
+                cpu_ns: schedstat.cpu_ns,
+                schedstat: Some(schedstat),
                 stat: self.read_stat(context)?,
             }));
         }
@@ -50,21 +68,17 @@ impl ThreadFiles {
             return Ok(None);
         }
         let times = context.procfs.schedstat.then(|| self.read_schedstat(context).ok()).flatten();
-        let wait_ns = times.filter(|&times| times != (0, 0)).map(|(_, wait_ns)| wait_ns);
-        Ok(Some(ThreadReading { cpu_ns, wait_ns, stat }))
+        let schedstat = times.filter(|times| (times.cpu_ns, times.wait_ns) != (0, 0));
+        Ok(Some(ThreadReading { cpu_ns, schedstat, stat }))
     }
 
     fn read_stat(&mut self, context: &mut SampleContext) -> Result<TaskStat, ProcReadError> {
         context.kernel.stat(ProcFile::Thread(self.pid, self.tid, "stat"), &mut self.stat)
     }
 
-    /// Returns the CPU time and the run queue time, in nanoseconds.
-    fn read_schedstat(&mut self, context: &mut SampleContext) -> Result<(i64, i64), ProcReadError> {
+    fn read_schedstat(&mut self, context: &mut SampleContext) -> Result<Schedstat, ProcReadError> {
         let file = ProcFile::Thread(self.pid, self.tid, "schedstat");
-        context.kernel.parse(file, &mut self.schedstat, |text| {
-            let mut times = words(text).map(count);
-            Some((times.next()??, times.next()??))
-        })
+        context.kernel.parse(file, &mut self.schedstat, Schedstat::parse)
     }
 }
 
@@ -85,7 +99,9 @@ pub struct TrackedThread {
     user: SeriesId,
     system: SeriesId,
     wait: SeriesId,
+    switches: SeriesId,
     core: SeriesId,
+    wait_channel: ThreadWaitChannel,
 }
 
 impl TrackedThread {
@@ -117,11 +133,27 @@ impl TrackedThread {
             system: capture.declare_series(group, entity, metric::SYSTEM),
             wait: capture.declare_series(group, entity, metric::WAIT),
             core: capture.declare_series(group, entity, metric::CORE),
+            switches: capture.declare_series(group, entity, metric::SWITCHES),
+            wait_channel: ThreadWaitChannel::new(),
         }
+    }
+
+    /// Reads what the thread is blocked on, unless that cannot have changed. Returns whether it
+    /// must be read again even if it does not run.
+    pub fn sample_wait(&mut self, row: &mut WaitRow, is_permitted: bool) -> bool {
+        if !self.wait_channel.is_settled() {
+            let file = ProcFile::Thread(self.files.pid, self.files.tid, "wchan");
+            self.wait_channel.sample(row, self.entity, is_permitted.then_some(file));
+        }
+        !self.wait_channel.is_settled()
     }
 
     /// Writes a reading to the capture.
     pub fn record(&mut self, context: &mut SampleContext, reading: &ThreadReading) {
+        // A thread that is timed in ticks may have run without its time changing.
+        if reading.cpu_ns > self.cpu_ns || !context.has_exact_threads() {
+            self.wait_channel.mark_ran(context.sample_number);
+        }
         if reading.cpu_ns > self.cpu_ns {
             (self.cpu_ns, self.last_ran_sample) = (reading.cpu_ns, context.sample_number);
         } else if context.has_exact_threads() {
@@ -132,13 +164,17 @@ impl TrackedThread {
         capture.set(self.cpu, self.cpu_ns / 1000);
         capture.set(self.user, stat.own.user_ticks.saturating_mul(context.procfs.tick_us));
         capture.set(self.system, stat.own.system_ticks.saturating_mul(context.procfs.tick_us));
-        if let Some(read_ns) = reading.wait_ns {
+        if let Some(Schedstat { wait_ns: read_ns, .. }) = reading.schedstat {
             let before_ns = self.wait_ns.unwrap_or(read_ns);
             let wait_ns = *self.wait_ns.insert(read_ns.max(before_ns));
             context.totals.add_wait(wait_ns - before_ns);
             capture.set(self.wait, wait_ns / 1000);
         } else {
             capture.gap(self.wait, ProcReadError::Absent.reason());
+        }
+        match reading.schedstat.and_then(|schedstat| schedstat.switches) {
+            Some(switches) => capture.set(self.switches, switches),
+            None => capture.gap(self.switches, ProcReadError::Absent.reason()),
         }
         if let Some(core) = stat.core {
             capture.set(self.core, core);

@@ -16,6 +16,7 @@ use super::thread::{ThreadFiles, ThreadReading, TrackedThread};
 use crate::sources::tasks::Pid;
 use crate::sources::tasks::context::SampleContext;
 use crate::sources::tasks::kernel::{ProcReadError, ProcfsKind};
+use crate::sources::tasks::waits::WaitRow;
 
 /// A thread that ran within this many samples is read whatever the remainder is. Threads can run
 /// after the process's clock is read, so one thread's extra time could otherwise mask another's.
@@ -34,6 +35,8 @@ pub struct ThreadSampler {
     exited_ns: i64,
     /// The CPU time that sampled threads have used during the recording.
     counted_us: i64,
+    /// Whether any thread's wait reason may have changed since it was read.
+    has_unsettled_waits: bool,
 }
 
 /// The sampler's state at the start of one pass over the threads.
@@ -57,6 +60,7 @@ impl ThreadSampler {
             known_ns: 0,
             exited_ns: 0,
             counted_us: 0,
+            has_unsettled_waits: false,
         }
     }
 
@@ -114,6 +118,14 @@ impl ThreadSampler {
         }
         let unsorted = if is_listed { self.known.len() } else { read_count };
         self.known[..unsorted].sort_unstable_by_key(|thread| Reverse(thread.last_ran_sample));
+    }
+
+    pub fn sample_waits(&mut self, row: &mut WaitRow, is_permitted: bool) {
+        if std::mem::take(&mut self.has_unsettled_waits) {
+            for thread in &mut self.known {
+                self.has_unsettled_waits |= thread.sample_wait(row, is_permitted);
+            }
+        }
     }
 
     pub fn end(self, capture: &mut Writer, now_us: i64) {
@@ -181,6 +193,7 @@ impl ThreadSampler {
         let thread = &mut self.known[index];
         let before_ns = thread.cpu_ns;
         thread.record(context, reading);
+        self.has_unsettled_waits = true;
         self.known_ns = self.known_ns.saturating_add(thread.cpu_ns - before_ns);
         self.counted_us = self.counted_us.saturating_add(thread.cpu_ns / 1000 - before_ns / 1000);
     }

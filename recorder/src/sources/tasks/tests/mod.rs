@@ -3,8 +3,10 @@
 mod children;
 mod discovery;
 mod fallbacks;
+mod open_files;
 mod orphans;
 mod random;
 mod recording;
 mod scripted;
 mod threads;
+mod waits;

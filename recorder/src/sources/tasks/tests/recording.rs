@@ -23,7 +23,12 @@ pub struct ScriptedRecording {
 
 impl ScriptedRecording {
     /// Takes the first sample. Unless the target is launched, the clock first advances by a second.
-    pub fn start(mut kernel: KernelState, scope: ProcessSelection) -> Self {
+    pub fn start(kernel: KernelState, scope: ProcessSelection) -> Self {
+        ScriptedRecording::start_with(kernel, scope, false)
+    }
+
+    /// Like [`start`](Self::start), with or without `--waits`.
+    pub fn start_with(mut kernel: KernelState, scope: ProcessSelection, waits: bool) -> Self {
         if !matches!(scope, ProcessSelection::Launched { .. }) {
             kernel.now_us += 1_000_000;
         }
@@ -34,11 +39,12 @@ impl ScriptedRecording {
             procfs: "/proc".into(),
             interval_us: 100_000,
             threads: true,
+            waits,
             cmdline: false,
             scope,
         };
         let mut writer = Writer::new(1, now_us, Attributes::new()).unwrap();
-        let mut tree = ProcessTree::with_kernel(scripted, &mut writer, config, now_us).unwrap();
+        let mut tree = ProcessTree::with_kernel(scripted, &mut writer, config, 1, now_us).unwrap();
         tree.sample(&mut writer, now_us);
         ScriptedRecording { kernel, writer, tree }
     }
@@ -71,6 +77,22 @@ impl ScriptedRecording {
         self.kernel().now_us += 50_000;
         let now_us = self.kernel().now_us;
         self.tree.sample(&mut self.writer, now_us);
+    }
+
+    /// Calls `change` in each millisecond, with its number. The tree is sampled every 100 ms, and
+    /// its waits when they are due.
+    pub fn run_ms(&mut self, ms: i64, mut change: impl FnMut(&mut KernelState, i64)) {
+        for number in 1..=ms {
+            self.kernel().now_us += 1000;
+            change(&mut self.kernel(), number);
+            let now_us = self.kernel().now_us;
+            if number % 100 == 0 {
+                self.tree.sample(&mut self.writer, now_us);
+            }
+            if self.tree.off_schedule_due_us().is_some_and(|due_us| due_us <= now_us) {
+                self.tree.sample_off_schedule(&mut self.writer, now_us);
+            }
+        }
     }
 
     pub fn idle(&mut self, samples: usize) {
@@ -164,7 +186,7 @@ impl DecodedCapture {
             .collect()
     }
 
-    fn series(&self, entity: &Entity, metric: Metric) -> &Series {
+    pub fn series(&self, entity: &Entity, metric: Metric) -> &Series {
         let is_it = |series: &&Series| series.entity == entity.id && series.metric == metric;
         self.0.series.iter().find(is_it).unwrap()
     }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 
-use crate::sources::tasks::kernel::{CachedFd, Kernel, ProcFile, ProcfsInfo, ProcfsKind};
+use crate::sources::tasks::kernel::{
+    CachedFd, Kernel, ProcFile, ProcReadError, ProcfsInfo, ProcfsKind,
+};
 use crate::sources::tasks::{Pid, ResourceUsage};
 
 pub const INIT: Pid = 1;
@@ -18,6 +20,9 @@ pub struct ScriptedThread {
     pub start_ticks: i64,
     pub cpu_us: i64,
     pub wait_us: i64,
+    pub switches: i64,
+    /// The kernel function in which the thread sleeps, if it does.
+    pub wchan: Option<&'static str>,
     pub written: i64,
     pub is_dead: bool,
 }
@@ -33,6 +38,10 @@ pub struct ScriptedProcess {
     /// The bytes written by exited threads and reaped children.
     pub written_by_others: i64,
     pub rss_kib: i64,
+    pub open_files: i64,
+    pub open_files_limit: i64,
+    /// Whether the process belongs to another user.
+    pub is_restricted: bool,
     pub ignores_sigchld: bool,
     pub wait_status: i32,
     /// Whether `hidepid` hides the process.
@@ -80,6 +89,8 @@ impl KernelState {
             kind: ProcfsKind::OwnNamespace,
             recorder: Some(RECORDER),
             schedstat: true,
+            wchan: true,
+            counts_descriptors: true,
             has_last_pid: true,
             hides_processes: false,
             tick_us: TICK_US,
@@ -113,7 +124,14 @@ impl KernelState {
         let session = self.processes.get(&parent).map_or(INIT, |parent| parent.session);
         self.processes.insert(
             pid,
-            ScriptedProcess { parent, session, rss_kib: 400, ..ScriptedProcess::default() },
+            ScriptedProcess {
+                parent,
+                session,
+                rss_kib: 400,
+                open_files: 3,
+                open_files_limit: 1024,
+                ..ScriptedProcess::default()
+            },
         );
         self.spawn(pid, pid)
     }
@@ -131,6 +149,7 @@ impl KernelState {
 
     pub fn run(&mut self, tid: Pid, ms: i64) -> &mut Self {
         self.thread(tid).cpu_us += ms * 1000;
+        self.thread(tid).switches += 1;
         self
     }
 
@@ -194,7 +213,11 @@ impl KernelState {
         let thread = process.threads.get(&tid.unwrap_or(pid))?;
         let text = match name {
             "stat" => return Some(stat(pid, process, thread, tid.is_none())),
-            "schedstat" => format!("{}000 {}000 1\n", thread.cpu_us, thread.wait_us),
+            "schedstat" => {
+                format!("{}000 {}000 {}\n", thread.cpu_us, thread.wait_us, thread.switches)
+            }
+            "wchan" => thread.wchan.filter(|_| !process.is_restricted).unwrap_or("0").to_owned(),
+            "limits" => format!("Max open files  {}  524288  files\n", process.open_files_limit),
             "io" => {
                 let written = if tid.is_some() { thread.written } else { process.written() };
                 format!("rchar: 1\nread_bytes: 0\nwrite_bytes: {written}\n")
@@ -221,6 +244,7 @@ fn stat(pid: Pid, process: &ScriptedProcess, thread: &ScriptedThread, is_whole: 
     fields[20] = process.threads.len() as i64;
     fields[22] = thread.start_ticks;
     fields[24] = if thread.is_dead { 0 } else { process.rss_kib / 4 };
+    fields[26] = if process.is_restricted { 1 } else { 0x40_0000 };
     fields[33] = i64::from(process.ignores_sigchld) << (libc::SIGCHLD - 1);
     fields[52] = process.wait_status.into();
     let numbers: String = fields[4..].iter().map(|field| format!(" {field}")).collect();
@@ -280,6 +304,23 @@ impl Kernel for ScriptedKernel {
         });
         *ids = listed.ok_or(io::Error::from_raw_os_error(libc::ENOENT))?;
         Ok(())
+    }
+
+    fn count_descriptors(&mut self, folder: ProcFile) -> Result<i64, ProcReadError> {
+        self.call(|kernel| {
+            kernel.reads.push(folder);
+            let (pid, tid) = match folder {
+                ProcFile::Process(pid, _) => (pid, pid),
+                ProcFile::Thread(pid, tid, _) => (pid, tid),
+                ProcFile::Loadavg => unreachable!(),
+            };
+            let process = kernel.processes.get(&pid).ok_or(ProcReadError::Absent)?;
+            if process.is_restricted && !kernel.procfs_info.counts_descriptors {
+                return Err(ProcReadError::Denied);
+            }
+            let thread = process.threads.get(&tid).ok_or(ProcReadError::Absent)?;
+            Ok(if thread.is_dead { 0 } else { process.open_files })
+        })
     }
 
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64> {
