@@ -24,6 +24,9 @@ Json = dict[str, Any]
 SKIPPABLE_FRAME = struct.pack("<I", 0x184D2A54)
 HEADER_BYTES = 56
 STARTS_SEGMENT, ENDS_RECORDING = 1, 2
+FRAME_KINDS = ("native", "python", "kernel", "unknown", "truncated")
+SAMPLE_KINDS = ("native", "python")
+PYTHON, BLOCKED, HOLDS_GIL, RUNNABLE = 1, 2, 4, 8
 
 
 class UnreadableCapture(Exception):
@@ -91,6 +94,14 @@ def wrap(number: int) -> int:
     return (number + 2**63) % 2**64 - 2**63
 
 
+def text_or_numbers(blob: bytes) -> str | list[int]:
+    """Bytes that are not UTF-8 are returned as a list of numbers."""
+    try:
+        return blob.decode()
+    except UnicodeDecodeError:
+        return list(blob)
+
+
 class ByteCursor:
     """Reads LEB128 numbers and bincode fields from a byte string, in order."""
 
@@ -137,17 +148,82 @@ class ByteCursor:
         return [self.signed(), self.signed()]
 
     def value(self) -> int | str | list[int]:
-        """Bytes that are not UTF-8 are returned as a list of numbers."""
-        if self.uint() == 0:
-            return self.signed()
-        blob = self.blob()
-        try:
-            return blob.decode()
-        except UnicodeDecodeError:
-            return list(blob)
+        return text_or_numbers(self.blob()) if self.uint() else self.signed()
 
     def attributes(self) -> Json:
         return {self.string(): self.value() for _ in range(self.uint())}
+
+
+class StackColumn(ByteCursor):
+    """Reads one column of a Stacks record."""
+
+    last = 0
+
+    def zigzag(self) -> int:
+        return unzigzag(self.leb128())
+
+    def delta(self) -> int:
+        self.last = wrap(self.last + self.zigzag())
+        return self.last
+
+    def name(self) -> bytes:
+        return self.take(self.leb128())
+
+
+class StackDecoder:
+    def __init__(self) -> None:
+        self.settings: Json = {}
+        names = ("modules", "functions", "frames", "stacks", "samples", "thread_names", "losses")
+        self.lists: dict[str, list[Any]] = {name: [] for name in names}
+
+    def set_settings(self, body: ByteCursor) -> None:
+        self.settings = {
+            "native_hz": body.uint(),
+            "python_hz": body.uint(),
+            "samples_kernel": bool(body.uint()),
+        }
+
+    def add(self, body: ByteCursor) -> None:
+        columns = [StackColumn(body.blob()) for _ in range(16)]
+        self.add_tables(*columns[:8])
+        self.add_samples(*columns[8:14])
+        threads, losses = columns[14:]
+        while threads:
+            thread = [threads.zigzag(), threads.zigzag(), text_or_numbers(threads.name())]
+            self.lists["thread_names"].append(thread)
+        while losses:
+            lost = [losses.zigzag(), SAMPLE_KINDS[losses.leb128()], losses.leb128()]
+            self.lists["losses"].append(lost)
+
+    def add_tables(self, *columns: StackColumn) -> None:
+        modules, names, kinds, frame_modules, functions, locations, parents, frames = columns
+        while modules:
+            self.lists["modules"].append([text_or_numbers(modules.name()), modules.name().hex()])
+        while names:
+            self.lists["functions"].append(text_or_numbers(names.name()))
+        while kinds:
+            kind, location = FRAME_KINDS[kinds.leb128()], locations.delta() % 2**64
+            self.lists["frames"].append([kind, frame_modules.leb128(), functions.delta(), location])
+        stacks = self.lists["stacks"]
+        while parents:
+            distance = parents.leb128()
+            stacks.append([len(stacks) - distance if distance else None, frames.delta()])
+
+    def add_samples(self, *columns: StackColumn) -> None:
+        all_flags, times, pids, tids, stacks, weights = columns
+        for flags in all_flags.data:
+            state = "blocked" if flags & BLOCKED else "runnable" if flags & RUNNABLE else "running"
+            sample = {
+                "time_us": times.delta(),
+                "pid": pids.delta(),
+                "tid": tids.delta(),
+                "stack": stacks.leb128(),
+                "weight_us": weights.delta(),
+                "kind": SAMPLE_KINDS[flags & PYTHON],
+                "state": state,
+                "holds_gil": bool(flags & HOLDS_GIL),
+            }
+            self.lists["samples"].append(sample)
 
 
 class SegmentDecoder:
@@ -158,6 +234,7 @@ class SegmentDecoder:
         self.series: list[Json] = []
         self.events: list[Json] = []
         self.last_values: list[int] = []
+        self.stacks = StackDecoder()
         self.skipped_records = 0
 
     def apply(self, tag: int, body: ByteCursor) -> None:
@@ -181,6 +258,10 @@ class SegmentDecoder:
                 raise UnreadableCapture(
                     f"it holds a record of kind {kind}, which this script cannot read"
                 )
+            case 8:
+                self.stacks.set_settings(body)
+            case 9:
+                self.stacks.add(body)
             case _:
                 self.skipped_records += 1
 
@@ -260,7 +341,7 @@ def decode(chunks: list[Chunk]) -> Json:
     records, segment = ByteCursor(unpacked.stdout), SegmentDecoder()
     while records:
         segment.apply(records.leb128(), ByteCursor(records.take(records.leb128())))
-    first, last = chunks[0], chunks[-1]
+    first, last, stacks = chunks[0], chunks[-1], segment.stacks
     return {
         "bytes": [first.start, last.end],
         "recording": first.recording,
@@ -273,6 +354,7 @@ def decode(chunks: list[Chunk]) -> Json:
         "series": segment.series,
         "events": segment.events,
         "skipped_records": segment.skipped_records,
+        **({"stacks": stacks.settings | stacks.lists} if stacks.settings else {}),
     }
 
 

@@ -11,8 +11,8 @@ use tachograph_schema::{Error, Fault, Item, Reader};
 
 use crate::dump::{self, dump};
 use crate::program::{ChunkOutcome, WriterCall, programs, run};
-use crate::raw;
 use crate::version_1::CAPTURE;
+use crate::{raw, stacks};
 
 /// Replaces `removed` bytes at `at`. Each segment should then read as just its chunks before the
 /// first damaged one, and all other bytes should be reported as damage.
@@ -76,6 +76,15 @@ fn a_cut_at_any_byte_keeps_every_whole_chunk() {
 fn a_change_to_any_byte_costs_one_segment_at_most() {
     for (at, byte) in CAPTURE.iter().enumerate() {
         check_splice(CAPTURE, at, 1, &[byte ^ (1 << (at % 8))]);
+    }
+}
+
+#[test]
+fn damage_at_any_byte_keeps_the_stacks_of_the_chunks_before_it() {
+    let capture = stacks::stored::CAPTURE;
+    for (at, byte) in capture.iter().enumerate().skip(1) {
+        check_splice(capture, at, 1, &[!byte]);
+        check_splice(capture, at, capture.len() - at, &[]);
     }
 }
 

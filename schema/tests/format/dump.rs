@@ -1,6 +1,9 @@
 //! Converts everything that the reader yields to JSON, in the layout of `scripts/read_capture.py`.
 
+use std::fmt::Debug;
+
 use serde_json::{Value as Json, json};
+use tachograph_schema::stacks::SegmentStacks;
 use tachograph_schema::{
     Attributes, Change, Error, Item, Point, Reader, Reading, Series, SeriesKind, StoredSegment,
     Value,
@@ -25,7 +28,7 @@ pub fn bytes(bytes: &[u8]) -> Json {
 fn segment(stored: &StoredSegment) -> Result<Json, Error> {
     let segment = stored.decode()?;
     assert_eq!(stored.events()?, segment.events);
-    Ok(json!({
+    let mut json = json!({
         "bytes": [stored.bytes().start, stored.bytes().end],
         "recording": stored.recording(),
         "sequence": [stored.sequence().start(), stored.sequence().end()],
@@ -48,7 +51,39 @@ fn segment(stored: &StoredSegment) -> Result<Json, Error> {
             "attributes": attributes(&event.attributes),
         }))),
         "skipped_records": segment.skipped_records,
-    }))
+    });
+    if let Some(found) = stored.stacks()? {
+        json["stacks"] = stacks(&found);
+    }
+    Ok(json)
+}
+
+fn stacks(SegmentStacks { settings, block }: &SegmentStacks) -> Json {
+    let word = |variant: &dyn Debug| format!("{variant:?}").to_lowercase();
+    let hex = |id: &[u8]| String::from_iter(id.iter().map(|byte| format!("{byte:02x}")));
+    json!({
+        "native_hz": settings.native_hz, "python_hz": settings.python_hz,
+        "samples_kernel": settings.samples_kernel,
+        "modules": Json::from_iter(block.modules.iter().map(|module| {
+            json!([bytes(&module.path), hex(&module.build_id)])
+        })),
+        "functions": Json::from_iter(block.functions.iter().map(|name| bytes(name))),
+        "frames": Json::from_iter(block.frames.iter().map(|frame| {
+            json!([word(&frame.kind), frame.module, frame.function, frame.location])
+        })),
+        "stacks": Json::from_iter(block.stacks.iter().map(|it| json!([it.parent, it.frame]))),
+        "samples": Json::from_iter(block.samples.iter().map(|sample| json!({
+            "time_us": sample.time_us, "pid": sample.pid, "tid": sample.tid, "stack": sample.stack,
+            "weight_us": sample.weight_us, "kind": word(&sample.kind), "state": word(&sample.state),
+            "holds_gil": sample.holds_gil,
+        }))),
+        "thread_names": Json::from_iter(block.thread_names.iter().map(|thread| {
+            json!([thread.pid, thread.tid, bytes(&thread.name)])
+        })),
+        "losses": Json::from_iter(block.losses.iter().map(|lost| {
+            json!([lost.time_us, word(&lost.kind), lost.count])
+        })),
+    })
 }
 
 fn series(series: &Series) -> Json {

@@ -11,6 +11,7 @@ mod other_readers;
 mod program;
 mod raw;
 mod round_trip;
+mod stacks;
 mod version_1;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -8,8 +8,8 @@ use serde_json::Value as Json;
 
 use crate::dump::dump;
 use crate::program::{programs, run};
-use crate::raw;
 use crate::version_1::CAPTURE;
+use crate::{raw, stacks};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/read_capture.py");
 
@@ -39,8 +39,9 @@ fn zstd_accepts_a_capture_but_not_a_cut_one() {
 }
 
 #[test]
-fn python_agrees_on_the_fixture() {
+fn python_agrees_on_the_fixtures() {
     check_python_agrees(CAPTURE);
+    check_python_agrees(stacks::stored::CAPTURE);
 }
 
 #[test]
@@ -69,5 +70,10 @@ proptest! {
     #[test]
     fn python_agrees_on_any_program(program in programs(600)) {
         check_python_agrees(&[CAPTURE, &run(&program).capture].concat());
+    }
+
+    #[test]
+    fn python_agrees_on_any_stacks(program in stacks::round_trip::programs(300)) {
+        check_python_agrees(&stacks::round_trip::run(&program).0);
     }
 }

@@ -65,3 +65,16 @@ pub fn chunks_of(capture: &[u8]) -> Vec<(Range<usize>, bool)> {
     }
     chunks
 }
+
+/// The tags of the records in a small, undamaged capture. Each tag must fit in one byte.
+pub fn tags_of(capture: &[u8]) -> Vec<u8> {
+    let records = zstd::bulk::decompress(capture, 1 << 16).unwrap();
+    let (mut tags, mut rest) = (Vec::new(), records.as_slice());
+    while let Some((&tag, after_tag)) = rest.split_first() {
+        let digits = 1 + after_tag.iter().take_while(|&&byte| byte > 127).count();
+        let (length, body) = after_tag.split_at(digits);
+        rest = &body[length.iter().rfold(0, |high, &byte| high * 128 + usize::from(byte % 128))..];
+        tags.push(tag);
+    }
+    tags
+}
