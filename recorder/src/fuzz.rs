@@ -115,6 +115,7 @@ fn tasks() {
             waits: true,
             cmdline: true,
             scope,
+            excluded: Vec::new(),
         };
         record_and_decode(|capture, start_us| {
             let Ok(mut tree) = ProcessTree::new(capture, config, start_us) else { return };

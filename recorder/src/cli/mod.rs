@@ -14,6 +14,7 @@ use self::options::{Options, ReportFormat, Subcommand};
 use crate::session::{self, ExitOutcome, RepeatedRun, cooling, repeat};
 use crate::sink::{self, CaptureDestination};
 use crate::sources::registry::{self, RecordingTarget};
+use crate::sources::stacks::StacksConfig;
 use crate::sources::tasks::ProcessSelection;
 use crate::sources::{board, maps, markers};
 
@@ -93,7 +94,7 @@ pub fn session_config(options: Options) -> session::SessionConfig {
         procfs: options.procfs,
         task_interval_us: options.interval_us.unwrap_or(DEFAULT_TASK_INTERVAL_US),
         threads: !options.no_threads,
-        waits: options.waits,
+        waits: options.waits || (options.stacks.is_some() && !options.no_threads),
         cmdline: !options.no_cmdline,
         once: options.once,
         has_warned: options.run.is_some_and(|run| run > 1),
@@ -111,6 +112,10 @@ pub fn session_config(options: Options) -> session::SessionConfig {
             capture_path: options.output,
             is_streamed,
         },
+        stacks: options.stacks.map(|rate_hz| {
+            rate_hz
+                .map_or(StacksConfig::DEFAULT, |hz| StacksConfig { native_hz: hz, python_hz: hz })
+        }),
     };
     session::SessionConfig {
         sources,

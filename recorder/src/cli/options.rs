@@ -20,6 +20,7 @@ A time T is a number of seconds, or has a unit: 100ms, 2m, 1h.
 
 Examples:
   tacho-record -o run.tacho -- ./infer model.rknn    launch a command and record its whole tree
+  tacho-record --stacks -- python3 infer.py          also sample its call stacks
   tacho-record --pid 1234 -d 1m                      attach to a running process for a minute
   tacho-record -o /var/lib/tacho --keep 200MiB       record the system, using limited disk space
 
@@ -101,6 +102,12 @@ pub struct Options {
     /// Sample what blocked threads are waiting for as often as -i, instead of once a second
     #[arg(long, conflicts_with = "no_threads")]
     pub waits: bool,
+
+    /// Sample native and Python call stacks, for `tacho profile`. This needs tacho-stacks, and
+    /// implies --waits [default: 99 Hz for native code, 25 Hz for Python]
+    #[arg(long, value_name = "HZ", require_equals = true, conflicts_with_all = ["all", "once"])]
+    #[arg(value_parser = values::rate_hz)]
+    pub stacks: Option<Option<u32>>,
 
     /// Do not read /proc/PID/smaps, which breaks memory down into heap, model, libraries and so on.
     /// This saves up to 0.1% of a core
@@ -233,6 +240,10 @@ impl Options {
         if self.repeat.is_some() && self.command.is_empty() {
             return Some("--repeat needs a command to launch, after --".to_owned());
         }
+        if self.stacks.is_some() && !self.has_target() {
+            let targets = "a command after --, or --pid, --name, --match or --cgroup";
+            return Some(format!("--stacks needs a target: {targets}"));
+        }
         if self.is_streamed() && (self.rotates() || self.repeat.is_some()) {
             return Some("--rotate, --keep and --repeat need a folder, not -o -".to_owned());
         }
@@ -240,6 +251,11 @@ impl Options {
             self.sensors[..index].iter().any(|earlier| earlier.name == sensor.name)
         })?;
         Some(format!("--sensor {} is given twice", crate::messages::escape_controls(&twice.name)))
+    }
+
+    fn has_target(&self) -> bool {
+        let has_pattern = self.name.is_some() || self.match_text.is_some();
+        !self.command.is_empty() || !self.pids.is_empty() || has_pattern || self.cgroup.is_some()
     }
 
     pub fn is_streamed(&self) -> bool {
@@ -257,7 +273,12 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
         && let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
         && !word.starts_with('-')
     {
-        let tip = "to launch a command, put -- before it".into();
+        let follows_stacks = std::env::args_os().any(|argument| argument == "--stacks");
+        let tip = if follows_stacks && values::rate_hz(word).is_ok() {
+            format!("to set the rate, write --stacks={word}").into()
+        } else {
+            "to launch a command, put -- before it".into()
+        };
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
     }
     error

@@ -47,6 +47,13 @@ pub fn millicelsius(text: &str) -> Result<i64, String> {
     }
 }
 
+pub fn rate_hz(text: &str) -> Result<u32, String> {
+    match text.parse() {
+        Ok(hz @ 1..=10_000) => Ok(hz),
+        _ => Err("expected a whole number of samples per second, from 1 to 10000".into()),
+    }
+}
+
 pub fn tag(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),

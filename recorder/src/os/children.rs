@@ -1,11 +1,11 @@
-//! Waiting for children, without ever blocking.
+//! Forking, and waiting for children without ever blocking.
 
 use std::ffi::{c_int, c_long};
-use std::mem;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::{fs, io, mem};
 
-use rustix::process::{WaitId, WaitIdOptions, waitid};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 /// What `wait4` reported about one of the recorder's children.
 #[derive(Clone, Copy)]
@@ -35,6 +35,17 @@ pub struct ResourceUsage {
     pub peak_rss_kib: Option<i64>,
 }
 
+/// Returns the child's pid in the parent, and `None` in the child. The caller must be the only
+/// thread, since the child would never see another thread release its locks.
+pub fn fork() -> io::Result<Option<u32>> {
+    // SAFETY: with one thread, the child gets a consistent copy of all memory.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => Ok(None),
+        pid => Ok(Some(pid.cast_unsigned())),
+    }
+}
+
 /// Returns a child that has exited. The child stays a zombie, so its files in /proc can still be
 /// read.
 pub fn next_dead() -> Option<u32> {
@@ -51,8 +62,23 @@ pub fn is_dead(pid: u32) -> bool {
     peek(libc::P_PID, pid, libc::WEXITED).is_some()
 }
 
+/// Whether a process is a child of the recorder and has not exited.
+pub fn is_alive(pid: u32) -> bool {
+    is_child(pid) && !is_dead(pid)
+}
+
+/// Whether a child or a grandchild is stopped. Only /proc tells that of a grandchild.
 pub fn is_stopped(pid: u32) -> bool {
-    peek(libc::P_PID, pid, libc::WSTOPPED).is_some()
+    if is_child(pid) {
+        return peek(libc::P_PID, pid, libc::WSTOPPED).is_some();
+    }
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    memchr::memmem::find(&status, b"\nState:\tT").is_some()
+}
+
+fn is_child(pid: u32) -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    Pid::from_raw(pid.cast_signed()).is_some_and(|pid| waitid(WaitId::Pid(pid), options).is_ok())
 }
 
 /// Reaps a dead child. The usage includes that of the children that it waited for.

@@ -64,15 +64,33 @@ pub fn restore_for(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(restore) }
 }
 
+/// Blocks only the signals that were blocked when the recorder started.
+pub fn restore_signal_mask() {
+    if let Some(inherited) = INHERITED.get() {
+        signals::change_mask(libc::SIG_SETMASK, &inherited.blocked);
+    }
+}
+
 /// Makes a helper process start without any inherited state, and die with the recorder.
 pub fn reset_for(command: &mut Command) -> &mut Command {
+    reset_with(command, |_| false)
+}
+
+/// Like [`reset_for`], for a helper that must survive the signals that are meant for the target.
+/// SIGCHLD is not ignored, because the kernel would then discard the status of the helper's child.
+pub fn reset_and_ignore_signals_for(command: &mut Command) -> &mut Command {
+    reset_with(command, |signal| signal != libc::SIGCHLD)
+}
+
+fn reset_with(command: &mut Command, is_ignored: fn(c_int) -> bool) -> &mut Command {
     let descriptors = inherited_descriptors();
     let reset = move || {
         for &fd in &descriptors {
             // SAFETY: nothing in the recorder owns it, so nothing uses it before exec.
             unsafe { libc::close(fd) };
         }
-        (1..=signals::MAX_SIGNAL).for_each(|signal| signals::set_ignored(signal, false));
+        (1..=signals::MAX_SIGNAL)
+            .for_each(|signal| signals::set_ignored(signal, is_ignored(signal)));
         signals::change_mask(libc::SIG_SETMASK, &SignalMask::default());
         Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
     };

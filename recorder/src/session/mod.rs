@@ -1,5 +1,6 @@
 //! One run of the recorder, from finding its target to the status that it exits with.
 
+mod ancestry;
 pub mod cooling;
 pub mod launch;
 pub mod metadata;
@@ -14,6 +15,7 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result};
 use tachograph_schema::Attributes;
 
+use self::ancestry::RecorderSplit;
 use self::launch::{CommandLauncher, LaunchedCommand, RecorderRole};
 use self::recording::ActiveRecording;
 use crate::messages;
@@ -22,10 +24,11 @@ use crate::os::clock::{self, KernelClock};
 use crate::os::inherited;
 use crate::os::signals::{ReceivedSignal, SignalFd};
 use crate::sink::{self, CaptureOutput, ChunkSink};
-use crate::sources::Source;
-use crate::sources::cost::OwnPeakRss;
+use crate::sources::cost::PeakRssReader;
 use crate::sources::registry::{self, RecordingTarget, SourceOpener, SourceSetup};
+use crate::sources::stacks::{ReadyHelper, StartedHelper};
 use crate::sources::tasks::ProcessSelection;
+use crate::sources::{HelperKind, Source};
 
 /// How often sources discard their input while a command outlives its recording.
 const DISCARD_INTERVAL_US: i64 = 5_000_000;
@@ -63,6 +66,22 @@ impl From<ExitStatus> for ExitOutcome {
 }
 
 pub fn run(config: &SessionConfig) -> Result<ExitOutcome> {
+    if config.sources.stacks.is_none() || config.sources.target.command().is_none() {
+        return record(config, None, None);
+    }
+    match ancestry::split_around_helper(&config.sources.procfs)? {
+        RecorderSplit::Outer(status) => Ok(status.into()),
+        RecorderSplit::Inner { outer, helper } => record(config, Some(outer), Some(helper)),
+        RecorderSplit::Unsplit => record(config, None, None),
+    }
+}
+
+/// `split_outer` and `started_helper` are those of [`RecorderSplit::Inner`].
+fn record(
+    config: &SessionConfig,
+    split_outer: Option<u32>,
+    started_helper: Option<StartedHelper>,
+) -> Result<ExitOutcome> {
     let mut metadata = metadata::gather(config);
     // Cooling and opening a FIFO both block. Ctrl-C must work then, so signals are taken over
     // later.
@@ -72,26 +91,33 @@ pub fn run(config: &SessionConfig) -> Result<ExitOutcome> {
     }
     let output = CaptureOutput::open(&config.sink)?;
     let signals = SignalFd::take_over().context("cannot take over signals")?;
-    let role = if config.repeated_run.is_some() {
-        RecorderRole::Inner { outer: parent_id() }
-    } else {
-        RecorderRole::Only
-    };
+    let outer = split_outer.or_else(|| config.repeated_run.as_ref().map(|_| parent_id()));
+    let role = outer.map_or(RecorderRole::Only, |outer| RecorderRole::Inner { outer });
     let command = config.sources.target.command();
     let launcher = command.map(|command| CommandLauncher::new(command, role)).transpose()?;
+    // This follows the start of the signal monitors, which must not be sampled. It precedes the
+    // start of the recording, because the kernel takes a while to set up its first perf event.
+    let mut stacks_helper = config.sources.stacks.map(|stacks| {
+        let helper =
+            started_helper.map_or_else(|| StartedHelper::spawn(&config.sources.procfs), Ok);
+        ReadyHelper::connect(helper?, stacks, command.is_some())
+    });
     let sink = ChunkSink::start(output, &config.sink, clock::now_us())?;
     let flush_us = config.flush_us.min(config.sink.rotation_period_us().unwrap_or(i64::MAX));
     let mut recording = ActiveRecording::new(KernelClock, metadata, sink, flush_us)?;
     let mut session =
         RecorderSession { signals, command: None, status: None, inherited_rss_kib: None };
 
-    open_sources(registry::BEFORE_LAUNCH, config, None, &mut recording)?;
+    open_sources(registry::BEFORE_LAUNCH, config, None, &mut stacks_helper, &mut recording)?;
+    if let Some(outer) = split_outer {
+        recording.announce_helper(outer, HelperKind::Idle);
+    }
     let selection = match (launcher, &config.sources.target) {
         (Some(launcher), _) => Some(session.launch(launcher, &mut recording)?),
         (None, RecordingTarget::Running(selection)) => Some(selection.clone()),
         (None, _) => None,
     };
-    open_sources(registry::AFTER_LAUNCH, config, selection, &mut recording)?;
+    open_sources(registry::AFTER_LAUNCH, config, selection, &mut stacks_helper, &mut recording)?;
 
     let reason = if config.sources.once { "once" } else { session.record(config, &mut recording) };
     let (sink, mut sources) = recording.finish(reason);
@@ -112,6 +138,7 @@ fn open_sources(
     entries: &[SourceOpener],
     config: &SessionConfig,
     selection: Option<ProcessSelection>,
+    stacks_helper: &mut Option<Result<ReadyHelper, String>>,
     recording: &mut ActiveRecording<KernelClock>,
 ) -> Result<()> {
     for open in entries {
@@ -121,6 +148,8 @@ fn open_sources(
             selection: selection.as_ref(),
             start_us: recording.start_us(),
             is_target_tracked,
+            helpers: recording.helper_pids().map(u32::cast_signed).collect(),
+            stacks_helper,
             capture: recording.capture(),
         };
         open(setup)?.into_iter().for_each(|source| recording.add(source));
@@ -148,15 +177,15 @@ impl RecorderSession {
         if let Err(error) = rustix::process::set_child_subreaper(Some(rustix::process::getpid())) {
             messages::note(format_args!("cannot adopt orphans, so some may be missed: {error}"));
         }
-        launcher.monitor_pids().for_each(|pid| recording.announce_helper(pid));
-        let source_helpers = recording.sources().filter_map(Source::helper_pid);
-        let helpers = launcher.monitor_pids().chain(source_helpers).map(u32::cast_signed).collect();
+        launcher.monitor_pids().for_each(|pid| recording.announce_helper(pid, HelperKind::Idle));
+        let helpers = launcher.monitor_pids().chain(recording.helper_pids());
+        let helpers = helpers.map(u32::cast_signed).collect();
         let born_us = clock::now_us();
         let launched = launcher.start(&self.signals, &|command| {
             recording.sources().for_each(|source| source.prepare_command(command));
         })?;
         let pid = self.command.insert(launched).pid;
-        self.inherited_rss_kib = OwnPeakRss::open().peak_rss_kib();
+        self.inherited_rss_kib = PeakRssReader::of_recorder().peak_rss_kib();
         inherited::release_descriptors();
         Ok(ProcessSelection::Launched { pid: pid.cast_signed(), born_us, helpers })
     }

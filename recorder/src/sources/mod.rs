@@ -7,6 +7,7 @@ pub mod markers;
 pub mod registry;
 pub mod schedule;
 pub mod sensor;
+pub mod stacks;
 pub mod system;
 pub mod tasks;
 
@@ -125,7 +126,7 @@ pub trait Source {
     /// Called once that child has been reaped.
     fn after_reap(&mut self, capture: &mut Writer, child: ReapedChild, now_us: i64) {}
 
-    // Helpers: children that work for the recorder and are not part of the target.
+    // Helpers: processes that work for the recorder and are not part of the target.
 
     /// The pid of the helper that this source started, until the source has reaped it.
     fn helper_pid(&self) -> Option<u32> {
@@ -136,7 +137,7 @@ pub trait Source {
     fn reap_helper(&mut self) {}
 
     /// Called for each helper that starts after this source was opened.
-    fn on_helper_started(&mut self, pid: u32) {}
+    fn on_helper_started(&mut self, pid: u32, kind: HelperKind) {}
 
     // The launched command, which may outlive the recording.
 
@@ -154,6 +155,14 @@ pub trait Source {
 
     /// Called before the recorder exits, if descendants of the command are still running.
     fn leave_to_orphans(&mut self) {}
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum HelperKind {
+    /// The helper only waits for signals, so its memory does not change.
+    Idle,
+    /// The helper samples for a source.
+    Working,
 }
 
 /// A process of the target that had not exited at the last sample.

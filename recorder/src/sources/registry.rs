@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use tachograph_schema::Writer;
+use tachograph_schema::stacks::SOURCE_STACKS;
 
 use super::cost::RecorderCost;
 use super::maps::{self, MapsSource};
 use super::markers::{self, MarkerSource};
+use super::stacks::{ReadyHelper, StackSource, StacksConfig};
 use super::system::SystemSource;
 use super::tasks::{self, ProcessSelection, ProcessTree};
 use super::{Source, SourceAvailability, board};
@@ -18,7 +20,8 @@ use crate::os::clock;
 
 /// The sources that are opened before the command starts. These can change its environment and
 /// start helpers, and an error from one of them keeps the command from running.
-pub const BEFORE_LAUNCH: &[SourceOpener] = &[open_cost, open_system, open_board, open_markers];
+pub const BEFORE_LAUNCH: &[SourceOpener] =
+    &[open_cost, open_system, open_board, open_markers, open_stacks];
 
 /// The sources that need the target's pid. A launched command must be left to run to its end, so
 /// they then record a failure as a missing source instead of returning it.
@@ -45,6 +48,7 @@ pub struct SourcesConfig {
     pub board: board::BoardConfig,
     pub maps: Option<maps::MapsConfig>,
     pub markers: markers::MarkerConfig,
+    pub stacks: Option<StacksConfig>,
 }
 
 /// The processes to record besides the system and the board.
@@ -74,6 +78,10 @@ pub struct SourceSetup<'a> {
     pub selection: Option<&'a ProcessSelection>,
     /// Whether a source that was opened earlier tracks those processes.
     pub is_target_tracked: bool,
+    /// The helpers of the sources that were opened earlier.
+    pub helpers: Vec<tasks::Pid>,
+    /// With `--stacks`, the helper or the reason why there is none, until a source takes it.
+    pub stacks_helper: &'a mut Option<Result<ReadyHelper, String>>,
 }
 
 fn open_cost(setup: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
@@ -102,8 +110,19 @@ fn open_markers(SourceSetup { config, start_us, .. }: SourceSetup) -> Result<Vec
     Ok(vec![Box::new(MarkerSource::open(&config.markers, is_launch, start_us)?)])
 }
 
+fn open_stacks(setup: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
+    let SourceSetup { config, capture, start_us, stacks_helper, .. } = setup;
+    match stacks_helper.take() {
+        Some(Ok(helper)) => {
+            Ok(vec![Box::new(StackSource::new(helper, capture, start_us, config.has_warned))])
+        }
+        Some(Err(reason)) => record_as_missing(capture, SOURCE_STACKS, &reason),
+        None => Ok(Vec::new()),
+    }
+}
+
 fn open_tasks(
-    SourceSetup { config, capture, selection, .. }: SourceSetup,
+    SourceSetup { config, capture, selection, helpers, .. }: SourceSetup,
 ) -> Result<Vec<Box<dyn Source>>> {
     let Some(selection) = selection else { return Ok(Vec::new()) };
     // This is only a warning: kernel threads have slashes in their names, and some daemons use
@@ -121,6 +140,8 @@ fn open_tasks(
         waits: config.waits,
         cmdline: config.cmdline,
         scope: selection.clone(),
+        // A launch lists its helpers itself, and may reap them, which frees their pids.
+        excluded: if config.target.command().is_some() { Vec::new() } else { helpers },
     };
     match ProcessTree::new(capture, tasks, clock::now_us()) {
         Ok(tree) => Ok(vec![Box::new(tree)]),

@@ -86,6 +86,7 @@ fn cost_of_tasks(capture: &mut Writer) -> Option<i64> {
         waits: false,
         cmdline: false,
         scope: tasks::ProcessSelection::Pids(vec![std::process::id() as _]),
+        excluded: Vec::new(),
     };
     let mut tree = tasks::ProcessTree::new(capture, config, now_us()).ok()?;
     Some(cost_us(now_us(), |now_us| tree.sample(capture, now_us)))

@@ -45,9 +45,10 @@ impl std::error::Error for LaunchError {}
 pub enum RecorderRole {
     /// There is no other recorder.
     Only,
-    /// This recorder runs a `--repeat` series, and launches one recorder for each run.
+    /// This recorder only relays signals to another: that of one run of `--repeat`, or the one
+    /// below the helper of `--stacks`.
     Outer,
-    /// This recorder records one run for the outer recorder, which has this pid.
+    /// This recorder records for the outer recorder, which has this pid.
     Inner { outer: u32 },
 }
 
@@ -61,7 +62,7 @@ pub struct CommandLauncher<'a> {
 }
 
 impl<'a> CommandLauncher<'a> {
-    /// `command` must not be empty, and signals must have been taken over.
+    /// Signals must have been taken over.
     pub fn new(command: &'a [OsString], role: RecorderRole) -> Result<Self> {
         // Without a shell there are no monitors, and every signal is forwarded.
         let monitored =
@@ -78,8 +79,15 @@ impl<'a> CommandLauncher<'a> {
         self.monitors.iter().map(SignalMonitor::pid)
     }
 
-    /// Starts the command, after `prepare` has adjusted it. `signals` must not be read until the
-    /// command is [finished](LaunchedCommand::finish).
+    /// Forwards signals to a process that is already running, instead of starting the command.
+    pub fn adopt(self, pid: u32, signals: &SignalFd) -> LaunchedCommand {
+        let CommandLauncher { monitors, forwarder, child_signals, .. } = self;
+        forwarder.begin(pid, std::iter::from_fn(|| signals.read()).collect());
+        LaunchedCommand { pid, child_signals, monitors, forwarder }
+    }
+
+    /// Starts the command, which must not be empty, after `prepare` has adjusted it. `signals` must
+    /// not be read until the command is [finished](LaunchedCommand::finish).
     pub fn start(
         self,
         signals: &SignalFd,

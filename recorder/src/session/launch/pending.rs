@@ -11,14 +11,13 @@ use std::ffi::c_int;
 /// How long a sender may take between signalling the recorder and the monitor, in either order.
 /// This allows for a sender that is preempted in between on a busy machine.
 const GRACE_US: i64 = 100_000;
-/// How long after the original the outer recorder of `--repeat` may relay its own copy.
+/// How long after the original the outer recorder may relay its own copy.
 const RELAY_DELAY_US: i64 = 250_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SignalOrigin {
     Direct,
-    /// The outer recorder of `--repeat` relays every signal, even one that other processes
-    /// received.
+    /// The outer recorder relays every signal, even one that other processes received.
     Relayed,
 }
 

@@ -10,7 +10,7 @@ use crate::os;
 use crate::os::clock::{ClockAnchor, TimeSource};
 use crate::sink::ChunkSink;
 use crate::sources::schedule::IntervalTimer;
-use crate::sources::{LiveProcess, Source};
+use crate::sources::{HelperKind, LiveProcess, Source};
 
 /// The kernel's CPU clocks advance a tick at a time, so samples closer than this show only noise.
 const MIN_SAMPLE_GAP_US: i64 = 5_000;
@@ -71,7 +71,7 @@ impl<C: TimeSource> ActiveRecording<C> {
         let timer = source.interval_us().map(|_| IntervalTimer::new(self.start_us));
         self.sources.insert(index, ScheduledSource { source, timer });
         if let Some(pid) = helper {
-            self.announce_helper(pid);
+            self.announce_helper(pid, HelperKind::Working);
         }
     }
 
@@ -91,8 +91,13 @@ impl<C: TimeSource> ActiveRecording<C> {
         &mut self.capture
     }
 
-    pub fn announce_helper(&mut self, pid: u32) {
-        self.sources.iter_mut().for_each(|it| it.source.on_helper_started(pid));
+    /// The helpers that the sources have started.
+    pub fn helper_pids(&self) -> impl Iterator<Item = u32> {
+        self.sources().filter_map(Source::helper_pid)
+    }
+
+    pub fn announce_helper(&mut self, pid: u32, kind: HelperKind) {
+        self.sources.iter_mut().for_each(|it| it.source.on_helper_started(pid, kind));
     }
 
     /// If a dead child is the helper of a source, has the source reap it and returns true.

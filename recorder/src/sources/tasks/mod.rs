@@ -23,7 +23,7 @@ mod waits;
 use std::path::PathBuf;
 
 pub use self::cgroup::is_simulated_cgroup;
-pub use self::kernel::hides_processes;
+pub use self::kernel::{has_own_pids, hides_processes};
 pub use self::tree::ProcessTree;
 pub use crate::os::children::{ChildExit, ReapedChild, ResourceUsage};
 
@@ -42,6 +42,8 @@ pub struct ProcessTreeConfig {
     pub waits: bool,
     pub cmdline: bool,
     pub scope: ProcessSelection,
+    /// Helpers of the recorder, which are left out even if the scope covers them.
+    pub excluded: Vec<Pid>,
 }
 
 /// Selects the processes to record. Their descendants are recorded too.

@@ -67,7 +67,7 @@ impl ProcessTree {
         now_us: i64,
     ) -> Result<Self> {
         let rule = MembershipRule::new(&config, &mut *kernel)?;
-        let cmdlines = config.cmdline.then(|| CmdlineReader::start(config.procfs));
+        let cmdlines = config.cmdline.then(|| CmdlineReader::start(config.procfs.clone()));
         let group = capture.group("tasks", Some(config.interval_us));
         let start_us = match config.scope {
             ProcessSelection::Launched { born_us, .. } => born_us,
@@ -80,7 +80,7 @@ impl ProcessTree {
             interval_us: config.interval_us,
             group,
             table: ProcessTable::default(),
-            discovery: ProcessDiscovery::new(rule, config.threads, start_us),
+            discovery: ProcessDiscovery::new(rule, &config, start_us),
             totals: TreeTotals::new(capture, group, kernel.procfs_info(), config.threads, start_us),
             cmdlines: cmdlines.transpose().context("cannot start a thread")?,
             cgroup: match config.scope {

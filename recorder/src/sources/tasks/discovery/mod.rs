@@ -11,12 +11,12 @@ use std::time::Duration;
 pub use self::membership::MembershipRule;
 use self::membership::TreeMembership;
 use self::scanner::{NonMemberProcess, PidScanner};
-use super::Pid;
 use super::cmdline::CMDLINE_TIMEOUT;
 use super::context::SampleContext;
 use super::kernel::{ProcReadError, ProcfsKind, TaskStat};
 use super::process::{DiscoveredProcess, TrackedProcess};
 use super::table::ProcessTable;
+use super::{Pid, ProcessTreeConfig};
 use crate::messages;
 
 /// A process that starts to match at no more than this age is counted from its birth.
@@ -29,6 +29,7 @@ pub struct ProcessDiscovery {
     pub rule: MembershipRule,
     scanner: PidScanner,
     threads: bool,
+    excluded: Vec<Pid>,
     start_us: i64,
     /// The processes to classify in this sample, with the oldest last.
     candidates: Vec<CandidateProcess>,
@@ -50,11 +51,12 @@ impl CandidateProcess {
 }
 
 impl ProcessDiscovery {
-    pub fn new(rule: MembershipRule, threads: bool, start_us: i64) -> Self {
+    pub fn new(rule: MembershipRule, config: &ProcessTreeConfig, start_us: i64) -> Self {
         ProcessDiscovery {
             rule,
             scanner: PidScanner::default(),
-            threads,
+            threads: config.threads,
+            excluded: config.excluded.clone(),
             start_us,
             candidates: Vec::new(),
         }
@@ -138,7 +140,11 @@ impl ProcessDiscovery {
             known.as_ref().map_or(context.is_first(), |known| known.is_preexisting);
         let first_seen_sample =
             known.as_ref().map_or(context.sample_number, |known| known.first_seen_sample);
-        let membership = self.rule.classify(context, table, pid, &stat, is_preexisting);
+        let membership = if self.excluded.contains(&pid) {
+            TreeMembership::NonMember
+        } else {
+            self.rule.classify(context, table, pid, &stat, is_preexisting)
+        };
         if let TreeMembership::NonMember | TreeMembership::Undecided = membership {
             let (cpu_ns, last_checked_sample) =
                 (cpu_ns.filter(|_| membership == TreeMembership::NonMember), context.sample_number);

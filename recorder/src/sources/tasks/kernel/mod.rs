@@ -7,7 +7,7 @@ mod stat;
 use std::{fmt, io};
 
 pub use self::mountinfo::{hides_processes, mounts, read_mountinfo};
-pub use self::procfs::{CachedFd, MountedProcfs};
+pub use self::procfs::{CachedFd, MountedProcfs, has_own_pids};
 pub use self::stat::{StatCounters, TaskName, TaskStat};
 use super::Pid;
 use crate::os::kernel_file::{count, line_after, words};

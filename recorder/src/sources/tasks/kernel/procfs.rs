@@ -54,6 +54,16 @@ impl Drop for CachedFd {
     }
 }
 
+/// Whether `root` is a real /proc that has the same pids as the recorder's system calls use.
+pub fn has_own_pids(root: &Path) -> bool {
+    FileSystem::at(root) == Some(FileSystem::Proc)
+        && recorder_pid(root) == Some(std::process::id() as Pid)
+}
+
+fn recorder_pid(root: &Path) -> Option<Pid> {
+    id(fs::read_link(root.join("self")).ok()?.as_os_str().as_bytes())
+}
+
 pub struct MountedProcfs {
     procfs_info: ProcfsInfo,
     budget: FdBudget,
@@ -66,8 +76,7 @@ pub struct MountedProcfs {
 impl MountedProcfs {
     pub fn open(root: &Path) -> io::Result<Self> {
         fs::read_dir(root)?;
-        let recorder =
-            fs::read_link(root.join("self")).ok().and_then(|to| id(to.as_os_str().as_bytes()));
+        let recorder = recorder_pid(root);
         let kind = if FileSystem::at(root) != Some(FileSystem::Proc) {
             ProcfsKind::Simulated
         } else if recorder == Some(std::process::id() as Pid) {

@@ -42,6 +42,7 @@ impl ScriptedRecording {
             waits,
             cmdline: false,
             scope,
+            excluded: Vec::new(),
         };
         let mut writer = Writer::new(1, now_us, Attributes::new()).unwrap();
         let mut tree = ProcessTree::with_kernel(scripted, &mut writer, config, 1, now_us).unwrap();
