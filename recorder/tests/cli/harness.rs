@@ -10,6 +10,8 @@ use tachograph_schema::{Attributes, Change, Damage, Entity, Event, Item, Reader,
 use tempfile::TempDir;
 
 pub const RECORDER: &str = env!("CARGO_BIN_EXE_tacho-record");
+/// `--stacks` puts two more processes between the caller and a command, which neither may notice.
+pub const WITH_AND_WITHOUT_STACKS: [&str; 2] = ["", "--stacks"];
 
 /// A temporary folder in which a test runs commands.
 pub struct Scratch(TempDir);

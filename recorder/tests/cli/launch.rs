@@ -6,17 +6,18 @@ use std::os::unix::process::ExitStatusExt;
 
 use rustix::process::Signal;
 
-use crate::harness::{Running, Scratch, expect_exit, stderr, wait_until};
+use crate::harness::{Running, Scratch, WITH_AND_WITHOUT_STACKS, expect_exit, stderr, wait_until};
 
 /// What a command prints after `setup`, which must be the same with and without the recorder.
 fn assert_same_without_recorder(setup: &str, command: &str) -> String {
     let scratch = Scratch::new();
-    let [alone, recorded] = ["", "$RECORDER -o run.tacho --"].map(|recorder| {
+    let recorders = ["", "$RECORDER -o run.tacho --", "$RECORDER -o stacks.tacho --stacks --"];
+    let [alone, recorded, sampled] = recorders.map(|recorder| {
         let output = expect_exit(&mut scratch.bash(&format!("{setup} {recorder} {command}")), 0);
         String::from_utf8(output.stdout).unwrap()
     });
-    assert_eq!(recorded, alone);
-    assert!(scratch.capture("run.tacho").is_complete());
+    assert_eq!([&recorded, &sampled], [&alone; 2]);
+    assert!(["run.tacho", "stacks.tacho"].iter().all(|name| scratch.capture(name).is_complete()));
     alone
 }
 
@@ -71,37 +72,44 @@ fn limits_the_environment_and_the_process_group_pass_through() {
 
 #[test]
 fn the_exit_status_passes_through_and_is_recorded() {
-    let scratch = Scratch::new();
-    expect_exit(&mut scratch.launcher("-o run.tacho", "exit 42"), 42);
-    let capture = scratch.capture("run.tacho");
-    assert!(capture.is_complete());
-    assert_eq!(capture.events("exit")[0].attributes.int("code"), Some(42));
+    for stacks in WITH_AND_WITHOUT_STACKS {
+        let scratch = Scratch::new();
+        expect_exit(&mut scratch.launcher(&format!("-o run.tacho {stacks}"), "exit 42"), 42);
+        let capture = scratch.capture("run.tacho");
+        assert!(capture.is_complete());
+        assert_eq!(capture.events("exit")[0].attributes.int("code"), Some(42));
+    }
 }
 
 #[test]
 fn the_recorder_dies_of_the_commands_signal_without_a_core() {
-    for signal in [libc::SIGSEGV, libc::SIGPIPE, libc::SIGKILL, libc::SIGRTMIN() + 3] {
-        let scratch = Scratch::new();
-        let script = format!(
-            "ulimit -Sc hard; exec $RECORDER -o run.tacho -- sh -c 'ulimit -c 0; kill -{signal} $$'"
-        );
-        let status = scratch.bash(&script).output().unwrap().status;
-        assert_eq!((status.signal(), status.core_dumped()), (Some(signal), false));
-        let capture = scratch.capture("run.tacho");
-        assert!(capture.is_complete());
-        assert_eq!(capture.events("exit")[0].attributes.int("signal"), Some(signal.into()));
+    for stacks in WITH_AND_WITHOUT_STACKS {
+        for signal in [libc::SIGSEGV, libc::SIGPIPE, libc::SIGKILL, libc::SIGRTMIN() + 3] {
+            let scratch = Scratch::new();
+            let script = format!(
+                "ulimit -Sc hard; exec $RECORDER {stacks} -o run.tacho -- sh -c 'ulimit -c 0; kill -{signal} $$'"
+            );
+            let status = scratch.bash(&script).output().unwrap().status;
+            assert_eq!((status.signal(), status.core_dumped()), (Some(signal), false));
+            let capture = scratch.capture("run.tacho");
+            assert!(capture.is_complete());
+            assert_eq!(capture.events("exit")[0].attributes.int("signal"), Some(signal.into()));
+        }
     }
 }
 
 #[test]
 fn a_command_that_cannot_run_leaves_everything_as_it_was() {
-    let scratch = Scratch::new();
-    fs::write(scratch.path("old.tacho"), "earlier").unwrap();
-    let output = expect_exit(&mut scratch.recorder("-o new.tacho -- ./absent"), 127);
-    assert!(stderr(&output).contains("cannot run ./absent: No such file"));
-    expect_exit(&mut scratch.recorder("--force -o old.tacho -- ./old.tacho"), 126);
-    assert_eq!(scratch.list("."), ["old.tacho"]);
-    assert_eq!(scratch.text("old.tacho"), "earlier");
+    for stacks in WITH_AND_WITHOUT_STACKS {
+        let scratch = Scratch::new();
+        fs::write(scratch.path("old.tacho"), "earlier").unwrap();
+        let output =
+            expect_exit(&mut scratch.recorder(&format!("{stacks} -o new.tacho -- ./absent")), 127);
+        assert!(stderr(&output).contains("cannot run ./absent: No such file"));
+        expect_exit(&mut scratch.recorder("--force -o old.tacho -- ./old.tacho"), 126);
+        assert_eq!(scratch.list("."), ["old.tacho"]);
+        assert_eq!(scratch.text("old.tacho"), "earlier");
+    }
 }
 
 #[test]
@@ -114,27 +122,32 @@ fn a_script_without_an_interpreter_line_runs() {
 
 #[test]
 fn signals_are_forwarded_even_after_the_recording_has_ended() {
-    let scratch = Scratch::new();
-    let script = "trap 'touch got' USR1; trap 'exit 9' TERM; touch ready; while [ -e ready ]; do sleep 0.05; done";
-    let mut recorder = Running::start(&mut scratch.launcher("-o run.tacho -d 0.5", script));
-    scratch.wait_for_file("ready");
-    recorder.signal(Signal::USR1);
-    scratch.wait_for_file("got");
-    wait_until("the end of the capture", || scratch.capture("run.tacho").ended);
-    recorder.signal(Signal::TERM);
-    assert_eq!(recorder.wait().code(), Some(9));
+    for stacks in WITH_AND_WITHOUT_STACKS {
+        let scratch = Scratch::new();
+        let script = "trap 'touch got' USR1; trap 'exit 9' TERM; touch ready; while [ -e ready ]; do sleep 0.05; done";
+        let mut recorder =
+            Running::start(&mut scratch.launcher(&format!("-o run.tacho -d 0.5 {stacks}"), script));
+        scratch.wait_for_file("ready");
+        recorder.signal(Signal::USR1);
+        scratch.wait_for_file("got");
+        wait_until("the end of the capture", || scratch.capture("run.tacho").ended);
+        recorder.signal(Signal::TERM);
+        assert_eq!(recorder.wait().code(), Some(9));
+    }
 }
 
 #[test]
 fn a_pipe_that_the_command_closes_reaches_end_of_file() {
-    let scratch = Scratch::new();
-    let (mut reader, writer) = io::pipe().unwrap();
-    let job = "touch on; exec >&- 5>&-; for i in $(seq 600); do [ -e on ] || exit 0; sleep 0.05; done; exit 1";
-    let script = format!("exec $RECORDER -o run.tacho -- sh -c '{job}' 5>&1");
-    let mut recorder = Running::start(scratch.bash(&script).stdout(writer));
-    assert_eq!(reader.read(&mut [0]).unwrap(), 0);
-    fs::remove_file(scratch.path("on")).unwrap();
-    assert!(recorder.wait().success());
+    for stacks in WITH_AND_WITHOUT_STACKS {
+        let scratch = Scratch::new();
+        let (mut reader, writer) = io::pipe().unwrap();
+        let job = "touch on; exec >&- 5>&-; for i in $(seq 600); do [ -e on ] || exit 0; sleep 0.05; done; exit 1";
+        let script = format!("exec $RECORDER {stacks} -o run.tacho -- sh -c '{job}' 5>&1");
+        let mut recorder = Running::start(scratch.bash(&script).stdout(writer));
+        assert_eq!(reader.read(&mut [0]).unwrap(), 0);
+        fs::remove_file(scratch.path("on")).unwrap();
+        assert!(recorder.wait().success());
+    }
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn log(scratch: &Scratch) -> File {
 }
 
 /// A pipe on which the next write blocks, and how many bytes it was filled with.
-fn full_pipe() -> (PipeReader, PipeWriter, usize) {
+pub fn full_pipe() -> (PipeReader, PipeWriter, usize) {
     let (reader, mut writer) = io::pipe().unwrap();
     let size = rustix::pipe::fcntl_getpipe_size(&writer).unwrap();
     writer.write_all(&vec![0; size]).unwrap();

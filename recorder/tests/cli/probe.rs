@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::expect_exit;
+use crate::harness::{Scratch, expect_exit};
 use crate::simulated_board::{ROOT_OPTIONS, SimulatedBoard, latest};
 
 fn probe(board: &SimulatedBoard, options: &str) -> String {
@@ -120,4 +120,29 @@ fn the_reason_for_a_missing_source_fits_its_cause() {
         let missing = source(&SimulatedBoard::with_files(files), name)["missing"].to_string();
         assert!(missing.contains(reason), "{files:?}: {missing}");
     }
+}
+
+/// What `command`, which ends with a recorder, says is missing for each source of stacks.
+fn missing_stacks(scratch: &Scratch, command: &str) -> Vec<(String, String)> {
+    let output = expect_exit(&mut scratch.bash(&format!("{command} probe --json --procfs .")), 0);
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let sources = report["sources"].as_array().unwrap().iter();
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let sources = sources.filter(|source| source["section"] == "stacks");
+    sources.map(|source| (text(&source["source"]), text(&source["missing"]))).collect()
+}
+
+#[test]
+fn stacks_are_available_or_have_a_remedy() {
+    let scratch = Scratch::new();
+    let available = ["tacho-stacks", "native stacks", "Python stacks"];
+    assert_eq!(missing_stacks(&scratch, "$RECORDER"), available.map(|it| (it.into(), "".into())));
+
+    let absent = missing_stacks(&scratch, "cp $RECORDER .; PATH= ./tacho-record");
+    assert!(matches!(&absent[..], [(_, reason)] if reason.contains("not found")), "{absent:?}");
+
+    scratch.compile("deny_perf", "deny_perf");
+    let yama = "mkdir -p sys/kernel/yama; echo 3 >sys/kernel/yama/ptrace_scope";
+    let refused = missing_stacks(&scratch, &format!("{yama}; ./deny_perf $RECORDER"));
+    assert!(refused[1].1.contains("seccomp") && refused[2].1.contains("scope is 3"), "{refused:?}");
 }

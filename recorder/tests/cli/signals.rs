@@ -12,6 +12,7 @@ use std::thread;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::harness::{Running, Scratch, expect_exit, wait_until};
+use crate::stack_samples::helper_path;
 
 const COUNTED: [Signal; 4] = [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1];
 
@@ -50,6 +51,7 @@ impl SignalCountingJob {
         scratch.compile("count_signals", "count_signals");
         let name = format!("rec{}", scratch.path("").file_name().unwrap().display());
         expect_exit(&mut scratch.bash(&format!("cp $RECORDER {name}")), 0);
+        std::os::unix::fs::symlink(helper_path(), scratch.path("tacho-stacks")).unwrap();
         let mut job = scratch.bash(&format!("exec {script}"));
         job.env("RECORDER", scratch.path(&name)).process_group(0);
         let mut leader =
@@ -124,6 +126,7 @@ fn assert_once_in_fifty_rounds(options: &str, address: SignalAddressing) {
         let expected = format!("{round} {round} {round} {round}");
         assert_eq!(job.counts(job.pid()), expected, "{address:?} with {options}");
     }
+    assert_eq!(job.members_with("tacho-stacks").len(), usize::from(options.contains("--stacks")));
 }
 
 #[test]
@@ -140,7 +143,13 @@ fn the_handler_runs_once_for_each_signal_on_a_busy_machine() {
             });
         }
         let mut cases = Vec::new();
-        for options in ["-o run.tacho", "-o runs --repeat 1", "-o runs --repeat 1 --warmup 1"] {
+        for options in [
+            "-o run.tacho",
+            "-o runs --repeat 1",
+            "-o runs --repeat 1 --warmup 1",
+            "-o run.tacho --stacks",
+            "-o runs --repeat 1 --stacks",
+        ] {
             for address in
                 [Recorder, Group, RecorderThenGroup, EachInTurn, RecordersName, CommandLine]
             {
@@ -168,7 +177,7 @@ fn a_command_under_timeout_receives_one_signal() {
 
 #[test]
 fn a_command_that_left_the_group_receives_each_signal_once() {
-    for options in ["-o run.tacho", "-o runs --repeat 1"] {
+    for options in ["-o run.tacho", "-o runs --repeat 1", "-o run.tacho --stacks"] {
         let mut job =
             SignalCountingJob::start(&format!("$RECORDER {options} -- setsid ./count_signals"));
         kill_process_group(job.pid(), Signal::TERM).unwrap();

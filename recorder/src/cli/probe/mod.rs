@@ -2,6 +2,7 @@
 
 mod kernel;
 mod report;
+mod stacks;
 mod text;
 
 use std::io::{self, Write};
@@ -56,6 +57,7 @@ fn gather(procfs: &Path, config: board::BoardConfig) -> Result<ProbeReport> {
             ("board", boards.iter().flat_map(board::BoardSource::statuses).collect()),
             ("system", system.statuses()),
             ("tasks", kernel::statuses(procfs, &sysroot)),
+            ("stacks", stacks::statuses(procfs)),
         ],
         system_cost_us,
         tasks_cost_us,

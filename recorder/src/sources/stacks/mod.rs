@@ -16,6 +16,7 @@ use tachograph_schema::stacks::{SOURCE_STACKS, StackBlock};
 
 use self::connection::HelperConnection;
 pub use self::helper::{HelperProcess, StartedHelper, find_helper, helper_command};
+use crate::messages;
 use crate::os::clock;
 use crate::sources::{LiveProcess, Source, SourceAvailability};
 
@@ -76,6 +77,7 @@ pub struct StackSource {
     read_due_us: i64,
     silent_intervals: u32,
     is_sink_backed_up: bool,
+    has_dropped: bool,
     availability: SourceAvailability,
     helper_sources: Vec<SourceAvailability>,
 }
@@ -91,6 +93,7 @@ impl StackSource {
             read_due_us: now_us,
             silent_intervals: 0,
             is_sink_backed_up: false,
+            has_dropped: false,
             availability: SourceAvailability::new(SOURCE_STACKS),
             helper_sources: Vec::new(),
         };
@@ -116,6 +119,9 @@ impl StackSource {
             Report::Ready(settings) => capture.stack_settings(settings),
             // The rest of the sink's queue is kept for the counters.
             Report::Block(block) if self.is_sink_backed_up => {
+                if !block.samples.is_empty() && !mem::replace(&mut self.has_dropped, true) {
+                    messages::note("dropping stack samples while the output is too slow");
+                }
                 let losses = block.as_losses().collect();
                 capture.stacks(&StackBlock { losses, ..StackBlock::default() });
             }
