@@ -2,7 +2,7 @@
 
 use tachograph_schema::catalogue::{entity, metric};
 
-use crate::load::{Entity, Recording, Track, TrackStats};
+use crate::load::{Entity, Recording, Span, Track, TrackStats};
 
 /// Rounds to six decimals, which is a capture's precision. Later digits are floating-point error.
 pub fn round_decimals(value: f64) -> f64 {
@@ -74,4 +74,18 @@ pub fn tree_peak_rss(recording: &Recording) -> Option<f64> {
         .chain(recording.entities_of(entity::PROCESS))
         .filter_map(peak_rss)
         .reduce(f64::max)
+}
+
+/// How much some counters counted together in each of the `steps`, which are in order. A counter is
+/// visited only in the steps that it has data for, because a build can have many brief threads.
+pub fn totals_by_step<'a>(counters: impl Iterator<Item = &'a Track>, steps: &[Span]) -> Vec<f64> {
+    let mut totals = vec![0.0; steps.len()];
+    for (counter, span) in counters.filter_map(|counter| Some((counter, counter.span()?))) {
+        let first = steps.partition_point(|step| step.to <= span.from);
+        let steps = steps[first..].iter().take_while(|step| step.from < span.to);
+        for (total, &step) in totals[first..].iter_mut().zip(steps) {
+            *total += counter.during(step).map_or(0.0, |stats| stats.integral);
+        }
+    }
+    totals
 }

@@ -17,6 +17,11 @@ pub fn per_s(track: &Track) -> Option<f64> {
 pub fn per_s_between(track: &Track, times: &[Micros]) -> Option<f64> {
     let warm_from = after_warm_up(track)?.from;
     let times = &times[times.partition_point(|&time| time <= warm_from).saturating_sub(1)..];
+    per_s_at(track, times)
+}
+
+/// The growth of a gauge between its values at the sorted `times`, with no allowance for warm-up.
+pub fn per_s_at(track: &Track, times: &[Micros]) -> Option<f64> {
     let point = |&time: &Micros| Some((seconds(time), track.at(time)?));
     median_slope(times.iter().step_by(times.len() / STEPS + 1).filter_map(point).collect())
 }

@@ -14,6 +14,7 @@ pub mod memory;
 pub mod missing_sources;
 pub mod names;
 pub mod overview;
+pub mod profile;
 pub mod series_rows;
 pub mod summary;
 pub mod timeline;

@@ -41,6 +41,7 @@ macro_rules! commands {
 
 commands! {
     Summary(summary) "Summarise a run's CPU, memory, phases and findings on one screen",
+    Profile(profile) "Show the functions that took the time, as a table or a flame graph",
     Trace(trace) "Convert a run to a Chrome trace, for viewing in Perfetto",
     Plot(plot) "Plot a run with gnuplot: an overview, and the CPU use of each busy task",
     Memory(memory) "Show memory use by class (heap, model, libraries), by process and over time",

@@ -1,6 +1,6 @@
 //! The arguments that choose a recording and a part of it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -30,6 +30,23 @@ impl TimeFilterArgs {
     pub fn to_filter(&self) -> TimeFilter {
         TimeFilter { from: self.from, to: self.to, phase: self.phase.clone() }
     }
+
+    /// Opens the newest matching recording. Warns if there are several, or if data is lost.
+    pub fn open(&self, path: &Path) -> Result<SelectedRecording> {
+        let mut all = self.to_filter().open_all(path)?;
+        let count = all.len();
+        let newest = load::newest(all.iter().map(|selected| &*selected.capture));
+        let selected = all.swap_remove(newest.unwrap_or_default());
+        if count > 1 {
+            messages::warn(format_args!(
+                "{} holds {count} recordings, and this is the newest. To pick another, name its \
+                 file or give dates with --from and --to; `tacho verify` lists them",
+                path.display()
+            ));
+        }
+        selected.loss_warnings().iter().for_each(messages::warn);
+        Ok(selected)
+    }
 }
 
 /// The arguments of a command that reads one recording.
@@ -43,20 +60,7 @@ pub struct RecordingArgs {
 }
 
 impl RecordingArgs {
-    /// Opens the newest matching recording. Warns if there are several, or if data is lost.
     pub fn open(&self) -> Result<SelectedRecording> {
-        let mut all = self.time.to_filter().open_all(&self.capture)?;
-        let count = all.len();
-        let newest = load::newest(all.iter().map(|selected| &*selected.capture));
-        let selected = all.swap_remove(newest.unwrap_or_default());
-        if count > 1 {
-            messages::warn(format_args!(
-                "{} holds {count} recordings, and this is the newest. To pick another, name its \
-                 file or give dates with --from and --to; `tacho verify` lists them",
-                self.capture.display()
-            ));
-        }
-        selected.loss_warnings().iter().for_each(messages::warn);
-        Ok(selected)
+        self.time.open(&self.capture)
     }
 }

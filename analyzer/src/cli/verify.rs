@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::selection::TimeFilterArgs;
 use super::{ExitStatus, messages, stdout};
 use crate::analysis::integrity::{IntegrityReport, IntegrityState, SliceTotals};
+use crate::load::StackOptions;
 use crate::render;
 use crate::selection::SelectedRecording;
 
@@ -53,5 +54,6 @@ fn decode(SelectedRecording { capture, window }: &SelectedRecording) -> Result<I
         tally.add(later);
         Ok(())
     })?;
+    capture.stack_samples(window, StackOptions::default(), |_, _, _| Ok(()))?;
     Ok(IntegrityReport::new(capture, window, tally))
 }

@@ -1,5 +1,7 @@
 //! Formats names and quantities for display.
 
+pub mod demangle;
+pub mod source;
 pub mod symbol;
 pub mod text;
 pub mod units;

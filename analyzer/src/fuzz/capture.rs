@@ -2,6 +2,11 @@
 
 use std::collections::HashMap;
 
+use tachograph_schema::catalogue::WAITS_GROUP;
+use tachograph_schema::stacks::{
+    Frame, FrameKind, SampleKind, StackBlock, StackBlockBuilder, StackSample, StackSettings,
+    ThreadState,
+};
 use tachograph_schema::{
     Attributes, Change, Item, Marker, MarkerBatch, Reader, Segment, SeriesKind, Stamp, Value, Verb,
     Writer,
@@ -91,6 +96,30 @@ impl Corruptor<'_> {
         })
     }
 
+    /// One sample of each of the seed's threads, in one of a few stacks.
+    fn stacks(&mut self, seed: &Segment, time_us: i64) -> StackBlock {
+        use {FrameKind as Kind, ThreadState::*};
+        let mut block = StackBlockBuilder::default();
+        for tid in seed.entities.iter().filter_map(|entity| entity.attributes.int("tid")) {
+            let (module, function) = (block.module(b"a.py", b""), block.function(b"f"));
+            let kind = *self.generator.pick(&[Kind::Python, Kind::Native, Kind::Kernel]);
+            let location = self.number(tid % 3) as u64;
+            let frame = block.frame(Frame { kind, module, function, location });
+            let stack = block.stack(&[frame; 3][self.generator.below(4)..], true);
+            block.sample(StackSample {
+                time_us: self.number(time_us),
+                pid: self.number(1) as i32,
+                tid: self.number(tid) as i32,
+                stack,
+                weight_us: self.number(40_000) as u32,
+                kind: *self.generator.pick(&[SampleKind::Python, SampleKind::Native]),
+                state: *self.generator.pick(&[Running, Runnable, Blocked]),
+                holds_gil: false,
+            });
+        }
+        block.take()
+    }
+
     fn markers(&mut self, time_us: i64) -> Attributes {
         let mut batch = MarkerBatch::default();
         for step in 0..*self.generator.pick(&[0, 1, 2, 3, 5, 5, 8, 400]) {
@@ -152,6 +181,12 @@ pub fn with_extreme_values(generator: &mut InputGenerator, segments: &[Segment])
         }
     }
 
+    // A recording with wait samples gets stacks too.
+    let has_stacks = seed.groups.iter().any(|group| group.name == WAITS_GROUP);
+    if has_stacks {
+        let [native_hz, python_hz] = [99, 25].map(|hz| corruptor.number(hz) as u32);
+        writer.stack_settings(StackSettings { native_hz, python_hz, samples_kernel: false });
+    }
     let mut capture = Vec::new();
     for row in 0..rows {
         now_us = now_us.saturating_add(if corruptor.generator.one_in(8) {
@@ -171,6 +206,9 @@ pub fn with_extreme_values(generator: &mut InputGenerator, segments: &[Segment])
                 Some(_) => writer.reset(id, corruptor.number(0)),
                 None => writer.set(id, good.latest.map_or(0, |it| it.value).wrapping_add(offset)),
             }
+        }
+        if has_stacks {
+            writer.stacks(&corruptor.stacks(seed, now_us));
         }
         let kind = *corruptor.generator.pick(&["markers", "markers", "markers_restated"]);
         writer.event(now_us, kind, None, corruptor.markers(now_us));

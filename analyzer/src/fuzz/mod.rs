@@ -92,6 +92,40 @@ fn chunks() {
     });
 }
 
+const STACK_COMMANDS: [&str; 11] = [
+    "verify bad.tacho",
+    "summary bad.tacho",
+    "profile bad.tacho --lines",
+    "profile bad.tacho --wall",
+    "profile bad.tacho --wall --format svg --from 1s",
+    "profile bad.tacho --native --format folded --process 1",
+    "profile bad.tacho --baseline good.tacho --format svg",
+    "trace bad.tacho -o -",
+    "report bad.tacho -o -",
+    "export bad.tacho -o tables",
+    "diff good.tacho bad.tacho",
+];
+
+#[test]
+fn stack_records() {
+    let whole = read_fixture("captures/v1-stacks.tacho");
+    harness::run("stack_records", 300, |generator| {
+        fs::write("bad.tacho", capture::corrupt_chunk(generator, &whole)).unwrap();
+        fs::write("good.tacho", &whole).unwrap();
+        run_one_of(generator, &STACK_COMMANDS)
+    });
+}
+
+#[test]
+fn waits() {
+    let segments = capture::segments(&read_fixture("fuzz/waits.tacho"));
+    harness::run("waits", 60, |generator| {
+        fs::write("bad.tacho", capture::with_extreme_values(generator, &segments)).unwrap();
+        fs::copy(fixture("fuzz/waits.tacho"), "good.tacho").unwrap();
+        run_one_of(generator, &STACK_COMMANDS)
+    });
+}
+
 #[test]
 fn states() {
     let capture = read_fixture("captures/v1.tacho");

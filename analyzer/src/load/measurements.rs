@@ -7,6 +7,8 @@ use std::ops::Deref;
 use tachograph_schema::catalogue::{EntityKind, Metric, entity, metric};
 use tachograph_schema::{Attributes, EntityId, Event};
 
+use super::blocked::{BlockedTime, WaitSpan};
+use super::labels::{distinct_labels, program_label};
 use super::stats::TrackStats;
 use super::track::Track;
 use super::window::{Micros, Span, Window};
@@ -38,6 +40,8 @@ pub struct RecordingSlice {
     pub(super) measurements: Measurements,
     /// When the tasks were sampled, or else the system.
     pub sample_times: Vec<Micros>,
+    /// Each thread's waits, in order.
+    pub waits: Vec<(EntityId, Vec<WaitSpan>)>,
     /// How many records of a later release were skipped.
     pub skipped_records: usize,
 }
@@ -138,7 +142,7 @@ impl Measurements {
             };
             if entity.ended {
                 entity.tracks.shrink_to_fit();
-                entity.tracks.iter_mut().for_each(Track::shrink_to_fit);
+                entity.all_tracks_mut().for_each(Track::shrink_to_fit);
             }
         }
     }
@@ -150,7 +154,9 @@ impl Measurements {
             match self.entities.entry(id) {
                 Entry::Vacant(new) => drop(new.insert(entity)),
                 Entry::Occupied(known) => {
-                    append_tracks(&mut known.into_mut().tracks, entity.tracks, self.resolution);
+                    let known = known.into_mut();
+                    append_tracks(&mut known.tracks, entity.tracks, self.resolution);
+                    known.blocked.append(entity.blocked, self.resolution);
                 }
             }
         }
@@ -159,14 +165,26 @@ impl Measurements {
     pub(super) fn downsample(&mut self, resolution: Micros) {
         if resolution > self.resolution {
             self.resolution = resolution;
-            let measured = self.entities.values_mut().flat_map(|entity| &mut entity.tracks);
+            let measured = self.entities.values_mut().flat_map(Entity::all_tracks_mut);
             measured.chain(&mut self.derived).for_each(|track| track.downsample(resolution));
         }
     }
 
     pub(super) fn interval_count(&self) -> usize {
         let measured = self.entities.values().flat_map(|entity| &entity.tracks);
-        measured.chain(&self.derived).map(|track| track.intervals().len()).sum()
+        let blocked = self.entities.values().flat_map(|it| it.blocked.tracks().map(|it| it.1));
+        measured.chain(blocked).chain(&self.derived).map(|track| track.intervals().len()).sum()
+    }
+
+    /// Labels threads with the names that Python gave them, and gives longer labels to processes
+    /// that would otherwise share one.
+    pub(super) fn assign_labels(&mut self, python_names: Vec<(EntityId, String)>) {
+        let processes = self.entities_of(entity::PROCESS).map(|process| {
+            (process.id, process.label(), process.attributes.list("cmdline").unwrap_or_default())
+        });
+        for (id, label) in distinct_labels(processes).into_iter().chain(python_names) {
+            self.entities.entry(id).and_modify(|task| task.assigned_label = Some(label.into()));
+        }
     }
 }
 
@@ -207,12 +225,26 @@ pub struct Entity {
     pub tracks: Vec<Track>,
     /// Each time that the entity's RSS high-water mark rose, with the new mark in bytes.
     pub rss_peaks: Vec<(Micros, f64)>,
+    /// This is empty unless the entity is a thread.
+    pub blocked: BlockedTime,
+    /// A label that takes more than the entity's own attributes to work out.
+    pub(super) assigned_label: Option<Box<str>>,
 }
 
 impl Entity {
     /// The `name` attribute, or else the kind.
     pub fn name(&self) -> String {
         self.attributes.text("name").unwrap_or_else(|| self.kind.clone())
+    }
+
+    /// The name to show people. It includes an interpreter's script, and for a Python thread it is
+    /// the name that the program gave it.
+    pub fn label(&self) -> String {
+        match (&self.assigned_label, self.attributes.list("cmdline")) {
+            (Some(label), _) => label.to_string(),
+            (None, Some(command)) => program_label(&self.name(), &command),
+            (None, None) => self.name(),
+        }
     }
 
     /// Returns `None` for a kind that a later release added.
@@ -243,11 +275,21 @@ impl Entity {
         self.track(metric)?.last()
     }
 
+    /// How long a thread was blocked. That is known only if its time in the run queue is.
+    pub fn blocked_s(&self) -> Option<f64> {
+        self.total(metric::CPU).and(self.total(metric::WAIT)).map(|_| self.blocked.total_s())
+    }
+
+    fn all_tracks_mut(&mut self) -> impl Iterator<Item = &mut Track> {
+        self.tracks.iter_mut().chain(self.blocked.tracks_mut())
+    }
+
     fn append(&mut self, later: Entity, resolution: Micros) {
         self.attributes = later.attributes;
         self.lifetime = Span::new(self.lifetime.from, later.lifetime.to);
         self.ended = later.ended;
         self.rss_peaks.extend(later.rss_peaks);
+        self.blocked.append(later.blocked, resolution);
         append_tracks(&mut self.tracks, later.tracks, resolution);
     }
 }

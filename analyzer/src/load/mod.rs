@@ -12,10 +12,12 @@
 //! is still being written.
 
 mod anchors;
+mod blocked;
 mod capture;
 mod cpu_time;
 mod decoder;
 mod growing;
+mod labels;
 mod markers;
 mod measurements;
 mod newest;
@@ -24,6 +26,7 @@ mod phase_stats;
 mod reader;
 mod recording;
 mod slice;
+mod stacks;
 mod stats;
 mod stream;
 #[cfg(test)]
@@ -32,6 +35,7 @@ mod track;
 mod window;
 
 pub use anchors::ClockAnchor;
+pub use blocked::{BlockedTime, WaitReason, WaitSpan};
 pub use capture::{Capture, DataLoss};
 pub use growing::GrowingCapture;
 pub use markers::{MarkerErrors, Markers, Phase, PhaseRun, WorkCounter};
@@ -41,6 +45,10 @@ pub use open::{has_capture_extension, open, open_files};
 pub use reader::CaptureReader;
 pub use recording::Recording;
 pub use slice::MAPPING_CLASSES;
+pub use stacks::{
+    Activity, Frame, Function, FunctionId, FunctionKind, SampledThread, SampledTime, StackId,
+    StackOptions, StackSample, StackTable, StackTotal, Stacks, SymbolFolder,
+};
 pub use stats::{Interval, TrackStats};
 pub use track::{Gap, Track};
 pub use window::{Micros, Span, Window, micros, seconds};

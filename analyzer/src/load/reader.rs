@@ -15,6 +15,7 @@ use super::decoder::{SegmentCache, SegmentDecoder, in_batches};
 use super::markers::{MarkerPairing, Markers, holds_markers};
 use super::measurements::Measurements;
 use super::recording::{Recording, load_measurements, load_recording};
+use super::stacks::StackOptions;
 use super::window::{Micros, Span, Window};
 
 /// A window with more segments than this bypasses the segment cache. It would only evict the
@@ -67,14 +68,20 @@ impl CaptureReader {
 
     /// Loads a window for a caller that will ask for no other, so nothing is added to the cache.
     pub fn load(&self, window: &Window) -> Result<Recording> {
-        load_recording(SegmentDecoder::uncached(self), window, self.markers(window)?, 0)
+        self.load_with_stacks(window, StackOptions::default())
+    }
+
+    /// Like [`load`](Self::load), with a choice of the stack samples to read.
+    pub fn load_with_stacks(&self, window: &Window, options: StackOptions) -> Result<Recording> {
+        load_recording(SegmentDecoder::uncached(self), window, self.markers(window)?, 0, options)
     }
 
     /// Loads a window, downsampled to about `steps` steps, and caches what later calls can reuse.
     pub fn range(&self, window: &Window, steps: usize) -> Result<Recording> {
         let steps = Micros::try_from(steps.max(1)).unwrap_or(Micros::MAX);
         let resolution = window.bounds().length() / steps;
-        load_recording(self.decoder(window), window, self.cached_markers(window)?, resolution)
+        let markers = self.cached_markers(window)?;
+        load_recording(self.decoder(window), window, markers, resolution, StackOptions::default())
     }
 
     /// The entities that were alive at a time, with their values at that time.

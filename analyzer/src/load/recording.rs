@@ -16,6 +16,7 @@ use super::cpu_time::{self, CpuTime};
 use super::decoder::{BATCH_SEGMENTS, SegmentDecoder};
 use super::markers::Markers;
 use super::measurements::Measurements;
+use super::stacks::{StackOptions, Stacks, load_stacks};
 use super::window::{Micros, Window};
 use super::{phase_stats, slice};
 
@@ -35,6 +36,8 @@ pub struct Recording {
     pub peak_system_swap: Option<f64>,
     /// The sensor that the energy of phases is measured with.
     pub power_sensor: Option<EntityId>,
+    /// This is `None` unless the capture has sampled stacks.
+    pub stacks: Option<Stacks>,
 }
 
 impl Deref for Recording {
@@ -96,6 +99,7 @@ pub(super) fn load_recording(
     window: &Window,
     markers: Markers,
     min_resolution: Micros,
+    stack_options: StackOptions,
 ) -> Result<Recording> {
     let capture = decoder.capture;
     let read = |index| load_segment(decoder, index, window, &markers);
@@ -110,7 +114,9 @@ pub(super) fn load_recording(
     if !markers.phases.is_empty() {
         recording.power_sensor = main_power_sensor(capture, &recording)?;
     }
-    Ok(Recording { markers, ..recording })
+    let stacks = load_stacks(capture, &recording, stack_options)?;
+    recording.assign_labels(stacks.iter().flat_map(Stacks::python_names).collect());
+    Ok(Recording { markers, stacks, ..recording })
 }
 
 /// Loads the segment at `index`, and computes the figures that need its full resolution.

@@ -11,18 +11,21 @@ use crate::load::{Recording, RecordingSlice};
 use crate::output;
 use crate::selection::SelectedRecording;
 use crate::tables::runs::{self, RunRow};
-use crate::tables::{self, TableEncoder, TableFormat, markers, samples, totals};
+use crate::tables::{self, TableEncoder, TableFormat, markers, samples, totals, waits};
 
 /// Writes a table from a recording that is loaded in memory.
 type WriteTable = fn(&Recording, &Summary, TableFormat, &mut dyn Write) -> Result<()>;
 
-/// Every table except [`SAMPLES`], by the name of its file.
-const TABLES: [(&str, WriteTable); 7] = [
+/// Every table except [`SAMPLES`] and [`WAITS`], by the name of its file.
+const TABLES: [(&str, WriteTable); 8] = [
     ("run", |_, summary, format, out| {
         tables::write(runs::table(&[RunRow::new(summary)?])?, format, out)
     }),
     ("tasks", |_, summary, format, out| tables::write(totals::tasks(summary)?, format, out)),
     ("phases", |_, summary, format, out| tables::write(totals::phases(summary)?, format, out)),
+    ("functions", |_, summary, format, out| {
+        tables::write(totals::functions(summary)?, format, out)
+    }),
     ("findings", |_, summary, format, out| tables::write(totals::findings(summary)?, format, out)),
     ("entities", |recording, _, format, out| {
         tables::write(totals::entities(recording)?, format, out)
@@ -31,12 +34,13 @@ const TABLES: [(&str, WriteTable); 7] = [
     ("phase_runs", |recording, _, format, out| markers::phase_runs(recording, format, out)),
 ];
 
-/// This table is streamed from the capture at full resolution, since it may not fit in memory.
+/// These tables are streamed from the capture at full resolution, since they may not fit in memory.
 const SAMPLES: &str = "samples";
+const WAITS: &str = "waits";
 
 pub fn write(selected: &SelectedRecording, folder: &Path, format: TableFormat) -> Result<()> {
     let path = |table: &str| -> PathBuf { folder.join(table).with_extension(format.extension()) };
-    for table in [SAMPLES].into_iter().chain(TABLES.map(|(name, _)| name)) {
+    for table in [SAMPLES, WAITS].into_iter().chain(TABLES.map(|(name, _)| name)) {
         selected.ensure_not_overwritten_by(&path(table))?;
     }
     // The recording is freed before the samples are streamed.
@@ -48,20 +52,33 @@ pub fn write(selected: &SelectedRecording, folder: &Path, format: TableFormat) -
         }
         recording.is_simulated()
     };
-    output::to_file(&path(SAMPLES), |out| write_samples(selected, simulated, format, out))
+    output::to_file(&path(SAMPLES), |samples_out| {
+        output::to_file(&path(WAITS), |waits_out| {
+            stream_tables(selected, simulated, format, samples_out, waits_out)
+        })
+    })
 }
 
-fn write_samples(
+fn stream_tables(
     selected: &SelectedRecording,
     simulated: bool,
     format: TableFormat,
-    out: &mut dyn Write,
+    samples_out: &mut dyn Write,
+    waits_out: &mut dyn Write,
 ) -> Result<()> {
     let SelectedRecording { capture, window } = selected;
     let losses = samples::table(&[series_rows::from_losses(&capture.losses, window)], simulated)?;
-    let mut encoder = TableEncoder::new(losses.schema(), format, out)?;
-    let rows = |slice: RecordingSlice| samples::table(&series_rows::from_slice(&slice), simulated);
-    capture.slices(window, rows, |rows| encoder.push(rows?))?;
-    encoder.push(losses)?;
-    encoder.finish()
+    let mut samples = TableEncoder::new(losses.schema(), format, samples_out)?;
+    let mut waits = TableEncoder::new(waits::table(&[], simulated)?.schema(), format, waits_out)?;
+    let rows = |slice: RecordingSlice| {
+        let sample_rows = samples::table(&series_rows::from_slice(&slice), simulated);
+        (sample_rows, waits::table(&slice.waits, simulated))
+    };
+    capture.slices(window, rows, |(sample_rows, wait_rows)| {
+        samples.push(sample_rows?)?;
+        waits.push(wait_rows?)
+    })?;
+    samples.push(losses)?;
+    samples.finish()?;
+    waits.finish()
 }

@@ -5,5 +5,6 @@
 pub mod export;
 pub mod memory;
 pub mod plot;
+pub mod profile;
 pub mod report;
 pub mod trace;

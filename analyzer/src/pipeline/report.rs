@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::analysis::marker_bands::bands;
+use crate::analysis::profile::CallTreeOverTime;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::render::report::ReportBuilder;
@@ -18,7 +19,11 @@ pub fn html(runs: &[SelectedRecording]) -> Result<String> {
         let recording = run.load()?;
         let timeline = Timeline::new(&recording, report.max_steps(&Timeline::new(&recording, 1)));
         let bands = bands(&recording.markers, &timeline.steps);
-        report.add(&label, &Summary::new(&run.capture, &recording), &timeline, &bands);
+        let summary = Summary::new(&run.capture, &recording);
+        report.add(&label, &summary, &timeline, &bands);
+        if let Some((profile, stacks)) = summary.profile.as_ref().zip(recording.stacks.as_ref()) {
+            report.add_flame_graph(profile, &CallTreeOverTime::new(&recording, stacks));
+        }
     }
     report.into_html()
 }

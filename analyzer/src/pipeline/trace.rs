@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use crate::format::units;
+use crate::load::StackOptions;
 use crate::render::trace::TraceWriter;
 use crate::selection::SelectedRecording;
 
@@ -17,6 +18,10 @@ pub fn write(selected: &SelectedRecording, out: &mut dyn Write) -> Result<Option
     let mut trace = TraceWriter::start(capture, window, out)?;
     trace.add_markers(&capture.markers(window)?)?;
     capture.slices(window, |slice| slice, |slice| Ok(trace.add(&slice)?))?;
+    let options = StackOptions { wall: true, ..StackOptions::default() };
+    capture.stack_samples(window, options, |table, samples, names| {
+        Ok(trace.add_samples(table, samples, names)?)
+    })?;
     let bytes = trace.finish()?;
     Ok((bytes > MAX_VIEWABLE_BYTES).then(|| {
         format!(

@@ -148,7 +148,7 @@ fn process_table(reading: &MemoryBreakdown) -> Table {
         let largest =
             classes.iter().take(2).map(|(class, it)| format!("{class} {}", bytes(it.rss_bytes)));
         table.row([
-            shorten(&printable(&process.name), 20),
+            shorten(&printable(&process.label), 26),
             known(process.pid, |pid| pid.to_string()),
             bytes(process.total.rss_bytes),
             bytes(process.total.pss_bytes),

@@ -1,5 +1,6 @@
 //! Turns results into text and files. The metrics themselves are computed in `analysis`.
 
+mod blocked;
 pub mod chart;
 pub mod compare;
 pub mod gnuplot;
@@ -10,6 +11,7 @@ pub mod lanes;
 pub mod memory;
 pub mod page;
 pub mod plot;
+pub mod profile;
 pub mod report;
 pub mod sparkline;
 pub mod summary;

@@ -35,6 +35,17 @@ impl Table {
         self.rows.len() == 1
     }
 
+    /// Removes each column in which every row has an empty cell. The first column always stays.
+    pub fn without_empty_columns(mut self) -> Self {
+        for column in (1..self.aligns.len()).rev() {
+            if self.rows().iter().all(|row| row[column].is_empty()) {
+                self.aligns.remove(column);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            }
+        }
+        self
+    }
+
     /// Formats aligned columns. The heading line is omitted if all headings are empty.
     pub fn to_text(&self) -> String {
         let rows: Vec<Vec<String>> = (self.rows.iter())

@@ -9,5 +9,6 @@ mod parquet;
 pub mod runs;
 pub mod samples;
 pub mod totals;
+pub mod waits;
 
 pub use encode::{TableEncoder, TableFormat, write};

@@ -1,4 +1,4 @@
-//! The tables that have a row for each task, entity, phase or finding.
+//! The tables that have a row for each task, entity, phase, function or finding.
 
 use anyhow::Result;
 use polars::prelude::DataFrame;
@@ -7,7 +7,8 @@ use tachograph_schema::{self as schema, Attributes, EntityId};
 
 use super::frame::FrameBuilder;
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::tasks::{ProcessSummary, ThreadSummary};
+use crate::analysis::summary::tasks::ProcessSummary;
+use crate::analysis::summary::threads::ThreadSummary;
 use crate::format::text::decode;
 use crate::load::{AttributeText, Entity, Recording, seconds};
 
@@ -54,6 +55,26 @@ pub fn tasks(summary: &Summary) -> Result<DataFrame> {
         .int("major_faults", |task| task.process_totals()?.major_faults)
         .int("read_bytes", |task| task.process_totals()?.read_bytes)
         .int("write_bytes", |task| task.process_totals()?.write_bytes)
+        .text("label", |task| Some(task.thread.map_or(&task.process.label, |it| &it.label)))
+        .int("ppid", |task| task.process.ppid)
+        .int("peak_open_files", |task| task.process_totals()?.peak_open_files)
+        .int("open_files_limit", |task| task.process_totals()?.open_files_limit)
+        .float("blocked_s", |task| task.thread?.blocked_s)
+        .int("switches", |task| task.thread?.switches)
+        .text("blocked_on", |task| serde_json::to_string(task.thread?.blocked_on.as_ref()?).ok())
+        .int("blocked_samples", |task| i64::try_from(task.thread?.blocked_samples?).ok())
+        .finish(|_| summary.capture.simulated)
+}
+
+pub fn functions(summary: &Summary) -> Result<DataFrame> {
+    FrameBuilder::of(summary.profile.as_ref().map_or(&[][..], |profile| &profile.functions))
+        .text("name", |function| Some(&function.name))
+        .text("module", |function| Some(&function.module))
+        .int("line", |function| function.line.map(i64::from))
+        .float("self_s", |function| function.self_s)
+        .float("total_s", |function| function.total_s)
+        .int("samples", |function| function.samples.cast_signed())
+        .int("total_samples", |function| function.total_samples.cast_signed())
         .finish(|_| summary.capture.simulated)
 }
 

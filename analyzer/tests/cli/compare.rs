@@ -45,14 +45,3 @@ impl Scratch {
         self.tacho(&["check"].into_iter().chain(args.split(' ')).collect::<Vec<_>>())
     }
 }
-
-impl Run {
-    /// Asserts that stdout contains `words`. Any sequence of whitespace counts as one space,
-    /// because lines are wrapped and columns are padded.
-    #[track_caller]
-    fn prints(self, words: &str) -> Self {
-        let printed = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(printed.contains(words), "no {words:?} in:\n{}", self.stdout);
-        self
-    }
-}

@@ -4,8 +4,11 @@ mod board;
 mod boards_live;
 mod clocks;
 mod cpu;
+mod descriptors;
 mod killed_and_data_loss;
 mod memory;
+mod slowdown;
+mod waits;
 mod workloads_live;
 
 use serde_json::Value;

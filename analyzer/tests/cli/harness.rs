@@ -57,6 +57,14 @@ impl Scratch {
         command
     }
 
+    /// Compiles one of the C workloads into the folder.
+    pub fn compile(&self, workload: &str) {
+        let source = fixture(&format!("workloads/{workload}.c"));
+        let mut cc = self.command("cc");
+        Run::from(cc.args(["-O2", "-pthread", "-o", workload]).arg(source).output().unwrap())
+            .exits(0);
+    }
+
     pub fn tacho(&self, args: &[&str]) -> Run {
         self.command(env!("CARGO_BIN_EXE_tacho")).args(args).output().unwrap().into()
     }
@@ -98,6 +106,15 @@ impl Run {
     #[track_caller]
     pub fn json(self) -> Value {
         serde_json::from_str(&self.exits(0).stdout).unwrap()
+    }
+
+    /// Asserts that stdout contains `words`. Any sequence of whitespace counts as one space,
+    /// because lines are wrapped and columns are padded.
+    #[track_caller]
+    pub fn prints(self, words: &str) -> Self {
+        let printed = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(printed.contains(words), "no {words:?} in:\n{}", self.stdout);
+        self
     }
 
     /// Asserts exit status 2, and an error message that contains each of `words`.

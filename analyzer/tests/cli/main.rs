@@ -3,6 +3,7 @@
 mod allocs;
 mod backlog;
 mod batch;
+mod blocked;
 mod compare;
 mod damage;
 mod export;
@@ -19,6 +20,7 @@ mod memory;
 mod model;
 mod phases;
 mod plot;
+mod profile;
 mod rates;
 mod recorded;
 mod report;

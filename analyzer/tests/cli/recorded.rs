@@ -6,16 +6,10 @@ use serde_json::Value;
 
 use crate::harness::{Scratch, assert_near, fixture};
 
-fn build(scratch: &Scratch, workload: &str) {
-    let source = fixture(&format!("workloads/{workload}.c"));
-    let mut cc = scratch.command("cc");
-    assert!(cc.args(["-O2", "-pthread", "-o", workload]).arg(source).status().unwrap().success());
-}
-
 #[test]
 fn a_parallel_build_adds_up_to_the_kernels_total() {
     let scratch = Scratch::new();
-    build(&scratch, "measured");
+    scratch.compile("measured");
     let compile = format!("cc -O2 -c {} -o /dev/null", fixture("workloads/threads.c").display());
     let jobs: Vec<String> = (0..24).map(|job| format!("job{job}")).collect();
     scratch.write("Makefile", format!("all: {0}\n{0}:\n\t@{compile}\n", jobs.join(" ")));
@@ -36,7 +30,7 @@ fn a_parallel_build_adds_up_to_the_kernels_total() {
 #[test]
 fn a_spike_between_samples_is_the_peak() {
     let scratch = Scratch::new();
-    build(&scratch, "spike");
+    scratch.compile("spike");
     scratch.record(&["-o", "run.tacho", "-i", "10", "--", "./spike", "100"]).exits(0);
     assert_near(
         &scratch.summary("run.tacho", &[])["memory"]["peak_rss_bytes"],
@@ -48,7 +42,7 @@ fn a_spike_between_samples_is_the_peak() {
 #[test]
 fn an_early_peak_is_not_reported_again_at_the_exit() {
     let scratch = Scratch::new();
-    build(&scratch, "spike");
+    scratch.compile("spike");
     // The workload runs until its stdin is closed, so its high-water mark is sampled before it
     // exits.
     let command = "(echo; sleep 2) | ./spike 100; sleep 0.5";

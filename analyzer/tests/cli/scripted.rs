@@ -1,7 +1,15 @@
 //! Builds captures in which every value is a function of time, so that tests can compute the
 //! expected results.
 
+pub mod stacks;
+pub mod threads;
+
+use std::collections::HashMap;
+
+use tachograph_schema::stacks::StackSettings;
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
+
+use self::stacks::ScriptedSample;
 
 /// Recordings do not start at zero on the recorder's clock.
 pub const START_US: i64 = 5_000_000_000;
@@ -21,6 +29,9 @@ pub(crate) use about;
 /// A series' metric, unit, whether it is a counter, and its value at a time in seconds.
 type ScriptedSeries = (&'static str, &'static str, bool, Box<dyn Fn(f64) -> Option<f64>>);
 
+/// Something that is sampled, as a function of the time in seconds.
+type Sampled<T> = Option<Box<dyn Fn(f64) -> T>>;
+
 pub struct ScriptedEntity {
     index: usize,
     kind: &'static str,
@@ -30,6 +41,8 @@ pub struct ScriptedEntity {
     ends_s: Option<f64>,
     series_list: Vec<ScriptedSeries>,
     declared: Option<(EntityId, Vec<SeriesId>)>,
+    wait_channel: Sampled<Option<&'static str>>,
+    wait_series: Option<SeriesId>,
 }
 
 impl ScriptedEntity {
@@ -68,6 +81,15 @@ impl ScriptedEntity {
         self
     }
 
+    /// Sets the kernel function that a thread is blocked in. It is read between the other samples.
+    pub fn wait_channel(
+        &mut self,
+        symbol: impl Fn(f64) -> Option<&'static str> + 'static,
+    ) -> &mut Self {
+        self.wait_channel = Some(Box::new(symbol));
+        self
+    }
+
     fn group(&self) -> usize {
         match self.kind {
             "tree" | "process" | "thread" => 0,
@@ -86,6 +108,9 @@ pub struct Script {
     pub metadata: Attributes,
     /// Returns how far the boot clock and the wall clock have jumped ahead at a time, in seconds.
     pub clock_jumps: fn(f64) -> (f64, f64),
+    pub stack_settings: StackSettings,
+    stacks: Sampled<Vec<ScriptedSample>>,
+    wait_channels: HashMap<&'static str, EntityId>,
     duration_s: f64,
     entities: Vec<ScriptedEntity>,
     events: Vec<(f64, &'static str, Attributes)>,
@@ -107,6 +132,9 @@ impl Script {
             start_us: START_US,
             metadata,
             clock_jumps,
+            stack_settings: stacks::SETTINGS,
+            stacks: None,
+            wait_channels: HashMap::new(),
             duration_s,
             entities: Vec::new(),
             events: Vec::new(),
@@ -125,8 +153,20 @@ impl Script {
             ends_s,
             series_list,
             declared,
+            wait_channel: None,
+            wait_series: None,
         });
         &mut self.entities[index]
+    }
+
+    /// The entity that was added as number `index`, from 0.
+    pub fn entity(&mut self, index: usize) -> &mut ScriptedEntity {
+        &mut self.entities[index]
+    }
+
+    /// `samples` is called at the end of each tenth of a second.
+    pub fn sample_stacks(&mut self, samples: impl Fn(f64) -> Vec<ScriptedSample> + 'static) {
+        self.stacks = Some(Box::new(samples));
     }
 
     pub fn event(&mut self, at_s: f64, kind: &'static str, attributes: Attributes) {
@@ -141,6 +181,11 @@ impl Script {
     pub fn chunks(mut self) -> Vec<Vec<u8>> {
         let mut writer = Writer::new(self.id, self.start_us, self.metadata.clone()).unwrap();
         let groups = GROUPS.map(|(name, interval_us)| writer.group(name, Some(interval_us)));
+        let has_waits = self.entities.iter().any(|entity| entity.wait_channel.is_some());
+        let waits = has_waits.then(|| writer.group("waits", None));
+        if self.stacks.is_some() {
+            writer.stack_settings(self.stack_settings);
+        }
         let (mut chunks, mut jumps) = (Vec::new(), None);
         let end_us = us(self.duration_s);
         for now_us in (0..=end_us).step_by(100_000) {
@@ -154,6 +199,12 @@ impl Script {
                     None,
                     about!(boot_us = boot_us, wall_us = wall_us),
                 );
+            }
+            if let Some(group) = waits.filter(|_| now_us > 0) {
+                self.sample_waits(&mut writer, group, now_us - 50_000);
+            }
+            if let Some(samples) = self.stacks.as_ref().filter(|_| now_us > 0) {
+                writer.stacks(&stacks::block(&samples(t), self.start_us + now_us));
             }
             for (index, &group) in groups.iter().enumerate() {
                 if last || now_us % GROUPS[index].1 == 0 {
@@ -173,6 +224,23 @@ impl Script {
             }
         }
         chunks
+    }
+
+    fn sample_waits(&mut self, writer: &mut Writer, group: GroupId, now_us: i64) {
+        writer.sample(group, self.start_us + now_us);
+        for entity in &mut self.entities {
+            let (Some(symbol), Some((id, _))) = (&entity.wait_channel, &entity.declared) else {
+                continue;
+            };
+            let value = symbol(now_us as f64 / 1e6).map_or(0, |symbol| {
+                let declare = || writer.entity("wait_channel", None, None, about!(name = symbol));
+                self.wait_channels.entry(symbol).or_insert_with(declare).0 as i64
+            });
+            let series = entity
+                .wait_series
+                .get_or_insert_with(|| writer.gauge(group, *id, "wchan", "count"));
+            writer.set(*series, value);
+        }
     }
 
     fn sample(&mut self, writer: &mut Writer, index: usize, group: GroupId, now_us: i64) {

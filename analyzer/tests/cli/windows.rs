@@ -58,12 +58,22 @@ const RULES: &[(SplitRule, &str, &str)] = &[
     (RoundedSum, "io", "read_bytes write_bytes"),
     (Sum, "processes.*", "cpu_s user_s system_s"),
     (RoundedSum, "processes.*", "minor_faults major_faults read_bytes write_bytes"),
-    (Maximum, "processes.*", "peak_rss_bytes to_s"),
+    (Maximum, "processes.*", "peak_rss_bytes peak_open_files to_s"),
     (Minimum, "processes.*", "from_s"),
     // `exited_threads_cpu_s` is the difference of two sums, clamped to zero.
-    (Unrelated, "processes.*", "pid command exited_threads_cpu_s"),
-    (Sum, "processes.*.threads.*", "cpu_s wait_s"),
-    (Unrelated, "processes.*.threads.*", "tid from_s to_s"),
+    (Unrelated, "processes.*", "pid ppid command open_files_limit exited_threads_cpu_s"),
+    (Sum, "processes.*.threads.*", "cpu_s wait_s blocked_s"),
+    (Sum, "processes.*.threads.*.blocked_on", "*"),
+    (RoundedSum, "processes.*.threads.*", "switches"),
+    (ExactSum, "processes.*.threads.*", "blocked_samples"),
+    (Unrelated, "processes.*.threads.*", "tid from_s to_s blocked_on"),
+    (Sum, "functions.*", "self_s total_s"),
+    (ExactSum, "functions.*", "samples total_samples"),
+    (Unrelated, "functions.*", "line"),
+    (Sum, "stacks", "sampled_s"),
+    (ExactSum, "stacks", "samples lost_samples"),
+    // This is the difference of two sums, clamped to zero.
+    (Unrelated, "stacks", "unsampled_s"),
     (RoundedSum, "system", "oom_kills"),
     (Maximum, "system", "total_bytes peak_swap_bytes"),
     (Minimum, "system", "min_available_bytes"),
@@ -135,7 +145,7 @@ fn matches(pattern: &str, key: &str) -> bool {
         && pattern.zip(key).all(|(pattern, name)| pattern == "*" || pattern == name)
 }
 
-/// The numbers and nulls of a summary by key. Tasks are keyed by id, because their order varies.
+/// The numbers and nulls of a summary by key. Tasks and functions are keyed by id or name, because their order varies.
 type MetricValues = BTreeMap<String, Option<f64>>;
 
 fn flatten(key: &str, value: &Value, metrics: &mut MetricValues) {
@@ -143,13 +153,14 @@ fn flatten(key: &str, value: &Value, metrics: &mut MetricValues) {
     match value {
         // Findings depend on the window, and an absent object has no metrics.
         _ if key == ".findings" => {}
-        Value::Null if key == ".cgroup" || key.ends_with(".npu") => {}
+        Value::Null if key == ".cgroup" || key == ".stacks" || key.ends_with(".npu") => {}
         Value::Object(fields) => {
             fields.iter().for_each(|(name, value)| flatten(&child(name), value, metrics))
         }
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
-                let id = item["pid"].as_u64().or(item["tid"].as_u64()).unwrap_or(index as u64);
+                let id = ["pid", "tid", "name"].into_iter().find_map(|key| item.get(key));
+                let id = id.map_or_else(|| index.to_string(), Value::to_string);
                 flatten(&child(&id), item, metrics);
             }
         }

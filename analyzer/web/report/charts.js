@@ -5,7 +5,7 @@
  * @typedef {{ from: number, step: number }} TimeSteps The start and the step length, in seconds.
  * @typedef {{ run: number, label: string, colour: string, is_limit: boolean, mean: Values,
  *   min: Values | null, max: Values | null }} Line A null minimum or maximum equals the mean.
- * @typedef {{ title: string, from_zero: boolean, min_range: number, lines: Line[] }} Chart
+ * @typedef {{ title: string, is_cpu: boolean, from_zero: boolean, min_range: number, lines: Line[] }} Chart
  * @typedef {{ label: string, colour: string, is_shaded: boolean, spans: [number, number][] }} Phase
  * @typedef {{ from: number, to: number, runs: TimeSteps[], phases: Phase[], charts: Chart[] }} ChartData
  */
@@ -68,6 +68,7 @@ function showRange(from, to) {
   view = { min, max: min + length };
   for (const plot of plots) plot.setScale("x", view);
   element("range").textContent = `${formatTime(view.min)} to ${formatTime(view.max)}`;
+  document.dispatchEvent(new CustomEvent("viewchange", { detail: { ...view, formatTime } }));
 }
 
 /**
@@ -302,7 +303,12 @@ if (data.phases.length > 0) {
   const options = { height, series: [{}, {}], legend: { show: false } };
   addFigure("Phases", options, [[data.from, data.to], [null, null]], () => [0, 1], drawPhases);
 }
-data.charts.forEach(addChart);
+for (const chart of data.charts) {
+  addChart(chart);
+  // The flame graph goes below the CPU chart, so that both are visible while zooming.
+  const flameGraph = document.getElementById("flame");
+  if (chart.is_cpu && flameGraph) element("charts").append(flameGraph);
+}
 showRange(data.from, data.to);
 
 element("zoom-in").addEventListener("click", () => moveViewEdges(0.25, -0.25));

@@ -26,13 +26,22 @@ after(async () => {
 });
 
 /**
- * Runs `check` on the report of some captures. Any page error or network request fails the test.
+ * Runs `check` on the report of some captures.
  * @param {string[]} args
  * @param {(page: Page) => Promise<void>} check
  */
 async function withReport(args, check) {
   const file = join(scratch, "report.html");
   execFileSync(join(BIN, "tacho"), ["report", ...args, "-o", file]);
+  await withPage(file, check);
+}
+
+/**
+ * Runs `check` on a file. Any page error or network request fails the test.
+ * @param {string} file
+ * @param {(page: Page) => Promise<void>} check
+ */
+async function withPage(file, check) {
   const url = pathToFileURL(file).href;
   const page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
   /** @type {string[]} */
@@ -216,4 +225,65 @@ test("axis labels in minutes and seconds fit in the index of a batch", async () 
   const [frame, label] = [await chart.boundingBox(), await chart.getByText("33 min 20 s").boundingBox()];
   assert.ok(frame && label && label.x >= frame.x, JSON.stringify({ frame, label }));
   await page.close();
+});
+
+/** Returns the capture of a simulated minute with stacks. */
+function simulateStacks() {
+  const capture = join(scratch, "stacks.tacho");
+  execFileSync(join(BIN, "examples/simulate"), ["-o", capture, "--stacks"]);
+  return capture;
+}
+
+/**
+ * Returns what `tacho profile` says about a range of a capture.
+ * @param {string[]} args
+ * @returns {{ samples: number, functions: { name: string, self_s: number }[] }}
+ */
+const profile = (args) =>
+  JSON.parse(execFileSync(join(BIN, "tacho"), ["profile", ...args, "--format=json"], { encoding: "utf8" }));
+
+test("the flame graph follows the zoom, and agrees with tacho profile", () => {
+  const capture = simulateStacks();
+  return withReport([capture], async (page) => {
+    const samples = async () => parseInt((await page.locator("#flame-range").innerText()).replaceAll(",", ""));
+    assert.equal(await samples(), profile([capture]).samples);
+    await page.getByLabel("Zoom in").click();
+    assert.deepEqual(await range(page), [15, 45]);
+    const zoomed = profile([capture, "--from=15", "--to=45"]);
+    assert.ok(Math.abs((await samples()) / zoomed.samples - 1) < 0.01, `${await samples()} samples`);
+
+    const hottest = page.locator(".frame").getByText(zoomed.functions[0].name, { exact: true }).first();
+    await hottest.click();
+    const [frame, graph] = [await hottest.boundingBox(), await page.locator("#flame-graph").boundingBox()];
+    assert.ok(frame && graph && frame.width > 0.95 * graph.width, JSON.stringify({ frame, graph }));
+    await page.getByLabel("Search functions").fill(zoomed.functions[0].name);
+    assert.match(await page.locator("#flame-matches").innerText(), /^[1-9][\d.]*% match/);
+  });
+});
+
+test("markup in a real function's name stays text in the report and in the SVG", async () => {
+  const name = "</script><img src=x>]]>&";
+  const [capture, svg] = [join(scratch, "markup.tacho"), join(scratch, "markup.svg")];
+  const program = `
+import time
+def spin():
+    while time.process_time() < 1.5: pass
+spin.__code__ = spin.__code__.replace(**{it: ${JSON.stringify(name)} for it in ["co_name", "co_qualname"] if hasattr(spin.__code__, it)})
+spin()`;
+  execFileSync(join(BIN, "tacho-record"), ["-o", capture, "--stacks", "--", "python3", "-c", program], { stdio: "pipe" });
+  await withReport([capture], async (page) => {
+    assert.ok((await page.locator(".frame").allTextContents()).includes(name));
+    assert.equal(await page.locator("img").count(), 0);
+  });
+
+  execFileSync(join(BIN, "tacho"), ["profile", capture, "-o", svg]);
+  await withPage(svg, async (page) => {
+    const frame = page.locator("#frames g", { hasText: name });
+    await frame.click();
+    assert.equal(await frame.locator("text").textContent(), name);
+    assert.equal(Math.round(Number(await frame.locator("rect").getAttribute("width"))), 1176);
+    await page.locator("input").fill("img");
+    assert.equal(await page.locator("#frames .match").count(), 1);
+    assert.equal(await page.locator("img, parsererror").count(), 0);
+  });
 });

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::conditions;
+use super::functions::function_times;
 use super::key::{KeySegment, MetricKey};
 use super::noise::MetricComparison;
 use super::noise::{MeanDelta, RunStatistics};
@@ -18,6 +19,12 @@ const MIN_CHANGE_PCT: f64 = 2.0;
 const MIN_SINGLE_RUN_CHANGE_PCT: f64 = 5.0;
 /// The minimum change for a task or memory class, as a share of the tree's CPU time or memory.
 const MIN_SHARE_OF_TREE: f64 = 0.01;
+/// The minimum change in a thread's blocked time, as a share of the run. Its division into reasons
+/// needs a larger one, because that is an estimate from samples.
+const MIN_BLOCKED_SHARE: f64 = 0.02;
+const MIN_WAIT_REASON_SHARE: f64 = 0.15;
+/// The minimum change in context switches or descriptors, as a share of the larger count.
+const MIN_COUNT_SHARE: f64 = 0.25;
 
 /// These fields hold timestamps and settings, and are never compared.
 const IGNORED_FIELDS: &[&str] =
@@ -30,7 +37,9 @@ const SECTIONS: &[(&[&str], Option<DiffSection>)] = &[
     (&["capture.duration_s"], Some(DiffSection::Totals)),
     // These describe the recording, or are listed by an id that no two runs share.
     (&["capture", "exit", "processes", "findings", "recorder"], None),
-    (&["threads.*.count", "programs.*.count"], None),
+    (&["threads.*.count", "threads.*.blocked_on.unknown", "programs.*.count"], None),
+    // `function_times` compares these.
+    (&["functions", "stacks", "profile"], None),
     (&["threads"], Some(DiffSection::Threads)),
     (&["programs"], Some(DiffSection::Programs)),
     (&["memory.classes.*.peak_rss_bytes"], Some(DiffSection::MemoryClasses)),
@@ -63,6 +72,7 @@ pub struct DiffReport {
 pub enum DiffSection {
     Totals,
     Phases,
+    Functions,
     Threads,
     Programs,
     MemoryClasses,
@@ -143,19 +153,15 @@ fn metrics(base: &RunSet, new: &RunSet) -> Vec<MetricDiff> {
         }
     }
     let runs = || base.runs.iter().chain(&new.runs);
-    let cpu_s = runs().filter_map(|run| run.context.cpu_total_s).fold(0.0, f64::max);
-    let rss_bytes = runs().filter_map(|run| run.context.peak_rss_bytes).fold(0, i64::max) as f64;
+    let totals = RunTotals {
+        duration_s: runs().map(|run| run.context.duration_s).fold(0.0, f64::max),
+        cpu_s: runs().filter_map(|run| run.context.cpu_total_s).fold(0.0, f64::max),
+        rss_bytes: runs().filter_map(|run| run.context.peak_rss_bytes).fold(0, i64::max) as f64,
+    };
     let metric = |((key, section), [before, after]): ((MetricKey, DiffSection), [Vec<f64>; 2])| {
-        let unit = MetricUnit::of(&key, runs());
-        let is_part_of_tree = matches!(
-            section,
-            DiffSection::Threads | DiffSection::Programs | DiffSection::MemoryClasses
-        );
-        let tree_total =
-            is_part_of_tree.then_some(if unit == MetricUnit::Seconds { cpu_s } else { rss_bytes });
         let is_rare = 2 * before.len() <= base.runs.len() && 2 * after.len() <= new.runs.len();
-        let mut metric =
-            MetricDiff::new(key, section, MetricComparison::new(before, after, unit), tree_total);
+        let comparison = MetricComparison::new(before, after, MetricUnit::of(&key, runs()));
+        let mut metric = MetricDiff::new(key, section, comparison, &totals);
         // A brief task is caught in some runs and missed in others.
         if is_rare && metric.status.is_change() {
             metric.status = ChangeStatus::Noise;
@@ -163,6 +169,13 @@ fn metrics(base: &RunSet, new: &RunSet) -> Vec<MetricDiff> {
         metric
     };
     let mut metrics: Vec<MetricDiff> = values.into_iter().map(metric).collect();
+    metrics.extend(function_times(base, new).into_iter().map(|function| {
+        let mut metric = metric(((function.key, DiffSection::Functions), function.self_s));
+        if !function.exceeds_sampling_noise && metric.status.is_change() {
+            metric.status = ChangeStatus::Noise;
+        }
+        metric
+    }));
     metrics.sort_by(|a, b| {
         let group = |metric: &MetricDiff| (metric.section, !metric.status.is_change());
         group(a).cmp(&group(b)).then(b.weight.total_cmp(&a.weight))
@@ -178,22 +191,46 @@ fn section(key: &MetricKey) -> Option<DiffSection> {
     row.map_or(Some(DiffSection::Totals), |&(_, section)| section)
 }
 
+/// The largest totals of any run.
+struct RunTotals {
+    duration_s: f64,
+    cpu_s: f64,
+    rss_bytes: f64,
+}
+
+impl RunTotals {
+    /// For a task, a function or a memory class, returns the amount that its change is a share of,
+    /// and the smallest share that matters. `largest` is the larger of its two means.
+    fn whole(&self, key: &MetricKey, section: DiffSection, largest: f64) -> Option<(f64, f64)> {
+        use DiffSection::*;
+        Some(match (section, key.field()) {
+            (Totals | Phases | Machine, _) => return None,
+            _ if key.is_wait_reason() => (self.duration_s.max(largest), MIN_WAIT_REASON_SHARE),
+            (_, "blocked_s") => (self.duration_s.max(largest), MIN_BLOCKED_SHARE),
+            // Counts rank below times that changed by the same share.
+            (_, "switches" | "peak_open_files") => (10.0 * largest, MIN_COUNT_SHARE / 10.0),
+            (_, "cpu_s" | "self_s") => (self.cpu_s, MIN_SHARE_OF_TREE),
+            _ => (self.rss_bytes, MIN_SHARE_OF_TREE),
+        })
+    }
+}
+
 impl MetricDiff {
-    /// For a task or a memory class, `tree_total` is the same metric for the whole tree.
     fn new(
         key: MetricKey,
         section: DiffSection,
         comparison: MetricComparison,
-        tree_total: Option<f64>,
+        totals: &RunTotals,
     ) -> MetricDiff {
         let MetricComparison { base, new, delta, unit } = comparison;
         let mean = |set: Option<RunStatistics>| set.map_or(0.0, |set| set.mean);
         let size = (mean(new) - mean(base)).abs();
-        let weight = if size == 0.0 { 0.0 } else { size / tree_total.unwrap_or(mean(base).abs()) };
-        let is_significant = size >= min_significant_change(&key, unit)
-            && (tree_total.is_none() || weight >= MIN_SHARE_OF_TREE);
+        let part_of = totals.whole(&key, section, mean(new).max(mean(base)));
+        let (whole, min_share) = part_of.unwrap_or((mean(base).abs(), 0.0));
+        let weight = if size == 0.0 { 0.0 } else { size / whole };
+        let is_significant = size >= min_significant_change(&key, unit) && weight >= min_share;
         let status = match delta {
-            None if tree_total.is_some() && !is_significant => ChangeStatus::Same,
+            None if part_of.is_some() && !is_significant => ChangeStatus::Same,
             None if base.is_none() => ChangeStatus::OnlyNew,
             None => ChangeStatus::OnlyBase,
             Some(MeanDelta { change_pct, noise, .. }) => {
@@ -226,6 +263,8 @@ pub fn min_significant_change(key: &MetricKey, unit: MetricUnit) -> f64 {
         MetricUnit::Percent | MetricUnit::Celsius => 2.0,
         MetricUnit::Fraction => 0.02,
         MetricUnit::Unitless if key.field().ends_with("faults") => 10.0,
+        MetricUnit::Unitless if key.field() == "peak_open_files" => 10.0,
+        MetricUnit::Unitless if key.field() == "switches" => 100.0,
         _ => 0.0,
     }
 }

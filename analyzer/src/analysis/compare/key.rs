@@ -34,6 +34,11 @@ impl MetricKey {
         self.name(self.0.len().saturating_sub(1))
     }
 
+    /// Whether the last name is a reason for being blocked, which has no suffix for its unit.
+    pub fn is_wait_reason(&self) -> bool {
+        self.is_under_any(&["threads.*.blocked_on.*", "processes.*.threads.*.blocked_on.*"])
+    }
+
     /// Whether this key equals `pattern` or lies below it. In a pattern, `*` matches any one name.
     pub fn is_under(&self, pattern: &str) -> bool {
         let mut rest = pattern;

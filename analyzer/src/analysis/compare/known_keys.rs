@@ -8,7 +8,8 @@ use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
 use super::key::{KeySegment, MetricKey};
-use super::runs::{ComparedRun, SummaryWithTaskNames};
+use super::named_totals::SummaryWithNamedTotals;
+use super::runs::ComparedRun;
 
 /// Edit distance takes quadratic time, and nobody types a key this long.
 const MAX_SUGGESTION_BYTES: usize = 256;
@@ -17,7 +18,7 @@ const MIN_SIMILARITY: f64 = 0.5;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<SummaryWithTaskNames>().to_value()
+    settings.into_generator().into_root_schema_for::<SummaryWithNamedTotals>().to_value()
 });
 
 /// Returns the key that the user meant, or an error if no summary can have it.

@@ -4,32 +4,19 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use tachograph_schema::catalogue::{Metric, entity};
 
 use super::key::MetricKey;
+use super::named_totals::SummaryWithNamedTotals;
 use crate::analysis::findings::{self, Finding, FindingKind};
 use crate::analysis::lower_bounds::LowerBoundReasons;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::CpuTimeSource;
 use crate::analysis::summary::run::{ExitSummary, HostSummary};
-use crate::analysis::summary::tasks::{
-    ProcessNameTotals, ThreadNameTotals, processes_by_name, threads_by_name,
-};
 use crate::format::units;
 use crate::load::{Entity, Measurements, Recording};
-
-/// Everything that a [`MetricKey`] can address. Ids differ between runs, so this adds the tasks'
-/// totals by name to the summary.
-#[derive(Serialize, JsonSchema)]
-pub struct SummaryWithTaskNames<'a> {
-    #[serde(flatten)]
-    summary: &'a Summary,
-    threads: IndexMap<&'a str, ThreadNameTotals>,
-    programs: IndexMap<&'a str, ProcessNameTotals>,
-}
 
 /// One run in a comparison or a check.
 pub struct ComparedRun {
@@ -37,7 +24,7 @@ pub struct ComparedRun {
     pub recording_id: String,
     pub is_simulated: bool,
     pub host: HostSummary,
-    /// The [`SummaryWithTaskNames`] as JSON. It is read only through a [`MetricKey`].
+    /// The [`SummaryWithNamedTotals`] as JSON.
     pub json: Value,
     pub context: MetricContext,
     pub outcome: TargetOutcome,
@@ -53,6 +40,7 @@ pub struct ComparedRun {
 pub struct MetricContext {
     pub findings: Vec<Finding>,
     pub core_count: Option<usize>,
+    pub duration_s: f64,
     pub cpu_total_s: Option<f64>,
     pub cpu_lower_bound_reason: Option<String>,
     pub peak_rss_bytes: Option<i64>,
@@ -68,6 +56,7 @@ impl MetricContext {
         let Summary { board, phases, .. } = summary;
         MetricContext {
             findings: summary.findings.clone(),
+            duration_s: summary.capture.duration_s,
             core_count: Some(summary.system.cores.len()),
             cpu_total_s: summary.cpu.total_s,
             cpu_lower_bound_reason: summary.cpu.lower_bound_reason.clone(),
@@ -92,8 +81,7 @@ impl MetricContext {
 
 impl ComparedRun {
     pub fn new(summary: &Summary, recording: &Recording, outcome: TargetOutcome) -> Result<Self> {
-        let Summary { capture, processes, .. } = summary;
-        let (threads, programs) = (threads_by_name(processes), processes_by_name(processes));
+        let capture = &summary.capture;
         let incomplete_reason = if capture.complete {
             outcome.incomplete_reason().map(str::to_owned)
         } else {
@@ -105,7 +93,7 @@ impl ComparedRun {
             recording_id: capture.recording_id.clone(),
             is_simulated: capture.simulated,
             host: summary.host.clone(),
-            json: serde_json::to_value(SummaryWithTaskNames { summary, threads, programs })?,
+            json: serde_json::to_value(SummaryWithNamedTotals::new(summary))?,
             context: MetricContext::new(summary),
             outcome,
             incomplete_reason,

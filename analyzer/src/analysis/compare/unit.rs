@@ -31,6 +31,7 @@ impl MetricUnit {
         let stated = runs.into_iter().find_map(|run| run.sensor_unit(key));
         let words: Vec<&str> = stated.unwrap_or(key.field()).rsplit('_').collect();
         match words[..] {
+            _ if key.is_wait_reason() => Seconds,
             ["s", "per", "bytes", ..] => BytesPerSecond,
             ["s", "per", ..] => PerSecond,
             ["s", ..] => Seconds,

@@ -1,10 +1,13 @@
 //! Detects a single saturated thread that leaves the NPU mostly idle.
 
-use super::evidence::{BusyThread, Evidence, NpuLoad, TimeSteps, busy_threads};
+use tachograph_schema::catalogue::metric;
+
+use super::evidence::{BusyThread, Evidence, NpuLoad, TimeSteps, busy_threads, total};
 use super::rule::{Detection, Requirement, Rule};
-use super::wording::{duration, task};
-use crate::format::units::percent;
-use crate::load::{Span, Window, seconds};
+use super::wording::{duration, function, task};
+use crate::analysis::profile::top_functions;
+use crate::format::units::{count, percent};
+use crate::load::{Entity, Recording, Span, Window, seconds};
 
 pub const RULE: Rule = Rule {
     summary: "One thread was saturated while the NPU was mostly idle",
@@ -12,7 +15,7 @@ pub const RULE: Rule = Rule {
 For a sustained time, exactly one thread was 85% busy while every NPU core had under 50% load. Time
 before the NPU's first job or after its last counts as setup and cleanup, unless it is over 60% of
 the run. A program that never uses the NPU therefore gets this finding, with the advice to check for
-a fallback to the CPU.",
+a fallback to the CPU. With `--stacks`, the text names the function with the most self time.",
     numbers: &["duration_s", "cpu_pct", "npu_pct"],
     requires: &[Requirement::PROCESSES, Requirement::NPU_LOAD],
     min_duration: TimeSteps::MIN_DURATION,
@@ -53,7 +56,14 @@ fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
                 "the NPU had only {} load (which its driver reports a second late)",
                 percent(npu_pct)
             ),
-            "Profile that thread. Split up its work, or overlap it with the NPU's.",
+            match recording.stacks {
+                Some(_) => {
+                    "Profile that thread with tacho profile --thread. Speed up its work, or overlap it with the NPU's."
+                }
+                None => {
+                    "Profile that thread with --stacks. Split up its work, or overlap it with the NPU's."
+                }
+            },
         ),
         None => (
             "the NPU was never used".to_owned(),
@@ -62,16 +72,32 @@ fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
     };
     let length = steps.length(&time);
     let (thread, used) = (task(busy.thread), percent(cpu_pct));
-    let text = format!(
+    let mut text = format!(
         "Thread {thread} used {used} of a core for {} while {meanwhile}.",
         duration(length)
     );
+    text.extend(hottest_function(recording, busy.thread, &time));
     let detection = Detection::new(time.bounds(), text, advice)
         .subject(busy.thread.name())
         .number("duration_s", seconds(length))
         .number("cpu_pct", cpu_pct)
         .number("npu_pct", npu_pct);
     Some(detection)
+}
+
+/// A sentence on the function that a thread spent the most time in, if stacks were sampled.
+fn hottest_function(recording: &Recording, thread: &Entity, time: &Window) -> Option<String> {
+    let functions = top_functions(recording.stacks.as_ref()?, time, Some(thread.id));
+    let hottest = functions.first()?;
+    let samples: u64 = functions.iter().map(|function| function.samples).sum();
+    let share = hottest.self_s / total(thread, metric::CPU, time)?.max(hottest.self_s);
+    Some(format!(
+        " Its hottest function was {}, with {} of its CPU time ({} of {} samples).",
+        function(hottest),
+        percent((100.0 * share).round()),
+        count(hottest.samples),
+        count(samples),
+    ))
 }
 
 /// The times at which several threads were busy, so that no single one was the bottleneck.

@@ -5,10 +5,10 @@
 
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::evidence::Evidence;
+use super::evidence::{Evidence, steady_rise};
 use super::rule::{Detection, Outcome, Requirement, Rule};
-use super::wording::{duration, task};
-use crate::format::units::{self, bytes};
+use super::wording::{approximate_duration, duration, task};
+use crate::format::units::bytes;
 use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
 
 pub const RULE: Rule = Rule {
@@ -23,14 +23,14 @@ In a run of two minutes or more, the last 35% is also evaluated on its own, if i
 earlier peak. So is each target that lived that long, which reveals a leak in a service that is
 restarted.
 
-The text names the [class](memory.md) that has over half of the classes' rise and a tenth of the
-growth. Growth in `model` or `libraries` is loading, and is not reported. Memory runs out when the
+The text names the process that has 60% of the growth, and the [class](memory.md) that has
+over half of the classes' rise and a tenth of the growth. Growth in `model` or `libraries` is loading, and is not reported. Memory runs out when the
 growth has used what the system had available, or what the cgroup's limit leaves if that is less.
 Free swap is not counted. `runs_out_in_s` counts from `to_s`.
 
 A run that ends while it is still warming up looks like a leak. Buffers outside the RSS, such as
 dma-bufs, are not evaluated: see the `dma-buf` and `cma-used` sensors.",
-    numbers: &["growth_bytes", "growth_bytes_per_s", "left_bytes", "runs_out_in_s"],
+    numbers: &["growth_bytes", "growth_bytes_per_s", "left_bytes", "runs_out_in_s", "pid"],
     requires: &[Requirement::Condition("readings of the target's memory", |recording| {
         let rss = recording.entity(entity::TREE).and_then(|tree| tree.stats(metric::RSS));
         rss.is_some_and(|rss| rss.max > 0.0)
@@ -50,10 +50,10 @@ const MIN_CLEANUP: Micros = 300_000;
 const LONG_LIFETIME: Micros = 120_000_000;
 const LATE_START_SHARE: f64 = 0.65;
 const PARTS: usize = 5;
-/// Growth is steady if each part's floor exceeds the previous one by this share of the mean rise.
-const MIN_RISE_SHARE: f64 = 0.5;
 const MIN_BYTES: f64 = 4.0 * 1_048_576.0;
 const MIN_SHARE: f64 = 0.02;
+/// The text names a process that has this share of the growth.
+const MIN_PROCESS_SHARE: f64 = 0.6;
 
 struct Growth {
     span: Span,
@@ -81,8 +81,9 @@ fn detect(recording: &Recording) -> Option<Detection> {
     if matches!(class, Some("model" | "libraries")) {
         return None;
     }
-    let whose =
-        if owner.kind == entity::TREE { String::new() } else { format!(" of {}", task(owner)) };
+    let process =
+        if owner.kind == entity::TREE { growing_process(recording, &growth) } else { Some(owner) };
+    let whose = process.map(|process| format!(" of {}", task(process))).unwrap_or_default();
     let mut text = format!(
         "Memory{whose} rose steadily by {} in {}, or {}{}.",
         bytes(growth.bytes()),
@@ -90,6 +91,9 @@ fn detect(recording: &Recording) -> Option<Detection> {
         format_rate(growth.bytes_per_s),
         class.map(|class| format!(", mostly in the {class} class")).unwrap_or_default(),
     );
+    if process.is_none() && recording.entity(entity::PROCESS).is_some() {
+        text += " No one process has most of that.";
+    }
     // The kernel can drop the pages of files, so those cannot exhaust memory.
     let headroom = headroom(recording, owner, growth.span.to).filter(|_| class != Some("files"));
     let left_s = headroom.map(|(headroom, _)| headroom / growth.bytes_per_s);
@@ -105,6 +109,7 @@ fn detect(recording: &Recording) -> Option<Detection> {
     };
     let detection = Detection::new(growth.span, text, advice)
         .subject(class.map(str::to_owned))
+        .number("pid", process.and_then(|it| it.attributes.int("pid")).map(|pid| pid as f64))
         .number("growth_bytes", growth.bytes().round())
         .number("growth_bytes_per_s", growth.bytes_per_s.round())
         .number("left_bytes", headroom.map(|(headroom, _)| headroom))
@@ -132,22 +137,33 @@ impl Growth {
     }
 
     fn during(owner: &Entity, span: Span) -> Option<Self> {
-        let minimum = |metric, part| Some(owner.track(metric)?.during(part)?.min);
-        let floor =
-            |part| Some(minimum(metric::RSS, part)? + minimum(metric::SWAP, part).unwrap_or(0.0));
-        let floors: Vec<f64> = span.split(PARTS).into_iter().map(floor).collect::<Option<_>>()?;
+        let floors = span.split(PARTS).into_iter().map(|part| floor(owner, part));
+        let floors: Vec<f64> = floors.collect::<Option<_>>()?;
         let (first_floor, last_floor) = (floors[0], floors[PARTS - 1]);
-        let rise = (last_floor - first_floor) / (PARTS - 1) as f64;
-        let bytes_per_s = rise * PARTS as f64 / seconds(span.length());
+        let bytes_per_s = steady_rise(&floors)? * PARTS as f64 / seconds(span.length());
         let growth = Growth { span, first_floor, last_floor, bytes_per_s };
-        let is_steady = floors.array_windows().all(|[a, b]| b - a >= MIN_RISE_SHARE * rise);
-        (is_steady && growth.bytes() >= MIN_BYTES.max(MIN_SHARE * growth.first_floor))
-            .then_some(growth)
+        (growth.bytes() >= MIN_BYTES.max(MIN_SHARE * growth.first_floor)).then_some(growth)
     }
 
     fn bytes(&self) -> f64 {
         self.bytes_per_s * seconds(self.span.length())
     }
+}
+
+/// The process whose own floor rose by most of what the tree's did.
+fn growing_process<'a>(recording: &'a Recording, growth: &Growth) -> Option<&'a Entity> {
+    let parts = growth.span.split(PARTS);
+    let rise =
+        |process| Some(floor(process, parts[PARTS - 1])? - floor(process, parts[0]).unwrap_or(0.0));
+    let rises = recording.entities_of(entity::PROCESS).filter_map(|it| Some((it, rise(it)?)));
+    let (process, rise) = rises.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    (rise > MIN_PROCESS_SHARE * (growth.last_floor - growth.first_floor)).then_some(process)
+}
+
+/// The lowest RSS plus swap of a process or the tree in a span.
+fn floor(owner: &Entity, span: Span) -> Option<f64> {
+    let minimum = |metric| Some(owner.track(metric)?.during(span)?.min);
+    Some(minimum(metric::RSS)? + minimum(metric::SWAP).unwrap_or(0.0))
 }
 
 /// The class with most of the rise. Mappings are rarely read, so they may show only part of it.
@@ -180,14 +196,5 @@ fn format_rate(bytes_per_s: f64) -> String {
     match bytes_per_s {
         ..10_000.0 => format!("{} an hour", bytes(3600.0 * bytes_per_s)),
         _ => format!("{} a second", bytes(bytes_per_s)),
-    }
-}
-
-fn approximate_duration(time_s: f64) -> String {
-    match time_s {
-        ..120.0 => units::seconds(time_s),
-        ..7200.0 => format!("about {:.0} minutes", time_s / 60.0),
-        ..172_800.0 => format!("about {:.0} hours", time_s / 3600.0),
-        _ => format!("about {:.0} days", time_s / 86_400.0),
     }
 }

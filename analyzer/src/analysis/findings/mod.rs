@@ -58,10 +58,13 @@ rules! {
     ClockLow(clock_low),
     CpuStarved(cpu_starved),
     Paging(paging),
+    IoBound(io_bound),
     CpuBound(cpu_bound),
     LittleCore(little_core),
     NpuOneCore(npu_one_core),
+    Slowdown(slowdown),
     MemoryGrowth(memory_growth),
+    FdGrowth(fd_growth),
     DataLoss(data_loss),
 }
 
@@ -83,7 +86,7 @@ pub struct Finding {
     pub text: String,
     /// What to try next.
     pub advice: String,
-    /// The clock, thread, process or class of memory that the numbers are about.
+    /// The clock, thread, process, phase, count or class of memory that the numbers are about.
     pub subject: Option<String>,
     /// The keys include the units. An unknown number is left out.
     pub numbers: IndexMap<&'static str, f64>,

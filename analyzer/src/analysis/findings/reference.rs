@@ -42,7 +42,7 @@ const COMMON_TERMS: &str = r#"
 | `kind` | One of the kinds above. Findings are listed in that order |
 | `from_s`, `to_s` | When the symptom was first and last seen. It may have been absent in between |
 | `text`, `advice` | What happened, and what to try. The wording may change between releases |
-| `subject` | The clock, core, thread, process, cgroup or class of memory concerned, or `null` |
+| `subject` | The clock, core, thread, process, cgroup, phase, count or class of memory concerned, or `null` |
 | `numbers` | The numbers listed with each kind, without those that are unknown or do not apply. `duration_s` is how long the symptom was present |
 
 ## Common terms

@@ -1,14 +1,25 @@
 //! Phrases that several rules use.
 
+use crate::analysis::profile::FunctionTime;
+use crate::format::demangle::abbreviate;
 use crate::format::text::shorten;
 use crate::format::units;
-use crate::load::{Entity, Micros, seconds};
+use crate::load::{Entity, FunctionKind, Micros, seconds};
 
 const MAX_NAME_WIDTH: usize = 32;
 const MAX_LISTED: usize = 3;
 
 pub fn duration(length: Micros) -> String {
     units::seconds(seconds(length))
+}
+
+pub fn approximate_duration(time_s: f64) -> String {
+    match time_s {
+        ..120.0 => units::seconds(time_s),
+        ..7200.0 => format!("about {:.0} minutes", time_s / 60.0),
+        ..172_800.0 => format!("about {:.0} hours", time_s / 3600.0),
+        _ => format!("about {:.0} days", time_s / 86_400.0),
+    }
 }
 
 /// Shortens a name from the capture, which may be of any length.
@@ -19,8 +30,17 @@ pub fn name(name: &str) -> String {
 /// Names a process or a thread: `decoder (812)`.
 pub fn task(task: &Entity) -> String {
     match task.attributes.int("tid").or(task.attributes.int("pid")) {
-        Some(id) => format!("{} ({id})", name(&task.name())),
-        None => name(&task.name()),
+        Some(id) => format!("{} ({id})", name(&task.label())),
+        None => name(&task.label()),
+    }
+}
+
+/// Names a function and its place: `normalize (pipeline.py:31)`.
+pub fn function(function: &FunctionTime) -> String {
+    let name = abbreviate(&function.name, 2 * MAX_NAME_WIDTH);
+    match function.kind {
+        FunctionKind::Native | FunctionKind::Python => format!("{name} ({})", function.place()),
+        _ => name,
     }
 }
 

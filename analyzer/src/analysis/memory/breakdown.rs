@@ -82,6 +82,7 @@ pub struct MemoryAmounts {
 pub struct ProcessMemory {
     pub pid: Option<i64>,
     pub name: String,
+    pub label: String,
     /// When it was read. It may have changed since.
     pub read_s: Option<f64>,
     pub total: MemoryAmounts,
@@ -107,6 +108,7 @@ impl MemoryBreakdown {
         let process = |(&id, parts): (&EntityId, &Vec<&Entity>)| ProcessMemory {
             pid: pid(Some(id)),
             name: owner(Some(id)).map_or_else(String::new, Entity::name),
+            label: owner(Some(id)).map_or_else(String::new, Entity::label),
             read_s: snapshot.read_at.get(&id).copied().map(seconds),
             total: parts.iter().map(|part| MemoryAmounts::new(part)).sum(),
             classes: classes(parts.iter().copied()),

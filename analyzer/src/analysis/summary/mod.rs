@@ -10,8 +10,10 @@ pub mod phases;
 #[cfg(test)]
 mod reference;
 pub mod run;
+pub mod stacks;
 pub mod system;
 pub mod tasks;
+pub mod threads;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -20,6 +22,7 @@ use tachograph_schema::catalogue::entity;
 
 use super::findings::{Finding, FindingKind, RuleResults, evaluate_rules};
 use super::missing_sources::{self, MissingSource};
+use super::profile::{FunctionTime, Profile};
 use crate::load::{Capture, Recording};
 
 /// The results for one recording, within the selected time.
@@ -33,6 +36,12 @@ pub struct Summary {
     pub io: tasks::IoSummary,
     /// The processes, busiest first. Their usage excludes their children's.
     pub processes: Vec<tasks::ProcessSummary>,
+    /// The ten functions with the most self time, as `tacho profile` lists them. Empty if `stacks`
+    /// is null.
+    pub functions: Vec<FunctionTime>,
+    pub stacks: Option<stacks::StackSummary>,
+    #[serde(skip)]
+    pub profile: Option<Profile>,
     pub system: system::SystemSummary,
     pub cgroup: Option<system::CgroupSummary>,
     #[serde(flatten)]
@@ -56,6 +65,7 @@ impl Summary {
     pub fn new(capture: &Capture, recording: &Recording) -> Self {
         let (phases, markers) = phases::phases_and_markers(recording);
         let RuleResults { findings, not_evaluated } = evaluate_rules(recording, &capture.losses);
+        let profile = Profile::of_recording(recording);
         Summary {
             capture: run::CaptureSummary::new(capture, recording),
             host: run::HostSummary::new(recording),
@@ -64,6 +74,9 @@ impl Summary {
             memory: tasks::MemorySummary::new(recording),
             io: tasks::IoSummary::new(recording),
             processes: tasks::processes(recording),
+            functions: stacks::hottest_functions(profile.as_ref()),
+            stacks: profile.as_ref().map(stacks::StackSummary::new),
+            profile,
             system: system::SystemSummary::new(recording),
             cgroup: recording.entity(entity::CGROUP).map(system::CgroupSummary::new),
             board: board::BoardSummary::new(recording),

@@ -1,4 +1,4 @@
-//! The summary of the process tree: its totals, and each process and thread.
+//! The summary of the process tree: its totals, and each process.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -6,6 +6,7 @@ use serde::Serialize;
 use tachograph_schema::EntityId;
 use tachograph_schema::catalogue::{entity, metric};
 
+use super::threads::{ThreadSummary, add_known};
 use crate::analysis::derived::{peak_rss, round_decimals, round_to_int, tree_peak_rss};
 use crate::analysis::growth;
 use crate::analysis::lower_bounds::LowerBoundReasons;
@@ -125,8 +126,13 @@ pub struct ProcessSummary {
     #[serde(skip)]
     pub id: EntityId,
     pub pid: Option<i64>,
+    /// The pid of its parent when it was first seen.
+    pub ppid: Option<i64>,
     /// The last name that the process had.
     pub name: String,
+    /// The name, followed by [what tells it from others](analysis.md#labels), as in
+    /// `python embed.py`.
+    pub label: String,
     /// The last arguments that the process had.
     pub command: Option<Vec<String>>,
     /// True for the target itself.
@@ -145,24 +151,15 @@ pub struct ProcessSummary {
     pub major_faults: Option<i64>,
     pub read_bytes: Option<i64>,
     pub write_bytes: Option<i64>,
+    /// The most descriptors that it had open at any count. They are counted about once a second.
+    pub peak_open_files: Option<i64>,
+    /// Its last soft limit on open descriptors.
+    pub open_files_limit: Option<i64>,
     /// The part of `cpu_s` that is in none of its `threads`, because threads used it after their
     /// last sample or were never sampled.
     pub exited_threads_cpu_s: Option<f64>,
     /// Its threads, busiest first.
     pub threads: Vec<ThreadSummary>,
-}
-
-/// One thread of a process.
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct ThreadSummary {
-    #[serde(skip)]
-    pub id: EntityId,
-    pub tid: Option<i64>,
-    pub name: String,
-    pub from_s: f64,
-    pub to_s: f64,
-    pub cpu_s: Option<f64>,
-    pub wait_s: Option<f64>,
 }
 
 pub fn processes(recording: &Recording) -> Vec<ProcessSummary> {
@@ -177,10 +174,14 @@ pub fn processes(recording: &Recording) -> Vec<ProcessSummary> {
         let cpu = process.total(metric::CPU).map(round_decimals);
         let user = cpu.map(|cpu| user_s(cpu, process, recording));
         let count = |metric| process.total(metric).map(round_to_int);
+        // The first release stored no `ppid`, but did link a process to a recorded parent.
+        let recorded_parent = || recording.entities.get(&process.parent?)?.attributes.int("pid");
         ProcessSummary {
             id: process.id,
             pid: process.attributes.int("pid"),
+            ppid: process.attributes.int("ppid").or_else(recorded_parent),
             name: process.name(),
+            label: process.label(),
             command: process.attributes.list("cmdline"),
             root: process.is_root(),
             from_s: seconds(process.lifetime.from),
@@ -194,6 +195,8 @@ pub fn processes(recording: &Recording) -> Vec<ProcessSummary> {
             major_faults: count(metric::MAJOR_FAULTS),
             read_bytes: count(metric::READ),
             write_bytes: count(metric::WRITE),
+            peak_open_files: process.stats(metric::OPEN_FILES).map(|it| round_to_int(it.max)),
+            open_files_limit: process.last(metric::OPEN_FILES_LIMIT).map(round_to_int),
             exited_threads_cpu_s: (cpu.filter(|_| !threads.is_empty()))
                 .map(|cpu| round_decimals((cpu - in_threads).max(0.0))),
             threads,
@@ -205,20 +208,6 @@ pub fn processes(recording: &Recording) -> Vec<ProcessSummary> {
     processes
 }
 
-impl ThreadSummary {
-    fn new(thread: &Entity) -> Self {
-        ThreadSummary {
-            id: thread.id,
-            tid: thread.attributes.int("tid"),
-            name: thread.name(),
-            from_s: seconds(thread.lifetime.from),
-            to_s: seconds(thread.lifetime.to),
-            cpu_s: thread.total(metric::CPU).map(round_decimals),
-            wait_s: thread.total(metric::WAIT).map(round_decimals),
-        }
-    }
-}
-
 fn user_s(cpu_s: f64, task: &Entity, recording: &Recording) -> f64 {
     round_decimals((cpu_s - recording.cpu_time.system(task)).max(0.0))
 }
@@ -228,57 +217,24 @@ pub fn busiest_first<T>(tasks: &mut [T], cpu_s: impl Fn(&T) -> Option<f64>) {
     tasks.sort_by(|a, b| cpu_s(b).unwrap_or(-1.0).total_cmp(&cpu_s(a).unwrap_or(-1.0)));
 }
 
-/// Processes that share a name, such as the hundred compilers of a build. Ids differ from run to
-/// run, so runs are compared by name.
-#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
-pub struct ProcessNameTotals {
+/// The totals of several processes, such as the hundred compilers of a build.
+#[derive(Default, Serialize, JsonSchema)]
+pub struct ProcessTotals {
     pub count: usize,
     pub cpu_s: Option<f64>,
     /// The largest peak of any one process.
     pub peak_rss_bytes: Option<i64>,
-    /// The pid, if the group has only one process.
-    #[serde(skip)]
-    pub pid: Option<i64>,
+    /// The largest peak of any one process.
+    pub peak_open_files: Option<i64>,
 }
 
-impl ProcessNameTotals {
-    pub fn join(self, other: ProcessNameTotals) -> ProcessNameTotals {
-        ProcessNameTotals {
-            count: self.count + other.count,
-            cpu_s: add_known(self.cpu_s, other.cpu_s),
-            peak_rss_bytes: self.peak_rss_bytes.max(other.peak_rss_bytes),
-            pid: None,
-        }
+impl ProcessTotals {
+    pub fn of<'a>(processes: impl IntoIterator<Item = &'a ProcessSummary>) -> Self {
+        processes.into_iter().fold(ProcessTotals::default(), |totals, process| ProcessTotals {
+            count: totals.count + 1,
+            cpu_s: add_known(totals.cpu_s, process.cpu_s),
+            peak_rss_bytes: totals.peak_rss_bytes.max(process.peak_rss_bytes),
+            peak_open_files: totals.peak_open_files.max(process.peak_open_files),
+        })
     }
-}
-
-pub fn processes_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, ProcessNameTotals> {
-    let mut groups = IndexMap::<&str, ProcessNameTotals>::new();
-    for &ProcessSummary { ref name, pid, cpu_s, peak_rss_bytes, .. } in processes {
-        let process = ProcessNameTotals { count: 1, cpu_s, peak_rss_bytes, pid };
-        groups.entry(name).and_modify(|group| *group = group.join(process)).or_insert(process);
-    }
-    groups
-}
-
-/// The totals of all threads that share a name, in any process.
-#[derive(Default, Serialize, JsonSchema)]
-pub struct ThreadNameTotals {
-    pub count: usize,
-    pub cpu_s: Option<f64>,
-}
-
-pub fn threads_by_name(processes: &[ProcessSummary]) -> IndexMap<&str, ThreadNameTotals> {
-    let mut by_name = IndexMap::<&str, ThreadNameTotals>::new();
-    for thread in processes.iter().flat_map(|process| &process.threads) {
-        let totals = by_name.entry(&thread.name).or_default();
-        totals.count += 1;
-        totals.cpu_s = add_known(totals.cpu_s, thread.cpu_s);
-    }
-    by_name
-}
-
-/// Adds the values that are known. The sum is unknown only if both are.
-fn add_known(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    a.into_iter().chain(b).reduce(|a, b| round_decimals(a + b))
 }

@@ -1,6 +1,7 @@
 //! Resamples a run's tracks into equal time steps, for sparklines, plots and reports to draw.
 
 mod panels;
+mod tasks;
 
 use crate::load::{Recording, Span, TrackStats, Unit};
 
@@ -9,9 +10,12 @@ pub enum PanelKind {
     /// What the program counted, such as frames.
     Throughput,
     Cpu,
+    /// How many threads were blocked, by reason.
+    Blocked,
     Memory,
     /// RSS by class of mapping.
     Classes,
+    OpenFiles,
     Npu,
     Clocks,
     Temperature,

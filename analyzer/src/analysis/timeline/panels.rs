@@ -2,7 +2,7 @@
 
 use tachograph_schema::catalogue::{EntityKind, Metric, entity, metric};
 
-use super::{ChartLine, ChartPanel, PanelKind};
+use super::{ChartLine, ChartPanel, PanelKind, tasks};
 use crate::analysis::derived::{core_load, engine_load};
 use crate::analysis::names::{clock_label, named};
 use crate::load::{Entity, Recording, Span, Track, TrackStats, Unit};
@@ -53,12 +53,16 @@ impl PanelBuilder<'_> {
         let memory = [rss, swap, charged, limit(limited, metric::MEMORY_LIMIT)];
 
         self.add(PanelKind::Cpu, "CPU", Unit::Percent, cpu.into_iter().flatten());
+        let blocked = tasks::blocked_threads(self.recording, self.steps);
+        self.add(PanelKind::Blocked, "Blocked threads", Unit::Count, blocked);
         self.add(PanelKind::Memory, "Memory", Unit::Bytes, memory.into_iter().flatten());
 
         let classes = self.recording.rss_by_class().map(|(class, rss)| self.track(class, rss));
         let mut classes: Vec<_> = classes.filter(ChartLine::is_ever_above_zero).collect();
         classes.extend(tree.track(metric::RSS).and_then(|rss| self.unclassified(rss, &classes)));
         self.add(PanelKind::Classes, "RSS by class", Unit::Bytes, classes);
+        let open_files = tasks::open_files(self.recording, |key, track| self.track(key, track));
+        self.add(PanelKind::OpenFiles, "Open descriptors", Unit::Count, open_files);
     }
 
     /// Maps are read far less often than RSS. Without this line, the memory of a process that has

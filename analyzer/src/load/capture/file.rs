@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{env, fmt};
 
 use anyhow::{Context, Result, bail};
+use tachograph_schema::stacks::SegmentStacks;
 use tachograph_schema::{Event, Item, Reader, Segment, StoredSegment};
 
 use crate::input;
@@ -162,6 +163,10 @@ impl SegmentRef {
 
     pub fn events(&self) -> Result<Vec<Event>> {
         self.read(StoredSegment::events)
+    }
+
+    pub fn stacks(&self) -> Result<Option<SegmentStacks>> {
+        self.read(StoredSegment::stacks)
     }
 
     /// The `exit` event in the segment, if it has one. A segment that cannot be decoded is reported

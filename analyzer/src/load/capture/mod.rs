@@ -34,6 +34,8 @@ pub struct Capture {
     /// When the recording started in Unix time, counted back from its last clock anchor.
     pub(super) start_wall_us: Option<i64>,
     pub(super) has_markers: bool,
+    /// Whether the capture has stack records.
+    pub has_stacks: bool,
     /// The segments in order. There is at least one.
     pub(super) segments: Vec<SegmentRef>,
 }
@@ -65,6 +67,9 @@ impl Capture {
         }
         // After the first marker, every segment has a marker event.
         let has_markers = last.events.iter().any(holds_markers);
+        // Every segment after the first stack record has one too. If they cannot be decoded, the
+        // command that reads them reports that.
+        let has_stacks = !matches!(segments[segments.len() - 1].stacks(), Ok(None));
         let anchor = |event: &Event| ClockAnchor::from_event(event, start_us);
         let start_wall_us =
             ClockAnchor::wall_time(last.events.iter().rev().find_map(anchor).as_slice(), 0);
@@ -78,6 +83,7 @@ impl Capture {
             exit: exit.map(|exit| exit.attributes),
             start_wall_us,
             has_markers,
+            has_stacks,
             segments,
         })
     }

@@ -16,6 +16,7 @@ use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
 pub use self::classes::MAPPING_CLASSES;
 use self::series::{CounterState, SampleTimes, UnitScale, counter_intervals, gauge_intervals};
 use self::validate::{CounterStep, InvalidCounterSteps};
+use super::blocked::{BlockedTimeBuilder, ThreadExit};
 use super::markers::holds_markers;
 use super::measurements::{DerivedMetric, Entity, Measurements, RecordingSlice};
 use super::stats::{Interval, TrackStats};
@@ -50,7 +51,8 @@ pub fn from_segment(
 ) -> RecordingSlice {
     let start_us = segment.start_us;
     let samples = sample_times_by_group(&segment, span);
-    let mut entities = entities(&segment, span, window);
+    let ends = ends(&segment);
+    let mut entities = entities(&segment, &ends, span, window);
     let states_before_loss = match &preceding {
         PrecedingLoss::NoLoss => None,
         PrecedingLoss::Loss(last_readable) => {
@@ -63,14 +65,21 @@ pub fn from_segment(
         step_during_loss(series, &samples[series.group], states_before_loss.as_ref()?)
     };
     let invalid_steps = InvalidCounterSteps::find(&segment, &samples, during_loss);
+    let mut blocked = BlockedTimeBuilder::new(&segment, span, window);
 
     for series in &segment.series {
         let Some(entity) = entities.get_mut(&series.entity) else { continue };
+        if series.metric == metric::WCHAN {
+            blocked.add_wchan(series);
+            continue;
+        }
         let samples = &samples[series.group];
-        let ended = entity.ended.then_some(entity.lifetime.to);
+        let ended = ends.get(&series.entity).copied();
         let (unit, scale) = UnitScale::for_stored(&series.unit, ticks_hz);
         let mut track = Track::new(&series.metric, unit, series.kind);
+        let mut steps = (entity.kind == entity::THREAD).then(|| blocked.steps_of(series)).flatten();
         let mut push = |interval: Interval| {
+            steps.iter_mut().for_each(|steps| steps.push(interval));
             if let Some(interval) = interval.within(window) {
                 track.push(interval, 0);
             }
@@ -108,13 +117,23 @@ pub fn from_segment(
 
     let main = main_group(&segment);
     let times = main.map_or(&[][..], |main| &samples[main].times);
+    let sample_interval =
+        main.and_then(|main| segment.groups[main].interval_us).unwrap_or(0).max(0);
+    let mut waits = Vec::new();
+    for thread in entities.values_mut().filter(|entity| entity.kind == entity::THREAD) {
+        let exit =
+            ends.get(&thread.id).map(|&ended| ThreadExit::new(ended, times, sample_interval));
+        let spans;
+        (thread.blocked, spans) = blocked.finish_thread(thread.id, exit);
+        waits.push((thread.id, spans));
+    }
     // A sample at the window's end closes its last interval, though it counts in the next window.
     let mut sample_times: Vec<_> =
         times.iter().copied().filter(|&time| window.touches(Span::new(time, time))).collect();
     sample_times.dedup();
     let mut slice = Measurements {
         sample_count: sample_times.iter().filter(|&&time| window.contains(time)).count() as u64,
-        sample_interval: main.and_then(|main| segment.groups[main].interval_us).unwrap_or(0).max(0),
+        sample_interval,
         metadata: segment.metadata,
         window: window.within(span),
         entities,
@@ -128,7 +147,8 @@ pub fn from_segment(
     derived.extend(classes::class_tracks(&slice));
     derived.push(npu_invalid(&invalid_loads, window));
     slice.derived = derived;
-    RecordingSlice { measurements: slice, sample_times, skipped_records: segment.skipped_records }
+    let skipped_records = segment.skipped_records;
+    RecordingSlice { measurements: slice, sample_times, waits, skipped_records }
 }
 
 fn sample_times_by_group(segment: &Segment, span: Span) -> Vec<SampleTimes> {
@@ -136,12 +156,18 @@ fn sample_times_by_group(segment: &Segment, span: Span) -> Vec<SampleTimes> {
 }
 
 /// The entities that were alive in the window, without their tracks.
-fn entities(segment: &Segment, span: Span, window: &Window) -> BTreeMap<EntityId, Entity> {
+fn entities(
+    segment: &Segment,
+    ends: &HashMap<EntityId, Micros>,
+    span: Span,
+    window: &Window,
+) -> BTreeMap<EntityId, Entity> {
     let since_start = |time_us: i64| (time_us - segment.start_us).max(0);
     let bounds = window.bounds();
-    let ends_us = ends_us(segment);
-    let entities = segment.entities.iter().filter_map(|stored| {
-        let ended = ends_us.get(&stored.id).copied().map(since_start);
+    // A wait channel is only a name, which the threads' blocked time refers to.
+    let measured = segment.entities.iter().filter(|stored| stored.kind != entity::WAIT_CHANNEL);
+    let entities = measured.filter_map(|stored| {
+        let ended = ends.get(&stored.id).copied();
         let born = stored.born_us.map(since_start);
         let lifetime = Span::new(born.unwrap_or(0), ended.unwrap_or(span.to));
         let entity = Entity {
@@ -154,6 +180,8 @@ fn entities(segment: &Segment, span: Span, window: &Window) -> BTreeMap<EntityId
             ended: ended.is_some_and(|ended| ended <= bounds.to),
             tracks: Vec::new(),
             rss_peaks: Vec::new(),
+            blocked: Default::default(),
+            assigned_label: None,
         };
         Some((stored.id, entity))
     });
@@ -163,7 +191,7 @@ fn entities(segment: &Segment, span: Span, window: &Window) -> BTreeMap<EntityId
 /// When each entity ended. If a counter's last reading comes after that, the lifetime is extended
 /// to include it. Otherwise a window that starts between the two would lose its share of the
 /// increase.
-fn ends_us(segment: &Segment) -> HashMap<EntityId, i64> {
+fn ends(segment: &Segment) -> HashMap<EntityId, Micros> {
     let ended = segment.entities.iter().filter_map(|entity| Some((entity.id, entity.ended_us?)));
     let mut ends_us: HashMap<_, _> = ended.collect();
     for series in segment.series.iter().filter(|series| series.kind == SeriesKind::Counter) {
@@ -171,7 +199,7 @@ fn ends_us(segment: &Segment) -> HashMap<EntityId, i64> {
             *end_us = segment.groups[series.group].times_us[point.row].max(*end_us);
         }
     }
-    ends_us
+    ends_us.into_iter().map(|(id, end_us)| (id, (end_us - segment.start_us).max(0))).collect()
 }
 
 type CounterStates<'a> = HashMap<(EntityId, &'a str), CounterState>;

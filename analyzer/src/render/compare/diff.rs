@@ -7,14 +7,17 @@ use crate::analysis::compare::diff::{
     ChangeStatus, DiffReport, DiffSection, FindingDiff, HEADLINE_KEYS, MetricDiff,
     PHASE_BOARD_KEYS, min_significant_change,
 };
+use crate::analysis::compare::key::KeySegment;
 use crate::analysis::compare::noise::MetricComparison;
 use crate::analysis::compare::unit::MetricUnit;
+use crate::format::demangle::abbreviate;
 use crate::format::units;
 use crate::render::page::{Block, Page};
 use crate::render::table::{Align, Table};
 
 /// The maximum number of changes that a section shows without `--all`.
 const MAX_ROWS_PER_SECTION: usize = 10;
+const MAX_FUNCTION_COLUMNS: usize = 50;
 
 pub fn page(diff: &DiffReport, all: bool) -> Page {
     let is_simulated = diff.base.simulated || diff.new.simulated;
@@ -57,8 +60,13 @@ fn select_rows(metrics: &[MetricDiff]) -> Vec<&MetricDiff> {
         // Metrics of one object that have the same values get one row. For example, the length of
         // a phase that ran once equals all its percentiles, and a new phase is mentioned once.
         let values = base.zip(*new).map(|(base, new)| (base.mean.to_bits(), new.mean.to_bits()));
-        // Thermal zones warm up together, so only one of them is shown.
-        let identity = if key.is_under("thermal") { (&key.0[..1], None) } else { (owner, values) };
+        let identity = match section {
+            // Thermal zones warm up together, so only one of them is shown.
+            _ if key.is_under("thermal") => (&key.0[..1], None),
+            // A task is listed under its label and under its name.
+            DiffSection::Threads | DiffSection::Programs if values.is_some() => (&[][..], values),
+            _ => (owner, values),
+        };
         let is_distinct_change = metric.status.is_change() && seen.insert(identity);
         rows += usize::from(is_distinct_change);
         if is_distinct_change && rows <= MAX_ROWS_PER_SECTION || key.is_under_any(HEADLINE_KEYS) {
@@ -72,6 +80,7 @@ fn table(metrics: &[&MetricDiff], has_noise: bool) -> Table {
     let heading = match metrics[0].section {
         DiffSection::Totals => "Totals",
         DiffSection::Phases => "Phases",
+        DiffSection::Functions => "Functions",
         DiffSection::Threads => "Threads",
         DiffSection::Programs => "Programs",
         DiffSection::MemoryClasses => "Memory classes",
@@ -99,10 +108,19 @@ fn table(metrics: &[&MetricDiff], has_noise: bool) -> Table {
             ChangeStatus::Same => "about the same",
         };
         let noise = has_noise.then(|| noise.unwrap_or_default());
-        let cells = [metric.key.to_string(), base, new, change].into_iter().chain(noise);
+        let cells = [key_text(metric), base, new, change].into_iter().chain(noise);
         table.row(cells.chain([remark.to_owned()]));
     }
     table
+}
+
+/// A function's name can be hundreds of characters long. The JSON has all of it.
+fn key_text(MetricDiff { key, section, .. }: &MetricDiff) -> String {
+    let mut key = key.clone();
+    if *section == DiffSection::Functions {
+        key.0[1] = KeySegment::Name(abbreviate(key.name(1), MAX_FUNCTION_COLUMNS));
+    }
+    key.to_string()
 }
 
 fn finding_note(finding: &FindingDiff, diff: &DiffReport) -> (String, String) {

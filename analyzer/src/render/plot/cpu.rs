@@ -52,7 +52,7 @@ fn title(curve: &UsageCurve) -> String {
     let subject = match curve.of {
         CurveSubject::Task(task) => {
             let main = if task.is_root { " (main)" } else { "" };
-            format!("{} {}{main}", task.key, shorten(&task.entity.name(), 60))
+            format!("{} {}{main}", task.key, shorten(&task.entity.label(), 60))
         }
         CurveSubject::OtherProcesses(count) => counted(count, "other process", "other processes"),
         CurveSubject::OtherThreads(count) => counted(count, "other thread", "other threads"),

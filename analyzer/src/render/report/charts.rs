@@ -132,6 +132,7 @@ fn chart(Chart { panel, line_styles }: &Chart) -> Value {
     };
     json!({
         "title": printable(&axis.title),
+        "is_cpu": panel.topic == PanelKind::Cpu,
         "from_zero": panel.unit != Unit::Celsius,
         "min_range": min_range,
         "lines": Value::from_iter(panel.lines.iter().zip(line_styles).map(line)),

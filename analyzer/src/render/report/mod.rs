@@ -2,6 +2,7 @@
 //! `web/`.
 
 mod charts;
+mod flame;
 mod tables;
 
 use anyhow::Result;
@@ -9,11 +10,13 @@ use minijinja::{Environment, context};
 use serde::Serialize;
 
 use self::charts::{ChartsBuilder, RunStyle};
+use self::flame::FlameGraphData;
 use self::tables::Tables;
 use super::chart::PALETTE;
 use super::summary;
 use crate::analysis::findings::Finding;
 use crate::analysis::marker_bands::MarkerChartBand;
+use crate::analysis::profile::{CallTreeOverTime, Profile};
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::format::text::{printable, shorten};
@@ -34,6 +37,7 @@ pub struct ReportBuilder {
     run_count: usize,
     runs: Vec<RunCard>,
     charts: ChartsBuilder,
+    flame_graphs: Vec<FlameGraphData>,
     tables: Tables,
 }
 
@@ -65,6 +69,7 @@ impl ReportBuilder {
             run_count,
             runs: Vec::new(),
             charts: ChartsBuilder::default(),
+            flame_graphs: Vec::new(),
             tables: Tables::new(run_count),
         }
     }
@@ -102,6 +107,13 @@ impl ReportBuilder {
         });
     }
 
+    /// Adds the flame graph of the run that was added last.
+    pub fn add_flame_graph(&mut self, profile: &Profile, over_time: &CallTreeOverTime) {
+        let run = self.runs.last().filter(|_| self.run_count > 1);
+        let label = run.map(|run| run.label.clone()).unwrap_or_default();
+        self.flame_graphs.push(FlameGraphData::new(label, profile, over_time, self.run_count));
+    }
+
     pub fn into_html(self) -> Result<String> {
         let title = match self.runs.as_slice() {
             [only] => only.title.clone(),
@@ -112,6 +124,7 @@ impl ReportBuilder {
             uplot => asset!("vendor/uplot/uPlot.iife.min.js"),
             uplot_licence => asset!("vendor/uplot/LICENSE"),
             charts => asset!("report/charts.js"),
+            flame => asset!("report/flame.js"),
             tables => asset!("report/tables.js"),
         };
         let page = context! {
@@ -119,13 +132,18 @@ impl ReportBuilder {
             assets,
             runs => self.runs,
             tables => self.tables.finish(),
-            // Escaping `<` prevents a name from closing the script element that holds the data.
-            data => serde_json::to_string(&self.charts.finish())?.replace('<', "\\u003c"),
+            data => script_json(&self.charts.finish())?,
+            flame_data => (!self.flame_graphs.is_empty()).then_some(script_json(&self.flame_graphs)?),
             version => env!("CARGO_PKG_VERSION"),
         };
         // The `.html` extension turns on escaping.
         Ok(Environment::new().render_named_str("page.html", asset!("report/page.html"), page)?)
     }
+}
+
+/// Escaping `<` prevents a name from closing the script element that holds the data.
+fn script_json(data: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(data)?.replace('<', "\\u003c"))
 }
 
 impl FindingCard {

@@ -2,20 +2,25 @@
 
 use serde::Serialize;
 
+use crate::analysis::profile::FunctionTime;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::PhaseSummary;
-use crate::analysis::summary::tasks::{ProcessSummary, ThreadSummary, busiest_first};
+use crate::analysis::summary::tasks::{ProcessSummary, busiest_first};
+use crate::analysis::summary::threads::ThreadSummary;
 use crate::format::text::{printable, shorten};
 use crate::format::units::{UNKNOWN, bytes, celsius, count, known, percent, seconds, three_digits};
+use crate::render::blocked::main_reasons;
 
 /// The limit for each table, which the runs share. A build can have more tasks than a page can
 /// sort.
 const MAX_ROWS: usize = 1_000;
+const MAX_FUNCTIONS: usize = 20;
 const MAX_TEXT_COLUMNS: usize = 120;
 
 pub struct Tables {
     runs: usize,
     phases: Table,
+    functions: Table,
     processes: Table,
     threads: Table,
     memory: Table,
@@ -52,6 +57,7 @@ impl Tables {
         Tables {
             runs,
             phases: table("phases", "Phases"),
+            functions: table("functions", "Hottest functions"),
             processes: table("processes", "Processes"),
             threads: table("threads", "Threads"),
             memory: table("memory", "Resident memory by class"),
@@ -61,6 +67,9 @@ impl Tables {
     pub fn add(&mut self, label: &str, summary: &Summary) {
         let (run, max_rows) = ((self.runs > 1).then_some(label), MAX_ROWS / self.runs);
         self.phases.add(run, max_rows, summary.phases.iter().map(|(name, it)| phase(name, it)));
+        let functions = summary.profile.as_ref().map_or(&[][..], |profile| &profile.functions);
+        let hottest = &functions[..functions.partition_point(|it| it.self_s > 0.0)];
+        self.functions.add(run, max_rows, hottest.iter().take(MAX_FUNCTIONS).map(function));
         self.processes.add(run, max_rows, summary.processes.iter().map(process));
 
         let processes = summary.processes.iter();
@@ -83,7 +92,7 @@ impl Tables {
     }
 
     pub fn finish(self) -> Vec<Table> {
-        let mut tables = [self.phases, self.processes, self.threads, self.memory];
+        let mut tables = [self.phases, self.functions, self.processes, self.threads, self.memory];
         tables.iter_mut().for_each(Table::drop_unknown_columns);
         tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
     }
@@ -149,16 +158,29 @@ fn phase(name: &str, phase: &PhaseSummary) -> Row {
     ]
 }
 
+fn function(function: &FunctionTime) -> Row {
+    vec![
+        ("Name", text(&function.name)),
+        ("Self", number(Some(function.self_s), seconds)),
+        ("Total", number(Some(function.total_s), seconds)),
+        ("Samples", integer(Some(function.samples as i64))),
+        ("Place", text(&function.place())),
+    ]
+}
+
 fn process(process: &ProcessSummary) -> Row {
     vec![
-        ("Name", text(&process.name)),
+        ("Name", text(&process.label)),
         ("Pid", id(process.pid)),
+        ("Parent", id(process.ppid)),
         ("CPU", number(process.cpu_s, seconds)),
         ("System", number(process.system_s, seconds)),
         ("Peak RSS", size(process.peak_rss_bytes)),
         ("Major faults", integer(process.major_faults)),
         ("Read", size(process.read_bytes)),
         ("Written", size(process.write_bytes)),
+        ("Open files", integer(process.peak_open_files)),
+        ("Limit", integer(process.open_files_limit)),
         ("From", number(Some(process.from_s), seconds)),
         ("To", number(Some(process.to_s), seconds)),
         ("Command", text(&known(process.command.as_ref(), |words| words.join(" ")))),
@@ -167,14 +189,18 @@ fn process(process: &ProcessSummary) -> Row {
 
 fn thread(thread: &ThreadSummary, process: &ProcessSummary) -> Row {
     vec![
-        ("Name", text(&thread.name)),
+        ("Name", text(&thread.label)),
         ("Tid", id(thread.tid)),
         ("CPU", number(thread.cpu_s, seconds)),
         ("Run queue", number(thread.wait_s, seconds)),
+        ("Blocked", number(thread.blocked_s, seconds)),
+        ("On", text(&known(thread.blocked_on.as_ref(), |times| main_reasons(times, 4)))),
+        ("Wait samples", integer(thread.blocked_samples.map(|samples| samples as i64))),
+        ("Switches", integer(thread.switches)),
         ("From", number(Some(thread.from_s), seconds)),
         ("To", number(Some(thread.to_s), seconds)),
         ("Pid", id(process.pid)),
-        ("Process", text(&process.name)),
+        ("Process", text(&process.label)),
     ]
 }
 

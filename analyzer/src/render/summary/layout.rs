@@ -18,6 +18,7 @@ pub enum NotePriority {
 pub struct Layout {
     pub max_processes: usize,
     pub max_threads: usize,
+    pub max_functions: usize,
     pub max_phases: usize,
     /// The maximum length of a list in a note.
     pub max_list_items: usize,
@@ -36,10 +37,11 @@ const REDUCTIONS: &[fn(Layout) -> Layout] = &[
     |layout| Layout { min_note_priority: NotePriority::High, ..layout },
     |layout| Layout { max_phases: 6, ..layout },
     |layout| Layout { shows_board_by_phase: false, ..layout },
+    |layout| Layout { max_functions: 3, ..layout },
     |layout| Layout { max_processes: 1, max_threads: 0, ..layout },
     |layout| Layout { shows_engines_and_sensors: false, ..layout },
     |layout| Layout { shows_all_advice: false, ..layout },
-    |layout| Layout { max_phases: 3, ..layout },
+    |layout| Layout { max_phases: 3, max_functions: 1, ..layout },
 ];
 
 impl Layout {
@@ -47,6 +49,7 @@ impl Layout {
     pub const SCREEN: Layout = Layout {
         max_processes: 5,
         max_threads: 5,
+        max_functions: 5,
         max_phases: 12,
         max_list_items: MAX_LIST_ITEMS,
         min_note_priority: NotePriority::Low,
@@ -58,6 +61,7 @@ impl Layout {
     pub const MARKDOWN: Layout = Layout {
         max_processes: MAX_MARKDOWN_ROWS,
         max_threads: MAX_MARKDOWN_ROWS,
+        max_functions: MAX_MARKDOWN_ROWS,
         max_phases: MAX_MARKDOWN_ROWS,
         max_list_items: MAX_MARKDOWN_ROWS,
         ..Layout::SCREEN

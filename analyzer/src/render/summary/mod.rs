@@ -1,5 +1,6 @@
 //! Renders the summary as a page: text that fits on one screen, or Markdown.
 
+mod functions;
 mod layout;
 mod notes;
 mod phases;
@@ -53,6 +54,7 @@ fn page(summary: &Summary, timeline: &Timeline, layout: Layout) -> Page {
         layout.shows_board_by_phase.then(|| phases::board_table(summary, layout.max_phases)),
         Some(tasks::process_table(summary, layout.max_processes)),
         Some(tasks::thread_table(summary, layout.max_threads)),
+        Some(functions::table(summary, layout.max_functions)),
     ];
     blocks.extend(tables.into_iter().flatten().filter(|it| !it.is_empty()).map(Block::Table));
     let mut details = notes::details(summary, timeline, layout);
@@ -76,7 +78,7 @@ pub fn report_notes(summary: &Summary, timeline: &Timeline) -> Vec<(String, Stri
 
 pub fn title(summary: &Summary) -> String {
     let capture = &summary.capture;
-    let root = summary.processes.iter().find(|process| process.root).map(|root| root.name.clone());
+    let root = summary.processes.iter().find(|process| process.root).map(|root| root.label.clone());
     let subject = match (capture.mode.as_deref(), &summary.cgroup) {
         (_, Some(cgroup)) => format!("cgroup {}", cgroup.name),
         (Some("all"), _) => "every process".to_owned(),

@@ -7,6 +7,8 @@ use super::{phases, truncate_list};
 use crate::analysis::findings::Finding;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::CgroupSummary;
+use crate::analysis::summary::tasks::ProcessSummary;
+use crate::analysis::summary::threads::ThreadTotals;
 use crate::analysis::timeline::{PanelKind, Timeline};
 use crate::format::units::{self, bytes, count, counted, percent, seconds};
 use crate::render::page::SIMULATED;
@@ -62,6 +64,8 @@ pub fn details(summary: &Summary, timeline: &Timeline, layout: Layout) -> Vec<(S
     let mut notes = Vec::from(phase_notes.map(|(label, items)| (High, label, items)));
     notes.extend([
         (Medium, "Tasks", tasks(summary)),
+        (Medium, "Blocked", blocked(summary)),
+        (Medium, "Files", open_files(summary)),
         (Medium, "Memory", memory(summary)),
         (High, "Cgroup", summary.cgroup.as_ref().map(cgroup).unwrap_or_default()),
         (Medium, "System", system(summary)),
@@ -106,6 +110,35 @@ fn tasks(summary: &Summary) -> Vec<String> {
         size(summary.io.read_bytes, "read"),
         size(summary.io.write_bytes, "written"),
     ])
+}
+
+/// Sums what all threads were blocked on, and says how many samples that is estimated from.
+fn blocked(summary: &Summary) -> Vec<String> {
+    let totals = ThreadTotals::of(summary.processes.iter().flat_map(|process| &process.threads));
+    let (Some(times), Some(total_s), 1..) =
+        (totals.blocked_on, totals.blocked_s, totals.blocked_samples)
+    else {
+        return Vec::new();
+    };
+    let main = times.into_iter().filter(|&(_, time_s)| time_s >= 0.01 * total_s);
+    let samples = counted(totals.blocked_samples as usize, "sample", "samples");
+    let times = main.map(|(reason, time_s)| format!("{reason} {}", seconds(time_s)));
+    times.chain([format!("reasons from {samples}")]).collect()
+}
+
+/// Lists the processes that used a tenth of their limit on descriptors, fullest first.
+fn open_files(summary: &Summary) -> Vec<String> {
+    let counts = summary.processes.iter();
+    let mut counts = Vec::from_iter(
+        counts.filter_map(|it| Some((it, it.peak_open_files?, it.open_files_limit?))),
+    );
+    counts.retain(|&(_, peak, limit)| peak > 0 && peak >= limit / 10);
+    counts.sort_by_key(|&(_, peak, limit)| limit.saturating_mul(1000) / peak);
+    let text = |(process, peak, limit): (&ProcessSummary, i64, i64)| {
+        let [peak, limit] = [peak, limit].map(|it| count(it as u64));
+        format!("{} had up to {peak} of {limit} open", process.label)
+    };
+    counts.into_iter().map(text).collect()
 }
 
 /// Lists the peak PSS, and the peaks of the largest memory classes.
@@ -202,7 +235,7 @@ fn still_running(summary: &Summary) -> Vec<String> {
     }
     let running = summary.processes.iter().filter(|process| process.running);
     running
-        .map(|it| format!("{} ({})", it.name, units::known(it.pid, |pid| pid.to_string())))
+        .map(|it| format!("{} ({})", it.label, units::known(it.pid, |pid| pid.to_string())))
         .collect()
 }
 
@@ -211,6 +244,10 @@ fn recorder(summary: &Summary) -> Vec<String> {
     present([
         Some(counted(capture.samples as usize, "sample", "samples")),
         capture.missed_samples.filter(|&n| n > 0).map(|n| format!("{} missed", count(n as u64))),
+        summary.stacks.as_ref().map(|stacks| match stacks.lost_samples {
+            0 => counted(stacks.samples as usize, "stack", "stacks"),
+            lost => format!("{} stacks, and {} lost", count(stacks.samples), count(lost)),
+        }),
         recorder.cpu_s.map(|cpu| format!("{} of CPU", seconds(cpu))),
         size(recorder.peak_rss_bytes, "of memory"),
     ])

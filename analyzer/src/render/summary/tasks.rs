@@ -1,20 +1,33 @@
 //! The tables of the busiest processes and threads.
 
+use indexmap::IndexMap;
+
 use crate::analysis::summary::Summary;
-use crate::analysis::summary::tasks::{
-    ProcessNameTotals, ProcessSummary, ThreadSummary, busiest_first, processes_by_name,
-};
+use crate::analysis::summary::tasks::{ProcessSummary, ProcessTotals, busiest_first};
+use crate::analysis::summary::threads::{ThreadSummary, ThreadTotals};
 use crate::format::text::{printable, shorten};
-use crate::format::units::{bytes, counted, known, percent, seconds};
+use crate::format::units::{bytes, count, counted, known, percent, seconds};
+use crate::render::blocked::main_reasons;
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
 
-const MAX_NAME_COLUMNS: usize = 32;
+const MAX_PROCESS_COLUMNS: usize = 32;
+/// The thread table has two names and more figures, and must still fit a screen.
+const MAX_THREAD_COLUMNS: usize = 18;
 
-/// Processes with the same name share a row.
+fn processes_by_label(summary: &Summary) -> IndexMap<&str, Vec<&ProcessSummary>> {
+    let mut groups = IndexMap::<&str, Vec<_>>::new();
+    summary.processes.iter().for_each(|it| groups.entry(&it.label).or_default().push(it));
+    groups
+}
+
+/// Processes with the same label share a row.
 pub fn process_table(summary: &Summary, max_rows: usize) -> Table {
-    let mut programs = Vec::from_iter(processes_by_name(&summary.processes));
-    busiest_first(&mut programs, |(_, group)| group.cpu_s);
+    let groups = processes_by_label(summary).into_iter();
+    let mut programs = Vec::from_iter(
+        groups.map(|(label, all)| (label, ProcessTotals::of(all.iter().copied()).cpu_s, all)),
+    );
+    busiest_first(&mut programs, |&(_, cpu_s, _)| cpu_s);
     // A single remaining name gets its own row, because a row for "others" would be no shorter.
     let row_count = if programs.len() > max_rows + 1 { max_rows } else { programs.len() };
     let (programs, others) = programs.split_at(row_count);
@@ -25,48 +38,64 @@ pub fn process_table(summary: &Summary, max_rows: usize) -> Table {
         ("CPU", Right),
         ("Share", Right),
         ("Peak RSS", Right),
+        ("Blocked", Right),
+        ("On", Left),
     ]);
-    let mut row = |name: String, group: ProcessNameTotals| {
-        let share = group.cpu_s.zip(summary.cpu.total_s.filter(|&total| total > 0.0));
-        table.row([
-            name,
-            if group.count == 1 { known(group.pid, |pid| pid.to_string()) } else { String::new() },
-            known(group.cpu_s, seconds),
+    let mut row = |name: String, cpu_s: Option<f64>, processes: &[&ProcessSummary]| {
+        let share = cpu_s.zip(summary.cpu.total_s.filter(|&total| total > 0.0));
+        let peak = ProcessTotals::of(processes.iter().copied()).peak_rss_bytes;
+        let pid = match processes {
+            [only] => known(only.pid, |pid| pid.to_string()),
+            _ => String::new(),
+        };
+        let figures = [
+            known(cpu_s, seconds),
             known(share, |(part, total)| percent(100.0 * part / total)),
-            known(group.peak_rss_bytes, |peak| bytes(peak as f64)),
-        ]);
+            known(peak, |peak| bytes(peak as f64)),
+        ];
+        table.row([name, pid].into_iter().chain(figures).chain(blocked_cells(processes)));
     };
-    for &(program, group) in programs {
-        match group.count {
-            1 => row(name(program), group),
-            count => row(format!("{} ×{count}", name(program)), group),
+    for (label, cpu_s, processes) in programs {
+        let label = name(label, MAX_PROCESS_COLUMNS);
+        match processes.len() {
+            1 => row(label, *cpu_s, processes),
+            count => row(format!("{label} ×{count}"), *cpu_s, processes),
         }
     }
-    if let Some(others) = others.iter().map(|&(_, group)| group).reduce(ProcessNameTotals::join) {
-        row(format!("({})", counted(others.count, "other", "others")), others);
+    let others = Vec::from_iter(others.iter().flat_map(|(.., processes)| processes).copied());
+    if !others.is_empty() {
+        let cpu_s = ProcessTotals::of(others.iter().copied()).cpu_s;
+        row(format!("({})", counted(others.len(), "other", "others")), cpu_s, &others);
     }
     let is_noticeable = |unseen: &f64| *unseen > 0.005 * summary.cpu.total_s.unwrap_or(0.0);
     if let cpu_s @ Some(_) = summary.cpu.unseen_s.filter(is_noticeable) {
-        row(
-            "(short-lived processes)".to_owned(),
-            ProcessNameTotals { cpu_s, ..ProcessNameTotals::default() },
-        );
+        row("(short-lived processes)".to_owned(), cpu_s, &[]);
     }
-    table
+    table.without_empty_columns()
+}
+
+/// The blocked time of single-threaded processes. The thread table covers the others.
+fn blocked_cells(processes: &[&ProcessSummary]) -> [String; 2] {
+    if processes.is_empty() || processes.iter().any(|process| process.threads.len() != 1) {
+        return Default::default();
+    }
+    let totals = ThreadTotals::of(processes.iter().flat_map(|process| &process.threads));
+    let reasons = totals.blocked_on.map(|times| main_reasons(&times, 2));
+    [known(totals.blocked_s, seconds), reasons.unwrap_or_default()]
 }
 
 /// Whether either table omits a name when it is limited to `max_rows`.
 pub fn is_truncated(summary: &Summary, max_rows: usize) -> bool {
-    processes_by_name(&summary.processes).len() > max_rows + 1
-        || busy_threads(summary).len() > max_rows
+    processes_by_label(summary).len() > max_rows + 1 || listed_threads(summary).len() > max_rows
 }
 
-/// Lists the threads of multithreaded processes. The process table already covers the others.
-fn busy_threads(summary: &Summary) -> Vec<(&ProcessSummary, &ThreadSummary)> {
+/// Lists the threads of multithreaded processes, busiest first. Those that never ran are included,
+/// because they may be deadlocked.
+fn listed_threads(summary: &Summary) -> Vec<(&ProcessSummary, &ThreadSummary)> {
     let threaded = summary.processes.iter().filter(|process| process.threads.len() > 1);
     let mut threads: Vec<_> =
         threaded.flat_map(|process| process.threads.iter().map(move |it| (process, it))).collect();
-    threads.retain(|(_, thread)| thread.cpu_s > Some(0.0));
+    threads.retain(|(_, thread)| thread.cpu_s > Some(0.0) || thread.blocked_s > Some(0.0));
     busiest_first(&mut threads, |(_, thread)| thread.cpu_s);
     threads
 }
@@ -77,20 +106,32 @@ pub fn thread_table(summary: &Summary, max_rows: usize) -> Table {
         ("Tid", Right),
         ("CPU", Right),
         ("Run queue", Right),
+        ("Blocked", Right),
+        ("On", Left),
+        ("Switches", Right),
         ("Process", Left),
     ]);
-    for (process, thread) in busy_threads(summary).into_iter().take(max_rows) {
+    let threads = listed_threads(summary);
+    let has_several_owners = summary.processes.len() > 1;
+    for (process, thread) in threads.into_iter().take(max_rows) {
         table.row([
-            name(&thread.name),
+            name(&thread.label, MAX_THREAD_COLUMNS),
             known(thread.tid, |tid| tid.to_string()),
             known(thread.cpu_s, seconds),
             known(thread.wait_s, seconds),
-            name(&process.name),
+            known(thread.blocked_s, seconds),
+            thread.blocked_on.as_ref().map(|times| main_reasons(times, 2)).unwrap_or_default(),
+            thread.switches.map(|switches| count(switches as u64)).unwrap_or_default(),
+            if has_several_owners {
+                name(&process.label, MAX_THREAD_COLUMNS)
+            } else {
+                String::new()
+            },
         ]);
     }
-    table
+    table.without_empty_columns()
 }
 
-fn name(name: &str) -> String {
-    shorten(&printable(name), MAX_NAME_COLUMNS)
+fn name(name: &str, columns: usize) -> String {
+    shorten(&printable(name), columns)
 }

@@ -20,7 +20,7 @@ pub struct CounterTrack {
     name: String,
     event_prefix: CounterPrefix,
     scale: f64,
-    /// Whether the value is zero after the task has ended. That is not true of a core's number.
+    /// Whether the value is zero after the task has ended. That is not true of a core's number or a limit.
     ends_at_zero: bool,
     last: Option<LastValue>,
     /// A gap that is not written yet, because it may continue in the next segment.
@@ -49,7 +49,8 @@ impl CounterTrack {
         };
         let name = format!("{prefix}{}", printable(&track.metric));
         let event_prefix = CounterPrefix::new(pid, &name, &printable(&unit));
-        let ends_at_zero = *track.metric != metric::CORE;
+        let ends_at_zero =
+            ![metric::CORE, metric::OPEN_FILES_LIMIT].iter().any(|it| *track.metric == *it);
         CounterTrack { pid, name, event_prefix, scale, ends_at_zero, last: None, pending_gap: None }
     }
 

@@ -9,6 +9,8 @@ use tachograph_schema::catalogue::entity;
 use super::TraceWriter;
 use super::counter::CounterTrack;
 use super::events::args;
+use super::stacks::FlameChart;
+use super::waits::WaitTrack;
 use crate::analysis::names::clock_label;
 use crate::format::text::printable;
 use crate::load::{AttributeText, Entity, Span};
@@ -22,7 +24,9 @@ pub struct OpenEntity {
     prefix: String,
     attributes: Attributes,
     lifetime: Span,
+    label: String,
     counters: BTreeMap<Box<str>, CounterTrack>,
+    pub waits: WaitTrack,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +34,8 @@ enum TraceEntityKind {
     Process,
     Thread {
         tid: i64,
+        /// The kernel's id for its process, which may differ from the trace's.
+        kernel_pid: i64,
     },
     /// A part of a process, such as a class of its memory.
     PartOfProcess,
@@ -45,6 +51,7 @@ impl TraceWriter<'_> {
             None => self.open_entity(entity)?,
         };
         (open.attributes, open.lifetime) = (entity.attributes.clone(), entity.lifetime);
+        open.label = entity.label();
         // Lost samples are marked once for the run, and not again on each of hundreds of series.
         let should_mark = |gap: Span| {
             let middle = gap.from.midpoint(gap.to);
@@ -75,7 +82,11 @@ impl TraceWriter<'_> {
             (Some(entity::THREAD), Some(pid)) => {
                 let parent_pid = parent.and_then(|it| it.attributes.int("pid"));
                 let tid = self.ids.thread(entity.attributes.int("tid"), parent_pid, pid);
-                (TraceEntityKind::Thread { tid }, pid, format!("{name} {tid} "))
+                (
+                    TraceEntityKind::Thread { tid, kernel_pid: parent_pid.unwrap_or(0) },
+                    pid,
+                    format!("{name} {tid} "),
+                )
             }
             (_, Some(pid)) => (TraceEntityKind::PartOfProcess, pid, process_part_prefix(entity)),
             (Some(entity::MISSING), None) => {
@@ -94,26 +105,36 @@ impl TraceWriter<'_> {
                 (TraceEntityKind::Other, pid, format!("{label}{suffix} "))
             }
         };
-        let (attributes, counters) = (Attributes::new(), BTreeMap::new());
-        Ok(OpenEntity { role, pid, prefix, attributes, lifetime: entity.lifetime, counters })
+        let (attributes, label, counters) = Default::default();
+        let (lifetime, waits) = (entity.lifetime, WaitTrack::new(&prefix));
+        Ok(OpenEntity { role, pid, prefix, attributes, lifetime, label, counters, waits })
     }
 
     /// Writes an entity's name and lifetime. This comes last, so that a process has the name that
     /// it got from `exec` rather than its parent's.
     pub(super) fn close(&mut self, open: OpenEntity, seen_to_end: bool) -> io::Result<()> {
         let text = |name| printable(&open.attributes.text(name).unwrap_or_default());
-        let (pid, lifetime, event_args) = (open.pid, open.lifetime, args(&open.attributes));
+        let (pid, lifetime, mut event_args) = (open.pid, open.lifetime, args(&open.attributes));
         // A task can set an empty name, which Perfetto rejects.
         let name = Some(text("name")).filter(|name| !name.is_empty());
         let name = name.as_deref().unwrap_or("(unnamed)");
         match open.role {
             TraceEntityKind::Process => {
                 self.events.name_process(pid, name)?;
+                if open.label.len() > name.len() {
+                    self.events.label_process(pid, &printable(&open.label))?;
+                    event_args["label"] = printable(&open.label).into();
+                }
                 self.events.span(pid, name, lifetime, &event_args)?;
             }
-            TraceEntityKind::Thread { tid } => {
+            TraceEntityKind::Thread { tid, kernel_pid } => {
                 self.events.name_thread(pid, tid, name)?;
                 self.events.slice(pid, tid, name, lifetime, &event_args)?;
+                if let Some((tracks, kernel_tid)) =
+                    self.sample_tracks.as_mut().zip(open.attributes.int("tid"))
+                {
+                    tracks.add_thread(kernel_pid, kernel_tid, FlameChart::new(pid, tid, lifetime));
+                }
             }
             TraceEntityKind::MissingSource => {
                 self.events.span(
@@ -125,6 +146,7 @@ impl TraceWriter<'_> {
             }
             TraceEntityKind::PartOfProcess | TraceEntityKind::Other => {}
         }
+        open.waits.close(&mut self.events)?;
         let has_ended = seen_to_end && open.role != TraceEntityKind::Other;
         for counter in open.counters.into_values() {
             counter.close(has_ended.then_some(lifetime.to), &mut self.events)?;

@@ -29,6 +29,19 @@ impl CounterPrefix {
     }
 }
 
+/// A track of a process on which async slices nest.
+#[derive(Clone, Copy)]
+pub struct AsyncTrack {
+    pid: i64,
+    id: u64,
+}
+
+impl AsyncTrack {
+    fn id2(self) -> Value {
+        json!({"local": format!("{:#x}", self.id)})
+    }
+}
+
 pub struct EventWriter<'a> {
     out: &'a mut dyn Write,
     line: Vec<u8>,
@@ -60,6 +73,13 @@ impl<'a> EventWriter<'a> {
         self.write(json!({"ph": "M", "pid": pid, "name": "process_name", "args": {"name": name}}))
     }
 
+    /// Viewers show a label beside the process's name.
+    pub fn label_process(&mut self, pid: i64, label: &str) -> io::Result<()> {
+        self.write(
+            json!({"ph": "M", "pid": pid, "name": "process_labels", "args": {"labels": label}}),
+        )
+    }
+
     pub fn name_thread(&mut self, pid: i64, tid: i64, name: &str) -> io::Result<()> {
         self.write(json!({
             "ph": "M", "pid": pid, "tid": tid, "name": "thread_name", "args": {"name": name},
@@ -81,17 +101,68 @@ impl<'a> EventWriter<'a> {
         }))
     }
 
+    /// Like [`slice`](Self::slice), in the category `sample`, for a function that samples found.
+    pub fn sampled_slice(
+        &mut self,
+        pid: i64,
+        tid: i64,
+        name: &str,
+        span: Span,
+        args: &Value,
+    ) -> io::Result<()> {
+        self.write(json!({
+            "ph": "X", "pid": pid, "tid": tid, "name": name, "cat": "sample", "ts": span.from,
+            "dur": span.length(), "args": args,
+        }))
+    }
+
     /// Writes a slice on the process's track of that name. It uses async events, because Perfetto
     /// drops an ordinary slice that partly overlaps another.
     pub fn span(&mut self, pid: i64, name: &str, span: Span, args: &Value) -> io::Result<()> {
+        let track = self.open_track(pid, name, span.from, args)?;
+        self.close_span(track, name, span.to)
+    }
+
+    /// Starts a slice in which others can be nested. [`close_span`](Self::close_span) ends it.
+    pub fn open_track(
+        &mut self,
+        pid: i64,
+        name: &str,
+        from: Micros,
+        args: &Value,
+    ) -> io::Result<AsyncTrack> {
         self.span_count += 1;
-        let id = json!({"local": format!("{:#x}", self.span_count)});
+        let track = AsyncTrack { pid, id: self.span_count };
+        self.open_span(track, name, from, args).map(|()| track)
+    }
+
+    pub fn nested_span(
+        &mut self,
+        track: AsyncTrack,
+        name: &str,
+        span: Span,
+        args: &Value,
+    ) -> io::Result<()> {
+        self.open_span(track, name, span.from, args)?;
+        self.close_span(track, name, span.to)
+    }
+
+    pub fn close_span(&mut self, track: AsyncTrack, name: &str, to: Micros) -> io::Result<()> {
         self.write(json!({
-            "ph": "b", "pid": pid, "name": name, "cat": "span", "id2": id, "ts": span.from,
+            "ph": "e", "pid": track.pid, "name": name, "cat": "span", "id2": track.id2(), "ts": to,
+        }))
+    }
+
+    fn open_span(
+        &mut self,
+        track: AsyncTrack,
+        name: &str,
+        from: Micros,
+        args: &Value,
+    ) -> io::Result<()> {
+        self.write(json!({
+            "ph": "b", "pid": track.pid, "name": name, "cat": "span", "id2": track.id2(), "ts": from,
             "args": args,
-        }))?;
-        self.write(json!({
-            "ph": "e", "pid": pid, "name": name, "cat": "span", "id2": id, "ts": span.to,
         }))
     }
 

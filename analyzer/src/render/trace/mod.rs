@@ -1,22 +1,29 @@
 //! Writes a recording as a Chrome trace, one segment at a time. Memory use grows with the number of
-//! live tasks, not with the length of the recording.
+//! live tasks, not with the length of the recording. With stacks, it grows with all threads.
 
 mod counter;
 mod entities;
 mod events;
+mod ids;
+mod samples;
+mod stacks;
+mod waits;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use serde_json::json;
+use tachograph_schema::stacks::PythonThreadName;
 use tachograph_schema::{EntityId, Event};
 
 use self::counter::CounterTrack;
 use self::entities::OpenEntity;
 use self::events::{EventWriter, args};
+use self::ids::IdAllocator;
+use self::samples::SampleTracks;
 use super::lanes::Lanes;
 use crate::format::text::printable;
-use crate::load::{Capture, DataLoss, Markers, RecordingSlice, Window};
+use crate::load::{Capture, DataLoss, Markers, RecordingSlice, StackSample, StackTable, Window};
 
 const SIMULATED: &str = "SIMULATED: these values are not from a real board";
 
@@ -33,6 +40,8 @@ pub struct TraceWriter<'a> {
     /// their metrics differ.
     label_counts: HashMap<(String, String), usize>,
     open_entities: BTreeMap<EntityId, OpenEntity>,
+    /// This is `None` if the capture has no stacks.
+    sample_tracks: Option<SampleTracks>,
 }
 
 impl<'a> TraceWriter<'a> {
@@ -52,6 +61,7 @@ impl<'a> TraceWriter<'a> {
             groups: HashMap::new(),
             label_counts: HashMap::new(),
             open_entities: BTreeMap::new(),
+            sample_tracks: capture.has_stacks.then(|| SampleTracks::new(window.bounds())),
         };
         let run = trace.group("Run")?;
         if trace.is_simulated {
@@ -66,6 +76,11 @@ impl<'a> TraceWriter<'a> {
     pub fn add(&mut self, slice: &RecordingSlice) -> io::Result<()> {
         for entity in slice.entities.values() {
             self.add_entity(entity)?;
+        }
+        for (thread, waits) in &slice.waits {
+            if let Some(thread) = self.open_entities.get_mut(thread) {
+                thread.waits.add(thread.pid, waits, &mut self.events)?;
+            }
         }
         for event in &slice.events {
             self.instant(event)?;
@@ -114,12 +129,28 @@ impl<'a> TraceWriter<'a> {
         Ok(())
     }
 
+    /// Writes the stack samples of one segment. This must follow the last call of [`add`](Self::add).
+    pub fn add_samples(
+        &mut self,
+        table: &StackTable,
+        samples: &[StackSample],
+        names: &[PythonThreadName],
+    ) -> io::Result<()> {
+        self.close_all()?;
+        let Some(tracks) = &mut self.sample_tracks else { return Ok(()) };
+        tracks.write(table, samples, names, &mut self.ids, &mut self.events)
+    }
+
     /// Returns the size of the JSON in bytes.
     pub fn finish(mut self) -> io::Result<u64> {
-        for open_entities in std::mem::take(&mut self.open_entities).into_values() {
-            self.close(open_entities, false)?;
-        }
+        self.close_all()?;
+        self.sample_tracks.map(|tracks| tracks.finish(&mut self.events)).transpose()?;
         self.events.finish()
+    }
+
+    fn close_all(&mut self) -> io::Result<()> {
+        let mut open_entities = std::mem::take(&mut self.open_entities).into_values();
+        open_entities.try_for_each(|open| self.close(open, false))
     }
 
     fn instant(&mut self, event: &Event) -> io::Result<()> {
@@ -143,45 +174,5 @@ impl<'a> TraceWriter<'a> {
         let label = if self.is_simulated { " (simulated)" } else { "" };
         self.events.name_process(pid, &format!("{}{label}", printable(name)))?;
         Ok(pid)
-    }
-}
-
-/// Linux never assigns an id as high as this.
-const FIRST_SYNTHETIC_ID: i64 = 10_000_000;
-
-/// Assigns unique ids, because viewers assume that an id is never reused, whereas Linux reuses them.
-#[derive(Default)]
-struct IdAllocator {
-    used: HashSet<i64>,
-    /// The processes whose id has not been given to a thread yet.
-    without_main_thread: HashSet<i64>,
-    synthetic_count: i64,
-}
-
-impl IdAllocator {
-    /// Returns the real pid the first time that it is requested, and afterwards a synthetic one.
-    fn process(&mut self, pid: Option<i64>) -> i64 {
-        let id = self.claim(pid);
-        self.without_main_thread.insert(id);
-        id
-    }
-
-    /// A main thread, whose `tid` is its process's `pid`, shares that process's id in the trace.
-    fn thread(&mut self, tid: Option<i64>, pid: Option<i64>, process: i64) -> i64 {
-        if tid == pid && self.without_main_thread.remove(&process) {
-            process
-        } else {
-            self.claim(tid)
-        }
-    }
-
-    fn claim(&mut self, real: Option<i64>) -> i64 {
-        let free = real.filter(|id| (1..FIRST_SYNTHETIC_ID).contains(id) && self.used.insert(*id));
-        free.unwrap_or_else(|| self.synthetic())
-    }
-
-    fn synthetic(&mut self) -> i64 {
-        self.synthetic_count += 1;
-        FIRST_SYNTHETIC_ID + self.synthetic_count
     }
 }

@@ -63,8 +63,13 @@ fn throughput_is_compared_within_the_same_phase_and_not_with_warm_up() {
             70
         }
     });
-    let found =
-        assert_finding(script, "throttled", &["fell 30%, from 100 to 70.0 frames a second"]);
+    let mut findings = findings_in(script, &[]);
+    sole(
+        findings.split_off(1),
+        "slowdown",
+        &["the cap on clock cpu1 fell from 2400 MHz to 1600 MHz"],
+    );
+    let found = sole(findings, "throttled", &["fell 30%, from 100 to 70.0 frames a second"]);
     assert_eq!(found["numbers"]["throughput_lost_pct"], 30.0);
 }
 

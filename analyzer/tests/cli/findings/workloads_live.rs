@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde_json::Value;
 
 use super::{recorded, sole};
-use crate::harness::{Run, Scratch, assert_near, fixture};
+use crate::harness::{Scratch, assert_near};
 use crate::live::LiveRecording;
 
 /// The findings that a busy machine, or the board that the tests run on, can cause in any program.
@@ -36,9 +36,7 @@ fn only_first_mode_has(
     prefix: &[&str],
     modes: &[&str],
 ) -> Vec<Value> {
-    let mut cc = scratch.command("cc");
-    cc.args(["-O1", "-pthread", "-o", "symptoms"]).arg(fixture("workloads/symptoms.c"));
-    Run::from(cc.output().unwrap()).exits(0);
+    scratch.compile("symptoms");
     let start = |mode: &&str| {
         // Temporary folders may be in memory, where nothing is a major fault.
         let file = format!("{}/{mode}-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
@@ -63,8 +61,21 @@ fn only_first_mode_has(
 fn a_leak_is_found_and_warm_up_and_a_sawtooth_are_not() {
     let modes = ["leak", "warm-up", "sawtooth"];
     let leak = only_first_mode_has("memory_growth", &Scratch::new(), &["--"], &modes);
-    let found = sole(leak, "memory_growth", &["runs out in"]);
+    let found = sole(leak, "memory_growth", &["of symptoms (", "runs out in"]);
     assert_near(&found["numbers"]["growth_bytes_per_s"], 12.0 * 1_048_576.0, 0.2);
+}
+
+#[test]
+fn descriptors_that_are_never_closed_are_found() {
+    let leak = only_first_mode_has("fd_growth", &Scratch::new(), &["--"], &["open", "reopen"]);
+    assert_near(&sole(leak, "fd_growth", &["symptoms"])["numbers"]["growth_per_s"], 50.0, 0.2);
+}
+
+#[test]
+fn reading_from_storage_is_io_bound_and_reading_from_the_cache_is_not() {
+    let found =
+        only_first_mode_has("io_bound", &Scratch::new(), &["--waits", "--"], &["direct", "cached"]);
+    sole(found, "io_bound", &["worker", "Read ahead"]);
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use tachograph_schema::stacks::{LostSamples, SampleKind};
 use tachograph_schema::{Attributes, EntityId, GroupId, Marker, SeriesId, Stamp, Verb, Writer};
 
 use crate::phases::batch;
+use crate::scripted::stacks::{self, SETTINGS, native};
 use crate::scripted::{START_US, about};
 
 pub struct SeededRandom {
@@ -46,8 +48,10 @@ enum SeriesBehavior {
     Gauge(i64),
     Counter(i64),
     HighWaterMark(i64),
+    /// The id of one of the first entities, which are the wait channels, or else 0.
+    WaitChannel,
 }
-use SeriesBehavior::{Counter, Gauge, HighWaterMark};
+use SeriesBehavior::{Counter, Gauge, HighWaterMark, WaitChannel};
 
 /// The metric, the unit and the behavior of each series of an entity.
 type SeriesSpecs = &'static [(&'static str, &'static str, SeriesBehavior)];
@@ -58,13 +62,16 @@ const SYSTEM: usize = 1;
 const BOARD: usize = 2;
 const MAPS: usize = 3;
 const RECORDER: usize = 4;
-const GROUPS: [(&str, Option<i64>); 5] = [
+const WAITS: usize = 5;
+const GROUPS: [(&str, Option<i64>); 6] = [
     ("tasks", Some(100_000)),
     ("system", Some(300_000)),
     ("board", Some(200_000)),
     ("maps", None),
     ("recorder", None),
+    ("waits", None),
 ];
+const WAIT_CHANNELS: [&str; 3] = ["__futex_wait", "hrtimer_nanosleep", "pipe_read"];
 
 const TASK: SeriesSpecs = &[
     ("cpu", "us", Counter(90_000)),
@@ -77,10 +84,15 @@ const TASK: SeriesSpecs = &[
     ("rss", "kib", Gauge(9000)),
     ("swap", "kib", Gauge(900)),
 ];
-const PROCESS: SeriesSpecs = &[("peak_rss", "kib", HighWaterMark(2000))];
+const PROCESS: SeriesSpecs =
+    &[("peak_rss", "kib", HighWaterMark(2000)), ("open_files", "count", Gauge(90))];
 const TREE: SeriesSpecs =
     &[("wait", "us", Counter(9000)), ("reaped_peak_rss", "kib", HighWaterMark(900))];
-const THREAD: SeriesSpecs = &[("cpu", "us", Counter(40_000)), ("wait", "us", Counter(9000))];
+const THREAD: SeriesSpecs = &[
+    ("cpu", "us", Counter(40_000)),
+    ("wait", "us", Counter(9000)),
+    ("switches", "count", Counter(90)),
+];
 const MAP_CLASS: SeriesSpecs = &[("rss", "kib", Gauge(9000)), ("pss", "kib", Gauge(9000))];
 const CGROUP: SeriesSpecs = &[
     ("cpu", "us", Counter(400_000)),
@@ -159,7 +171,7 @@ struct GeneratedSeries {
 struct CaptureGenerator {
     random: SeededRandom,
     writer: Writer,
-    groups: [GroupId; 5],
+    groups: [GroupId; 6],
     series: Vec<GeneratedSeries>,
     /// Each live process, followed by the entities that end with it.
     processes: Vec<Vec<EntityId>>,
@@ -203,6 +215,10 @@ pub fn capture(seed: u64) -> GeneratedCapture {
 
 impl CaptureGenerator {
     fn declare_machine(&mut self, is_undamaged: bool) {
+        for symbol in WAIT_CHANNELS {
+            self.writer.entity("wait_channel", None, None, about!(name = symbol));
+        }
+        self.writer.stack_settings(SETTINGS);
         let tree = self.writer.entity("tree", None, Some(START_US), about!());
         self.declare(TASKS, tree, &TASK[1..]);
         self.declare(TASKS, tree, TREE);
@@ -245,6 +261,10 @@ impl CaptureGenerator {
         self.sample(RECORDER, 0);
         for row in 0..=rows {
             self.write_markers(before_us, now_us);
+            if self.random.one_in(3) {
+                self.sample(WAITS, before_us.midpoint(now_us));
+            }
+            self.sample_stacks(before_us, now_us);
             self.sample_tasks(before_us, now_us);
             for (group, every) in [(SYSTEM, 3), (BOARD, 2)] {
                 if row % every == 0 || row == rows {
@@ -303,6 +323,16 @@ impl CaptureGenerator {
         self.series.retain(|series| !ended.contains(&series.entity));
     }
 
+    /// Samples reach the recorder late, so one may be from before the segment.
+    fn sample_stacks(&mut self, before_us: i64, now_us: i64) {
+        let time_us = START_US + self.random.pick(&[before_us, before_us.midpoint(now_us), now_us]);
+        let mut block =
+            stacks::block(&[native(1, 2, self.random.pick(&["a", "a;b", "c;a;a"]))], time_us);
+        let lost = LostSamples { time_us, kind: SampleKind::Native, count: 2 };
+        block.losses.extend(self.random.one_in(4).then_some(lost));
+        self.writer.stacks(&block);
+    }
+
     fn start_process(&mut self, born_us: Option<i64>) {
         self.last_pid += 1;
         self.times_us.extend(born_us);
@@ -325,6 +355,7 @@ impl CaptureGenerator {
             (self.processes[process_index][0], born_us.map(|born_us| START_US + born_us));
         let thread = self.writer.entity("thread", Some(process), born, about!(tid = self.last_pid));
         self.declare(TASKS, thread, THREAD);
+        self.declare(WAITS, thread, &[("wchan", "count", WaitChannel)]);
         self.processes[process_index].push(thread);
     }
 
@@ -336,6 +367,7 @@ impl CaptureGenerator {
             series.value = match series.behavior {
                 _ if random.one_in(3) => series.value,
                 Gauge(max) => 1 + random.below(max),
+                WaitChannel => random.below(WAIT_CHANNELS.len() as i64 + 1),
                 Counter(max) => series.value + random.below(max),
                 HighWaterMark(max) => series.value + random.below(max) * random.below(2),
             };

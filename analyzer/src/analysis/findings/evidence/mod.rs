@@ -1,16 +1,18 @@
 //! The input of every rule, and the measurements that several rules share.
 
+mod floors;
 mod npu;
 mod steps;
 mod thermal;
 mod threads;
 mod throughput;
 
+pub use self::floors::steady_rise;
 pub use self::npu::NpuLoad;
 pub use self::steps::{TimeSteps, mean, total, when};
 pub use self::thermal::ThermalState;
 pub use self::threads::{BusyThread, busy_threads};
-pub use self::throughput::ThroughputDrop;
+pub use self::throughput::{ThroughputDrop, pause_length};
 use crate::load::{DataLoss, Recording};
 
 /// A recording, with the intermediate results that are computed once for all rules.

@@ -3,6 +3,7 @@
 
 use tachograph_schema::catalogue::Metric;
 
+use crate::analysis::derived::totals_by_step;
 use crate::load::{Entity, Micros, Recording, Span, Track, TrackStats, Window, seconds};
 
 /// With this limit, a day has steps of about ten seconds.
@@ -45,6 +46,17 @@ impl<'a> TimeSteps<'a> {
         Window::new(found)
     }
 
+    /// The steps in which the rates of some counters add up to at least `min_rate`. Each counter
+    /// is visited only in the steps that it has data for.
+    pub fn when_total<'t>(
+        &self,
+        counters: impl Iterator<Item = &'t Track>,
+        min_rate: f64,
+    ) -> Window {
+        let mut totals = totals_by_step(counters, &self.spans).into_iter();
+        self.when(|step| totals.next() >= Some(min_rate * seconds(self.window.overlap(step))))
+    }
+
     /// How much of `time` is inside the window. A step may be only partly inside a selected phase.
     pub fn length(&self, time: &Window) -> Micros {
         time.spans().iter().map(|&span| self.window.overlap(span)).sum()
@@ -54,7 +66,7 @@ impl<'a> TimeSteps<'a> {
         self.length(time) as f64 / self.window.length().max(1) as f64
     }
 
-    /// Whether a symptom that was present during `time` is_sustained long enough to be reported.
+    /// Whether a symptom that was present during `time` lasted long enough to be reported.
     pub fn is_sustained(&self, time: &Window) -> bool {
         (self.length(time) >= Self::MIN_DURATION && self.share(time) >= Self::MIN_SHARE)
             || time

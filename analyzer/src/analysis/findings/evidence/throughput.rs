@@ -44,11 +44,16 @@ impl<'a> ThroughputDrop<'a> {
     }
 }
 
+/// A longer gap than this between a count's increments is a pause, and not slow work.
+pub fn pause_length(count: &WorkCounter) -> Micros {
+    let mean_gap = count.span().map_or(0, |it| it.length() / count.increments().count() as i64);
+    MIN_PAUSE.max(PAUSE_FACTOR * mean_gap)
+}
+
 /// The time from a count's first increment to its last, without the pauses.
 fn active_time(count: &WorkCounter) -> Option<Window> {
     let whole = count.span()?;
-    let mean_gap = whole.length() / count.increments().count() as i64;
-    let pause = MIN_PAUSE.max(PAUSE_FACTOR * mean_gap);
+    let pause = pause_length(count);
     let times = || count.increments().map(|(time, _)| time);
     let gaps = times().zip(times().skip(1)).map(|(from, to)| Span::new(from, to));
     Some(Window::from(whole).without(&Window::new(gaps.filter(|it| it.length() > pause))))

@@ -1,0 +1,186 @@
+//! Derives how long each thread was blocked, and on what.
+//!
+//! `steps` measures the time, and `samples` estimates its reasons. Both work on a whole segment,
+//! whose result is then clipped to the window, so that adjacent windows add up.
+
+mod reason;
+mod samples;
+mod steps;
+
+use std::collections::BTreeMap;
+
+use tachograph_schema::catalogue::metric;
+use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
+
+pub use self::reason::WaitReason;
+pub(super) use self::samples::WaitsByThread;
+use self::samples::{WaitChannel, WaitSamples};
+pub(super) use self::steps::ThreadExit;
+use self::steps::{BlockedStep, CounterSteps, blocked_steps};
+use super::stats::{Interval, TrackStats};
+use super::track::Track;
+use super::window::{Micros, Span, Window, seconds};
+use crate::format::units::Unit;
+
+/// The time in which a thread was neither running nor in the run queue. The total is measured, and
+/// its division into reasons is an estimate.
+#[derive(Clone, Debug, Default)]
+pub struct BlockedTime {
+    /// A counter of seconds for each reason that occurs. At full resolution, they do not overlap.
+    by_reason: Vec<(WaitReason, Track)>,
+    /// How many samples found the thread blocked. If its waits were not sampled, this is `None` and
+    /// every reason is [`WaitReason::Unknown`].
+    pub samples: Option<u64>,
+}
+
+impl BlockedTime {
+    pub fn total_s(&self) -> f64 {
+        self.tracks().filter_map(|(_, track)| track.total()).fold(0.0, |sum, part| sum + part)
+    }
+
+    /// The counter of blocked seconds for each reason that occurs.
+    pub fn tracks(&self) -> impl Iterator<Item = (WaitReason, &Track)> {
+        self.by_reason.iter().map(|(reason, track)| (*reason, track))
+    }
+
+    pub fn track(&self, reason: WaitReason) -> Option<&Track> {
+        self.tracks().find(|&(known, _)| known == reason).map(|(_, track)| track)
+    }
+
+    pub(super) fn tracks_mut(&mut self) -> impl Iterator<Item = &mut Track> {
+        self.by_reason.iter_mut().map(|(_, track)| track)
+    }
+
+    pub(super) fn append(&mut self, later: BlockedTime, resolution: Micros) {
+        self.samples = self.samples.into_iter().chain(later.samples).reduce(|a, b| a + b);
+        for (reason, track) in later.by_reason {
+            self.track_mut(reason).append(track, resolution);
+        }
+    }
+
+    fn track_mut(&mut self, reason: WaitReason) -> &mut Track {
+        let index = self.by_reason.partition_point(|&(known, _)| known < reason);
+        if self.by_reason.get(index).is_none_or(|&(known, _)| known != reason) {
+            let track = Track::new(reason.name(), Unit::Seconds, SeriesKind::Counter);
+            self.by_reason.reserve_exact(1);
+            self.by_reason.insert(index, (reason, track));
+        }
+        &mut self.by_reason[index].1
+    }
+}
+
+/// A span in which a thread, whenever it was blocked, was blocked on one thing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WaitSpan {
+    pub span: Span,
+    /// `None` if no sample found the thread blocked.
+    pub channel: Option<WaitChannel>,
+    /// The part of the span in which the thread was blocked.
+    pub blocked_s: f64,
+}
+
+impl WaitSpan {
+    pub fn reason(&self) -> WaitReason {
+        self.channel.as_ref().map_or(WaitReason::Unknown, |channel| channel.reason)
+    }
+
+    pub fn blocked_share(&self) -> f64 {
+        self.blocked_s / seconds(self.span.length())
+    }
+
+    pub fn is_mostly_blocked(&self) -> bool {
+        self.blocked_share() >= 0.5
+    }
+}
+
+/// The series of one thread in one segment from which its blocked time follows, before they are
+/// clipped to the window.
+#[derive(Default)]
+struct ThreadSeries<'a> {
+    cpu: CounterSteps,
+    run_queue: CounterSteps,
+    wchan: Option<&'a Series>,
+}
+
+/// Collects the threads' series while a segment is converted to a slice.
+pub(super) struct BlockedTimeBuilder<'a> {
+    window: &'a Window,
+    samples: Option<WaitSamples>,
+    threads: BTreeMap<EntityId, ThreadSeries<'a>>,
+}
+
+impl<'a> BlockedTimeBuilder<'a> {
+    /// `span` is the time that the segment covers.
+    pub fn new(segment: &Segment, span: Span, window: &'a Window) -> Self {
+        let samples = WaitSamples::new(segment, span, window);
+        BlockedTimeBuilder { window, samples, threads: BTreeMap::new() }
+    }
+
+    /// Keeps a thread's `wchan` series, whose values mean nothing as a track.
+    pub fn add_wchan(&mut self, series: &'a Series) {
+        if self.samples.as_ref().is_some_and(|samples| samples.holds(series)) {
+            self.threads.entry(series.entity).or_default().wchan = Some(series);
+        }
+    }
+
+    /// Returns where to put the intervals of a thread's series, if they are needed.
+    pub fn steps_of(&mut self, series: &Series) -> Option<&mut CounterSteps> {
+        let is_cpu = series.metric == metric::CPU;
+        (is_cpu || series.metric == metric::WAIT).then(|| {
+            let thread = self.threads.entry(series.entity).or_default();
+            if is_cpu { &mut thread.cpu } else { &mut thread.run_queue }
+        })
+    }
+
+    /// Returns a thread's blocked time in the window, and its waits in order.
+    pub fn finish_thread(
+        &mut self,
+        thread: EntityId,
+        exit: Option<ThreadExit>,
+    ) -> (BlockedTime, Vec<WaitSpan>) {
+        let ThreadSeries { cpu, run_queue, wchan } =
+            self.threads.remove(&thread).unwrap_or_default();
+        let mut steps = blocked_steps(&cpu, &run_queue);
+        if let Some(exit) = exit {
+            exit.correct(&mut steps);
+        }
+        let (mut blocked, mut waits) = (BlockedTime::default(), Vec::new());
+        let mut add = |step: &BlockedStep, span: Span, channel: Option<&WaitChannel>| {
+            let blocked_s = step.blocked_s * (span.length() as f64 / step.span.length() as f64);
+            let stats = TrackStats::increase(blocked_s, span.length());
+            let Some(interval) = (Interval { span, stats }).within(self.window) else { return };
+            let (span, blocked_s) = (interval.span, interval.stats.integral);
+            let wait = WaitSpan { span, channel: channel.cloned(), blocked_s };
+            blocked.track_mut(wait.reason()).push(interval, 0);
+            push_or_extend(&mut waits, wait);
+        };
+        let ended = exit.map(|exit| exit.unread.to);
+        match self.samples.as_ref().zip(wchan) {
+            Some((samples, wchan)) => samples.attribute(wchan, ended, &steps, add),
+            None => steps.iter().for_each(|step| add(step, step.span, None)),
+        }
+        blocked.samples = self.samples.as_ref().and_then(|samples| match wchan {
+            Some(wchan) => was_read(wchan).then(|| samples.count_blocked(wchan, ended)),
+            None => Some(0),
+        });
+        (blocked, waits)
+    }
+}
+
+fn was_read(series: &Series) -> bool {
+    series.latest.is_some() || series.points.iter().any(|it| matches!(it.change, Change::Value(_)))
+}
+
+fn push_or_extend(waits: &mut Vec<WaitSpan>, wait: WaitSpan) {
+    match waits.last_mut() {
+        Some(last)
+            if last.span.to == wait.span.from
+                && last.channel == wait.channel
+                && last.is_mostly_blocked() == wait.is_mostly_blocked() =>
+        {
+            last.span.to = wait.span.to;
+            last.blocked_s += wait.blocked_s;
+        }
+        _ => waits.push(wait),
+    }
+}
