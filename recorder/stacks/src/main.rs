@@ -6,6 +6,8 @@
 mod arch;
 mod clock;
 mod elf;
+#[cfg(test)]
+mod fuzz;
 mod native;
 mod perf;
 mod python;

@@ -69,3 +69,36 @@ impl AddressSpace {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn each_address_belongs_to_the_last_mapping_that_covered_it(
+            ranges in prop::collection::vec((0..32_u64, 0..32_u64, 0..1000_u64), 0..12),
+        ) {
+            let (mut space, mut expected) = (AddressSpace::default(), [None; 32]);
+            for (start, end, file_offset) in ranges {
+                let (device, inode, path) = Default::default();
+                let range = MappedRange { start, end, file_offset, device, inode, path };
+                space.insert(&range, None);
+                (start..end).for_each(|at| expected[at as usize] = Some(file_offset + at - start));
+            }
+            let mut found = [None; 32];
+            for (&start, mapping) in &space.by_start {
+                for at in start..mapping.end {
+                    let earlier = found[at as usize].replace(mapping.file_offset + at - start);
+                    prop_assert_eq!(earlier, None);
+                }
+            }
+            prop_assert_eq!(found, expected);
+            for (at, offset) in (0..).zip(expected) {
+                prop_assert_eq!(space.find(at).is_some(), offset.is_some());
+            }
+        }
+    }
+}

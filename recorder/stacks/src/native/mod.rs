@@ -4,7 +4,7 @@
 //! copy is unwound here, so only the few frames of each sample are sent on.
 
 mod address_space;
-mod collector;
+pub mod collector;
 mod locations;
 mod maps;
 mod modules;

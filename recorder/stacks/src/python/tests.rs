@@ -268,9 +268,11 @@ fn an_interpreter_that_a_program_loads_late_is_found() {
     );
     let query = "import sysconfig as s; print(end='%s/libpython%s.so.1.0' % (*s.get_config_vars('LIBDIR', 'LDVERSION'),))";
     let library = Command::new(python()).args(["-c", query]).output().unwrap().stdout;
+    let library = str::from_utf8(&library).unwrap();
+    assert!(fs::exists(library).unwrap(), "this test needs a Python that has {library}");
 
     let mut command = Command::new(host);
-    command.arg(str::from_utf8(&library).unwrap());
+    command.arg(library);
     let mut run = Sampled::start_with(command, "\ndef embedded(): input()\nembedded()");
     let [] = run.read_numbers();
     run.send_line();
