@@ -1,6 +1,7 @@
 """Checks what `scripts/test-board` recorded against what the kernels themselves counted."""
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -34,6 +35,50 @@ def check_launched(name: str) -> Iterator[tuple[str, bool]]:
     yield check_close(f"{name}: CPU time", run["cpu"]["total_s"], expected_s, 0.01)
 
 
+def profile(name: str, *options: str) -> str:
+    command = [str(TACHO), "profile", str(RESULTS / f"{name}.tacho"), *options]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def share_of_stacks(name: str, calls: str, *options: str) -> float:
+    """Returns the share of the sampled time in stacks that contain `calls`, such as `main;run`."""
+    folded = re.sub(r" \([^();]*\)", "", profile(name, "--format=folded", *options))
+    lines = (line.rsplit(" ", 1) for line in folded.splitlines())
+    # An ordinary user gets no stacks for time in the kernel.
+    weights = [(f";{stack};", int(weight)) for stack, weight in lines if "[kernel]" not in stack]
+    matching = sum(weight for stack, weight in weights if f";{calls};" in stack)
+    return matching / sum(weight for _, weight in weights)
+
+
+def check_stacks() -> Iterator[tuple[str, bool]]:
+    for name, calls, options in [
+        ("native", "main;outer;middle;inner", []),
+        ("python", "Py_BytesMain", ["--native"]),
+        ("leaf", "[truncated];inner", []),
+    ]:
+        share = share_of_stacks(name, calls, *options)
+        yield f"{name}: {share:.1%} of the native stacks have {calls}", share >= 0.95
+    for name in ("python", "no_perf"):
+        worker = (RESULTS / f"{name}.pid").read_text().strip()
+        share = share_of_stacks(name, "<module>;work_in_child", "--process", worker)
+        yield f"{name}: the forked worker's function has {share:.1%} of its time", share >= 0.95
+        yield f"{name}: the command succeeded", summary_json(name)["exit"]["code"] == 0
+
+    functions = json.loads(profile("syscalls", "--format=json", "--native"))["functions"]
+    self_s = sum(function["self_s"] for function in functions)
+    cpu_s = summary_json("syscalls")["cpu"]["total_s"]
+    yield check_close("syscalls: the profile's time", self_s, cpu_s, 0.02)
+    yield "syscalls: the kernel has the largest share", functions[0]["name"] == "[kernel]"
+
+    for name, expected in [
+        ("leaf", "only the running function"),
+        ("no_perf", "perf_event_paranoid"),
+        ("sibling", "may not be read"),
+    ]:
+        missing = json.dumps(summary_json(name)["missing"])
+        yield f'{name}: the reason for what is missing says "{expected}"', expected in missing
+
+
 def checks() -> Iterator[tuple[str, bool]]:
     yield from check_launched("work")
     work = summary_json("work")
@@ -65,6 +110,8 @@ def checks() -> Iterator[tuple[str, bool]]:
     yield "full disk: the command succeeded", full["exit"]["code"] == 0
     yield "full disk: the recorder failed", int((RESULTS / "full.status").read_text()) == 125
     yield "full disk: the data loss is reported", "No space left" in json.dumps(full["findings"])
+
+    yield from check_stacks()
 
     for arch in ("armv7", "x86_64"):
         yield from check_launched(arch)
