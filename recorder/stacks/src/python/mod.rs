@@ -15,7 +15,8 @@ mod worker;
 
 use std::cell::OnceCell;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
 use std::{panic, thread};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -45,10 +46,29 @@ enum Change {
 #[derive(Default)]
 struct Shared {
     changes: Mutex<FxHashMap<i32, Change>>,
+    has_changes: Condvar,
     output: Mutex<Output>,
     /// The process that the thread is reading.
     current_pid: AtomicI32,
     has_panicked: AtomicBool,
+}
+
+impl Shared {
+    /// An exec does not replace a start, after which the process is searched anyway.
+    fn add_change(&self, pid: i32, change: Change) {
+        let mut changes = lock(&self.changes);
+        if !matches!((changes.get(&pid), &change), (Some(Change::Started), Change::Exec { .. })) {
+            changes.insert(pid, change);
+            self.has_changes.notify_one();
+        }
+    }
+
+    /// Returns the changes as soon as there are any, or none after the timeout.
+    fn wait_for_changes(&self, timeout: Duration) -> FxHashMap<i32, Change> {
+        let waited =
+            self.has_changes.wait_timeout_while(lock(&self.changes), timeout, |it| it.is_empty());
+        std::mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
 }
 
 /// Every method returns at once. The sampling thread runs until the program exits.
@@ -70,23 +90,20 @@ impl PythonSampler {
     /// Adds a process, unless it is already known. It need not run Python.
     pub fn add_process(&mut self, pid: i32) {
         if self.pids.insert(pid) {
-            lock(&self.shared.changes).insert(pid, Change::Started);
+            self.shared.add_change(pid, Change::Started);
         }
     }
 
     /// Tells of a process that has called exec. Without this call, the change is noticed later.
     pub fn on_exec(&mut self, pid: i32, time_us: i64) {
         if self.pids.contains(&pid) {
-            let mut changes = lock(&self.shared.changes);
-            if !matches!(changes.get(&pid), Some(Change::Started)) {
-                changes.insert(pid, Change::Exec { time_us });
-            }
+            self.shared.add_change(pid, Change::Exec { time_us });
         }
     }
 
     pub fn remove_process(&mut self, pid: i32) {
         if self.pids.remove(&pid) {
-            lock(&self.shared.changes).insert(pid, Change::Ended);
+            self.shared.add_change(pid, Change::Ended);
         }
     }
 
@@ -114,7 +131,7 @@ impl PythonSampler {
         }
         let is_safe = |pid: &i32| self.panic_pids.iter().filter(|&each| each == pid).count() < 2;
         let pids = self.pids.iter().copied().filter(is_safe);
-        lock(&self.shared.changes).extend(pids.map(|pid| (pid, Change::Started)));
+        pids.for_each(|pid| self.shared.add_change(pid, Change::Started));
     }
 }
 

@@ -81,6 +81,10 @@ impl Backoff {
         Backoff { due_us: i64::MIN, delay_us: first_delay_us, max_delay_us }
     }
 
+    pub fn due_us(&self) -> i64 {
+        self.due_us
+    }
+
     pub fn is_due(&self, now_us: i64) -> bool {
         now_us >= self.due_us
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
-use std::thread;
 use std::time::Duration;
 
 use rustix::time::ClockId;
@@ -48,15 +47,17 @@ pub fn run(shared: &Shared, period_us: i64) {
     let mut targets = BTreeMap::<i32, Target>::new();
     let mut last_us = now_us();
     loop {
-        let due_us = schedule
-            .next_after(last_us.max(read_budget.available_at_us().saturating_sub(period_us)));
-        thread::sleep(Duration::from_micros((due_us - now_us()).max(0) as u64));
-        let time_us = now_us();
-        let weight_us = schedule.slot_start_us(time_us) - schedule.slot_start_us(last_us);
-        let weight_us = weight_us.min(MAX_WEIGHT_US.max(period_us)) as u32;
-        last_us = time_us;
+        // Without an interpreter to sample, the thread wakes only to search.
+        let has_python = targets.values().any(|target| target.python.is_some());
+        let sample_due_us = has_python.then(|| {
+            schedule
+                .next_after(last_us.max(read_budget.available_at_us().saturating_sub(period_us)))
+        });
+        let search_due_us = next_search_us(&targets, &search_budget);
+        let wake_us = sample_due_us.into_iter().chain(search_due_us).min().unwrap_or(i64::MAX);
+        let timeout = Duration::from_micros(wake_us.saturating_sub(now_us()).max(0) as u64);
 
-        for (pid, change) in std::mem::take(&mut *lock(&shared.changes)) {
+        for (pid, change) in shared.wait_for_changes(timeout) {
             match change {
                 Change::Exec { time_us }
                     if targets.get(&pid).is_some_and(|it| it.has_interpreter_since(time_us)) =>
@@ -67,9 +68,15 @@ pub fn run(shared: &Shared, period_us: i64) {
                 Change::Ended => targets.remove(&pid),
             };
         }
-        read_budget.spend(time_us, || {
-            targets.iter_mut().for_each(|(&pid, target)| target.sample(pid, weight_us, shared));
-        });
+        let time_us = now_us();
+        if sample_due_us.is_none_or(|due_us| due_us <= time_us) {
+            let weight_us = schedule.slot_start_us(time_us) - schedule.slot_start_us(last_us);
+            let weight_us = weight_us.min(MAX_WEIGHT_US.max(period_us)) as u32;
+            last_us = time_us;
+            read_budget.spend(time_us, || {
+                targets.iter_mut().for_each(|(&pid, target)| target.sample(pid, weight_us, shared));
+            });
+        }
         for (&pid, target) in &mut targets {
             let is_due = target.python.is_none() && target.search.is_due(time_us);
             if is_due && search_budget.available_at_us() <= time_us {
@@ -79,6 +86,14 @@ pub fn run(shared: &Shared, period_us: i64) {
             }
         }
     }
+}
+
+/// The time is rounded up, so that the searches of many processes share their wake-ups.
+fn next_search_us(targets: &BTreeMap<i32, Target>, budget: &CpuBudget) -> Option<i64> {
+    let unsampled = targets.values().filter(|target| target.python.is_none());
+    let due_us = unsampled.map(|target| target.search.due_us()).min()?;
+    let due_us = due_us.max(budget.available_at_us()).max(0);
+    Some(due_us + FIRST_SEARCH_DELAY_US - due_us % FIRST_SEARCH_DELAY_US)
 }
 
 fn now_us() -> i64 {
