@@ -142,21 +142,21 @@ fn the_handler_runs_once_for_each_signal_on_a_busy_machine() {
                 }
             });
         }
-        let mut cases = Vec::new();
-        for options in [
-            "-o run.tacho",
-            "-o runs --repeat 1",
-            "-o runs --repeat 1 --warmup 1",
-            "-o run.tacho --stacks",
-            "-o runs --repeat 1 --stacks",
-        ] {
-            for address in
-                [Recorder, Group, RecorderThenGroup, EachInTurn, RecordersName, CommandLine]
-            {
-                cases.push(scope.spawn(move || assert_once_in_fifty_rounds(options, address)));
+        let plain = ["-o run.tacho", "-o runs --repeat 1", "-o runs --repeat 1 --warmup 1"];
+        let with_stacks = ["-o run.tacho --stacks", "-o runs --repeat 1 --stacks"];
+        let mut failed = 0;
+        // With all the jobs at once, a sender could be preempted for longer than the grace period.
+        for batch in [&plain[..], &with_stacks] {
+            let mut cases = Vec::new();
+            for &options in batch {
+                for address in
+                    [Recorder, Group, RecorderThenGroup, EachInTurn, RecordersName, CommandLine]
+                {
+                    cases.push(scope.spawn(move || assert_once_in_fifty_rounds(options, address)));
+                }
             }
+            failed += cases.into_iter().filter_map(|case| case.join().err()).count();
         }
-        let failed = cases.into_iter().filter_map(|case| case.join().err()).count();
         is_done.store(true, Ordering::Relaxed);
         assert_eq!(failed, 0);
     });
