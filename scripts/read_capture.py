@@ -24,6 +24,8 @@ Json = dict[str, Any]
 SKIPPABLE_FRAME = struct.pack("<I", 0x184D2A54)
 HEADER_BYTES = 56
 STARTS_SEGMENT, ENDS_RECORDING = 1, 2
+CALL_KINDS = ("submit", "mem_sync", "rknn_init", "rknn_inputs_set", "rknn_run", "rknn_outputs_get")
+CALL_KIND, FAILED, NONBLOCKING, TIMED = 15, 16, 32, 64
 FRAME_KINDS = ("native", "python", "kernel", "unknown", "truncated")
 SAMPLE_KINDS = ("native", "python")
 PYTHON, BLOCKED, HOLDS_GIL, RUNNABLE = 1, 2, 4, 8
@@ -154,8 +156,8 @@ class ByteCursor:
         return {self.string(): self.value() for _ in range(self.uint())}
 
 
-class StackColumn(ByteCursor):
-    """Reads one column of a Stacks record."""
+class Column(ByteCursor):
+    """Reads one column of a Stacks or NpuCalls record."""
 
     last = 0
 
@@ -184,7 +186,7 @@ class StackDecoder:
         }
 
     def add(self, body: ByteCursor) -> None:
-        columns = [StackColumn(body.blob()) for _ in range(16)]
+        columns = [Column(body.blob()) for _ in range(16)]
         self.add_tables(*columns[:8])
         self.add_samples(*columns[8:14])
         threads, losses = columns[14:]
@@ -195,7 +197,7 @@ class StackDecoder:
             lost = [losses.zigzag(), SAMPLE_KINDS[losses.leb128()], losses.leb128()]
             self.lists["losses"].append(lost)
 
-    def add_tables(self, *columns: StackColumn) -> None:
+    def add_tables(self, *columns: Column) -> None:
         modules, names, kinds, frame_modules, functions, locations, parents, frames = columns
         while modules:
             self.lists["modules"].append([text_or_numbers(modules.name()), modules.name().hex()])
@@ -209,7 +211,7 @@ class StackDecoder:
             distance = parents.leb128()
             stacks.append([len(stacks) - distance if distance else None, frames.delta()])
 
-    def add_samples(self, *columns: StackColumn) -> None:
+    def add_samples(self, *columns: Column) -> None:
         all_flags, times, pids, tids, stacks, weights = columns
         for flags in all_flags.data:
             state = "blocked" if flags & BLOCKED else "runnable" if flags & RUNNABLE else "running"
@@ -226,6 +228,40 @@ class StackDecoder:
             self.lists["samples"].append(sample)
 
 
+class NpuCallDecoder:
+    def __init__(self) -> None:
+        self.lists: dict[str, list[Any]] = {"calls": [], "losses": []}
+
+    def add(self, body: ByteCursor) -> None:
+        columns = [Column(body.blob()) for _ in range(10)]
+        tasks, all_flags, threads, starts, durations, errors, *job_columns, losses = columns
+        known: list[Json] = []
+        for flags in all_flags.data:
+            thread, kind = threads.leb128(), flags & CALL_KIND
+            if thread == len(known):
+                known.append({"pid": tasks.zigzag(), "tid": tasks.zigzag()})
+            call = {"start_us": starts.delta(), "duration_us": durations.leb128(), **known[thread]}
+            call["error"] = errors.zigzag() if flags & FAILED else 0
+            if kind == 0:
+                call["job"] = self.job(flags, call["duration_us"], *job_columns)
+            if kind < len(CALL_KINDS):
+                self.lists["calls"].append(call | {"kind": CALL_KINDS[kind]})
+        while losses:
+            self.lists["losses"].append([losses.zigzag(), losses.leb128()])
+
+    @staticmethod
+    def job(flags: int, duration_us: int, *columns: Column) -> Json:
+        contexts, cores, queued = columns
+        requested, used = cores.take(2)
+        return {
+            "context": contexts.leb128(),
+            "requested_cores": requested,
+            "cores": used,
+            "nonblocking": bool(flags & NONBLOCKING),
+            "hardware_us": duration_us - queued.zigzag() if flags & TIMED else None,
+        }
+
+
 class SegmentDecoder:
     def __init__(self) -> None:
         self.opening: Json = {}
@@ -235,6 +271,7 @@ class SegmentDecoder:
         self.events: list[Json] = []
         self.last_values: list[int] = []
         self.stacks = StackDecoder()
+        self.npu = NpuCallDecoder()
         self.skipped_records = 0
 
     def apply(self, tag: int, body: ByteCursor) -> None:
@@ -262,6 +299,8 @@ class SegmentDecoder:
                 self.stacks.set_settings(body)
             case 9:
                 self.stacks.add(body)
+            case 10:
+                self.npu.add(body)
             case _:
                 self.skipped_records += 1
 
@@ -355,6 +394,7 @@ def decode(chunks: list[Chunk]) -> Json:
         "events": segment.events,
         "skipped_records": segment.skipped_records,
         **({"stacks": stacks.settings | stacks.lists} if stacks.settings else {}),
+        **({"npu": segment.npu.lists} if any(segment.npu.lists.values()) else {}),
     }
 
 

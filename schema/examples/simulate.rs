@@ -9,6 +9,7 @@ mod simulate {
     pub mod maps;
     pub mod markers;
     pub mod noise;
+    pub mod npu_jobs;
     pub mod server;
     pub mod shell;
     pub mod simulation;
@@ -25,10 +26,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tachograph_schema::Writer;
+use tachograph_schema::npu::METADATA_KEY;
 
 use crate::simulate::group::{SampleGroup, attributes};
 use crate::simulate::markers::MarkerScript;
 use crate::simulate::noise::NoiseGenerator;
+use crate::simulate::npu_jobs::SimulatedJobs;
 use crate::simulate::server::SimulatedServer;
 use crate::simulate::simulation::{START_US, Scenario, Simulation, TICK_US};
 use crate::simulate::stacks::SimulatedStacks;
@@ -58,8 +61,11 @@ struct Options {
     /// Also write stack samples, with made-up function names
     #[arg(long)]
     stacks: bool,
+    /// Also write each NPU job, about 120 a second
+    #[arg(long)]
+    npu_jobs: bool,
     /// Instead of the server, simulate a shell that runs one brief child each minute
-    #[arg(long, conflicts_with_all = ["scenario", "tag", "stacks"])]
+    #[arg(long, conflicts_with_all = ["scenario", "tag", "stacks", "npu_jobs"])]
     brief_tasks: bool,
 }
 
@@ -117,13 +123,18 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
     for (key, value) in &options.tag {
         metadata.set(&format!("tag.{key}"), value.as_str());
     }
-    // Stacks have their own random numbers, so that the option changes no other figure.
-    let mut stack_noise = noise.clone();
+    // Stacks and jobs have their own random numbers, so that their options change no other figure.
+    let mut optional_noise = noise.clone();
     if options.stacks {
-        options.stacks.hash(&mut stack_noise);
+        options.stacks.hash(&mut optional_noise);
     }
-    let mut writer = Writer::new(stack_noise.finish(), START_US, metadata)?;
-    let mut stacks = options.stacks.then(|| SimulatedStacks::new(&mut writer, stack_noise));
+    if options.npu_jobs {
+        METADATA_KEY.hash(&mut optional_noise);
+        metadata.set(METADATA_KEY, 1);
+    }
+    let mut jobs = options.npu_jobs.then(|| SimulatedJobs::new(optional_noise.clone()));
+    let mut writer = Writer::new(optional_noise.finish(), START_US, metadata)?;
+    let mut stacks = options.stacks.then(|| SimulatedStacks::new(&mut writer, optional_noise));
     let mut simulation = Simulation::new(options.scenario, options.duration, noise);
     let mut server = SimulatedServer::new(&mut writer);
     let mut markers = MarkerScript::default();
@@ -151,6 +162,7 @@ fn write(options: &Options, run: u64, path: &Path) -> Result<(), Box<dyn Error>>
         if let Some(stacks) = &mut stacks {
             stacks.sample(&mut writer, &simulation, stage);
         }
+        jobs.iter_mut().for_each(|jobs| jobs.write(&mut writer, &simulation));
         if tick % 20 == 0 {
             server.read_maps(&mut writer, &simulation);
         }

@@ -38,6 +38,9 @@ mod attributes;
 pub mod catalogue;
 mod error;
 mod markers;
+// The recorder and the analyzer share these types. They are not public API.
+#[doc(hidden)]
+pub mod npu;
 // Both programs parse their options with this. It is not public API.
 #[doc(hidden)]
 pub mod quantity;

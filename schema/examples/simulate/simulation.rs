@@ -49,6 +49,7 @@ pub struct Simulation {
     pub celsius: f64,
     pub capped: bool,
     pub frames: f64,
+    pub jobs_per_s: [f64; 3],
     pub model_bytes: f64,
     pub device_bytes: f64,
     pub heap_bytes: f64,
@@ -76,6 +77,7 @@ impl Simulation {
             celsius: 46.0,
             capped: false,
             frames: 0.0,
+            jobs_per_s: [0.0; 3],
             model_bytes: 0.0,
             device_bytes: 0.0,
             heap_bytes: 2.0 * MIB,
@@ -101,6 +103,11 @@ impl Simulation {
 
     pub fn npu_hz(&self) -> f64 {
         if self.capped { 800e6 } else { NPU_TOP_HZ }
+    }
+
+    /// The hardware time of one frame.
+    pub fn job_s(&self) -> f64 {
+        0.020 * NPU_TOP_HZ / self.npu_hz()
     }
 
     pub fn cpu_s(&self) -> f64 {
@@ -146,7 +153,7 @@ impl Simulation {
             self.minor_faults += 60.0 * self.noise.factor(0.2);
         }
         // A frame goes from a worker to its NPU core and back.
-        let npu_s = 0.020 * NPU_TOP_HZ / self.npu_hz();
+        let npu_s = self.job_s();
         let cpu_s = 0.005 * BIG_TOP_HZ / self.big_hz();
         let pace = self.speed_factor * (0.4 + 0.6 * warm_up_progress) * self.noise.factor(0.04);
         let mut all_per_s = 0.0;
@@ -154,6 +161,7 @@ impl Simulation {
             let per_s = pace * self.noise.factor(0.04) / (npu_s + cpu_s);
             self.npu_busy_s[worker] += TICK_S * (per_s * npu_s).min(1.0);
             self.run(worker + 1, per_s * cpu_s);
+            self.jobs_per_s[worker] = per_s;
             all_per_s += per_s;
         }
         self.run(0, all_per_s * cpu_s * 0.6);

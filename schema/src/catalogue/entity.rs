@@ -130,6 +130,11 @@ entity_kinds! {
         "name": "For example `npu0`",
         "driver": "The driver's version",
     }
+    /// The interrupt line of an NPU core, which fires about once for each job of any program.
+    NPU_INTERRUPT = "npu_interrupt" {
+        "index": "The core's number",
+        "name": "For example `npu0`",
+    }
     /// The clock of a cpufreq policy or a devfreq device.
     CLOCK = "clock" {
         "name": "For example `policy4` or `fdab0000.npu`",

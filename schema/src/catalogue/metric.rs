@@ -148,6 +148,8 @@ metrics! {
     THREADS = Gauge "threads" of [PROCESS] in [COUNT];
     /// The number of open descriptors.
     OPEN_FILES = Gauge "open_files" of [PROCESS] in [COUNT];
+    /// The size of the dma-bufs that the process has descriptors for. Each buffer counts once.
+    DMA_BUF = Gauge "dma_buf" of [PROCESS] in [BYTES];
     /// The soft limit on open descriptors, which `ulimit -n` shows.
     OPEN_FILES_LIMIT = Gauge "open_files_limit" of [PROCESS] in [COUNT];
     /// The largest high-water mark among reaped processes, where it exceeds what they inherited from
@@ -233,6 +235,8 @@ metrics! {
     /// Bytes sent.
     SENT = Counter "sent" of [NETWORK] in [BYTES: TRANSFER_RATE];
 
+    /// How many interrupts the line raised, on all CPUs.
+    INTERRUPTS = Counter "interrupts" of [NPU_INTERRUPT] in [COUNT];
     /// How busy the hardware was. The driver's value is stored even if it is above 100%.
     LOAD = Gauge "load" of [NPU_CORE, ENGINE]
         in [PERCENT: Range(0, 100), CENTIPERCENT: Range(0, 10_000)];

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use zstd::bulk::Decompressor;
 
 use super::scan::Chunk;
+use crate::npu::NpuCalls;
 use crate::stacks::SegmentStacks;
 use crate::stacks::decode::{self as stack_decode, StackDecoder};
 use crate::wire::record::{self, RawRecord, Record};
@@ -44,6 +45,15 @@ pub fn stacks(chunks: &[Chunk]) -> Result<Option<SegmentStacks>, Error> {
         _ => Ok(()),
     })?;
     Ok(settings.map(|settings| SegmentStacks { settings, block: decoder.block }))
+}
+
+pub fn npu_calls(chunks: &[Chunk]) -> Result<NpuCalls, Error> {
+    let mut calls = NpuCalls::default();
+    for_each_record(chunks, |_, raw| match raw.kind {
+        record::NpuCalls::KIND => calls.add_record(raw),
+        _ => Ok(()),
+    })?;
+    Ok(calls)
 }
 
 fn for_each_record(
@@ -142,7 +152,7 @@ impl RecordDecoder {
                 ensure(earlier.is_none(), "an entity ends twice")?;
             }
             kind if raw.must_understand => return Err(Error::UnknownRecord(kind)),
-            record::StackSettings::KIND | record::Stacks::KIND => {}
+            record::StackSettings::KIND | record::Stacks::KIND | record::NpuCalls::KIND => {}
             _ => self.segment.skipped_records += 1,
         }
         Ok(())

@@ -7,6 +7,7 @@ use std::io::Read;
 use std::ops::{Range, RangeInclusive};
 
 use self::scan::{Chunk, ChunkScanner, ScannedRange};
+use crate::npu::NpuCalls;
 use crate::stacks::SegmentStacks;
 use crate::wire::MAX_SEGMENT_BYTES;
 use crate::{Error, Event, Segment};
@@ -94,6 +95,12 @@ impl StoredSegment {
     #[doc(hidden)]
     pub fn stacks(&self) -> Result<Option<SegmentStacks>, Error> {
         decode::stacks(&self.chunks)
+    }
+
+    /// Decodes only the NPU calls, which [`decode`](Self::decode) skips. It is not public API.
+    #[doc(hidden)]
+    pub fn npu_calls(&self) -> Result<NpuCalls, Error> {
+        decode::npu_calls(&self.chunks)
     }
 
     fn last(&self) -> &Chunk {

@@ -5,8 +5,9 @@ use super::{
     SampleKind, Stack, StackBlock, StackSample, StackSettings, ThreadState,
 };
 use crate::Error;
+use crate::wire::columns::{ColumnReader, index, narrow, time};
 use crate::wire::record::{self, RawRecord};
-use crate::wire::{MAX_STACK_BYTES, MAX_TIME_US, stack_flags, varint};
+use crate::wire::{MAX_STACK_BYTES, stack_flags};
 
 const FRAME_KINDS: [FrameKind; 5] = {
     use FrameKind::*;
@@ -36,7 +37,7 @@ impl StackDecoder {
         if self.column_bytes > MAX_STACK_BYTES {
             return Err(Error::SegmentTooLarge);
         }
-        let mut columns = columns.map(|column| ColumnReader { bytes: column, last: 0 });
+        let mut columns = columns.map(|column| ColumnReader::new(column));
         let [modules, functions, kinds, frame_modules, frame_functions, locations, rest @ ..] =
             &mut columns;
         let [parents, frames, flags, times, pids, tids, stacks, weights, thread_names, losses] =
@@ -44,10 +45,13 @@ impl StackDecoder {
         let block = &mut self.block;
 
         while modules.has_more() {
-            block.modules.push(Module { path: modules.name()?, build_id: modules.name()? });
+            block.modules.push(Module {
+                path: modules.name(MAX_NAME_BYTES)?,
+                build_id: modules.name(MAX_NAME_BYTES)?,
+            });
         }
         while functions.has_more() {
-            block.functions.push(functions.name()?);
+            block.functions.push(functions.name(MAX_NAME_BYTES)?);
         }
         while kinds.has_more() {
             block.frames.push(Frame {
@@ -86,7 +90,11 @@ impl StackDecoder {
         }
         while thread_names.has_more() {
             let (pid, tid) = (narrow(thread_names.signed()?)?, narrow(thread_names.signed()?)?);
-            block.thread_names.push(PythonThreadName { pid, tid, name: thread_names.name()? });
+            block.thread_names.push(PythonThreadName {
+                pid,
+                tid,
+                name: thread_names.name(MAX_NAME_BYTES)?,
+            });
         }
         while losses.has_more() {
             block.losses.push(LostSamples {
@@ -100,50 +108,4 @@ impl StackDecoder {
         }
         Ok(())
     }
-}
-
-struct ColumnReader<'a> {
-    bytes: &'a [u8],
-    last: i64,
-}
-
-impl ColumnReader<'_> {
-    fn has_more(&self) -> bool {
-        !self.bytes.is_empty()
-    }
-
-    /// An unsigned number. One that is too large for any field becomes `i64::MAX`.
-    fn number(&mut self) -> Result<i64, Error> {
-        Ok(varint::take(&mut self.bytes)?.try_into().unwrap_or(i64::MAX))
-    }
-
-    fn signed(&mut self) -> Result<i64, Error> {
-        varint::take_signed(&mut self.bytes)
-    }
-
-    fn delta(&mut self) -> Result<i64, Error> {
-        self.last = self.last.wrapping_add(self.signed()?);
-        Ok(self.last)
-    }
-
-    fn name(&mut self) -> Result<Box<[u8]>, Error> {
-        let length = self.number()?.try_into().ok().filter(|&length| length <= MAX_NAME_BYTES);
-        let name = length.and_then(|length| self.bytes.split_off(..length));
-        name.map(Box::from).ok_or(Error::Malformed("a name in a stack is cut short or too long"))
-    }
-}
-
-/// Checks an index into a table of this length.
-fn index(index: i64, length: usize) -> Result<u32, Error> {
-    let index = u32::try_from(index).ok().filter(|&index| (index as usize) < length);
-    index.ok_or(Error::Malformed("a stack refers to something that is not declared"))
-}
-
-fn narrow<T: TryFrom<i64>>(number: i64) -> Result<T, Error> {
-    number.try_into().map_err(|_| Error::Malformed("a number in a stack sample is out of range"))
-}
-
-fn time(time_us: i64) -> Result<i64, Error> {
-    let is_valid = (-MAX_TIME_US..=MAX_TIME_US).contains(&time_us);
-    is_valid.then_some(time_us).ok_or(Error::Malformed("a time is out of range"))
 }

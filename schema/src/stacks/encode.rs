@@ -4,7 +4,8 @@ use serde_bytes::Bytes;
 
 use super::builder::MAX_ENTRY_BYTES;
 use super::{LostSamples, SampleKind, StackBlock, StackBlockBuilder, StackSettings, ThreadState};
-use crate::wire::{MAX_STACK_BYTES, record, stack_flags, varint};
+use crate::wire::columns::ColumnWriter;
+use crate::wire::{MAX_STACK_BYTES, record, stack_flags};
 
 /// Writes the stack records of a capture. Each table entry is written once in a segment.
 pub struct SegmentStackEncoder {
@@ -154,32 +155,4 @@ pub(super) fn put_block(out: &mut Vec<u8>, block: &StackBlock, written: TableLen
     }
     let columns = columns.each_ref().map(|column| Bytes::new(&column.bytes));
     record::put_optional(out, &record::Stacks { columns });
-}
-
-#[derive(Default)]
-struct ColumnWriter {
-    bytes: Vec<u8>,
-    last: i64,
-}
-
-impl ColumnWriter {
-    #[inline(never)]
-    fn put(&mut self, value: u64) {
-        varint::put(&mut self.bytes, value);
-    }
-
-    #[inline(never)]
-    fn put_signed(&mut self, value: i64) {
-        varint::put_signed(&mut self.bytes, value);
-    }
-
-    fn put_delta(&mut self, value: i64) {
-        let last = std::mem::replace(&mut self.last, value);
-        self.put_signed(value.wrapping_sub(last));
-    }
-
-    fn put_name(&mut self, name: &[u8]) {
-        self.put(name.len() as u64);
-        self.bytes.extend_from_slice(name);
-    }
 }

@@ -1,5 +1,6 @@
 //! The bytes of format version 1, as `docs/reference/format.md` specifies. Nothing here may change.
 
+pub mod columns;
 mod fields;
 pub mod header;
 pub mod record;
@@ -34,4 +35,12 @@ pub mod stack_flags {
     pub const BLOCKED: u8 = 2;
     pub const HOLDS_GIL: u8 = 4;
     pub const RUNNABLE: u8 = 8;
+}
+
+/// The bits in the flags of an NPU call. A reader ignores any others.
+pub mod npu_flags {
+    pub const KIND: u8 = 15;
+    pub const FAILED: u8 = 16;
+    pub const NONBLOCKING: u8 = 32;
+    pub const TIMED: u8 = 64;
 }

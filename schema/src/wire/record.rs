@@ -100,6 +100,14 @@ pub struct Stacks<'a> {
     pub columns: [&'a serde_bytes::Bytes; STACK_COLUMNS],
 }
 
+pub const NPU_CALL_COLUMNS: usize = 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct NpuCalls<'a> {
+    #[serde(borrow)]
+    pub columns: [&'a serde_bytes::Bytes; NPU_CALL_COLUMNS],
+}
+
 impl Record for Opening {
     const KIND: u64 = 1;
 }
@@ -126,6 +134,9 @@ impl Record for StackSettings {
 }
 impl Record for Stacks<'_> {
     const KIND: u64 = 9;
+}
+impl Record for NpuCalls<'_> {
+    const KIND: u64 = 10;
 }
 
 /// Appends a record that every reader must understand.

@@ -12,6 +12,8 @@ use self::columns::ColumnBuffers;
 use self::live::{LiveGroup, LiveSeries};
 pub use self::markers::MarkerBatch;
 use crate::catalogue::{EntityKind, Metric};
+use crate::npu::encode::NpuCallEncoder;
+use crate::npu::{LostCalls, NpuCall};
 use crate::stacks::encode::SegmentStackEncoder;
 use crate::stacks::{StackBlock, StackSettings};
 use crate::wire::{clamp_time, record};
@@ -52,6 +54,7 @@ pub struct Writer {
     written: Vec<i64>,
     buffers: ColumnBuffers,
     stacks: Option<Box<SegmentStackEncoder>>,
+    npu_calls: Option<Box<NpuCallEncoder>>,
     chunks: ChunkBuilder,
 }
 
@@ -70,6 +73,7 @@ impl Writer {
             written: Vec::new(),
             buffers: ColumnBuffers::default(),
             stacks: None,
+            npu_calls: None,
             chunks: ChunkBuilder::new(recording, start_us)?,
         })
     }
@@ -234,11 +238,25 @@ impl Writer {
         }
     }
 
+    /// Records a call to the NPU's driver or runtime. The caller must seal the chunk once it
+    /// [is full](Self::is_full), or within 200,000 further calls.
+    pub fn npu_call(&mut self, call: &NpuCall) {
+        self.open_chunk();
+        self.npu_calls.get_or_insert_default().add(call);
+    }
+
+    /// Counts NPU calls that could not be recorded.
+    pub fn lost_npu_calls(&mut self, lost: LostCalls) {
+        self.open_chunk();
+        self.npu_calls.get_or_insert_default().add_lost(lost);
+    }
+
     /// Whether the chunk has grown so large that it should be sealed early.
     pub fn is_full(&self) -> bool {
         let rows: usize = self.groups.iter().map(|group| group.rows.bytes()).sum();
         let stacks = self.stacks.as_ref().map_or(0, |stacks| stacks.pending_bytes());
-        self.chunks.records.len() + rows + stacks >= FULL_CHUNK_BYTES
+        let npu_calls = self.npu_calls.as_ref().map_or(0, |calls| calls.pending_bytes());
+        self.chunks.records.len() + rows + stacks + npu_calls >= FULL_CHUNK_BYTES
     }
 
     /// Whether the chunk that the next [`seal`](Self::seal) gives will start a segment.
@@ -368,6 +386,9 @@ impl Writer {
         }
         if let Some(stacks) = &mut self.stacks {
             stacks.drain(&mut self.chunks.records);
+        }
+        if let Some(calls) = &mut self.npu_calls {
+            calls.drain(&mut self.chunks.records);
         }
         // The caller may have read its clock before the last sample was taken.
         let last_rows = self.groups.iter().filter_map(|group| group.record.previous_us);

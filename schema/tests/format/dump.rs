@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use serde_json::{Value as Json, json};
+use tachograph_schema::npu::{CallKind, NpuCall, NpuCalls};
 use tachograph_schema::stacks::SegmentStacks;
 use tachograph_schema::{
     Attributes, Change, Error, Item, Point, Reader, Reading, Series, SeriesKind, StoredSegment,
@@ -55,7 +56,26 @@ fn segment(stored: &StoredSegment) -> Result<Json, Error> {
     if let Some(found) = stored.stacks()? {
         json["stacks"] = stacks(&found);
     }
+    if let Some(found) = Some(stored.npu_calls()?).filter(|it| *it != NpuCalls::default()) {
+        json["npu"] = npu_calls(&found);
+    }
     Ok(json)
+}
+
+fn npu_calls(NpuCalls { calls, losses }: &NpuCalls) -> Json {
+    let call = |&NpuCall { start_us, duration_us, pid, tid, kind, error, job }| {
+        let mut call = json!({"start_us": start_us, "duration_us": duration_us, "pid": pid, "tid": tid,
+            "kind": kind.name(), "error": error});
+        if kind == CallKind::Submit {
+            call["job"] = json!({"context": job.context, "requested_cores": job.requested_cores,
+                "cores": job.cores, "nonblocking": job.is_nonblocking, "hardware_us": job.hardware_us});
+        }
+        call
+    };
+    json!({
+        "calls": Json::from_iter(calls.iter().map(call)),
+        "losses": Json::from_iter(losses.iter().map(|lost| json!([lost.time_us, lost.count]))),
+    })
 }
 
 fn stacks(SegmentStacks { settings, block }: &SegmentStacks) -> Json {

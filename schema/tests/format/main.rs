@@ -7,6 +7,7 @@ mod damage;
 mod dump;
 mod malformed;
 mod model;
+mod npu_calls;
 mod other_readers;
 mod program;
 mod raw;

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use crate::dump::dump;
 use crate::program::{programs, run};
 use crate::version_1::CAPTURE;
-use crate::{raw, stacks};
+use crate::{npu_calls, raw, stacks};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/read_capture.py");
 
@@ -42,6 +42,7 @@ fn zstd_accepts_a_capture_but_not_a_cut_one() {
 fn python_agrees_on_the_fixtures() {
     check_python_agrees(CAPTURE);
     check_python_agrees(stacks::stored::CAPTURE);
+    check_python_agrees(npu_calls::CAPTURE);
 }
 
 #[test]
@@ -70,6 +71,11 @@ proptest! {
     #[test]
     fn python_agrees_on_any_program(program in programs(600)) {
         check_python_agrees(&[CAPTURE, &run(&program).capture].concat());
+    }
+
+    #[test]
+    fn python_agrees_on_any_npu_calls(calls in npu_calls::any_calls()) {
+        check_python_agrees(&npu_calls::write(&calls, 150));
     }
 
     #[test]
