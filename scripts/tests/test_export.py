@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 from .harness import RECORDER, ROOT, TACHO, InScratch, examples, run, simulate
 
 TABLES = ["samples", "tasks", "entities", "phases", "phase_runs", "marks", "findings", "run"]
-TABLES += ["waits", "functions"]
+TABLES += ["waits", "functions", "npu_jobs", "npu_calls"]
 FORMULA = "=1+1"
 WORKLOAD = f"""
 import os, time

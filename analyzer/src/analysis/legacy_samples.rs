@@ -61,6 +61,10 @@ impl LegacyTotals {
         busiest_first(&mut threads, |thread| thread.cpu_pct);
 
         let npu = NpuSummary::new(recording, Track::stats);
+        // The format has no place for an NPU of which only the interrupts are known.
+        let npu = npu.filter(|npu| {
+            npu.invalid_samples > 0 || npu.cores.iter().any(|it| it.load.mean_pct.is_some())
+        });
         let cores = || npu.iter().flat_map(|npu| &npu.cores);
         // The format holds these values as the text of the kernel's files.
         let reading = |entity: &Entity, metric, scale: f64| {
@@ -79,8 +83,8 @@ impl LegacyTotals {
             minor_faults: root.and_then(|root| root.total(metric::MINOR_FAULTS)).map(round_to_int),
             major_faults: root.and_then(|root| root.total(metric::MAJOR_FAULTS)).map(round_to_int),
             threads,
-            npu_mean_pct: cores().map(|core| core.mean_pct).collect(),
-            npu_peak_pct: cores().map(|core| core.peak_pct.map(round_to_int)).collect(),
+            npu_mean_pct: cores().map(|core| core.load.mean_pct).collect(),
+            npu_peak_pct: cores().map(|core| core.load.peak_pct.map(round_to_int)).collect(),
             npu_all_zero_fraction: npu.as_ref().and_then(|npu| npu.idle_fraction),
             frequencies_khz: recording.entities_of(entity::CLOCK).filter_map(policy).collect(),
             npu_frequency_hz: (recording.entities_of(entity::CLOCK).find(is_npu))

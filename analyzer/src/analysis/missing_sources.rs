@@ -4,11 +4,12 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::{EntityKind, entity, metric};
+use tachograph_schema::npu::SOURCE_NPU_JOBS;
 
 use super::names::named;
 use super::zones::zones;
 use crate::format::units::celsius;
-use crate::load::{AttributeText, Entity, Gap, Recording};
+use crate::load::{AttributeText, Entity, Gap, NpuJobs, Recording};
 
 /// A source that has no usable readings for some of the time, and the reason.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
@@ -24,6 +25,20 @@ pub fn unreadable(recording: &Recording) -> Vec<MissingSource> {
         MissingSource { source: text("source"), reason: text("reason") }
     });
     sources.collect::<IndexSet<_>>().into_iter().collect()
+}
+
+/// The NPU jobs, unless there are none only because they could not be recorded.
+pub fn recorded_npu_jobs(recording: &Recording) -> Option<&NpuJobs> {
+    recording
+        .npu_jobs
+        .as_ref()
+        .filter(|jobs| jobs.totals.all.jobs > 0 || !lacks_npu_jobs(recording))
+}
+
+/// Whether the jobs of some process could not be recorded.
+fn lacks_npu_jobs(recording: &Recording) -> bool {
+    let mut missing = recording.entities_of(entity::MISSING);
+    missing.any(|it| it.attributes.bytes("source") == Some(SOURCE_NPU_JOBS.as_bytes()))
 }
 
 /// Lists the sources that were read, but gave invalid readings or are ignored thermal zones.

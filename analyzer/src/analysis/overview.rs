@@ -66,7 +66,7 @@ pub const FIELDS: &[(&str, ColumnType, FieldReader)] = &[
 
 fn npu_mean(summary: &Summary) -> Option<f64> {
     let cores = &summary.board.npu.as_ref()?.cores;
-    let loads: Vec<f64> = cores.iter().filter_map(|core| core.mean_pct).collect();
+    let loads: Vec<f64> = cores.iter().filter_map(|core| core.load.mean_pct).collect();
     (!loads.is_empty()).then(|| round_decimals(loads.iter().sum::<f64>() / loads.len() as f64))
 }
 

@@ -55,5 +55,6 @@ fn decode(SelectedRecording { capture, window }: &SelectedRecording) -> Result<I
         Ok(())
     })?;
     capture.stack_samples(window, StackOptions::default(), |_, _, _| Ok(()))?;
+    capture.npu_calls(window, drop, Ok)?;
     Ok(IntegrityReport::new(capture, window, tally))
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use tachograph_schema::catalogue::WAITS_GROUP;
+use tachograph_schema::npu::{CallKind, JobDetails, METADATA_KEY, NpuCall};
 use tachograph_schema::stacks::{
     Frame, FrameKind, SampleKind, StackBlock, StackBlockBuilder, StackSample, StackSettings,
     ThreadState,
@@ -108,7 +109,7 @@ impl Corruptor<'_> {
             let stack = block.stack(&[frame; 3][self.generator.below(4)..], true);
             block.sample(StackSample {
                 time_us: self.number(time_us),
-                pid: self.number(1) as i32,
+                pid: self.number(2410) as i32,
                 tid: self.number(tid) as i32,
                 stack,
                 weight_us: self.number(40_000) as u32,
@@ -118,6 +119,24 @@ impl Corruptor<'_> {
             });
         }
         block.take()
+    }
+
+    fn npu_call(&mut self, start_us: i64) -> NpuCall {
+        let job = JobDetails {
+            hardware_us: Some(self.number(400_000) as u32).filter(|_| !self.generator.one_in(8)),
+            cores: self.number(1) as u8,
+            is_nonblocking: self.should_corrupt(),
+            ..JobDetails::default()
+        };
+        NpuCall {
+            start_us: self.number(start_us),
+            duration_us: self.number(500_000) as u32,
+            pid: self.number(2410) as i32,
+            tid: self.number(2410) as i32,
+            kind: *self.generator.pick(&[CallKind::Submit, CallKind::Submit, CallKind::Run]),
+            error: self.number(0) as i32,
+            job,
+        }
     }
 
     fn markers(&mut self, time_us: i64) -> Attributes {
@@ -150,7 +169,10 @@ pub fn with_extreme_values(generator: &mut InputGenerator, segments: &[Segment])
         Corruptor { preserves_marker_columns: !generator.one_in(10), generator, corruption_odds };
 
     let mut now_us = corruptor.number(seed.start_us);
-    let mut writer = Writer::new(1, now_us, corruptor.attributes(&seed.metadata)).unwrap();
+    // A recording with wait samples gets stacks and NPU calls too.
+    let has_stacks = seed.groups.iter().any(|group| group.name == WAITS_GROUP);
+    let metadata = corruptor.attributes(&seed.metadata).with(METADATA_KEY, i64::from(has_stacks));
+    let mut writer = Writer::new(1, now_us, metadata).unwrap();
     let groups =
         seed.groups.iter().map(|it| writer.group(&it.name, Some(corruptor.number(step_us))));
     let groups: Vec<_> = groups.collect();
@@ -181,8 +203,6 @@ pub fn with_extreme_values(generator: &mut InputGenerator, segments: &[Segment])
         }
     }
 
-    // A recording with wait samples gets stacks too.
-    let has_stacks = seed.groups.iter().any(|group| group.name == WAITS_GROUP);
     if has_stacks {
         let [native_hz, python_hz] = [99, 25].map(|hz| corruptor.number(hz) as u32);
         writer.stack_settings(StackSettings { native_hz, python_hz, samples_kernel: false });
@@ -209,6 +229,7 @@ pub fn with_extreme_values(generator: &mut InputGenerator, segments: &[Segment])
         }
         if has_stacks {
             writer.stacks(&corruptor.stacks(seed, now_us));
+            (0..3).for_each(|_| writer.npu_call(&corruptor.npu_call(now_us)));
         }
         let kind = *corruptor.generator.pick(&["markers", "markers", "markers_restated"]);
         writer.event(now_us, kind, None, corruptor.markers(now_us));

@@ -98,7 +98,7 @@ const STACK_COMMANDS: [&str; 11] = [
     "profile bad.tacho --lines",
     "profile bad.tacho --wall",
     "profile bad.tacho --wall --format svg --from 1s",
-    "profile bad.tacho --native --format folded --process 1",
+    "profile bad.tacho --native --format folded --process 2410",
     "profile bad.tacho --baseline good.tacho --format svg",
     "trace bad.tacho -o -",
     "report bad.tacho -o -",

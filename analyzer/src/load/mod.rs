@@ -21,6 +21,7 @@ mod labels;
 mod markers;
 mod measurements;
 mod newest;
+mod npu;
 mod open;
 mod phase_stats;
 mod reader;
@@ -29,6 +30,7 @@ mod slice;
 mod stacks;
 mod stats;
 mod stream;
+mod task_index;
 #[cfg(test)]
 mod tests;
 mod track;
@@ -41,6 +43,10 @@ pub use growing::GrowingCapture;
 pub use markers::{MarkerErrors, Markers, Phase, PhaseRun, WorkCounter};
 pub use measurements::{AttributeText, DerivedMetric, Entity, Measurements, RecordingSlice};
 pub use newest::newest;
+pub use npu::{
+    Call, CoreJobTotals, DurationHistogram, FailureTotals, JobTotals, MAX_CORES, NpuJobs,
+    ThreadJobTotals, ThreadJobTracks,
+};
 pub use open::{has_capture_extension, open, open_files};
 pub use reader::CaptureReader;
 pub use recording::Recording;
@@ -50,6 +56,7 @@ pub use stacks::{
     StackOptions, StackSample, StackTable, StackTotal, Stacks, SymbolFolder,
 };
 pub use stats::{Interval, TrackStats};
+pub use task_index::TaskIds;
 pub use track::{Gap, Track};
 pub use window::{Micros, Span, Window, micros, seconds};
 

@@ -12,8 +12,14 @@ use super::track::Track;
 use super::window::{Micros, Span, Window};
 
 /// The kinds of entity whose tracks get statistics by phase. Derived tracks get them too.
-const MEASURED_KINDS: [EntityKind; 5] =
-    [entity::TREE, entity::NPU_CORE, entity::THERMAL, entity::CLOCK, entity::SENSOR];
+const MEASURED_KINDS: [EntityKind; 6] = [
+    entity::TREE,
+    entity::NPU_CORE,
+    entity::NPU_INTERRUPT,
+    entity::THERMAL,
+    entity::CLOCK,
+    entity::SENSOR,
+];
 
 /// The times of a segment's samples and of the sample before them, regardless of the window.
 pub fn sample_times(segment: &Segment) -> Vec<Micros> {

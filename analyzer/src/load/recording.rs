@@ -14,8 +14,9 @@ use super::anchors::is_anchor;
 use super::capture::Capture;
 use super::cpu_time::{self, CpuTime};
 use super::decoder::{BATCH_SEGMENTS, SegmentDecoder};
-use super::markers::Markers;
+use super::markers::{Markers, WorkCounter};
 use super::measurements::Measurements;
+use super::npu::{NpuJobs, load_npu_jobs};
 use super::stacks::{StackOptions, Stacks, load_stacks};
 use super::window::{Micros, Window};
 use super::{phase_stats, slice};
@@ -38,6 +39,8 @@ pub struct Recording {
     pub power_sensor: Option<EntityId>,
     /// This is `None` unless the capture has sampled stacks.
     pub stacks: Option<Stacks>,
+    /// This is `None` unless the recorder was set to record NPU jobs.
+    pub npu_jobs: Option<NpuJobs>,
 }
 
 impl Deref for Recording {
@@ -55,6 +58,14 @@ impl DerefMut for Recording {
 }
 
 impl Recording {
+    /// The counts of work done, by name. NPU jobs stand in for them if the program has none.
+    pub fn work_counts(&self) -> impl Iterator<Item = (&str, &WorkCounter)> {
+        let counts = &self.markers.counts;
+        let jobs = self.npu_jobs.as_ref().filter(|jobs| counts.is_empty() && jobs.totals.lost == 0);
+        let counts = counts.iter().map(|(name, count)| (name.as_str(), count));
+        counts.chain(jobs.map(|jobs| ("NPU jobs", &jobs.tracks.count)))
+    }
+
     fn append(&mut self, later: Recording) {
         self.peak_system_swap =
             self.peak_system_swap.into_iter().chain(later.peak_system_swap).reduce(f64::max);
@@ -116,7 +127,8 @@ pub(super) fn load_recording(
     }
     let stacks = load_stacks(capture, &recording, stack_options)?;
     recording.assign_labels(stacks.iter().flat_map(Stacks::python_names).collect());
-    Ok(Recording { markers, stacks, ..recording })
+    let npu_jobs = load_npu_jobs(capture, &recording, &markers)?;
+    Ok(Recording { markers, stacks, npu_jobs, ..recording })
 }
 
 /// Loads the segment at `index`, and computes the figures that need its full resolution.

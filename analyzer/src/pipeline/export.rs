@@ -4,19 +4,20 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use polars::prelude::DataFrame;
 
 use crate::analysis::series_rows;
 use crate::analysis::summary::Summary;
-use crate::load::{Recording, RecordingSlice};
+use crate::load::{Call, Recording, RecordingSlice};
 use crate::output;
 use crate::selection::SelectedRecording;
 use crate::tables::runs::{self, RunRow};
-use crate::tables::{self, TableEncoder, TableFormat, markers, samples, totals, waits};
+use crate::tables::{self, TableEncoder, TableFormat, markers, npu_calls, samples, totals, waits};
 
 /// Writes a table from a recording that is loaded in memory.
 type WriteTable = fn(&Recording, &Summary, TableFormat, &mut dyn Write) -> Result<()>;
 
-/// Every table except [`SAMPLES`] and [`WAITS`], by the name of its file.
+/// The tables that are not streamed, by the name of its file.
 const TABLES: [(&str, WriteTable); 8] = [
     ("run", |_, summary, format, out| {
         tables::write(runs::table(&[RunRow::new(summary)?])?, format, out)
@@ -37,10 +38,18 @@ const TABLES: [(&str, WriteTable); 8] = [
 /// These tables are streamed from the capture at full resolution, since they may not fit in memory.
 const SAMPLES: &str = "samples";
 const WAITS: &str = "waits";
+const NPU_TABLES: [(&str, NpuTable); 2] =
+    [("npu_jobs", npu_calls::jobs), ("npu_calls", npu_calls::other_calls)];
+
+type NpuTable = fn(&[Call], bool) -> Result<DataFrame>;
 
 pub fn write(selected: &SelectedRecording, folder: &Path, format: TableFormat) -> Result<()> {
     let path = |table: &str| -> PathBuf { folder.join(table).with_extension(format.extension()) };
-    for table in [SAMPLES, WAITS].into_iter().chain(TABLES.map(|(name, _)| name)) {
+    for table in [SAMPLES, WAITS]
+        .into_iter()
+        .chain(NPU_TABLES.map(|(name, _)| name))
+        .chain(TABLES.map(|(name, _)| name))
+    {
         selected.ensure_not_overwritten_by(&path(table))?;
     }
     // The recording is freed before the samples are streamed.
@@ -52,6 +61,14 @@ pub fn write(selected: &SelectedRecording, folder: &Path, format: TableFormat) -
         }
         recording.is_simulated()
     };
+    for (name, table) in NPU_TABLES {
+        output::to_file(&path(name), |out| {
+            let mut encoder = TableEncoder::new(table(&[], simulated)?.schema(), format, out)?;
+            let rows = |calls: Vec<Call>| table(&calls, simulated);
+            selected.capture.npu_calls(&selected.window, rows, |rows| encoder.push(rows?))?;
+            encoder.finish()
+        })?;
+    }
     output::to_file(&path(SAMPLES), |samples_out| {
         output::to_file(&path(WAITS), |waits_out| {
             stream_tables(selected, simulated, format, samples_out, waits_out)

@@ -21,6 +21,9 @@ pub fn html(runs: &[SelectedRecording]) -> Result<String> {
         let bands = bands(&recording.markers, &timeline.steps);
         let summary = Summary::new(&run.capture, &recording);
         report.add(&label, &summary, &timeline, &bands);
+        if let Some(jobs) = recording.npu_jobs.as_ref().filter(|jobs| jobs.totals.all.jobs > 0) {
+            report.add_npu_jobs(jobs);
+        }
         if let Some((profile, stacks)) = summary.profile.as_ref().zip(recording.stacks.as_ref()) {
             report.add_flame_graph(profile, &CallTreeOverTime::new(&recording, stacks));
         }

@@ -22,6 +22,7 @@ pub fn write(selected: &SelectedRecording, out: &mut dyn Write) -> Result<Option
     capture.stack_samples(window, options, |table, samples, names| {
         Ok(trace.add_samples(table, samples, names)?)
     })?;
+    capture.npu_calls(window, |calls| calls, |calls| Ok(trace.add_npu_calls(calls)?))?;
     let bytes = trace.finish()?;
     Ok((bytes > MAX_VIEWABLE_BYTES).then(|| {
         format!(

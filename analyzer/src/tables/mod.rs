@@ -5,6 +5,7 @@
 mod encode;
 mod frame;
 pub mod markers;
+pub mod npu_calls;
 mod parquet;
 pub mod runs;
 pub mod samples;

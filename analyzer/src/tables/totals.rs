@@ -59,6 +59,7 @@ pub fn tasks(summary: &Summary) -> Result<DataFrame> {
         .int("ppid", |task| task.process.ppid)
         .int("peak_open_files", |task| task.process_totals()?.peak_open_files)
         .int("open_files_limit", |task| task.process_totals()?.open_files_limit)
+        .int("peak_dma_buf_bytes", |task| task.process_totals()?.peak_dma_buf_bytes)
         .float("blocked_s", |task| task.thread?.blocked_s)
         .int("switches", |task| task.thread?.switches)
         .text("blocked_on", |task| serde_json::to_string(task.thread?.blocked_on.as_ref()?).ok())
@@ -110,6 +111,8 @@ pub fn phases(summary: &Summary) -> Result<DataFrame> {
         .int("peak_rss_bytes", |(_, phase)| phase.peak_rss_bytes)
         .float("energy_j", |(_, phase)| phase.energy_j)
         .text("counts", |(_, phase)| serde_json::to_string(&phase.counts).ok())
+        .int("npu_jobs", |(_, phase)| Some(phase.npu_jobs.as_ref()?.count.cast_signed()))
+        .float("npu_busy_s", |(_, phase)| phase.npu_jobs.as_ref()?.busy_s)
         .finish(|_| summary.capture.simulated)
 }
 

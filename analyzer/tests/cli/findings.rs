@@ -7,6 +7,7 @@ mod cpu;
 mod descriptors;
 mod killed_and_data_loss;
 mod memory;
+mod npu_jobs;
 mod slowdown;
 mod waits;
 mod workloads_live;

@@ -18,6 +18,7 @@ mod live;
 mod marked_programs;
 mod memory;
 mod model;
+mod npu_jobs;
 mod phases;
 mod plot;
 mod profile;

@@ -1,11 +1,13 @@
 //! Builds captures in which every value is a function of time, so that tests can compute the
 //! expected results.
 
+pub mod npu;
 pub mod stacks;
 pub mod threads;
 
 use std::collections::HashMap;
 
+use tachograph_schema::npu::NpuCall;
 use tachograph_schema::stacks::StackSettings;
 use tachograph_schema::{Attributes, EntityId, GroupId, SeriesId, Writer};
 
@@ -109,6 +111,8 @@ pub struct Script {
     /// Returns how far the boot clock and the wall clock have jumped ahead at a time, in seconds.
     pub clock_jumps: fn(f64) -> (f64, f64),
     pub stack_settings: StackSettings,
+    /// Each is stored at the first sample after it returns.
+    pub npu_calls: Vec<NpuCall>,
     stacks: Sampled<Vec<ScriptedSample>>,
     wait_channels: HashMap<&'static str, EntityId>,
     duration_s: f64,
@@ -133,6 +137,7 @@ impl Script {
             metadata,
             clock_jumps,
             stack_settings: stacks::SETTINGS,
+            npu_calls: Vec::new(),
             stacks: None,
             wait_channels: HashMap::new(),
             duration_s,
@@ -206,6 +211,10 @@ impl Script {
             if let Some(samples) = self.stacks.as_ref().filter(|_| now_us > 0) {
                 writer.stacks(&stacks::block(&samples(t), self.start_us + now_us));
             }
+            let has_returned = |call: &mut NpuCall| {
+                call.start_us + i64::from(call.duration_us) <= self.start_us + now_us
+            };
+            self.npu_calls.extract_if(.., has_returned).for_each(|call| writer.npu_call(&call));
             for (index, &group) in groups.iter().enumerate() {
                 if last || now_us % GROUPS[index].1 == 0 {
                     self.sample(&mut writer, index, group, now_us);

@@ -58,7 +58,7 @@ const RULES: &[(SplitRule, &str, &str)] = &[
     (RoundedSum, "io", "read_bytes write_bytes"),
     (Sum, "processes.*", "cpu_s user_s system_s"),
     (RoundedSum, "processes.*", "minor_faults major_faults read_bytes write_bytes"),
-    (Maximum, "processes.*", "peak_rss_bytes peak_open_files to_s"),
+    (Maximum, "processes.*", "peak_rss_bytes peak_open_files peak_dma_buf_bytes to_s"),
     (Minimum, "processes.*", "from_s"),
     // `exited_threads_cpu_s` is the difference of two sums, clamped to zero.
     (Unrelated, "processes.*", "pid ppid command open_files_limit exited_threads_cpu_s"),
@@ -118,7 +118,19 @@ const BOARD_RULES: &[(SplitRule, &str, &str)] = &[
     (ExactSum, "npu", "invalid_samples"),
     (Unrelated, "npu", "idle_fraction"),
     (Maximum, "npu.cores.*", "peak_pct"),
-    (Unrelated, "npu.cores.*", "mean_pct"),
+    (Unrelated, "npu.cores.*", "mean_pct jobs_per_s"),
+    (ExactSum, "npu_jobs", "count failed lost untimed"),
+    (Sum, "npu_jobs", "busy_s queued_s sync_s"),
+    (Maximum, "npu_jobs", "max_s"),
+    (Unrelated, "npu_jobs", "per_s p50_s p95_s p99_s"),
+    (Sum, "npu_jobs.cores.*", "jobs busy_s"),
+    (Unrelated, "npu_jobs.cores.*", "busy_pct"),
+    (Sum, "npu_jobs.threads.*", "jobs busy_s queued_s call_s"),
+    // A thread's cycles end with its first and its last job in the window.
+    (Unrelated, "npu_jobs.threads.*", "pid tid name label cpu_s other_s"),
+    (Sum, "npu_jobs.calls.*", "count total_s"),
+    (Maximum, "npu_jobs.calls.*", "max_s"),
+    (Unrelated, "npu_jobs.calls.*", "p50_s p95_s"),
     (Maximum, "thermal.*", "peak_c"),
     (Unrelated, "thermal.*", "start_c mean_c"),
     (Maximum, "clocks.*", "max_hz"),
@@ -159,7 +171,7 @@ fn flatten(key: &str, value: &Value, metrics: &mut MetricValues) {
         }
         Value::Array(items) => {
             for (index, item) in items.iter().enumerate() {
-                let id = ["pid", "tid", "name"].into_iter().find_map(|key| item.get(key));
+                let id = ["tid", "pid", "name"].into_iter().find_map(|key| item.get(key));
                 let id = id.map_or_else(|| index.to_string(), Value::to_string);
                 flatten(&child(&id), item, metrics);
             }

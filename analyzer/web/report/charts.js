@@ -7,7 +7,10 @@
  *   min: Values | null, max: Values | null }} Line A null minimum or maximum equals the mean.
  * @typedef {{ title: string, is_cpu: boolean, from_zero: boolean, min_range: number, lines: Line[] }} Chart
  * @typedef {{ label: string, colour: string, is_shaded: boolean, spans: [number, number][] }} Phase
- * @typedef {{ from: number, to: number, runs: TimeSteps[], phases: Phase[], charts: Chart[] }} ChartData
+ * @typedef {{ label: string, spans: Record<string, [number, number, number][]> }} JobLane The spans of
+ *   each colour. The third number is the share of the span that was busy.
+ * @typedef {{ from: number, to: number, runs: TimeSteps[], phases: Phase[], job_lanes: JobLane[],
+ *   charts: Chart[] }} ChartData
  */
 
 /** @param {string} id */
@@ -18,7 +21,12 @@ const data = JSON.parse(element("data").textContent ?? "");
 const FONT = "system-ui, sans-serif";
 const AXIS_WIDTH = 54;
 const PHASE_HEIGHT = 18;
-const MIN_VIEW_SECONDS = Math.min(data.to - data.from, ...data.runs.map((run) => 4 * run.step || 1));
+/** The view can show four time steps, or less to tell NPU jobs apart. */
+const MIN_VIEW_SECONDS = Math.min(
+  data.to - data.from,
+  ...data.runs.map((run) => 4 * run.step || 1),
+  data.job_lanes.length > 0 ? 0.02 : Infinity,
+);
 /** The possible intervals between ticks, in seconds. Each is a round time on a clock. */
 const TICK_INTERVALS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30]
   .concat([1, 2, 5, 10, 15, 30].map((minutes) => 60 * minutes))
@@ -198,15 +206,58 @@ function drawPhases(plot) {
     const inView = spans.filter(([from, to]) => to >= view.min && from <= view.max);
     if (inView.length === 0) return;
     paint(plot, colour, 0.45, () => inView.forEach((it) => addSpanRect(plot, it, top, height - 2 * pixel)));
-    paint(plot, themeColour("text"), 1, (context) => {
-      context.font = `${12 * pixel}px ${FONT}`;
-      context.textAlign = "left";
-      context.textBaseline = "middle";
-      const start = Math.max(plot.valToPos(inView[0][0], "x", true), bbox.left) + 4 * pixel;
-      const latest = bbox.left + bbox.width - context.measureText(label).width;
-      context.fillText(label, Math.min(start, latest), top + height / 2 - pixel);
-    });
+    drawLabel(plot, label, plot.valToPos(inView[0][0], "x", true), top);
   });
+}
+
+/**
+ * Draws a row for each NPU core below its label. A span's height shows how busy the core was.
+ * @param {uPlot} plot
+ */
+function drawJobLanes(plot) {
+  const height = PHASE_HEIGHT * uPlot.pxRatio;
+  data.job_lanes.forEach(({ label, spans }, row) => {
+    const top = plot.bbox.top + 2 * row * height;
+    drawLabel(plot, label, plot.bbox.left, top);
+    for (const [colour, all] of Object.entries(spans)) {
+      paint(plot, colour, 0.8, () => {
+        for (const [from, to, share] of all.filter(([from, to]) => to >= view.min && from <= view.max)) {
+          addSpanRect(plot, [from, to], top + (2 - share) * height, share * height);
+        }
+      });
+    }
+  });
+}
+
+/**
+ * Writes the label of a row, as near to `left` as it fits.
+ * @param {uPlot} plot
+ * @param {string} label
+ * @param {number} left
+ * @param {number} top
+ */
+function drawLabel(plot, label, left, top) {
+  const [{ bbox }, pixel] = [plot, uPlot.pxRatio];
+  paint(plot, themeColour("text"), 1, (context) => {
+    context.font = `${12 * pixel}px ${FONT}`;
+    context.textAlign = "left";
+    context.textBaseline = "middle";
+    const latest = bbox.left + bbox.width - context.measureText(label).width;
+    const start = Math.min(Math.max(left, bbox.left) + 4 * pixel, latest);
+    context.fillText(label, start, top + (PHASE_HEIGHT / 2 - 1) * pixel);
+  });
+}
+
+/**
+ * Adds a figure of rows, which has no values.
+ * @param {string} title
+ * @param {number} rows
+ * @param {(plot: uPlot) => void} draw
+ */
+function addRows(title, rows, draw) {
+  if (rows === 0) return;
+  const options = { height: rows * PHASE_HEIGHT + 28, series: [{}, {}], legend: { show: false } };
+  addFigure(title, options, [[data.from, data.to], [null, null]], () => [0, 1], draw);
 }
 
 /**
@@ -298,11 +349,8 @@ function addChart(chart) {
 /** @param {Line | undefined} line */
 const markerFill = (line) => (line && !line.is_limit ? line.colour : "transparent");
 
-if (data.phases.length > 0) {
-  const height = data.phases.length * PHASE_HEIGHT + 28;
-  const options = { height, series: [{}, {}], legend: { show: false } };
-  addFigure("Phases", options, [[data.from, data.to], [null, null]], () => [0, 1], drawPhases);
-}
+addRows("Phases", data.phases.length, drawPhases);
+addRows("NPU jobs, coloured by thread", 2 * data.job_lanes.length, drawJobLanes);
 for (const chart of data.charts) {
   addChart(chart);
   // The flame graph goes below the CPU chart, so that both are visible while zooming.

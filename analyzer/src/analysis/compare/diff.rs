@@ -33,6 +33,8 @@ const IGNORED_FIELDS: &[&str] =
 /// The first row with a matching pattern gives a key's section, or `None` if the key is not
 /// compared. A key that matches no row is in [`DiffSection::Totals`].
 const SECTIONS: &[(&[&str], Option<DiffSection>)] = &[
+    (&["npu_jobs.threads", "phases.*.npu_jobs.threads"], None),
+    (&["npu_jobs"], Some(DiffSection::NpuJobs)),
     (&["phases", "markers"], Some(DiffSection::Phases)),
     (&["capture.duration_s"], Some(DiffSection::Totals)),
     // These describe the recording, or are listed by an id that no two runs share.
@@ -50,9 +52,16 @@ const SECTIONS: &[(&[&str], Option<DiffSection>)] = &[
 ];
 
 /// The metrics that the text output shows even if they did not change.
-pub const HEADLINE_KEYS: &[&str] = &["capture.duration_s", "cpu.total_s", "memory.peak_rss_bytes"];
+pub const HEADLINE_KEYS: &[&str] = &[
+    "capture.duration_s",
+    "cpu.total_s",
+    "memory.peak_rss_bytes",
+    "npu_jobs.per_s",
+    "npu_jobs.p50_s",
+];
 /// The board's metrics within a phase, which the text output shows only with `--all`.
-pub const PHASE_BOARD_KEYS: &[&str] = &["phases.*.thermal", "phases.*.clocks"];
+pub const PHASE_BOARD_KEYS: &[&str] =
+    &["phases.*.thermal", "phases.*.clocks", "phases.*.npu_jobs.cores", "phases.*.npu_jobs.calls"];
 
 /// The result of `tacho diff`.
 #[derive(Serialize)]
@@ -71,6 +80,7 @@ pub struct DiffReport {
 #[serde(rename_all = "snake_case")]
 pub enum DiffSection {
     Totals,
+    NpuJobs,
     Phases,
     Functions,
     Threads,
@@ -204,7 +214,7 @@ impl RunTotals {
     fn whole(&self, key: &MetricKey, section: DiffSection, largest: f64) -> Option<(f64, f64)> {
         use DiffSection::*;
         Some(match (section, key.field()) {
-            (Totals | Phases | Machine, _) => return None,
+            (Totals | NpuJobs | Phases | Machine, _) => return None,
             _ if key.is_wait_reason() => (self.duration_s.max(largest), MIN_WAIT_REASON_SHARE),
             (_, "blocked_s") => (self.duration_s.max(largest), MIN_BLOCKED_SHARE),
             // Counts rank below times that changed by the same share.
@@ -254,7 +264,8 @@ impl MetricDiff {
 
 /// Returns the smallest absolute change that is meaningful, however large it is as a percentage.
 pub fn min_significant_change(key: &MetricKey, unit: MetricUnit) -> f64 {
-    let is_latency = key.is_under("phases") && !key.field().contains("cpu");
+    let is_latency = !key.field().contains("cpu")
+        && (key.is_under("phases") || key.is_under("npu_jobs") && is_percentile(key.field()));
     match unit {
         MetricUnit::Seconds if is_latency => 1e-5,
         MetricUnit::Seconds => 0.01,
@@ -267,6 +278,10 @@ pub fn min_significant_change(key: &MetricKey, unit: MetricUnit) -> f64 {
         MetricUnit::Unitless if key.field() == "switches" => 100.0,
         _ => 0.0,
     }
+}
+
+fn is_percentile(field: &str) -> bool {
+    ["p50_s", "p95_s", "p99_s", "max_s"].contains(&field)
 }
 
 fn findings(base: &RunSet, new: &RunSet) -> Vec<FindingDiff> {

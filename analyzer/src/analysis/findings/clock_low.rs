@@ -55,7 +55,7 @@ struct CpuActivity<'a> {
 }
 
 fn detect(Evidence { recording, steps, thermal, .. }: &Evidence) -> Option<Detection> {
-    let npu = NpuLoad::new(recording);
+    let npu = NpuLoad::reported(recording);
     let cpus = LazyCell::new(|| CpuActivity::new(recording, steps));
     let is_board = is_board(recording);
     let slow = |(key, clock)| {

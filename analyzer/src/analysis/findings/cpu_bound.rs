@@ -15,7 +15,8 @@ pub const RULE: Rule = Rule {
 For a sustained time, exactly one thread was 85% busy while every NPU core had under 50% load. Time
 before the NPU's first job or after its last counts as setup and cleanup, unless it is over 60% of
 the run. A program that never uses the NPU therefore gets this finding, with the advice to check for
-a fallback to the CPU. With `--stacks`, the text names the function with the most self time.",
+a fallback to the CPU. With `--npu-jobs`, the loads are those of the target's own jobs.
+With `--stacks`, the text names the function with the most self time.",
     numbers: &["duration_s", "cpu_pct", "npu_pct"],
     requires: &[Requirement::PROCESSES, Requirement::NPU_LOAD],
     min_duration: TimeSteps::MIN_DURATION,
@@ -29,7 +30,7 @@ const BUSY_SHARE: f64 = 0.85;
 const MAX_SETUP_SHARE: f64 = 0.6;
 
 fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
-    let npu = NpuLoad::new(recording);
+    let npu = NpuLoad::of_target(recording);
     let npu_idle =
         Some(steps.when(|step| npu.is_mostly_idle(step))).filter(|it| steps.is_sustained(it))?;
     let threads = busy_threads(recording, steps, BUSY_SHARE);
@@ -52,10 +53,14 @@ fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
     let (cpu_pct, (_, npu_pct)) = (busy.cpu_pct(&time)?, npu.busiest(&time)?);
     let (meanwhile, advice) = match npu_active {
         Some(_) => (
-            format!(
-                "the NPU had only {} load (which its driver reports a second late)",
-                percent(npu_pct)
-            ),
+            if npu.is_from_jobs {
+                format!("the program's jobs kept the NPU only {} busy", percent(npu_pct))
+            } else {
+                format!(
+                    "the NPU had only {} load (which its driver reports a second late)",
+                    percent(npu_pct)
+                )
+            },
             match recording.stacks {
                 Some(_) => {
                     "Profile that thread with tacho profile --thread. Speed up its work, or overlap it with the NPU's."

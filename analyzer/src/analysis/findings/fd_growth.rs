@@ -2,12 +2,11 @@
 
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::evidence::{Evidence, steady_rise};
+use super::evidence::{Evidence, SteadyGrowth};
 use super::rule::{Detection, Requirement, Rule};
 use super::wording::{approximate_duration, duration, task};
-use crate::analysis::growth;
 use crate::format::units::{count, seconds as format_seconds, three_digits};
-use crate::load::{Entity, Micros, Span, Track, seconds};
+use crate::load::{Entity, Span, Track, seconds};
 
 pub const RULE: Rule = Rule {
     summary: "A process's open descriptors rose steadily",
@@ -28,42 +27,32 @@ A server that gains clients steadily throughout the run looks like a leak.",
         "counts of open descriptors",
         &[(entity::PROCESS, metric::OPEN_FILES)],
     )],
-    min_duration: 3_200_000,
+    min_duration: SteadyGrowth::MIN_DURATION,
     evaluate: |evidence| detect(evidence).into(),
 };
 
-/// Descriptors are counted about this often.
-const COUNT_INTERVAL: Micros = 1_000_000;
-const WARM_UP_SHARE: f64 = 0.25;
-const CLEANUP_SHARE: f64 = 0.05;
-const LONG_LIFETIME: Micros = 120_000_000;
-const LATE_START_SHARE: f64 = 0.65;
-const MAX_PARTS: Micros = 5;
 const MIN_GROWTH: f64 = 20.0;
-const MIN_GROWTH_SHARE: f64 = 0.05;
 /// A count at this share of the limit has as good as reached it, since it is read only now and then.
 const FULL_SHARE: f64 = 0.9;
 
 struct Leak<'a> {
     process: &'a Entity,
-    span: Span,
-    first: f64,
-    last: f64,
-    per_s: f64,
+    growth: SteadyGrowth,
     limit: Option<f64>,
 }
 
 fn detect(Evidence { recording, .. }: &Evidence) -> Option<Detection> {
     let leaks = Vec::from_iter(recording.entities_of(entity::PROCESS).filter_map(Leak::of));
-    let runs_out_at_s = |leak: &&Leak| seconds(leak.span.to) + leak.left_s().unwrap_or(f64::MAX);
+    let runs_out_at_s =
+        |leak: &&Leak| seconds(leak.growth.span.to) + leak.left_s().unwrap_or(f64::MAX);
     let leak = leaks.iter().min_by(|a, b| runs_out_at_s(a).total_cmp(&runs_out_at_s(b)))?;
     let mut text = format!(
         "Open descriptors of {} rose steadily from {} to {} in {}, or {}.{}",
         task(leak.process),
-        count(leak.first as u64),
-        count(leak.last as u64),
-        duration(leak.span.length()),
-        format_rate(leak.per_s),
+        count(leak.growth.first as u64),
+        count(leak.growth.last as u64),
+        duration(leak.growth.span.length()),
+        format_rate(leak.growth.per_s),
         leak.describe_limit().unwrap_or_default(),
     );
     match leaks.len() - 1 {
@@ -72,12 +61,12 @@ fn detect(Evidence { recording, .. }: &Evidence) -> Option<Detection> {
         others => text += &format!(" They also rose in {others} other processes."),
     }
     let advice = "Look for files, sockets or pipes that are never closed: ls -l /proc/PID/fd.";
-    let detection = Detection::new(leak.span, text, advice)
+    let detection = Detection::new(leak.growth.span, text, advice)
         .subject(leak.process.label())
         .number("pid", leak.process.attributes.int("pid").map(|pid| pid as f64))
-        .number("open_files", leak.last)
+        .number("open_files", leak.growth.last)
         .number("open_files_limit", leak.limit)
-        .number("growth_per_s", leak.per_s)
+        .number("growth_per_s", leak.growth.per_s)
         .number("runs_out_in_s", leak.left_s());
     Some(detection)
 }
@@ -86,26 +75,22 @@ impl<'a> Leak<'a> {
     fn of(process: &'a Entity) -> Option<Self> {
         let counts = process.track(metric::OPEN_FILES)?;
         let limit = process.last(metric::OPEN_FILES_LIMIT);
-        let span = rise_to_limit(counts, limit).or_else(|| steady_span(counts))?;
-        // A count is stale between readings, so the rate comes from the times at which it changed.
-        let starts = counts.intervals().iter().map(|interval| interval.span.from);
-        let changes = Vec::from_iter(starts.filter(|&time| span.contains(time)));
-        let (from, to) = (*changes.first()?, *changes.last()?);
-        let (first, last) = (counts.at(from)?, counts.at(to)?);
-        let per_s = growth::per_s_at(counts, &changes).filter(|&per_s| per_s > 0.0)?;
-        Some(Leak { process, span: Span::new(from, to), first, last, per_s, limit })
+        let to_limit =
+            rise_to_limit(counts, limit).and_then(|span| SteadyGrowth::during(counts, span));
+        let growth = to_limit.or_else(|| SteadyGrowth::find(counts, MIN_GROWTH))?;
+        Some(Leak { process, growth, limit })
     }
 
     fn left_s(&self) -> Option<f64> {
-        Some((self.limit? - self.last).max(0.0) / self.per_s)
+        Some((self.limit? - self.growth.last).max(0.0) / self.growth.per_s)
     }
 
     fn describe_limit(&self) -> Option<String> {
         let (limit, left_s) = (count(self.limit? as u64), self.left_s()?);
-        let reached_s = seconds(self.span.to) + left_s;
+        let reached_s = seconds(self.growth.span.to) + left_s;
         let end_s = seconds(self.process.lifetime.to);
         // The last count may be up to an interval before the end.
-        Some(if reached_s > end_s + seconds(COUNT_INTERVAL) / 2.0 {
+        Some(if reached_s > end_s + seconds(SteadyGrowth::READING_INTERVAL) / 2.0 {
             format!(
                 " At that rate it reaches its limit of {limit} in {}.",
                 approximate_duration(left_s)
@@ -129,37 +114,11 @@ fn rise_to_limit(counts: &Track, limit: Option<f64>) -> Option<Span> {
     let peak = counts.stats()?.max;
     let rising = &intervals[..=intervals.iter().position(|it| it.stats.max == peak)?];
     let never_fell_far = rising.array_windows().all(|[a, b]| b.stats.min >= a.stats.max / 2.0);
-    let final_peak = counts.during(Span::new(life.to - COUNT_INTERVAL, life.to))?.max;
+    let final_peak =
+        counts.during(Span::new(life.to - SteadyGrowth::READING_INTERVAL, life.to))?.max;
     let has_grown = peak >= (2.0 * rising[0].stats.min).max(rising[0].stats.min + MIN_GROWTH);
     (final_peak >= FULL_SHARE * limit? && has_grown && never_fell_far)
         .then(|| Span::new(life.from, rising[rising.len() - 1].span.to))
-}
-
-fn steady_span(counts: &Track) -> Option<Span> {
-    let life = counts.span()?;
-    let part = |share: f64| (share * life.length() as f64) as Micros;
-    let after = |share| {
-        let span =
-            Span::new(life.from + part(share).max(COUNT_INTERVAL), life.to - part(CLEANUP_SHARE));
-        Some(span).filter(|&span| is_steady(counts, span) == Some(true))
-    };
-    // Late growth must exceed every earlier peak, or it may be one period of a slow sawtooth.
-    let is_new = |late: &Span| {
-        let earlier = counts.during(Span::new(life.from, late.from));
-        earlier
-            .zip(counts.at(late.to))
-            .is_some_and(|(earlier, last)| last > earlier.max + MIN_GROWTH)
-    };
-    let late = || after(LATE_START_SHARE).filter(|it| life.length() >= LONG_LIFETIME && is_new(it));
-    after(WARM_UP_SHARE).or_else(late)
-}
-
-fn is_steady(counts: &Track, span: Span) -> Option<bool> {
-    let parts =
-        Some((span.length() / COUNT_INTERVAL).min(MAX_PARTS)).filter(|&parts| parts >= 2)?;
-    let floors = span.split(parts as usize).into_iter().map(|it| Some(counts.during(it)?.min));
-    let floors: Vec<f64> = floors.chain([counts.at(span.to)]).collect::<Option<_>>()?;
-    Some(steady_rise(&floors)? * parts as f64 >= MIN_GROWTH.max(MIN_GROWTH_SHARE * floors[0]))
 }
 
 fn format_rate(per_s: f64) -> String {

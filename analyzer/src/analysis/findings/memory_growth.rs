@@ -7,7 +7,7 @@ use tachograph_schema::catalogue::{entity, metric};
 
 use super::evidence::{Evidence, steady_rise};
 use super::rule::{Detection, Outcome, Requirement, Rule};
-use super::wording::{approximate_duration, duration, task};
+use super::wording::{approximate_duration, byte_rate, duration, task};
 use crate::format::units::bytes;
 use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
 
@@ -29,7 +29,7 @@ growth has used what the system had available, or what the cgroup's limit leaves
 Free swap is not counted. `runs_out_in_s` counts from `to_s`.
 
 A run that ends while it is still warming up looks like a leak. Buffers outside the RSS, such as
-dma-bufs, are not evaluated: see the `dma-buf` and `cma-used` sensors.",
+dma-bufs, are not evaluated: see [`dma_buf_growth`](#dma_buf_growth).",
     numbers: &["growth_bytes", "growth_bytes_per_s", "left_bytes", "runs_out_in_s", "pid"],
     requires: &[Requirement::Condition("readings of the target's memory", |recording| {
         let rss = recording.entity(entity::TREE).and_then(|tree| tree.stats(metric::RSS));
@@ -88,7 +88,7 @@ fn detect(recording: &Recording) -> Option<Detection> {
         "Memory{whose} rose steadily by {} in {}, or {}{}.",
         bytes(growth.bytes()),
         duration(growth.span.length()),
-        format_rate(growth.bytes_per_s),
+        byte_rate(growth.bytes_per_s),
         class.map(|class| format!(", mostly in the {class} class")).unwrap_or_default(),
     );
     if process.is_none() && recording.entity(entity::PROCESS).is_some() {
@@ -190,11 +190,4 @@ fn headroom(recording: &Recording, owner: &Entity, time: Micros) -> Option<(f64,
     let candidates =
         [available.zip(Some("still available")), below_limit.zip(Some("left to its cgroup"))];
     candidates.into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0))
-}
-
-fn format_rate(bytes_per_s: f64) -> String {
-    match bytes_per_s {
-        ..10_000.0 => format!("{} an hour", bytes(3600.0 * bytes_per_s)),
-        _ => format!("{} a second", bytes(bytes_per_s)),
-    }
 }

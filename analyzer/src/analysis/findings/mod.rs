@@ -54,6 +54,7 @@ macro_rules! rules {
 // Findings are listed in this order: what ended the run, and then what slowed it.
 rules! {
     Killed(killed),
+    NpuErrors(npu_errors),
     Throttled(throttled),
     ClockLow(clock_low),
     CpuStarved(cpu_starved),
@@ -61,9 +62,12 @@ rules! {
     IoBound(io_bound),
     CpuBound(cpu_bound),
     LittleCore(little_core),
+    NpuSerial(npu_serial),
+    NpuQueueing(npu_queueing),
     NpuOneCore(npu_one_core),
     Slowdown(slowdown),
     MemoryGrowth(memory_growth),
+    DmaBufGrowth(dma_buf_growth),
     FdGrowth(fd_growth),
     DataLoss(data_loss),
 }

@@ -58,7 +58,8 @@ Rates are evaluated in steps of one second. A run of more than 8,192 s is divide
 - A thread is N% **busy** in a step if it ran for half of the step, and was running or runnable for N% of it. With
   `--no-threads`, only single-threaded processes are evaluated.
 - The driver reports NPU load [a second late](boards.md#sources), so a step counts only if the readings a second
-  later agree.
+  later agree. The load of the target's [jobs](npu-jobs.md) has no such delay. It is used if under 5% of them were
+  lost or not waited for.
 "#;
 
 fn needs(rule: &Rule) -> String {

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use tachograph_schema::catalogue::{EntityKind, Metric, entity, metric};
 
-use super::evidence::Evidence;
+use super::evidence::{Evidence, complete_jobs};
 use super::wording::duration;
 use crate::analysis::derived::round_decimals;
 use crate::load::{Micros, Recording, Span};
@@ -53,7 +53,12 @@ pub enum Requirement {
 impl Requirement {
     pub const PROCESSES: Self =
         Self::Condition("processes", |recording| recording.entity(entity::PROCESS).is_some());
-    pub const NPU_LOAD: Self = Self::AnyMetric("NPU load", &[(entity::NPU_CORE, metric::LOAD)]);
+    pub const NPU_LOAD: Self = Self::Condition("NPU load", |recording| {
+        let mut cores = recording.entities_of(entity::NPU_CORE);
+        complete_jobs(recording).is_some() || cores.any(|core| core.stats(metric::LOAD).is_some())
+    });
+    pub const NPU_JOB_TIMES: Self =
+        Self::Condition("times of NPU jobs", |recording| complete_jobs(recording).is_some());
 
     pub fn name(&self) -> &'static str {
         let (Self::AnyMetric(name, _) | Self::Condition(name, _)) = self;

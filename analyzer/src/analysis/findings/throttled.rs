@@ -27,7 +27,8 @@ throughout, a user's cap cannot be distinguished from throttling. `top_hz` (the 
 fell), `min_cap_hz` and `clock_lost_pct` describe the clock that lost most, preferring a CPU's or the
 NPU's.
 
-If the program writes [counts](phases.md), the one that rose most gives the loss of throughput. Its
+The [count](phases.md) that rose most gives the loss of throughput, or without counts, the
+[NPU jobs](npu-jobs.md) do. Its
 rate while throttled is compared with its rate in the breaks and on both sides, for as long as the
 throttling lasted (5 to 60 s). Both rates are measured in the shortest phase that contains nine
 tenths of the throttled work, without pauses (gaps of 2 s and five times the mean gap). Each needs

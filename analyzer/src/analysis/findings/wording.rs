@@ -22,6 +22,13 @@ pub fn approximate_duration(time_s: f64) -> String {
     }
 }
 
+pub fn byte_rate(bytes_per_s: f64) -> String {
+    match bytes_per_s {
+        ..10_000.0 => format!("{} an hour", units::bytes(3600.0 * bytes_per_s)),
+        _ => format!("{} a second", units::bytes(bytes_per_s)),
+    }
+}
+
 /// Shortens a name from the capture, which may be of any length.
 pub fn name(name: &str) -> String {
     shorten(name, MAX_NAME_WIDTH)

@@ -150,7 +150,9 @@ pub fn top_functions(stacks: &Stacks, time: &Window, task: Option<EntityId>) -> 
 pub fn missing_stacks(recording: &Recording) -> Vec<MissingSource> {
     let sources = [SOURCE_STACKS, SOURCE_NATIVE_STACKS, SOURCE_PYTHON_STACKS];
     let mut missing = missing_sources::unreadable(recording);
-    missing.retain(|it| sources.contains(&it.source.as_str()));
+    // A source may be followed by a colon and the process or file that it concerns.
+    missing
+        .retain(|it| it.source.split(':').next().is_some_and(|source| sources.contains(&source)));
     missing
 }
 

@@ -58,11 +58,19 @@ impl UtilizationSummary {
     }
 }
 
-/// The NPU's load. Null if it was never read.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct NpuCoreSummary {
+    #[serde(flatten)]
+    pub load: UtilizationSummary,
+    /// The rate of the core's interrupts, of which each job of any program raises about one.
+    pub jobs_per_s: Option<f64>,
+}
+
+/// The NPU's load and interrupts. Null if neither was ever read.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct NpuSummary {
     /// The load that the driver reports, which [lags behind the work](boards.md#sources).
-    pub cores: Vec<UtilizationSummary>,
+    pub cores: Vec<NpuCoreSummary>,
     /// The share of time in which every core was at zero.
     pub idle_fraction: Option<f64>,
     /// The number of readings of a core outside 0 to 100%. The other values exclude them.
@@ -72,17 +80,26 @@ pub struct NpuSummary {
 impl NpuSummary {
     /// Returns `None` if there is no reading, valid or invalid.
     pub fn new(recording: &Recording, over: impl StatsFn) -> Option<Self> {
-        let load = |core: Option<&Entity>| {
-            UtilizationSummary::new(core.and_then(|core| over(core.track(metric::LOAD)?)))
+        let [loads, lines] =
+            [entity::NPU_CORE, entity::NPU_INTERRUPT].map(|it| by_index(recording, it));
+        let core = |index: usize| {
+            let stats =
+                |cores: &[Option<&Entity>], metric| over((*cores.get(index)?)?.track(metric)?);
+            let interrupts = stats(&lines, metric::INTERRUPTS).filter(|stats| stats.covered > 0);
+            NpuCoreSummary {
+                load: UtilizationSummary::new(stats(&loads, metric::LOAD)),
+                jobs_per_s: interrupts.map(|interrupts| round_decimals(interrupts.mean())),
+            }
         };
         let derived = |metric| over(recording.derived(metric)?);
         let npu = NpuSummary {
-            cores: by_index(recording, entity::NPU_CORE).into_iter().map(load).collect(),
+            cores: (0..loads.len().max(lines.len())).map(core).collect(),
             idle_fraction: derived(DerivedMetric::NpuIdle).map(|idle| round_decimals(idle.mean())),
             invalid_samples: derived(DerivedMetric::NpuInvalid)
                 .map_or(0, |invalid| round_to_int(invalid.integral)),
         };
-        let was_read = npu.cores.iter().any(|core| core.mean_pct.is_some());
+        let was_read =
+            npu.cores.iter().any(|core| core.load.mean_pct.or(core.jobs_per_s).is_some());
         (was_read || npu.invalid_samples > 0).then_some(npu)
     }
 }

@@ -5,6 +5,7 @@
 //! comments are written for users, and their links are relative to that page.
 
 pub mod board;
+pub mod npu_jobs;
 mod phase_counts;
 pub mod phases;
 #[cfg(test)]
@@ -46,6 +47,7 @@ pub struct Summary {
     pub cgroup: Option<system::CgroupSummary>,
     #[serde(flatten)]
     pub board: board::BoardSummary,
+    pub npu_jobs: Option<npu_jobs::NpuJobSummary>,
     /// Each [phase](phases.md) by name, in order of first appearance.
     pub phases: IndexMap<String, phases::PhaseSummary>,
     pub markers: phases::MarkerSummary,
@@ -80,6 +82,7 @@ impl Summary {
             system: system::SystemSummary::new(recording),
             cgroup: recording.entity(entity::CGROUP).map(system::CgroupSummary::new),
             board: board::BoardSummary::new(recording),
+            npu_jobs: npu_jobs::NpuJobSummary::of_recording(recording),
             phases,
             markers,
             findings,

@@ -7,10 +7,14 @@ use tachograph_schema::Stamp;
 use tachograph_schema::catalogue::{entity, metric};
 
 use super::board::{ClockSummary, NpuSummary, TemperatureSummary};
+use super::npu_jobs::NpuJobSummary;
 use super::phase_counts::{AttributedCount, CountAttribution, CountsByPhase};
 use crate::analysis::derived::{StatsFn, largest_rss, round_decimals, round_to_int};
+use crate::analysis::missing_sources::recorded_npu_jobs;
 use crate::analysis::names::{each, named};
-use crate::load::{self, MarkerErrors, Micros, PhaseRun, Recording, Track, Window, seconds};
+use crate::load::{
+    self, MarkerErrors, Micros, NpuJobs, PhaseRun, Recording, Track, Window, seconds,
+};
 
 /// Energy is reported only if power was read for at least this share of a phase.
 const MIN_POWER_COVERAGE: f64 = 0.9;
@@ -53,6 +57,8 @@ pub struct PhaseSummary {
     pub counts: IndexMap<String, PhaseCountSummary>,
     /// As for [the board](#the-board), during the phase.
     pub npu: Option<NpuSummary>,
+    /// As for [all jobs](#npu-jobs), during the phase. Unlike the load, this does not lag.
+    pub npu_jobs: Option<NpuJobSummary>,
     /// As for the board.
     pub thermal: IndexMap<String, TemperatureSummary>,
     /// As for the board.
@@ -67,6 +73,18 @@ impl PhaseSummary {
     /// Returns the counts of this phase's own work. Text output shows rates only for these.
     pub fn own_counts(&self) -> impl Iterator<Item = (&String, &PhaseCountSummary)> {
         self.counts.iter().filter(|(_, count)| count.attribution == CountAttribution::ThisPhase)
+    }
+
+    pub fn has_exact_npu_time(&self) -> bool {
+        self.npu_jobs.as_ref().is_some_and(|jobs| jobs.busy_s.is_some())
+    }
+
+    /// The load of each NPU core: that of the target's jobs if it is known, or else the driver's.
+    pub fn npu_loads(&self) -> impl Iterator<Item = Option<f64>> {
+        let is_exact = self.has_exact_npu_time();
+        let exact = self.npu_jobs.iter().filter(move |_| is_exact).flat_map(|jobs| &jobs.cores);
+        let reported = self.npu.iter().filter(move |_| !is_exact).flat_map(|npu| &npu.cores);
+        exact.map(|core| core.busy_pct).chain(reported.map(|core| core.load.mean_pct))
     }
 
     /// Whether some count during this phase could not be attributed to any pipeline stage.
@@ -185,7 +203,7 @@ fn phases(
     let summarizer = PhaseSummarizer::new(recording);
     let phases = recording.markers.phases.iter().zip(counts);
     let phase = |(index, ((name, phase), counts)): (usize, ((&String, _), _))| {
-        (name.clone(), summarizer.phase(phase, counts, |track: &Track| track.in_phase(index)))
+        (name.clone(), summarizer.phase(index, phase, counts))
     };
     phases.enumerate().map(phase).collect()
 }
@@ -196,6 +214,7 @@ struct PhaseSummarizer<'a> {
     /// The time and new value of each rise in a process's RSS high-water mark, in time order.
     rss_peaks: Vec<(Micros, f64)>,
     power: Option<(String, &'a Track)>,
+    npu_jobs: Option<&'a NpuJobs>,
 }
 
 impl<'a> PhaseSummarizer<'a> {
@@ -210,15 +229,16 @@ impl<'a> PhaseSummarizer<'a> {
         let power = sensors
             .find(|(_, sensor)| Some(sensor.id) == recording.power_sensor)
             .and_then(|(name, sensor)| Some((name, sensor.track(metric::VALUE)?)));
-        PhaseSummarizer { recording, rss_peaks, power }
+        PhaseSummarizer { recording, rss_peaks, power, npu_jobs: recorded_npu_jobs(recording) }
     }
 
     fn phase(
         &self,
+        index: usize,
         phase: &load::Phase,
         counts: Vec<AttributedCount>,
-        over: impl StatsFn,
     ) -> PhaseSummary {
+        let over = |track: &Track| track.in_phase(index);
         let (recording, load::Phase { runs, window, .. }) = (self.recording, phase);
         let is_complete = |run: &&PhaseRun| !run.is_open && !run.is_clipped;
         let mut lengths: Vec<_> =
@@ -271,6 +291,9 @@ impl<'a> PhaseSummarizer<'a> {
             peak_rss_bytes: largest_rss(rss).map(round_to_int),
             counts: counts.collect(),
             npu: NpuSummary::new(recording, over),
+            npu_jobs: self.npu_jobs.map(|jobs| {
+                NpuJobSummary::new(recording, &jobs.by_phase[index], jobs.core_count, window)
+            }),
             thermal: each(recording, entity::THERMAL, |zone| {
                 let start = zone
                     .track(metric::TEMPERATURE)

@@ -24,18 +24,19 @@ the suffix `-2`.
 "#;
 
 /// The first key of each section, and the section's heading.
-const SECTIONS: [(&str, &str); 6] = [
+const SECTIONS: [(&str, &str); 7] = [
     ("capture", "The run"),
     ("cpu", "The process tree"),
     ("system", "The system"),
     ("npu", "The board"),
+    ("npu_jobs", "NPU jobs"),
     ("phases", "Phases"),
     ("findings", "Findings, missing sources and the recorder"),
 ];
 
 /// The fields of these objects are listed in another section or on another page.
-const LISTED_ELSEWHERE: [&str; 4] =
-    ["phases{}.npu", "phases{}.thermal{}", "phases{}.clocks{}", "findings[]"];
+const LISTED_ELSEWHERE: [&str; 5] =
+    ["phases{}.npu", "phases{}.npu_jobs", "phases{}.thermal{}", "phases{}.clocks{}", "findings[]"];
 
 fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
     schema["properties"].as_object().into_iter().flatten()

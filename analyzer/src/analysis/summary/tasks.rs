@@ -155,6 +155,8 @@ pub struct ProcessSummary {
     pub peak_open_files: Option<i64>,
     /// Its last soft limit on open descriptors.
     pub open_files_limit: Option<i64>,
+    /// The most device memory that it held in dma-bufs, which RSS does not include.
+    pub peak_dma_buf_bytes: Option<i64>,
     /// The part of `cpu_s` that is in none of its `threads`, because threads used it after their
     /// last sample or were never sampled.
     pub exited_threads_cpu_s: Option<f64>,
@@ -197,6 +199,7 @@ pub fn processes(recording: &Recording) -> Vec<ProcessSummary> {
             write_bytes: count(metric::WRITE),
             peak_open_files: process.stats(metric::OPEN_FILES).map(|it| round_to_int(it.max)),
             open_files_limit: process.last(metric::OPEN_FILES_LIMIT).map(round_to_int),
+            peak_dma_buf_bytes: process.stats(metric::DMA_BUF).map(|it| round_to_int(it.max)),
             exited_threads_cpu_s: (cpu.filter(|_| !threads.is_empty()))
                 .map(|cpu| round_decimals((cpu - in_threads).max(0.0))),
             threads,
@@ -226,6 +229,8 @@ pub struct ProcessTotals {
     pub peak_rss_bytes: Option<i64>,
     /// The largest peak of any one process.
     pub peak_open_files: Option<i64>,
+    /// The largest peak of any one process.
+    pub peak_dma_buf_bytes: Option<i64>,
 }
 
 impl ProcessTotals {
@@ -235,6 +240,7 @@ impl ProcessTotals {
             cpu_s: add_known(totals.cpu_s, process.cpu_s),
             peak_rss_bytes: totals.peak_rss_bytes.max(process.peak_rss_bytes),
             peak_open_files: totals.peak_open_files.max(process.peak_open_files),
+            peak_dma_buf_bytes: totals.peak_dma_buf_bytes.max(process.peak_dma_buf_bytes),
         })
     }
 }

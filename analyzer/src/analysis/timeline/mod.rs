@@ -15,8 +15,13 @@ pub enum PanelKind {
     Memory,
     /// RSS by class of mapping.
     Classes,
+    DmaBufs,
     OpenFiles,
+    /// The load of each NPU core, from the target's jobs.
+    NpuJobs,
+    /// The load that the driver reports.
     Npu,
+    NpuInterrupts,
     Clocks,
     Temperature,
     /// The mean of all cores.

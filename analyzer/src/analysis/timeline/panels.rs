@@ -4,13 +4,15 @@ use tachograph_schema::catalogue::{EntityKind, Metric, entity, metric};
 
 use super::{ChartLine, ChartPanel, PanelKind, tasks};
 use crate::analysis::derived::{core_load, engine_load};
+use crate::analysis::missing_sources::recorded_npu_jobs;
 use crate::analysis::names::{clock_label, named};
-use crate::load::{Entity, Recording, Span, Track, TrackStats, Unit};
+use crate::load::{Entity, Recording, Span, Track, TrackStats, Unit, seconds};
 
 pub fn build(recording: &Recording, steps: &[Span]) -> Vec<ChartPanel> {
     let mut builder = PanelBuilder { recording, steps, panels: Vec::new() };
     builder.throughput();
     builder.tree();
+    builder.npu_jobs();
     builder.board();
     builder.system();
     builder.panels
@@ -25,7 +27,9 @@ struct PanelBuilder<'a> {
 impl PanelBuilder<'_> {
     fn throughput(&mut self) {
         let rates = self.recording.markers.rates(&self.recording.window);
-        let lines: Vec<ChartLine> = rates.map(|rate| self.track(&rate.metric, &rate)).collect();
+        let mut lines: Vec<ChartLine> = rates.map(|rate| self.track(&rate.metric, &rate)).collect();
+        let jobs = recorded_npu_jobs(self.recording);
+        lines.extend(jobs.map(|jobs| self.smoothed_rate("NPU jobs", &jobs.tracks.finished)));
         self.add(PanelKind::Throughput, "Throughput", Unit::Count, lines);
     }
 
@@ -61,6 +65,8 @@ impl PanelBuilder<'_> {
         let mut classes: Vec<_> = classes.filter(ChartLine::is_ever_above_zero).collect();
         classes.extend(tree.track(metric::RSS).and_then(|rss| self.unclassified(rss, &classes)));
         self.add(PanelKind::Classes, "RSS by class", Unit::Bytes, classes);
+        let dma_bufs = tasks::dma_bufs(self.recording, |key, track| self.track(key, track));
+        self.add(PanelKind::DmaBufs, "dma-bufs by process", Unit::Bytes, dma_bufs);
         let open_files = tasks::open_files(self.recording, |key, track| self.track(key, track));
         self.add(PanelKind::OpenFiles, "Open descriptors", Unit::Count, open_files);
     }
@@ -92,6 +98,34 @@ impl PanelBuilder<'_> {
             }
         }
         rss
+    }
+
+    fn npu_jobs(&mut self) {
+        let lines = named(self.recording, entity::NPU_INTERRUPT).into_iter();
+        let lines =
+            lines.filter_map(|(name, it)| Some(self.track(&name, it.track(metric::INTERRUPTS)?)));
+        let lines = Vec::from_iter(lines);
+        if lines.iter().any(ChartLine::is_ever_above_zero) {
+            self.add(PanelKind::NpuInterrupts, "NPU interrupts", Unit::Count, lines);
+        }
+        let Some(jobs) = recorded_npu_jobs(self.recording) else { return };
+        // Nothing is known of the cores if no job was waited for.
+        if jobs.totals.nonblocking == 0 || jobs.totals.all.timed_jobs > 0 {
+            let is_bound = jobs.totals.all.timed_jobs == 0 && jobs.totals.all.jobs > 0;
+            let title = if is_bound { "NPU time of jobs, at most" } else { "NPU time of jobs" };
+            let core =
+                |(index, busy)| self.smoothed_rate(&format!("npu{index}"), busy).scaled(100.0);
+            let cores = Vec::from_iter(jobs.tracks.busy.iter().enumerate().map(core));
+            self.add(PanelKind::NpuJobs, title, Unit::Percent, cores);
+        }
+    }
+
+    /// A counter's mean rate in each step. Its extremes would only show that jobs start and end.
+    fn smoothed_rate(&self, key: &str, counter: &Track) -> ChartLine {
+        self.line(key, |step| {
+            let length = Some(self.recording.window.overlap(step)).filter(|&length| length > 0)?;
+            Some(TrackStats::constant(counter.during(step)?.integral / seconds(length), length))
+        })
     }
 
     fn board(&mut self) {
@@ -214,8 +248,13 @@ impl PanelBuilder<'_> {
     ) {
         let lines: Vec<ChartLine> =
             lines.into_iter().filter(|line| line.stats().is_some()).collect();
-        let per_second =
-            matches!(topic, PanelKind::Throughput | PanelKind::Disks | PanelKind::Networks);
+        let per_second = matches!(
+            topic,
+            PanelKind::Throughput
+                | PanelKind::NpuInterrupts
+                | PanelKind::Disks
+                | PanelKind::Networks
+        );
         match self.panels.iter_mut().find(|panel| panel.topic == topic && panel.unit == unit) {
             Some(panel) => panel.lines.extend(lines),
             None if lines.is_empty() => {}

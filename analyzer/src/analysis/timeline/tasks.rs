@@ -52,7 +52,7 @@ pub fn open_files(
     ranges.sort_by(|(_, a), (_, b)| (b.max - b.min).total_cmp(&(a.max - a.min)));
     let mut lines = Vec::new();
     for (process, counts) in ranges.into_iter().take(MAX_PROCESSES) {
-        let key = format!("{} ({})", process.label(), process.attributes.int("pid").unwrap_or(0));
+        let key = label_and_pid(process);
         lines.extend(process.track(metric::OPEN_FILES).map(|track| line(&key, track)));
         let is_near = |limit: &&Track| limit.last().is_some_and(|limit| counts.max >= limit / 2.0);
         let limit = process.track(metric::OPEN_FILES_LIMIT).filter(is_near);
@@ -61,4 +61,23 @@ pub fn open_files(
         );
     }
     lines
+}
+
+/// The processes that held the most device memory.
+pub fn dma_bufs(recording: &Recording, line: impl Fn(&str, &Track) -> ChartLine) -> Vec<ChartLine> {
+    let held = |process| Some((process, Entity::track(process, metric::DMA_BUF)?));
+    let peaks = recording.entities_of(entity::PROCESS).filter_map(held);
+    let mut peaks =
+        Vec::from_iter(peaks.filter_map(|(it, track)| Some((it, track, track.stats()?.max))));
+    peaks.retain(|&(.., peak)| peak > 0.0);
+    peaks.sort_by(|a, b| b.2.total_cmp(&a.2));
+    peaks
+        .into_iter()
+        .take(MAX_PROCESSES)
+        .map(|(it, track, _)| line(&label_and_pid(it), track))
+        .collect()
+}
+
+fn label_and_pid(process: &Entity) -> String {
+    format!("{} ({})", process.label(), process.attributes.int("pid").unwrap_or(0))
 }

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{env, fmt};
 
 use anyhow::{Context, Result, bail};
+use tachograph_schema::npu::NpuCalls;
 use tachograph_schema::stacks::SegmentStacks;
 use tachograph_schema::{Event, Item, Reader, Segment, StoredSegment};
 
@@ -163,6 +164,10 @@ impl SegmentRef {
 
     pub fn events(&self) -> Result<Vec<Event>> {
         self.read(StoredSegment::events)
+    }
+
+    pub fn npu_calls(&self) -> Result<NpuCalls> {
+        self.read(StoredSegment::npu_calls)
     }
 
     pub fn stacks(&self) -> Result<Option<SegmentStacks>> {

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use anyhow::Result;
-use tachograph_schema::{Attributes, Event, Segment};
+use tachograph_schema::{Attributes, Event, Segment, npu};
 
 pub(super) use self::file::{CaptureFile, SegmentRef, StreamCopyError};
 pub use self::loss::DataLoss;
@@ -96,6 +96,18 @@ impl Capture {
     /// Whether the recorder started the command that it recorded.
     pub fn is_launched(&self) -> bool {
         self.metadata.bytes("mode") == Some(b"launch")
+    }
+
+    /// Whether the recorder was set to record NPU jobs.
+    pub fn has_npu_jobs(&self) -> bool {
+        self.metadata.int(npu::METADATA_KEY) == Some(1)
+    }
+
+    /// The segments that may hold a window's stack samples or NPU calls. Those reach the recorder
+    /// after their time, so they can be in the segment after the window.
+    pub(super) fn segments_with_late_data(&self, window: &Window) -> Vec<usize> {
+        (self.first_segment_in(window.bounds())..=self.next_segment_after(window.bounds()))
+            .collect()
     }
 
     pub fn has_start(&self) -> bool {

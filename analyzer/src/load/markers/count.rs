@@ -23,7 +23,7 @@ pub struct WorkCounter {
 impl WorkCounter {
     /// `increments` are all those in the capture, in order, and `restated` is the total before
     /// them.
-    pub(super) fn new(
+    pub(in crate::load) fn new(
         mut increments: Vec<Increment>,
         restated: u64,
         window: &Window,

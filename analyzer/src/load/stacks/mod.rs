@@ -163,7 +163,9 @@ impl Capture {
     ) -> Result<()> {
         let mut resolver = NameResolver::new(options.symbols);
         let read = |index| SegmentSamples::read(self, index, window, options);
-        in_batches(&self.segments_with_stacks(window), read, |segment| {
+        let indexes =
+            if self.has_stacks { self.segments_with_late_data(window) } else { Vec::new() };
+        in_batches(&indexes, read, |segment| {
             let Some(segment) = segment else { return Ok(()) };
             let mut stacks = resolver.for_block(&segment.tables);
             let resolve = |sample: &segment::LocalSample| {
@@ -174,12 +176,5 @@ impl Capture {
             samples.sort_by_key(|sample| sample.time);
             visit(&resolver.table, &samples, &segment.tables.thread_names)
         })
-    }
-
-    /// A sample reaches the recorder after its time, so it can be in the segment after the window.
-    fn segments_with_stacks(&self, window: &Window) -> Vec<usize> {
-        let span = window.bounds();
-        let indexes = self.first_segment_in(span)..=self.next_segment_after(span);
-        if self.has_stacks { indexes.collect() } else { Vec::new() }
     }
 }

@@ -12,11 +12,12 @@ use rustc_hash::FxBuildHasher;
 use super::names::NameResolver;
 use super::overlaps::{LockOverlap, lock_overlaps};
 use super::segment::SegmentSamples;
-use super::threads::{TaskIndex, ThreadList};
+use super::threads::ThreadList;
 use super::{Activity, SampledTime, StackId, StackOptions, StackTotal, Stacks};
 use crate::load::capture::Capture;
 use crate::load::decoder::in_batches;
 use crate::load::measurements::Measurements;
+use crate::load::task_index::TaskIndex;
 use crate::load::window::{Micros, Span};
 
 /// This is a power of two, so that neighbouring steps can always be merged.
@@ -53,7 +54,7 @@ pub fn load_stacks(
     let mut stacks = Stacks { has_wall_time: options.wall, ..Stacks::default() };
     let (mut names, mut threads) = (NameResolver::new(options.symbols), ThreadList::default());
     let (mut totals, mut step_count) = (Totals::<usize, StackId>::default(), MAX_STEPS);
-    in_batches(&capture.segments_with_stacks(window), read, |segment| {
+    in_batches(&capture.segments_with_late_data(window), read, |segment| {
         let Some((segment_totals, overlaps, segment, span)) = segment else { return Ok(()) };
         stacks.settings = segment.settings;
         stacks.lost_samples += segment.lost_samples;

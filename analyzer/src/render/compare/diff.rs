@@ -79,6 +79,7 @@ fn select_rows(metrics: &[MetricDiff]) -> Vec<&MetricDiff> {
 fn table(metrics: &[&MetricDiff], has_noise: bool) -> Table {
     let heading = match metrics[0].section {
         DiffSection::Totals => "Totals",
+        DiffSection::NpuJobs => "NPU jobs",
         DiffSection::Phases => "Phases",
         DiffSection::Functions => "Functions",
         DiffSection::Threads => "Threads",

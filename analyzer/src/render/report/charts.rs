@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::npu_jobs::JobLane;
 use crate::analysis::marker_bands::MarkerChartBand;
 use crate::analysis::timeline::{ChartLine, ChartPanel, PanelKind, Timeline};
 use crate::format::text::{printable, shorten};
@@ -16,6 +17,7 @@ const MAX_LABEL_COLUMNS: usize = 40;
 pub struct ChartsBuilder {
     runs: Vec<ChartTimeAxis>,
     phases: Vec<PhaseRow>,
+    pub job_lanes: Vec<JobLane>,
     /// Runs share a chart if the topic and the unit are the same.
     charts: IndexMap<(PanelKind, Unit), Chart>,
 }
@@ -107,6 +109,7 @@ impl ChartsBuilder {
             "to": seconds(to),
             "runs": Value::from_iter(self.runs.iter().map(run)),
             "phases": self.phases,
+            "job_lanes": self.job_lanes,
             "charts": Value::from_iter(self.charts.values().map(chart)),
         })
     }

@@ -3,6 +3,7 @@
 
 mod charts;
 mod flame;
+mod npu_jobs;
 mod tables;
 
 use anyhow::Result;
@@ -21,6 +22,7 @@ use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::format::text::{printable, shorten};
 use crate::format::units;
+use crate::load::NpuJobs;
 
 macro_rules! asset {
     ($path:literal) => {
@@ -31,6 +33,8 @@ macro_rules! asset {
 /// The maximum number of time steps in all lines of all runs together. With three short numbers for
 /// each step, that is under 3 MB.
 const MAX_TOTAL_STEPS: usize = 150_000;
+/// The maximum number of NPU jobs that are drawn one by one, in all runs together.
+const MAX_DRAWN_JOBS: usize = 20_000;
 
 /// Builds the report from one run at a time, so that only one recording has to be in memory.
 pub struct ReportBuilder {
@@ -51,6 +55,7 @@ struct RunCard {
     findings: Vec<FindingCard>,
     metrics: Vec<(String, String)>,
     notes: Vec<(String, String)>,
+    latency_bars: Vec<npu_jobs::LatencyBar>,
 }
 
 #[derive(Serialize)]
@@ -104,6 +109,7 @@ impl ReportBuilder {
             findings: run_summary.findings.iter().map(FindingCard::new).collect(),
             metrics: escaped(summary::report_metrics(run_summary, timeline)),
             notes: escaped(summary::report_notes(run_summary, timeline)),
+            latency_bars: Vec::new(),
         });
     }
 
@@ -112,6 +118,18 @@ impl ReportBuilder {
         let run = self.runs.last().filter(|_| self.run_count > 1);
         let label = run.map(|run| run.label.clone()).unwrap_or_default();
         self.flame_graphs.push(FlameGraphData::new(label, profile, over_time, self.run_count));
+    }
+
+    /// Adds the NPU jobs of the run that was added last.
+    pub fn add_npu_jobs(&mut self, jobs: &NpuJobs) {
+        let Some(run) = self.runs.last_mut() else { return };
+        let prefix = if self.run_count > 1 { format!("{}: ", run.label) } else { String::new() };
+        self.charts.job_lanes.extend(npu_jobs::lanes(
+            jobs,
+            &prefix,
+            MAX_DRAWN_JOBS / self.run_count,
+        ));
+        run.latency_bars = npu_jobs::latency_bars(jobs);
     }
 
     pub fn into_html(self) -> Result<String> {

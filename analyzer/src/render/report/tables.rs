@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::analysis::profile::FunctionTime;
 use crate::analysis::summary::Summary;
+use crate::analysis::summary::npu_jobs::{CallSummary, ThreadJobSummary};
 use crate::analysis::summary::phases::PhaseSummary;
 use crate::analysis::summary::tasks::{ProcessSummary, busiest_first};
 use crate::analysis::summary::threads::ThreadSummary;
@@ -20,6 +21,8 @@ const MAX_TEXT_COLUMNS: usize = 120;
 pub struct Tables {
     runs: usize,
     phases: Table,
+    npu_threads: Table,
+    npu_calls: Table,
     functions: Table,
     processes: Table,
     threads: Table,
@@ -57,6 +60,8 @@ impl Tables {
         Tables {
             runs,
             phases: table("phases", "Phases"),
+            npu_threads: table("npu-threads", "Threads that submitted NPU jobs"),
+            npu_calls: table("npu-calls", "Calls to the NPU's runtime"),
             functions: table("functions", "Hottest functions"),
             processes: table("processes", "Processes"),
             threads: table("threads", "Threads"),
@@ -67,6 +72,14 @@ impl Tables {
     pub fn add(&mut self, label: &str, summary: &Summary) {
         let (run, max_rows) = ((self.runs > 1).then_some(label), MAX_ROWS / self.runs);
         self.phases.add(run, max_rows, summary.phases.iter().map(|(name, it)| phase(name, it)));
+        if let Some(jobs) = &summary.npu_jobs {
+            self.npu_threads.add(run, max_rows, jobs.threads.iter().map(npu_thread));
+            self.npu_calls.add(
+                run,
+                max_rows,
+                jobs.calls.iter().map(|(name, it)| npu_call(name, it)),
+            );
+        }
         let functions = summary.profile.as_ref().map_or(&[][..], |profile| &profile.functions);
         let hottest = &functions[..functions.partition_point(|it| it.self_s > 0.0)];
         self.functions.add(run, max_rows, hottest.iter().take(MAX_FUNCTIONS).map(function));
@@ -92,7 +105,15 @@ impl Tables {
     }
 
     pub fn finish(self) -> Vec<Table> {
-        let mut tables = [self.phases, self.functions, self.processes, self.threads, self.memory];
+        let mut tables = [
+            self.npu_threads,
+            self.npu_calls,
+            self.phases,
+            self.functions,
+            self.processes,
+            self.threads,
+            self.memory,
+        ];
         tables.iter_mut().for_each(Table::drop_unknown_columns);
         tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
     }
@@ -139,7 +160,7 @@ fn phase(name: &str, phase: &PhaseSummary) -> Row {
     let rates: Vec<String> = (phase.own_counts())
         .filter_map(|(what, done)| Some(format!("{} {what}/s", three_digits(done.per_s?))))
         .collect();
-    let loads = phase.npu.iter().flat_map(|npu| &npu.cores).filter_map(|core| core.mean_pct);
+    let loads = phase.npu_loads().flatten();
     let temperatures = phase.thermal.values().filter_map(|zone| zone.peak_c);
     vec![
         ("Phase", text(name)),
@@ -150,11 +171,37 @@ fn phase(name: &str, phase: &PhaseSummary) -> Row {
         ("p99", repeated(phase.p99_s)),
         ("Max", repeated(phase.max_s)),
         ("CPU", number(phase.cpu_s, seconds)),
+        ("NPU", number(phase.npu_jobs.as_ref().and_then(|jobs| jobs.busy_s), seconds)),
         ("Peak RSS", size(phase.peak_rss_bytes)),
         ("Busiest NPU core", number(loads.reduce(f64::max), percent)),
         ("Peak temp", number(temperatures.reduce(f64::max), celsius)),
         ("Energy", number(phase.energy_j, |joules| three_digits(joules) + " J")),
         ("Rate", text(&known((!rates.is_empty()).then_some(rates), |rates| rates.join(" · ")))),
+    ]
+}
+
+fn npu_thread(thread: &ThreadJobSummary) -> Row {
+    vec![
+        ("Name", text(thread.label.as_deref().unwrap_or(UNKNOWN))),
+        ("Tid", id(Some(thread.tid.into()))),
+        ("Jobs", integer(Some(thread.jobs as i64))),
+        ("CPU", number(thread.cpu_s, seconds)),
+        ("Queue", number(thread.queued_s, seconds)),
+        ("NPU", number(thread.busy_s, seconds)),
+        ("Queue + NPU", number(Some(thread.call_s).filter(|_| thread.busy_s.is_none()), seconds)),
+        ("Other", number(thread.other_s, seconds)),
+        ("Pid", id(Some(thread.pid.into()))),
+    ]
+}
+
+fn npu_call(name: &str, call: &CallSummary) -> Row {
+    vec![
+        ("Function", text(name)),
+        ("Calls", integer(Some(call.count as i64))),
+        ("Time", number(Some(call.total_s), seconds)),
+        ("p50", number(call.p50_s, seconds)),
+        ("p95", number(call.p95_s, seconds)),
+        ("Max", number(call.max_s, seconds)),
     ]
 }
 
@@ -179,6 +226,7 @@ fn process(process: &ProcessSummary) -> Row {
         ("Major faults", integer(process.major_faults)),
         ("Read", size(process.read_bytes)),
         ("Written", size(process.write_bytes)),
+        ("Peak dma-bufs", size(process.peak_dma_buf_bytes.filter(|&peak| peak > 0))),
         ("Open files", integer(process.peak_open_files)),
         ("Limit", integer(process.open_files_limit)),
         ("From", number(Some(process.from_s), seconds)),

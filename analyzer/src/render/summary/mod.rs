@@ -3,6 +3,7 @@
 mod functions;
 mod layout;
 mod notes;
+mod npu_jobs;
 mod phases;
 mod sample_json;
 mod sparklines;
@@ -50,6 +51,7 @@ fn page(summary: &Summary, timeline: &Timeline, layout: Layout) -> Page {
     }
     let tables = [
         Some(sparklines::table(summary, timeline, layout)),
+        Some(npu_jobs::cycle_table(summary, layout.max_threads.max(1))),
         Some(phases::cost_table(summary, layout.max_phases)),
         layout.shows_board_by_phase.then(|| phases::board_table(summary, layout.max_phases)),
         Some(tasks::process_table(summary, layout.max_processes)),

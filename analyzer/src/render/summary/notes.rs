@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use super::layout::NotePriority::{High, Low, Medium};
 use super::sparklines::has_sparkline;
-use super::{phases, truncate_list};
+use super::{npu_jobs, phases, truncate_list};
 use crate::analysis::findings::Finding;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::CgroupSummary;
@@ -67,9 +67,12 @@ pub fn details(summary: &Summary, timeline: &Timeline, layout: Layout) -> Vec<(S
         (Medium, "Blocked", blocked(summary)),
         (Medium, "Files", open_files(summary)),
         (Medium, "Memory", memory(summary)),
+        (Medium, "dma-bufs", dma_bufs(summary)),
         (High, "Cgroup", summary.cgroup.as_ref().map(cgroup).unwrap_or_default()),
         (Medium, "System", system(summary)),
         (Low, "I/O", device_io(summary)),
+        (High, "NPU jobs", npu_jobs::totals(summary)),
+        (High, "NPU calls", npu_jobs::calls(summary)),
         (High, "NPU", npu(summary)),
         (Low, "Thermal", peaks_without_sparkline(timeline, PanelKind::Temperature)),
         (Low, "Cooling", cooling(summary)),
@@ -141,6 +144,15 @@ fn open_files(summary: &Summary) -> Vec<String> {
     counts.into_iter().map(text).collect()
 }
 
+/// Lists the processes that held device memory, largest first.
+fn dma_bufs(summary: &Summary) -> Vec<String> {
+    let mut holders = Vec::from_iter(summary.processes.iter());
+    holders.sort_by_key(|process| std::cmp::Reverse(process.peak_dma_buf_bytes));
+    present(
+        holders.into_iter().map(|it| size(it.peak_dma_buf_bytes, &format!("peak in {}", it.label))),
+    )
+}
+
 /// Lists the peak PSS, and the peaks of the largest memory classes.
 fn memory(summary: &Summary) -> Vec<String> {
     let memory = &summary.memory;
@@ -198,6 +210,7 @@ fn device_io(summary: &Summary) -> Vec<String> {
 
 fn npu(summary: &Summary) -> Vec<String> {
     let Some(npu) = &summary.board.npu else { return Vec::new() };
+    let has_load = npu.cores.iter().any(|core| core.load.mean_pct.is_some());
     present([
         npu.idle_fraction.map(|idle| format!("idle {} of the time", percent(100.0 * idle))),
         number(
@@ -205,7 +218,7 @@ fn npu(summary: &Summary) -> Vec<String> {
             "impossible reading ignored",
             "impossible readings ignored",
         ),
-        Some("its driver reports load 0.5 to 1.5 s late".to_owned()),
+        has_load.then(|| "its driver reports load 0.5 to 1.5 s late".to_owned()),
     ])
 }
 

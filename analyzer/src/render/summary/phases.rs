@@ -37,6 +37,7 @@ pub fn cost_table(summary: &Summary, max_rows: usize) -> Table {
             ("p50", Right, &|it| repeated(it, it.p50_s)),
             ("p95", Right, &|it| repeated(it, it.p95_s)),
             ("CPU", Right, &|it| it.cpu_s.map(seconds)),
+            ("NPU", Right, &|it| it.npu_jobs.as_ref()?.busy_s.map(seconds)),
             ("Peak RSS", Right, &|it| it.peak_rss_bytes.map(|rss| bytes(rss as f64))),
             ("Rate", Left, &rates),
         ],
@@ -46,9 +47,8 @@ pub fn cost_table(summary: &Summary, max_rows: usize) -> Table {
 /// Shows the board's load, clocks, temperature and energy during each phase.
 pub fn board_table(summary: &Summary, max_rows: usize) -> Table {
     let npu = |phase: &PhaseSummary| {
-        let loads =
-            phase.npu.as_ref()?.cores.iter().map(|core| units::known(core.mean_pct, percent));
-        Some(loads.collect::<Vec<_>>().join(" "))
+        let loads = Vec::from_iter(phase.npu_loads().map(|load| units::known(load, percent)));
+        phase.npu_loads().any(|load| load.is_some()).then(|| loads.join(" "))
     };
     let mean_hz = |phase: &PhaseSummary, is_wanted: fn(&str) -> bool| {
         let clocks = phase.clocks.iter().filter(|(name, _)| is_wanted(name));
@@ -112,9 +112,9 @@ pub fn notes(summary: &Summary, max_rows: usize) -> [(&'static str, Vec<String>)
             let omitted = counted(markers.counts_not_by_phase, "count", "counts");
             format!("no rates for {omitted}: too many to list by phase, so use --phase")
         }),
-        (phases.values().any(|phase| phase.npu.is_some())).then(|| {
-            "NPU load lags, so part of a phase's load appears in the next phase".to_owned()
-        }),
+        (phases.values().any(|phase| phase.npu.is_some() && !phase.has_exact_npu_time())).then(
+            || "NPU load lags, so part of a phase's load appears in the next phase".to_owned(),
+        ),
         (phases.values().find_map(|phase| phase.energy_sensor.as_ref()))
             .map(|sensor| format!("energy is measured by {sensor}")),
     ];

@@ -101,11 +101,44 @@ impl<'a> SparklineTable<'a> {
         }
     }
 
+    /// The target's jobs give a core's exact use, which is shown beside the driver's figure.
     fn npu(&mut self, summary: &Summary) {
-        for (index, core) in summary.board.npu.iter().flat_map(|npu| &npu.cores).enumerate() {
-            let bars = self
-                .draw(PanelKind::Npu, &format!("npu{index}"), TrackStats::mean, |_| (0.0, 100.0));
-            self.add(&format!("NPU core {index}"), bars, format_load(core));
+        let reported = summary.board.npu.as_ref().map_or(&[][..], |npu| &npu.cores);
+        let own = summary.npu_jobs.as_ref().map_or(&[][..], |jobs| &jobs.cores);
+        for index in 0..reported.len().max(own.len()) {
+            let (key, reported) = (format!("npu{index}"), reported.get(index));
+            let load = reported.map(|core| &core.load).filter(|load| load.mean_pct.is_some());
+            let rate = reported.and_then(|core| core.jobs_per_s);
+            let rate = rate.map(|per_s| format!("{} jobs/s", units::three_digits(per_s)));
+            let (topic, parts) = match own
+                .get(index)
+                .filter(|core| core.jobs > 0 || core.busy_s.is_some())
+            {
+                Some(core) => {
+                    let parts = [
+                        core.busy_pct.map(|busy| format!("{} busy", percent(busy))),
+                        Some(units::counted(core.jobs as usize, "job", "jobs")),
+                        load.map(|load| format!("driver's load {}", known(load.mean_pct, percent))),
+                    ];
+                    (PanelKind::NpuJobs, parts)
+                }
+                None if load.is_none() && rate.is_some() => {
+                    (PanelKind::NpuInterrupts, [rate, None, None])
+                }
+                None => match reported {
+                    Some(core) => (PanelKind::Npu, [Some(format_load(&core.load)), rate, None]),
+                    None => continue,
+                },
+            };
+            let is_rate = topic == PanelKind::NpuInterrupts;
+            let bars = self.draw(topic, &key, TrackStats::mean, |peak| {
+                (0.0, if is_rate { peak } else { 100.0 })
+            });
+            self.add(
+                &format!("NPU core {index}"),
+                bars,
+                Vec::from_iter(parts.into_iter().flatten()).join(" · "),
+            );
         }
     }
 

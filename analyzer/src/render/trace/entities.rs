@@ -8,8 +8,7 @@ use tachograph_schema::catalogue::entity;
 
 use super::TraceWriter;
 use super::counter::CounterTrack;
-use super::events::args;
-use super::stacks::FlameChart;
+use super::events::{TrackId, args};
 use super::waits::WaitTrack;
 use crate::analysis::names::clock_label;
 use crate::format::text::printable;
@@ -131,9 +130,9 @@ impl TraceWriter<'_> {
                 self.events.name_thread(pid, tid, name)?;
                 self.events.slice(pid, tid, name, lifetime, &event_args)?;
                 if let Some((tracks, kernel_tid)) =
-                    self.sample_tracks.as_mut().zip(open.attributes.int("tid"))
+                    self.thread_tracks.as_mut().zip(open.attributes.int("tid"))
                 {
-                    tracks.add_thread(kernel_pid, kernel_tid, FlameChart::new(pid, tid, lifetime));
+                    tracks.add(kernel_pid, kernel_tid, TrackId { pid, tid }, lifetime);
                 }
             }
             TraceEntityKind::MissingSource => {
@@ -174,7 +173,7 @@ fn group_name(entity: &Entity) -> &str {
     match entity.known_kind() {
         Some(TREE | CGROUP | CPU_QUOTA | RECORDER | MAPS_READER) => "Run",
         Some(CPU | SYSTEM | DISK | NETWORK) => "System",
-        Some(NPU_CORE | CLOCK | THERMAL | COOLING | ENGINE | SENSOR) => "Board",
+        Some(NPU_CORE | NPU_INTERRUPT | CLOCK | THERMAL | COOLING | ENGINE | SENSOR) => "Board",
         _ => &entity.kind,
     }
 }

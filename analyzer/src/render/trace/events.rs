@@ -29,6 +29,13 @@ impl CounterPrefix {
     }
 }
 
+/// The ids of a thread's track.
+#[derive(Clone, Copy)]
+pub struct TrackId {
+    pub pid: i64,
+    pub tid: i64,
+}
+
 /// A track of a process on which async slices nest.
 #[derive(Clone, Copy)]
 pub struct AsyncTrack {
@@ -101,19 +108,34 @@ impl<'a> EventWriter<'a> {
         }))
     }
 
-    /// Like [`slice`](Self::slice), in the category `sample`, for a function that samples found.
-    pub fn sampled_slice(
+    /// Like [`slice`](Self::slice), with a category.
+    pub fn slice_in(
         &mut self,
-        pid: i64,
-        tid: i64,
+        track: TrackId,
+        category: &str,
         name: &str,
         span: Span,
         args: &Value,
     ) -> io::Result<()> {
         self.write(json!({
-            "ph": "X", "pid": pid, "tid": tid, "name": name, "cat": "sample", "ts": span.from,
-            "dur": span.length(), "args": args,
+            "ph": "X", "pid": track.pid, "tid": track.tid, "name": name, "cat": category,
+            "ts": span.from, "dur": span.length(), "args": args,
         }))
+    }
+
+    /// Draws an arrow from one slice to another that starts no earlier. Each end of an arrow binds to
+    /// the slice that encloses its time, so those times are just inside the slices.
+    pub fn flow(&mut self, from: (TrackId, Span), to: (TrackId, Span)) -> io::Result<()> {
+        self.span_count += 1;
+        let start = (from.1.from + 1).min(from.1.from.midpoint(from.1.to));
+        let end = to.1.from.midpoint(to.1.to).max(start);
+        for (phase, track, time) in [("s", from.0, start), ("f", to.0, end)] {
+            self.write(json!({
+                "ph": phase, "pid": track.pid, "tid": track.tid, "name": "submit", "cat": "flow",
+                "id": self.span_count, "ts": time, "bp": "e",
+            }))?;
+        }
+        Ok(())
     }
 
     /// Writes a slice on the process's track of that name. It uses async events, because Perfetto

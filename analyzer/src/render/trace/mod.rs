@@ -1,12 +1,13 @@
 //! Writes a recording as a Chrome trace, one segment at a time. Memory use grows with the number of
-//! live tasks, not with the length of the recording. With stacks, it grows with all threads.
+//! live tasks, not with the length of the recording. With stacks or NPU jobs, it grows with all threads.
 
 mod counter;
 mod entities;
 mod events;
 mod ids;
-mod samples;
+mod npu_jobs;
 mod stacks;
+mod thread_tracks;
 mod waits;
 
 use std::collections::{BTreeMap, HashMap};
@@ -20,10 +21,13 @@ use self::counter::CounterTrack;
 use self::entities::OpenEntity;
 use self::events::{EventWriter, args};
 use self::ids::IdAllocator;
-use self::samples::SampleTracks;
+use self::npu_jobs::NpuTracks;
+use self::thread_tracks::ThreadTracks;
 use super::lanes::Lanes;
 use crate::format::text::printable;
-use crate::load::{Capture, DataLoss, Markers, RecordingSlice, StackSample, StackTable, Window};
+use crate::load::{
+    Call, Capture, DataLoss, Markers, RecordingSlice, StackSample, StackTable, Window,
+};
 
 const SIMULATED: &str = "SIMULATED: these values are not from a real board";
 
@@ -40,8 +44,9 @@ pub struct TraceWriter<'a> {
     /// their metrics differ.
     label_counts: HashMap<(String, String), usize>,
     open_entities: BTreeMap<EntityId, OpenEntity>,
-    /// This is `None` if the capture has no stacks.
-    sample_tracks: Option<SampleTracks>,
+    /// This is `None` if the capture has neither stacks nor NPU jobs.
+    thread_tracks: Option<ThreadTracks>,
+    npu_tracks: Option<NpuTracks>,
 }
 
 impl<'a> TraceWriter<'a> {
@@ -61,9 +66,14 @@ impl<'a> TraceWriter<'a> {
             groups: HashMap::new(),
             label_counts: HashMap::new(),
             open_entities: BTreeMap::new(),
-            sample_tracks: capture.has_stacks.then(|| SampleTracks::new(window.bounds())),
+            thread_tracks: (capture.has_stacks || capture.has_npu_jobs())
+                .then(|| ThreadTracks::new(window.bounds())),
+            npu_tracks: None,
         };
         let run = trace.group("Run")?;
+        if capture.has_npu_jobs() {
+            trace.npu_tracks = Some(NpuTracks::new(trace.group("NPU jobs")?, capture.has_stacks));
+        }
         if trace.is_simulated {
             trace.events.span(run, SIMULATED, window.bounds(), &json!({}))?;
         }
@@ -137,14 +147,23 @@ impl<'a> TraceWriter<'a> {
         names: &[PythonThreadName],
     ) -> io::Result<()> {
         self.close_all()?;
-        let Some(tracks) = &mut self.sample_tracks else { return Ok(()) };
-        tracks.write(table, samples, names, &mut self.ids, &mut self.events)
+        let Some(tracks) = &mut self.thread_tracks else { return Ok(()) };
+        tracks.write_samples(table, samples, names, &mut self.ids, &mut self.events)
+    }
+
+    /// Writes the NPU calls of one segment. This must follow the last call of [`add`](Self::add).
+    pub fn add_npu_calls(&mut self, calls: Vec<Call>) -> io::Result<()> {
+        self.close_all()?;
+        let (Some(npu), Some(threads)) = (&mut self.npu_tracks, &mut self.thread_tracks) else {
+            return Ok(());
+        };
+        npu.write(calls, threads, &mut self.ids, &mut self.events)
     }
 
     /// Returns the size of the JSON in bytes.
     pub fn finish(mut self) -> io::Result<u64> {
         self.close_all()?;
-        self.sample_tracks.map(|tracks| tracks.finish(&mut self.events)).transpose()?;
+        self.thread_tracks.map(|tracks| tracks.finish(&mut self.events)).transpose()?;
         self.events.finish()
     }
 

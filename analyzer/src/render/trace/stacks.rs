@@ -7,7 +7,7 @@ use std::io;
 
 use serde_json::json;
 
-use super::events::EventWriter;
+use super::events::{EventWriter, TrackId};
 use crate::format::demangle::abbreviate;
 use crate::format::text::printable;
 use crate::load::{Activity, Function, Micros, Span, StackSample, StackTable};
@@ -18,10 +18,9 @@ const MAX_DEPTH: usize = 128;
 
 /// The slices of one thread's track.
 pub struct FlameChart {
-    pub pid: i64,
-    pub tid: i64,
-    /// The thread's own slice, which every other slice on its track must lie within.
-    pub lifetime: Span,
+    track: TrackId,
+    /// The slices are clipped to this.
+    lifetime: Span,
     /// Each function whose slice is still open, and its start. The outermost comes first.
     open_calls: Vec<(Function, Micros)>,
     /// When the last sample ended.
@@ -29,8 +28,8 @@ pub struct FlameChart {
 }
 
 impl FlameChart {
-    pub fn new(pid: i64, tid: i64, lifetime: Span) -> Self {
-        FlameChart { pid, tid, lifetime, open_calls: Vec::new(), end: lifetime.from }
+    pub fn new(track: TrackId, lifetime: Span) -> Self {
+        FlameChart { track, lifetime, open_calls: Vec::new(), end: lifetime.from }
     }
 
     /// Adds samples that were taken at one time. There are two if the thread was runnable for
@@ -89,13 +88,7 @@ impl FlameChart {
             let name = abbreviate(&function.name, MAX_NAME_COLUMNS);
             let name = if name.is_empty() { "(unnamed)" } else { &name };
             let event_args = json!({"module": printable(&function.module)});
-            events.sampled_slice(
-                self.pid,
-                self.tid,
-                name,
-                Span::new(start, self.end),
-                &event_args,
-            )?;
+            events.slice_in(self.track, "sample", name, Span::new(start, self.end), &event_args)?;
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use tachograph_schema::npu::CallKind::{MemSync, Run, Submit};
+use tachograph_schema::npu::{JobDetails, LostCalls, NpuCall};
 use tachograph_schema::stacks::{LostSamples, SampleKind};
 use tachograph_schema::{Attributes, EntityId, GroupId, Marker, SeriesId, Stamp, Verb, Writer};
 
@@ -84,8 +86,11 @@ const TASK: SeriesSpecs = &[
     ("rss", "kib", Gauge(9000)),
     ("swap", "kib", Gauge(900)),
 ];
-const PROCESS: SeriesSpecs =
-    &[("peak_rss", "kib", HighWaterMark(2000)), ("open_files", "count", Gauge(90))];
+const PROCESS: SeriesSpecs = &[
+    ("peak_rss", "kib", HighWaterMark(2000)),
+    ("open_files", "count", Gauge(90)),
+    ("dma_buf", "bytes", Gauge(9000)),
+];
 const TREE: SeriesSpecs =
     &[("wait", "us", Counter(9000)), ("reaped_peak_rss", "kib", HighWaterMark(900))];
 const THREAD: SeriesSpecs = &[
@@ -184,9 +189,12 @@ struct CaptureGenerator {
 }
 
 pub fn capture(seed: u64) -> GeneratedCapture {
-    let mut writer =
-        Writer::new(seed, START_US, about!(mode = "launch", clock_ticks_hz = 100, simulated = 1))
-            .unwrap();
+    let mut writer = Writer::new(
+        seed,
+        START_US,
+        about!(mode = "launch", clock_ticks_hz = 100, npu_jobs = 1, simulated = 1),
+    )
+    .unwrap();
     let mut generator = CaptureGenerator {
         random: SeededRandom::new(seed),
         groups: GROUPS.map(|(name, interval_us)| writer.group(name, interval_us)),
@@ -265,6 +273,7 @@ impl CaptureGenerator {
                 self.sample(WAITS, before_us.midpoint(now_us));
             }
             self.sample_stacks(before_us, now_us);
+            self.write_npu_calls(before_us, now_us);
             self.sample_tasks(before_us, now_us);
             for (group, every) in [(SYSTEM, 3), (BOARD, 2)] {
                 if row % every == 0 || row == rows {
@@ -331,6 +340,26 @@ impl CaptureGenerator {
         let lost = LostSamples { time_us, kind: SampleKind::Native, count: 2 };
         block.losses.extend(self.random.one_in(4).then_some(lost));
         self.writer.stacks(&block);
+    }
+
+    fn write_npu_calls(&mut self, before_us: i64, now_us: i64) {
+        let CaptureGenerator { random, writer, .. } = self;
+        for _ in 0..random.below(4) {
+            let start_us = random.pick(&[before_us, before_us.midpoint(now_us), now_us]);
+            let duration_us = random.pick(&[0, now_us - start_us]) as u32;
+            let job = JobDetails {
+                hardware_us: (!random.one_in(4)).then_some(duration_us / 2),
+                cores: random.pick(&[1, 2, 7]),
+                ..JobDetails::default()
+            };
+            let (kind, error) =
+                (random.pick(&[Submit, Submit, MemSync, Run]), random.pick(&[0, 0, 110]));
+            let start_us = START_US + start_us;
+            writer.npu_call(&NpuCall { start_us, duration_us, pid: 1, tid: 2, kind, error, job });
+        }
+        if random.one_in(3) {
+            writer.lost_npu_calls(LostCalls { time_us: START_US + now_us, count: 3 });
+        }
     }
 
     fn start_process(&mut self, born_us: Option<i64>) {

@@ -1,25 +1,58 @@
-//! The load of the NPU's cores, allowing for the delay with which the driver reports it.
+//! The load of the NPU's cores: from the driver, allowing for the delay with which it reports it, or
+//! from the target's own jobs.
 
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::{mean, when};
-use crate::load::{Entity, Micros, Recording, Span, Window};
+use super::when;
+use crate::analysis::missing_sources::recorded_npu_jobs;
+use crate::load::{Micros, NpuJobs, Recording, Span, Track, Window};
 
 /// The driver reports the load of the previous second.
 const REPORTING_DELAY: Micros = 1_000_000;
 /// A core with at least this load is busy. With less, it is mostly idle.
 const BUSY_PCT: f64 = 50.0;
+/// Jobs give the load only if at most this share of them was lost or not waited for.
+const MAX_UNKNOWN_SHARE: f64 = 0.05;
 
 pub struct NpuLoad<'a> {
-    pub cores: Vec<&'a Entity>,
+    pub cores: Vec<CoreLoad<'a>>,
+    /// Whether the loads are those of the target's jobs, which have no delay.
+    pub is_from_jobs: bool,
+}
+
+pub struct CoreLoad<'a> {
+    pub name: String,
+    track: Option<&'a Track>,
+}
+
+/// The target's jobs, if they show when its cores were busy.
+pub fn complete_jobs(recording: &Recording) -> Option<&NpuJobs> {
+    recorded_npu_jobs(recording).filter(|NpuJobs { totals, core_count, .. }| {
+        let unknown = (totals.lost + totals.nonblocking) as f64;
+        *core_count > 0 && unknown <= MAX_UNKNOWN_SHARE * totals.all.jobs as f64
+    })
 }
 
 impl<'a> NpuLoad<'a> {
-    pub fn new(recording: &'a Recording) -> Self {
-        NpuLoad { cores: recording.entities_of(entity::NPU_CORE).collect() }
+    /// The load of all programs, as the driver reports it.
+    pub fn reported(recording: &'a Recording) -> Self {
+        let cores = recording.entities_of(entity::NPU_CORE);
+        let cores =
+            cores.map(|core| CoreLoad { name: core.name(), track: core.track(metric::LOAD) });
+        NpuLoad { cores: cores.collect(), is_from_jobs: false }
     }
 
-    /// Whether any core was busy, according to both the step's readings and those a second later.
+    /// The load of the target's jobs if that is known, or else the reported load.
+    pub fn of_target(recording: &'a Recording) -> Self {
+        let Some(jobs) = complete_jobs(recording) else { return Self::reported(recording) };
+        let core = |(index, busy)| CoreLoad { name: format!("npu{index}"), track: Some(busy) };
+        NpuLoad {
+            cores: jobs.tracks.busy.iter().enumerate().map(core).collect(),
+            is_from_jobs: true,
+        }
+    }
+
+    /// Whether any core was busy, according to both the step's readings and any delayed ones.
     pub fn is_busy(&self, step: Span) -> bool {
         self.holds_despite_delay(step, |step| {
             Some(self.loads(step).flatten().reduce(f64::max)? >= BUSY_PCT)
@@ -35,26 +68,32 @@ impl<'a> NpuLoad<'a> {
 
     /// The mean load of each core, in percent.
     pub fn loads(&self, step: Span) -> impl Iterator<Item = Option<f64>> {
-        self.cores.iter().map(move |core| mean(core, metric::LOAD, step))
+        self.cores.iter().map(move |core| {
+            let stats = core.track?.measured_during(step).filter(|stats| stats.covered > 0)?;
+            Some(self.percent(stats.mean()))
+        })
     }
 
     /// The core with the highest mean load during `time`, and that load.
-    pub fn busiest(&self, time: &Window) -> Option<(&'a Entity, f64)> {
-        let load =
-            |&core: &&'a Entity| Some((core, core.track(metric::LOAD)?.within(time)?.mean()));
-        self.cores.iter().filter_map(load).max_by(|a, b| a.1.total_cmp(&b.1))
+    pub fn busiest(&self, time: &Window) -> Option<(&CoreLoad<'a>, f64)> {
+        let loads =
+            self.cores.iter().filter_map(|core| Some((core, core.track?.within(time)?.mean())));
+        loads.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(core, load)| (core, self.percent(load)))
     }
 
     /// The span from the first load above zero to the last.
     pub fn active_span(&self) -> Option<Span> {
-        let loads = self.cores.iter().filter_map(|core| core.track(metric::LOAD));
+        let loads = self.cores.iter().filter_map(|core| core.track);
         let used = Window::union(loads.map(|load| when(load, |load| load.max > 0.0)));
         (used.length() > 0).then(|| used.bounds())
     }
 
+    fn percent(&self, load: f64) -> f64 {
+        if self.is_from_jobs { (100.0 * load).min(100.0) } else { load }
+    }
+
     fn holds_despite_delay(&self, step: Span, holds: impl Fn(Span) -> Option<bool>) -> bool {
-        holds(step) == Some(true)
-            && holds(Span::new(step.from + REPORTING_DELAY, step.to + REPORTING_DELAY))
-                != Some(false)
+        let delayed = Span::new(step.from + REPORTING_DELAY, step.to + REPORTING_DELAY);
+        holds(step) == Some(true) && (self.is_from_jobs || holds(delayed) != Some(false))
     }
 }

@@ -1,4 +1,5 @@
-//! The throughput that was lost in a slow period, according to one of the program's counts.
+//! The throughput that was lost in a slow period, according to one of the program's counts or to
+//! its NPU jobs.
 
 use crate::load::{Markers, Micros, Recording, Span, Window, WorkCounter, seconds};
 
@@ -24,7 +25,8 @@ impl<'a> ThroughputDrop<'a> {
     /// Uses the count that rose most in the period. Returns `None` unless it also rose outside it.
     pub fn new(recording: &'a Recording, period: &Window) -> Option<Self> {
         let markers = &recording.markers;
-        let (name, count) = markers.counts.iter().max_by_key(|(_, count)| count.within(period))?;
+        let (name, count) =
+            recording.work_counts().max_by_key(|(_, count)| count.within(period))?;
         let margin = period.length().clamp(MIN_BASELINE_MARGIN, MAX_BASELINE_MARGIN);
         let near = Span::new(period.bounds().from - margin, period.bounds().to + margin);
         let mut work = active_time(count)?.within(near).intersect(&recording.window);

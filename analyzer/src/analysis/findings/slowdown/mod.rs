@@ -9,12 +9,13 @@ use super::evidence::{Evidence, pause_length};
 use super::rule::{Detection, Requirement, Rule};
 use super::wording::{list, name};
 use crate::format::units::{self, percent, three_digits};
-use crate::load::{Markers, Micros, Phase, Recording, Span, Window, WorkCounter, seconds};
+use crate::load::{Micros, Phase, Recording, Span, Window, WorkCounter, seconds};
 
 pub const RULE: Rule = Rule {
     summary: "Throughput or a repeated phase became lastingly worse during the run",
     description: "
-The rule evaluates each count, and each phase that ran 16 times or more. It divides their time into
+The rule evaluates each count, and each phase that ran 16 times or more. If the program has no
+counts, its [NPU jobs](npu-jobs.md) are counted. It divides their time into
 up to 60 bins, and finds the edge that best separates fast bins from slow ones. An item or a run must
 take 25% longer after that edge, which is 20% less throughput. Nine in ten bins after the edge must
 be slow, up to the end, and three in four before it must be fast. Each side needs a tenth of the
@@ -34,8 +35,8 @@ time, and a wait on a lock is often the effect of another change.
 or a run.",
     numbers: &["slower_pct", "before_s", "after_s", "before_per_s", "after_per_s"],
     requires: &[Requirement::Condition("count or repeated phase", |recording| {
-        let Markers { counts, phases, .. } = &recording.markers;
-        counts.values().any(|count| count.increments().nth(MIN_REPEATS).is_some())
+        let phases = &recording.markers.phases;
+        recording.work_counts().any(|(_, count)| count.increments().nth(MIN_REPEATS).is_some())
             || phases.values().any(is_repeated)
     })],
     min_duration: MIN_BEFORE + MIN_AFTER,
@@ -59,9 +60,9 @@ fn is_repeated(phase: &Phase) -> bool {
 fn detect(Evidence { recording, .. }: &Evidence) -> Option<Detection> {
     let (markers, edges) = (&recording.markers, stage_edges(recording));
     let counts =
-        markers.counts.iter().map(|(name, it)| (name, true, counted_work(it, &recording.window)));
+        recording.work_counts().map(|(name, it)| (name, true, counted_work(it, &recording.window)));
     let phases = markers.phases.iter().filter(|(_, phase)| is_repeated(phase));
-    let all_work = counts.chain(phases.map(|(name, phase)| (name, false, runs(phase))));
+    let all_work = counts.chain(phases.map(|(name, phase)| (name.as_str(), false, runs(phase))));
     let mut slowdowns = Vec::new();
     for (name, is_count, mut work) in all_work {
         let stage = |time: Micros| edges.partition_point(|&edge| edge <= time);

@@ -1,0 +1,1 @@
+//! Analyses real programs on the simulated NPU, recorded by the real recorder.
