@@ -1,10 +1,11 @@
-//! Fuzz targets. Each writes corrupted kernel files or markers, and records them with the real
-//! sources.
+//! Fuzz targets. Each writes corrupted kernel files, markers or NPU calls, and records them with
+//! the real sources.
 
 #[path = "../../fixtures/fuzz/harness/mod.rs"]
 mod harness;
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
@@ -16,6 +17,7 @@ use crate::cli::options::Options;
 use crate::os::clock;
 use crate::sources::maps::MapsSource;
 use crate::sources::markers::MarkerSource;
+use crate::sources::npu_jobs::{NpuJobSource, PreloadFiles, ring};
 use crate::sources::system::SystemSource;
 use crate::sources::tasks::{self, ProcessTree};
 use crate::sources::{Source, board, registry};
@@ -58,7 +60,7 @@ fn sources_config(line: &str) -> registry::SourcesConfig {
 }
 
 /// Checks that the capture decodes, whatever `record` has read. Returns whether the capture holds
-/// any value or marker.
+/// any value, marker or NPU call.
 fn record_and_decode(record: impl FnOnce(&mut Writer, i64)) -> bool {
     let (start_us, mut capture) = (clock::now_us(), Vec::new());
     let mut writer = Writer::new(1, start_us, Attributes::new()).unwrap();
@@ -69,6 +71,7 @@ fn record_and_decode(record: impl FnOnce(&mut Writer, i64)) -> bool {
         let segment = stored.decode().unwrap();
         let markers = segment.events.iter().map(|it| Marker::decode(&it.attributes).unwrap().len());
         markers.chain(segment.series.iter().map(|it| it.points.len())).sum::<usize>()
+            + stored.npu_calls().unwrap().calls.len()
     });
     counts.sum::<usize>() > 0
 }
@@ -159,6 +162,52 @@ fn markers() {
             marks.before_seal(capture, start_us, 0);
             marks.restate(capture, start_us);
             marks.close_input(capture, start_us);
+        })
+    });
+}
+
+/// Fills a slot with a call that is plausible in most of its fields, and usually has its checksum.
+fn write_npu_call(generator: &mut InputGenerator, file: &fs::File, sequence: u64, now_us: i64) {
+    let kind = generator.below(7) as u64;
+    let plausible = [now_us as u64 * 1000, 9000, 7000, 11 << 32 | 10, sequence << 32, kind];
+    let mut slot = [0; ring::SLOT_BYTES];
+    for (bytes, word) in slot.as_chunks_mut().0.iter_mut().zip(plausible) {
+        let word = if generator.one_in(8) { generator.boundary_integer() as u64 } else { word };
+        *bytes = word.to_le_bytes();
+    }
+    if !generator.one_in(10) {
+        let checksum = ring::checksum(sequence, &slot);
+        slot[ring::SLOT_BYTES - 4..].copy_from_slice(&checksum.to_le_bytes());
+    }
+    file.write_all_at(&slot, ring::slot_offset(sequence)).unwrap();
+}
+
+#[test]
+fn npu_ring() {
+    harness::run("npu_ring", 100, |generator| {
+        record_and_decode(|capture, start_us| {
+            let (files, here) = (PreloadFiles::create(true).unwrap(), Path::new("."));
+            let file = fs::File::options().write(true).open(&files.ring.path).unwrap();
+            let mut source = NpuJobSource::new(files, here, here, start_us, true);
+            let mut counter = 0_u64;
+            for now_us in (1..=SAMPLE_COUNT).map(|sample| start_us + sample * SECOND) {
+                if generator.one_in(4) {
+                    counter = generator.boundary_integer() as u64;
+                }
+                for _ in 0..generator.below(100) {
+                    write_npu_call(generator, &file, counter, now_us);
+                    counter = counter.wrapping_add(1);
+                }
+                file.write_all_at(&counter.to_le_bytes(), 0).unwrap();
+                if generator.one_in(10) {
+                    file.set_len(generator.below(4000) as u64).unwrap();
+                }
+                if generator.one_in(10) {
+                    source.postpone_input(now_us);
+                }
+                source.read_input(capture, now_us);
+            }
+            source.close_input(capture, start_us + SAMPLE_COUNT * SECOND);
         })
     });
 }

@@ -16,7 +16,7 @@ use crate::sink::{self, CaptureDestination};
 use crate::sources::registry::{self, RecordingTarget};
 use crate::sources::stacks::StacksConfig;
 use crate::sources::tasks::ProcessSelection;
-use crate::sources::{board, maps, markers};
+use crate::sources::{board, maps, markers, npu_jobs};
 
 const DEFAULT_TASK_INTERVAL_US: i64 = 100_000;
 const DEFAULT_SYSTEM_INTERVAL_US: i64 = 1_000_000;
@@ -63,9 +63,14 @@ impl Invocation {
     }
 
     pub fn run(&self) -> Result<ExitOutcome> {
-        let registry::SourcesConfig { procfs, board, .. } = &self.session.sources;
+        let registry::SourcesConfig { procfs, board, target, .. } = &self.session.sources;
         for (option, folder) in [("--sysroot", &board.sysroot), ("--procfs", procfs)] {
             ensure!(folder.is_dir(), "{option} {} is not a folder", folder.display());
+        }
+        if self.session.sources.npu_jobs
+            && let Some([program, ..]) = target.command()
+        {
+            npu_jobs::check_command(program)?;
         }
         match &self.action {
             RecorderAction::Record => session::run(&self.session),
@@ -89,12 +94,13 @@ pub fn session_config(options: Options) -> session::SessionConfig {
         models: options.models,
         once: options.once,
     };
+    let implies_waits = options.stacks.is_some() || options.npu_jobs;
     let sources = registry::SourcesConfig {
         target,
         procfs: options.procfs,
         task_interval_us: options.interval_us.unwrap_or(DEFAULT_TASK_INTERVAL_US),
         threads: !options.no_threads,
-        waits: options.waits || (options.stacks.is_some() && !options.no_threads),
+        waits: options.waits || (implies_waits && !options.no_threads),
         cmdline: !options.no_cmdline,
         once: options.once,
         has_warned: options.run.is_some_and(|run| run > 1),
@@ -116,6 +122,7 @@ pub fn session_config(options: Options) -> session::SessionConfig {
             rate_hz
                 .map_or(StacksConfig::DEFAULT, |hz| StacksConfig { native_hz: hz, python_hz: hz })
         }),
+        npu_jobs: options.npu_jobs,
     };
     session::SessionConfig {
         sources,

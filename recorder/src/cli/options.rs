@@ -21,10 +21,16 @@ A time T is a number of seconds, or has a unit: 100ms, 2m, 1h.
 Examples:
   tacho-record -o run.tacho -- ./infer model.rknn    launch a command and record its whole tree
   tacho-record --stacks -- python3 infer.py          also sample its call stacks
+  tacho-record --npu-jobs -- ./infer model.rknn      also time each of its NPU jobs
   tacho-record --pid 1234 -d 1m                      attach to a running process for a minute
   tacho-record -o /var/lib/tacho --keep 200MiB       record the system, using limited disk space
 
 Read a capture with `tacho summary FILE`.";
+
+const NPU_JOBS_NEED_A_COMMAND: &str = "\
+--npu-jobs needs a command to launch, after --, because it loads a library as the program starts.
+Without --npu-jobs, a running program's recording still has each thread's time blocked on the NPU,
+the jobs a second of each core, and each process's dma-buf memory";
 
 /// Records a program's processes, the system and the board's sensors into a capture file.
 #[derive(Parser)]
@@ -108,6 +114,11 @@ pub struct Options {
     #[arg(long, value_name = "HZ", require_equals = true, conflicts_with_all = ["all", "once"])]
     #[arg(value_parser = values::rate_hz)]
     pub stacks: Option<Option<u32>>,
+
+    /// Record every NPU job of a launched command, and its main rknn_* calls. This preloads a small
+    /// library into the command, and implies --waits
+    #[arg(long)]
+    pub npu_jobs: bool,
 
     /// Do not read /proc/PID/smaps, which breaks memory down into heap, model, libraries and so on.
     /// This saves up to 0.1% of a core
@@ -243,6 +254,9 @@ impl Options {
         if self.stacks.is_some() && !self.has_target() {
             let targets = "a command after --, or --pid, --name, --match or --cgroup";
             return Some(format!("--stacks needs a target: {targets}"));
+        }
+        if self.npu_jobs && self.command.is_empty() {
+            return Some(NPU_JOBS_NEED_A_COMMAND.to_owned());
         }
         if self.is_streamed() && (self.rotates() || self.repeat.is_some()) {
             return Some("--rotate, --keep and --repeat need a folder, not -o -".to_owned());

@@ -1,7 +1,10 @@
-//! Distinguishing the kernel's own files from ordinary files that simulate them.
+//! What kind of file system a file is on: one of the kernel's own or an ordinary one, and whether
+//! code can run from it.
 
 use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::ptr;
 
 use rustix::fs::StatFs;
 
@@ -35,5 +38,15 @@ impl From<StatFs> for FileSystem {
             0x6367_7270 => FileSystem::Cgroup2,
             _ => FileSystem::Ordinary,
         }
+    }
+}
+
+/// Whether the dynamic loader could map a file. A `noexec` mount or a security module may forbid it.
+pub fn can_map_as_code(file: &File) -> bool {
+    let access = libc::PROT_READ | libc::PROT_EXEC;
+    // SAFETY: the kernel picks an unused address, and the mapping is removed without being used.
+    unsafe {
+        let page = libc::mmap(ptr::null_mut(), 1, access, libc::MAP_PRIVATE, file.as_raw_fd(), 0);
+        page != libc::MAP_FAILED && libc::munmap(page, 1) == 0
     }
 }

@@ -13,7 +13,7 @@ use std::os::unix::process::{ExitStatusExt, parent_id};
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
-use tachograph_schema::Attributes;
+use tachograph_schema::{Attributes, npu};
 
 use self::ancestry::RecorderSplit;
 use self::launch::{CommandLauncher, LaunchedCommand, RecorderRole};
@@ -25,7 +25,10 @@ use crate::os::inherited;
 use crate::os::signals::{ReceivedSignal, SignalFd};
 use crate::sink::{self, CaptureOutput, ChunkSink};
 use crate::sources::cost::PeakRssReader;
-use crate::sources::registry::{self, RecordingTarget, SourceOpener, SourceSetup};
+use crate::sources::npu_jobs::PreloadFiles;
+use crate::sources::registry::{
+    self, PreparedResources, RecordingTarget, SourceOpener, SourceSetup,
+};
 use crate::sources::stacks::{ReadyHelper, StartedHelper};
 use crate::sources::tasks::ProcessSelection;
 use crate::sources::{HelperKind, Source};
@@ -97,18 +100,24 @@ fn record(
     let launcher = command.map(|command| CommandLauncher::new(command, role)).transpose()?;
     // This follows the start of the signal monitors, which must not be sampled. It precedes the
     // start of the recording, because the kernel takes a while to set up its first perf event.
-    let mut stacks_helper = config.sources.stacks.map(|stacks| {
+    let stacks_helper = config.sources.stacks.map(|stacks| {
         let helper =
             started_helper.map_or_else(|| StartedHelper::spawn(&config.sources.procfs), Ok);
         ReadyHelper::connect(helper?, stacks, command.is_some())
     });
+    let is_streamed = config.sources.markers.is_streamed;
+    let preload_files = config.sources.npu_jobs.then(|| PreloadFiles::create(is_streamed));
+    if matches!(preload_files, Some(Ok(_))) {
+        metadata.set(npu::METADATA_KEY, 1);
+    }
+    let mut prepared = PreparedResources { stacks_helper, preload_files };
     let sink = ChunkSink::start(output, &config.sink, clock::now_us())?;
     let flush_us = config.flush_us.min(config.sink.rotation_period_us().unwrap_or(i64::MAX));
     let mut recording = ActiveRecording::new(KernelClock, metadata, sink, flush_us)?;
     let mut session =
         RecorderSession { signals, command: None, status: None, inherited_rss_kib: None };
 
-    open_sources(registry::BEFORE_LAUNCH, config, None, &mut stacks_helper, &mut recording)?;
+    open_sources(registry::BEFORE_LAUNCH, config, None, &mut prepared, &mut recording)?;
     if let Some(outer) = split_outer {
         recording.announce_helper(outer, HelperKind::Idle);
     }
@@ -117,7 +126,7 @@ fn record(
         (None, RecordingTarget::Running(selection)) => Some(selection.clone()),
         (None, _) => None,
     };
-    open_sources(registry::AFTER_LAUNCH, config, selection, &mut stacks_helper, &mut recording)?;
+    open_sources(registry::AFTER_LAUNCH, config, selection, &mut prepared, &mut recording)?;
 
     let reason = if config.sources.once { "once" } else { session.record(config, &mut recording) };
     let (sink, mut sources) = recording.finish(reason);
@@ -138,7 +147,7 @@ fn open_sources(
     entries: &[SourceOpener],
     config: &SessionConfig,
     selection: Option<ProcessSelection>,
-    stacks_helper: &mut Option<Result<ReadyHelper, String>>,
+    prepared: &mut PreparedResources,
     recording: &mut ActiveRecording<KernelClock>,
 ) -> Result<()> {
     for open in entries {
@@ -149,7 +158,7 @@ fn open_sources(
             start_us: recording.start_us(),
             is_target_tracked,
             helpers: recording.helper_pids().map(u32::cast_signed).collect(),
-            stacks_helper,
+            prepared,
             capture: recording.capture(),
         };
         open(setup)?.into_iter().for_each(|source| recording.add(source));

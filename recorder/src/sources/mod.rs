@@ -4,12 +4,14 @@ pub mod board;
 pub mod cost;
 pub mod maps;
 pub mod markers;
+pub mod npu_jobs;
 pub mod registry;
 pub mod schedule;
 pub mod sensor;
 pub mod stacks;
 pub mod system;
 pub mod tasks;
+mod temporary;
 
 use std::os::fd::BorrowedFd;
 use std::process::Command;

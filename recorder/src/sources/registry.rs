@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use tachograph_schema::Writer;
+use tachograph_schema::npu::SOURCE_NPU_JOBS;
 use tachograph_schema::stacks::SOURCE_STACKS;
 
 use super::cost::RecorderCost;
 use super::maps::{self, MapsSource};
 use super::markers::{self, MarkerSource};
+use super::npu_jobs::{NpuJobSource, PreloadFiles};
 use super::stacks::{ReadyHelper, StackSource, StacksConfig};
 use super::system::SystemSource;
 use super::tasks::{self, ProcessSelection, ProcessTree};
@@ -21,7 +23,7 @@ use crate::os::clock;
 /// The sources that are opened before the command starts. These can change its environment and
 /// start helpers, and an error from one of them keeps the command from running.
 pub const BEFORE_LAUNCH: &[SourceOpener] =
-    &[open_cost, open_system, open_board, open_markers, open_stacks];
+    &[open_cost, open_system, open_board, open_markers, open_stacks, open_npu_jobs];
 
 /// The sources that need the target's pid. A launched command must be left to run to its end, so
 /// they then record a failure as a missing source instead of returning it.
@@ -49,6 +51,7 @@ pub struct SourcesConfig {
     pub maps: Option<maps::MapsConfig>,
     pub markers: markers::MarkerConfig,
     pub stacks: Option<StacksConfig>,
+    pub npu_jobs: bool,
 }
 
 /// The processes to record besides the system and the board.
@@ -80,8 +83,14 @@ pub struct SourceSetup<'a> {
     pub is_target_tracked: bool,
     /// The helpers of the sources that were opened earlier.
     pub helpers: Vec<tasks::Pid>,
-    /// With `--stacks`, the helper or the reason why there is none, until a source takes it.
-    pub stacks_helper: &'a mut Option<Result<ReadyHelper, String>>,
+    pub prepared: &'a mut PreparedResources,
+}
+
+/// What options need before the recording starts, or the reason why that is missing. Each is kept
+/// here until its source takes it.
+pub struct PreparedResources {
+    pub stacks_helper: Option<Result<ReadyHelper, String>>,
+    pub preload_files: Option<Result<PreloadFiles, String>>,
 }
 
 fn open_cost(setup: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
@@ -111,13 +120,27 @@ fn open_markers(SourceSetup { config, start_us, .. }: SourceSetup) -> Result<Vec
 }
 
 fn open_stacks(setup: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
-    let SourceSetup { config, capture, start_us, stacks_helper, .. } = setup;
-    match stacks_helper.take() {
+    let SourceSetup { config, capture, start_us, prepared, .. } = setup;
+    match prepared.stacks_helper.take() {
         Some(Ok(helper)) => {
             Ok(vec![Box::new(StackSource::new(helper, capture, start_us, config.has_warned))])
         }
         Some(Err(reason)) => record_as_missing(capture, SOURCE_STACKS, &reason),
         None => Ok(Vec::new()),
+    }
+}
+
+fn open_npu_jobs(setup: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
+    let SourceSetup { config, capture, start_us, prepared, .. } = setup;
+    match (prepared.preload_files.take(), config.target.command()) {
+        (Some(Ok(files)), Some([program, ..])) => {
+            let (sysroot, procfs) = (&config.board.sysroot, &config.procfs);
+            let mut source = NpuJobSource::new(files, sysroot, procfs, start_us, config.has_warned);
+            source.examine_command(capture, program);
+            Ok(vec![Box::new(source)])
+        }
+        (Some(Err(reason)), _) => record_as_missing(capture, SOURCE_NPU_JOBS, &reason),
+        _ => Ok(Vec::new()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `tacho-record probe`: what can be read on this machine, what cannot, and what a sample costs.
 
 mod kernel;
+mod npu_jobs;
 mod report;
 mod stacks;
 mod text;
@@ -58,6 +59,7 @@ fn gather(procfs: &Path, config: board::BoardConfig) -> Result<ProbeReport> {
             ("system", system.statuses()),
             ("tasks", kernel::statuses(procfs, &sysroot)),
             ("stacks", stacks::statuses(procfs)),
+            ("NPU jobs", npu_jobs::statuses(&sysroot)),
         ],
         system_cost_us,
         tasks_cost_us,

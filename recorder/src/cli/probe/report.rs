@@ -9,7 +9,7 @@ pub struct ProbeReport {
     pub host: Vec<(&'static str, Option<String>)>,
     pub simulated: bool,
     pub root: bool,
-    pub sections: [(&'static str, Vec<SourceStatus>); 4],
+    pub sections: [(&'static str, Vec<SourceStatus>); 5],
     /// The CPU time of one sample of the system and the board.
     pub system_cost_us: i64,
     /// The CPU time of one sample of a small process.

@@ -8,8 +8,8 @@ use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 
 use super::tail::{self, FileTail, OVERLAP_BYTES};
-use super::temporary::{self, TemporaryPath};
 use crate::os::reader_lock::FileInUseLock;
+use crate::sources::temporary::{self, TemporaryPath};
 
 /// A named file's space is freed in steps of this size, so that a short file stays readable in
 /// full.
@@ -55,7 +55,7 @@ impl MarkerFile {
     }
 
     fn temporary_in(folder: &Path) -> io::Result<Self> {
-        let (temporary, file) = TemporaryPath::create(folder)?;
+        let (temporary, file) = TemporaryPath::create(folder, "tacho-marks", 0o622)?;
         // Not every file system can reserve space.
         if let Err(full @ (Errno::NOSPC | Errno::DQUOT)) = reserve(&file, 0) {
             return Err(full.into());

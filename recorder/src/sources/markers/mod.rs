@@ -9,7 +9,6 @@ mod line;
 mod overwrites;
 mod rule;
 mod tail;
-mod temporary;
 mod watch;
 
 use std::io;

@@ -1,17 +1,17 @@
-//! Where to put a launched command's marker file, so that the command's writes do not fail.
+//! Where to put the files that a launched command writes for the recorder, so that its writes do
+//! not fail.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use super::DEV_NULL;
 use crate::os;
 
 /// This much free space holds a burst of several hundred thousand markers.
 const SUFFICIENT_FREE_BYTES: u64 = 8 << 20;
 
-/// The temporary folders to try, best first: by whether the command can reach them, then by free
+/// The folders to try for markers, best first: by whether the command can reach them, then by free
 /// space up to [`SUFFICIENT_FREE_BYTES`], then in the usual order.
 pub fn folders(is_streamed: bool) -> Vec<PathBuf> {
     // `/tmp` is on flash on many boards, which a recording that is streamed must leave alone.
@@ -34,12 +34,13 @@ pub fn folders(is_streamed: bool) -> Vec<PathBuf> {
     folders
 }
 
-fn may_change_user() -> bool {
+/// Whether a launched command can change to another user.
+pub fn may_change_user() -> bool {
     rustix::process::geteuid().is_root()
 }
 
 /// Whether every user can reach the files in a folder.
-fn is_public(folder: &Path) -> bool {
+pub fn is_public(folder: &Path) -> bool {
     let is_searchable = |it: fs::Metadata| it.permissions().mode() & 0o001 != 0;
     folder.ancestors().all(|folder| fs::metadata(folder).is_ok_and(is_searchable))
 }
@@ -55,11 +56,11 @@ pub struct TemporaryPath {
 impl TemporaryPath {
     /// Creates a file that only the command can write to.
     ///
-    /// A command that starts as root may change to any user, so then any user may write to the
-    /// file. But it has a random name in a folder that nobody else can list, and only the command
-    /// is told.
-    pub fn create(folder: &Path) -> io::Result<(Self, File)> {
-        let name = || format!("tacho-marks-{:016x}", os::random_u64());
+    /// A command that starts as root may change to any user, so then the file gets `shared_mode`,
+    /// which lets any user write to it. But it has a random name in a folder that nobody else can
+    /// list, and only the command is told.
+    pub fn create(folder: &Path, prefix: &str, shared_mode: u32) -> io::Result<(Self, File)> {
+        let name = || format!("{prefix}-{:016x}", os::random_u64());
         let mut temporary =
             TemporaryPath { path: folder.join(name()), private_folder: None, is_kept: false };
         if may_change_user() {
@@ -73,7 +74,7 @@ impl TemporaryPath {
         let file =
             OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary.path)?;
         if let Some(private_folder) = &temporary.private_folder {
-            file.set_permissions(Permissions::from_mode(0o622))?;
+            file.set_permissions(Permissions::from_mode(shared_mode))?;
             fs::set_permissions(private_folder, Permissions::from_mode(0o711))?;
         }
         Ok((temporary, file))
@@ -86,7 +87,7 @@ impl TemporaryPath {
         let Some(folder) = &self.private_folder else { return };
         let link = folder.join("link");
         self.is_kept =
-            symlink(DEV_NULL, &link).and_then(|()| fs::rename(&link, &self.path)).is_ok();
+            symlink("/dev/null", &link).and_then(|()| fs::rename(&link, &self.path)).is_ok();
     }
 }
 
