@@ -33,6 +33,10 @@ fn rk3588() {
         latest(&capture, "npu_core"),
         ["npu0 load percent 72", "npu1 load percent 55", "npu2 load percent 8"]
     );
+    assert_eq!(
+        latest(&capture, "npu_interrupt"),
+        ["npu0 interrupts count 91240", "npu1 interrupts count 5120", "npu2 interrupts count 0"]
+    );
     assert_eq!(latest(&capture, "clock policy6"), ["cap khz 1608000", "frequency khz 1608000"]);
     assert_eq!(latest(&capture, "clock dmc"), ["cap hz 2400000000", "frequency hz 2400000000"]);
     assert_eq!(

@@ -98,7 +98,8 @@ fn an_impossible_value_is_missing_but_is_recorded_raw() {
     for part in ["npu1 12%", "MISSING: it gives an impossible value (429496", "it is disabled"] {
         assert!(text.contains(part), "no {part} in\n{text}");
     }
-    assert!(!text.contains("npu0") && !text.contains("-256.0"), "{text}");
+    let load = text.lines().find(|line| line.contains("npu1 12%")).unwrap();
+    assert!(!load.contains("npu0") && !text.contains("-256.0"), "{text}");
     let stored = latest(&board.once(""), "thermal soc-thermal");
     assert_eq!(stored, ["temperature millicelsius -256000"]);
 }

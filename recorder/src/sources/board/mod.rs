@@ -34,6 +34,7 @@ macro_rules! sensor_modules {
 
 sensor_modules! {
     npu,
+    npu_interrupts,
     rocket,
     cpufreq,
     devfreq,

@@ -1,5 +1,6 @@
 //! The interface through which the process tree reads the kernel, so that tests can script it.
 
+mod dma_buf;
 mod mountinfo;
 mod procfs;
 mod stat;
@@ -23,6 +24,9 @@ pub trait Kernel {
 
     /// Returns the number of entries in a process's `fd` folder.
     fn count_descriptors(&mut self, folder: ProcFile) -> Result<i64, ProcReadError>;
+
+    /// Returns the total size of the dma-bufs in a process's `fd` folder.
+    fn dma_buf_bytes(&mut self, folder: ProcFile) -> Result<i64, ProcReadError>;
 
     /// Returns the CPU time of a process, including its exited threads. This requires
     /// [`ProcfsKind::OwnNamespace`].
@@ -102,6 +106,7 @@ pub enum ProcReadError {
     Malformed,
     /// A folder was too long to list.
     TooManyEntries,
+    KernelTooOld,
     Failed,
 }
 
@@ -112,6 +117,7 @@ impl ProcReadError {
             ProcReadError::Denied => "permission denied",
             ProcReadError::Malformed => "not in the kernel's format",
             ProcReadError::TooManyEntries => "too many to count",
+            ProcReadError::KernelTooOld => "the kernel is too old to report it",
             ProcReadError::Failed => "the read failed",
         }
     }

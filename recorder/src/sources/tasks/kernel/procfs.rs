@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
@@ -12,7 +12,9 @@ use std::rc::Rc;
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::process::Resource;
 
-use super::{Kernel, ProcFile, ProcReadError, ProcfsInfo, ProcfsKind, hides_processes, last_pid};
+use super::{
+    Kernel, ProcFile, ProcReadError, ProcfsInfo, ProcfsKind, dma_buf, hides_processes, last_pid,
+};
 use crate::os;
 use crate::os::clock::{KernelClock, TimeSource};
 use crate::os::file_system::FileSystem;
@@ -176,6 +178,11 @@ impl Kernel for MountedProcfs {
             }
         }
         Ok(listed)
+    }
+
+    fn dma_buf_bytes(&mut self, folder: ProcFile) -> Result<i64, ProcReadError> {
+        let folder = self.open_below(format_args!("{folder}"), OFlags::DIRECTORY)?;
+        dma_buf::total_bytes(folder.as_fd(), &mut self.text)
     }
 
     fn cpu_ns(&mut self, pid: Pid) -> Option<i64> {

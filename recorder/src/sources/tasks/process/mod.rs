@@ -1,6 +1,7 @@
 //! Samples one process. Its files are read only if its CPU clock has advanced or a periodic refresh
 //! is due.
 
+mod dma_buf;
 mod memory;
 mod open_files;
 mod reaped;

@@ -3,6 +3,7 @@
 use tachograph_schema::catalogue::metric;
 use tachograph_schema::{EntityId, GroupId, SeriesId, Writer};
 
+use super::dma_buf::ProcessDmaBufs;
 use crate::os::kernel_file::count_after;
 use crate::sources::schedule::next_deadline;
 use crate::sources::tasks::Pid;
@@ -21,6 +22,7 @@ pub struct ProcessOpenFiles {
     limits_file: CachedFd,
     count: SeriesId,
     limit: SeriesId,
+    dma_bufs: ProcessDmaBufs,
 }
 
 impl ProcessOpenFiles {
@@ -32,6 +34,7 @@ impl ProcessOpenFiles {
             limits_file: CachedFd::default(),
             count: capture.declare_series(group, of, metric::OPEN_FILES),
             limit: capture.declare_series(group, of, metric::OPEN_FILES_LIMIT),
+            dma_bufs: ProcessDmaBufs::new(capture, group, of),
         }
     }
 
@@ -46,12 +49,14 @@ impl ProcessOpenFiles {
     }
 
     pub fn is_due(&self, context: &SampleContext) -> bool {
-        self.has_run && (context.now_us >= self.due_us || context.is_full_refresh)
+        (self.has_run || self.dma_bufs.is_overdue())
+            && (context.now_us >= self.due_us || context.is_full_refresh)
     }
 
     /// Reads through `live_tid`, because an exited main thread has no descriptors.
     pub fn sample(&mut self, context: &mut SampleContext, pid: Pid, live_tid: Pid) {
-        let count = context.kernel.count_descriptors(ProcFile::via_thread(pid, live_tid, "fd"));
+        let folder = ProcFile::via_thread(pid, live_tid, "fd");
+        let count = context.kernel.count_descriptors(folder);
         // A program can raise its own limit at any time.
         let limits = ProcFile::Process(pid, "limits");
         let limit = context.kernel.parse(limits, &mut self.limits_file, parse_soft_limit);
@@ -61,13 +66,16 @@ impl ProcessOpenFiles {
                 Err(error) => context.capture.gap(series, error.reason()),
             }
         }
+        self.dma_bufs.sample(context, folder, count);
         self.has_run = false;
         let before = std::mem::replace(&mut self.last_count, count).unwrap_or(0);
         let periods = match (count, limit) {
             // A leak may end the process within a second, and the capture should show how close to
             // the limit it came.
             (Ok(count), Ok(limit))
-                if context.procfs.counts_descriptors && count > before.max(limit / 2) =>
+                if context.procfs.counts_descriptors
+                    && count > before
+                    && count.saturating_add((count - before).saturating_mul(2)) > limit / 2 =>
             {
                 0
             }

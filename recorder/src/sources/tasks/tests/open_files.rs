@@ -77,3 +77,57 @@ fn an_old_kernel_hides_another_users_descriptors() {
     assert_eq!(counts, [Gap("permission denied".into())]);
     assert!(capture.missing().contains(&&b"open files"[..]));
 }
+
+#[test]
+fn a_fast_leak_is_followed_closely_from_its_first_count() {
+    let mut recording = ScriptedRecording::attach(|_| ());
+    (0..17)
+        .for_each(|_| recording.step(|kernel| kernel.run(ROOT, 1).process(ROOT).open_files += 60));
+    recording.step(|kernel| _ = kernel.exit(ROOT));
+    let capture = recording.finish();
+    let counts = capture.changes(capture.processes(ROOT)[0], metric::OPEN_FILES);
+    assert_eq!(counts.last(), Some(&Value(1023)));
+}
+
+fn dma_buf_readings(recording: &mut ScriptedRecording) -> usize {
+    let reads = &recording.kernel().reads;
+    reads.iter().filter(|&&file| file == ProcFile::Process(ROOT, "fdinfo")).count()
+}
+
+#[test]
+fn a_process_without_dma_bufs_is_examined_only_when_its_descriptors_change() {
+    let mut recording = ScriptedRecording::attach(|_| ());
+    counts_during(&mut recording, 10, true);
+    assert_eq!(dma_buf_readings(&mut recording), 0);
+    recording.step(|kernel| {
+        let process = kernel.run(ROOT, 1).process(ROOT);
+        (process.open_files, process.dma_buf_bytes) = (4, 4096);
+    });
+    counts_during(&mut recording, 10, true);
+    assert!((9..=10).contains(&dma_buf_readings(&mut recording)));
+}
+
+#[test]
+fn dma_bufs_are_read_later_if_that_is_too_costly_now() {
+    let mut recording = ScriptedRecording::attach(|kernel| kernel.process(ROOT).open_files = 320);
+    recording.step(|kernel| {
+        let process = kernel.run(ROOT, 1).process(ROOT);
+        (process.open_files, process.dma_buf_bytes) = (321, 4096);
+    });
+    counts_during(&mut recording, 8, false);
+    assert_eq!(dma_buf_readings(&mut recording), 0);
+    counts_during(&mut recording, 8, false);
+    assert_eq!(dma_buf_readings(&mut recording), 1);
+    recording.step(|kernel| _ = kernel.exit(ROOT));
+    let capture = recording.finish();
+    let sizes = capture.changes(capture.processes(ROOT)[0], metric::DMA_BUF);
+    assert_eq!(sizes, [Value(0), Value(4096)]);
+}
+
+#[test]
+fn another_users_dma_bufs_are_missing_rather_than_zero() {
+    let recording = ScriptedRecording::attach(|kernel| kernel.process(ROOT).is_restricted = true);
+    let capture = recording.finish();
+    let sizes = capture.changes(capture.processes(ROOT)[0], metric::DMA_BUF);
+    assert_eq!(sizes, [Gap("permission denied".into())]);
+}

@@ -40,6 +40,7 @@ pub struct ScriptedProcess {
     pub rss_kib: i64,
     pub open_files: i64,
     pub open_files_limit: i64,
+    pub dma_buf_bytes: i64,
     /// Whether the process belongs to another user.
     pub is_restricted: bool,
     pub ignores_sigchld: bool,
@@ -320,6 +321,21 @@ impl Kernel for ScriptedKernel {
             }
             let thread = process.threads.get(&tid).ok_or(ProcReadError::Absent)?;
             Ok(if thread.is_dead { 0 } else { process.open_files })
+        })
+    }
+
+    fn dma_buf_bytes(&mut self, folder: ProcFile) -> Result<i64, ProcReadError> {
+        let (ProcFile::Process(pid, _) | ProcFile::Thread(pid, ..)) = folder else {
+            unreachable!()
+        };
+        self.call(|kernel| {
+            kernel.reads.push(ProcFile::Process(pid, "fdinfo"));
+            let process = kernel.processes.get(&pid).ok_or(ProcReadError::Absent)?;
+            if process.is_restricted {
+                Err(ProcReadError::Denied)
+            } else {
+                Ok(process.dma_buf_bytes)
+            }
         })
     }
 
