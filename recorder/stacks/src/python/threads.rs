@@ -12,6 +12,8 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
+use crate::clock::process_cpu_ns;
+
 /// A thread counts as recently active for this long after it has run.
 const RECENT_US: i64 = 1_000_000;
 /// The number of threads in a process whose files stay open between samples.
@@ -22,19 +24,6 @@ static HAS_SCHEDSTAT: LazyLock<bool> = LazyLock::new(|| {
     let text = fs::read("/proc/thread-self/schedstat").unwrap_or_default();
     parse_schedstat(&text).is_some_and(|counters| counters.timeslices > 0)
 });
-
-/// Returns the CPU time of a whole process. The call fails once the process has been reaped.
-#[allow(unsafe_code)]
-pub fn process_cpu_ns(pid: i32) -> io::Result<u64> {
-    // This is the id that `clock_getcpuclockid` gives, without the system call that it makes.
-    let clock = (!pid << 3) | 2;
-    let mut time = libc::timespec::default();
-    // SAFETY: The call only writes to `time`, which is valid for its duration.
-    if unsafe { libc::clock_gettime(clock, &mut time) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct RunCounters {

@@ -10,8 +10,8 @@ use super::detect::{self, Problem};
 use super::interpreter::Interpreter;
 use super::process::PythonProcess;
 use super::schedule::{Backoff, CpuBudget, Schedule, read_clock_us};
-use super::threads::process_cpu_ns;
 use super::{Change, Shared, lock};
+use crate::clock::process_cpu_ns;
 
 /// A process is searched often while it is young, and later for a library that it loads late.
 const FIRST_SEARCH_DELAY_US: i64 = 20_000;
