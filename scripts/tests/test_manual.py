@@ -18,7 +18,7 @@ from .harness import BIN, RECORDER, ROOT, TACHO, examples
 # These commands need another machine, root, Docker or a service, so only their usage is checked.
 USAGE_ONLY = re.compile(r"^(ssh|sudo|docker) | --cgroup ")
 # These programs are run too, because they make the files that later examples read.
-PROFILERS = re.compile(r"(g\+\+|heaptrack|valgrind|pypy3) ")
+FILE_MAKERS = re.compile(r"(g\+\+|heaptrack|valgrind|pypy3|fixtures/npu/build) ")
 NAME = r"(?:\.?/|[\w./]*(?:bin|release)/)?(tacho(?:-record)?)"
 TACHO_ANYWHERE = re.compile(rf"""(?<![^\s'"]){NAME} +(?=-|[a-z]+(?: |$))""")
 TACHO_FIRST = re.compile(rf"(?:\w+=\S+ )*(?:cat [^|]+\| )?{NAME}(?: |$)")
@@ -163,7 +163,7 @@ def try_examples(text: str) -> dict[str, str | None]:
     with tempfile.TemporaryDirectory() as scratch:
         create_example_files(Path(scratch))
         for line in manual.commands(text):
-            runnable = TACHO_FIRST.match(line) or PROFILERS.match(line)
+            runnable = TACHO_FIRST.match(line) or FILE_MAKERS.match(line)
             if not (runnable or TACHO_ANYWHERE.search(line)):
                 continue
             try:

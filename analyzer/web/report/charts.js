@@ -350,7 +350,7 @@ function addChart(chart) {
 const markerFill = (line) => (line && !line.is_limit ? line.colour : "transparent");
 
 addRows("Phases", data.phases.length, drawPhases);
-addRows("NPU jobs, coloured by thread", 2 * data.job_lanes.length, drawJobLanes);
+addRows("NPU jobs, coloured by thread, or red if they failed", 2 * data.job_lanes.length, drawJobLanes);
 for (const chart of data.charts) {
   addChart(chart);
   // The flame graph goes below the CPU chart, so that both are visible while zooming.

@@ -287,3 +287,24 @@ spin()`;
     assert.equal(await page.locator("img, parsererror").count(), 0);
   });
 });
+
+test("NPU jobs are drawn in lanes, and each is in one bar of the histogram", () => {
+  const capture = join(scratch, "jobs.tacho");
+  execFileSync(join(BIN, "examples/simulate"), ["-o", capture, "--npu-jobs"]);
+  const summary = execFileSync(join(BIN, "tacho"), ["summary", capture, "--format=json"], { encoding: "utf8" });
+  return withReport([capture], async (page) => {
+    const bars = await page.locator("#npu-latency dd").allInnerTexts();
+    const jobs = bars.reduce((sum, text) => sum + parseInt(text.replaceAll(",", "")), 0);
+    assert.equal(jobs, JSON.parse(summary).npu_jobs.count);
+
+    const lanes = page.locator("figure", { hasText: "NPU jobs, coloured by thread" }).locator("canvas");
+    const colours = await lanes.evaluate((/** @type {HTMLCanvasElement} */ canvas) => {
+      const column = canvas.getContext("2d")?.getImageData(canvas.width / 2, 0, 1, canvas.height).data;
+      const pixels = Array.from(new Uint32Array(column?.buffer ?? new ArrayBuffer(0)));
+      // A lane is a run of at least ten pixels of one colour that is mostly opaque.
+      const inLanes = pixels.filter((pixel, row) => pixel >>> 24 > 127 && pixel === pixels[row + 10]);
+      return new Set(inLanes).size;
+    });
+    assert.equal(colours, 3);
+  });
+});
