@@ -26,7 +26,8 @@ enum { SUBMIT_NONBLOCK = 2, SMALLEST_PAGE = 4096, RKNN_ERR_FAIL = -1, MAX_CALL_S
 
 typedef int ioctl_function(int fd, unsigned long request, ...);
 // Every argument of the runtime's functions fits a register, and a function ignores any extra ones.
-typedef int runtime_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+// The result is a whole register too, in case another library has a function of the same name.
+typedef intptr_t runtime_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
 // Two plug-ins may each have a runtime of their own, so the function depends on the caller.
 struct call_sites {
@@ -140,12 +141,13 @@ static runtime_function *resolve_runtime(struct call_sites *known, const char *n
     return function;
 }
 
-INLINE int wrap_runtime(runtime_function *next, enum call_kind kind, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e) {
+INLINE intptr_t wrap_runtime(runtime_function *next, enum call_kind kind, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e) {
     if (!next) return RKNN_ERR_FAIL;
     if (!is_recording()) return next(a, b, c, d, e);
     struct call call;
     begin_call(&call, kind);
-    int result = call.error = next(a, b, c, d, e);
+    intptr_t result = next(a, b, c, d, e);
+    call.error = result;
     call.duration_ns = now_ns() - call.start_ns;
     ring_append(&call);
     return result;
@@ -155,22 +157,26 @@ INLINE int wrap_runtime(runtime_function *next, enum call_kind kind, uintptr_t a
     static struct call_sites known; \
     runtime_function *next = resolve_runtime(&known, name, __builtin_return_address(0))
 
-EXPORT int rknn_init(uintptr_t context, uintptr_t model, uintptr_t size, uintptr_t flags, uintptr_t extend) {
+EXPORT intptr_t rknn_init(uintptr_t context, uintptr_t model, uintptr_t size, uintptr_t flags, uintptr_t extend) {
     RUNTIME_FUNCTION("rknn_init");
     return wrap_runtime(next, INIT, context, model, size, flags, extend);
 }
 
-EXPORT int rknn_inputs_set(uintptr_t context, uintptr_t count, uintptr_t inputs) {
+EXPORT intptr_t rknn_inputs_set(uintptr_t context, uintptr_t count, uintptr_t inputs) {
     RUNTIME_FUNCTION("rknn_inputs_set");
     return wrap_runtime(next, INPUTS_SET, context, count, inputs, 0, 0);
 }
 
-EXPORT int rknn_run(uintptr_t context, uintptr_t extend) {
+EXPORT intptr_t rknn_run(uintptr_t context, uintptr_t extend) {
     RUNTIME_FUNCTION("rknn_run");
     return wrap_runtime(next, RUN, context, extend, 0, 0, 0);
 }
 
-EXPORT int rknn_outputs_get(uintptr_t context, uintptr_t count, uintptr_t outputs, uintptr_t extend) {
+EXPORT intptr_t rknn_outputs_get(uintptr_t context, uintptr_t count, uintptr_t outputs, uintptr_t extend) {
     RUNTIME_FUNCTION("rknn_outputs_get");
     return wrap_runtime(next, OUTPUTS_GET, context, count, outputs, extend, 0);
 }
+
+// AddressSanitizer refuses to start unless it is the first library. The recorder turns that check off
+// in $ASAN_OPTIONS, and this does so for a program whose launcher has replaced the variable.
+EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }

@@ -5,7 +5,9 @@
 //! cannot know of a process that it never saw, so this looks for evidence among those that it did.
 
 use tachograph_schema::catalogue::{entity, metric};
+use tachograph_schema::npu::SOURCE_NPU_JOBS;
 
+use super::missing_sources::unreadable;
 use crate::load::{AttributeText, Entity, Micros, Recording, Span};
 
 /// A process that lives for one interval can appear to live for up to two, and samples come late.
@@ -28,6 +30,10 @@ pub struct LowerBoundReasons {
     pub task_totals: Option<String>,
     /// The tree's memory.
     pub memory: Option<String>,
+    /// The counts and sums of its NPU jobs.
+    pub npu_jobs: Option<String>,
+    /// The hardware time of its NPU jobs.
+    pub npu_time: Option<String>,
 }
 
 impl LowerBoundReasons {
@@ -50,8 +56,22 @@ impl LowerBoundReasons {
             ),
             None => task_totals.clone(),
         };
-        LowerBoundReasons { cpu, task_totals, memory }
+        let (npu_jobs, npu_time) = (unrecorded_npu_jobs(recording), untimed_npu_jobs(recording));
+        LowerBoundReasons { cpu, task_totals, memory, npu_jobs, npu_time }
     }
+}
+
+fn unrecorded_npu_jobs(recording: &Recording) -> Option<String> {
+    let lost = recording.npu_jobs.as_ref()?.totals.lost;
+    let missing = unreadable(recording).into_iter().find(|it| it.source == SOURCE_NPU_JOBS);
+    (lost > 0).then(|| format!("{lost} NPU calls were lost")).or(missing.map(|it| it.reason))
+}
+
+fn untimed_npu_jobs(recording: &Recording) -> Option<String> {
+    let nonblocking = recording.npu_jobs.as_ref()?.totals.nonblocking;
+    let untimed =
+        (nonblocking > 0).then(|| "jobs that were not waited for have no time".to_owned());
+    unrecorded_npu_jobs(recording).or(untimed)
 }
 
 /// Whether the recording is of every process on the machine.

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::{EntityKind, entity, metric};
-use tachograph_schema::npu::SOURCE_NPU_JOBS;
+use tachograph_schema::npu::{CallKind, SOURCE_NPU_JOBS};
 
 use super::names::named;
 use super::zones::zones;
@@ -24,21 +24,29 @@ pub fn unreadable(recording: &Recording) -> Vec<MissingSource> {
         let text = |name| entity.attributes.text(name).unwrap_or_default();
         MissingSource { source: text("source"), reason: text("reason") }
     });
-    sources.collect::<IndexSet<_>>().into_iter().collect()
+    let mut sources = Vec::from_iter(sources.collect::<IndexSet<_>>());
+    if !sources.iter().any(|it| it.source == SOURCE_NPU_JOBS) {
+        sources.extend(unseen_npu_jobs(recording));
+    }
+    sources
+}
+
+/// Inferences without a single job suggest that the recorder did not recognise the NPU's descriptor.
+fn unseen_npu_jobs(recording: &Recording) -> Option<MissingSource> {
+    // The edges of a window can separate a call from its job.
+    const MIN_RUNS: u64 = 3;
+    let totals = &recording.npu_jobs.as_ref()?.totals;
+    let runs = totals.calls.get(&CallKind::Run)?.count;
+    (totals.all.jobs == 0 && runs >= MIN_RUNS).then(|| MissingSource {
+        source: SOURCE_NPU_JOBS.to_owned(),
+        reason: format!("rknn_run was called {runs} times, but no job was seen. Check the NPU device with tacho-record probe"),
+    })
 }
 
 /// The NPU jobs, unless there are none only because they could not be recorded.
 pub fn recorded_npu_jobs(recording: &Recording) -> Option<&NpuJobs> {
-    recording
-        .npu_jobs
-        .as_ref()
-        .filter(|jobs| jobs.totals.all.jobs > 0 || !lacks_npu_jobs(recording))
-}
-
-/// Whether the jobs of some process could not be recorded.
-fn lacks_npu_jobs(recording: &Recording) -> bool {
-    let mut missing = recording.entities_of(entity::MISSING);
-    missing.any(|it| it.attributes.bytes("source") == Some(SOURCE_NPU_JOBS.as_bytes()))
+    let is_missing = || unreadable(recording).iter().any(|it| it.source == SOURCE_NPU_JOBS);
+    recording.npu_jobs.as_ref().filter(|jobs| jobs.totals.all.jobs > 0 || !is_missing())
 }
 
 /// Lists the sources that were read, but gave invalid readings or are ignored thermal zones.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde::Serialize;
 
@@ -12,6 +12,7 @@ use super::{ExitStatus, messages, run_sets, stdout};
 use crate::analysis::profile::{
     FunctionChange, Grouping, Profile, ProfileOptions, TaskFilter, compare_functions,
 };
+use crate::format::text::printable;
 use crate::load::{StackOptions, SymbolFolder};
 use crate::pipeline::profile::{ProfileRequest, load};
 use crate::render::profile::flame_graph::FlameGraph;
@@ -20,6 +21,8 @@ use crate::render::profile::text::{self, TextOptions};
 
 /// The width of text that is not going to a terminal.
 const DEFAULT_COLUMNS: usize = 110;
+/// Whoever asks for one of these expects a picture or a page, and must not get text instead.
+const UNSUPPORTED_EXTENSIONS: &[&str] = &["png", "jpg", "jpeg", "pdf", "html", "htm"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,6 +94,15 @@ struct ComparisonJson<'a> {
 impl Args {
     pub fn run(self) -> Result<ExitStatus> {
         run_sets::ensure_stdin_once(self.baseline.iter().chain([&self.recording.capture]))?;
+        if self.format.is_none()
+            && self.extension().is_some_and(|it| UNSUPPORTED_EXTENSIONS.contains(&&*it))
+        {
+            bail!(
+                "cannot write {}: the formats are text, json, svg and folded. Use .svg for a flame graph, \
+                 or tacho report for a web page",
+                printable(&self.output.to_string_lossy())
+            );
+        }
         let symbols = self.symbols.as_deref().map(SymbolFolder::open).transpose()?;
         symbols.iter().flat_map(|folder| &folder.warnings).for_each(messages::warn);
         let request = ProfileRequest {
@@ -111,6 +123,14 @@ impl Args {
         };
         let (name, profile) = read(&self.recording.capture)?;
         let baseline = self.baseline.as_deref().map(read).transpose()?;
+        if let Some((base_name, base)) = &baseline {
+            for (name, profile) in [(base_name, base), (&name, &profile)] {
+                let warning = |reason| {
+                    format!("{name}: its functions may only seem faster, because {reason}")
+                };
+                profile.incomplete_reason().map(warning).iter().for_each(messages::warn);
+            }
+        }
         stdout::stream_or_save(&self.output, |out| match &baseline {
             None => self.write(self.title(&name), &profile, out),
             Some((base_name, base)) => {
@@ -141,7 +161,7 @@ impl Args {
         new: &Profile,
         out: &mut dyn Write,
     ) -> Result<()> {
-        let changes = || compare_functions(&base.functions, &new.functions, self.lines);
+        let changes = || compare_functions(base, new, self.lines);
         match self.format() {
             ProfileFormat::Text => {
                 let options = self.text_options();
@@ -159,10 +179,13 @@ impl Args {
         Ok(())
     }
 
-    fn format(&self) -> ProfileFormat {
+    fn extension(&self) -> Option<String> {
         let name = self.output.to_string_lossy().to_ascii_lowercase();
-        let extension = name.trim_end_matches(".gz").rsplit_once('.').map(|(_, it)| it);
-        let by_extension = extension.and_then(|it| ProfileFormat::from_str(it, true).ok());
+        name.trim_end_matches(".gz").rsplit_once('.').map(|(_, it)| it.to_owned())
+    }
+
+    fn format(&self) -> ProfileFormat {
+        let by_extension = self.extension().and_then(|it| ProfileFormat::from_str(&it, true).ok());
         self.format.or(by_extension).unwrap_or(ProfileFormat::Text)
     }
 

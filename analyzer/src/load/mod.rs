@@ -44,8 +44,8 @@ pub use markers::{MarkerErrors, Markers, Phase, PhaseRun, WorkCounter};
 pub use measurements::{AttributeText, DerivedMetric, Entity, Measurements, RecordingSlice};
 pub use newest::newest;
 pub use npu::{
-    Call, CoreJobTotals, DurationHistogram, FailureTotals, JobTotals, MAX_CORES, NpuJobs,
-    ThreadJobTotals, ThreadJobTracks,
+    Call, CoreJobTotals, DurationHistogram, ETIMEDOUT, FailureTotals, JobTotals, MAX_CORES,
+    NpuJobs, ThreadJobTotals, ThreadJobTracks,
 };
 pub use open::{has_capture_extension, open, open_files};
 pub use reader::CaptureReader;

@@ -153,7 +153,7 @@ fn the_trace_and_the_export_have_each_wait() {
     let waits = scratch.read("out/waits.csv");
     assert!(waits.contains(r#",0.3,2.0,1.7,"lock","__futex_wait","#), "{waits}");
     let tasks = scratch.read("out/tasks.csv");
-    assert!(tasks.contains(r#""stuck",1,,,1.7,0,"{""lock"":1.7}",17"#), "{tasks}");
+    assert!(tasks.contains(r#""stuck",1,,,,1.7,0,"{""lock"":1.7}",17"#), "{tasks}");
 }
 
 #[test]

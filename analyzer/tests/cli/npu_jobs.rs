@@ -127,6 +127,10 @@ fn no_jobs_is_zero_only_if_they_would_have_been_recorded() {
     let mut script = with_calls(1.0, []);
     script.add("missing", about!(source = "npu_jobs", reason = "detect is static"));
     assert_eq!(saved(script).summary("run.tacho", &[])["npu_jobs"], Value::Null);
+    let runs = [0.1, 0.2, 0.3].map(|at_s| call(CallKind::Run, at_s, 1000));
+    let summary = saved(with_calls(1.0, runs)).summary("run.tacho", &[]);
+    assert_eq!(summary["npu_jobs"], Value::Null);
+    assert!(summary["missing"].to_string().contains("rknn_run was called 3 times"), "{summary}");
 }
 
 #[test]
@@ -212,4 +216,68 @@ fn diff_and_check_take_the_keys() {
     let check = |limit| scratch.tacho(&["check", "run.tacho", "--max", limit]);
     check("npu_jobs.p99_s=10ms").prints("FAIL").prints("16.0 ms");
     check("npu_jobs.calls.rknn_rum.p50_s=1").fails_with(&["npu_jobs.calls.rknn_run.p50_s"]);
+}
+
+#[test]
+fn jobs_that_were_not_recorded_or_not_timed_make_totals_lower_bounds() {
+    let status = |script, limit: &str| {
+        let (option, limit) = limit.split_once(' ').unwrap();
+        saved(script).tacho(&["check", "run.tacho", option, limit]).status.unwrap()
+    };
+    let damaged = || {
+        let mut script = frames(5);
+        script.add("missing", about!(source = "npu_jobs", reason = "something overwrote the ring"));
+        script
+    };
+    let limits = [
+        "--max npu_jobs.failed=0",
+        "--max npu_jobs.lost=0",
+        "--min npu_jobs.count=5",
+        "--max npu_jobs.count=4",
+    ];
+    assert_eq!(limits.map(|limit| status(damaged(), limit)), [3, 3, 0, 1]);
+    assert_eq!(limits.map(|limit| status(frames(5), limit)), [0, 0, 0, 1]);
+
+    let mixed = || {
+        let mut script = frames(5);
+        let details = JobDetails { is_nonblocking: true, ..JobDetails::default() };
+        script.npu_calls.push(NpuCall { job: details, ..job(1.0, 5, 0) });
+        script
+    };
+    let limits = [
+        "--max npu_jobs.cores[2].busy_pct=1",
+        "--max npu_jobs.busy_s=9",
+        "--max npu_jobs.failed=0",
+    ];
+    assert_eq!(limits.map(|limit| status(mixed(), limit)), [3, 3, 0]);
+}
+
+#[test]
+fn the_time_per_job_includes_failed_jobs_and_is_the_same_within_a_phase() {
+    let timeout = JobDetails { cores: 1, ..JobDetails::default() };
+    let hung = NpuCall { error: 110, job: timeout, ..job(0.2, 800_000, 0) };
+    let scratch = saved(with_calls(1.0, [job(0.0, 100_000, 1), job(0.1, 100_000, 1), hung]));
+    let text = scratch.tacho(&["summary", "run.tacho"]).prints("NPU Failed jobs Other");
+    text.prints("worker 7 3 0 s 0 s 100 ms 400 ms 0 s");
+
+    // The thread runs for 40% of every 10 ms, and the phase is half of every 20 ms.
+    let mut script = pipeline(4.0, &[Submitter::new(4000, 1)]);
+    for start_s in (0..200).map(|run| 0.02 * f64::from(run)) {
+        mark(&mut script, start_s, Verb::Begin, b"frame", None);
+        mark(&mut script, start_s + 0.01, Verb::End, b"frame", None);
+    }
+    let thread = &saved(script).summary("run.tacho", &["--phase=frame"])["npu_jobs"]["threads"][0];
+    assert_near(&thread["cpu_s"], 0.8, 0.02);
+}
+
+#[test]
+fn diff_says_once_that_one_side_has_no_jobs() {
+    let scratch = saved(frames(4));
+    let mut base = with_calls(4.0, []);
+    base.metadata = Script::new(4.0).metadata;
+    base.id = 2;
+    scratch.write("base.tacho", base.bytes());
+    let diff = scratch.tacho(&["diff", "base.tacho", "run.tacho"]);
+    let diff = diff.prints("the baseline did not record them: NPU jobs");
+    assert!(!diff.stdout.contains("npu_jobs."), "{}", diff.stdout);
 }

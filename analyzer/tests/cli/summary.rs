@@ -203,7 +203,10 @@ pub fn board() -> Script {
 #[test]
 fn board_means_are_weighted_by_time_and_exclude_invalid_loads() {
     let summary = summarise(board(), &[]);
-    assert_eq!(summary["npu"]["cores"][0], json!({"mean_pct": 60.0, "peak_pct": 80.0}));
+    assert_eq!(
+        summary["npu"]["cores"][0],
+        json!({"mean_pct": 60.0, "peak_pct": 80.0, "jobs_per_s": null})
+    );
     assert_eq!(summary["npu"]["invalid_samples"], 2);
     assert_near(&summary["npu"]["idle_fraction"], 2.0 / 9.0, 1e-5);
     let peaks = ["soc", "npu", "soc-2"].map(|zone| summary["thermal"][zone]["peak_c"].as_f64());

@@ -125,7 +125,7 @@ const BOARD_RULES: &[(SplitRule, &str, &str)] = &[
     (Unrelated, "npu_jobs", "per_s p50_s p95_s p99_s"),
     (Sum, "npu_jobs.cores.*", "jobs busy_s"),
     (Unrelated, "npu_jobs.cores.*", "busy_pct"),
-    (Sum, "npu_jobs.threads.*", "jobs busy_s queued_s call_s"),
+    (Sum, "npu_jobs.threads.*", "jobs failed busy_s queued_s call_s"),
     // A thread's cycles end with its first and its last job in the window.
     (Unrelated, "npu_jobs.threads.*", "pid tid name label cpu_s other_s"),
     (Sum, "npu_jobs.calls.*", "count total_s"),

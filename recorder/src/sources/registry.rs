@@ -137,6 +137,7 @@ fn open_npu_jobs(setup: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
             let (sysroot, procfs) = (&config.board.sysroot, &config.procfs);
             let mut source = NpuJobSource::new(files, sysroot, procfs, start_us, config.has_warned);
             source.examine_command(capture, program);
+            source.examine_device(capture);
             Ok(vec![Box::new(source)])
         }
         (Some(Err(reason)), _) => record_as_missing(capture, SOURCE_NPU_JOBS, &reason),

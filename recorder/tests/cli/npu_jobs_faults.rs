@@ -137,6 +137,28 @@ fn an_address_sanitizer_build_runs_and_is_recorded() {
     // Older sanitizers crash at random under a kernel with wide address randomisation.
     let command = format!("setarch -R ./checked {}", STEPS.replace("bad_address", "job=1"));
     assert_eq!(scratch.compare("ASAN_OPTIONS=detect_leaks=0", &command, 7).counts(), STEP_COUNTS);
+    let launcher = format!("env ASAN_OPTIONS=detect_leaks=0 {command}");
+    assert_eq!(scratch.compare("", &launcher, 7).counts(), STEP_COUNTS);
+}
+
+#[test]
+fn another_librarys_function_of_the_same_name_may_return_a_pointer() {
+    let scratch = Scratch::with_npu();
+    scratch.set_up(
+        "echo 'int *rknn_init(void) { static int seven = 7; return &seven; }' >other.c
+        echo 'int *rknn_init(void); int main(void) { return *rknn_init(); }' >user.c
+        cc -shared -fPIC -o libother.so other.c
+        cc -o user user.c $LINK -lother",
+    );
+    assert_eq!(scratch.compare("", "./user", 7).counts(), [0, 0, 1, 0, 0, 0]);
+}
+
+#[test]
+fn an_npu_that_is_not_recognised_is_missing_rather_than_idle() {
+    let scratch = Scratch::with_npu();
+    scratch.set_up("mv dev/rknpu dev/other");
+    let recorded = scratch.compare("", "./requests open=dev/other job=100", 0);
+    recorded.assert_missing("no DRM node whose driver is RKNPU");
 }
 
 #[test]

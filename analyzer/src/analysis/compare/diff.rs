@@ -8,6 +8,7 @@ use super::functions::function_times;
 use super::key::{KeySegment, MetricKey};
 use super::noise::MetricComparison;
 use super::noise::{MeanDelta, RunStatistics};
+use super::optional_data::OptionalData;
 use super::runs::{RunSet, RunSetInfo};
 use super::unit::MetricUnit;
 use crate::analysis::findings::FindingKind;
@@ -62,6 +63,8 @@ pub const HEADLINE_KEYS: &[&str] = &[
 /// The board's metrics within a phase, which the text output shows only with `--all`.
 pub const PHASE_BOARD_KEYS: &[&str] =
     &["phases.*.thermal", "phases.*.clocks", "phases.*.npu_jobs.cores", "phases.*.npu_jobs.calls"];
+/// These NPU metrics rank after the others, because one slow call or more calls can change them manyfold.
+const NPU_DETAIL_KEYS: &[&str] = &["npu_jobs.calls", "npu_jobs.max_s", "npu_jobs.sync_s"];
 
 /// The result of `tacho diff`.
 #[derive(Serialize)]
@@ -141,9 +144,20 @@ impl DiffReport {
             let reason = run.context.cpu_lower_bound_reason.as_ref()?;
             Some(format!("CPU time in {} is a lower bound: {reason}.", run.name))
         }));
+        warnings.extend(runs().find_map(|run| {
+            let reason = run.lower_bounds.npu_jobs.as_ref()?;
+            Some(format!("The NPU jobs in {} are a lower bound: {reason}.", run.name))
+        }));
+        warnings.extend(runs().find_map(|run| {
+            let reason = run.incomplete_profile_reason.as_ref()?;
+            Some(format!("The functions in {} are not compared: {reason}.", run.name))
+        }));
+        let unrecorded = OptionalData::recorded_on_one_side(base, new);
+        warnings.extend(OptionalData::warnings(&unrecorded));
         warnings.extend(conditions::warnings(base, new));
         warnings.extend((runs().count() == 2).then(|| conditions::SINGLE_RUN_WARNING.to_owned()));
-        let (metrics, findings) = (metrics(base, new), findings(base, new));
+        let (mut metrics, findings) = (metrics(base, new), findings(base, new));
+        metrics.retain(|it| !unrecorded.iter().any(|(data, _)| it.key.is_under_any(data.keys)));
         DiffReport { base: base.info(), new: new.info(), warnings, metrics, findings }
     }
 }
@@ -187,7 +201,9 @@ fn metrics(base: &RunSet, new: &RunSet) -> Vec<MetricDiff> {
         metric
     }));
     metrics.sort_by(|a, b| {
-        let group = |metric: &MetricDiff| (metric.section, !metric.status.is_change());
+        let group = |metric: &MetricDiff| {
+            (metric.section, !metric.status.is_change(), metric.key.is_under_any(NPU_DETAIL_KEYS))
+        };
         group(a).cmp(&group(b)).then(b.weight.total_cmp(&a.weight))
     });
     metrics
@@ -311,7 +327,7 @@ mod tests {
 
     #[test]
     fn the_tables_name_only_keys_that_exist() {
-        assert_known(&[HEADLINE_KEYS, PHASE_BOARD_KEYS].concat(), IGNORED_FIELDS);
+        assert_known(&[HEADLINE_KEYS, PHASE_BOARD_KEYS, NPU_DETAIL_KEYS].concat(), IGNORED_FIELDS);
         SECTIONS.iter().for_each(|(patterns, _)| assert_known(patterns, &[]));
     }
 }

@@ -18,10 +18,12 @@ pub struct FunctionTimes {
     pub exceeds_sampling_noise: bool,
 }
 
-/// Runs without stacks are left out, and the result is empty unless both sets have some.
+/// Runs without a complete profile are left out, and the result is empty unless both sets have one.
 pub fn function_times(base: &RunSet, new: &RunSet) -> Vec<FunctionTimes> {
-    let sides: [Vec<&Map<String, Value>>; 2] = [base, new]
-        .map(|set| set.runs.iter().filter_map(|run| run.json["profile"].as_object()).collect());
+    let sides: [Vec<&Map<String, Value>>; 2] = [base, new].map(|set| {
+        let complete = set.runs.iter().filter(|run| run.incomplete_profile_reason.is_none());
+        complete.filter_map(|run| run.json["profile"].as_object()).collect()
+    });
     if sides.iter().any(Vec::is_empty) {
         return Vec::new();
     }

@@ -12,6 +12,7 @@ pub mod key;
 mod known_keys;
 mod named_totals;
 pub mod noise;
+mod optional_data;
 pub mod runs;
 pub mod threshold;
 pub mod unit;

@@ -12,6 +12,7 @@ use super::key::MetricKey;
 use super::named_totals::SummaryWithNamedTotals;
 use crate::analysis::findings::{self, Finding, FindingKind};
 use crate::analysis::lower_bounds::LowerBoundReasons;
+use crate::analysis::profile::Profile;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::CpuTimeSource;
 use crate::analysis::summary::run::{ExitSummary, HostSummary};
@@ -33,6 +34,8 @@ pub struct ComparedRun {
     /// The kinds of finding that could not have been detected in this run, with the reasons.
     pub not_evaluated: IndexMap<FindingKind, String>,
     pub lower_bounds: LowerBoundReasons,
+    /// Why functions may have much more time than the samples show.
+    pub incomplete_profile_reason: Option<String>,
 }
 
 /// The parts of a summary that are needed to interpret its metrics.
@@ -99,6 +102,10 @@ impl ComparedRun {
             incomplete_reason,
             not_evaluated: summary.not_evaluated.clone(),
             lower_bounds: LowerBoundReasons::new(recording),
+            incomplete_profile_reason: summary
+                .profile
+                .as_ref()
+                .and_then(Profile::incomplete_reason),
         })
     }
 

@@ -179,6 +179,15 @@ const TASK_TOTAL_KEYS: &[&str] = &[
 ];
 const CPU_TIME_KEYS: &[&str] = &["cpu", "phases.*.cpu_s", "phases.*.tree_cpu_s"];
 const MEMORY_KEYS: &[&str] = &["memory", "phases.*.peak_rss_bytes", "programs.*.peak_rss_bytes"];
+const NPU_TIME_KEYS: &[&str] = &[
+    "npu_jobs.busy_s",
+    "npu_jobs.queued_s",
+    "npu_jobs.cores",
+    "phases.*.npu_jobs.busy_s",
+    "phases.*.npu_jobs.queued_s",
+    "phases.*.npu_jobs.cores",
+];
+const NPU_JOB_KEYS: &[&str] = &["npu_jobs", "phases.*.npu_jobs"];
 
 /// If a metric may be too low in this run, returns a name for the metric and the reason.
 fn lower_bound<'a>(run: &'a ComparedRun, key: &MetricKey) -> Option<(&'static str, &'a str)> {
@@ -186,11 +195,18 @@ fn lower_bound<'a>(run: &'a ComparedRun, key: &MetricKey) -> Option<(&'static st
     if run.open_runs_in_marker_cpu(key).is_some() {
         return None;
     }
-    let LowerBoundReasons { cpu, task_totals, memory } = &run.lower_bounds;
+    // The recorded jobs are a sample of all of them.
+    if ["p50_s", "p95_s", "p99_s"].contains(&key.field()) {
+        return None;
+    }
+    let LowerBoundReasons { cpu, task_totals, memory, npu_jobs, npu_time } = &run.lower_bounds;
     let groups = [
         (TASK_TOTAL_KEYS, "this metric", task_totals),
         (CPU_TIME_KEYS, "CPU time", cpu),
         (MEMORY_KEYS, "memory", memory),
+        (NPU_TIME_KEYS, "this metric", npu_time),
+        (NPU_JOB_KEYS, "this metric", npu_jobs),
+        (&["profile", "functions"], "sampled time", &run.incomplete_profile_reason),
     ];
     let (_, what, reason) = groups.into_iter().find(|(keys, ..)| key.is_under_any(keys))?;
     Some((what, reason.as_deref()?))
@@ -237,7 +253,8 @@ mod tests {
 
     #[test]
     fn the_tables_name_only_keys_that_exist() {
-        let patterns = [TASK_TOTAL_KEYS, CPU_TIME_KEYS, MEMORY_KEYS].concat();
+        let patterns =
+            [TASK_TOTAL_KEYS, CPU_TIME_KEYS, MEMORY_KEYS, NPU_TIME_KEYS, NPU_JOB_KEYS].concat();
         known_keys::assert_known(&patterns, TOTAL_FIELDS);
     }
 

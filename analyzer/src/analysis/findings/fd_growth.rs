@@ -14,8 +14,8 @@ pub const RULE: Rule = Rule {
 Each process is evaluated on its own. The rule ignores the first quarter of its life (at least 1 s)
 as warm-up, and the last twentieth as cleanup. It divides the rest into up to five parts of at least
 a second, and takes the lowest count in each and the count at the end. Each of these must exceed the
-previous one by half the mean rise, and the growth must total 20 descriptors and 5%. In a life of two
-minutes or more, the last 35% is also evaluated on its own, if it ends above every earlier peak.
+previous one by half the mean rise, and the growth must total 20 descriptors and 5%. In a life of 10 s
+or more, the last 35% is also evaluated on its own, if it ends above every earlier peak.
 
 A process of any age also gets this finding if its count at least doubled, never fell far, and ended
 at 90% of its limit. If several processes qualify, the finding is about the one that runs out first.
@@ -60,10 +60,14 @@ fn detect(Evidence { recording, .. }: &Evidence) -> Option<Detection> {
         1 => text += " They also rose in one other process.",
         others => text += &format!(" They also rose in {others} other processes."),
     }
-    let advice = "Look for files, sockets or pipes that are never closed: ls -l /proc/PID/fd.";
+    let pid = leak.process.attributes.int("pid");
+    let advice = format!(
+        "Look for files, sockets or pipes that are never closed. While it runs, ls -l /proc/{}/fd lists them.",
+        pid.map_or("PID".to_owned(), |pid| pid.to_string())
+    );
     let detection = Detection::new(leak.growth.span, text, advice)
         .subject(leak.process.label())
-        .number("pid", leak.process.attributes.int("pid").map(|pid| pid as f64))
+        .number("pid", pid.map(|pid| pid as f64))
         .number("open_files", leak.growth.last)
         .number("open_files_limit", leak.limit)
         .number("growth_per_s", leak.growth.per_s)
@@ -118,7 +122,7 @@ fn rise_to_limit(counts: &Track, limit: Option<f64>) -> Option<Span> {
         counts.during(Span::new(life.to - SteadyGrowth::READING_INTERVAL, life.to))?.max;
     let has_grown = peak >= (2.0 * rising[0].stats.min).max(rising[0].stats.min + MIN_GROWTH);
     (final_peak >= FULL_SHARE * limit? && has_grown && never_fell_far)
-        .then(|| Span::new(life.from, rising[rising.len() - 1].span.to))
+        .then(|| Span::new(life.from, rising[rising.len() - 1].span.from))
 }
 
 fn format_rate(per_s: f64) -> String {

@@ -1,6 +1,6 @@
 //! Detects a program that uses only one of several NPU cores.
 
-use super::evidence::{Evidence, NpuLoad, TimeSteps};
+use super::evidence::{Evidence, NpuLoad, SubmittingThread, TimeSteps};
 use super::rule::{Detection, Requirement, Rule};
 use super::wording::{duration, name};
 use crate::format::units::percent;
@@ -10,8 +10,9 @@ pub const RULE: Rule = Rule {
     summary: "Only one of several NPU cores was used",
     description: "
 For a sustained time, one of several NPU cores had at least 50% load while each of the others had at
-most 5%. With `--npu-jobs`, those are the loads of the target's own jobs. `gain_pct` is the most that
-throughput could rise if every core were as busy.",
+most 5%. With `--npu-jobs`, those are the loads of the target's own jobs, and there is no finding if
+the core had spare time and every thread also waited for something else, such as a camera. `gain_pct` is
+the most that throughput could rise if every core were as busy.",
     numbers: &["duration_s", "npu_pct", "idle_cores", "gain_pct"],
     requires: &[Requirement::NPU_LOAD],
     min_duration: TimeSteps::MIN_DURATION,
@@ -19,6 +20,7 @@ throughput could rise if every core were as busy.",
 };
 
 const MAX_IDLE_LOAD_PCT: f64 = 5.0;
+const SATURATED_LOAD_PCT: f64 = 90.0;
 
 fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
     let npu = NpuLoad::of_target(recording);
@@ -28,6 +30,14 @@ fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
     let time = steps.when(|step| npu.is_busy(step) && idle_cores(step) == others);
     let (core, load_pct) = npu.busiest(&time).filter(|_| steps.is_sustained(&time))?;
 
+    let jobs = recording.npu_jobs.as_ref().filter(|_| npu.is_from_jobs);
+    let threads =
+        Vec::from_iter(jobs.into_iter().flat_map(|it| SubmittingThread::all(recording, it)));
+    let keeps_up = !threads.is_empty() && threads.iter().all(|it| it.has_spare_time(&time));
+    if keeps_up && load_pct < SATURATED_LOAD_PCT {
+        return None;
+    }
+
     let length = steps.length(&time);
     let mut text = format!(
         "Only one of the NPU's {} cores was busy for {}: {} was at {} load.",
@@ -36,7 +46,6 @@ fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
         name(&core.name),
         percent(load_pct),
     );
-    let jobs = recording.npu_jobs.as_ref().filter(|_| npu.is_from_jobs);
     if jobs.is_some_and(|jobs| jobs.totals.threads.len() == 1) {
         text += " One thread made all the jobs, one at a time, so they never needed a second core.";
     }

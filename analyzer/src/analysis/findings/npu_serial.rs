@@ -1,13 +1,13 @@
 //! Detects a thread that alternates CPU work and NPU jobs, so that each idles while the other works.
 
-use tachograph_schema::catalogue::metric;
+use tachograph_schema::catalogue::{entity, metric};
 
-use super::evidence::{Evidence, TimeSteps, complete_jobs, mean, total};
+use super::evidence::{Evidence, SubmittingThread, TimeSteps, complete_jobs, mean, total};
 use super::rule::{Detection, Requirement, Rule};
 use super::wording::{duration, function, list, task};
 use crate::analysis::profile::top_functions;
 use crate::format::units::{self, percent};
-use crate::load::{Entity, NpuJobs, Recording, Span, ThreadJobTracks, Track, Window, seconds};
+use crate::load::{Entity, NpuJobs, Recording, Span, Track, Window, seconds};
 
 pub const RULE: Rule = Rule {
     summary: "A thread alternated CPU work and NPU jobs, so each idled while the other worked",
@@ -15,44 +15,44 @@ pub const RULE: Rule = Rule {
 For a sustained time, all of these were true:
 
 - A thread ran for 15% of the time, and its jobs were on the NPU for 15%. It made at least 10 jobs.
-- It was running, runnable or in a job's call for 70%. A thread that waits longer for its input would
-  gain nothing.
+- It was running, runnable or in a job's call for 90%. A thread that also waits for its input, such as
+  a camera, would gain nothing.
 - No job of the target was on any core for 20% of the time, or for 50% if several threads made jobs.
 
 `gain_pct` is the most that throughput could rise if the CPU work and the jobs overlapped fully. The
 times are means for one job. With `--stacks`, the text names the functions that ran between the jobs.",
     numbers: &["duration_s", "jobs", "cpu_s", "npu_s", "npu_idle_pct", "gain_pct"],
-    requires: &[Requirement::PROCESSES, Requirement::NPU_JOB_TIMES],
+    requires: &[Requirement::NPU_JOB_TIMES, Requirement::AnyMetric("threads", &[(entity::THREAD, metric::CPU)])],
     min_duration: TimeSteps::MIN_DURATION,
     evaluate: |evidence| detect(evidence).into(),
 };
 
 const MIN_SHARE_EACH: f64 = 0.15;
-const MIN_OCCUPIED_SHARE: f64 = 0.7;
 const MIN_IDLE_SHARE: f64 = 0.2;
 /// Several threads already overlap their work, unless they happen to keep in step.
 const MIN_IDLE_SHARE_OF_SEVERAL: f64 = 0.5;
-const MIN_JOBS: f64 = 10.0;
+const MIN_JOBS: u64 = 10;
 const MAX_FUNCTIONS: usize = 3;
 const MIN_FUNCTION_SHARE: f64 = 0.1;
 
 fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
     let jobs = complete_jobs(recording)?;
-    let threads = jobs.tracks.threads.iter().filter(|(_, it)| it.jobs.total() >= Some(MIN_JOBS));
-    let serial = threads.filter_map(|(ids, tracks)| {
-        let thread = recording.entities.get(&ids.thread.or(ids.process)?)?;
-        let active = jobs.totals.threads.get(ids)?.span?.into();
-        let time =
-            steps.during(&active, |step| is_serial(jobs, thread, tracks, step) == Some(true));
-        steps.is_sustained(&time).then_some((thread, tracks, time))
+    let threads = SubmittingThread::all(recording, jobs).filter(|it| it.totals.jobs >= MIN_JOBS);
+    let serial = threads.filter_map(|thread| {
+        let active = thread.totals.span?.into();
+        let time = steps.during(&active, |step| is_serial(jobs, &thread, step) == Some(true));
+        (steps.is_sustained(&time) && !thread.has_spare_time(&time)).then_some((thread, time))
     });
-    let (thread, tracks, time) = serial.max_by_key(|(.., time)| time.length())?;
+    let (SubmittingThread { entity: thread, tracks, .. }, time) =
+        serial.max_by_key(|(_, time)| time.length())?;
 
     let sum = |track: &Track| track.within(&time).map_or(0.0, |stats| stats.integral);
     let (length_s, count) = (seconds(time.length()), sum(&tracks.jobs));
     let (cpu_s, npu_s) = (total(thread, metric::CPU, &time)?, sum(&tracks.busy));
     let idle_pct = (100.0 * (1.0 - sum(&jobs.tracks.any_busy) / length_s)).round();
-    let gain_pct = (100.0 * (length_s / cpu_s.max(npu_s) - 1.0)).round();
+    // With full overlap, the longer of the two stages sets the pace.
+    let in_calls_s = sum(&tracks.in_calls);
+    let gain_pct = (100.0 * (length_s / in_calls_s.max(length_s - in_calls_s) - 1.0)).round();
     let [cpu_each, npu_each] = [cpu_s, npu_s].map(|time_s| units::seconds(time_s / count));
     let mut text = format!(
         "For {}, thread {} alternated {cpu_each} of CPU work with jobs of {npu_each}, and the NPU was \
@@ -78,14 +78,13 @@ fn detect(Evidence { recording, steps, .. }: &Evidence) -> Option<Detection> {
     Some(detection)
 }
 
-fn is_serial(jobs: &NpuJobs, thread: &Entity, own: &ThreadJobTracks, step: Span) -> Option<bool> {
+fn is_serial(jobs: &NpuJobs, thread: &SubmittingThread, step: Span) -> Option<bool> {
     let rate = |track: &Track| track.during(step).map(|stats| stats.mean());
-    let (cpu, npu) = (mean(thread, metric::CPU, step)?, rate(&own.busy)?);
-    let occupied = cpu + mean(thread, metric::WAIT, step).unwrap_or(0.0) + rate(&own.in_calls)?;
-    let is_alone = rate(&own.jobs)? >= 0.9 * rate(&jobs.tracks.finished)?;
+    let (cpu, npu) = (mean(thread.entity, metric::CPU, step)?, rate(&thread.tracks.busy)?);
+    let is_alone = rate(&thread.tracks.jobs)? >= 0.9 * rate(&jobs.tracks.finished)?;
     let min_idle = if is_alone { MIN_IDLE_SHARE } else { MIN_IDLE_SHARE_OF_SEVERAL };
     let idle = 1.0 - rate(&jobs.tracks.any_busy)?;
-    Some(cpu.min(npu) >= MIN_SHARE_EACH && occupied >= MIN_OCCUPIED_SHARE && idle >= min_idle)
+    Some(cpu.min(npu) >= MIN_SHARE_EACH && idle >= min_idle)
 }
 
 fn functions_between_jobs(recording: &Recording, thread: &Entity, time: &Window) -> Option<String> {

@@ -11,6 +11,7 @@ use std::collections::{HashMap, VecDeque};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::Profile;
 use super::call_tree::CallTree;
 use super::functions::FunctionTime;
 use crate::analysis::derived::round_decimals;
@@ -91,14 +92,13 @@ impl FunctionChange {
 ///
 /// Two builds are often in different folders or files. So functions of one name are paired by their
 /// module's path, those that remain by its file name, and the rest by their name alone.
-pub fn compare_functions(
-    base: &[FunctionTime],
-    new: &[FunctionTime],
-    by_line: bool,
-) -> Vec<FunctionChange> {
+///
+/// It is not significant that a function has less time in a profile that is incomplete.
+pub fn compare_functions(base: &Profile, new: &Profile, by_line: bool) -> Vec<FunctionChange> {
+    let [may_rise, may_fall] = [base, new].map(|it| it.incomplete_reason().is_none());
     let module_keys: [fn(&FunctionTime) -> &str; 3] =
         [|it| &it.module, FunctionTime::file_name, |_| ""];
-    let (mut base, mut new) = (Vec::from_iter(base), Vec::from_iter(new));
+    let (mut base, mut new) = (Vec::from_iter(&base.functions), Vec::from_iter(&new.functions));
     let mut changes = Vec::new();
     for module_key in module_keys {
         let key = |it| (module_key(it), it.name.as_str(), it.line.filter(|_| by_line));
@@ -115,6 +115,9 @@ pub fn compare_functions(
     changes.extend(new.into_iter().map(|it| FunctionChange::new(it, None, Some(it))));
     changes.extend(base.into_iter().map(|it| FunctionChange::new(it, Some(it), None)));
     changes.retain(|it| it.base_self_s > 0.0 || it.self_s > 0.0);
+    for FunctionChange { change, .. } in &mut changes {
+        change.significant &= if change.change_s > 0.0 { may_rise } else { may_fall };
+    }
     changes.sort_by(|a, b| b.change.change_s.total_cmp(&a.change.change_s));
     changes
 }

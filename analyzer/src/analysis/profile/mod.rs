@@ -36,6 +36,12 @@ use crate::load::{
     Activity, Function, Recording, SampledTime, StackTotal, Stacks, Window, micros, seconds,
 };
 
+/// Start-up and brief threads leave some time unsampled in any run. Less is tolerated if something is
+/// known to have gone wrong.
+const MAX_UNSAMPLED_SHARE: f64 = 0.5;
+const MAX_UNSAMPLED_SHARE_AFTER_FAULT: f64 = 0.1;
+const MIN_UNSAMPLED_S: f64 = 0.1;
+
 #[derive(Clone, Copy, Default)]
 pub struct ProfileOptions {
     /// Tell the lines of a Python function apart.
@@ -92,6 +98,21 @@ impl Profile {
     /// The CPU time that shares are of. By chance, the samples may add up to more than was used.
     pub fn whole_s(&self) -> f64 {
         (self.sampled_s + self.unsampled_s.unwrap_or(0.0)).max(f64::MIN_POSITIVE)
+    }
+
+    /// Explains why the functions may have had much more time than their samples show.
+    pub fn incomplete_reason(&self) -> Option<String> {
+        let unexplained_s = self.unsampled_s? - self.unsampled_kernel_s;
+        let lost =
+            (self.lost_samples > 0).then(|| format!("{} samples were lost", self.lost_samples));
+        let cause = self.missing.first().map(|missing| missing.reason.clone()).or(lost);
+        let tolerated =
+            if cause.is_some() { MAX_UNSAMPLED_SHARE_AFTER_FAULT } else { MAX_UNSAMPLED_SHARE };
+        let share = unexplained_s / self.whole_s();
+        (share > tolerated && unexplained_s > MIN_UNSAMPLED_S).then(|| {
+            let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
+            format!("{:.0}% of the CPU time was not sampled{cause}", 100.0 * share)
+        })
     }
 
     pub fn new(scope: &Scope, options: ProfileOptions) -> Self {

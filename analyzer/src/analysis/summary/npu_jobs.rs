@@ -19,7 +19,9 @@ use crate::load::{
 pub struct NpuJobSummary {
     /// The number of jobs, including failed ones.
     pub count: u64,
+    /// The same, per second.
     pub per_s: Option<f64>,
+    /// How many jobs the driver returned an error for.
     pub failed: u64,
     /// How many jobs and other calls were made but not recorded.
     pub lost: u64,
@@ -56,8 +58,9 @@ pub struct CoreJobSummary {
     pub busy_pct: Option<f64>,
 }
 
-/// A thread that submitted jobs, with the most jobs first. Its times cover its cycles: from one mean
-/// gap before its first job to the end of its last.
+/// A thread that submitted jobs, with the most jobs first. Its times run to the end of its last
+/// job. They start before its first job by the mean time between its jobs, to include that job's
+/// preparation.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct ThreadJobSummary {
     pub pid: i32,
@@ -65,6 +68,7 @@ pub struct ThreadJobSummary {
     pub name: Option<String>,
     pub label: Option<String>,
     pub jobs: u64,
+    pub failed: u64,
     pub busy_s: Option<f64>,
     pub queued_s: Option<f64>,
     /// The whole length of its jobs' calls, which is known even without hardware times.
@@ -109,7 +113,7 @@ impl NpuJobSummary {
             .unwrap_or_default()
             .map(|it| it.map(seconds));
         // Jobs that were not waited for ran on cores that are not known.
-        let is_idle_known = totals.nonblocking == 0 || all.timed_jobs > 0;
+        let is_idle_known = totals.nonblocking == 0;
         let core = |&CoreJobTotals { jobs, busy }| {
             let busy_s = busy.or((jobs == 0 && is_idle_known).then_some(0)).map(seconds);
             let share = busy_s.zip(duration_s).map(|(busy_s, duration_s)| busy_s / duration_s);
@@ -126,7 +130,7 @@ impl NpuJobSummary {
         NpuJobSummary {
             count: all.jobs,
             per_s: duration_s.map(|duration_s| round_decimals(all.jobs as f64 / duration_s)),
-            failed: totals.failed(),
+            failed: all.failed,
             lost: totals.lost,
             untimed: all.jobs - all.timed_jobs,
             busy_s: if_timed(all, all.busy),
@@ -155,8 +159,14 @@ impl ThreadJobSummary {
         let mean_gap = gaps / (totals.jobs.cast_signed() - 1).max(1);
         let from =
             (span.from - mean_gap).max(thread.map_or(0, |it| it.lifetime.from.min(span.from)));
-        let cycles = window.within(Span::new(from, span.to));
-        let cpu_s = thread.and_then(|it| Some(it.track(metric::CPU)?.within(&cycles)?.integral));
+        let span = Span::new(from, span.to);
+        let cycles = window.within(span);
+        let cpu_s = thread.and_then(|it| {
+            let cpu = it.track(metric::CPU)?;
+            // A track already leaves out the time that is not in the recording's window.
+            let is_whole = cycles.length() == recording.window.overlap(span);
+            Some(if is_whole { cpu.during(span) } else { cpu.within(&cycles) }?.integral)
+        });
         let outside_calls_s = seconds(cycles.length() - totals.in_calls);
         ThreadJobSummary {
             pid: ids.pid,
@@ -164,6 +174,7 @@ impl ThreadJobSummary {
             name: thread.map(Entity::name),
             label: thread.map(Entity::label),
             jobs: totals.jobs,
+            failed: totals.failed,
             busy_s: if_timed(totals, totals.busy),
             queued_s: if_timed(totals, totals.queued),
             call_s: seconds(totals.in_calls),

@@ -28,6 +28,8 @@ use crate::format::units::Unit;
 pub struct BlockedTime {
     /// A counter of seconds for each reason that occurs. At full resolution, they do not overlap.
     by_reason: Vec<(WaitReason, Track)>,
+    /// The part of the time on pipes in which the thread waited to read, and not to write.
+    pub pipe_reads: Option<Box<Track>>,
     /// How many samples found the thread blocked. If its waits were not sampled, this is `None` and
     /// every reason is [`WaitReason::Unknown`].
     pub samples: Option<u64>,
@@ -48,7 +50,7 @@ impl BlockedTime {
     }
 
     pub(super) fn tracks_mut(&mut self) -> impl Iterator<Item = &mut Track> {
-        self.by_reason.iter_mut().map(|(_, track)| track)
+        self.by_reason.iter_mut().map(|(_, track)| track).chain(self.pipe_reads.as_deref_mut())
     }
 
     pub(super) fn append(&mut self, later: BlockedTime, resolution: Micros) {
@@ -56,6 +58,14 @@ impl BlockedTime {
         for (reason, track) in later.by_reason {
             self.track_mut(reason).append(track, resolution);
         }
+        if let Some(track) = later.pipe_reads {
+            self.pipe_reads_mut().append(*track, resolution);
+        }
+    }
+
+    fn pipe_reads_mut(&mut self) -> &mut Track {
+        let empty = || Box::new(Track::new("pipe_reads", Unit::Seconds, SeriesKind::Counter));
+        self.pipe_reads.get_or_insert_with(empty)
     }
 
     fn track_mut(&mut self, reason: WaitReason) -> &mut Track {
@@ -152,6 +162,9 @@ impl<'a> BlockedTimeBuilder<'a> {
             let (span, blocked_s) = (interval.span, interval.stats.integral);
             let wait = WaitSpan { span, channel: channel.cloned(), blocked_s };
             blocked.track_mut(wait.reason()).push(interval, 0);
+            if channel.is_some_and(|channel| channel.symbol.ends_with("pipe_read")) {
+                blocked.pipe_reads_mut().push(interval, 0);
+            }
             push_or_extend(&mut waits, wait);
         };
         let ended = exit.map(|exit| exit.unread.to);

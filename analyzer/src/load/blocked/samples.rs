@@ -210,14 +210,22 @@ impl WaitsByThread {
         Some(WaitsByThread { ranges: ranges.collect(), times: samples.times })
     }
 
+    /// Samples that each found thread 1 blocked.
+    #[cfg(test)]
+    pub fn of_one_thread(samples: &[(Micros, WaitReason)]) -> Self {
+        let ranges = (0..).zip(samples).map(|(index, sample)| (index, index + 1, sample.1));
+        let ranges = HashMap::from([(1, ranges.collect())]);
+        WaitsByThread { times: samples.iter().map(|sample| sample.0).collect(), ranges }
+    }
+
     /// Of the samples just before and after a time, those that found a thread blocked. Each is a
-    /// reason, and the distance from that time.
+    /// reason, and the time of the sample.
     pub fn around(&self, tid: i32, time: Micros) -> impl Iterator<Item = (WaitReason, Micros)> {
         let ranges = self.ranges.get(&tid.into()).map_or(&[][..], Vec::as_slice);
         let next = self.times.partition_point(|&sampled| sampled <= time);
         (next.saturating_sub(1)..=next).filter_map(move |index| {
             let &(first, _, reason) = ranges.get(ranges.partition_point(|it| it.1 <= index))?;
-            (first <= index).then(|| (reason, (self.times[index] - time).abs()))
+            (first <= index).then(|| (reason, self.times[index]))
         })
     }
 }

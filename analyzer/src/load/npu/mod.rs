@@ -5,6 +5,7 @@
 
 mod calls;
 mod histogram;
+mod placement;
 mod series;
 mod totals;
 
@@ -15,7 +16,7 @@ use tachograph_schema::catalogue::entity;
 use tachograph_schema::npu::CallKind;
 
 use self::calls::SegmentCalls;
-pub use self::calls::{Call, MAX_CORES};
+pub use self::calls::{Call, ETIMEDOUT, MAX_CORES};
 pub use self::histogram::DurationHistogram;
 use self::series::{JobSeries, StepGrid};
 pub use self::series::{JobTracks, ThreadJobTracks};

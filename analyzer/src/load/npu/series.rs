@@ -22,11 +22,11 @@ const MAX_STEPS_PER_JOB: usize = 1024;
 /// The jobs over time. Each track is a counter that covers the whole window.
 #[derive(Clone, Debug)]
 pub struct JobTracks {
-    /// For each core, the seconds for which [a job was on it](Call::on_cores).
+    /// For each core, the seconds for which [a job was on it](Call::on_cores) that did not fail.
     pub busy: Vec<Track>,
     /// For each core, the seconds for which jobs waited behind other jobs of the target.
     pub waiting: Vec<Track>,
-    /// The seconds for which a job was on any core.
+    /// The seconds for which a job was on any core, including jobs that timed out.
     pub any_busy: Track,
     pub threads: BTreeMap<TaskIds, ThreadJobTracks>,
     /// The number of jobs that did not fail.
@@ -40,6 +40,8 @@ pub struct ThreadJobTracks {
     pub jobs: Track,
     /// The seconds for which the thread's jobs were on a core.
     pub busy: Track,
+    /// The seconds for which they waited behind other jobs of the target.
+    pub waiting: Track,
     /// The seconds for which the thread was in its jobs' calls.
     pub in_calls: Track,
 }
@@ -117,8 +119,8 @@ pub(super) struct JobSeries {
     busy: [StepSums; MAX_CORES],
     waiting: [StepSums; MAX_CORES],
     any_busy: StepSums,
-    /// A thread's jobs, busy time and time in calls.
-    threads: BTreeMap<TaskIds, [StepSums; 3]>,
+    /// A thread's jobs, busy time, waiting time and time in calls.
+    threads: BTreeMap<TaskIds, [StepSums; 4]>,
     finished: StepSums,
     /// The time of the last finished job in each step.
     last_finished: BTreeMap<Micros, Micros>,
@@ -129,20 +131,23 @@ impl JobSeries {
         let mut series = JobSeries::default();
         let jobs = || calls.iter().filter(|call| call.kind == CallKind::Submit);
         for job in jobs() {
-            let [count, busy, in_calls] =
+            let [count, busy, waiting, in_calls] =
                 series.threads.entry(threads[&(job.pid, job.tid)]).or_default();
             let step = grid.step_of(job.time);
             count.add(step, 1.0);
             in_calls.add_span(grid, job.span);
-            if job.error == 0 {
-                series.finished.add(step, 1.0);
-                series.last_finished.insert(step, job.time);
+            if job.error != 0 {
+                continue;
             }
+            series.finished.add(step, 1.0);
+            series.last_finished.insert(step, job.time);
             let Some(on_cores) = job.on_cores else { continue };
+            let wait = Span::new(job.span.from, job.waited_until);
             busy.add_span(grid, on_cores);
+            waiting.add_span(grid, wait);
             for core in job.cores() {
                 series.busy[core].add_span(grid, on_cores);
-                series.waiting[core].add_span(grid, Span::new(job.span.from, on_cores.from));
+                series.waiting[core].add_span(grid, wait);
             }
         }
         let any_busy = Window::new(jobs().filter_map(|job| job.on_cores));
@@ -173,9 +178,10 @@ impl JobSeries {
         end: Micros,
     ) -> JobTracks {
         let time = |sums: &StepSums| sums.to_track(grid, Unit::Seconds);
-        let thread = |(ids, [jobs, busy, in_calls]): (TaskIds, [StepSums; 3])| {
+        let thread = |(ids, [jobs, busy, waiting, in_calls]): (TaskIds, [StepSums; 4])| {
             let jobs = jobs.to_track(grid, Unit::Count);
-            (ids, ThreadJobTracks { jobs, busy: time(&busy), in_calls: time(&in_calls) })
+            let [busy, waiting, in_calls] = [&busy, &waiting, &in_calls].map(time);
+            (ids, ThreadJobTracks { jobs, busy, waiting, in_calls })
         };
         let increments =
             self.last_finished.into_values().zip(self.finished.0.iter().map(|it| it.1 as u64));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tachograph_schema::npu::CallKind;
 
-use super::calls::{Call, MAX_CORES, SegmentCalls};
+use super::calls::{Call, ETIMEDOUT, MAX_CORES, SegmentCalls};
 use super::histogram::DurationHistogram;
 use crate::load::task_index::TaskIds;
 use crate::load::window::{Micros, Span, Window};
@@ -20,7 +20,7 @@ pub struct JobTotals {
     pub threads: BTreeMap<TaskIds, ThreadJobTotals>,
     /// The lengths of the calls of each kind. Jobs that were not waited for are left out.
     pub calls: BTreeMap<CallKind, DurationHistogram>,
-    /// The failed jobs, by their `errno` and their mask of cores.
+    /// The failed jobs, by their `errno` and the mask of their cores, or else the requested mask.
     pub failures: BTreeMap<(i32, u8), FailureTotals>,
 }
 
@@ -34,6 +34,7 @@ pub struct CoreJobTotals {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ThreadJobTotals {
     pub jobs: u64,
+    pub failed: u64,
     /// How many jobs have a hardware time. `busy` and `queued` are the sums of those.
     pub timed_jobs: u64,
     pub busy: Micros,
@@ -72,10 +73,6 @@ impl JobTotals {
         totals
     }
 
-    pub fn failed(&self) -> u64 {
-        self.failures.values().map(|failure| failure.jobs).sum()
-    }
-
     fn add(&mut self, call: &Call, thread: TaskIds) {
         if !call.job.is_nonblocking {
             self.calls.entry(call.kind).or_default().add(call.span.length());
@@ -85,6 +82,7 @@ impl JobTotals {
         }
         let job = ThreadJobTotals {
             jobs: 1,
+            failed: (call.error != 0).into(),
             timed_jobs: call.hardware().is_some().into(),
             busy: call.hardware().unwrap_or(0),
             queued: call.queued().unwrap_or(0),
@@ -99,7 +97,9 @@ impl JobTotals {
         });
         if call.error != 0 {
             let failure = FailureTotals { jobs: 1, in_calls: job.in_calls, span: job.span };
-            self.failures.entry((call.error, call.job.cores)).or_default().merge(failure);
+            let mask =
+                if call.error == ETIMEDOUT { call.job.cores } else { call.job.requested_cores };
+            self.failures.entry((call.error, mask)).or_default().merge(failure);
         }
     }
 
@@ -130,6 +130,7 @@ impl CoreJobTotals {
 impl ThreadJobTotals {
     fn merge(&mut self, other: ThreadJobTotals) {
         self.jobs += other.jobs;
+        self.failed += other.failed;
         self.timed_jobs += other.timed_jobs;
         self.busy = self.busy.saturating_add(other.busy);
         self.queued = self.queued.saturating_add(other.queued);

@@ -65,8 +65,9 @@ impl<'a> FlameGraph<'a> {
     pub fn against(self, base: &Profile) -> Self {
         let label = if base.simulated { "SIMULATED baseline" } else { "baseline" };
         let (own, base_s) = (self.subheading, units::seconds(seconds(base.tree.total.time)));
-        let subheading =
-            format!("{own} The {label} has {base_s}. Frames found only there are not drawn.");
+        let subheading = format!(
+            "{own} The {label}'s graph has {base_s}. Frames found only there are not drawn."
+        );
         FlameGraph { subheading, changes: Some(compare_trees(&base.tree, self.tree)), ..self }
     }
 

@@ -63,7 +63,7 @@ pub fn overview(profile: &Profile, wall: bool) -> String {
         return format!("{threads} in {duration}, with {cpu} of CPU time. {samples}.");
     }
     let sampled = units::seconds(profile.sampled_s);
-    format!("{cpu} of CPU time in {duration}. {samples} for {sampled} of it.")
+    format!("{cpu} of CPU time in {duration}. {samples} covered {sampled}.")
 }
 
 fn share(profile: &Profile, time_s: f64) -> String {
@@ -160,7 +160,7 @@ fn caveats(profile: &Profile, options: TextOptions) -> Notes {
     note(
         is_notable(profile.unsampled_kernel_s),
         "Kernel",
-        "The kernel was not sampled, so [kernel] is the system time that the samples leave over. \
+        "The kernel was not sampled, so [kernel] is the unsampled system time. \
          Record as root to see which calls it belongs to."
             .into(),
     );
@@ -194,7 +194,7 @@ fn caveats(profile: &Profile, options: TextOptions) -> Notes {
         note(true, "Missing", format!("{}: {}", missing.source, missing.reason));
     }
     note(
-        (1..FEW_SAMPLES).contains(&profile.samples),
+        profile.samples < FEW_SAMPLES && (profile.samples > 0 || profile.missing.is_empty()),
         "Noise",
         "Shares from so few samples are rough. Record for longer, or raise the rate with \
          --stacks=HZ."

@@ -64,7 +64,7 @@ pub fn details(summary: &Summary, timeline: &Timeline, layout: Layout) -> Vec<(S
     let mut notes = Vec::from(phase_notes.map(|(label, items)| (High, label, items)));
     notes.extend([
         (Medium, "Tasks", tasks(summary)),
-        (Medium, "Blocked", blocked(summary)),
+        (High, "Blocked", blocked(summary)),
         (Medium, "Files", open_files(summary)),
         (Medium, "Memory", memory(summary)),
         (Medium, "dma-bufs", dma_bufs(summary)),

@@ -9,14 +9,18 @@ use crate::render::table::Table;
 
 const MAX_NAME_COLUMNS: usize = 24;
 
-/// Divides the mean time from one job of a thread to its next.
+/// Divides the mean time from one successful job of a thread to its next.
 pub fn cycle_table(summary: &Summary, max_rows: usize) -> Table {
-    let headings = ["Tid", "Jobs", "CPU", "Queue", "NPU", "Queue + NPU", "Other"];
+    let headings = ["Tid", "Jobs", "CPU", "Queue", "NPU", "Queue + NPU", "Failed jobs", "Other"];
     let mut table =
         Table::new([("Time per job", Left)].into_iter().chain(headings.map(|it| (it, Right))));
     for thread in summary.npu_jobs.iter().flat_map(|jobs| &jobs.threads).take(max_rows) {
         let &ThreadJobSummary { tid, jobs, cpu_s, queued_s, busy_s, call_s, other_s, .. } = thread;
-        let mean = |time_s: f64| seconds(time_s / jobs as f64);
+        let succeeded = jobs - thread.failed;
+        let mean =
+            |time_s: f64| seconds(time_s / if succeeded > 0 { succeeded } else { jobs } as f64);
+        let untimed_s = call_s - busy_s.unwrap_or(0.0) - queued_s.unwrap_or(0.0);
+        let is_undivided = busy_s.is_none() && succeeded > 0;
         table.row([
             known(thread.label.as_ref(), |label| shorten(&printable(label), MAX_NAME_COLUMNS)),
             tid.to_string(),
@@ -24,7 +28,12 @@ pub fn cycle_table(summary: &Summary, max_rows: usize) -> Table {
             known(cpu_s, mean),
             queued_s.map(mean).unwrap_or_default(),
             busy_s.map(mean).unwrap_or_default(),
-            if busy_s.is_none() { mean(call_s) } else { String::new() },
+            if is_undivided { mean(call_s) } else { String::new() },
+            if thread.failed > 0 && !is_undivided {
+                mean(untimed_s.max(0.0))
+            } else {
+                String::new()
+            },
             known(other_s, mean),
         ]);
     }

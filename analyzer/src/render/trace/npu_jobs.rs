@@ -34,8 +34,9 @@ impl NpuTracks {
         ids: &mut IdAllocator,
         events: &mut EventWriter,
     ) -> io::Result<()> {
-        // A call is written before those within it, and a core's jobs in the order that they ran.
+        // A call is written before those within it.
         calls.sort_by_key(|call| (call.span.from, -call.span.to, std::cmp::Reverse(call.kind)));
+        let mut jobs = Vec::new();
         for call in &calls {
             let thread = threads.find(call.pid, call.tid, call.time, ids, events)?;
             let (mut caller, lifetime) = (thread.track, thread.lifetime);
@@ -53,9 +54,10 @@ impl NpuTracks {
             let Some(span) = call.span.intersect(lifetime) else { continue };
             let name = if call.kind == CallKind::Submit { "NPU submit" } else { call.kind.name() };
             events.slice_in(caller, "npu_call", name, span, &arguments(call))?;
-            self.write_job(call, (caller, span), ids, events)?;
+            jobs.extend(call.on_cores.map(|on_cores| (on_cores.from, call, (caller, span))));
         }
-        Ok(())
+        jobs.sort_by_key(|&(start, ..)| start);
+        jobs.into_iter().try_for_each(|(_, call, caller)| self.write_job(call, caller, ids, events))
     }
 
     fn write_job(

@@ -29,6 +29,7 @@ fn a_short_run_a_noisy_leak_and_a_late_leak_are_found() {
     assert_finding(server(3.5, |t| 5.0 + 50.0 * t), "fd_growth", &[]);
     assert_finding(server(200.0, |t| t + 40.0 * (t % 7.0)), "fd_growth", &[]);
     assert_finding(server(300.0, |t| 30.0 + (t - 190.0).max(0.0)), "fd_growth", &[]);
+    assert_finding(server(15.0, |t| 5.0 + 40.0 * (t - 7.0).max(0.0)), "fd_growth", &["/proc/7/fd"]);
 }
 
 #[test]
@@ -58,4 +59,14 @@ fn warm_up_a_step_a_sawtooth_a_few_more_and_a_full_pool_are_no_leak() {
         |_| 1000.0,
     ];
     look_alikes.into_iter().for_each(|open| assert_no_finding(server(20.0, open)));
+}
+
+#[test]
+fn the_count_after_a_failing_process_has_closed_its_files_is_not_the_result() {
+    let mut script = Script::new(3.0);
+    let process = script.add("process", about!(pid = 9, name = "reader")).lives(0.0, 1.4);
+    process.gauge("open_files_limit", "count", |_| 1024.0);
+    let count = |t: f64| if (0.75..1.25).contains(&t) { (800.0 * t).round() } else { 5.0 };
+    process.gauge("open_files", "count", count);
+    assert_finding(script, "fd_growth", &["from 5 to 960", "reached its limit"]);
 }

@@ -98,7 +98,7 @@ fn failed_jobs_are_given_with_their_time_and_core_and_a_failed_flush_is_not() {
         failed(5.0, 22, 0),
         failed(7.0, 110, 4),
     ]);
-    let words = ["3 of 4 NPU jobs failed: 2 timed out on core 2 and 1 gave EINVAL", "up to 150 ms"];
+    let words = ["3 of 4 NPU jobs failed: 2 timed out on core 2 and 1 gave EINVAL", "took 150 ms"];
     let found = assert_finding(script, "npu_errors", &words);
     assert_eq!([&found["from_s"], &found["to_s"]], [3.0, 7.05]);
 
@@ -147,4 +147,56 @@ fn device_memory_that_keeps_rising_is_found_and_a_pool_that_fills_is_not() {
     assert_eq!(found["numbers"]["growth_bytes_per_s"], 2_097_152.0);
     assert_no_finding(holding(|t| 20.0 * t.min(5.0)));
     assert_no_finding(holding(|t| 30.0 + 9.0 * (t % 3.0)));
+}
+
+#[test]
+fn a_pipeline_that_keeps_up_with_its_camera_can_gain_only_latency() {
+    let paced = Submitter { npu_us: |_| 18_000, idle_us: 8333, ..Submitter::new(7000, 1) };
+    assert_no_finding(pipeline(10.0, &[paced]));
+
+    // Three frames arrive together every 33 ms, and queue for 0, 8 and 16 ms.
+    let mut script =
+        pipeline(10.0, &[Submitter { idle_us: 20_000_000, ..Submitter::new(0, 1) }; 3]);
+    script.npu_calls = Vec::from_iter((3..900).map(|index: u32| NpuCall {
+        tid: 7 + (index % 3) as i32,
+        duration_us: 8000 * (index % 3 + 1),
+        ..job(0.033 * f64::from(index / 3) + 1e-6 * f64::from(index % 3), 8000, 1)
+    }));
+    let found = finding(script, "npu_queueing", &["cut the mean latency by up to 8.0"]);
+    assert_eq!(found["numbers"]["gain_pct"], 0.0);
+}
+
+#[test]
+fn a_queue_is_found_if_the_driver_takes_time_between_jobs_and_in_every_segment() {
+    let mut script = pipeline(150.0, &[Submitter::new(1000, 2); 3]);
+    script.npu_calls.iter_mut().for_each(|call| call.job.hardware_us = Some(5800));
+    let numbers = &finding(script, "npu_queueing", &[])["numbers"];
+    assert_near(&numbers["queued_s"], 450.0 * 11.0 / 18.0, 0.01);
+}
+
+#[test]
+fn the_gain_from_more_cores_ignores_idle_threads_and_allows_for_jobs_on_two_cores() {
+    let gain_pct = |threads: &[Submitter]| {
+        finding(pipeline(10.0, threads), "npu_queueing", &[])["numbers"]["gain_pct"].clone()
+    };
+    let (busy, once) =
+        (Submitter::new(1000, 1), Submitter { idle_us: 20_000_000, ..Submitter::new(0, 1) });
+    // Each cycle of 12 ms has 5 ms in the queue.
+    assert_near(&gain_pct(&[busy, busy, once, once, once]), 100.0 * 5.0 / 7.0, 0.02);
+    assert_near(&gain_pct(&[Submitter::new(1000, 3); 2]), 50.0, 0.02);
+}
+
+#[test]
+fn a_rejected_mask_adds_no_cores_and_a_hung_job_is_not_load() {
+    let mut script = pipeline(10.0, &[Submitter::new(1000, 1); 3]);
+    script.metadata.set("soc", "rk3566");
+    let mask = JobDetails { cores: 6, requested_cores: 6, ..JobDetails::default() };
+    script.npu_calls.push(NpuCall { error: 22, job: mask, ..job(1.0, 5, 0) });
+    assert_finding(script, "npu_errors", &["1 gave EINVAL with core mask 6"]);
+
+    let mut script = pipeline(10.0, &[]);
+    let core_0 = JobDetails { cores: 1, ..JobDetails::default() };
+    let hung = |second| NpuCall { error: 110, job: core_0, ..job(f64::from(second), 990_000, 0) };
+    script.npu_calls.extend((0..9).map(hung));
+    assert_finding(script, "npu_errors", &["9 timed out on core 0"]);
 }

@@ -61,7 +61,7 @@ fn a_function_that_appeared_is_named_with_its_line() {
 fn if_the_only_function_got_slower_its_time_for_each_item_is_given() {
     let mut script = counting(|_| Running, twice_as_long_from_12);
     script.sample_stacks(|_| vec![native(7, 7, "main;search")]);
-    assert_finding(script, "slowdown", &["search (app) ran for", "each time, up from 50."]);
+    assert_finding(script, "slowdown", &["search (app) ran for", "per item, up from 50."]);
     assert_finding(
         counting(|_| Running, twice_as_long_from_12),
         "slowdown",
@@ -116,4 +116,31 @@ fn a_server_that_gets_fewer_requests_and_a_phase_of_heavier_work_are_no_slowdown
     mark(&mut script, 12.0, Verb::Begin, b"large images", None);
     mark(&mut script, 20.0, Verb::End, b"large images", None);
     assert_no_finding(script);
+}
+
+#[test]
+fn an_idle_listener_does_not_hide_a_lock_but_one_that_passes_on_the_work_explains_it() {
+    let with_listener = |listener: fn(u32) -> Doing| {
+        let worker = |tenth| if is_extra(tenth) { LOCK } else { Running };
+        let mut script = program(20.0, &[("worker", worker), ("listener", listener)]);
+        frames(twice_as_long_from_12)
+            .for_each(|(_, to_s)| mark(&mut script, to_s, Verb::Count(1), b"frames", None));
+        script
+    };
+    assert_finding(with_listener(|_| POLL), "slowdown", &["thread worker (7) was blocked (lock)"]);
+    assert_no_finding(with_listener(|tenth| {
+        if tenth % if tenth < 120 { 8 } else { 16 } == 0 { Running } else { POLL }
+    }));
+}
+
+#[test]
+fn an_empty_input_pipe_is_no_slowdown_but_a_full_output_pipe_is() {
+    let reader =
+        |tenth| if tenth >= 120 && tenth % 4 > 0 { Doing::BlockedIn("pipe_read") } else { Running };
+    let writer = |tenth| {
+        if tenth >= 120 && tenth % 4 > 0 { Doing::BlockedIn("pipe_write") } else { Running }
+    };
+    let frame_s = |t| if t < 12.0 { 0.05 } else { 0.2 };
+    assert_no_finding(counting(reader, frame_s));
+    assert_finding(counting(writer, frame_s), "slowdown", &["was blocked (pipe)"]);
 }

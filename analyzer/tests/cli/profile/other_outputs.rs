@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{busy, one_thread, saved};
+use crate::scripted::about;
 use crate::scripted::stacks::native;
+use crate::scripted::threads::{Doing, program};
 
 #[test]
 fn the_summary_lists_the_first_ten_functions_of_the_profile() {
@@ -82,4 +84,31 @@ fn diff_compares_no_functions_if_one_side_has_no_stacks() {
     scratch.write("base.tacho", base.bytes());
     let diff = scratch.tacho(&["diff", "base.tacho", "run.tacho", "--all"]).exits(0);
     assert!(!diff.stdout.contains("parse") && !diff.stdout.contains("stacks."), "{}", diff.stdout);
+}
+
+#[test]
+fn a_profile_that_stops_early_passes_no_limit_and_shows_nothing_as_faster() {
+    let mut script = program(10.0, &[("python", |_| Doing::Running)]);
+    script.sample_stacks(|t| Vec::from_iter((t < 7.0).then(|| native(7, 7, "main"))));
+    script.add("missing", about!(source = "stacks", reason = "tacho-stacks was killed"));
+    let scratch = saved(script);
+    let mut base = one_thread(10.0, |_| native(7, 7, "main"));
+    base.id = 2;
+    scratch.write("base.tacho", base.bytes());
+
+    let reason = "of the CPU time was not sampled (tacho-stacks was killed)";
+    let check = |limit| scratch.tacho(&["check", "run.tacho", "--max", limit]);
+    check("profile.main.self_s=8s").exits(3).prints(reason);
+    check("profile.main.self_s=5s").exits(1);
+    let diff = scratch.tacho(&["diff", "base.tacho", "run.tacho"]).prints("are not compared");
+    assert!(!diff.stdout.contains("profile.main"), "{}", diff.stdout);
+    let comparison = scratch.profile("--baseline base.tacho").prints("unclear");
+    assert!(comparison.stderr.contains(reason), "{}", comparison.stderr);
+}
+
+#[test]
+fn text_is_not_written_to_a_file_that_is_named_as_a_picture() {
+    let scratch = saved(busy());
+    scratch.profile("-o flame.PNG").fails_with(&["flame.PNG", ".svg"]);
+    assert!(!scratch.path("flame.PNG").exists());
 }

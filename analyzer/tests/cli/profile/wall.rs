@@ -43,7 +43,8 @@ fn each_wait_has_its_reason_its_line_and_its_thread() {
             [6.0, "sleep", "loop", 30, null, "uploader"],
             [4.0, "lock", "add", 11, null, "worker"],
             [4.0, "sleep", "upload", 21, null, "uploader"],
-            [1.0, "lock", "infer", 40, null, "worker"],
+            // No wait sample is near enough to this brief wait's one stack sample.
+            [1.0, "unknown", "infer", 40, null, "worker"],
         ])
     );
 }

@@ -5,6 +5,7 @@
 //! calls or as a missing source, and has no other effect on the recording.
 
 mod calls;
+mod device;
 mod files;
 mod programs;
 pub mod ring;
@@ -16,9 +17,10 @@ use std::{env, fs, mem};
 
 use anyhow::{Result, bail};
 use tachograph_schema::Writer;
-use tachograph_schema::npu::{LostCalls, SOURCE_NPU_JOBS};
+use tachograph_schema::npu::{CallKind, LostCalls, SOURCE_NPU_JOBS};
 
 use self::calls::ContextNumbers;
+pub use self::device::{NO_DEVICE, find_device};
 use self::programs::{DescendantWatcher, PreloadObstacle};
 use self::ring::{RingDamaged, RingReader};
 use crate::messages;
@@ -77,6 +79,8 @@ pub struct NpuJobSource {
     read_due_us: i64,
     is_sink_backed_up: bool,
     has_lost: bool,
+    /// An NPU that the library does not recognise must not look like one that was never used.
+    device: SourceAvailability,
     availability: SourceAvailability,
     descendants: DescendantWatcher,
     unrecorded: UnrecordedPrograms,
@@ -126,6 +130,7 @@ impl NpuJobSource {
             read_due_us: start_us + READ_INTERVAL_US,
             is_sink_backed_up: false,
             has_lost: false,
+            device: SourceAvailability::new(SOURCE_NPU_JOBS),
             availability: SourceAvailability::new(SOURCE_NPU_JOBS),
             unrecorded: UnrecordedPrograms { names: Vec::new(), is_silent: has_warned },
         }
@@ -136,6 +141,16 @@ impl NpuJobSource {
         if let Some((path, obstacle)) = programs::obstacle_of_command(program) {
             let path = fs::canonicalize(&path).unwrap_or(path);
             self.unrecorded.add(capture, self.start_us, &path, obstacle);
+        }
+    }
+
+    /// Records that jobs are missing if there is no NPU to be found, until a job shows otherwise.
+    pub fn examine_device(&mut self, capture: &mut Writer) {
+        if find_device(&self.sysroot).is_none()
+            && self.device.set_missing_silently(capture, self.start_us, NO_DEVICE)
+            && !self.unrecorded.is_silent
+        {
+            messages::note(format_args!("not recording NPU jobs: {NO_DEVICE}"));
         }
     }
 
@@ -176,6 +191,9 @@ impl Source for NpuJobSource {
             {
                 capture.npu_call(&call);
                 stored += 1;
+                if call.kind == CallKind::Submit {
+                    self.device.set_available(capture, now_us);
+                }
             }
         });
         let cause = if is_dropping {

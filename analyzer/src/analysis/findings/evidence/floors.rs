@@ -11,7 +11,7 @@ const MIN_GROWTH_SHARE: f64 = 0.05;
 const WARM_UP_SHARE: f64 = 0.25;
 const CLEANUP_SHARE: f64 = 0.05;
 /// With a lifetime this long, the time after `LATE_START_SHARE` is also evaluated on its own.
-const LONG_LIFETIME: Micros = 120_000_000;
+const LONG_LIFETIME: Micros = 10_000_000;
 const LATE_START_SHARE: f64 = 0.65;
 const MAX_PARTS: Micros = 5;
 

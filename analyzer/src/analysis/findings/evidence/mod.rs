@@ -8,7 +8,7 @@ mod threads;
 mod throughput;
 
 pub use self::floors::{SteadyGrowth, steady_rise};
-pub use self::npu::{NpuLoad, complete_jobs};
+pub use self::npu::{NpuLoad, SubmittingThread, complete_jobs};
 pub use self::steps::{TimeSteps, mean, total, when};
 pub use self::thermal::ThermalState;
 pub use self::threads::{BusyThread, busy_threads};

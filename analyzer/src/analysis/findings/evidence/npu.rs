@@ -3,9 +3,12 @@
 
 use tachograph_schema::catalogue::{entity, metric};
 
-use super::when;
+use super::{total, when};
 use crate::analysis::missing_sources::recorded_npu_jobs;
-use crate::load::{Micros, NpuJobs, Recording, Span, Track, Window};
+use crate::load::{
+    Entity, Micros, NpuJobs, Recording, Span, ThreadJobTotals, ThreadJobTracks, Track, Window,
+    seconds,
+};
 
 /// The driver reports the load of the previous second.
 const REPORTING_DELAY: Micros = 1_000_000;
@@ -13,6 +16,8 @@ const REPORTING_DELAY: Micros = 1_000_000;
 const BUSY_PCT: f64 = 50.0;
 /// Jobs give the load only if at most this share of them was lost or not waited for.
 const MAX_UNKNOWN_SHARE: f64 = 0.05;
+/// A thread has no spare time if it is running, runnable or in a job's call for this share of it.
+const MIN_OCCUPIED_SHARE: f64 = 0.9;
 
 pub struct NpuLoad<'a> {
     pub cores: Vec<CoreLoad<'a>>,
@@ -31,6 +36,34 @@ pub fn complete_jobs(recording: &Recording) -> Option<&NpuJobs> {
         let unknown = (totals.lost + totals.nonblocking) as f64;
         *core_count > 0 && unknown <= MAX_UNKNOWN_SHARE * totals.all.jobs as f64
     })
+}
+
+/// A thread that submitted jobs, and was sampled.
+pub struct SubmittingThread<'a> {
+    pub entity: &'a Entity,
+    pub totals: &'a ThreadJobTotals,
+    pub tracks: &'a ThreadJobTracks,
+}
+
+impl<'a> SubmittingThread<'a> {
+    pub fn all(recording: &'a Recording, jobs: &'a NpuJobs) -> impl Iterator<Item = Self> {
+        jobs.tracks.threads.iter().filter_map(|(ids, tracks)| {
+            let entity = recording.entities.get(&ids.thread?)?;
+            Some(SubmittingThread { entity, totals: jobs.totals.threads.get(ids)?, tracks })
+        })
+    }
+
+    /// Whether the thread was also blocked on something else, such as a camera. Faster jobs would
+    /// then only make it wait longer for that.
+    pub fn has_spare_time(&self, time: &Window) -> bool {
+        let in_jobs = |track: &Track| track.within(time).map_or(0.0, |stats| stats.integral);
+        let own = |metric| total(self.entity, metric, time).unwrap_or(0.0);
+        // Some of the time in the run queue is within the calls, and must not count twice.
+        let on_npu = in_jobs(&self.tracks.busy) + in_jobs(&self.tracks.waiting);
+        let occupied =
+            own(metric::CPU) + in_jobs(&self.tracks.in_calls).max(on_npu + own(metric::WAIT));
+        occupied < MIN_OCCUPIED_SHARE * seconds(time.length())
+    }
 }
 
 impl<'a> NpuLoad<'a> {

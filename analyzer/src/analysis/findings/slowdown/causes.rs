@@ -21,6 +21,10 @@ const MIN_RISE: f64 = 0.1;
 const MIN_CLOCK_DROP: f64 = 0.1;
 /// The CPU time per item must grow by this factor to show that the work itself became harder.
 const MIN_CPU_FACTOR: f64 = 1.15;
+/// A thread that receives the input wakes at least this often before the change, and its rate of
+/// wake-ups then falls to this share or less.
+const MIN_WAKES: f64 = 10.0;
+const MAX_WAKE_RATIO: f64 = 0.9;
 
 /// The two sides of a change point, within the selected time.
 pub struct Sides<'a> {
@@ -53,10 +57,6 @@ impl<'a> Sides<'a> {
     /// Whether the program only had less to do: its threads waited longer for input, and nothing
     /// else got worse.
     pub fn is_lack_of_input(&self) -> bool {
-        let waits_for_input = |activity| {
-            use WaitReason::{Lock, Poll, Socket};
-            matches!(activity, Activity::Blocked(Poll | Socket | Lock))
-        };
         let activities = self.activities();
         let per_item = |is_included: &dyn Fn(Activity) -> bool| {
             let included = || activities.iter().filter(|it| is_included(it.activity));
@@ -64,17 +64,44 @@ impl<'a> Sides<'a> {
         };
         let [cpu_before, cpu_after] = per_item(&|it| it == Activity::Running);
         let is_listening = |it: &ThreadActivity| {
-            let is_input =
-                matches!(it.activity, Activity::Blocked(WaitReason::Poll | WaitReason::Socket));
-            is_input && self.shares(it.times_s)[1] >= 0.5
+            self.is_wait_for_input(it)
+                && self.shares(it.times_s)[1] >= 0.5
+                && (self.rise(it.times_s) >= MIN_RISE || self.wakes_with_the_work(it.thread))
         };
+        // Workers wait on a lock for what the listening thread passes on.
         let is_worse = |it: &ThreadActivity| {
-            !waits_for_input(it.activity) && self.rise(it.times_s) >= MIN_RISE
+            let is_idle =
+                self.is_wait_for_input(it) || it.activity == Activity::Blocked(WaitReason::Lock);
+            !is_idle && self.rise(it.times_s) >= MIN_RISE
         };
         let extra_s = self.paces[1].seconds_per_item() - self.paces[0].seconds_per_item();
         let is_harder =
             cpu_after > MIN_CPU_FACTOR * cpu_before && cpu_after - cpu_before > extra_s / 2.0;
         activities.iter().any(is_listening) && !activities.iter().any(is_worse) && !is_harder
+    }
+
+    fn is_wait_for_input(&self, it: &ThreadActivity) -> bool {
+        match it.activity {
+            Activity::Blocked(WaitReason::Poll | WaitReason::Socket) => true,
+            Activity::Blocked(WaitReason::Pipe) => {
+                let reads = it.thread.blocked.pipe_reads.as_deref();
+                reads.is_some_and(|reads| 2.0 * self.sums(reads)[1] >= it.times_s[1])
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a thread woke less often as the work slowed, unlike one that serves a health check.
+    fn wakes_with_the_work(&self, thread: &Entity) -> bool {
+        thread.track(metric::SWITCHES).is_none_or(|switches| {
+            let wakes = self.sums(switches);
+            let [before, after] = self.shares(wakes);
+            wakes[0] >= MIN_WAKES && after <= MAX_WAKE_RATIO * before
+        })
+    }
+
+    fn sums(&self, counter: &Track) -> [f64; 2] {
+        self.windows.each_ref().map(|it| counter.within(it).map_or(0.0, |stats| stats.integral))
     }
 
     /// Describes each change in a clause, starting with the likeliest causes.
@@ -110,9 +137,10 @@ impl<'a> Sides<'a> {
             // A thread that started after the change had no share of any wait before it.
             let is_new = self.windows[0].overlap(thread.lifetime) < self.windows[0].length() / 2;
             let tracks = counters.chain(blocked.filter(|_| !is_new));
-            activities.extend(tracks.map(|(activity, track): (_, &Track)| {
-                let time_s = |window| track.within(window).map_or(0.0, |stats| stats.integral);
-                ThreadActivity { thread, activity, times_s: self.windows.each_ref().map(time_s) }
+            activities.extend(tracks.map(|(activity, track): (_, &Track)| ThreadActivity {
+                thread,
+                activity,
+                times_s: self.sums(track),
             }));
         }
         activities
@@ -213,8 +241,7 @@ impl<'a> Sides<'a> {
             None => (format!("thread {} {}", task(thread), longer.activity.verb()), longer.times_s),
         };
         let [before, after] = self.per_item(times_s).map(units::seconds);
-        (growth(times_s) > 0.0)
-            .then(|| format!("{subject} for {after} each time, up from {before}"))
+        (growth(times_s) > 0.0).then(|| format!("{subject} for {after} per item, up from {before}"))
     }
 }
 

@@ -23,8 +23,8 @@ time, and at least 1 s before the edge and 1.5 s after it.
 
 A phase that ran only a few times marks a different kind of work, so nothing is compared across its
 start or end. Pauses in a count are ignored. So is a fall in a count if the target was only waiting
-for input: a thread was mostly blocked on a socket or in `poll`, and nothing else got worse. To see a
-slower peer, mark each request as a phase.
+for input: a thread was mostly blocked on a socket, in `poll` or reading a pipe, it woke less often or
+waited longer than before, and nothing but waits on locks got worse. To see a slower peer, mark each request as a phase.
 
 The text lists what changed at the same time: a clock's cap that fell by a tenth, and the function,
 thread or kind of wait whose share of the time rose most, if that was by 10 points. If there is none,

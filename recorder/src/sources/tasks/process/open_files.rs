@@ -69,20 +69,14 @@ impl ProcessOpenFiles {
         self.dma_bufs.sample(context, folder, count);
         self.has_run = false;
         let before = std::mem::replace(&mut self.last_count, count).unwrap_or(0);
-        let periods = match (count, limit) {
+        let periods = match count {
             // A leak may end the process within a second, and the capture should show how close to
             // the limit it came.
-            (Ok(count), Ok(limit))
-                if context.procfs.counts_descriptors
-                    && count > before
-                    && count.saturating_add((count - before).saturating_mul(2)) > limit / 2 =>
-            {
-                0
-            }
+            Ok(count) if context.procfs.counts_descriptors && count > before => 0,
             _ if context.procfs.counts_descriptors => 1,
-            (Ok(listed), _) => 1 + listed / LISTED_PER_PERIOD,
-            (Err(ProcReadError::TooManyEntries), _) => 60,
-            (Err(_), _) => 1,
+            Ok(listed) => 1 + listed / LISTED_PER_PERIOD,
+            Err(ProcReadError::TooManyEntries) => 60,
+            Err(_) => 1,
         };
         // Periods are offset by pid, so that processes are not all counted in the same sample.
         let offset_us = i64::from(pid % 16) * PERIOD_US / 16;

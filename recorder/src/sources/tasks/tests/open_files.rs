@@ -104,7 +104,7 @@ fn a_process_without_dma_bufs_is_examined_only_when_its_descriptors_change() {
         (process.open_files, process.dma_buf_bytes) = (4, 4096);
     });
     counts_during(&mut recording, 10, true);
-    assert!((9..=10).contains(&dma_buf_readings(&mut recording)));
+    assert!((10..=11).contains(&dma_buf_readings(&mut recording)));
 }
 
 #[test]
