@@ -149,7 +149,8 @@ fn spawn_contained(work: impl FnOnce(&Shared) + Send + 'static) -> Arc<Shared> {
             previous(info);
             if let Ok(Some(shared)) = WORKER_STATE.try_with(|state| state.get().cloned()) {
                 shared.has_panicked.store(true, Ordering::Release);
-                loop {
+                // A thread that stays in the hook would deadlock the test harness, which removes it.
+                while cfg!(panic = "abort") {
                     thread::park();
                 }
             }

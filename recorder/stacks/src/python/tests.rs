@@ -332,7 +332,8 @@ fn sampling_resumes_after_a_panic_but_leaves_out_a_process_that_causes_two() {
     let panic_on = |run: &mut Sampled, pid| {
         run.sampler.shared = spawn_contained(move |shared| {
             shared.current_pid.store(pid, Ordering::Relaxed);
-            let _held = lock(&shared.output);
+            // In a release build the thread never unwinds, and so keeps its locks.
+            std::mem::forget(lock(&shared.output));
             panic!("a torn read");
         });
         run.samples.clear();
