@@ -61,14 +61,17 @@ def check_stacks() -> Iterator[tuple[str, bool]]:
     for name in ("python", "no_perf"):
         worker = (RESULTS / f"{name}.pid").read_text().strip()
         share = share_of_stacks(name, "<module>;work_in_child", "--process", worker)
-        yield f"{name}: the forked worker's function has {share:.1%} of its time", share >= 0.95
+        # The worker has native stacks until its interpreter is found, which is slow on an emulator.
+        yield f"{name}: the forked worker's function has {share:.1%} of its time", share > 0.5
         yield f"{name}: the command succeeded", summary_json(name)["exit"]["code"] == 0
 
-    functions = json.loads(profile("syscalls", "--format=json", "--native"))["functions"]
-    self_s = sum(function["self_s"] for function in functions)
-    cpu_s = summary_json("syscalls")["cpu"]["total_s"]
-    yield check_close("syscalls: the profile's time", self_s, cpu_s, 0.02)
-    yield "syscalls: the kernel has the largest share", functions[0]["name"] == "[kernel]"
+    syscalls = json.loads(profile("syscalls", "--format=json", "--native"))
+    cpu = summary_json("syscalls")["cpu"]
+    profile_s = syscalls["sampled_s"] + syscalls["unsampled_s"]
+    yield check_close("syscalls: the profile's time", profile_s, cpu["total_s"], 0.01)
+    top = syscalls["functions"][0]
+    yield "syscalls: the kernel has the largest share", top["name"] == "[kernel]"
+    yield check_close("syscalls: the [kernel] row", top["self_s"], cpu["system_s"], 0.1)
 
     for name, expected in [
         ("leaf", "only the running function"),
