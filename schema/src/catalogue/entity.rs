@@ -51,6 +51,7 @@ entity_kinds! {
         "cpu_clock": "`exact` or `ticks`",
         "lower_bound": "The reason why the tree's CPU time may be too low",
         "unattributed_orphan": "The pid of the first orphan that may be the target's but is not followed",
+        "reaped_children": "1 if the recorder writes `reaped_children` entities",
     }
     /// A process. Its parent is the process that started it, if that one was recorded. Its counters
     /// include all its threads and exclude its children. It has a birth time only if it started
@@ -70,6 +71,10 @@ entity_kinds! {
         "tid": "The thread id",
         "name": "The thread's name",
     }
+    /// The usage of a process's reaped children that no sample saw: all the usage of brief children,
+    /// and the last moments of the others. Its parent is that process, and it is born when there
+    /// first is such usage. The tree's counters include it.
+    REAPED_CHILDREN = "reaped_children" {}
     /// A kernel function in which a thread was found blocked. The entity has no series, and a
     /// thread's `wchan` refers to it.
     WAIT_CHANNEL = "wait_channel" {

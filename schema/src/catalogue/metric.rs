@@ -116,11 +116,11 @@ metrics! {
     // gain all the time of a reaped child at once.
 
     /// CPU time. For a task, this is exact.
-    CPU = Counter "cpu" of [TREE, PROCESS, THREAD, CGROUP, MAPS_READER, RECORDER] in [US];
+    CPU = Counter "cpu" of [TREE, PROCESS, THREAD, REAPED_CHILDREN, CGROUP, MAPS_READER, RECORDER] in [US];
     /// CPU time in user mode. It is coarser than `cpu`, and gives only the ratio in which to split that.
-    USER = Counter "user" of [TREE, PROCESS, THREAD, CGROUP] in [US, TICKS];
+    USER = Counter "user" of [TREE, PROCESS, THREAD, REAPED_CHILDREN, CGROUP] in [US, TICKS];
     /// CPU time in the kernel. It is coarser than `cpu`, and gives only the ratio in which to split that.
-    SYSTEM = Counter "system" of [TREE, PROCESS, THREAD, CGROUP] in [US, TICKS];
+    SYSTEM = Counter "system" of [TREE, PROCESS, THREAD, REAPED_CHILDREN, CGROUP] in [US, TICKS];
     /// Time spent in the run queue: runnable, but waiting for a core.
     WAIT = Counter "wait" of [TREE, THREAD] in [US];
     /// How many times the thread was switched onto a core, after blocking or being preempted.
@@ -131,13 +131,13 @@ metrics! {
     /// The number of the core on which the thread last ran.
     CORE = Gauge "core" of [THREAD] in [COUNT];
     /// Page faults that needed no I/O.
-    MINOR_FAULTS = Counter "minor_faults" of [TREE, PROCESS] in [COUNT];
+    MINOR_FAULTS = Counter "minor_faults" of [TREE, PROCESS, REAPED_CHILDREN] in [COUNT];
     /// Page faults that needed I/O.
-    MAJOR_FAULTS = Counter "major_faults" of [TREE, PROCESS] in [COUNT];
+    MAJOR_FAULTS = Counter "major_faults" of [TREE, PROCESS, REAPED_CHILDREN] in [COUNT];
     /// Bytes read from storage.
-    READ = Counter "read" of [TREE, PROCESS] in [BYTES];
+    READ = Counter "read" of [TREE, PROCESS, REAPED_CHILDREN] in [BYTES];
     /// Bytes written to storage.
-    WRITE = Counter "write" of [TREE, PROCESS] in [BYTES];
+    WRITE = Counter "write" of [TREE, PROCESS, REAPED_CHILDREN] in [BYTES];
     /// Resident memory.
     RSS = Gauge "rss" of [TREE, PROCESS, MAP_CLASS, MAPPING] in [KIB];
     /// The kernel's high-water mark of resident memory.
@@ -221,6 +221,8 @@ metrics! {
     MEMORY_PRESSURE = Counter "memory_pressure" of [SYSTEM] in [US: PRESSURE_RATE];
     /// Time in which at least one task was stalled waiting for I/O.
     IO_PRESSURE = Counter "io_pressure" of [SYSTEM] in [US: PRESSURE_RATE];
+    /// Processes and threads that were created.
+    FORKS = Counter "forks" of [SYSTEM] in [COUNT];
     /// The amount of memory that was swapped in.
     SWAP_IN = Counter "swap_in" of [SYSTEM] in [KIB: SWAP_RATE];
     /// The amount of memory that was swapped out.

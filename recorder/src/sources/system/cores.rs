@@ -1,4 +1,5 @@
-//! How each core spent its time, from /proc/stat. An offline core has no line there.
+//! How each core spent its time, and the number of forks, from /proc/stat. An offline core has no
+//! line there.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,6 +7,7 @@ use std::path::Path;
 use tachograph_schema::Attributes;
 use tachograph_schema::catalogue::{entity, metric};
 
+use super::SYSTEM;
 use crate::os::kernel_file::{self, integer, lines, words};
 use crate::sources::sensor::{
     EntitySpec, ParseResult, ParsedValues, Sensor, UNKNOWN_FORMAT, numbered_entries, read_number,
@@ -78,7 +80,19 @@ fn parse(
             values.put_with_tolerance(core, metric, ticks.saturating_mul(tick_us), max_decrease_us);
         }
     }
-    if values.is_empty() { Err(UNKNOWN_FORMAT) } else { Ok(()) }
+    if values.is_empty() {
+        return Err(UNKNOWN_FORMAT);
+    }
+    if let Some(forks) = fork_count(text) {
+        values.put(SYSTEM, metric::FORKS, forks);
+    }
+    Ok(())
+}
+
+/// Searches from the end, because the line comes after the long line of interrupts.
+fn fork_count(text: &[u8]) -> Option<i64> {
+    const KEY: &[u8] = b"\nprocesses ";
+    integer(lines(&text[memchr::memmem::rfind(text, KEY)? + KEY.len()..]).next()?)
 }
 
 #[cfg(test)]
@@ -95,6 +109,15 @@ mod tests {
         assert_eq!(
             check("cpu  9 9 9 9 9 9 9 9 9 9\ncpu3 1 2 4 100 200 8 16 300 1 1\nintr 5 0 0\n"),
             "cpu3.busy=310 cpu3.idle=1000 cpu3.iowait=2000 cpu3.steal=3000"
+        );
+    }
+
+    #[test]
+    fn forks_are_the_count_of_processes() {
+        let text = "cpu0 0 0 0 0 0 0 0 0\nintr 5 0\nctxt 9\nprocesses 812\nprocs_running 2\n";
+        assert_eq!(
+            check(text),
+            "cpu0.busy=0 cpu0.idle=0 cpu0.iowait=0 cpu0.steal=0 system.forks=812"
         );
     }
 

@@ -53,7 +53,7 @@ impl TreeTotals {
         from_us: i64,
     ) -> Self {
         let clock = if procfs_info.kind == ProcfsKind::OwnNamespace { "exact" } else { "ticks" };
-        let attributes = Attributes::new().with("cpu_clock", clock);
+        let attributes = Attributes::new().with("cpu_clock", clock).with("reaped_children", 1);
         let entity = capture.declare_entity(entity::TREE, None, Some(from_us), attributes);
         TreeTotals {
             entity,

@@ -351,7 +351,7 @@ fn account_reaped_children(context: &mut SampleContext, table: &mut ProcessTable
         let process = &mut table[index];
         let is_deferred = std::mem::take(&mut process.has_unknown_descendant);
         if !is_deferred {
-            context.totals.add(process.accounting.count_unsampled_children());
+            process.count_unsampled_children(context);
         }
         let parent = process.stat().parent;
         if (is_deferred || process.state == ProcessState::Unknown)

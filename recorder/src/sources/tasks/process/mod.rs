@@ -1,6 +1,7 @@
 //! Samples one process. Its files are read only if its CPU clock has advanced or a periodic refresh
 //! is due.
 
+mod children;
 mod dma_buf;
 mod memory;
 mod open_files;
@@ -12,6 +13,7 @@ mod threads;
 use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, EntityId, SeriesId, Writer};
 
+use self::children::ReapedChildren;
 use self::memory::ProcessMemorySampler;
 use self::open_files::ProcessOpenFiles;
 pub use self::reaped::WaitResult;
@@ -82,6 +84,7 @@ pub struct TrackedProcess {
     full_refresh_us: i64,
     last_reading: Option<Box<ZombieReading>>,
     wait_result: Option<Box<WaitResult>>,
+    reaped_children: Option<Box<ReapedChildren>>,
     memory: ProcessMemorySampler,
     open_files: ProcessOpenFiles,
     storage: ProcessIo,
@@ -123,6 +126,7 @@ impl TrackedProcess {
             full_refresh_us: 0,
             last_reading: None,
             wait_result: None,
+            reaped_children: None,
             counters: PerUsageCounter::declare(capture, group, entity),
             memory: ProcessMemorySampler::new(capture, group, entity, pid),
             open_files: ProcessOpenFiles::new(capture, group, entity),
@@ -248,7 +252,31 @@ impl TrackedProcess {
         if let Some(threads) = self.threads.take() {
             threads.end(capture, now_us);
         }
+        self.end_reaped_children(capture, now_us);
         capture.end(self.entity, now_us);
+    }
+
+    /// Records the usage of reaped children that no sample has counted, and adds it to the totals.
+    pub fn count_unsampled_children(&mut self, context: &mut SampleContext) {
+        let delta = self.accounting.count_unsampled_children();
+        if delta == UsageCounts::default() {
+            return;
+        }
+        context.totals.add(delta);
+        let since_us = context.previous_us.max(self.born_us.unwrap_or(i64::MIN));
+        let declare = || Box::new(ReapedChildren::new(context, self.entity, since_us));
+        let children = self.reaped_children.get_or_insert_with(declare);
+        children.add(context.capture, delta, self.storage.state() == Some(Ok(())));
+        // A zombie is ended before the children that it reaped last are counted.
+        if self.has_ended {
+            self.end_reaped_children(context.capture, context.now_us);
+        }
+    }
+
+    fn end_reaped_children(&mut self, capture: &mut Writer, now_us: i64) {
+        if let Some(children) = self.reaped_children.take() {
+            children.end(capture, now_us);
+        }
     }
 
     /// Returns the CPU time from the process's clock, or from its ticks if there is no clock.

@@ -23,6 +23,19 @@ fn a_reused_pid_is_another_process() {
 }
 
 #[test]
+fn unsampled_usage_is_recorded_under_the_parent_that_reaped_it() {
+    let mut recording = ScriptedRecording::attach(|_| ());
+    recording.step(|kernel| _ = kernel.fork(ROOT, 50).fork(ROOT, 51));
+    recording.step(|kernel| _ = kernel.fork(50, 60).run(60, 300).exit(60).reap(60));
+    recording.step(|kernel| _ = kernel.fork(50, 61).run(61, 400).run(50, 10));
+    recording.step(|kernel| _ = kernel.run(61, 200).exit(61).reap(61).run(50, 10));
+    let capture = recording.finish();
+    let [children] = capture.all(entity::REAPED_CHILDREN)[..] else { panic!("not one parent") };
+    assert_eq!(children.parent, Some(capture.processes(50)[0].id));
+    assert_eq!(capture.cpu_ms(children), 300 + 200);
+}
+
+#[test]
 fn a_renamed_process_keeps_its_entity() {
     let name = b"a) R 9 (b\n\xc3";
     let mut recording = ScriptedRecording::attach(|_| ());
