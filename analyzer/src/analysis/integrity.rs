@@ -1,6 +1,6 @@
 //! Checks a recording, or a window of it, for damage. `verify` reports the result.
 
-use super::summary::run::date;
+use crate::format::clock::utc_date;
 use crate::load::{Capture, ClockAnchor, DataLoss, RecordingSlice, Window, seconds};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +69,7 @@ impl IntegrityReport {
             losses,
             duration_s: seconds(window.length()),
             started_at: ClockAnchor::wall_time(&totals.anchors, window.bounds().from)
-                .and_then(date),
+                .and_then(utc_date),
             samples: totals.samples,
             simulated: totals.simulated,
             starts_in_earlier_file: capture.span.from > 0,

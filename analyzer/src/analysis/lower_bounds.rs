@@ -79,7 +79,11 @@ pub fn is_of_all_processes(recording: &Recording) -> bool {
     mode(recording) == b"all"
 }
 
+/// The processes that `--process` selects are like a target that was attached to by its pid.
 fn mode(recording: &Recording) -> &[u8] {
+    if recording.is_filtered() {
+        return b"attach";
+    }
     recording.metadata.bytes("mode").unwrap_or_default()
 }
 

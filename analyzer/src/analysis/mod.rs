@@ -16,6 +16,7 @@ pub mod names;
 pub mod overview;
 pub mod profile;
 pub mod series_rows;
+pub mod spikes;
 pub mod summary;
 pub mod timeline;
 pub mod trends;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::selection::RecordingArgs;
 use super::{messages, stdout};
 use crate::load::GrowingCapture;
-use crate::selection::{SelectedRecording, TimeFilter};
+use crate::selection::SelectedRecording;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Each update reads the whole window. Sleeping this many times as long bounds the CPU use.
@@ -26,8 +26,7 @@ pub fn follow(
     args: &RecordingArgs,
     mut show: impl FnMut(&SelectedRecording, FollowUpdate) -> Result<()>,
 ) -> Result<()> {
-    let filter = args.time.to_filter();
-    filter.validate()?;
+    args.time.to_filter().validate()?;
     let mut growing = GrowingCapture::new(&args.capture)?;
     if !growing.is_stream() && growing.length() == 0 {
         messages::note(format_args!("waiting for {}", args.capture.display()));
@@ -37,7 +36,7 @@ pub fn follow(
         let (started, is_closed, length) = (Instant::now(), growing.is_closed()?, growing.length());
         if length != seen || is_closed {
             seen = length;
-            failure = match show_newest(&filter, &mut growing, is_closed, &mut show) {
+            failure = match show_newest(args, &mut growing, is_closed, &mut show) {
                 Ok(FollowUpdate::Final) => return Ok(()),
                 Ok(FollowUpdate::Intermediate) => None,
                 Err(error) if is_closed || stdout::is_closed_pipe(&error) => return Err(error),
@@ -53,7 +52,7 @@ pub fn follow(
 }
 
 fn show_newest(
-    filter: &TimeFilter,
+    args: &RecordingArgs,
     growing: &mut GrowingCapture,
     is_closed: bool,
     show: &mut impl FnMut(&SelectedRecording, FollowUpdate) -> Result<()>,
@@ -69,10 +68,10 @@ fn show_newest(
     if update == FollowUpdate::Intermediate {
         capture.assume_still_recording();
     }
-    match filter.select(vec![capture]) {
-        Ok(selected) => selected.iter().try_for_each(|selected| show(selected, update))?,
+    match args.select(capture) {
+        Ok(selected) => show(&selected, update)?,
         Err(error) if update == FollowUpdate::Final => return Err(error),
-        // The recording may not have reached the requested time or phase yet.
+        // The recording may not have reached the requested time, phase or process yet.
         Err(_) => {}
     }
     Ok(update)

@@ -58,10 +58,6 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 15)]
     top: usize,
 
-    /// Include only this process and its descendants
-    #[arg(long, value_name = "PID|NAME")]
-    process: Option<String>,
-
     /// Include only the threads with this id or name
     #[arg(long, value_name = "TID|NAME")]
     thread: Option<String>,
@@ -111,7 +107,10 @@ impl Args {
                 wall: self.wall,
                 symbols: symbols.as_ref(),
             },
-            tasks: &TaskFilter { process: self.process.clone(), thread: self.thread.clone() },
+            tasks: &TaskFilter {
+                process: self.recording.tasks.process.clone(),
+                thread: self.thread.clone(),
+            },
             options: ProfileOptions { by_line: self.lines, grouping: self.grouping() },
         };
         let read = |path: &Path| -> Result<(String, Profile)> {
@@ -200,7 +199,7 @@ impl Args {
 
     fn title(&self, captures: &str) -> String {
         let filters = [
-            ("process", &self.process),
+            ("process", &self.recording.tasks.process),
             ("thread", &self.thread),
             ("phase", &self.recording.time.to_filter().phase),
         ];

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::selection::TimeFilterArgs;
+use super::selection::{ProcessArgs, TimeFilterArgs};
 use super::{ExitStatus, messages, stdout};
 use crate::pipeline::report;
 use crate::selection::SelectedRecording;
@@ -24,6 +24,9 @@ pub struct Args {
     output: PathBuf,
 
     #[command(flatten)]
+    tasks: ProcessArgs,
+
+    #[command(flatten)]
     time: TimeFilterArgs,
 }
 
@@ -32,7 +35,9 @@ impl Args {
         let filter = self.time.to_filter();
         let mut runs = Vec::new();
         for path in &self.captures {
-            runs.extend(filter.open_all(path)?);
+            for run in filter.open_all(path)? {
+                runs.push(self.tasks.apply(run)?);
+            }
             ensure!(
                 runs.len() <= MAX_RUNS,
                 "a report overlays at most {MAX_RUNS} recordings: name fewer, or use `tacho batch`"

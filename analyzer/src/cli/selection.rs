@@ -3,22 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 
 use super::messages;
-use crate::load;
+use crate::load::{self, CaptureReader};
 use crate::selection::{SelectedRecording, TimeFilter, TimeSpec};
 
 /// The options that restrict a command to a part of a recording.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Time range")]
 pub struct TimeFilterArgs {
-    /// Start each recording at this time: elapsed time (90s, 1h30m) or a local date and time
-    /// (2026-03-01T14:30). 02:00:00 means two hours in, or 2 a.m. if the recording is shorter
-    #[arg(long, value_name = "T", value_parser = TimeSpec::parse)]
+    /// Start each recording at this time: elapsed time (90s, 1h30m), time before the end (-30s) or a
+    /// local date and time (2026-03-01T14:30). 02:00:00 means two hours in, or 2 a.m. if the recording is shorter
+    #[arg(long, value_name = "T", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
     from: Option<TimeSpec>,
 
     /// End at this time, in any form that --from accepts
-    #[arg(long, value_name = "T", value_parser = TimeSpec::parse)]
+    #[arg(long, value_name = "T", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
     to: Option<TimeSpec>,
 
     /// Include only the time during which this phase was running
@@ -49,6 +50,21 @@ impl TimeFilterArgs {
     }
 }
 
+/// The option that restricts a command to some of the recorded processes.
+#[derive(clap::Args)]
+pub struct ProcessArgs {
+    /// Include only this process and its descendants: a pid, a name, or a part of a name
+    #[arg(long, value_name = "PID|NAME", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(help_heading = None)]
+    pub process: Option<String>,
+}
+
+impl ProcessArgs {
+    pub fn apply(&self, selected: SelectedRecording) -> Result<SelectedRecording> {
+        selected.restricted_to(self.process.as_deref())
+    }
+}
+
 /// The arguments of a command that reads one recording.
 #[derive(clap::Args)]
 pub struct RecordingArgs {
@@ -56,11 +72,19 @@ pub struct RecordingArgs {
     pub capture: PathBuf,
 
     #[command(flatten)]
+    pub tasks: ProcessArgs,
+
+    #[command(flatten)]
     pub time: TimeFilterArgs,
 }
 
 impl RecordingArgs {
     pub fn open(&self) -> Result<SelectedRecording> {
-        self.time.open(&self.capture)
+        self.tasks.apply(self.time.open(&self.capture)?)
+    }
+
+    /// Selects from a recording that is already open.
+    pub fn select(&self, capture: CaptureReader) -> Result<SelectedRecording> {
+        self.tasks.apply(self.time.to_filter().select(vec![capture])?.swap_remove(0))
     }
 }

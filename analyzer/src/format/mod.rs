@@ -1,5 +1,6 @@
 //! Formats names and quantities for display.
 
+pub mod clock;
 pub mod demangle;
 pub mod source;
 pub mod symbol;

@@ -4,6 +4,7 @@ use tachograph_schema::Event;
 
 use super::measurements::Measurements;
 use super::window::Micros;
+use crate::format::clock;
 
 /// The boot clock gains less than this on the monotonic clock unless the machine was suspended.
 const MIN_SUSPEND: Micros = 1_000_000;
@@ -23,7 +24,35 @@ pub struct Suspend {
     pub slept: Micros,
 }
 
+/// Gives the date and the time of day of any time in a recording. It counts back from the last
+/// anchor, as [`ClockAnchor::time_of`] does, so `--from` accepts the times that it gives.
+#[derive(Clone, Debug, Default)]
+pub struct WallClock(Vec<ClockAnchor>);
+
+impl WallClock {
+    /// The anchors must be in order.
+    pub fn new(anchors: Vec<ClockAnchor>) -> Self {
+        WallClock(anchors)
+    }
+
+    /// The Unix time in microseconds, or `None` if the recording has no dates.
+    pub fn unix_us(&self, time: Micros) -> Option<i64> {
+        let last = self.0.last()?;
+        let anchor = self.0[self.0.partition_point(|anchor| anchor.time <= time).saturating_sub(1)];
+        Some(anchor.boot_us + (time - anchor.time) + (last.wall_us - last.boot_us))
+    }
+
+    /// The time of day in this machine's time zone, as in `14:30:05`.
+    pub fn time_of_day(&self, time: Micros) -> Option<String> {
+        clock::time_of_day(self.unix_us(time)?)
+    }
+}
+
 impl Measurements {
+    pub fn wall_clock(&self) -> WallClock {
+        WallClock(ClockAnchor::all(self))
+    }
+
     /// The suspends that ended in the window, in order.
     pub fn suspends(&self) -> Vec<Suspend> {
         ClockAnchor::suspends(&ClockAnchor::all(self))
@@ -89,6 +118,8 @@ mod tests {
         let anchors = [anchor(0, 5, 5), anchor(10, 15, 9000), anchor(21, 626, 9611)];
         let time_of = |wall| ClockAnchor::time_of(&anchors, wall * S).unwrap() / S;
         assert_eq!([8993, 9005, 9300, 9620].map(time_of), [3, 15, 21, 30]);
+        let date_of = |time| WallClock::new(anchors.to_vec()).unix_us(time * S).unwrap() / S;
+        assert_eq!([3, 15, 30].map(date_of), [8993, 9005, 9620]);
         assert_eq!(
             ClockAnchor::suspends(&anchors).collect::<Vec<_>>(),
             [Suspend { woke: 21 * S, slept: 600 * S }]

@@ -17,9 +17,10 @@ use tachograph_schema::catalogue::{Metric, entity, metric};
 use tachograph_schema::{EntityId, Segment, SeriesKind};
 
 use super::measurements::{Entity, RecordingSlice};
-use super::stats::{Interval, TrackStats};
+use super::stats::Interval;
 use super::track::Track;
-use super::window::{Micros, Span, Window, seconds};
+use super::track_sum::{increase, sum_counters};
+use super::window::{Micros, Window, seconds};
 use crate::format::units::Unit;
 
 /// The CPU time in a window, in seconds.
@@ -52,8 +53,8 @@ pub fn cpu_series(segment: &Segment) -> Segment {
     let mut copy = Segment::default();
     (copy.start_us, copy.metadata) = (segment.start_us, segment.metadata.clone());
     copy.groups = segment.groups.clone();
-    let is_wanted =
-        |kind: &str| [entity::TREE, entity::PROCESS, entity::CGROUP].iter().any(|it| kind == it);
+    let kinds = [entity::TREE, entity::PROCESS, entity::REAPED_CHILDREN, entity::CGROUP];
+    let is_wanted = |kind: &str| kinds.iter().any(|it| kind == it);
     copy.entities = segment.entities.iter().filter(|it| is_wanted(&it.kind)).cloned().collect();
     let series = segment.series.iter();
     let series = series.filter(|it| {
@@ -112,29 +113,9 @@ fn total_in(intervals: impl IntoIterator<Item = Interval>, window: &Window) -> f
     intervals.into_iter().filter_map(|interval| Some(interval.within(window)?.stats.integral)).sum()
 }
 
-/// Adds up intervals of counters, which may overlap.
 fn sum(intervals: Vec<Interval>) -> Track {
-    // Each change has a time, a change in the rate, and an amount that was counted at that instant.
-    let mut changes = Vec::with_capacity(2 * intervals.len());
-    for Interval { span, stats } in intervals {
-        if span.length() == 0 {
-            changes.push((span.from, 0.0, stats.integral));
-        } else {
-            changes.extend([(span.from, stats.mean(), 0.0), (span.to, -stats.mean(), 0.0)]);
-        }
-    }
-    changes.sort_by_key(|&(time, ..)| time);
     let mut sum = Track::new(metric::CPU.name(), Unit::Seconds, SeriesKind::Counter);
-    let (mut since, mut rate) = (changes.first().map_or(0, |&(time, ..)| time), 0.0_f64);
-    for (time, rate_change, instant_amount) in changes {
-        if time > since {
-            sum.push(increase(since, time, rate.max(0.0) * seconds(time - since)), 0);
-        }
-        if instant_amount > 0.0 {
-            sum.push(increase(time, time, instant_amount), 0);
-        }
-        (since, rate) = (time, rate + rate_change);
-    }
+    sum_counters(intervals).into_iter().for_each(|interval| sum.push(interval, 0));
     sum
 }
 
@@ -194,10 +175,6 @@ fn system_time(task: &Entity, cpu: &Track, earlier_share: Option<f64>) -> Vec<In
 
 fn system_share(user: f64, system: f64) -> Option<f64> {
     (user + system > 0.0).then(|| (system / (user + system)).clamp(0.0, 1.0))
-}
-
-fn increase(from: Micros, to: Micros, amount: f64) -> Interval {
-    Interval { span: Span::new(from, to), stats: TrackStats::increase(amount, to - from) }
 }
 
 /// The times at which the tracks' intervals start or end, together with `more`, in order.

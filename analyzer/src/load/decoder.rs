@@ -57,7 +57,8 @@ impl<'a> SegmentDecoder<'a> {
         } else {
             PrecedingLoss::NoLoss
         };
-        Ok(slice::from_segment(segment, location.span, preceding, window))
+        let filter = self.capture.process_filter.as_ref();
+        Ok(slice::from_segment(segment, location.span, preceding, window, filter))
     }
 
     /// The indexes of the segments that hold data about a span, in order.

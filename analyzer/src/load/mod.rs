@@ -24,6 +24,7 @@ mod newest;
 mod npu;
 mod open;
 mod phase_stats;
+mod process_filter;
 mod reader;
 mod recording;
 mod slice;
@@ -31,12 +32,15 @@ mod stacks;
 mod stats;
 mod stream;
 mod task_index;
+mod task_match;
 #[cfg(test)]
 mod tests;
 mod track;
+mod track_sum;
+mod usage_steps;
 mod window;
 
-pub use anchors::ClockAnchor;
+pub use anchors::{ClockAnchor, WallClock};
 pub use blocked::{BlockedTime, WaitReason, WaitSpan};
 pub use capture::{Capture, DataLoss};
 pub use growing::GrowingCapture;
@@ -57,7 +61,9 @@ pub use stacks::{
 };
 pub use stats::{Interval, TrackStats};
 pub use task_index::TaskIds;
+pub use task_match::{TaskCandidate, matching_tasks};
 pub use track::{Gap, Track};
+pub use usage_steps::{FAULTS_PER_FORK, StepSeries, UsageSteps};
 pub use window::{Micros, Span, Window, micros, seconds};
 
 pub use crate::format::units::Unit;

@@ -104,6 +104,11 @@ impl CaptureReader {
         Ok(self.cached_markers(within)?.phases.swap_remove(name).map(|phase| phase.window))
     }
 
+    /// Leaves out of every later result the processes that `wanted` does not select in a window.
+    pub fn restrict_to_process(&mut self, wanted: &str, window: &Window) -> Result<()> {
+        self.capture.restrict_to_process(wanted, window)
+    }
+
     /// Frees the cached markers and segments, for a caller that keeps many readers.
     pub fn clear_cache(&mut self) {
         self.cache = Arc::default();

@@ -5,20 +5,22 @@
 
 use std::ops::{Deref, DerefMut};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 use tachograph_schema::EntityId;
-use tachograph_schema::catalogue::{Metric, metric};
+use tachograph_schema::catalogue::{Metric, entity, metric};
 
 use super::anchors::is_anchor;
 use super::capture::Capture;
 use super::cpu_time::{self, CpuTime};
 use super::decoder::{BATCH_SEGMENTS, SegmentDecoder};
 use super::markers::{Markers, WorkCounter};
-use super::measurements::Measurements;
+use super::measurements::{AttributeText, Measurements};
 use super::npu::{NpuJobs, load_npu_jobs};
+use super::process_filter::{self, ProcessFilter};
 use super::stacks::{StackOptions, Stacks, load_stacks};
-use super::window::{Micros, Window};
+use super::usage_steps::UsageSteps;
+use super::window::{Micros, Span, Window};
 use super::{phase_stats, slice};
 
 /// A recording with more intervals than this, which take about 100 MB, is downsampled.
@@ -33,6 +35,7 @@ pub struct Recording {
     measurements: Measurements,
     pub markers: Markers,
     pub cpu_time: CpuTime,
+    pub usage_steps: UsageSteps,
     /// The largest amount of swap that the system had in use, in bytes.
     pub peak_system_swap: Option<f64>,
     /// The sensor that the energy of phases is measured with.
@@ -70,6 +73,7 @@ impl Recording {
         self.peak_system_swap =
             self.peak_system_swap.into_iter().chain(later.peak_system_swap).reduce(f64::max);
         self.cpu_time.add(later.cpu_time);
+        self.usage_steps.append(&later.usage_steps);
         self.measurements.append(later.measurements);
     }
 
@@ -85,6 +89,35 @@ impl Capture {
     pub fn outline(&self, metrics: &[Metric]) -> Result<Measurements> {
         let is_wanted = |name: &str| metrics.iter().any(|metric| name == metric);
         load_measurements(SegmentDecoder::uncached(self), &self.full_window(), is_wanted)
+    }
+
+    /// The value of `--process`, if the capture was restricted with it.
+    pub fn selected_process(&self) -> Option<String> {
+        self.metadata.text(process_filter::METADATA_KEY)
+    }
+
+    pub(super) fn restrict_to_process(&mut self, wanted: &str, window: &Window) -> Result<()> {
+        self.process_filter = None;
+        let tasks_in =
+            |window| load_measurements(SegmentDecoder::uncached(self), window, |_| false);
+        let mut tasks = tasks_in(window)?;
+        tasks.assign_labels(Vec::new());
+        let mut selected =
+            tasks.select_processes(wanted).map_err(|error| anyhow!("{} {error}", self.name))?;
+        // A process can descend from a selected one through a parent that is not in the window.
+        let may_link = |parent: EntityId| {
+            !tasks.entities.contains_key(&parent) && selected.first() < Some(&parent)
+        };
+        let from_start = Span::new(self.span.from, window.bounds().to).into();
+        if tasks.entities_of(entity::PROCESS).filter_map(|it| it.parent).any(may_link) {
+            selected = tasks_in(&from_start)?.with_descendants(selected);
+        }
+        // Everything in a launched tree descends from the command, even orphans of unknown parents.
+        let is_everything =
+            self.is_launched() && tasks.root().is_some_and(|root| selected.contains(&root.id));
+        self.process_filter = (!is_everything).then(|| ProcessFilter::new(selected, &tasks));
+        self.metadata.set(process_filter::METADATA_KEY, wanted);
+        Ok(())
     }
 }
 
@@ -115,6 +148,7 @@ pub(super) fn load_recording(
     let capture = decoder.capture;
     let read = |index| load_segment(decoder, index, window, &markers);
     let mut recording = concatenate(decoder, window, min_resolution, read)?;
+    recording.remove_unmeasured_sums();
     // Detecting a suspend takes two anchors, and the first may be in the segment before the window.
     if let Some(previous) = capture.first_segment_in(window.bounds()).checked_sub(1) {
         let mut anchors = capture.segments[previous].events().unwrap_or_default();
@@ -149,7 +183,8 @@ fn load_segment(
         cpu_time::in_window(unclipped.as_ref().unwrap_or(&slice), &earlier_shares, window);
     let (mut measurements, end) = (slice.measurements, decoder.capture.span.to);
     phase_stats::add_to_tracks(&mut measurements, markers, tree_cpu.as_ref(), &sample_times, end);
-    Ok(Recording { measurements, cpu_time, peak_system_swap, ..Recording::default() })
+    let usage_steps = UsageSteps::new(&measurements, window.bounds());
+    Ok(Recording { measurements, cpu_time, usage_steps, peak_system_swap, ..Recording::default() })
 }
 
 /// One sensor may measure the supply and others its rails, so sensors cannot be added up. This

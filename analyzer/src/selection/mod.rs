@@ -1,4 +1,4 @@
-//! Selects the part of a recording that `--from`, `--to` and `--phase` ask for.
+//! Selects the part of a recording that `--from`, `--to`, `--phase` and `--process` ask for.
 
 mod time_spec;
 
@@ -108,6 +108,15 @@ pub struct SelectedRecording {
 impl SelectedRecording {
     pub fn load(&self) -> Result<load::Recording> {
         self.capture.load(&self.window)
+    }
+
+    /// Restricts everything that is loaded from now on to the processes that match a pid or a name
+    /// in the window, and their descendants. Fails if none matches.
+    pub fn restricted_to(mut self, process: Option<&str>) -> Result<Self> {
+        if let Some(wanted) = process {
+            self.capture.restrict_to_process(wanted, &self.window)?;
+        }
+        Ok(self)
     }
 
     /// Describes the first few places where the capture has lost data.

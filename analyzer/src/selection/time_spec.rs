@@ -16,6 +16,8 @@ const DAY: Micros = 86_400 * SECOND;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TimeSpec {
     SinceStart(Micros),
+    /// This long before the end of the recording, which is written with a minus sign.
+    BeforeEnd(Micros),
     Date(Timestamp),
     ClockTime(ClockTime),
 }
@@ -44,15 +46,16 @@ impl ClockTime {
 impl TimeSpec {
     pub fn parse(text: &str) -> Result<TimeSpec, String> {
         let text = text.trim();
-        // jiff adds clock times, ISO 8601 durations and units that are spelled out.
-        let duration = quantity::parse_seconds(text).or_else(|| {
-            text.to_lowercase().parse::<SignedDuration>().ok().map(|it| it.as_secs_f64())
-        });
+        if let Some(rest) = text.strip_prefix('-') {
+            return (parse_duration(rest).filter(|seconds| seconds.is_sign_positive()))
+                .map(|seconds| TimeSpec::BeforeEnd(micros(seconds)))
+                .ok_or_else(|| "give a duration before the end, such as -30s or -5m".to_owned());
+        }
         let local = || text.parse::<civil::DateTime>().ok()?.to_zoned(TimeZone::system()).ok();
         let is_clock = text.contains(':') && !text.contains(char::is_alphabetic);
-        match duration {
+        match parse_duration(text) {
             Some(seconds) if seconds < 0.0 => {
-                Err("a time cannot be negative: times count up from the start".to_owned())
+                Err("write a time before the end with a minus sign, as in -30s".to_owned())
             }
             Some(seconds) if is_clock && micros(seconds) < DAY => {
                 Ok(TimeSpec::ClockTime(ClockTime(micros(seconds))))
@@ -61,7 +64,8 @@ impl TimeSpec {
             None => (text.parse().ok().or_else(|| local().map(|date| date.timestamp())))
                 .map(TimeSpec::Date)
                 .ok_or_else(|| {
-                    "give seconds (90, 1.5m), a time of day (14:30:00) or a date (2026-03-01T14:30)"
+                    "give seconds (90, 1.5m), a time before the end (-30s), a time of day (14:30:00) \
+                     or a date (2026-03-01T14:30)"
                         .to_owned()
                 }),
         }
@@ -76,6 +80,7 @@ impl TimeSpec {
     fn as_offset(self, capture: &Capture) -> Result<Micros> {
         match self {
             TimeSpec::SinceStart(time) | TimeSpec::ClockTime(ClockTime(time)) => Ok(time),
+            TimeSpec::BeforeEnd(time) => Ok(capture.span.to.saturating_sub(time)),
             TimeSpec::Date(date) => {
                 ClockAnchor::time_of(&capture.anchors()?, date.as_microsecond())
                     .with_context(|| format!("{} has no dates: give seconds instead", capture.name))
@@ -91,10 +96,17 @@ impl TimeSpec {
     }
 }
 
+fn parse_duration(text: &str) -> Option<f64> {
+    // jiff adds clock times, ISO 8601 durations and units that are spelled out.
+    let by_jiff = || Some(text.to_lowercase().parse::<SignedDuration>().ok()?.as_secs_f64());
+    quantity::parse_seconds(text).or_else(by_jiff)
+}
+
 /// Rejects a range that would be backwards in any recording.
 pub fn ensure_in_order(from: Option<TimeSpec>, to: Option<TimeSpec>) -> Result<()> {
     let is_backwards = match (from, to) {
         (Some(TimeSpec::SinceStart(from)), Some(TimeSpec::SinceStart(to))) => from > to,
+        (Some(TimeSpec::BeforeEnd(from)), Some(TimeSpec::BeforeEnd(to))) => from < to,
         (Some(TimeSpec::Date(from)), Some(TimeSpec::Date(to))) => from > to,
         // Times of day may span midnight, but a range of over 12 hours is probably a mistake.
         (Some(TimeSpec::ClockTime(ClockTime(from))), Some(TimeSpec::ClockTime(ClockTime(to)))) => {
@@ -189,8 +201,15 @@ mod tests {
         }
         let date = Timestamp::from_second(86_400 - 3_600).unwrap();
         assert_eq!(TimeSpec::parse("1970-01-02 00:00+01:00"), Ok(TimeSpec::Date(date)));
-        for text in ["-1", "-1m", "1m ago", "nan", "soon", ""] {
+        for text in ["-", "--1", "-1m ago", "-2026-03-01", "1m ago", "nan", "-nan", "soon", ""] {
             assert!(TimeSpec::parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_minus_sign_counts_back_from_the_end() {
+        for (text, seconds) in [("-30", 30), ("-0", 0), ("-1h30m", 5400), ("-00:02:05", 125)] {
+            assert_eq!(TimeSpec::parse(text), Ok(TimeSpec::BeforeEnd(seconds * SECOND)), "{text}");
         }
     }
 }

@@ -45,7 +45,7 @@ const RULES: &[(SplitRule, &str, &str)] = &[
     (Sum, "capture", "duration_s suspended_s"),
     (ExactSum, "capture", "samples"),
     (RoundedSum, "capture", "missed_samples"),
-    (Unrelated, "capture", "from_s to_s interval_s command started_at"),
+    (Unrelated, "capture", "from_s to_s interval_s command process started_at"),
     (Unrelated, "host", "name board soc kernel arch npu_driver"),
     (Constant, "exit", "code signal"),
     (Sum, "cpu", "total_s user_s system_s wait_s unseen_s"),
@@ -163,8 +163,8 @@ type MetricValues = BTreeMap<String, Option<f64>>;
 fn flatten(key: &str, value: &Value, metrics: &mut MetricValues) {
     let child = |name: &dyn ToString| format!("{key}.{}", name.to_string());
     match value {
-        // Findings depend on the window, and an absent object has no metrics.
-        _ if key == ".findings" => {}
+        // Findings and spikes depend on the window, and an absent object has no metrics.
+        _ if key == ".findings" || key == ".spikes" => {}
         Value::Null if key == ".cgroup" || key == ".stacks" || key.ends_with(".npu") => {}
         Value::Object(fields) => {
             fields.iter().for_each(|(name, value)| flatten(&child(name), value, metrics))

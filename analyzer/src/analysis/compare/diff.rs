@@ -39,7 +39,7 @@ const SECTIONS: &[(&[&str], Option<DiffSection>)] = &[
     (&["phases", "markers"], Some(DiffSection::Phases)),
     (&["capture.duration_s"], Some(DiffSection::Totals)),
     // These describe the recording, or are listed by an id that no two runs share.
-    (&["capture", "exit", "processes", "findings", "recorder"], None),
+    (&["capture", "exit", "processes", "findings", "spikes", "recorder"], None),
     (&["threads.*.count", "threads.*.blocked_on.unknown", "programs.*.count"], None),
     // `function_times` compares these.
     (&["functions", "stacks", "profile"], None),

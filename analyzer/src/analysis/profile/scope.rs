@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
-use indexmap::IndexSet;
+use anyhow::Result;
 use tachograph_schema::EntityId;
 use tachograph_schema::catalogue::{entity, metric};
 
-use crate::load::{Entity, Recording, SampledThread, Stacks};
+use crate::load::{Entity, Recording, SampledThread, Stacks, TaskCandidate, matching_tasks};
 
 /// Each filter is an id, a name, or failing those a part of a name. The default selects every task.
 #[derive(Clone, Debug, Default)]
@@ -75,19 +74,7 @@ impl<'a> Scope<'a> {
     }
 
     fn select_processes(&mut self, wanted: &str) -> Result<BTreeSet<EntityId>> {
-        let all = || self.recording.entities_of(entity::PROCESS);
-        let candidates = all().map(|process| Candidate {
-            item: process.id,
-            id: process.attributes.int("pid"),
-            names: vec![process.label(), process.name()],
-        });
-        let mut selected = BTreeSet::from_iter(matching("process", wanted, candidates.collect())?);
-        // A parent has a lower id than its children, so one pass finds all descendants.
-        for process in all() {
-            if process.parent.is_some_and(|parent| selected.contains(&parent)) {
-                selected.insert(process.id);
-            }
-        }
+        let selected = self.recording.select_processes(wanted)?;
         for (is_selected, thread) in self.is_selected.iter_mut().zip(&self.stacks.threads) {
             *is_selected = thread.process.is_some_and(|process| selected.contains(&process));
         }
@@ -100,18 +87,18 @@ impl<'a> Scope<'a> {
         let mut candidates = Vec::from_iter(sampled.map(|(index, thread)| {
             let names = [self.thread_name(thread)].into_iter();
             let names = names.chain(self.entity(thread.thread).map(Entity::name)).collect();
-            Candidate { item: (Some(index), thread.thread), id: Some(thread.tid.into()), names }
+            TaskCandidate { item: (Some(index), thread.thread), id: Some(thread.tid.into()), names }
         }));
         // A thread without samples may still have used CPU time.
         let recorded = self.recording.entities_of(entity::THREAD);
         let recorded = recorded.filter(|it| it.parent.is_some_and(|it| processes.contains(&it)));
-        candidates.extend(recorded.map(|thread| Candidate {
+        candidates.extend(recorded.map(|thread| TaskCandidate {
             item: (None, Some(thread.id)),
             id: thread.attributes.int("tid"),
             names: vec![thread.label(), thread.name()],
         }));
         let (indexes, threads): (Vec<_>, BTreeSet<_>) =
-            matching("thread", wanted, candidates)?.into_iter().unzip();
+            matching_tasks("thread", wanted, candidates)?.into_iter().unzip();
         self.is_selected.fill(false);
         indexes.into_iter().flatten().for_each(|index| self.is_selected[index] = true);
         let owners = threads.iter().filter_map(|&thread| self.entity(thread)?.parent).collect();
@@ -130,34 +117,4 @@ impl<'a> Scope<'a> {
         let system = processes.map(|process| self.recording.cpu_time.system(process)).sum();
         Some(CpuSeconds { total: tasks.map(cpu).sum::<Option<f64>>()?, system })
     }
-}
-
-/// A task that a filter may match.
-struct Candidate<T> {
-    item: T,
-    id: Option<i64>,
-    /// The first name is the one that is shown.
-    names: Vec<String>,
-}
-
-fn matching<T: Copy>(kind: &str, wanted: &str, candidates: Vec<Candidate<T>>) -> Result<Vec<T>> {
-    const MAX_LISTED: usize = 10;
-    let id = wanted.parse::<i64>().ok();
-    let those = |matches: &dyn Fn(&Candidate<T>) -> bool| {
-        Vec::from_iter(candidates.iter().filter(|it| matches(it)).map(|it| it.item))
-    };
-    let mut found =
-        those(&|it| (id.is_some() && it.id == id) || it.names.iter().any(|n| n == wanted));
-    if found.is_empty() && id.is_none() {
-        found = those(&|it| it.names.iter().any(|name| name.contains(wanted)));
-    }
-    let names: IndexSet<&str> = candidates.iter().map(|it| it.names[0].as_str()).collect();
-    let more = if names.len() > MAX_LISTED { " and more" } else { "" };
-    let listed = Vec::from_iter(names.into_iter().take(MAX_LISTED)).join(", ");
-    let listed = if listed.is_empty() { "none" } else { &listed };
-    ensure!(
-        !found.is_empty(),
-        "has no {kind} {wanted} in the selected time: it has {listed}{more}"
-    );
-    Ok(found)
 }

@@ -24,6 +24,7 @@ use tachograph_schema::catalogue::entity;
 use super::findings::{Finding, FindingKind, RuleResults, evaluate_rules};
 use super::missing_sources::{self, MissingSource};
 use super::profile::{FunctionTime, Profile};
+use super::spikes::{Spike, find_spikes};
 use crate::load::{Capture, Recording};
 
 /// The results for one recording, within the selected time.
@@ -57,6 +58,8 @@ pub struct Summary {
     /// The kinds of finding that could not be ruled out, with the reasons.
     #[serde(skip)]
     pub not_evaluated: IndexMap<FindingKind, String>,
+    /// The [spikes](analysis.md#spikes), in order of time. Empty for a steady run.
+    pub spikes: Vec<Spike>,
     /// Each source that could not be read, gave [invalid readings](metrics.md#invalid-readings) or
     /// is an [ignored thermal zone](boards.md#ignored-thermal-zones), at any time in the window.
     pub missing: Vec<MissingSource>,
@@ -71,7 +74,7 @@ impl Summary {
         Summary {
             capture: run::CaptureSummary::new(capture, recording),
             host: run::HostSummary::new(recording),
-            exit: run::ExitSummary::new(capture),
+            exit: run::ExitSummary::new(capture).filter(|_| !recording.is_filtered()),
             cpu: tasks::CpuSummary::new(recording),
             memory: tasks::MemorySummary::new(recording),
             io: tasks::IoSummary::new(recording),
@@ -87,6 +90,7 @@ impl Summary {
             markers,
             findings,
             not_evaluated,
+            spikes: find_spikes(recording),
             missing: missing_sources::unreadable(recording)
                 .into_iter()
                 .chain(missing_sources::ignored(recording))

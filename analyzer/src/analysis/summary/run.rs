@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tachograph_schema::catalogue::{entity, metric};
@@ -11,6 +10,7 @@ use tachograph_schema::catalogue::{entity, metric};
 use crate::analysis::attributes::{final_text, npu_driver};
 use crate::analysis::derived::{round_decimals, round_to_int};
 use crate::analysis::names::named;
+use crate::format::clock::utc_date;
 use crate::load::{self, AttributeText, ClockAnchor, Recording, seconds};
 
 /// The name of the capture's file or folder, and the start and end of the window.
@@ -23,6 +23,8 @@ pub struct CaptureSummary {
     pub mode: Option<String>,
     /// The target's arguments. Null with `--no-cmdline`.
     pub command: Option<Vec<String>>,
+    /// The value of [`--process`](analysis.md#one-process), if it was given.
+    pub process: Option<String>,
     /// The date and time of `from_s`, in UTC.
     pub started_at: Option<String>,
     pub from_s: f64,
@@ -60,7 +62,8 @@ impl CaptureSummary {
             recording_id: format!("{:016x}", capture.id),
             mode: metadata.text("mode"),
             command: metadata.list("command").or_else(root_command),
-            started_at: started.and_then(date),
+            process: capture.selected_process(),
+            started_at: started.and_then(utc_date),
             from_s: seconds(window.bounds().from),
             to_s: seconds(window.bounds().to),
             duration_s: seconds(window.length()),
@@ -78,11 +81,6 @@ impl CaptureSummary {
             tags: metadata.iter().filter_map(|(key, _)| tag(key)).collect(),
         }
     }
-}
-
-/// Formats Unix microseconds as a date and time in UTC, to the second.
-pub fn date(wall_us: i64) -> Option<String> {
-    Some(Timestamp::from_second(wall_us.div_euclid(1_000_000)).ok()?.to_string())
 }
 
 /// The machine that was recorded, as text.
@@ -117,7 +115,7 @@ impl HostSummary {
 }
 
 /// How a launched command ended. Both values are null if the recording ended first. In other modes,
-/// `exit` itself is null.
+/// or if `--process` leaves the command out, `exit` itself is null.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct ExitSummary {
     pub code: Option<i64>,

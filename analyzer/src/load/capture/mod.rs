@@ -14,6 +14,7 @@ pub(super) use self::file::{CaptureFile, SegmentRef, StreamCopyError};
 pub use self::loss::DataLoss;
 use super::anchors::ClockAnchor;
 use super::markers::holds_markers;
+use super::process_filter::ProcessFilter;
 use super::window::{Micros, Span, Window};
 
 /// The index of one recording. Samples stay on disk until they are asked for.
@@ -36,6 +37,8 @@ pub struct Capture {
     pub(super) has_markers: bool,
     /// Whether the capture has stack records.
     pub has_stacks: bool,
+    /// If this is set, everything that is loaded leaves out the other processes.
+    pub(super) process_filter: Option<ProcessFilter>,
     /// The segments in order. There is at least one.
     pub(super) segments: Vec<SegmentRef>,
 }
@@ -84,6 +87,7 @@ impl Capture {
             start_wall_us,
             has_markers,
             has_stacks,
+            process_filter: None,
             segments,
         })
     }

@@ -73,6 +73,9 @@ impl SegmentCalls {
         let mut calls = Vec::from_iter(stored.calls.into_iter().map(|it| Call::new(it, capture)));
         place_jobs(&mut calls);
         calls.retain(|call| window.contains(call.time));
+        if let Some(filter) = &capture.process_filter {
+            calls.retain(|call| filter.includes_pid(call.pid, call.time));
+        }
         calls.sort_by_key(|call| call.time);
         let losses = stored.losses.iter();
         let mut losses = Vec::from_iter(

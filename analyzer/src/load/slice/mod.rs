@@ -19,6 +19,7 @@ use self::validate::{CounterStep, InvalidCounterSteps};
 use super::blocked::{BlockedTimeBuilder, ThreadExit};
 use super::markers::holds_markers;
 use super::measurements::{DerivedMetric, Entity, Measurements, RecordingSlice};
+use super::process_filter::ProcessFilter;
 use super::stats::{Interval, TrackStats};
 use super::track::{Gap, Track};
 use super::window::{Micros, Span, Window};
@@ -42,12 +43,13 @@ pub fn main_group(segment: &Segment) -> Option<usize> {
     named("tasks").or_else(|| named("system"))
 }
 
-/// Converts a segment that covers `span`, keeping only what is in the window.
+/// Converts a segment that covers `span`, keeping only what is in the window and passes the filter.
 pub fn from_segment(
     mut segment: Segment,
     span: Span,
     preceding: PrecedingLoss,
     window: &Window,
+    filter: Option<&ProcessFilter>,
 ) -> RecordingSlice {
     let start_us = segment.start_us;
     let samples = sample_times_by_group(&segment, span);
@@ -142,6 +144,10 @@ pub fn from_segment(
     };
     slice.events.retain(|event| !holds_markers(event));
     slice.events.iter_mut().for_each(|event| event.time_us -= start_us);
+    if let Some(filter) = filter {
+        filter.apply(&mut slice, window);
+        waits.retain(|(thread, _)| slice.entities.contains_key(thread));
+    }
     cgroup_cpu::replace_tree_cpu(&mut slice, window);
     let mut derived = vec![npu_idle(&slice)];
     derived.extend(classes::class_tracks(&slice));

@@ -55,6 +55,12 @@ impl SegmentSamples {
         let is_read = |kind| !(options.native && kind == SampleKind::Python);
         block.samples.retain(|sample| is_read(sample.kind));
         block.samples.iter_mut().for_each(|sample| sample.time_us = since_start(sample.time_us));
+        if let Some(filter) = &capture.process_filter {
+            let middle =
+                capture.segments[index].span.from.midpoint(capture.segments[index].span.to);
+            block.samples.retain(|sample| filter.includes_pid(sample.pid, sample.time_us));
+            block.thread_names.retain(|named| filter.includes_pid(named.pid, middle));
+        }
 
         let python_threads = PythonThreads::new(&block);
         let location = &capture.segments[index];

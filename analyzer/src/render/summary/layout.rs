@@ -20,6 +20,7 @@ pub struct Layout {
     pub max_threads: usize,
     pub max_functions: usize,
     pub max_phases: usize,
+    pub max_spikes: usize,
     /// The maximum length of a list in a note.
     pub max_list_items: usize,
     pub min_note_priority: NotePriority,
@@ -35,13 +36,13 @@ const REDUCTIONS: &[fn(Layout) -> Layout] = &[
     |layout| Layout { min_note_priority: NotePriority::Medium, ..layout },
     |layout| Layout { max_processes: 2, max_threads: 2, ..layout },
     |layout| Layout { min_note_priority: NotePriority::High, ..layout },
-    |layout| Layout { max_phases: 6, ..layout },
+    |layout| Layout { max_phases: 6, max_spikes: 4, ..layout },
     |layout| Layout { shows_board_by_phase: false, ..layout },
     |layout| Layout { max_functions: 3, ..layout },
     |layout| Layout { max_processes: 1, max_threads: 0, ..layout },
     |layout| Layout { shows_engines_and_sensors: false, ..layout },
     |layout| Layout { shows_all_advice: false, ..layout },
-    |layout| Layout { max_phases: 3, max_functions: 1, ..layout },
+    |layout| Layout { max_phases: 3, max_functions: 1, max_spikes: 1, ..layout },
 ];
 
 impl Layout {
@@ -51,6 +52,7 @@ impl Layout {
         max_threads: 5,
         max_functions: 5,
         max_phases: 12,
+        max_spikes: 8,
         max_list_items: MAX_LIST_ITEMS,
         min_note_priority: NotePriority::Low,
         shows_board_by_phase: true,
@@ -63,6 +65,7 @@ impl Layout {
         max_threads: MAX_MARKDOWN_ROWS,
         max_functions: MAX_MARKDOWN_ROWS,
         max_phases: MAX_MARKDOWN_ROWS,
+        max_spikes: MAX_MARKDOWN_ROWS,
         max_list_items: MAX_MARKDOWN_ROWS,
         ..Layout::SCREEN
     };

@@ -7,11 +7,13 @@ mod npu_jobs;
 mod phases;
 mod sample_json;
 mod sparklines;
+mod spikes;
 mod tasks;
 
 use self::layout::{Layout, MAX_MARKDOWN_ROWS};
 pub use self::notes::warnings;
 pub use self::sample_json::SampleJsonWriter;
+pub use self::spikes::spike_level;
 use super::page::{Block, Page};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::run::ExitSummary;
@@ -51,6 +53,7 @@ fn page(summary: &Summary, timeline: &Timeline, layout: Layout) -> Page {
     }
     let tables = [
         Some(sparklines::table(summary, timeline, layout)),
+        Some(spikes::table(&summary.spikes, layout.max_spikes)),
         Some(npu_jobs::cycle_table(summary, layout.max_threads.max(1))),
         Some(phases::cost_table(summary, layout.max_phases)),
         layout.shows_board_by_phase.then(|| phases::board_table(summary, layout.max_phases)),
@@ -88,7 +91,10 @@ pub fn title(summary: &Summary) -> String {
         _ => (capture.command.as_ref().map(|words| words.join(" ")).or(root))
             .unwrap_or_else(|| "no process".to_owned()),
     };
-    format!("{}: {subject}", capture.name)
+    match &capture.process {
+        Some(process) => format!("{}: process {process} and its descendants", capture.name),
+        None => format!("{}: {subject}", capture.name),
+    }
 }
 
 /// Describes the run's duration, host, start time and exit status in one line.

@@ -33,6 +33,13 @@ fn list_warnings(summary: &Summary, mentions_suspend: bool) -> Vec<String> {
     present([
         capture.simulated.then(|| SIMULATED.to_owned()),
         (!capture.complete).then(incomplete),
+        capture.process.as_ref().map(|wanted| {
+            let processes = counted(summary.processes.len(), "process", "processes");
+            format!(
+                "FILTERED: --process {wanted} selects {processes}. The figures of the system and the \
+                 board still cover the whole machine."
+            )
+        }),
         mentions_suspend.then(|| {
             let duration = seconds(capture.suspended_s);
             format!("The machine was suspended for {duration}, which no metric includes.")
@@ -70,7 +77,11 @@ pub fn details(summary: &Summary, timeline: &Timeline, layout: Layout) -> Vec<(S
         (Medium, "dma-bufs", dma_bufs(summary)),
         (High, "Cgroup", summary.cgroup.as_ref().map(cgroup).unwrap_or_default()),
         (Medium, "System", system(summary)),
-        (Low, "I/O", device_io(summary)),
+        (
+            Low,
+            if summary.capture.process.is_some() { "System I/O" } else { "I/O" },
+            device_io(summary),
+        ),
         (High, "NPU jobs", npu_jobs::totals(summary)),
         (High, "NPU calls", npu_jobs::calls(summary)),
         (High, "NPU", npu(summary)),
