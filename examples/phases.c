@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,8 +19,9 @@ static long long nanoseconds(clockid_t clock) {
 /* Each line takes a single write, so that the lines of different threads never mix. */
 static void mark(const char *text, const char *id) {
     char line[256];
-    int length = snprintf(line, sizeof line, "%s id=%s t=%lld cpu=%lld\n", text, id,
-                          nanoseconds(CLOCK_MONOTONIC), nanoseconds(CLOCK_THREAD_CPUTIME_ID));
+    int length = snprintf(line, sizeof line, "%s id=%s t=%lld cpu=%lld tid=%ld\n", text, id,
+                          nanoseconds(CLOCK_MONOTONIC), nanoseconds(CLOCK_THREAD_CPUTIME_ID),
+                          syscall(SYS_gettid));
     if (marks >= 0 && length < (int)sizeof line && write(marks, line, length) < 0)
         perror("TACHO_MARKS");
 }

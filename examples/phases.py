@@ -2,6 +2,7 @@
 """tacho-record -o run.tacho -- examples/phases.py"""
 
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,8 @@ MARKS = open(os.environ.get("TACHO_MARKS", os.devnull), "ab", buffering=0)
 
 
 def mark(text: str) -> None:
-    MARKS.write(f"{text} t={time.monotonic_ns()} cpu={time.process_time_ns()}\n".encode())
+    clocks = f"t={time.monotonic_ns()} cpu={time.process_time_ns()}"
+    MARKS.write(f"{text} {clocks} tid={threading.get_native_id()}\n".encode())
 
 
 @contextmanager

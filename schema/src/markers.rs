@@ -4,11 +4,13 @@
 use crate::wire::{clamp_time, varint};
 use crate::{Attributes, Error};
 
-pub(crate) const COLUMNS: [&str; 7] = ["words", "flags", "names", "ids", "times", "cpu", "amounts"];
+pub(crate) const COLUMNS: [&str; 8] =
+    ["words", "flags", "names", "ids", "times", "cpu", "amounts", "tids"];
 const VERB_BITS: u8 = 0b11;
 pub(crate) const STAMP_SHIFT: u8 = 2;
 pub(crate) const HAS_ID: u8 = 16;
 pub(crate) const HAS_CPU: u8 = 32;
+pub(crate) const HAS_TID: u8 = 64;
 
 /// The type of a marker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,17 +51,23 @@ pub struct Marker<'a> {
     pub stamp: Stamp,
     /// The reading of a CPU clock that the program chose.
     pub cpu_us: Option<i64>,
+    /// The id of the thread that the program named.
+    pub tid: Option<u32>,
 }
 
 impl<'a> Marker<'a> {
     /// Decodes the markers in the attributes of an event, in the order they were written.
     pub fn decode(event: &'a Attributes) -> Result<Vec<Self>, Error> {
-        let [strings, flags, mut names, mut ids, mut times, mut cpu, mut amounts] =
+        let [strings, flags, mut names, mut ids, mut times, mut cpu, mut amounts, mut tids] =
             COLUMNS.map(|name| event.bytes(name).unwrap_or_default());
         let strings: Vec<&[u8]> = strings.split(|&byte| byte == 0).collect();
         let string = |column: &mut &[u8]| {
             let string = usize::try_from(varint::take(column)?).ok().and_then(|at| strings.get(at));
             string.copied().ok_or(Error::Malformed("a marker names no word"))
+        };
+        let tid = |column: &mut &[u8]| {
+            u32::try_from(varint::take(column)?)
+                .map_err(|_| Error::Malformed("a marker's tid is too large"))
         };
         let (mut time_us, mut cpu_us) = (0_i64, 0_i64);
         let marker = |&flags: &u8| {
@@ -83,6 +91,7 @@ impl<'a> Marker<'a> {
                     _ => Stamp::Polled,
                 },
                 cpu_us: (flags & HAS_CPU != 0).then_some(clamp_time(cpu_us)),
+                tid: (flags & HAS_TID != 0).then(|| tid(&mut tids)).transpose()?,
             })
         };
         flags.iter().map(marker).collect()

@@ -130,8 +130,10 @@ impl ExtraOutput {
     fn write(self, selected: &SelectedRecording, folder: &Path) -> Result<Vec<String>> {
         let path = folder.join(self.main_file());
         match self {
-            ExtraOutput::Trace => output::to_file_or_gzip(&path, |out| trace::write(selected, out))
-                .map(Vec::from_iter),
+            ExtraOutput::Trace => {
+                output::to_file_or_gzip(&path, |out| trace::write(selected, None, out))
+                    .map(Vec::from_iter)
+            }
             ExtraOutput::Plot => {
                 plot::write(selected, &folder.join(self.name()), PlotOptions::default())
             }

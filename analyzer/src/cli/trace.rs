@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use tachograph_schema::quantity;
 
 use super::selection::RecordingArgs;
 use super::{ExitStatus, messages, stdout};
+use crate::load::{Micros, micros};
 use crate::pipeline::trace;
 
 #[derive(clap::Args)]
@@ -13,6 +15,11 @@ pub struct Args {
     /// Output file, compressed with gzip if its name ends in .gz (`-` for stdout)
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+
+    /// Downsample each counter to its mean in time steps of this length (10s, 1m), which makes the
+    /// trace of a long recording small enough for a viewer
+    #[arg(long, value_name = "DURATION", value_parser = parse_step)]
+    step: Option<Micros>,
 
     #[command(flatten)]
     recording: RecordingArgs,
@@ -22,8 +29,14 @@ impl Args {
     pub fn run(self) -> Result<ExitStatus> {
         let selected = self.recording.open()?;
         selected.ensure_not_overwritten_by(&self.output)?;
-        let warning = stdout::stream_or_save(&self.output, |out| trace::write(&selected, out))?;
+        let warning =
+            stdout::stream_or_save(&self.output, |out| trace::write(&selected, self.step, out))?;
         warning.iter().for_each(messages::warn);
         Ok(ExitStatus::Success)
     }
+}
+
+fn parse_step(text: &str) -> Result<Micros, &'static str> {
+    let step_s = quantity::parse_seconds(text).filter(|step_s| (0.001..=86_400.0).contains(step_s));
+    step_s.map(micros).ok_or("give a duration from 1ms to 24h, such as 10s")
 }

@@ -150,6 +150,7 @@ impl Corruptor<'_> {
                 time_us: self.number(time_us.saturating_add(step)),
                 stamp: *self.generator.pick(&[Stamp::Writer, Stamp::Polled]),
                 cpu_us: Some(self.number(time_us)).filter(|_| self.generator.one_in(2)),
+                tid: u32::try_from(step % 3).ok().filter(|&tid| tid > 0),
             });
         }
         self.attributes(&batch.take())

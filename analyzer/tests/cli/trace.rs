@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tachograph_schema::{Marker, MarkerBatch, Stamp, Verb};
 
 use crate::harness::{Scratch, fixture};
+use crate::phases::{batch, run};
 use crate::scripted::{START_US, Script, UNREADABLE, about};
 use crate::summary::server;
 
@@ -34,7 +35,7 @@ pub fn hostile() -> Script {
 
 pub fn mark(script: &mut Script, at_s: f64, verb: Verb, name: &[u8], id: Option<&[u8]>) {
     let (time_us, mut batch) = (START_US + (at_s * 1e6) as i64, MarkerBatch::default());
-    batch.push(Marker { verb, name, id, time_us, stamp: Stamp::Writer, cpu_us: None });
+    batch.push(Marker { verb, name, id, time_us, stamp: Stamp::Writer, cpu_us: None, tid: None });
     script.event(at_s, "markers", batch.take());
 }
 
@@ -72,6 +73,24 @@ impl Trace {
         let events = self.all("C", name).into_iter();
         let events = events.filter(|event| pid.is_none_or(|pid| event["pid"] == pid));
         events.map(|event| (time(event), event["args"][unit].as_f64().unwrap())).collect()
+    }
+
+    /// Returns the pid, the tid, the start and the end of each slice with this name.
+    fn slices(&self, name: &str) -> Vec<(i64, i64, f64, f64)> {
+        let slice = |event: &Value| {
+            let [pid, tid, length] = ["pid", "tid", "dur"].map(|key| event[key].as_i64().unwrap());
+            (pid, tid, time(event), time(event) + length as f64 / 1e6)
+        };
+        self.all("X", name).into_iter().map(slice).collect()
+    }
+
+    /// Returns the names of the process and of the track that hold a slice.
+    fn place_of(&self, name: &str) -> [&str; 2] {
+        let slice = self.all("X", name)[0];
+        [("process_name", "pid"), ("thread_name", "tid")].map(|(kind, id)| {
+            let naming = self.all("M", kind).into_iter().find(|event| event[id] == slice[id]);
+            naming.unwrap()["args"]["name"].as_str().unwrap()
+        })
     }
 
     fn spans(&self, name: &str) -> Vec<(f64, f64)> {
@@ -229,4 +248,85 @@ fn an_output_replaces_an_earlier_output_but_never_a_capture() {
         scratch.tacho(&[command, "run.tacho", "-o", "result"]).exits(0);
     }
     scratch.tacho(&["verify", "other"]).exits(0);
+}
+
+/// Makes the markers of one run of a phase on a thread.
+fn run_on(tid: u32, name: &str, from_s: f64, to_s: f64) -> [Marker<'_>; 2] {
+    run(name, from_s, to_s).map(|marker| Marker { tid: Some(tid), ..marker })
+}
+
+/// Returns the trace of a script with these markers, which are written in order of time.
+fn marked(mut script: Script, runs: &[[Marker; 2]]) -> Trace {
+    let mut markers = runs.concat();
+    markers.sort_by_key(|marker| marker.time_us);
+    script.event(9.0, "markers", batch(markers));
+    Trace::of(script.bytes(), &[])
+}
+
+#[test]
+fn a_phase_is_on_the_thread_that_its_markers_name() {
+    let runs = [
+        run_on(50, "frame", 1.0, 3.0),
+        run_on(51, "frame", 2.0, 6.0),
+        run_on(51, "resize", 2.5, 4.0),
+    ];
+    let mut script = server(10.0);
+    script.add("thread", about!(tid = 50, name = "server")).child_of(1);
+    let trace = marked(script, &runs);
+    assert_eq!(trace.slices("frame"), [(50, 50, 1.0, 3.0), (50, 51, 2.0, 6.0)]);
+    assert_eq!(trace.slices("resize"), [(50, 51, 2.5, 4.0)]);
+}
+
+#[test]
+fn a_phase_that_does_not_fit_on_a_thread_gets_another_track() {
+    let [begin, end] = run_on(51, "handed over", 7.0, 8.0);
+    let runs = [
+        run_on(51, "first", 1.0, 3.0),
+        run_on(51, "second", 2.0, 4.0),
+        run_on(999, "unknown thread", 5.0, 6.0),
+        [begin, Marker { tid: Some(50), ..end }],
+    ];
+    let trace = marked(server(10.0), &runs);
+    assert_eq!(trace.slices("first"), [(50, 51, 1.0, 3.0)]);
+    assert_eq!(trace.place_of("second"), ["server", "Phases of 51"]);
+    for name in ["unknown thread", "handed over"] {
+        assert_eq!(trace.place_of(name), ["Phases (simulated)", name]);
+    }
+}
+
+#[test]
+fn a_phase_is_beside_its_thread_if_that_has_stack_samples() {
+    let mut script = server(10.0);
+    script.sample_stacks(|_| Vec::new());
+    let trace = marked(script, &[run_on(51, "frame", 1.0, 3.0)]);
+    assert_eq!(trace.place_of("frame"), ["server", "Phases of 51"]);
+}
+
+#[test]
+fn a_step_gives_each_counter_its_means_and_keeps_gaps() {
+    let mut script = Script::new(130.0);
+    // The process uses a whole core from 13 s to 15 s and from 57 s to 95 s, and ends at 125 s.
+    let busy_s = |t: f64| (t - 13.0).clamp(0.0, 2.0) + (t - 57.0).clamp(0.0, 38.0);
+    let process = script.add("process", about!(pid = 7, name = "job")).lives(0.0, 125.0);
+    process.counter("cpu", "us", move |t| 1e6 * busy_s(t));
+    process.gauge("rss", "kib", |t| if t < 122.0 { 1024.0 } else { 6144.0 });
+    process.gauge("core", "count", |t| if t < 15.0 { 0.0 } else { 7.0 });
+    let speed = |t: f64| (!(52.0..74.0).contains(&t)).then_some(if t < 52.0 { 9.0 } else { 7.0 });
+    script.add("pump", about!(name = "left")).gauge("speed", "rpm", speed);
+    let trace = Trace::of(script.bytes(), &["--step", "10s"]);
+
+    let cpu = [(0, 0), (10, 20), (20, 0), (50, 30), (60, 100), (90, 50), (100, 0)];
+    assert_eq!(trace.counter(Some(7), "cpu", "%"), cpu.map(|(t, pct)| (t.into(), pct.into())));
+    assert_eq!(trace.counter(Some(7), "rss", "MiB"), [(0.0, 1.0), (120.0, 4.0), (125.0, 0.0)]);
+    assert_eq!(trace.counter(Some(7), "core", "number"), [(0.0, 0.0), (10.0, 7.0)]);
+    assert_eq!(trace.counter(None, "left speed", "rpm"), [(0.0, 9.0), (74.0, 7.0)]);
+    assert_eq!(trace.spans("left speed: not read"), [(52.0, 74.0)]);
+    assert_eq!(trace.spans("counters are means of 10.0 s steps"), [(0.0, 130.0)]);
+}
+
+#[test]
+fn a_step_must_be_a_positive_duration() {
+    for step in ["--step=0", "--step=-1s", "--step=often", "--step=1e99"] {
+        Scratch::new().tacho(&["trace", "run.tacho", "-o", "-", step]).fails_with(&["such as 10s"]);
+    }
 }

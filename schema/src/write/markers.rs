@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::markers::{COLUMNS, HAS_CPU, HAS_ID, STAMP_SHIFT};
+use crate::markers::{COLUMNS, HAS_CPU, HAS_ID, HAS_TID, STAMP_SHIFT};
 use crate::wire::varint;
 use crate::{Attributes, Marker, Verb};
 
@@ -19,7 +19,7 @@ pub struct MarkerBatch {
 impl MarkerBatch {
     /// Adds a marker.
     pub fn push(&mut self, marker: Marker) {
-        let [strings, flags, names, ids, times, cpu, amounts] = &mut self.columns;
+        let [strings, flags, names, ids, times, cpu, amounts, tids] = &mut self.columns;
         let mut put_string = |column: &mut Vec<u8>, string: &[u8]| {
             let index = self.string_indexes.get(string).copied().unwrap_or_else(|| {
                 let index = self.string_indexes.len() as u64;
@@ -51,6 +51,10 @@ impl MarkerBatch {
             put_delta(cpu, &mut self.cpu_us, cpu_us);
             bits |= HAS_CPU;
         }
+        if let Some(tid) = marker.tid {
+            varint::put(tids, tid.into());
+            bits |= HAS_TID;
+        }
         flags.push(bits | (marker.stamp as u8) << STAMP_SHIFT);
     }
 
@@ -80,14 +84,15 @@ mod tests {
     use crate::Stamp;
 
     fn documented() -> (Attributes, [Marker<'static>; 3]) {
-        let columns: [&[u8]; 7] = [
+        let columns: [&[u8]; 8] = [
             b"run\0w1\0frames\0",
-            &[48, 7, 57],
+            &[48, 71, 57],
             &[0, 2, 0],
             &[1, 1],
             &[0xac, 2, 20, 1],
             &[14, 4],
             &[5],
+            &[0x81, 1],
         ];
         let event = COLUMNS
             .iter()
@@ -100,6 +105,7 @@ mod tests {
             time_us: 150,
             stamp: Stamp::Writer,
             cpu_us: Some(7),
+            tid: None,
         };
         let count = Marker {
             verb: Verb::Count(5),
@@ -108,6 +114,7 @@ mod tests {
             time_us: 160,
             stamp: Stamp::Woken,
             cpu_us: None,
+            tid: Some(129),
         };
         let end = Marker {
             verb: Verb::End,

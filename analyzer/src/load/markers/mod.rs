@@ -25,7 +25,8 @@ pub struct Markers {
     pub errors: MarkerErrors,
     /// The names of the phases that ran only outside the window.
     pub phases_outside_window: Vec<String>,
-    ids: Vec<Box<str>>,
+    /// The `id=` and the `tid=` of runs. An empty id stands for none.
+    ids: Vec<(Box<str>, Option<u32>)>,
 }
 
 impl Markers {
@@ -41,7 +42,12 @@ impl Markers {
 
     /// The `id=` that a run was given.
     pub fn id(&self, run: &PhaseRun) -> Option<&str> {
-        self.ids.get(run.id as usize).map(|id| &**id)
+        self.ids.get(run.id as usize).map(|(id, _)| &**id).filter(|id| !id.is_empty())
+    }
+
+    /// The thread that ran a run, if its markers name one thread with `tid=`.
+    pub fn tid(&self, run: &PhaseRun) -> Option<u32> {
+        self.ids.get(run.id as usize)?.1
     }
 }
 

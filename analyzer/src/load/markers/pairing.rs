@@ -18,6 +18,8 @@ use crate::load::window::{Micros, Span, Window};
 /// The maximum number of names of phases, of instants and of counts. A program that has more has
 /// put a number into a name.
 const MAX_NAMES: usize = 1_000;
+/// An `end` looks for a `begin` of its own thread among this many of the latest open runs.
+const MAX_SEARCHED_RUNS: usize = 1_024;
 /// A time that is later than any marker.
 const END_OF_TIME: Micros = 1 << 59;
 
@@ -31,6 +33,7 @@ struct OpenPhaseRun {
     time: Micros,
     stamp: Stamp,
     cpu_us: Option<i64>,
+    tid: Option<u32>,
     /// How many increments had been written before this marker.
     counts_before: usize,
 }
@@ -62,7 +65,7 @@ pub struct MarkerPairing {
     phase_of_each_run: Vec<u16>,
     instants: ByName<Vec<Micros>>,
     counts: ByName<CountHistory>,
-    ids: IndexSet<Box<[u8]>, FxBuildHasher>,
+    ids: IndexSet<(Box<[u8]>, Option<u32>), FxBuildHasher>,
     errors: MarkerErrors,
     open: FxHashMap<RunKey, Vec<OpenPhaseRun>>,
     last_begin: Option<Micros>,
@@ -120,7 +123,8 @@ impl MarkerPairing {
                 && let Some(new_id) = new_ids.get_mut(run.id as usize)
             {
                 run.id = *new_id.get_or_insert_with(|| {
-                    markers.ids.push(decode(&self.ids[run.id as usize]).into());
+                    let (id, tid) = &self.ids[run.id as usize];
+                    markers.ids.push((decode(id).into(), *tid));
                     markers.ids.len() as u32 - 1
                 });
             }
@@ -187,8 +191,8 @@ impl MarkerPairing {
     fn begin(&mut self, marker: Marker, time: Micros) -> Option<()> {
         let key = (intern(&mut self.phases, marker.name)?, marker.id.unwrap_or_default().into());
         let counts_before = self.committed_count + self.pending.len();
-        let open_run =
-            OpenPhaseRun { time, stamp: marker.stamp, cpu_us: marker.cpu_us, counts_before };
+        let Marker { stamp, cpu_us, tid, .. } = marker;
+        let open_run = OpenPhaseRun { time, stamp, cpu_us, tid, counts_before };
         self.open.entry(key).or_default().push(open_run);
         self.last_begin = Some(time);
         Some(())
@@ -200,7 +204,7 @@ impl MarkerPairing {
             return None;
         }
         let Some((phase, open_run)) =
-            phase.and_then(|it| Some((it, self.pop_open_run((it, id.into()))?)))
+            phase.and_then(|it| Some((it, self.pop_open_run((it, id.into()), marker.tid)?)))
         else {
             self.errors.unmatched += 1;
             return Some(());
@@ -216,18 +220,30 @@ impl MarkerPairing {
         let cpu_us = marker.cpu_us.zip(open_run.cpu_us).map_or(-1, |(end, begin)| end - begin);
         let (span, stamp) =
             (Span::new(open_run.time.min(time), time), open_run.stamp.max(marker.stamp));
+        let tid = match (open_run.tid, marker.tid) {
+            (Some(begin), Some(end)) if begin != end => None,
+            (begin, end) => begin.or(end),
+        };
         self.store_run(
             phase,
             id,
+            tid,
             PhaseRun { span, is_open: false, is_clipped: false, stamp, id: 0, cpu_us },
         );
         self.last_begin = None;
         Some(())
     }
 
-    fn pop_open_run(&mut self, key: RunKey) -> Option<OpenPhaseRun> {
+    /// Removes the latest open run of this thread, or else the latest of any thread.
+    fn pop_open_run(&mut self, key: RunKey, tid: Option<u32>) -> Option<OpenPhaseRun> {
         let Entry::Occupied(mut nested) = self.open.entry(key) else { return None };
-        if nested.get().len() > 1 { nested.get_mut().pop() } else { nested.remove().pop() }
+        if nested.get().len() <= 1 {
+            return nested.remove().pop();
+        }
+        let nested = nested.get_mut();
+        let mut latest_first = nested.iter().rev().take(MAX_SEARCHED_RUNS);
+        let later_runs = tid.and_then(|_| latest_first.position(|run| run.tid == tid)).unwrap_or(0);
+        Some(nested.remove(nested.len() - 1 - later_runs))
     }
 
     /// Continues from the state that a segment restates. Phases that it does not restate ended in
@@ -254,11 +270,12 @@ impl MarkerPairing {
 
     fn close_unfinished(&mut self, open: FxHashMap<RunKey, Vec<OpenPhaseRun>>, time: Micros) {
         for ((phase, id), nested) in open {
-            for OpenPhaseRun { time: from, stamp, .. } in nested {
+            for OpenPhaseRun { time: from, stamp, tid, .. } in nested {
                 let span = Span::new(from, time);
                 self.store_run(
                     phase,
                     &id,
+                    tid,
                     PhaseRun { span, is_open: true, is_clipped: false, stamp, id: 0, cpu_us: -1 },
                 );
             }
@@ -266,11 +283,10 @@ impl MarkerPairing {
     }
 
     /// Stores a run, and fills in its id.
-    fn store_run(&mut self, phase: usize, id: &[u8], mut run: PhaseRun) {
-        run.id = match id {
-            [] => u32::MAX,
-            id => self.ids.get_index_of(id).unwrap_or_else(|| self.ids.insert_full(id.into()).0)
-                as u32,
+    fn store_run(&mut self, phase: usize, id: &[u8], tid: Option<u32>, mut run: PhaseRun) {
+        run.id = match (id, tid) {
+            ([], None) => u32::MAX,
+            _ => self.ids.insert_full((id.into(), tid)).0 as u32,
         };
         self.phases[phase].push(run);
         self.phase_of_each_run.push(phase as u16);

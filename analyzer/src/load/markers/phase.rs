@@ -41,7 +41,7 @@ pub struct PhaseRun {
     pub is_clipped: bool,
     /// The source of the less exact of the run's two times.
     pub stamp: Stamp,
-    /// An index into the markers' ids. It is past their end if the run has no id.
+    /// An index into the markers' ids. It is past their end if the run has no id and no tid.
     pub(super) id: u32,
     /// This is negative if it is unknown. Runs can number millions, and an `Option` would make each
     /// larger.

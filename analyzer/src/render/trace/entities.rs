@@ -58,7 +58,7 @@ impl TraceWriter<'_> {
         };
         for track in &entity.tracks {
             let counter = (open.counters.entry(track.metric.clone()))
-                .or_insert_with(|| CounterTrack::new(open.pid, &open.prefix, track));
+                .or_insert_with(|| CounterTrack::new(open.pid, &open.prefix, track, self.step));
             counter.add(track, self.window.bounds(), should_mark, &mut self.events)?;
         }
         self.open_entities.insert(entity.id, open);

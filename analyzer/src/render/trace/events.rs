@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 use tachograph_schema::{Attributes, Value as Stored};
 
+use super::size::TraceSize;
 use crate::format::text::{decode, printable};
 use crate::load::{Micros, Span};
 
@@ -52,19 +53,19 @@ impl AsyncTrack {
 pub struct EventWriter<'a> {
     out: &'a mut dyn Write,
     line: Vec<u8>,
-    bytes: u64,
+    pub size: TraceSize,
     span_count: u64,
 }
 
 impl<'a> EventWriter<'a> {
     pub fn start(out: &'a mut dyn Write, metadata: &Value) -> io::Result<Self> {
         write!(out, r#"{{"displayTimeUnit":"ms","otherData":{metadata},"traceEvents":["#)?;
-        Ok(EventWriter { out, line: b"\n".to_vec(), bytes: 0, span_count: 0 })
+        Ok(EventWriter { out, line: b"\n".to_vec(), size: TraceSize::default(), span_count: 0 })
     }
 
-    pub fn finish(self) -> io::Result<u64> {
+    pub fn finish(self) -> io::Result<TraceSize> {
         self.out.write_all(b"\n]}\n")?;
-        Ok(self.bytes)
+        Ok(self.size)
     }
 
     pub fn counter(&mut self, prefix: &CounterPrefix, time: Micros, value: f64) -> io::Result<()> {
@@ -199,7 +200,7 @@ impl<'a> EventWriter<'a> {
 
     fn end_line(&mut self) -> io::Result<()> {
         self.out.write_all(&self.line)?;
-        self.bytes += self.line.len() as u64;
+        self.size.bytes += self.line.len() as u64;
         self.line.clear();
         self.line.extend_from_slice(b",\n");
         Ok(())

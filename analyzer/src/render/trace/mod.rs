@@ -1,11 +1,15 @@
 //! Writes a recording as a Chrome trace, one segment at a time. Memory use grows with the number of
-//! live tasks, not with the length of the recording. With stacks or NPU jobs, it grows with all threads.
+//! live tasks, not with the length of the recording. With stacks, NPU jobs or phases that name their
+//! threads, it grows with all threads.
 
 mod counter;
+mod downsample;
 mod entities;
 mod events;
 mod ids;
 mod npu_jobs;
+mod phases;
+mod size;
 mod stacks;
 mod thread_tracks;
 mod waits;
@@ -17,22 +21,26 @@ use serde_json::json;
 use tachograph_schema::stacks::PythonThreadName;
 use tachograph_schema::{EntityId, Event};
 
-use self::counter::CounterTrack;
 use self::entities::OpenEntity;
 use self::events::{EventWriter, args};
 use self::ids::IdAllocator;
 use self::npu_jobs::NpuTracks;
+pub use self::size::TraceSize;
 use self::thread_tracks::ThreadTracks;
-use super::lanes::Lanes;
 use crate::format::text::printable;
+use crate::format::units;
 use crate::load::{
-    Call, Capture, DataLoss, Markers, RecordingSlice, StackSample, StackTable, Window,
+    Call, Capture, DataLoss, Markers, Micros, RecordingSlice, StackSample, StackTable, Window,
+    seconds,
 };
 
 const SIMULATED: &str = "SIMULATED: these values are not from a real board";
 
 pub struct TraceWriter<'a> {
     window: &'a Window,
+    markers: &'a Markers,
+    /// The length of the time steps that counters are downsampled to, if they are.
+    step: Option<Micros>,
     /// The time ranges whose samples were lost.
     lost: Window,
     is_simulated: bool,
@@ -44,8 +52,10 @@ pub struct TraceWriter<'a> {
     /// their metrics differ.
     label_counts: HashMap<(String, String), usize>,
     open_entities: BTreeMap<EntityId, OpenEntity>,
-    /// This is `None` if the capture has neither stacks nor NPU jobs.
+    /// This is `None` if the capture has nothing that goes on a thread's track.
     thread_tracks: Option<ThreadTracks>,
+    /// Whether threads' tracks hold stack samples or NPU calls, which phases could partly overlap.
+    are_thread_tracks_taken: bool,
     npu_tracks: Option<NpuTracks>,
 }
 
@@ -53,12 +63,19 @@ impl<'a> TraceWriter<'a> {
     pub fn start(
         capture: &Capture,
         window: &'a Window,
+        markers: &'a Markers,
+        step: Option<Micros>,
         out: &'a mut dyn Write,
     ) -> io::Result<Self> {
         let lost =
             capture.losses.iter().filter_map(DataLoss::span).filter(|span| span.length() > 0);
+        let are_thread_tracks_taken = capture.has_stacks || capture.has_npu_jobs();
+        let phases_name_threads = markers.runs().any(|(_, run)| markers.tid(run).is_some());
         let mut trace = TraceWriter {
             window,
+            markers,
+            step,
+            are_thread_tracks_taken,
             lost: Window::new(lost.clone()),
             is_simulated: capture.metadata.int("simulated").is_some_and(|flag| flag != 0),
             events: EventWriter::start(out, &args(&capture.metadata))?,
@@ -66,7 +83,7 @@ impl<'a> TraceWriter<'a> {
             groups: HashMap::new(),
             label_counts: HashMap::new(),
             open_entities: BTreeMap::new(),
-            thread_tracks: (capture.has_stacks || capture.has_npu_jobs())
+            thread_tracks: (are_thread_tracks_taken || phases_name_threads)
                 .then(|| ThreadTracks::new(window.bounds())),
             npu_tracks: None,
         };
@@ -76,6 +93,10 @@ impl<'a> TraceWriter<'a> {
         }
         if trace.is_simulated {
             trace.events.span(run, SIMULATED, window.bounds(), &json!({}))?;
+        }
+        if let Some(step) = step {
+            let name = format!("counters are means of {} steps", units::seconds(seconds(step)));
+            trace.events.span(run, &name, window.bounds(), &json!({}))?;
         }
         for span in lost.filter_map(|span| span.intersect(window.bounds())) {
             trace.events.span(run, "samples were lost", span, &json!({}))?;
@@ -104,41 +125,6 @@ impl<'a> TraceWriter<'a> {
         Ok(())
     }
 
-    /// Writes the target's phases, instants and rates of counts.
-    pub fn add_markers(&mut self, markers: &Markers) -> io::Result<()> {
-        if markers.is_empty() {
-            return Ok(());
-        }
-        let pid = self.group("Phases")?;
-        for (name, phase) in &markers.phases {
-            let name = printable(name);
-            let (mut lanes, mut tids) = (Lanes::new(), Vec::new());
-            for run in &phase.runs {
-                // A run may start in the same microsecond in which the previous one ends.
-                let lane = lanes.take(run.span.from + 1, run.span.to);
-                if lane > tids.len() {
-                    tids.push(self.ids.synthetic());
-                    self.events.name_thread(pid, tids[lane - 1], &name)?;
-                }
-                let mut event_args = serde_json::Map::new();
-                event_args
-                    .extend(markers.id(run).map(|id| ("id".to_owned(), json!(printable(id)))));
-                event_args.extend(run.cpu().map(|cpu| ("cpu_us".to_owned(), json!(cpu))));
-                event_args.extend(run.is_open.then(|| ("left_open".to_owned(), json!(true))));
-                self.events.slice(pid, tids[lane - 1], &name, run.span, &event_args.into())?;
-            }
-        }
-        for (name, times) in &markers.instants {
-            let name = printable(name);
-            times.iter().try_for_each(|&time| self.events.instant(pid, &name, time, &json!({})))?;
-        }
-        for rate in markers.rates(self.window) {
-            let mut counter = CounterTrack::new(pid, "", &rate);
-            counter.add(&rate, self.window.bounds(), |_| false, &mut self.events)?;
-        }
-        Ok(())
-    }
-
     /// Writes the stack samples of one segment. This must follow the last call of [`add`](Self::add).
     pub fn add_samples(
         &mut self,
@@ -160,9 +146,9 @@ impl<'a> TraceWriter<'a> {
         npu.write(calls, threads, &mut self.ids, &mut self.events)
     }
 
-    /// Returns the size of the JSON in bytes.
-    pub fn finish(mut self) -> io::Result<u64> {
+    pub fn finish(mut self) -> io::Result<TraceSize> {
         self.close_all()?;
+        self.write_markers()?;
         self.thread_tracks.map(|tracks| tracks.finish(&mut self.events)).transpose()?;
         self.events.finish()
     }

@@ -1,5 +1,5 @@
-//! Finds the track of a thread by the kernel's ids, which is all that stack samples and NPU calls
-//! have. Those are written after the counters, when the threads' lifetimes are known.
+//! Finds the track of a thread by the kernel's ids, which is all that stack samples, NPU calls and
+//! phases have. Those are written after the counters, when the threads' lifetimes are known.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -42,6 +42,15 @@ impl ThreadTracks {
             python_name: None,
         };
         self.threads.entry((pid, tid)).or_default().push(thread);
+    }
+
+    /// Returns the threads that had each tid, in any process.
+    pub fn by_tid(&self) -> HashMap<i64, Vec<&ThreadTrack>> {
+        let mut by_tid = HashMap::<_, Vec<_>>::new();
+        for (&(_, tid), threads) in &self.threads {
+            by_tid.entry(tid).or_default().extend(threads);
+        }
+        by_tid
     }
 
     /// A thread that lived too briefly for the recorder to see it gets a new track.

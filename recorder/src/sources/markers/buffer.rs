@@ -23,14 +23,15 @@ struct OpenPhase {
     time_us: i64,
     stamp: Stamp,
     cpu_us: Option<i64>,
+    tid: Option<u32>,
 }
 
 impl OpenPhase {
     fn begin(&self) -> Marker<'_> {
         let (name, id) = self.name_and_id.split_at(self.name_bytes);
         let id = (!id.is_empty()).then_some(id);
-        let OpenPhase { time_us, stamp, cpu_us, .. } = *self;
-        Marker { verb: Verb::Begin, name, id, time_us, stamp, cpu_us }
+        let OpenPhase { time_us, stamp, cpu_us, tid, .. } = *self;
+        Marker { verb: Verb::Begin, name, id, time_us, stamp, cpu_us, tid }
     }
 }
 
@@ -93,7 +94,7 @@ impl MarkerBuffer {
         self.has_unwritten = true;
         self.batch.push(marker);
         self.phase_boundaries += u64::from(matches!(marker.verb, Verb::Begin | Verb::End));
-        let Marker { name, id, time_us, stamp, cpu_us, .. } = marker;
+        let Marker { name, id, time_us, stamp, cpu_us, tid, .. } = marker;
         match marker.verb {
             Verb::Begin => {
                 if self.open.len() == MAX_OPEN_PHASES {
@@ -101,11 +102,21 @@ impl MarkerBuffer {
                 }
                 let name_and_id = [name, id.unwrap_or_default()].concat().into();
                 let name_bytes = name.len();
-                self.open.push_back(OpenPhase { name_and_id, name_bytes, time_us, stamp, cpu_us });
+                self.open.push_back(OpenPhase {
+                    name_and_id,
+                    name_bytes,
+                    time_us,
+                    stamp,
+                    cpu_us,
+                    tid,
+                });
             }
             Verb::End => {
-                let mut begins = self.open.iter().map(OpenPhase::begin);
-                if let Some(at) = begins.rposition(|begin| begin.id == id && begin.name == name) {
+                let begins = || self.open.iter().map(OpenPhase::begin);
+                let matches = |begin: Marker| begin.id == id && begin.name == name;
+                let on_same_thread = tid
+                    .and_then(|_| begins().rposition(|begin| begin.tid == tid && matches(begin)));
+                if let Some(at) = on_same_thread.or_else(|| begins().rposition(matches)) {
                     self.open.remove(at);
                 }
             }
@@ -139,7 +150,15 @@ impl MarkerBuffer {
         self.open.iter().for_each(|phase| self.batch.push(phase.begin()));
         for (name, &total) in &self.totals {
             let (verb, stamp) = (Verb::Count(total), Stamp::Polled);
-            self.batch.push(Marker { verb, name, id: None, time_us: now_us, stamp, cpu_us: None });
+            self.batch.push(Marker {
+                verb,
+                name,
+                id: None,
+                time_us: now_us,
+                stamp,
+                cpu_us: None,
+                tid: None,
+            });
         }
         capture.event(now_us, "markers_restated", None, self.take_batch());
     }

@@ -1,4 +1,4 @@
-//! The syntax of a marker: `VERB NAME [N] [t=NS] [cpu=NS] [id=ID]`.
+//! The syntax of a marker: `VERB NAME [N] [t=NS] [cpu=NS] [id=ID] [tid=TID]`.
 
 use tachograph_schema::{Marker, Stamp, Verb};
 
@@ -34,18 +34,24 @@ pub fn parse(line: &[u8]) -> Result<Option<Marker<'_>>, &'static str> {
     let name =
         validate_word(Some(name).filter(|name| !name.is_empty()).ok_or("the marker has no name")?)?;
     let mut marker =
-        Marker { verb, name, id: None, time_us: 0, stamp: Stamp::Polled, cpu_us: None };
+        Marker { verb, name, id: None, time_us: 0, stamp: Stamp::Polled, cpu_us: None, tid: None };
     let micros = |ns| {
         count::<u64>(ns).map(|ns| (ns / 1000) as i64).ok_or("t= and cpu= are whole nanoseconds")
     };
     for word in words(fields) {
-        match field(word).ok_or("only t=, cpu= and id= may follow the name")? {
+        match field(word).ok_or("only t=, cpu=, id= and tid= may follow the name")? {
             MarkerField::Time(ns) => (marker.time_us, marker.stamp) = (micros(ns)?, Stamp::Writer),
             MarkerField::Cpu(ns) => marker.cpu_us = Some(micros(ns)?),
             MarkerField::Id(id) => marker.id = Some(validate_word(id)?).filter(|id| !id.is_empty()),
+            MarkerField::Tid(tid) => marker.tid = Some(thread_id(tid)?),
         }
     }
     Ok(Some(marker))
+}
+
+fn thread_id(digits: &[u8]) -> Result<u32, &'static str> {
+    let tid = count::<u64>(digits).and_then(|tid| u32::try_from(tid).ok());
+    tid.filter(|&tid| tid > 0).ok_or("tid= is the kernel's id of a thread, as gettid returns it")
 }
 
 /// The first word, and what follows it.
@@ -81,6 +87,7 @@ enum MarkerField<'a> {
     Time(&'a [u8]),
     Cpu(&'a [u8]),
     Id(&'a [u8]),
+    Tid(&'a [u8]),
 }
 
 fn field(word: &[u8]) -> Option<MarkerField<'_>> {
@@ -88,6 +95,7 @@ fn field(word: &[u8]) -> Option<MarkerField<'_>> {
         [b't' | b'T', b'=', ns @ ..] => Some(MarkerField::Time(ns)),
         [b'c' | b'C', b'p' | b'P', b'u' | b'U', b'=', ns @ ..] => Some(MarkerField::Cpu(ns)),
         [b'i' | b'I', b'd' | b'D', b'=', id @ ..] => Some(MarkerField::Id(id)),
+        [b't' | b'T', b'i' | b'I', b'd' | b'D', b'=', tid @ ..] => Some(MarkerField::Tid(tid)),
         _ => None,
     }
 }
@@ -113,10 +121,11 @@ mod tests {
             time_us: 5_000_001,
             stamp: Stamp::Writer,
             cpu_us: Some(7),
+            tid: Some(42),
         };
         for line in [
-            "count Tokens 12 t=5000001999 cpu=7000 id=W1",
-            "\u{feff} COUNT\tTokens  12 ID=W1 Cpu=7000 T=5000001000 \r",
+            "count Tokens 12 t=5000001999 cpu=7000 id=W1 tid=42",
+            "\u{feff} COUNT\tTokens  12 ID=W1 TID=42 Cpu=7000 T=5000001000 \r",
         ] {
             assert_eq!(parse(line.as_bytes()), Ok(Some(expected)), "{line}");
         }
@@ -153,7 +162,9 @@ mod tests {
             "begin load t=5 model",
             "count 5",
             "count tokens 1 000",
-            "begin load tid=3",
+            "begin load pid=3",
+            "begin load tid=0",
+            "begin load tid=140737353971520",
             "begin load t=",
             "begin load t=1.5",
             "begin load cpu=-1",
