@@ -6,6 +6,7 @@
 mod calls;
 mod histogram;
 mod placement;
+mod segment;
 mod series;
 mod totals;
 
@@ -15,9 +16,9 @@ use anyhow::Result;
 use tachograph_schema::catalogue::entity;
 use tachograph_schema::npu::CallKind;
 
-use self::calls::SegmentCalls;
 pub use self::calls::{Call, ETIMEDOUT, MAX_CORES};
 pub use self::histogram::DurationHistogram;
+use self::segment::SegmentCalls;
 use self::series::{JobSeries, StepGrid};
 pub use self::series::{JobTracks, ThreadJobTracks};
 pub use self::totals::{CoreJobTotals, FailureTotals, JobTotals, ThreadJobTotals};

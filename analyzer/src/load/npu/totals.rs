@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use tachograph_schema::npu::CallKind;
 
-use super::calls::{Call, ETIMEDOUT, MAX_CORES, SegmentCalls};
+use super::calls::{Call, ETIMEDOUT, MAX_CORES};
 use super::histogram::DurationHistogram;
+use super::segment::SegmentCalls;
 use crate::load::task_index::TaskIds;
 use crate::load::window::{Micros, Span, Window};
 
