@@ -91,6 +91,12 @@ impl ClockAnchor {
         Some(anchors.get(after).map_or(time, |next| time.min(next.time)))
     }
 
+    /// Whether the boot clock gained nothing on the recording's clock, beyond the error of reading them.
+    pub(super) fn stayed_awake_until(&self, later: &ClockAnchor) -> bool {
+        const MAX_READING_ERROR: Micros = 10_000;
+        ((later.boot_us - self.boot_us) - (later.time - self.time)).abs() <= MAX_READING_ERROR
+    }
+
     fn suspends(anchors: &[ClockAnchor]) -> impl Iterator<Item = Suspend> {
         anchors.array_windows().filter_map(|[before, after]| {
             let slept = (after.boot_us - before.boot_us) - (after.time - before.time);

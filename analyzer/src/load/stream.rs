@@ -26,16 +26,26 @@ impl Capture {
         in_batches(&decoder.segments_for(window.bounds()), read, fold)
     }
 
-    /// Every clock anchor of the capture, in order.
+    /// The clock anchors that it takes to convert between times and dates, in order: those of the
+    /// first and last segments, and those around each suspend. Suspends are found by bisection.
     pub fn anchors(&self) -> Result<Vec<ClockAnchor>> {
-        let mut anchors = Vec::new();
-        let read = |index: usize| self.segments[index].events();
-        in_batches(&Vec::from_iter(0..self.segments.len()), read, |events| {
-            anchors
-                .extend(events.iter().filter_map(|it| ClockAnchor::from_event(it, self.start_us)));
-            Ok(())
-        })?;
-        Ok(anchors)
+        let read = |index: usize| {
+            let events = self.segments[index].events()?;
+            let anchors = events.iter().filter_map(|it| ClockAnchor::from_event(it, self.start_us));
+            anyhow::Ok(Vec::from_iter(anchors))
+        };
+        let last = self.segments.len() - 1;
+        let mut anchors = BTreeMap::from([(0, read(0)?), (last, read(last)?)]);
+        let mut ranges = vec![(0, last)];
+        while let Some((low, high)) = ranges.pop() {
+            let ends = anchors[&low].last().zip(anchors[&high].first());
+            if high - low > 1 && !ends.is_some_and(|(low, high)| low.stayed_awake_until(high)) {
+                let middle = low.midpoint(high);
+                anchors.insert(middle, read(middle)?);
+                ranges.extend([(low, middle), (middle, high)]);
+            }
+        }
+        Ok(anchors.into_values().flatten().collect())
     }
 
     /// When each process's memory maps were last read, up to a time.
