@@ -5,11 +5,12 @@
 //! A day at ten samples a second has 864,000 intervals in each busy series, which is too many to
 //! keep. Downsampling divides time into steps of equal length, and merges neighbouring intervals
 //! that lie in the same step. A merged interval keeps the sum of their integrals, their minimum and
-//! their maximum. For example, with steps of 10 s, a gauge that read 2 from 0 s to 4 s, 50 from 4 s
-//! to 5 s and 2 from 5 s to 9 s becomes one interval from 0 s to 9 s with an integral of
+//! their maximum. For example, with steps of 20 s, a gauge that read 2 from 1 s to 5 s, 50 from 5 s
+//! to 6 s and 2 from 6 s to 10 s becomes one interval from 1 s to 10 s with an integral of
 //! 8 + 50 + 8 = 66, a minimum of 2 and a maximum of 50. The mean is still 66 / 9 and the spike
 //! survives, but its time is known only to within the step. An interval that crosses from one step
-//! into the next is not merged, and neither is the last interval, so the last reading stays exact.
+//! into the next is not merged. Neither are a track's first and last intervals, so its first and
+//! last readings stay exact.
 
 use std::sync::Arc;
 
@@ -90,6 +91,11 @@ impl Track {
         self.stats().map(|stats| stats.integral)
     }
 
+    /// A gauge's first reading, which stays exact in a downsampled track.
+    pub fn first(&self) -> Option<f64> {
+        self.intervals.first().map(|interval| interval.stats.mean())
+    }
+
     /// A gauge's last reading, which stays exact in a downsampled track.
     pub fn last(&self) -> Option<f64> {
         self.intervals.last().map(|interval| interval.stats.mean())
@@ -139,7 +145,7 @@ impl Track {
     }
 
     /// Adds a later interval, and merges it with the previous one if that loses nothing. Intervals
-    /// in the same step of `resolution` are merged too, except for the last interval.
+    /// in the same step of `resolution` are merged too, except for the first and the last.
     #[inline]
     pub(super) fn push(&mut self, mut interval: Interval, resolution: Micros) {
         // A single reading of a counter shows that it counted nothing, but not that its rate fell
@@ -171,7 +177,7 @@ impl Track {
             }
         }
         if resolution > 0
-            && let [.., earlier, last] = self.intervals.as_mut_slice()
+            && let [_, .., earlier, last] = self.intervals.as_mut_slice()
             && earlier.span.from / resolution == last.span.to / resolution
         {
             earlier.span.to = last.span.to;
@@ -259,11 +265,13 @@ mod tests {
 
     #[test]
     fn downsampling_follows_the_documented_example() {
-        let mut track = gauge(&[2.0, 2.0, 2.0, 2.0, 50.0, 2.0, 2.0, 2.0, 2.0, 7.0].map(Some));
-        track.downsample(10 * S);
+        let example = [2.0, 2.0, 2.0, 2.0, 50.0, 2.0, 2.0, 2.0, 2.0];
+        let values = [5.0].into_iter().chain(example).chain([7.0]);
+        let mut track = gauge(&Vec::from_iter(values.map(Some)));
+        track.downsample(20 * S);
         let stats = TrackStats { covered: 9 * S, integral: 66.0, min: 2.0, max: 50.0 };
-        assert_eq!(track.intervals()[0], Interval { span: Span::new(0, 9 * S), stats });
-        assert_eq!(track.last(), Some(7.0));
+        assert_eq!(track.intervals()[1], Interval { span: Span::new(S, 10 * S), stats });
+        assert_eq!((track.first(), track.last()), (Some(5.0), Some(7.0)));
     }
 
     #[test]
