@@ -6,7 +6,8 @@
 //! [`load`] reads captures, [`analysis`] computes plain result structs from them, and [`render`]
 //! and [`tables`] turn those results into text and files. [`import`] reads other tools' files.
 //! [`selection`] chooses the part of a recording to analyse, [`pipeline`] chains the steps for one
-//! result, and [`batch`] runs them over many captures.
+//! result, and [`batch`] runs them over many captures. [`viewer`] is the state and the screen of
+//! `tacho view`.
 //!
 //! The core never prints, exits or parses arguments. It returns errors and warnings as values, and
 //! the binary's `cli` module reports them.
@@ -25,6 +26,7 @@ pub mod render;
 pub mod selection;
 pub mod tables;
 pub mod temporary;
+pub mod viewer;
 
 #[cfg(test)]
 mod tests {

@@ -15,8 +15,8 @@ from pathlib import Path
 from . import manual
 from .harness import BIN, RECORDER, ROOT, TACHO, examples
 
-# These commands need another machine, root, Docker or a service, so only their usage is checked.
-USAGE_ONLY = re.compile(r"^(ssh|sudo|docker) | --cgroup ")
+# These need another machine, root, Docker, a terminal or a service, so only their usage is checked.
+USAGE_ONLY = re.compile(r"^(ssh|sudo|docker|tacho view) | --cgroup ")
 # These programs are run too, because they make the files that later examples read.
 FILE_MAKERS = re.compile(r"(g\+\+|heaptrack|valgrind|pypy3|fixtures/npu/build) ")
 NAME = r"(?:\.?/|[\w./]*(?:bin|release)/)?(tacho(?:-record)?)"

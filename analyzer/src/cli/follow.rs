@@ -24,7 +24,7 @@ pub enum FollowUpdate {
 /// Calls `show` whenever the capture grows, until the recording ends.
 pub fn follow(
     args: &RecordingArgs,
-    mut show: impl FnMut(&SelectedRecording, FollowUpdate) -> Result<()>,
+    mut show: impl FnMut(SelectedRecording, FollowUpdate) -> Result<()>,
 ) -> Result<()> {
     args.time.to_filter().validate()?;
     let mut growing = GrowingCapture::new(&args.capture)?;
@@ -55,7 +55,7 @@ fn show_newest(
     args: &RecordingArgs,
     growing: &mut GrowingCapture,
     is_closed: bool,
-    show: &mut impl FnMut(&SelectedRecording, FollowUpdate) -> Result<()>,
+    show: &mut impl FnMut(SelectedRecording, FollowUpdate) -> Result<()>,
 ) -> Result<FollowUpdate> {
     let Some(mut capture) = growing.refresh()? else { return Ok(FollowUpdate::Final) };
     // A rotated file stops growing, whereas a pipe may go on to deliver the next file.
@@ -69,7 +69,7 @@ fn show_newest(
         capture.assume_still_recording();
     }
     match args.select(capture) {
-        Ok(selected) => show(&selected, update)?,
+        Ok(selected) => show(selected, update)?,
         Err(error) if update == FollowUpdate::Final => return Err(error),
         // The recording may not have reached the requested time, phase or process yet.
         Err(_) => {}

@@ -3,6 +3,7 @@
 //! Each command is a module with an `Args` struct and its `run` method, and a line in `commands!`.
 
 mod follow;
+mod full_screen;
 mod manuals;
 pub mod messages;
 mod run_sets;
@@ -41,6 +42,8 @@ macro_rules! commands {
 
 commands! {
     Summary(summary) "Summarise a run's CPU, memory, phases and findings on one screen",
+    Top(top) "List the processes or threads at a moment, or over a span of time",
+    View(view) "Explore a run in the terminal, with a timeline and the processes at a cursor",
     Profile(profile) "Show the functions that took the time, as a table or a flame graph",
     Trace(trace) "Convert a run to a Chrome trace, for viewing in Perfetto",
     Plot(plot) "Plot a run with gnuplot: an overview, and the CPU use of each busy task",

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::messages;
-use crate::load::{self, CaptureReader};
+use crate::load::{self, CaptureReader, Micros, Span, Window};
 use crate::selection::{SelectedRecording, TimeFilter, TimeSpec};
 
 /// The options that restrict a command to a part of a recording.
@@ -32,22 +32,26 @@ impl TimeFilterArgs {
         TimeFilter { from: self.from, to: self.to, phase: self.phase.clone() }
     }
 
-    /// Opens the newest matching recording. Warns if there are several, or if data is lost.
     pub fn open(&self, path: &Path) -> Result<SelectedRecording> {
-        let mut all = self.to_filter().open_all(path)?;
-        let count = all.len();
-        let newest = load::newest(all.iter().map(|selected| &*selected.capture));
-        let selected = all.swap_remove(newest.unwrap_or_default());
-        if count > 1 {
-            messages::warn(format_args!(
-                "{} holds {count} recordings, and this is the newest. To pick another, name its \
-                 file or give dates with --from and --to; `tacho verify` lists them",
-                path.display()
-            ));
-        }
-        selected.loss_warnings().iter().for_each(messages::warn);
-        Ok(selected)
+        open_newest(&self.to_filter(), path)
     }
+}
+
+/// Opens the newest matching recording. Warns if there are several, or if data is lost.
+fn open_newest(filter: &TimeFilter, path: &Path) -> Result<SelectedRecording> {
+    let mut all = filter.open_all(path)?;
+    let count = all.len();
+    let newest = load::newest(all.iter().map(|selected| &*selected.capture));
+    let selected = all.swap_remove(newest.unwrap_or_default());
+    if count > 1 {
+        messages::warn(format_args!(
+            "{} holds {count} recordings, and this is the newest. To pick another, name its \
+                 file or give dates with --from and --to; `tacho verify` lists them",
+            path.display()
+        ));
+    }
+    selected.loss_warnings().iter().for_each(messages::warn);
+    Ok(selected)
 }
 
 /// The option that restricts a command to some of the recorded processes.
@@ -81,6 +85,21 @@ pub struct RecordingArgs {
 impl RecordingArgs {
     pub fn open(&self) -> Result<SelectedRecording> {
         self.tasks.apply(self.time.open(&self.capture)?)
+    }
+
+    /// Opens the recording that contains a moment, and returns the moment too. `span_around` is given
+    /// the moment and the recorded time, and chooses the window.
+    pub fn open_at(
+        &self,
+        time: TimeSpec,
+        span_around: fn(Micros, Span) -> Span,
+    ) -> Result<(SelectedRecording, Micros)> {
+        let moment = TimeFilter { from: Some(time), to: Some(time), phase: None };
+        let SelectedRecording { capture, window } = open_newest(&moment, &self.capture)?;
+        let time = window.bounds().from;
+        let window =
+            Window::clipped(capture.span, span_around(time, capture.span)).unwrap_or(window);
+        Ok((self.tasks.apply(SelectedRecording { capture, window })?, time))
     }
 
     /// Selects from a recording that is already open.

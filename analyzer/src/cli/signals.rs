@@ -1,4 +1,5 @@
-//! Removes the temporary files when a fatal signal arrives, then lets that signal end the process.
+//! Restores the terminal and removes the temporary files when a fatal signal arrives, then lets that
+//! signal end the process.
 
 use std::ffi::c_int;
 use std::process::{self, Command};
@@ -44,6 +45,7 @@ pub fn exit_if_received() {
 }
 
 fn exit_with_signal(signal: c_int) -> ! {
+    super::full_screen::leave();
     crate::temporary::remove_all_before_exit();
     // The first process of a container is immune to the default action.
     if process::id() != 1 {

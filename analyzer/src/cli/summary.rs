@@ -46,7 +46,7 @@ enum SummaryOutputFormat {
 impl Args {
     pub fn run(self) -> Result<ExitStatus> {
         if self.follow {
-            follow(&self.recording, |selected, update| show(selected, self.format, Some(update)))?;
+            follow(&self.recording, |selected, update| show(&selected, self.format, Some(update)))?;
         } else {
             show(&self.recording.open()?, self.format, None)?;
         }

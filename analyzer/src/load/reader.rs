@@ -84,6 +84,11 @@ impl CaptureReader {
         load_recording(self.decoder(window), window, markers, resolution, StackOptions::default())
     }
 
+    /// Loads a window without its markers, and so reads only the segments around it.
+    pub fn without_markers(&self, window: &Window) -> Result<Recording> {
+        load_recording(self.decoder(window), window, Markers::default(), 0, StackOptions::default())
+    }
+
     /// The entities that were alive at a time, with their values at that time.
     pub fn at(&self, time: Micros) -> Result<Measurements> {
         let window = Span::new(time, time + 1).into();

@@ -1,6 +1,6 @@
 //! Turns results into text and files. The metrics themselves are computed in `analysis`.
 
-mod blocked;
+pub mod blocked;
 pub mod chart;
 pub mod compare;
 pub mod gnuplot;
@@ -16,4 +16,5 @@ pub mod report;
 pub mod sparkline;
 pub mod summary;
 pub mod table;
+pub mod top;
 pub mod trace;

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 pub use self::time_spec::TimeSpec;
-use crate::load::{self, Capture, CaptureReader, Markers, Window, seconds};
+use crate::load::{self, Capture, CaptureReader, Markers, Span, Window, seconds};
 use crate::output;
 
 /// Restricts an analysis to a time range, a phase, or both. The default selects everything.
@@ -108,6 +108,12 @@ pub struct SelectedRecording {
 impl SelectedRecording {
     pub fn load(&self) -> Result<load::Recording> {
         self.capture.load(&self.window)
+    }
+
+    /// The part of the window that is in a span, as `--from` and `--to` would select it.
+    pub fn window_within(&self, span: Span) -> Option<Window> {
+        let window = self.window.within(span).intersect(&Window::clipped(self.capture.span, span)?);
+        (!window.spans().is_empty()).then_some(window)
     }
 
     /// Restricts everything that is loaded from now on to the processes that match a pid or a name

@@ -76,6 +76,17 @@ impl TimeSpec {
         Ok(resolve_range(Some(self), None, capture)?.from)
     }
 
+    /// Like [`resolve`](Self::resolve), but prefers to treat a clock time as a time of day. The viewer
+    /// uses this, because its axis shows times of day.
+    pub fn resolve_as_time_of_day(self, capture: &Capture) -> Result<Micros> {
+        let Some(clock) = self.clock() else { return self.resolve(capture) };
+        let offsets = Span { from: clock.0, to: Micros::MAX };
+        let anchors = capture.anchors()?;
+        Ok(as_times_of_day([Some(clock), None], offsets, capture.span, &anchors)
+            .unwrap_or(offsets)
+            .from)
+    }
+
     /// Like [`resolve`](Self::resolve), but always treats a clock time as an offset.
     fn as_offset(self, capture: &Capture) -> Result<Micros> {
         match self {

@@ -28,5 +28,7 @@ mod report;
 mod scripted;
 mod selection;
 mod summary;
+mod top;
 mod trace;
+mod view;
 mod windows;

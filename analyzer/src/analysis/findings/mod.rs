@@ -21,7 +21,7 @@ use self::evidence::Evidence;
 pub use self::killed::{METRICS as KILLED_METRICS, was_killed};
 use self::rule::{Detection, Outcome};
 pub use self::rule::{Requirement, Rule};
-use crate::load::{DataLoss, Recording, seconds};
+use crate::load::{DataLoss, Recording, Span, micros, seconds};
 
 macro_rules! rules {
     ($($variant:ident($module:ident),)*) => {
@@ -101,6 +101,10 @@ impl Finding {
         let Detection { span, text, advice, subject, numbers } = detection;
         let (from_s, to_s) = (seconds(span.from), seconds(span.to));
         Finding { kind, from_s, to_s, text, advice, subject, numbers }
+    }
+
+    pub fn span(&self) -> Span {
+        Span::new(micros(self.from_s), micros(self.to_s))
     }
 }
 

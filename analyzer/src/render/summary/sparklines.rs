@@ -1,6 +1,7 @@
 //! The summary's rows of sparklines. A value that was constant appears in the notes instead.
 
 use super::layout::Layout;
+use crate::analysis::strip_chart::MIN_TEMPERATURE_RANGE_C;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::board::UtilizationSummary;
 use crate::analysis::timeline::{ChartLine, PanelKind, Timeline};
@@ -11,8 +12,6 @@ use crate::render::sparkline;
 use crate::render::table::{Align, Table};
 
 const MAX_LABEL_COLUMNS: usize = 18;
-/// The minimum range of a temperature's sparkline, so that a degree of noise looks small.
-const MIN_TEMPERATURE_RANGE_C: f64 = 20.0;
 
 pub fn table(summary: &Summary, timeline: &Timeline, layout: Layout) -> Table {
     let mut rows = SparklineTable { timeline, table: Table::new([("", Align::Left); 3]) };
