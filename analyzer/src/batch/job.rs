@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::results_folder::StagedResults;
+use super::results_folder::{StagedResults, index_link_from};
 use super::state::WorkUnitState;
 use crate::analysis::summary::Summary;
 use crate::load::{self, CaptureReader};
@@ -88,7 +88,7 @@ impl BatchJob<'_> {
         let (folder, published_folder) = staged.extras(state.runs.len());
         let mut links = Vec::new();
         for extra in &self.extras {
-            match extra.write(&selected, &folder) {
+            match extra.write(&selected, self.filter, &folder, &published_folder) {
                 Ok(warnings) => {
                     state.output_warnings.extend(warnings);
                     links.push(OutputLink {
@@ -126,8 +126,14 @@ impl ExtraOutput {
         }
     }
 
-    /// Returns any warnings.
-    fn write(self, selected: &SelectedRecording, folder: &Path) -> Result<Vec<String>> {
+    /// Returns any warnings. `folder` will become `published_folder` in the results.
+    fn write(
+        self,
+        selected: &SelectedRecording,
+        filter: &TimeFilter,
+        folder: &Path,
+        published_folder: &str,
+    ) -> Result<Vec<String>> {
         let path = folder.join(self.main_file());
         match self {
             ExtraOutput::Trace => {
@@ -138,7 +144,9 @@ impl ExtraOutput {
                 plot::write(selected, &folder.join(self.name()), PlotOptions::default())
             }
             ExtraOutput::Report => {
-                output::write_text(&path, &report::html(std::slice::from_ref(selected))?)?;
+                let index_link = Some(index_link_from(published_folder));
+                let page = report::html(std::slice::from_ref(selected), filter, index_link)?;
+                output::write_text(&path, &page)?;
                 Ok(Vec::new())
             }
         }

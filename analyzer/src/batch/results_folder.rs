@@ -56,6 +56,11 @@ impl StagedResults {
     }
 }
 
+/// Returns the relative URL of the index from a folder that [`StagedResults::extras`] named.
+pub fn index_link_from(published_folder: &str) -> String {
+    "../".repeat(published_folder.split('/').count()) + INDEX
+}
+
 fn rows_path(key: WorkUnitKey) -> String {
     format!("{RUNS}/{key}.parquet")
 }

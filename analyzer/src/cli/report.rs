@@ -45,7 +45,7 @@ impl Args {
         }
         runs.iter().flat_map(SelectedRecording::loss_warnings).for_each(messages::warn);
         runs.iter().try_for_each(|run| run.ensure_not_overwritten_by(&self.output))?;
-        stdout::print_or_save(&self.output, &report::html(&runs)?)?;
+        stdout::print_or_save(&self.output, &report::html(&runs, &filter, None)?)?;
         Ok(ExitStatus::Success)
     }
 }

@@ -1,44 +1,57 @@
 //! Builds the HTML report of one or more recordings.
 
-use std::collections::HashSet;
-use std::path::Path;
-
 use anyhow::Result;
 
+use crate::analysis::compare::runs::{ComparedRun, TargetOutcome};
 use crate::analysis::marker_bands::bands;
 use crate::analysis::profile::CallTreeOverTime;
 use crate::analysis::summary::Summary;
-use crate::analysis::timeline::Timeline;
-use crate::render::report::ReportBuilder;
-use crate::selection::SelectedRecording;
+use crate::analysis::summary::run::tags;
+use crate::analysis::timeline::{TaskUsage, Timeline};
+use crate::render::report::{ReportBuilder, ReportScope, RunResults, run_labels};
+use crate::selection::{SelectedRecording, TimeFilter};
 
-/// Returns the page, with the runs overlaid on the same charts.
-pub fn html(runs: &[SelectedRecording]) -> Result<String> {
+/// Returns the page, with the runs overlaid on the same charts. `filter` is what selected the runs'
+/// windows, and `index_link` is the relative URL of a batch's index.
+pub fn html(
+    runs: &[SelectedRecording],
+    filter: &TimeFilter,
+    index_link: Option<String>,
+) -> Result<String> {
     let mut report = ReportBuilder::new(runs.len());
-    for (run, label) in runs.iter().zip(labels(runs)) {
-        let recording = run.load()?;
-        let timeline = Timeline::new(&recording, report.max_steps(&Timeline::new(&recording, 1)));
-        let bands = bands(&recording.markers, &timeline.steps);
-        let summary = Summary::new(&run.capture, &recording);
-        report.add(&label, &summary, &timeline, &bands);
-        if let Some(jobs) = recording.npu_jobs.as_ref().filter(|jobs| jobs.totals.all.jobs > 0) {
-            report.add_npu_jobs(jobs);
-        }
-        if let Some((profile, stacks)) = summary.profile.as_ref().zip(recording.stacks.as_ref()) {
-            report.add_flame_graph(profile, &CallTreeOverTime::new(&recording, stacks));
-        }
+    let named = runs.iter().map(|run| (run.capture.name.as_str(), tags(&run.capture.metadata)));
+    for (run, label) in runs.iter().zip(run_labels(&Vec::from_iter(named))) {
+        add_run(&mut report, run, &label, runs.len() > 1)?;
     }
-    report.into_html()
+    let process = runs.first().and_then(|run| run.capture.selected_process());
+    let filters = [("phase", filter.phase.clone()), ("process", process)];
+    let filters = filters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+    report.into_html(&ReportScope { filters, index_link })
 }
 
-/// Returns the shortest distinct labels for the runs: file names, full paths, or else numbers.
-fn labels(runs: &[SelectedRecording]) -> Vec<String> {
-    let paths = || runs.iter().map(|run| Path::new(&run.capture.name));
-    let stems =
-        paths().map(|path| path.file_stem().unwrap_or(path.as_os_str()).display().to_string());
-    let full_paths = paths().map(|path| path.display().to_string());
-    let are_distinct =
-        |labels: &Vec<String>| HashSet::<&String>::from_iter(labels).len() == runs.len();
-    let distinct = [stems.collect(), full_paths.collect()].into_iter().find(are_distinct);
-    distinct.unwrap_or_else(|| (1..=runs.len()).map(|number| format!("run {number}")).collect())
+fn add_run(
+    report: &mut ReportBuilder,
+    run: &SelectedRecording,
+    label: &str,
+    is_compared: bool,
+) -> Result<()> {
+    let recording = &run.load()?;
+    let timeline = &Timeline::new(recording, report.max_steps(&Timeline::new(recording, 1)));
+    let bands = &bands(&recording.markers, &timeline.steps);
+    let summary = &Summary::new(&run.capture, recording);
+    let culprits = Vec::from_iter(summary.spikes.iter().filter_map(|spike| spike.process));
+    let task_usage = &TaskUsage::new(recording, &culprits, report.task_limits(timeline));
+    report.add(&RunResults { label, recording, summary, timeline, bands, task_usage });
+    if is_compared {
+        let outcome =
+            summary.exit.as_ref().map_or(TargetOutcome::Success, TargetOutcome::from_launched);
+        report.add_comparison(ComparedRun::new(summary, recording, outcome)?);
+    }
+    if let Some(jobs) = recording.npu_jobs.as_ref().filter(|jobs| jobs.totals.all.jobs > 0) {
+        report.add_npu_jobs(jobs);
+    }
+    if let Some((profile, stacks)) = summary.profile.as_ref().zip(recording.stacks.as_ref()) {
+        report.add_flame_graph(profile, &CallTreeOverTime::new(recording, stacks));
+    }
+    Ok(())
 }

@@ -3,18 +3,14 @@
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 /**
- * The first click sorts numbers in descending order, and text in ascending order. Unknown values
- * always come last.
+ * Orders the rows as the table's `aria-sort` says. Unknown values always come last.
  * @param {HTMLTableElement} table
- * @param {HTMLTableCellElement} heading
  */
-function sort(table, heading) {
+export function applySort(table) {
+  const heading = /** @type {HTMLTableCellElement | null} */ (table.querySelector("[aria-sort]"));
+  if (!heading) return;
   const isText = heading.classList.contains("text");
-  const before = heading.getAttribute("aria-sort");
-  const isAscending = before ? before === "descending" : isText;
-  table.querySelector("[aria-sort]")?.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", isAscending ? "ascending" : "descending");
-
+  const isAscending = heading.getAttribute("aria-sort") === "ascending";
   const body = table.tBodies[0];
   const rows = [...body.rows].map((row) => {
     const cell = row.cells[heading.cellIndex];
@@ -28,8 +24,18 @@ function sort(table, heading) {
   body.prepend(...known.map(({ row }) => row));
 }
 
-for (const table of document.querySelectorAll("table")) {
+/**
+ * The first click sorts numbers in descending order, and text in ascending order.
+ * @param {HTMLTableElement} table
+ */
+export function enableSorting(table) {
   for (const heading of table.tHead?.querySelectorAll("th") ?? []) {
-    heading.addEventListener("click", () => sort(table, heading));
+    heading.addEventListener("click", () => {
+      const before = heading.getAttribute("aria-sort");
+      const isAscending = before ? before === "descending" : heading.classList.contains("text");
+      table.querySelector("[aria-sort]")?.removeAttribute("aria-sort");
+      heading.setAttribute("aria-sort", isAscending ? "ascending" : "descending");
+      applySort(table);
+    });
   }
 }

@@ -1,103 +1,14 @@
-// Tests the report in headless Chromium. Build the debug binaries first:
-// `cargo build --workspace --bins --examples`.
+// Tests the report's charts, tables and flame graph.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
-import { after, test } from "node:test";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { pathToFileURL } from "node:url";
 
-import { chromium } from "playwright-core";
-
-/** @typedef {import("playwright-core").Page} Page */
-
-// The paths below are relative to the top of the checkout.
-process.chdir(fileURLToPath(new URL("../../..", import.meta.url)));
-
-const BIN = resolve(process.env.CARGO_TARGET_DIR ?? "target", "debug");
-const SIMULATED = "fixtures/captures/simulated-rk3588.tacho";
-const scratch = mkdtempSync(join(tmpdir(), "tacho-report-"));
-const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium" });
-after(async () => {
-  await browser.close();
-  rmSync(scratch, { recursive: true });
-});
-
-/**
- * Runs `check` on the report of some captures.
- * @param {string[]} args
- * @param {(page: Page) => Promise<void>} check
- */
-async function withReport(args, check) {
-  const file = join(scratch, "report.html");
-  execFileSync(join(BIN, "tacho"), ["report", ...args, "-o", file]);
-  await withPage(file, check);
-}
-
-/**
- * Runs `check` on a file. Any page error or network request fails the test.
- * @param {string} file
- * @param {(page: Page) => Promise<void>} check
- */
-async function withPage(file, check) {
-  const url = pathToFileURL(file).href;
-  const page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
-  /** @type {string[]} */
-  const problems = [];
-  page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
-  page.on("pageerror", (error) => problems.push(String(error)));
-  page.on("request", (request) => request.url() !== url && problems.push(request.url()));
-  await page.goto(url);
-  await check(page);
-  await page.close();
-  assert.deepEqual(problems, []);
-}
-
-/** @param {Page} page */
-const waitForRender = (page) =>
-  page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
-
-/**
- * Moves the pointer to a fraction of a chart's width.
- * @param {Page} page
- * @param {string} title
- * @param {number} fraction
- */
-async function point(page, title, fraction) {
-  const chart = page.locator(`figure:has(figcaption:text-is("${title}"))`);
-  await chart.scrollIntoViewIfNeeded();
-  await waitForRender(page);
-  const box = await chart.locator(".u-over").boundingBox();
-  assert.ok(box);
-  await page.mouse.move(box.x + fraction * box.width, box.y + box.height / 2, { steps: 3 });
-  await waitForRender(page);
-  return chart;
-}
-
-/**
- * Returns a line's value in the legend of the clock chart, at a fraction of its width.
- * @param {Page} page
- * @param {string} label
- * @param {number} fraction
- */
-async function megahertz(page, label, fraction) {
-  const chart = await point(page, "Clocks, MHz", fraction);
-  return chart.locator(`.u-series:has(.u-label:text-is("${label}")) .u-value`).textContent();
-}
-
-/** @param {Page} page */
-const range = async (page) =>
-  (await page.locator("#range").innerText()).split(" to ").map((time) => Math.round(parseFloat(time)));
-
-/**
- * @param {Page} page
- * @param {string} table
- * @param {number} number The first column is 1.
- */
-const column = (page, table, number) =>
-  page.locator(`#${table} td:nth-child(${number})`).allTextContents();
+import { BIN, SIMULATED, browser, column, figure, legendEntry, megahertz, point, range } from "./harness.js";
+import { record, scratch, waitForRender, withPage, withReport } from "./harness.js";
 
 test("findings come first, and the page fits a phone in dark mode", () =>
   withReport([SIMULATED], async (page) => {
@@ -161,33 +72,20 @@ test("a real run with markup in its names is overlaid, and the names are escaped
   await withReport([capture, SIMULATED], async (page) => {
     assert.ok((await column(page, "processes", 2)).includes(name));
     assert.equal(await page.locator("img, b").count(), 0);
-    assert.equal(await megahertz(page, "simulated-rk3588: npu", 0.9), "800");
-    assert.equal(await page.locator('.u-label:text-is("real: running")').count(), 1);
+    assert.equal(await megahertz(page, "npu", 0.9, "simulated-rk3588"), "800");
+    assert.equal(await legendEntry(figure(page, "CPU, %"), "running", "real").count(), 1);
   });
 });
-
-/**
- * Records a shell script that writes markers to its stdout, and returns the capture.
- * @param {string} name
- * @param {string} script
- */
-function record(name, script) {
-  const capture = join(scratch, `${name}.tacho`);
-  const options = ["-o", capture, "--sysroot", "fixtures/boards/rk3588"];
-  const command = ["sh", "-c", `exec >>"$TACHO_MARKS"; ${script}`];
-  execFileSync(join(BIN, "tacho-record"), [...options, "--", ...command], { stdio: "pipe" });
-  return capture;
-}
 
 test("a run that has ended has no values in any legend", () =>
   // The simulated run lasts 180 s. Some charts have both runs, and some only the short one.
   withReport([record("short", "sleep 1.2"), SIMULATED], async (page) => {
-    const values = page.locator('.u-series:has(.u-label:text-matches("^short: ")) .u-value');
+    const values = page.locator('.legend-row:has(.run:text-is("short")) .value');
     await point(page, "CPU, %", 0.003);
     assert.ok((await values.allTextContents()).some((value) => /\d/.test(value)));
     await point(page, "CPU, %", 0.5);
     assert.deepEqual(new Set(await values.allTextContents()), new Set(["-"]));
-    assert.equal(await megahertz(page, "simulated-rk3588: npu", 0.1), "1000");
+    assert.equal(await megahertz(page, "npu", 0.1, "simulated-rk3588"), "1000");
   }));
 
 test("axis labels of millions fit beside their chart", () =>

@@ -54,7 +54,6 @@ impl CaptureSummary {
     pub fn new(capture: &load::Capture, recording: &Recording) -> Self {
         let (metadata, window) = (&recording.metadata, &recording.window);
         let started = ClockAnchor::wall_time(&ClockAnchor::all(recording), window.bounds().from);
-        let tag = |key: &str| Some((key.strip_prefix("tag.")?.to_owned(), metadata.text(key)?));
         let root_command = || recording.root()?.attributes.list("cmdline");
         let recorder = recording.entity(entity::RECORDER);
         CaptureSummary {
@@ -78,9 +77,15 @@ impl CaptureSummary {
             complete: capture.is_complete(),
             losses: capture.losses.iter().map(ToString::to_string).collect(),
             simulated: recording.is_simulated(),
-            tags: metadata.iter().filter_map(|(key, _)| tag(key)).collect(),
+            tags: tags(metadata),
         }
     }
+}
+
+/// The values given with `--tag`.
+pub fn tags(metadata: &tachograph_schema::Attributes) -> BTreeMap<String, String> {
+    let tag = |key: &str| Some((key.strip_prefix("tag.")?.to_owned(), metadata.text(key)?));
+    metadata.iter().filter_map(|(key, _)| tag(key)).collect()
 }
 
 /// The machine that was recorded, as text.

@@ -1,11 +1,16 @@
 //! Resamples a run's tracks into equal time steps, for sparklines, plots and reports to draw.
 
 mod panels;
+mod task_usage;
 mod tasks;
 
+use serde::Serialize;
+
+pub use self::task_usage::{TaskLimits, TaskSeries, TaskSteps, TaskUsage};
 use crate::load::{Recording, Span, TrackStats, Unit};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum PanelKind {
     /// What the program counted, such as frames.
     Throughput,

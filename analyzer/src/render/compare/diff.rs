@@ -47,7 +47,8 @@ pub fn page(diff: &DiffReport, all: bool) -> Page {
     }
 }
 
-fn select_rows(metrics: &[MetricDiff]) -> Vec<&MetricDiff> {
+/// Picks the headline metrics and the distinct changes among the metrics of one section.
+pub fn select_rows(metrics: &[MetricDiff]) -> Vec<&MetricDiff> {
     let mut seen = HashSet::new();
     let mut rows = 0;
     let mut shown = Vec::new();
@@ -92,15 +93,10 @@ fn table(metrics: &[&MetricDiff], has_noise: bool) -> Table {
     let mut table =
         Table::new([(heading, Align::Left)].into_iter().chain(numbers).chain([("", Align::Left)]));
     for metric in metrics {
-        let MetricComparison { base, new, delta, unit } = metric.comparison;
-        // Relative to a baseline near zero, any change would be thousands of percent.
-        let is_negligible =
-            base.is_some_and(|base| base.mean.abs() < min_significant_change(&metric.key, unit));
+        let MetricComparison { base, new, unit, .. } = metric.comparison;
         let [base, new] =
             [base, new].map(|set| units::known(set, |set| format_value(set.mean, unit)));
-        let as_percent = unit != MetricUnit::Celsius && !is_negligible;
-        let change_text = delta.map(|delta| change_and_noise(&delta, unit, as_percent));
-        let (change, noise) = change_text.unwrap_or_default();
+        let (change, noise) = change_text(metric).unwrap_or_default();
         let remark = match metric.status {
             ChangeStatus::Changed => "",
             ChangeStatus::OnlyNew => "only in new",
@@ -115,8 +111,17 @@ fn table(metrics: &[&MetricDiff], has_noise: bool) -> Table {
     table
 }
 
+/// Formats the change and its noise, if both sides have the metric.
+pub fn change_text(metric: &MetricDiff) -> Option<(String, Option<String>)> {
+    let MetricComparison { base, delta, unit, .. } = metric.comparison;
+    // Relative to a baseline near zero, any change would be thousands of percent.
+    let is_negligible =
+        base.is_some_and(|base| base.mean.abs() < min_significant_change(&metric.key, unit));
+    Some(change_and_noise(&delta?, unit, unit != MetricUnit::Celsius && !is_negligible))
+}
+
 /// A function's name can be hundreds of characters long. The JSON has all of it.
-fn key_text(MetricDiff { key, section, .. }: &MetricDiff) -> String {
+pub fn key_text(MetricDiff { key, section, .. }: &MetricDiff) -> String {
     let mut key = key.clone();
     if *section == DiffSection::Functions {
         key.0[1] = KeySegment::Name(abbreviate(key.name(1), MAX_FUNCTION_COLUMNS));

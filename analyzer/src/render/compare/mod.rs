@@ -10,7 +10,7 @@ use crate::analysis::compare::runs::RunSetInfo;
 use crate::analysis::compare::unit::MetricUnit;
 use crate::format::units;
 
-fn format_value(value: f64, unit: MetricUnit) -> String {
+pub(super) fn format_value(value: f64, unit: MetricUnit) -> String {
     let with = |symbol: &str| match value.abs() {
         size if size > 0.0 && size < 0.9995 => {
             format!("{} m{symbol}", units::three_digits(value * 1e3))

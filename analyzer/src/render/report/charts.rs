@@ -1,50 +1,51 @@
-//! Builds the data that `web/report/charts.js` draws.
+//! Builds the data of the report's timeline, which `web/report/data.js` describes.
 
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::line_styles::{LineStyle, line_styles, run_colour};
+use super::marks::Mark;
 use super::npu_jobs::JobLane;
-use crate::analysis::marker_bands::MarkerChartBand;
-use crate::analysis::timeline::{ChartLine, ChartPanel, PanelKind, Timeline};
-use crate::format::text::{printable, shorten};
-use crate::load::{Span, TrackStats, Unit, seconds};
-use crate::render::chart::{Axis, PALETTE, colours, peak, rounded};
+use super::run_results::RunResults;
+use super::scope::{ReportScope, capture_argument};
+use super::tasks;
+use super::values::{is_downsampled, number, short_label};
+use crate::analysis::timeline::{ChartLine, ChartPanel, PanelKind};
+use crate::format::text::printable;
+use crate::load::{ClockAnchor, Recording, Span, TrackStats, Unit, seconds};
+use crate::render::chart::{Axis, PALETTE, peak};
 
-const MAX_LABEL_COLUMNS: usize = 40;
+/// A smaller change in the offset of the wall clock is drift, and is left out.
+const MIN_CLOCK_JUMP_S: f64 = 0.5;
 
 #[derive(Default)]
 pub struct ChartsBuilder {
-    runs: Vec<ChartTimeAxis>,
+    runs: Vec<ChartRun>,
     phases: Vec<PhaseRow>,
     pub job_lanes: Vec<JobLane>,
     /// Runs share a chart if the topic and the unit are the same.
     charts: IndexMap<(PanelKind, Unit), Chart>,
+    tasks: Vec<Value>,
 }
 
-/// The label and colour of a run's lines, in a report that compares several runs.
-#[derive(Clone, Copy)]
-pub struct RunStyle<'a> {
-    pub label: &'a str,
-    pub colour: &'static str,
-}
-
-/// The time span of a run, and the number of steps that it is divided into.
-struct ChartTimeAxis {
-    span: Span,
-    count: usize,
+#[derive(Serialize)]
+struct ChartRun {
+    label: String,
+    colour: &'static str,
+    from: f64,
+    to: f64,
+    step: f64,
+    is_downsampled: bool,
+    clock: Vec<[f64; 2]>,
+    argument: String,
 }
 
 struct Chart {
     /// The panel holds the lines of all runs.
     panel: ChartPanel,
-    /// The run and the colour of each line.
-    line_styles: Vec<LineStyle>,
-}
-
-struct LineStyle {
-    run: usize,
-    colour: &'static str,
+    /// The run of each line.
+    runs: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -55,31 +56,38 @@ struct PhaseRow {
     spans: Vec<[f64; 2]>,
 }
 
+#[derive(Serialize)]
+struct LineData<'a> {
+    run: usize,
+    label: &'a str,
+    is_limit: bool,
+    #[serde(flatten)]
+    style: LineStyle,
+    min: Option<Value>,
+    max: Option<Value>,
+    mean: Value,
+}
+
 impl ChartsBuilder {
-    pub fn add(
-        &mut self,
-        run_style: Option<RunStyle>,
-        timeline: &Timeline,
-        bands: &[MarkerChartBand],
-    ) {
+    /// `prefix` names the run, if there are several.
+    pub fn add(&mut self, results: &RunResults, prefix: &str) {
+        let RunResults { label, recording, summary, timeline, bands, task_usage } = results;
         let (run, steps) = (self.runs.len(), &timeline.steps);
         let span = Span::new(steps[0].from, steps[steps.len() - 1].to);
-        self.runs.push(ChartTimeAxis { span, count: steps.len() });
-        let label = |name: &str| {
-            let name = printable(&shorten(name, MAX_LABEL_COLUMNS));
-            match run_style {
-                Some(run_style) => format!("{}: {name}", run_style.label),
-                None => name,
-            }
-        };
-        let line_style = |colour| LineStyle {
-            run,
-            colour: run_style.map_or(colour, |run_style| run_style.colour),
-        };
-
+        self.runs.push(ChartRun {
+            label: (*label).to_owned(),
+            colour: run_colour(run),
+            from: seconds(span.from),
+            to: seconds(span.to),
+            step: seconds(span.length()) / steps.len() as f64,
+            is_downsampled: is_downsampled(recording, steps.len()),
+            clock: clock_offsets(recording),
+            argument: capture_argument(&summary.capture.name),
+        });
+        self.tasks.push(tasks::to_json(task_usage, recording));
         for (band, &colour) in bands.iter().zip(PALETTE.iter().cycle()) {
             self.phases.push(PhaseRow {
-                label: label(band.name),
+                label: format!("{prefix}{}", short_label(band.name)),
                 colour,
                 is_shaded: run == 0 && band.should_shade(),
                 spans: band.spans.iter().map(|it| [it.from, it.to].map(seconds)).collect(),
@@ -88,46 +96,56 @@ impl ChartsBuilder {
         for panel in &timeline.panels {
             let chart = self.charts.entry((panel.topic, panel.unit.clone())).or_insert_with(|| {
                 let panel = ChartPanel { lines: Vec::new(), unit: panel.unit.clone(), ..*panel };
-                Chart { panel, line_styles: Vec::new() }
+                Chart { panel, runs: Vec::new() }
             });
             let relabelled =
-                |line: &ChartLine| ChartLine { label: label(&line.label), ..line.clone() };
+                |line: &ChartLine| ChartLine { label: short_label(&line.label), ..line.clone() };
             chart.panel.lines.extend(panel.lines.iter().map(relabelled));
-            chart.line_styles.extend(colours(&panel.lines).into_iter().map(line_style));
+            chart.runs.resize(chart.panel.lines.len(), run);
         }
     }
 
-    pub fn finish(self) -> Value {
-        let from = self.runs.iter().map(|run| run.span.from).min().unwrap_or(0);
-        let to = self.runs.iter().map(|run| run.span.to).max().unwrap_or(0).max(from + 1000);
-        let run = |ChartTimeAxis { span, count }: &ChartTimeAxis| {
-            let step = seconds(span.length()) / *count as f64;
-            json!({"from": seconds(span.from), "step": step})
-        };
+    pub fn finish(self, marks: &[Mark], scope: &ReportScope) -> Value {
+        let from = self.runs.iter().map(|run| run.from).reduce(f64::min).unwrap_or(0.0);
+        let to = self.runs.iter().map(|run| run.to).fold(from + 0.001, f64::max);
+        let charts = self.charts.values().map(|it| chart(it, self.runs.len()));
         json!({
-            "from": seconds(from),
-            "to": seconds(to),
-            "runs": Value::from_iter(self.runs.iter().map(run)),
+            "from": from,
+            "to": to,
+            "runs": self.runs,
+            "filter_arguments": scope.filter_arguments(),
+            "marks": marks,
             "phases": self.phases,
             "job_lanes": self.job_lanes,
-            "charts": Value::from_iter(self.charts.values().map(chart)),
+            "charts": Value::from_iter(charts),
+            "tasks": self.tasks,
         })
     }
 }
 
-fn chart(Chart { panel, line_styles }: &Chart) -> Value {
+/// Returns each time at which the wall clock jumped, as it does in a suspend, and the number that
+/// must be added to later times to get Unix time.
+fn clock_offsets(recording: &Recording) -> Vec<[f64; 2]> {
+    let wall_clock = recording.wall_clock();
+    let offset = |time| Some([time, wall_clock.unix_us(time)? - time].map(seconds));
+    let anchors = ClockAnchor::all(recording);
+    let mut offsets = Vec::from_iter(anchors.iter().filter_map(|anchor| offset(anchor.time)));
+    offsets.dedup_by(|later, kept| (later[1] - kept[1]).abs() < MIN_CLOCK_JUMP_S);
+    offsets
+}
+
+fn chart(Chart { panel, runs }: &Chart, run_count: usize) -> Value {
     let axis = Axis::new(panel, peak(&panel.lines));
-    let line = |(line, LineStyle { run, colour }): (&ChartLine, &LineStyle)| {
+    let styles = line_styles(&panel.lines, runs, run_count);
+    let lines = panel.lines.iter().zip(runs).zip(styles).map(|((line, &run), style)| {
         let values = |of: fn(TrackStats) -> f64| -> Value {
             line.values.iter().map(|value| value.map(|it| number(of(it) / axis.divisor))).collect()
         };
         let mean = values(TrackStats::mean);
         let extreme = |of| Some(values(of)).filter(|extreme| *extreme != mean);
-        json!({
-            "run": run, "label": line.label, "colour": colour, "is_limit": line.is_limit,
-            "min": extreme(|it| it.min), "max": extreme(|it| it.max), "mean": mean,
-        })
-    };
+        let (min, max) = (extreme(|it| it.min), extreme(|it| it.max));
+        LineData { run, label: &line.label, is_limit: line.is_limit, style, min, max, mean }
+    });
     let min_range = match panel.unit {
         Unit::Percent => 100,
         Unit::Celsius => 10,
@@ -135,15 +153,9 @@ fn chart(Chart { panel, line_styles }: &Chart) -> Value {
     };
     json!({
         "title": printable(&axis.title),
-        "is_cpu": panel.topic == PanelKind::Cpu,
+        "topic": panel.topic,
         "from_zero": panel.unit != Unit::Celsius,
         "min_range": min_range,
-        "lines": Value::from_iter(panel.lines.iter().zip(line_styles).map(line)),
+        "lines": Vec::from_iter(lines),
     })
-}
-
-/// Writes an integer without `.0`, which would add half as many bytes again.
-fn number(value: f64) -> Value {
-    let value = rounded(value);
-    if value == value as i64 as f64 { json!(value as i64) } else { json!(value) }
 }
