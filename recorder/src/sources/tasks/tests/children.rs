@@ -28,7 +28,7 @@ fn unsampled_usage_is_recorded_under_the_parent_that_reaped_it() {
     recording.step(|kernel| _ = kernel.fork(ROOT, 50).fork(ROOT, 51));
     recording.step(|kernel| _ = kernel.fork(50, 60).run(60, 300).exit(60).reap(60));
     recording.step(|kernel| _ = kernel.fork(50, 61).run(61, 400).run(50, 10));
-    recording.step(|kernel| _ = kernel.run(61, 200).exit(61).reap(61).run(50, 10));
+    recording.step(|kernel| _ = kernel.run(50, 10).run(61, 200).exit(61).reap(61));
     let capture = recording.finish();
     let [children] = capture.all(entity::REAPED_CHILDREN)[..] else { panic!("not one parent") };
     assert_eq!(children.parent, Some(capture.processes(50)[0].id));
