@@ -98,7 +98,8 @@ function stepNote(chart) {
   const runs = data.runs.filter((run, index) => run.is_downsampled && chart.lines.some((line) => line.run === index));
   const steps = [...new Set(runs.map((run) => run.step).sort((a, b) => a - b).map(formatDuration))];
   if (steps.length === 0) return "";
-  return `mean (min to max) of ${steps.length > 1 ? `${steps[0]} to ${steps.at(-1)}` : steps[0]} steps`;
+  const statistics = chart.lines.some((line) => line.min || line.max) ? "mean (min to max)" : "mean";
+  return `${statistics} of ${steps.length > 1 ? `${steps[0]} to ${steps.at(-1)}` : steps[0]} steps`;
 }
 
 /** @param {Chart} chart */

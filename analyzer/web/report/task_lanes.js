@@ -137,7 +137,7 @@ export function addTaskLanes(kind) {
       addElement(lane, "span", "label", withRunLabel(task.run, `${task.label} (${task.id ?? "?"})`));
       return { task, bars: barsInView(task, resource), readout: addElement(lane, "span", "value") };
     });
-    if (lanes.length === 0) addElement(labels, "div", "muted", "None is known to have used any in this time.");
+    if (lanes.length === 0) addElement(labels, "div", "muted", "No use was recorded in this time.");
     fullHeight = lanes.flatMap(({ bars }) => bars).reduce((highest, { value }) => Math.max(highest, value), 0);
     showLaneValues(cursorTime(plot));
   });

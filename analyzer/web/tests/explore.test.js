@@ -244,7 +244,7 @@ test("a table either follows the zoom and agrees with tacho summary, or says tha
     assert.ok(Math.abs(parseFloat(cpu) - process.cpu_s) < 0.06, `${cpu} and ${process.cpu_s}`);
     const tids = process.threads.map((/** @type {{ tid: number }} */ thread) => `${thread.tid}`);
     assert.deepEqual(await column(page, "threads-in-view", 2), tids.sort().reverse());
-    assert.match(await page.locator("#threads p").innerText(), /\(0 s to 180 s\) and does not follow the zoom/);
+    assert.match(await page.locator("#threads p").innerText(), /\(0 s to 180 s elapsed\) and does not follow the zoom/);
   }));
 
 test("a real spike is listed, and selecting it shows the lane of its process", () => {
@@ -252,7 +252,7 @@ test("a real spike is listed, and selecting it shows the lane of its process", (
   const hog = "python3 -c 'import time; held = b\"x\" * (300 << 20); time.sleep(3)'";
   return withReport([record("spike", `sleep 12; ${hog}; sleep 12`)], async (page) => {
     const spike = page.locator("#spikes li", { hasText: "Memory" });
-    assert.match(await spike.innerText(), /\d\d:\d\d:\d\d UTC\s+python3.* explains a rise from .* to 3\d\d MiB/);
+    assert.match(await spike.innerText(), /\d\d:\d\d:\d\d UTC\s+.* to 3\d\d MiB. The process responsible is python3/);
     await spike.getByRole("button").click();
     assert.deepEqual(await evidenceTitles(page), ["Memory, MiB", "Busiest processes in view"]);
     const lanes = figure(page, "Busiest processes in view");
@@ -273,6 +273,7 @@ test("several runs have short names with their tags, and start with their differ
   const hot = simulate("nightly-detector-b-rk3588.tacho", ...shared, "--tag", "fan=off", "--scenario=throttling");
   return withReport([cooled, hot], async (page) => {
     assert.deepEqual(await page.locator(".scope .run").allTextContents(), ["a (fan=on)", "b (fan=off)"]);
+    assert.match(await page.locator(".warning").innerText(), /^All runs: SIMULATED/);
     assert.equal(await page.locator("section").first().getAttribute("id"), "differences");
     const rows = page.locator("#differences tbody tr");
     assert.match(await rows.first().innerText(), /throttled\s+-\s+new/);

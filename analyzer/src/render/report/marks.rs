@@ -68,21 +68,20 @@ impl Mark {
         let [peak, usual] = [spike.peak, spike.usual].map(|it| spike_level(spike.resource, it));
         let culprit = match &process {
             Some(process) => {
-                format!("{process} ({})", units::known(spike.pid, |it| it.to_string()))
+                let pid = units::known(spike.pid, |pid| pid.to_string());
+                format!("The process responsible is {process} ({pid}).")
             }
-            None => "No recorded process".to_owned(),
+            None => "No recorded process explains it.".to_owned(),
         };
+        let of_process = process.map(|process| format!(", {process}")).unwrap_or_default();
         Mark {
             run,
             is_spike: true,
             name: name.to_owned(),
-            label: format!(
-                "{prefix}{name} spike{}",
-                process.map(|it| format!(", {it}")).unwrap_or_default()
-            ),
+            label: format!("{prefix}{name} spike{of_process}"),
             span,
             when: when(span),
-            text: format!("{culprit} explains a rise from {usual} to {peak}."),
+            text: format!("The level rose from {usual} to {peak}. {culprit}"),
             advice: String::new(),
             evidence: spike_evidence(spike.resource),
             resource: if spike.resource == Resource::Forks {
@@ -95,13 +94,13 @@ impl Mark {
     }
 }
 
-/// Describes a span as the page's time axis does: in seconds, or from ten minutes on as `1:01:35`.
+/// Describes a span of elapsed time in seconds, or from ten minutes on as `1:01:35`.
 pub fn when(span: [f64; 2]) -> String {
     let [from, to] = span.map(|time_s| match time_s as u64 {
         _ if span[1] < 600.0 => units::seconds(time_s),
         whole => format!("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60),
     });
-    if from == to { format!("at {from}") } else { format!("{from} to {to}") }
+    if from == to { format!("at {from} elapsed") } else { format!("{from} to {to} elapsed") }
 }
 
 fn finding_evidence(kind: FindingKind) -> (&'static [&'static [Figure]], Resource) {

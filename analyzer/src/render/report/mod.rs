@@ -158,6 +158,12 @@ impl ReportBuilder {
         if self.run_count > 1 { format!("{label}: ") } else { String::new() }
     }
 
+    /// Returns the warnings that every run has, which the page shows only once.
+    fn shared_warnings(&self) -> Vec<&String> {
+        let of_first = self.runs.iter().take(1).flat_map(|run| &run.warnings);
+        of_first.filter(|it| self.runs.iter().all(|run| run.warnings.contains(it))).collect()
+    }
+
     pub fn into_html(self, scope: &ReportScope) -> Result<String> {
         let title = match self.runs.as_slice() {
             [only] => only.title.clone(),
@@ -175,6 +181,7 @@ impl ReportBuilder {
             assets,
             filters => Vec::from_iter(scope.filters.iter().map(|(name, value)| (name, printable(value)))),
             index_link => scope.index_link,
+            shared_warnings => self.shared_warnings(),
             runs => self.runs,
             marks => self.marks,
             differences => self.differences.finish(),

@@ -27,7 +27,7 @@ pub fn limits(run_count: usize, chart_steps: usize) -> TaskLimits {
 pub fn omission_note(chosen: &[TaskSteps], total: usize) -> Option<String> {
     let [chosen_text, total_text] = [chosen.len(), total].map(|number| count(number as u64));
     (chosen.len() < total).then(|| {
-        format!("This table and the lanes have only the {chosen_text} of {total_text} that stood out most in the whole report.")
+        format!("Like the lanes, it has only the {chosen_text} of {total_text} that stood out most overall.")
     })
 }
 

@@ -173,3 +173,18 @@ impl MarkerBuffer {
         event
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_end_closes_the_run_of_its_own_thread_or_else_the_latest() {
+        let mut buffer = MarkerBuffer::new(0);
+        let begins = ["begin a tid=1", "begin a tid=2", "begin a tid=3"];
+        for line in begins.into_iter().chain(["end a tid=1", "end a tid=9"]) {
+            buffer.add_line(line.as_bytes(), MarkerReadTime { time_us: 5, stamp: Stamp::Polled });
+        }
+        assert_eq!(Vec::from_iter(buffer.open.iter().map(|phase| phase.begin().tid)), [Some(2)]);
+    }
+}
