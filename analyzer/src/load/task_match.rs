@@ -82,7 +82,7 @@ fn list<T>(wanted: &str, mut candidates: Vec<TaskCandidate<T>>) -> String {
     let listed = Vec::from_iter(names.iter().take(MAX_LISTED).map(String::as_str)).join(", ");
     match names.len() {
         0 => "none".to_owned(),
-        ..=MAX_LISTED => listed,
+        1..=MAX_LISTED => listed,
         count => format!("{listed} and {} more", count - MAX_LISTED),
     }
 }
