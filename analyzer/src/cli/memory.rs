@@ -16,7 +16,7 @@ use crate::selection::TimeSpec;
 pub struct Args {
     /// Show the memory maps as they were at this time, or nearest the peak of memory use
     /// [default: the last reading]
-    #[arg(long, value_name = "T|peak", value_parser = parse_reading_time)]
+    #[arg(long, value_name = "T|peak", value_parser = parse_reading_time, allow_hyphen_values = true)]
     at: Option<MapsSnapshotChoice>,
 
     /// Also show this model file's contents, and how much of it was resident in memory

@@ -63,7 +63,7 @@ pub use stats::{Interval, TrackStats};
 pub use task_index::TaskIds;
 pub use task_match::{TaskCandidate, matching_tasks};
 pub use track::{Gap, Track};
-pub use usage_steps::{FAULTS_PER_FORK, StepSeries, UsageSteps};
+pub use usage_steps::{StepSeries, UsageSteps};
 pub use window::{Micros, Span, Window, micros, seconds};
 
 pub use crate::format::units::Unit;

@@ -13,8 +13,6 @@ use super::window::{Micros, Span, seconds};
 const SECOND: Micros = 1_000_000;
 /// A window of more seconds than this, which is three days, has longer steps.
 const MAX_STEPS: Micros = 1 << 18;
-/// Even a child that exits at once takes more page faults than this.
-pub const FAULTS_PER_FORK: f64 = 10.0;
 
 /// Step N of each series starts N steps after the start of the recording.
 #[derive(Clone, Debug, Default)]
@@ -97,9 +95,9 @@ pub struct StepSeries {
 #[derive(Clone, Copy, Debug, Default)]
 struct StepTotals {
     /// A counter's increase, or a gauge's integral over time.
-    integral: f32,
+    integral: f64,
     /// For how long in the step the quantity was measured.
-    covered_s: f32,
+    covered_s: f64,
 }
 
 impl StepSeries {
@@ -108,7 +106,7 @@ impl StepSeries {
         let index = |step: i64| (step - self.first).clamp(0, self.totals.len() as i64) as usize;
         let totals = self.totals[index(steps.start)..index(steps.end)].iter();
         totals.fold((0.0, 0.0), |(integral, covered_s), it| {
-            (integral + f64::from(it.integral), covered_s + f64::from(it.covered_s))
+            (integral + it.integral, covered_s + it.covered_s)
         })
     }
 
@@ -121,8 +119,8 @@ impl StepSeries {
                 let overlap = to.min((number + 1) * step) - from.max(number * step);
                 let Some(stats) = interval.share_of(overlap, || true) else { continue };
                 let totals = series.totals_at(number);
-                totals.integral += stats.integral as f32;
-                totals.covered_s += seconds(stats.covered) as f32;
+                totals.integral += stats.integral;
+                totals.covered_s += seconds(stats.covered);
             }
         }
         series
@@ -130,7 +128,7 @@ impl StepSeries {
 
     /// Adds another quantity that was measured at the same time.
     fn add_simultaneous(&mut self, other: &StepSeries) {
-        self.merge(other, f32::max);
+        self.merge(other, f64::max);
     }
 
     /// Adds the same quantity at a later time, which may be within the last step.
@@ -138,7 +136,7 @@ impl StepSeries {
         self.merge(later, |earlier_s, later_s| earlier_s + later_s);
     }
 
-    fn merge(&mut self, other: &StepSeries, covered_s: fn(f32, f32) -> f32) {
+    fn merge(&mut self, other: &StepSeries, covered_s: fn(f64, f64) -> f64) {
         for (number, added) in (other.first..).zip(&other.totals) {
             let totals = self.totals_at(number);
             totals.integral += added.integral;
@@ -149,7 +147,7 @@ impl StepSeries {
     /// Replaces each value of a gauge with `level` minus that value.
     fn subtract_from(&mut self, level: f64) {
         for totals in &mut self.totals {
-            totals.integral = level as f32 * totals.covered_s - totals.integral;
+            totals.integral = level * totals.covered_s - totals.integral;
         }
     }
 

@@ -1,6 +1,7 @@
 //! Builds captures in which every value is a function of time, so that tests can compute the
 //! expected results.
 
+pub mod machine;
 pub mod npu;
 pub mod stacks;
 pub mod threads;
@@ -94,7 +95,7 @@ impl ScriptedEntity {
 
     fn group(&self) -> usize {
         match self.kind {
-            "tree" | "process" | "thread" => 0,
+            "tree" | "process" | "thread" | "reaped_children" => 0,
             "cpu" | "system" | "recorder" | "cgroup" => 1,
             "npu_core" => 3,
             _ => 2,
@@ -110,6 +111,8 @@ pub struct Script {
     pub metadata: Attributes,
     /// Returns how far the boot clock and the wall clock have jumped ahead at a time, in seconds.
     pub clock_jumps: fn(f64) -> (f64, f64),
+    /// The time between samples of tasks, which is a multiple of a tenth of a second.
+    pub task_interval_us: i64,
     pub stack_settings: StackSettings,
     /// Each is stored at the first sample after it returns.
     pub npu_calls: Vec<NpuCall>,
@@ -136,6 +139,7 @@ impl Script {
             start_us: START_US,
             metadata,
             clock_jumps,
+            task_interval_us: GROUPS[0].1,
             stack_settings: stacks::SETTINGS,
             npu_calls: Vec::new(),
             stacks: None,
@@ -185,7 +189,9 @@ impl Script {
     /// Chunk N holds the samples after 2N seconds, up to and including the one at 2N + 2.
     pub fn chunks(mut self) -> Vec<Vec<u8>> {
         let mut writer = Writer::new(self.id, self.start_us, self.metadata.clone()).unwrap();
-        let groups = GROUPS.map(|(name, interval_us)| writer.group(name, Some(interval_us)));
+        let mut intervals = GROUPS;
+        intervals[0].1 = self.task_interval_us;
+        let groups = intervals.map(|(name, interval_us)| writer.group(name, Some(interval_us)));
         let has_waits = self.entities.iter().any(|entity| entity.wait_channel.is_some());
         let waits = has_waits.then(|| writer.group("waits", None));
         if self.stacks.is_some() {
@@ -216,7 +222,7 @@ impl Script {
             };
             self.npu_calls.extract_if(.., has_returned).for_each(|call| writer.npu_call(&call));
             for (index, &group) in groups.iter().enumerate() {
-                if last || now_us % GROUPS[index].1 == 0 {
+                if last || now_us % intervals[index].1 == 0 {
                     self.sample(&mut writer, index, group, now_us);
                 }
             }

@@ -118,3 +118,20 @@ fn memory_at_takes_a_time_of_day() {
     };
     assert_eq!(memory(&format!("{hour}{}", &date[13..19])), memory(date));
 }
+
+#[test]
+fn a_negative_time_counts_back_from_the_end() {
+    let summary = summarise(server(10.0));
+    for (options, expected) in [
+        ("--from=-3s", [7.0, 10.0]),
+        ("--from -4 --to -1500ms", [6.0, 8.5]),
+        ("--from 2 --to=-5s", [2.0, 5.0]),
+        ("--from=-5s --to 00:00:08", [5.0, 8.0]),
+        ("--from=-1h", [0.0, 10.0]),
+    ] {
+        assert_eq!(window(summary(options)), expected, "{options}");
+    }
+    summary("--from=-1s --to=-5s").fails_with(&["--from is later"]);
+    summary("--to=-11s").fails_with(&["run.tacho", "from 0.00 s to 10.00 s"]);
+    summary("--from=-soon").fails_with(&["such as -30s"]);
+}

@@ -1,7 +1,7 @@
 //! However a capture is split into windows, the windows' totals add up to the whole capture's, and
 //! no window has a higher peak. Set `TACHO_WINDOW_SEEDS` to try more captures.
 
-mod generate;
+pub mod generate;
 
 use std::collections::{BTreeMap, BTreeSet};
 

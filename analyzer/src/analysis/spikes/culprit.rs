@@ -25,8 +25,8 @@ use tachograph_schema::EntityId;
 use tachograph_schema::catalogue::{Metric, entity, metric};
 
 use super::departures::Departure;
-use super::levels::Resource;
-use crate::load::{Entity, FAULTS_PER_FORK, Micros, Recording, Span, Track, Window, seconds};
+use super::levels::{FAULTS_PER_FORK, Resource};
+use crate::load::{Entity, Micros, Recording, Span, Track, Window, seconds};
 
 /// How many steps on each side of a departure give a process's usual level.
 const CONTEXT_STEPS: Micros = 10;

@@ -115,8 +115,7 @@ fn trailing_baselines(
 ) -> Vec<Option<Baseline>> {
     let leaving = std::iter::repeat_n(None, CONTEXT_STEPS).chain(values.clone());
     let mut sorted: Vec<f64> = Vec::with_capacity(CONTEXT_STEPS + 1);
-    let position =
-        |sorted: &[f64], value| sorted.partition_point(|it| it.total_cmp(&value).is_lt());
+    let position = |sorted: &[f64], value| sorted.partition_point(|&it| it < value);
     let advance = |(entering, leaving): (Option<f64>, Option<f64>)| {
         let baseline = baseline(&sorted, resource);
         if entering != leaving {

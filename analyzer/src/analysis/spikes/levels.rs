@@ -3,9 +3,11 @@
 use serde::Serialize;
 use tachograph_schema::catalogue::entity;
 
-use crate::load::{FAULTS_PER_FORK, Micros, Recording, Span, StepSeries, seconds};
+use crate::load::{Micros, Recording, Span, StepSeries, seconds};
 
 const MIB: f64 = 1_048_576.0;
+/// Even a child that exits at once takes more page faults than this.
+pub const FAULTS_PER_FORK: f64 = 10.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]

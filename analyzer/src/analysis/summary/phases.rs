@@ -247,7 +247,8 @@ impl<'a> PhaseSummarizer<'a> {
         let inside = runs.iter().map(|run| i128::from(recording.window.overlap(run.span)));
         let tree = |metric| over(recording.entity(entity::TREE)?.track(metric)?);
         let tree_cpu_s = tree(metric::CPU).map(|cpu| round_decimals(cpu.integral));
-        let (cpu_s, cpu_from) = if phase.has_writer_cpu {
+        // The program that wrote the markers may be one that `--process` leaves out.
+        let (cpu_s, cpu_from) = if phase.has_writer_cpu && !recording.is_filtered() {
             (
                 phase.writer_cpu_us.map(|cpu_us| round_decimals(cpu_us / 1e6)),
                 Some(CpuTimeSource::Writer),
