@@ -38,6 +38,7 @@ fn every_system_file_is_recorded() {
             "available_memory kib 6000000",
             "cached_memory kib 2000000",
             "cpu_pressure us 30000",
+            "forks count 900",
             "free_memory kib 4000000",
             "free_swap kib 4000000",
             "io_pressure us 12000",
