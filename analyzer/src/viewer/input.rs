@@ -126,10 +126,14 @@ impl Viewer {
     }
 
     fn open_selected(&mut self) {
-        if let Some(snapshot) = self.model.snapshot.value().filter(|_| self.opened.is_none()) {
-            self.list.chosen = self.list.selected_process(&snapshot.table);
-            (self.opened, self.scroll) = (self.list.chosen, 0);
-        }
+        let Some(snapshot) = self.model.snapshot.value().filter(|_| self.opened.is_none()) else {
+            return;
+        };
+        // Just after a jump to a spike, its process is chosen but its table has not arrived.
+        let shown = self.model.snapshot.key().map(|key| key.span);
+        let awaited = self.list.chosen.filter(|_| shown != Some(self.viewport.cursor_span()));
+        self.list.chosen = awaited.or(self.list.selected_process(&snapshot.table));
+        (self.opened, self.scroll) = (self.list.chosen, 0);
     }
 
     /// Sorts the table by the spike's resource, and selects the process that caused it.

@@ -152,6 +152,13 @@ fn each_spike_is_one_key_away_with_its_process_selected() {
 }
 
 #[test]
+fn enter_directly_after_a_jump_opens_the_process_of_the_spike() {
+    let mut screen = Screen::new(machine());
+    assert!(screen.viewer.handle_key(KeyCode::Char('n').into()).is_continue());
+    screen.types("\n").shows("30 python hog.py [Threads]");
+}
+
+#[test]
 fn zooming_and_jumping_change_the_time_of_the_table() {
     let mut screen = Screen::new(machine());
     screen.types("g62.5\n").shows("1m02s to 1m03s").shows("581 MiB");
