@@ -51,13 +51,16 @@ pub struct Marker<'a> {
     pub stamp: Stamp,
     /// The reading of a CPU clock that the program chose.
     pub cpu_us: Option<i64>,
-    /// The id of the thread that the program named.
-    pub tid: Option<u32>,
 }
 
 impl<'a> Marker<'a> {
     /// Decodes the markers in the attributes of an event, in the order they were written.
     pub fn decode(event: &'a Attributes) -> Result<Vec<Self>, Error> {
+        Ok(Self::decode_with_tids(event)?.into_iter().map(|(marker, _)| marker).collect())
+    }
+
+    /// Like [`decode`](Self::decode), with the id of the thread that each marker names, if any.
+    pub fn decode_with_tids(event: &'a Attributes) -> Result<Vec<(Self, Option<u32>)>, Error> {
         let [strings, flags, mut names, mut ids, mut times, mut cpu, mut amounts, mut tids] =
             COLUMNS.map(|name| event.bytes(name).unwrap_or_default());
         let strings: Vec<&[u8]> = strings.split(|&byte| byte == 0).collect();
@@ -75,7 +78,7 @@ impl<'a> Marker<'a> {
             if flags & HAS_CPU != 0 {
                 cpu_us = cpu_us.wrapping_add(varint::take_signed(&mut cpu)?);
             }
-            Ok(Marker {
+            let marker = Marker {
                 verb: match flags & VERB_BITS {
                     0 => Verb::Begin,
                     1 => Verb::End,
@@ -91,8 +94,8 @@ impl<'a> Marker<'a> {
                     _ => Stamp::Polled,
                 },
                 cpu_us: (flags & HAS_CPU != 0).then_some(clamp_time(cpu_us)),
-                tid: (flags & HAS_TID != 0).then(|| tid(&mut tids)).transpose()?,
-            })
+            };
+            Ok((marker, (flags & HAS_TID != 0).then(|| tid(&mut tids)).transpose()?))
         };
         flags.iter().map(marker).collect()
     }

@@ -143,15 +143,15 @@ impl Corruptor<'_> {
         let mut batch = MarkerBatch::default();
         for step in 0..*self.generator.pick(&[0, 1, 2, 3, 5, 5, 8, 400]) {
             let count = Verb::Count(self.number(1) as u64);
-            batch.push(Marker {
+            let marker = Marker {
                 verb: *self.generator.pick(&[Verb::Begin, Verb::End, Verb::Mark, count]),
                 name: self.generator.pick(&["decode", "decode", "tokens", ""]).as_bytes(),
                 id: self.generator.one_in(4).then_some(b"1"),
                 time_us: self.number(time_us.saturating_add(step)),
                 stamp: *self.generator.pick(&[Stamp::Writer, Stamp::Polled]),
                 cpu_us: Some(self.number(time_us)).filter(|_| self.generator.one_in(2)),
-                tid: u32::try_from(step % 3).ok().filter(|&tid| tid > 0),
-            });
+            };
+            batch.push_with_tid(marker, u32::try_from(step % 3).ok().filter(|&tid| tid > 0));
         }
         self.attributes(&batch.take())
     }

@@ -34,7 +34,6 @@ fn chunks(recording: u64) -> Vec<Vec<u8>> {
             time_us,
             stamp: Stamp::Writer,
             cpu_us: None,
-            tid: None,
         };
         let mut batch = MarkerBatch::default();
         batch.push(marker(Verb::Count(1), b"frames"));

@@ -11,15 +11,7 @@ const MIB: f64 = 1024.0 * 1024.0;
 /// Makes a marker at a time, with the writer's own timestamp.
 pub fn at(time_s: f64, verb: Verb, name: &str) -> Marker<'_> {
     let time_us = START_US + (time_s * 1e6).round() as i64;
-    Marker {
-        verb,
-        name: name.as_bytes(),
-        id: None,
-        time_us,
-        stamp: Stamp::Writer,
-        cpu_us: None,
-        tid: None,
-    }
+    Marker { verb, name: name.as_bytes(), id: None, time_us, stamp: Stamp::Writer, cpu_us: None }
 }
 
 /// Makes the `begin` and `end` markers of one run of a phase.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tachograph_schema::{Marker, MarkerBatch, Stamp, Verb};
 
 use crate::harness::{Scratch, fixture};
-use crate::phases::{batch, run};
+use crate::phases::run;
 use crate::scripted::{START_US, Script, UNREADABLE, about};
 use crate::summary::server;
 
@@ -35,7 +35,7 @@ pub fn hostile() -> Script {
 
 pub fn mark(script: &mut Script, at_s: f64, verb: Verb, name: &[u8], id: Option<&[u8]>) {
     let (time_us, mut batch) = (START_US + (at_s * 1e6) as i64, MarkerBatch::default());
-    batch.push(Marker { verb, name, id, time_us, stamp: Stamp::Writer, cpu_us: None, tid: None });
+    batch.push(Marker { verb, name, id, time_us, stamp: Stamp::Writer, cpu_us: None });
     script.event(at_s, "markers", batch.take());
 }
 
@@ -251,15 +251,17 @@ fn an_output_replaces_an_earlier_output_but_never_a_capture() {
 }
 
 /// Makes the markers of one run of a phase on a thread.
-fn run_on(tid: u32, name: &str, from_s: f64, to_s: f64) -> [Marker<'_>; 2] {
-    run(name, from_s, to_s).map(|marker| Marker { tid: Some(tid), ..marker })
+fn run_on(tid: u32, name: &str, from_s: f64, to_s: f64) -> [(Marker<'_>, u32); 2] {
+    run(name, from_s, to_s).map(|marker| (marker, tid))
 }
 
 /// Returns the trace of a script with these markers, which are written in order of time.
-fn marked(mut script: Script, runs: &[[Marker; 2]]) -> Trace {
+fn marked(mut script: Script, runs: &[[(Marker, u32); 2]]) -> Trace {
     let mut markers = runs.concat();
-    markers.sort_by_key(|marker| marker.time_us);
-    script.event(9.0, "markers", batch(markers));
+    markers.sort_by_key(|(marker, _)| marker.time_us);
+    let mut batch = MarkerBatch::default();
+    markers.into_iter().for_each(|(marker, tid)| batch.push_with_tid(marker, Some(tid)));
+    script.event(9.0, "markers", batch.take());
     Trace::of(script.bytes(), &[])
 }
 
@@ -284,7 +286,7 @@ fn a_phase_that_does_not_fit_on_a_thread_gets_another_track() {
         run_on(51, "first", 1.0, 3.0),
         run_on(51, "second", 2.0, 4.0),
         run_on(999, "unknown thread", 5.0, 6.0),
-        [begin, Marker { tid: Some(50), ..end }],
+        [begin, (end.0, 50)],
     ];
     let trace = marked(server(10.0), &runs);
     assert_eq!(trace.slices("first"), [(50, 51, 1.0, 3.0)]);

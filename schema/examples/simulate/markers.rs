@@ -48,13 +48,5 @@ impl MarkerScript {
 }
 
 fn marker(verb: Verb, name: &str, time_us: i64) -> Marker<'_> {
-    Marker {
-        verb,
-        name: name.as_bytes(),
-        id: None,
-        time_us,
-        stamp: Stamp::Writer,
-        cpu_us: None,
-        tid: None,
-    }
+    Marker { verb, name: name.as_bytes(), id: None, time_us, stamp: Stamp::Writer, cpu_us: None }
 }

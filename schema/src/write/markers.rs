@@ -19,6 +19,11 @@ pub struct MarkerBatch {
 impl MarkerBatch {
     /// Adds a marker.
     pub fn push(&mut self, marker: Marker) {
+        self.push_with_tid(marker, None);
+    }
+
+    /// Adds a marker, with the id of the thread that it names.
+    pub fn push_with_tid(&mut self, marker: Marker, tid: Option<u32>) {
         let [strings, flags, names, ids, times, cpu, amounts, tids] = &mut self.columns;
         let mut put_string = |column: &mut Vec<u8>, string: &[u8]| {
             let index = self.string_indexes.get(string).copied().unwrap_or_else(|| {
@@ -51,7 +56,7 @@ impl MarkerBatch {
             put_delta(cpu, &mut self.cpu_us, cpu_us);
             bits |= HAS_CPU;
         }
-        if let Some(tid) = marker.tid {
+        if let Some(tid) = tid {
             varint::put(tids, tid.into());
             bits |= HAS_TID;
         }
@@ -83,7 +88,7 @@ mod tests {
     use super::*;
     use crate::Stamp;
 
-    fn documented() -> (Attributes, [Marker<'static>; 3]) {
+    fn documented() -> (Attributes, [(Marker<'static>, Option<u32>); 3]) {
         let columns: [&[u8]; 8] = [
             b"run\0w1\0frames\0",
             &[48, 71, 57],
@@ -105,7 +110,6 @@ mod tests {
             time_us: 150,
             stamp: Stamp::Writer,
             cpu_us: Some(7),
-            tid: None,
         };
         let count = Marker {
             verb: Verb::Count(5),
@@ -114,7 +118,6 @@ mod tests {
             time_us: 160,
             stamp: Stamp::Woken,
             cpu_us: None,
-            tid: Some(129),
         };
         let end = Marker {
             verb: Verb::End,
@@ -123,16 +126,17 @@ mod tests {
             cpu_us: Some(9),
             ..begin
         };
-        (event, [begin, count, end])
+        (event, [(begin, None), (count, Some(129)), (end, None)])
     }
 
     #[test]
     fn markers_have_their_documented_bytes_in_each_batch() {
         let (event, markers) = documented();
-        assert_eq!(Marker::decode(&event).unwrap(), markers);
+        assert_eq!(Marker::decode_with_tids(&event).unwrap(), markers);
+        assert_eq!(Marker::decode(&event).unwrap(), markers.map(|(marker, _)| marker));
         let mut batch = MarkerBatch::default();
         for _ in 0..2 {
-            markers.into_iter().for_each(|marker| batch.push(marker));
+            markers.into_iter().for_each(|(marker, tid)| batch.push_with_tid(marker, tid));
             assert_eq!(batch.take(), event);
         }
     }

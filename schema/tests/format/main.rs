@@ -11,6 +11,7 @@ mod npu_calls;
 mod other_readers;
 mod program;
 mod raw;
+mod released_types;
 mod round_trip;
 mod stacks;
 mod version_1;

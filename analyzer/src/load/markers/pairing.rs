@@ -97,10 +97,12 @@ impl MarkerPairing {
             let total = |name| event.attributes.int(name).unwrap_or(0).max(0) as u64;
             (self.errors.malformed, self.errors.mistimed) = (total("malformed"), total("mistimed"));
             if event.kind == "markers" {
-                Marker::decode(&event.attributes)?.into_iter().for_each(|it| self.add_marker(it));
+                Marker::decode_with_tids(&event.attributes)?
+                    .into_iter()
+                    .for_each(|it| self.add_marker(it));
                 self.commit_increments();
             } else if let Some(time) = loss_time {
-                self.resume_after_loss(Marker::decode(&event.attributes)?, time);
+                self.resume_after_loss(Marker::decode_with_tids(&event.attributes)?, time);
             }
         }
         Ok(())
@@ -167,11 +169,11 @@ impl MarkerPairing {
         markers
     }
 
-    fn add_marker(&mut self, marker: Marker) {
+    fn add_marker(&mut self, (marker, tid): (Marker, Option<u32>)) {
         let time = (marker.time_us - self.start_us).min(END_OF_TIME - 1);
         let accepted = match marker.verb {
-            Verb::Begin => self.begin(marker, time),
-            Verb::End => self.end(marker, time),
+            Verb::Begin => self.begin(marker, tid, time),
+            Verb::End => self.end(marker, tid, time),
             Verb::Mark => {
                 intern(&mut self.instants, marker.name).map(|index| self.instants[index].push(time))
             }
@@ -188,23 +190,23 @@ impl MarkerPairing {
         self.errors.excess += u64::from(accepted.is_none());
     }
 
-    fn begin(&mut self, marker: Marker, time: Micros) -> Option<()> {
+    fn begin(&mut self, marker: Marker, tid: Option<u32>, time: Micros) -> Option<()> {
         let key = (intern(&mut self.phases, marker.name)?, marker.id.unwrap_or_default().into());
         let counts_before = self.committed_count + self.pending.len();
-        let Marker { stamp, cpu_us, tid, .. } = marker;
+        let Marker { stamp, cpu_us, .. } = marker;
         let open_run = OpenPhaseRun { time, stamp, cpu_us, tid, counts_before };
         self.open.entry(key).or_default().push(open_run);
         self.last_begin = Some(time);
         Some(())
     }
 
-    fn end(&mut self, marker: Marker, time: Micros) -> Option<()> {
+    fn end(&mut self, marker: Marker, tid: Option<u32>, time: Micros) -> Option<()> {
         let (phase, id) = (self.phases.get_index_of(marker.name), marker.id.unwrap_or_default());
         if phase.is_none() && self.phases.len() == MAX_NAMES {
             return None;
         }
         let Some((phase, open_run)) =
-            phase.and_then(|it| Some((it, self.pop_open_run((it, id.into()), marker.tid)?)))
+            phase.and_then(|it| Some((it, self.pop_open_run((it, id.into()), tid)?)))
         else {
             self.errors.unmatched += 1;
             return Some(());
@@ -220,7 +222,7 @@ impl MarkerPairing {
         let cpu_us = marker.cpu_us.zip(open_run.cpu_us).map_or(-1, |(end, begin)| end - begin);
         let (span, stamp) =
             (Span::new(open_run.time.min(time), time), open_run.stamp.max(marker.stamp));
-        let tid = match (open_run.tid, marker.tid) {
+        let tid = match (open_run.tid, tid) {
             (Some(begin), Some(end)) if begin != end => None,
             (begin, end) => begin.or(end),
         };
@@ -248,9 +250,9 @@ impl MarkerPairing {
 
     /// Continues from the state that a segment restates. Phases that it does not restate ended in
     /// the lost data.
-    fn resume_after_loss(&mut self, restated: Vec<Marker>, loss_time: Micros) {
+    fn resume_after_loss(&mut self, restated: Vec<(Marker, Option<u32>)>, loss_time: Micros) {
         let mut before = mem::take(&mut self.open);
-        for marker in restated {
+        for (marker, tid) in restated {
             if let Verb::Count(total) = marker.verb {
                 if let Some(count) =
                     intern(&mut self.counts, marker.name).filter(|_| loss_time == 0)
@@ -258,7 +260,7 @@ impl MarkerPairing {
                     self.counts[count].restated = total;
                 }
             } else if marker.verb == Verb::Begin {
-                self.add_marker(marker);
+                self.add_marker((marker, tid));
             }
         }
         for (key, nested) in &mut before {

@@ -19,7 +19,7 @@ fn overheating() -> Board {
 
 fn marker(verb: Verb, name: &str, at_ms: i64) -> Marker<'_> {
     let (name, time_us) = (name.as_bytes(), START_US + 1000 * at_ms);
-    Marker { verb, name, id: None, time_us, stamp: Stamp::Writer, cpu_us: None, tid: None }
+    Marker { verb, name, id: None, time_us, stamp: Stamp::Writer, cpu_us: None }
 }
 
 /// Counts frames ten times a second, with a phase from 3 s on.

@@ -430,15 +430,8 @@ impl CaptureGenerator {
     fn next_marker(&mut self, time_us: i64) -> Marker<'static> {
         let stamp = self.random.pick(&[Stamp::Writer, Stamp::Writer, Stamp::Polled]);
         let cpu_us = Some((time_us - START_US) / 3);
-        let mark = Marker {
-            verb: Verb::Mark,
-            name: b"tick",
-            id: None,
-            time_us,
-            stamp,
-            cpu_us: None,
-            tid: None,
-        };
+        let mark =
+            Marker { verb: Verb::Mark, name: b"tick", id: None, time_us, stamp, cpu_us: None };
         match self.random.below(7) {
             0 => mark,
             1 | 2 => {
@@ -478,15 +471,7 @@ impl CaptureGenerator {
             let time_us = START_US + now_us;
             let totals = self.totals.iter().map(|(name, &total)| {
                 let (verb, name) = (Verb::Count(total), name.as_bytes());
-                Marker {
-                    verb,
-                    name,
-                    id: None,
-                    time_us,
-                    stamp: Stamp::Polled,
-                    cpu_us: None,
-                    tid: None,
-                }
+                Marker { verb, name, id: None, time_us, stamp: Stamp::Polled, cpu_us: None }
             });
             let restated = batch(self.open.iter().copied().chain(totals));
             self.writer.event(time_us, "markers_restated", None, restated);

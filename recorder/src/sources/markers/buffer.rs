@@ -30,8 +30,8 @@ impl OpenPhase {
     fn begin(&self) -> Marker<'_> {
         let (name, id) = self.name_and_id.split_at(self.name_bytes);
         let id = (!id.is_empty()).then_some(id);
-        let OpenPhase { time_us, stamp, cpu_us, tid, .. } = *self;
-        Marker { verb: Verb::Begin, name, id, time_us, stamp, cpu_us, tid }
+        let OpenPhase { time_us, stamp, cpu_us, .. } = *self;
+        Marker { verb: Verb::Begin, name, id, time_us, stamp, cpu_us }
     }
 }
 
@@ -80,7 +80,7 @@ impl MarkerBuffer {
         }
     }
 
-    pub fn add(&mut self, mut marker: Marker, read_time: MarkerReadTime) {
+    pub fn add(&mut self, (mut marker, tid): line::MarkerLine, read_time: MarkerReadTime) {
         // The recorder may have been delayed since it read the clock.
         let is_ahead_of = |now_us| marker.time_us > now_us + MAX_CLOCK_LEAD_US;
         let is_implausible = marker.time_us < self.earliest_us
@@ -92,9 +92,9 @@ impl MarkerBuffer {
             (marker.time_us, marker.stamp) = (self.last_stamp_us, read_time.stamp);
         }
         self.has_unwritten = true;
-        self.batch.push(marker);
+        self.batch.push_with_tid(marker, tid);
         self.phase_boundaries += u64::from(matches!(marker.verb, Verb::Begin | Verb::End));
-        let Marker { name, id, time_us, stamp, cpu_us, tid, .. } = marker;
+        let Marker { name, id, time_us, stamp, cpu_us, .. } = marker;
         match marker.verb {
             Verb::Begin => {
                 if self.open.len() == MAX_OPEN_PHASES {
@@ -112,11 +112,11 @@ impl MarkerBuffer {
                 });
             }
             Verb::End => {
-                let begins = || self.open.iter().map(OpenPhase::begin);
-                let matches = |begin: Marker| begin.id == id && begin.name == name;
-                let on_same_thread = tid
-                    .and_then(|_| begins().rposition(|begin| begin.tid == tid && matches(begin)));
-                if let Some(at) = on_same_thread.or_else(|| begins().rposition(matches)) {
+                let matches = |open: &OpenPhase| (open.begin().name, open.begin().id) == (name, id);
+                let on_same_thread = tid.and_then(|_| {
+                    self.open.iter().rposition(|open| open.tid == tid && matches(open))
+                });
+                if let Some(at) = on_same_thread.or_else(|| self.open.iter().rposition(matches)) {
                     self.open.remove(at);
                 }
             }
@@ -147,18 +147,10 @@ impl MarkerBuffer {
         if !self.has_written {
             return;
         }
-        self.open.iter().for_each(|phase| self.batch.push(phase.begin()));
+        self.open.iter().for_each(|phase| self.batch.push_with_tid(phase.begin(), phase.tid));
         for (name, &total) in &self.totals {
             let (verb, stamp) = (Verb::Count(total), Stamp::Polled);
-            self.batch.push(Marker {
-                verb,
-                name,
-                id: None,
-                time_us: now_us,
-                stamp,
-                cpu_us: None,
-                tid: None,
-            });
+            self.batch.push(Marker { verb, name, id: None, time_us: now_us, stamp, cpu_us: None });
         }
         capture.event(now_us, "markers_restated", None, self.take_batch());
     }
@@ -185,6 +177,6 @@ mod tests {
         for line in begins.into_iter().chain(["end a tid=1", "end a tid=9"]) {
             buffer.add_line(line.as_bytes(), MarkerReadTime { time_us: 5, stamp: Stamp::Polled });
         }
-        assert_eq!(Vec::from_iter(buffer.open.iter().map(|phase| phase.begin().tid)), [Some(2)]);
+        assert_eq!(Vec::from_iter(buffer.open.iter().map(|phase| phase.tid)), [Some(2)]);
     }
 }

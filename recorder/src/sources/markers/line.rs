@@ -8,8 +8,11 @@ use crate::os::kernel_file::{count, words};
 const MAX_WORD_BYTES: usize = 200;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
+/// A marker, and the id of the thread that it names.
+pub type MarkerLine<'a> = (Marker<'a>, Option<u32>);
+
 /// Returns `None` for a blank line. Without `t=`, the time is left for the caller to fill in.
-pub fn parse(line: &[u8]) -> Result<Option<Marker<'_>>, &'static str> {
+pub fn parse(line: &[u8]) -> Result<Option<MarkerLine<'_>>, &'static str> {
     let line = line.strip_prefix(BOM).unwrap_or(line);
     let (verb, rest) = first_word(line);
     if verb.is_empty() {
@@ -34,19 +37,20 @@ pub fn parse(line: &[u8]) -> Result<Option<Marker<'_>>, &'static str> {
     let name =
         validate_word(Some(name).filter(|name| !name.is_empty()).ok_or("the marker has no name")?)?;
     let mut marker =
-        Marker { verb, name, id: None, time_us: 0, stamp: Stamp::Polled, cpu_us: None, tid: None };
+        Marker { verb, name, id: None, time_us: 0, stamp: Stamp::Polled, cpu_us: None };
     let micros = |ns| {
         count::<u64>(ns).map(|ns| (ns / 1000) as i64).ok_or("t= and cpu= are whole nanoseconds")
     };
+    let mut tid = None;
     for word in words(fields) {
         match field(word).ok_or("only t=, cpu=, id= and tid= may follow the name")? {
             MarkerField::Time(ns) => (marker.time_us, marker.stamp) = (micros(ns)?, Stamp::Writer),
             MarkerField::Cpu(ns) => marker.cpu_us = Some(micros(ns)?),
             MarkerField::Id(id) => marker.id = Some(validate_word(id)?).filter(|id| !id.is_empty()),
-            MarkerField::Tid(tid) => marker.tid = Some(thread_id(tid)?),
+            MarkerField::Tid(digits) => tid = Some(thread_id(digits)?),
         }
     }
-    Ok(Some(marker))
+    Ok(Some((marker, tid)))
 }
 
 fn thread_id(digits: &[u8]) -> Result<u32, &'static str> {
@@ -121,13 +125,12 @@ mod tests {
             time_us: 5_000_001,
             stamp: Stamp::Writer,
             cpu_us: Some(7),
-            tid: Some(42),
         };
         for line in [
             "count Tokens 12 t=5000001999 cpu=7000 id=W1 tid=42",
             "\u{feff} COUNT\tTokens  12 ID=W1 TID=42 Cpu=7000 T=5000001000 \r",
         ] {
-            assert_eq!(parse(line.as_bytes()), Ok(Some(expected)), "{line}");
+            assert_eq!(parse(line.as_bytes()), Ok(Some((expected, Some(42)))), "{line}");
         }
     }
 
@@ -140,7 +143,7 @@ mod tests {
             ("count 404 1", Verb::Count(1), "404"),
             ("mark batch=8", Verb::Mark, "batch=8"),
         ] {
-            let marker = parse(line.as_bytes()).unwrap().unwrap();
+            let (marker, _) = parse(line.as_bytes()).unwrap().unwrap();
             assert_eq!((marker.verb, marker.name), (verb, name.as_bytes()), "{line}");
         }
     }

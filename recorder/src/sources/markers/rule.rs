@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use tachograph_schema::{Marker, Stamp};
+use tachograph_schema::Stamp;
 
 use super::line;
 
@@ -13,7 +13,7 @@ pub struct LogRule {
 }
 
 impl LogRule {
-    pub fn apply(&self, log_line: &[u8]) -> Option<Marker<'_>> {
+    pub fn apply(&self, log_line: &[u8]) -> Option<line::MarkerLine<'_>> {
         memchr::memmem::find(log_line, self.text.as_bytes())?;
         line::parse(self.marker.as_bytes()).ok()?
     }
@@ -29,7 +29,7 @@ impl FromStr for LogRule {
         for (at, _) in rule.match_indices('=').filter(|&(at, _)| at > 0) {
             let (text, marker) = (&rule[..at], &rule[at + 1..]);
             match line::parse(marker.as_bytes()) {
-                Ok(Some(it)) if it.stamp == Stamp::Writer || it.cpu_us.is_some() => {
+                Ok(Some((it, _))) if it.stamp == Stamp::Writer || it.cpu_us.is_some() => {
                     return Err("t= and cpu= would be the same for every line");
                 }
                 Ok(Some(_)) => return Ok(LogRule { text: text.into(), marker: marker.into() }),
@@ -49,7 +49,7 @@ mod tests {
     fn both_sides_may_hold_an_equals_sign() {
         let rule: LogRule = "step=1 =begin train id=a".parse().unwrap();
         assert_eq!((&*rule.text, &*rule.marker), ("step=1 ", "begin train id=a"));
-        assert_eq!(rule.apply(b"[info] step=1 loss=2").unwrap().name, b"train");
+        assert_eq!(rule.apply(b"[info] step=1 loss=2").unwrap().0.name, b"train");
         assert_eq!(rule.apply(b"[info] step=10"), None);
         let rule: LogRule = "state=begin load=begin load".parse().unwrap();
         assert_eq!(rule.text, "state=begin load");
