@@ -18,9 +18,8 @@ pub struct FullScreen {
 }
 
 impl FullScreen {
+    /// The caller installs the signal handlers, which call [`leave`].
     pub fn enter() -> Result<Self> {
-        #[cfg(unix)]
-        super::signals::install();
         let print_message = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             leave();

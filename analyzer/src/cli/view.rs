@@ -63,6 +63,8 @@ impl Args {
             (self.recording.open()?, FollowUpdate::Final, None)
         };
 
+        #[cfg(unix)]
+        super::signals::install();
         let mut screen = FullScreen::enter()?;
         let is_plain = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let colours = if is_plain { Colours::Off } else { Colours::On };
