@@ -65,7 +65,7 @@ impl Args {
             None => (self.recording.open()?, RssReading::Peak),
         };
         let SelectedRecording { capture, window } = &selected;
-        let recording = capture.without_markers(window)?;
+        let recording = capture.totals(window)?;
         ensure!(
             recording.entity(entity::TREE).is_some(),
             "{} records no process: record a command, or use --pid or --all",

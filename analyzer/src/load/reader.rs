@@ -21,6 +21,8 @@ use super::window::{Micros, Span, Window};
 /// A window with more segments than this bypasses the segment cache. It would only evict the
 /// segments that it had just added.
 const MAX_CACHED_SCAN: usize = 64;
+/// The totals of successive windows share few segments, unless the windows are short.
+const MAX_CACHED_FOR_TOTALS: usize = 3;
 
 /// Reads any time or range of a capture, in any order.
 pub struct CaptureReader {
@@ -81,18 +83,21 @@ impl CaptureReader {
         let steps = Micros::try_from(steps.max(1)).unwrap_or(Micros::MAX);
         let resolution = window.bounds().length() / steps;
         let markers = self.cached_markers(window)?;
-        load_recording(self.decoder(window), window, markers, resolution, StackOptions::default())
+        load_recording(self.decoder(window, MAX_CACHED_SCAN), window, markers, resolution, StackOptions::default())
     }
 
-    /// Loads a window without its markers, and so reads only the segments around it.
-    pub fn without_markers(&self, window: &Window) -> Result<Recording> {
-        load_recording(self.decoder(window), window, Markers::default(), 0, StackOptions::default())
+    /// Loads a window as one step, which keeps its totals, extremes, and first and last readings.
+    /// It has no markers, so only the segments around the window are read.
+    pub fn totals(&self, window: &Window) -> Result<Recording> {
+        let decoder = self.decoder(window, MAX_CACHED_FOR_TOTALS);
+        let (markers, resolution) = (Markers::default(), window.bounds().length());
+        load_recording(decoder, window, markers, resolution, StackOptions::default())
     }
 
     /// The entities that were alive at a time, with their values at that time.
     pub fn at(&self, time: Micros) -> Result<Measurements> {
         let window = Span::new(time, time + 1).into();
-        load_measurements(self.decoder(&window), &window, |_| true)
+        load_measurements(self.decoder(&window, MAX_CACHED_SCAN), &window, |_| true)
     }
 
     /// The phases, instants and counts in a window. This uses the cache but does not fill it, so
@@ -124,10 +129,10 @@ impl CaptureReader {
         self.capture.losses.retain(|loss| !matches!(loss, DataLoss::MissingEnd { .. }));
     }
 
-    fn decoder(&self, window: &Window) -> SegmentDecoder<'_> {
+    fn decoder(&self, window: &Window, max_cached: usize) -> SegmentDecoder<'_> {
         let span = window.bounds();
         let is_short =
-            self.next_segment_after(span) < self.first_segment_in(span) + MAX_CACHED_SCAN;
+            self.next_segment_after(span) < self.first_segment_in(span) + max_cached;
         SegmentDecoder { capture: self, cache: is_short.then_some(&self.cache.segments) }
     }
 

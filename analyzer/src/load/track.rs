@@ -10,7 +10,8 @@
 //! 8 + 50 + 8 = 66, a minimum of 2 and a maximum of 50. The mean is still 66 / 9 and the spike
 //! survives, but its time is known only to within the step. An interval that crosses from one step
 //! into the next is not merged. Neither are a track's first and last intervals, so its first and
-//! last readings stay exact.
+//! last readings stay exact. So does a gauge's reading before a final zero, such as the RSS of a
+//! process that then exited.
 
 use std::sync::Arc;
 
@@ -176,16 +177,17 @@ impl Track {
                 return;
             }
         }
-        if resolution > 0
+        let is_zero_gauge = self.kind == SeriesKind::Gauge && interval.stats.max == 0.0;
+        while resolution > 0
+            && !is_zero_gauge
             && let [_, .., earlier, last] = self.intervals.as_mut_slice()
             && earlier.span.from / resolution == last.span.to / resolution
         {
             earlier.span.to = last.span.to;
             earlier.stats = earlier.stats.merge(last.stats);
-            *last = interval;
-        } else {
-            self.intervals.push(interval);
+            self.intervals.pop();
         }
+        self.intervals.push(interval);
     }
 
     /// Appends a later part of the same series.
@@ -272,6 +274,14 @@ mod tests {
         let stats = TrackStats { covered: 9 * S, integral: 66.0, min: 2.0, max: 50.0 };
         assert_eq!(track.intervals()[1], Interval { span: Span::new(S, 10 * S), stats });
         assert_eq!((track.first(), track.last()), (Some(5.0), Some(7.0)));
+    }
+
+    #[test]
+    fn downsampling_keeps_the_reading_before_a_final_zero() {
+        let mut track = gauge(&[1.0, 2.0, 3.0, 4.0, 5.0, 0.0].map(Some));
+        track.downsample(100 * S);
+        let means = track.intervals().iter().map(|interval| interval.stats.mean());
+        assert_eq!(Vec::from_iter(means), [1.0, 3.0, 5.0, 0.0]);
     }
 
     #[test]

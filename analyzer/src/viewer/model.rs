@@ -22,10 +22,10 @@ use crate::load::{CaptureReader, Micros, Recording, Span, WallClock};
 use crate::selection::SelectedRecording;
 
 /// The overview of a recording that is longer than an hour is downsampled to this many steps.
-const OVERVIEW_STEPS: usize = 16_384;
+const OVERVIEW_STEPS: usize = 8_192;
 const MAX_FULL_RESOLUTION: Micros = 3_600_000_000;
 /// A chart is drawn from data with at least this many steps in each of its columns.
-const STEPS_PER_COLUMN: usize = 4;
+const STEPS_PER_COLUMN: usize = 2;
 /// A chart of at most this much time is loaded by itself, without waiting for the overview.
 const MAX_QUICK_CHART: Micros = 600_000_000;
 /// A growing recording's overview is left alone for this many times as long as it took to load.
@@ -173,7 +173,7 @@ fn load_snapshot(
     opened: Option<EntityId>,
 ) -> Result<Snapshot> {
     let window = selected.window_within(span).context("the chosen phase was not running then")?;
-    let recording = selected.capture.without_markers(&window)?;
+    let recording = selected.capture.totals(&window)?;
     let table = ProcessTable::new(&recording, RssReading::Peak).with_short_lived_rows();
     let Some(process) = opened.and_then(|id| table.process(id)) else {
         return Ok(Snapshot { table, memory: None, functions: None });
