@@ -9,8 +9,9 @@ use crate::load::{Markers, Recording, Span, TrackStats, Unit};
 
 /// The minimum range of a temperature's row, so that a degree of noise looks small.
 pub const MIN_TEMPERATURE_RANGE_C: f64 = 20.0;
-/// The minimum range of the I/O row, so that writing a log looks small.
+/// The minimum ranges of the I/O and fork rows, so that writing a log or running a script looks small.
 const MIN_IO_RANGE_BYTES_PER_S: f64 = (1 << 20) as f64;
+const MIN_FORKS_RANGE_PER_S: f64 = 50.0;
 
 pub struct StripChart {
     pub steps: Vec<Span>,
@@ -63,7 +64,9 @@ impl StripChart {
             let rates = values(line, TrackStats::mean);
             StripRow::new(PanelKind::Throughput, &line.label, Unit::Count, rates).of_rates()
         }));
-        rows.extend(last.into_iter().flatten().chain(clocks));
+        let forks = level(PanelKind::Forks, "whole system", "Forks", Unit::Count, TrackStats::mean);
+        let forks = forks.map(|row| row.of_rates().with_min_range(0.0, MIN_FORKS_RANGE_PER_S));
+        rows.extend(last.into_iter().chain([forks]).flatten().chain(clocks));
         let phases = timeline.steps.iter().map(|&it| phases_in(&recording.markers, it)).collect();
         StripChart { steps: timeline.steps, rows, phases }
     }
@@ -106,7 +109,10 @@ fn io_row(recording: &Recording, timeline: &Timeline) -> Option<StripRow> {
             .collect(),
     };
     let rates = tracks.into_iter().flatten().map(|track| {
-        timeline.steps.iter().map(|&step| Some(track.measured_during(step)?.mean())).collect()
+        let rate = |&step: &Span| {
+            Some(track.measured_during(step).filter(|_| recording.window.touches(step))?.mean())
+        };
+        timeline.steps.iter().map(rate).collect()
     });
     let row = StripRow::new(PanelKind::Disks, "I/O", Unit::Bytes, sums(&Vec::from_iter(rates))?);
     Some(row.of_rates().with_min_range(0.0, MIN_IO_RANGE_BYTES_PER_S))

@@ -1,5 +1,6 @@
 //! Implements `--follow`: polls a capture that is still being written.
 
+use std::sync::Once;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -72,7 +73,10 @@ fn show_newest(
         Ok(selected) => show(selected, update)?,
         Err(error) if update == FollowUpdate::Final => return Err(error),
         // The recording may not have reached the requested time, phase or process yet.
-        Err(_) => {}
+        Err(error) => {
+            static NOTED: Once = Once::new();
+            NOTED.call_once(|| messages::note(format_args!("waiting, because so far {error:#}")));
+        }
     }
     Ok(update)
 }

@@ -46,11 +46,19 @@ impl FullScreen {
         Ok(self.terminal.resize(area)?)
     }
 
-    /// Stops the process as Ctrl-Z would, and returns when the shell continues it.
+    /// Stops the whole pipeline as Ctrl-Z would, and returns when the shell continues it. Signalling
+    /// a process group would take `unsafe`, so this asks a shell to.
     #[cfg(unix)]
     pub fn suspend(&mut self) -> Result<()> {
         leave();
-        signal_hook::low_level::raise(signal_hook::consts::SIGTSTP)?;
+        // Without a shell there is no job control either.
+        let _ = std::process::Command::new("/bin/sh").args(["-c", "kill -s TSTP 0"]).status();
+        self.resume()
+    }
+
+    /// Takes the terminal again after a stop, during which the shell has changed its settings.
+    pub fn resume(&mut self) -> Result<()> {
+        leave();
         take_over()?;
         self.repaint()
     }

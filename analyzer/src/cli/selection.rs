@@ -50,6 +50,7 @@ fn open_newest(filter: &TimeFilter, path: &Path) -> Result<SelectedRecording> {
             path.display()
         ));
     }
+    filter.ambiguity_warning(&selected.capture)?.iter().for_each(messages::warn);
     selected.loss_warnings().iter().for_each(messages::warn);
     Ok(selected)
 }
@@ -94,7 +95,8 @@ impl RecordingArgs {
         time: TimeSpec,
         span_around: fn(Micros, Span) -> Span,
     ) -> Result<(SelectedRecording, Micros)> {
-        let moment = TimeFilter { from: Some(time), to: Some(time), phase: None };
+        let time = Some(time.preferring_time_of_day());
+        let moment = TimeFilter { from: time, to: time, phase: None };
         let SelectedRecording { capture, window } = open_newest(&moment, &self.capture)?;
         let time = window.bounds().from;
         let window =

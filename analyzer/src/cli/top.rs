@@ -25,7 +25,8 @@ const SORT_KEYS: [(SortKey, &str, &str); 6] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show the second that ends at this time, in any form that --from accepts
+    /// Show the second that ends at this time: a time of day (14:30:05), elapsed time (90s, 1h30m),
+    /// time before the end (-30s) or a date and time
     #[arg(long, value_name = "T", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
     #[arg(conflicts_with_all = ["from", "to", "phase"])]
     at: Option<TimeSpec>,
@@ -71,7 +72,7 @@ impl Args {
             "{} records no process: record a command, or use --pid or --all",
             capture.name
         );
-        let mut table = ProcessTable::new(&recording, rss_reading);
+        let mut table = ProcessTable::new(capture, &recording, rss_reading);
         if self.format == TopFormat::Text {
             table = table.with_short_lived_rows();
         }

@@ -1,6 +1,8 @@
 //! `tacho view`
 
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 use std::{env, iter, thread};
@@ -21,7 +23,8 @@ const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Start with the cursor at this time, in any form that --from accepts
+    /// Start with the cursor at this time: a time of day (14:30:05), elapsed time (90s, 1h30m),
+    /// time before the end (-30s) or a date and time
     #[arg(long, value_name = "T", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
     #[arg(conflicts_with_all = ["from", "to", "phase", "follow"])]
     at: Option<TimeSpec>,
@@ -94,10 +97,17 @@ fn event_loop(
     screen: &mut FullScreen,
     messages: &Receiver<Message>,
 ) -> Result<()> {
+    let was_continued = Arc::new(AtomicBool::new(false));
+    #[cfg(unix)]
+    signal_hook::flag::register(signal_hook::consts::SIGCONT, Arc::clone(&was_continued))?;
     let mut has_changed = true;
     loop {
         // If SIGHUP is ignored, nothing else reports that the terminal is gone.
         ensure!(io::stdout().is_terminal(), "the terminal was closed");
+        if was_continued.swap(false, Ordering::SeqCst) {
+            screen.resume()?;
+            has_changed = true;
+        }
         if viewer.update() || has_changed {
             screen.draw(|frame| viewer.draw(frame))?;
             // Drawing finds out the width of the timeline, which the next query needs.

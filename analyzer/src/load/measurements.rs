@@ -177,12 +177,20 @@ impl Measurements {
     }
 
     /// Labels threads with the names that Python gave them, and gives longer labels to processes
-    /// that would otherwise share one.
+    /// that would otherwise share one. Reaped children are labelled by their parent.
     pub(super) fn assign_labels(&mut self, python_names: Vec<(EntityId, String)>) {
         let processes = self.entities_of(entity::PROCESS).map(|process| {
             (process.id, process.label(), process.attributes.list("cmdline").unwrap_or_default())
         });
         for (id, label) in distinct_labels(processes).into_iter().chain(python_names) {
+            self.entities.entry(id).and_modify(|task| task.assigned_label = Some(label.into()));
+        }
+        let of_children = self.entities_of(entity::REAPED_CHILDREN).filter_map(|children| {
+            let parent = self.entities.get(&children.parent?)?;
+            let pid = parent.attributes.int("pid")?;
+            Some((children.id, format!("children of {pid} {}", parent.label())))
+        });
+        for (id, label) in Vec::from_iter(of_children) {
             self.entities.entry(id).and_modify(|task| task.assigned_label = Some(label.into()));
         }
     }

@@ -83,7 +83,13 @@ impl CaptureReader {
         let steps = Micros::try_from(steps.max(1)).unwrap_or(Micros::MAX);
         let resolution = window.bounds().length() / steps;
         let markers = self.cached_markers(window)?;
-        load_recording(self.decoder(window, MAX_CACHED_SCAN), window, markers, resolution, StackOptions::default())
+        load_recording(
+            self.decoder(window, MAX_CACHED_SCAN),
+            window,
+            markers,
+            resolution,
+            StackOptions::default(),
+        )
     }
 
     /// Loads a window as one step, which keeps its totals, extremes, and first and last readings.
@@ -131,8 +137,7 @@ impl CaptureReader {
 
     fn decoder(&self, window: &Window, max_cached: usize) -> SegmentDecoder<'_> {
         let span = window.bounds();
-        let is_short =
-            self.next_segment_after(span) < self.first_segment_in(span) + max_cached;
+        let is_short = self.next_segment_after(span) < self.first_segment_in(span) + max_cached;
         SegmentDecoder { capture: self, cache: is_short.then_some(&self.cache.segments) }
     }
 

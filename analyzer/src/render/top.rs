@@ -10,7 +10,7 @@ use crate::analysis::process_table::{
 };
 use crate::format::clock::{self, elapsed_to};
 use crate::format::text::{printable, shorten};
-use crate::format::units::{bytes, counted, known, percent};
+use crate::format::units::{self, bytes, counted, known, percent};
 use crate::load::{Span, WallClock, seconds};
 
 /// The width from which every column is shown.
@@ -20,6 +20,8 @@ const ID_COLUMNS: usize = 7;
 const MIN_NAME_COLUMNS: usize = 12;
 /// Deeper processes are not indented further, so that their names stay on the screen.
 const MAX_INDENT: usize = 8;
+/// The first sample follows the start of a recording by less than this.
+const MIN_GAP_S: f64 = 0.1;
 
 /// A column of figures. Its minimum width keeps the viewer's columns still as the figures change.
 struct Column {
@@ -121,7 +123,7 @@ impl TableLayout {
                 0 => String::new(),
                 _ => " ".repeat(depth.min(MAX_INDENT) - 1) + "└ ",
             };
-            let exited = if process.exited { " (exited)" } else { "" };
+            let exited = if process.exited && process.pid.is_some() { " (exited)" } else { "" };
             let name = format!("{indent}{}{exited}", process.label);
             let cells = figures.iter().map(|column| (column.cell)(process, &process.time));
             let name = fit(&name, self.text_columns(&figures));
@@ -173,8 +175,13 @@ pub fn span_title(span: Span, clock: &WallClock) -> String {
     let times_of_day = || {
         let [from, to] = [clock.unix_us(span.from)?, clock.unix_us(span.to)?];
         let [start, end] = [clock::time_of_day(from)?, clock::time_of_day(to)?];
-        let end = if end == start { String::new() } else { format!(" to {end}") };
-        Some(format!("{} {start}{end} {}", clock::date(from)?, clock::time_zone(from)?))
+        let [first_day, last_day] = [clock::date(from)?, clock::date(to)?];
+        let end = match (first_day == last_day, start == end) {
+            (true, true) => String::new(),
+            (true, false) => format!(" to {end}"),
+            (false, _) => format!(" to {last_day} {end}"),
+        };
+        Some(format!("{first_day} {start}{end} {}", clock::time_zone(from)?))
     };
     times_of_day().map_or(elapsed.clone(), |times| format!("{times} · {elapsed}"))
 }
@@ -188,6 +195,34 @@ pub fn totals(table: &ProcessTable) -> String {
         text += &format!(", of which {} in short-lived processes", percent(unseen));
     }
     text
+}
+
+/// Says so if a tenth of the table's time or more lies in a gap between samples.
+pub fn gap_warning(table: &ProcessTable) -> Option<String> {
+    let min_s = (table.duration_s / 10.0).max(MIN_GAP_S);
+    let gap_s = table.unsampled_s.filter(|&gap_s| gap_s >= min_s)?;
+    Some(format!(
+        "No samples for {} of this time: rates are averages over the gap.",
+        units::seconds(gap_s)
+    ))
+}
+
+fn warnings(table: &ProcessTable) -> impl Iterator<Item = String> {
+    let long_interval =
+        table.interval_s.filter(|&it| it > table.duration_s && table.cpu_pct.is_some());
+    let warnings = [
+        table.simulated.then(|| SIMULATED.to_owned()),
+        table.process.as_ref().map(|it| format!("FILTERED: process {it} and its descendants.")),
+        gap_warning(table),
+        long_interval.map(|it| {
+            format!("Rates are averages over the {} between samples.", units::seconds(it))
+        }),
+        table
+            .lower_bound_reason
+            .as_ref()
+            .map(|reason| format!("CPU use is a lower bound: {reason}.")),
+    ];
+    warnings.into_iter().flatten()
 }
 
 fn system(table: &ProcessTable) -> Option<String> {
@@ -215,8 +250,11 @@ pub fn page(
         let rows = table.list("");
         (layout.processes(table, &rows[..max_rows.min(rows.len())]), rows.len())
     };
-    let mut blocks = Vec::from_iter(table.simulated.then(|| Block::Warning(SIMULATED.to_owned())));
+    let mut blocks = Vec::from_iter(warnings(table).map(Block::Warning));
     blocks.extend(system(table).into_iter().chain([totals(table)]).map(Block::Paragraph));
+    if by_thread && count == 0 && !table.processes.is_empty() {
+        blocks.push(Block::Paragraph("No threads were recorded, as with --no-threads.".to_owned()));
+    }
     blocks.extend((!rows.is_empty()).then_some(Block::Table(rows)));
     if count > max_rows {
         blocks

@@ -39,12 +39,29 @@ impl TimeFilter {
         }
         let (from, to) = (seconds(capture.span.from), seconds(capture.span.to));
         let mut covered = format!("from {from:.2} s to {to:.2} s");
-        if [self.from, self.to].iter().any(|it| matches!(it, Some(TimeSpec::ClockTime(_)))) {
+        if [self.from, self.to].iter().flatten().any(|it| it.clock().is_some()) {
             covered.extend(
                 time_spec::local_times(capture)?.map(|time_range| format!(" ({time_range})")),
             );
         }
         Ok(format!("has nothing in the selected time: it runs {covered}"))
+    }
+
+    /// Warns if a clock time was read as elapsed time, but is also a time of day in the recording.
+    pub fn ambiguity_warning(&self, capture: &Capture) -> Result<Option<String>> {
+        if [self.from, self.to].iter().flatten().all(|it| it.clock().is_none()) {
+            return Ok(None);
+        }
+        let [from, to] = [self.from, self.to].map(|it| it.map(TimeSpec::preferring_time_of_day));
+        let as_time_of_day = TimeFilter { from, to, phase: None }.time_range(capture)?;
+        let is_ambiguous = as_time_of_day != self.time_range(capture)?;
+        Ok(is_ambiguous.then(|| {
+            format!(
+                "the time is read as the time since the start of {}, which also includes that time \
+                 of day. For the time of day, add the date, as in 2026-03-01T14:30:05",
+                capture.name
+            )
+        }))
     }
 
     fn time_range(&self, capture: &Capture) -> Result<Option<Window>> {

@@ -20,6 +20,8 @@ pub enum TimeSpec {
     BeforeEnd(Micros),
     Date(Timestamp),
     ClockTime(ClockTime),
+    /// A clock time that is an offset from the start only if it cannot be a time of day.
+    TimeOfDay(ClockTime),
 }
 
 /// A time such as `15:19:17`. It is an offset from the start if the recording covers that offset,
@@ -76,21 +78,17 @@ impl TimeSpec {
         Ok(resolve_range(Some(self), None, capture)?.from)
     }
 
-    /// Like [`resolve`](Self::resolve), but prefers to treat a clock time as a time of day. The viewer
-    /// uses this, because its axis shows times of day.
-    pub fn resolve_as_time_of_day(self, capture: &Capture) -> Result<Micros> {
-        let Some(clock) = self.clock() else { return self.resolve(capture) };
-        let offsets = Span { from: clock.0, to: Micros::MAX };
-        let anchors = capture.anchors()?;
-        Ok(as_times_of_day([Some(clock), None], offsets, capture.span, &anchors)
-            .unwrap_or(offsets)
-            .from)
+    /// Makes a clock time mean a time of day wherever the recording includes that time. `top` and
+    /// `view` use this, because they show times of day.
+    pub fn preferring_time_of_day(self) -> Self {
+        self.clock().map_or(self, TimeSpec::TimeOfDay)
     }
 
     /// Like [`resolve`](Self::resolve), but always treats a clock time as an offset.
     fn as_offset(self, capture: &Capture) -> Result<Micros> {
         match self {
-            TimeSpec::SinceStart(time) | TimeSpec::ClockTime(ClockTime(time)) => Ok(time),
+            TimeSpec::SinceStart(time) => Ok(time),
+            TimeSpec::ClockTime(clock) | TimeSpec::TimeOfDay(clock) => Ok(clock.0),
             TimeSpec::BeforeEnd(time) => Ok(capture.span.to.saturating_sub(time)),
             TimeSpec::Date(date) => {
                 ClockAnchor::time_of(&capture.anchors()?, date.as_microsecond())
@@ -99,9 +97,9 @@ impl TimeSpec {
         }
     }
 
-    fn clock(self) -> Option<ClockTime> {
+    pub(super) fn clock(self) -> Option<ClockTime> {
         match self {
-            TimeSpec::ClockTime(clock) => Some(clock),
+            TimeSpec::ClockTime(clock) | TimeSpec::TimeOfDay(clock) => Some(clock),
             _ => None,
         }
     }
@@ -140,7 +138,9 @@ pub fn resolve_range(
     let offsets =
         Span { from: offset(from)?.unwrap_or(Micros::MIN), to: offset(to)?.unwrap_or(Micros::MAX) };
     let clocks = [from, to].map(|spec| spec?.clock());
-    let any_fits = clocks.iter().flatten().any(|clock| capture.span.contains(clock.0));
+    let fits_as_offset =
+        |spec: &TimeSpec| matches!(spec, TimeSpec::ClockTime(it) if capture.span.contains(it.0));
+    let any_fits = [from, to].iter().flatten().any(fits_as_offset);
     if clocks == [None, None] || (any_fits && offsets.from <= offsets.to) {
         return Ok(offsets);
     }

@@ -110,7 +110,7 @@ impl Viewer {
 
     fn parse_time(&self, text: &str) -> Result<Micros> {
         let time = TimeSpec::parse(text).map_err(|error| anyhow!(error))?;
-        let time = time.resolve_as_time_of_day(&self.model.selected.capture)?;
+        let time = time.preferring_time_of_day().resolve(&self.model.selected.capture)?;
         let bounds = self.viewport.bounds();
         let [from, to] = [bounds.from, bounds.to].map(seconds).map(elapsed);
         ensure!(bounds.contains(time), "{text} is outside the recording, which is {from} to {to}");

@@ -174,7 +174,8 @@ fn load_snapshot(
 ) -> Result<Snapshot> {
     let window = selected.window_within(span).context("the chosen phase was not running then")?;
     let recording = selected.capture.totals(&window)?;
-    let table = ProcessTable::new(&recording, RssReading::Peak).with_short_lived_rows();
+    let table =
+        ProcessTable::new(&selected.capture, &recording, RssReading::Peak).with_short_lived_rows();
     let Some(process) = opened.and_then(|id| table.process(id)) else {
         return Ok(Snapshot { table, memory: None, functions: None });
     };

@@ -132,7 +132,7 @@ impl Viewport {
     }
 
     fn fitting_length(&self) -> Micros {
-        (self.bounds.length() / self.width).max(1)
+        (self.bounds.length() / self.width).max(ZOOM_LEVELS[0])
     }
 
     fn column_length(&self) -> Micros {

@@ -196,3 +196,14 @@ fn tags_and_the_chosen_phase_are_escaped() {
     let quoted = r#"--phase=$'\"`touch hit`\'\n\x1b[2J\\xff</script><b>@x%s'"#;
     assert_eq!(data(&page)["filter_arguments"], json!([quoted]));
 }
+
+#[test]
+fn unsampled_children_have_a_lane_and_forks_a_chart() {
+    let mut script = crate::top::machine();
+    script
+        .add("system", about!())
+        .counter("forks", "count", |t| 200.0 * (t - 240.0).clamp(0.0, 5.0));
+    let page = page(script);
+    assert!(page.contains(r#""label":"children of 21 sh","id":null"#));
+    assert_eq!(lines(&data(&page), "Forks")[0]["label"], "whole system");
+}

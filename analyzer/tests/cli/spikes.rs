@@ -240,6 +240,17 @@ fn the_work_of_many_children_is_their_parents() {
 }
 
 #[test]
+fn children_that_a_process_reaped_after_its_last_sample_are_still_its_own() {
+    // The inner shell is sampled once. The outer one reaps it, with the rest of its children's time.
+    let mut machine = Machine::with_database();
+    machine.process(20, "bash").child_of(1);
+    machine.process(21, "sh").child_of(20).lives(50.0, 52.0);
+    machine.reaped_children_of(21).lives(50.0, 52.0).uses("cpu", burst(50.0, 51.0, 1.0));
+    machine.reaped_children_of(20).uses("cpu", burst(51.0, 52.0, 1.5));
+    assert_eq!(spikes(&machine, 100.0), json!([["cpu", 50.0, 52.0, 21]]));
+}
+
+#[test]
 fn unrelated_processes_that_share_a_spike_are_not_blamed() {
     let mut machine = Machine::with_database();
     for (pid, name) in [(20, "a"), (21, "b"), (22, "c")] {

@@ -124,6 +124,57 @@ fn a_moment_can_be_a_time_of_day_a_date_or_a_time_before_the_end() {
 }
 
 #[test]
+fn a_clock_time_that_fits_both_ways_is_a_time_of_day_for_at_and_gets_a_warning_for_from() {
+    let scratch = Scratch::new();
+    let mut script = machine();
+    // The recording starts at 23:59:00.
+    script.clock_jumps = |_| (0.0, -60.0);
+    scratch.write("run.tacho", script.bytes());
+    let top = |option: &str| {
+        let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
+        Run::from(tacho.env("TZ", "UTC").args(["top", "run.tacho", option]).output().unwrap())
+    };
+    assert_eq!(top("--at=00:01:03").prints("2m02s to 2m03s").stderr, "");
+    let elapsed = top("--from=00:01:03").prints("1m03s to 5m00s");
+    assert!(elapsed.stderr.contains("For the time of day, add the date"), "{}", elapsed.stderr);
+    let whole = top("--to=00:04:30").prints("2025-12-31 23:59:00 to 2026-01-01 00:03:30 UTC");
+    assert_eq!(whole.stderr, "", "the recording ends before 00:04:30");
+}
+
+#[test]
+fn rates_over_lost_or_slow_samples_are_labelled_as_averages() {
+    let scratch = Scratch::new();
+    let mut chunks = machine().chunks();
+    // This loses the samples from 90 s to 120 s.
+    chunks[45].fill(0);
+    scratch.write("run.tacho", chunks.concat());
+    let table =
+        scratch.tacho(&["top", "run.tacho", "--from=80", "--to=100", "--format=json"]).json();
+    assert_eq!(table["unsampled_s"], 10.0);
+    scratch.tacho(&["top", "run.tacho", "--at=100"]).prints("No samples for 1.00 s of this time");
+    assert!(!scratch.tacho(&["top", "run.tacho", "--at=80"]).stdout.contains("averages"));
+
+    let mut script = machine();
+    script.task_interval_us = 5_000_000;
+    top(script, &["--at=100"]).prints("Rates are averages over the 5.00 s between samples");
+}
+
+#[test]
+fn a_single_sample_has_memory_but_no_changes() {
+    let scratch = Scratch::new();
+    let pid = std::process::id().to_string();
+    scratch.record(&["-o", "once.tacho", "--once", "--no-threads", "--pid", &pid]).exits(0);
+    let table = scratch.tacho(&["top", "once.tacho", "--format=json"]).json();
+    let mut processes = table["processes"].as_array().unwrap().iter();
+    let process = processes.find(|it| it["pid"] == std::process::id()).unwrap();
+    assert!(process["rss_bytes"].as_i64() > Some(MIB));
+    for key in ["cpu_pct", "growth_bytes", "read_bytes", "write_bytes"] {
+        assert_eq!(process[key], Value::Null, "{key}");
+    }
+    scratch.tacho(&["top", "once.tacho", "--threads"]).prints("No threads were recorded");
+}
+
+#[test]
 fn a_date_after_a_suspend_is_found_without_reading_every_segment() {
     let mut script = machine();
     script.clock_jumps = |t| if t < 130.0 { (0.0, 0.0) } else { (3600.0, 3600.0) };
@@ -146,7 +197,7 @@ fn short_lived_children_are_listed_with_their_parent() {
     assert_eq!([&table["unseen_cpu_pct"], &table["processes"][0]["cpu_pct"]], [100.0, 20.0]);
     top(machine(), &["--at", "243"])
         .prints("6 processes · CPU 120%, of which 100% in short-lived processes")
-        .prints("Process - 100% - - - - - - children of sh (exited) 20 20%");
+        .prints("Process - 100% - - - - - - children of 21 sh 20 20%");
 }
 
 #[test]
@@ -163,6 +214,8 @@ fn the_text_gives_both_kinds_of_time_and_escapes_names() {
 fn a_process_filter_keeps_its_descendants() {
     let table = top_json(machine(), &["--at", "123", "--process", "sh"]);
     assert_eq!((pids(&table), &table["cpu_pct"]), (vec![40, 21], &json!(200.0)));
+    assert_eq!(table["process"], "sh");
+    top(machine(), &["--process", "sh"]).prints("FILTERED: process sh and its descendants");
     top(machine(), &["--at", "123", "--process", "hog.py"]).fails_with(&["no process hog.py"]);
 }
 

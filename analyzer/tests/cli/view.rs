@@ -13,6 +13,7 @@ use tachograph_analyzer::selection::{SelectedRecording, TimeFilter};
 use tachograph_analyzer::viewer::{Colours, Viewer};
 
 use crate::harness::{Scratch, fixture};
+use crate::phases::{batch, run};
 use crate::scripted::stacks::native;
 use crate::scripted::{Script, about};
 use crate::summary::server;
@@ -192,7 +193,7 @@ fn the_tree_can_be_sorted_filtered_and_flattened() {
     screen.types("q\n").shows("No process matches").press(KeyCode::Esc).shows("backup");
     // The selection stays on its process as the order changes.
     screen.types("j").selects("python app.py").types("g243\n").selects("python app.py");
-    screen.shows("└ sh - 100% - - - - └ children of sh");
+    screen.shows("└ sh - 100% - - - - └ children of 21 sh");
 }
 
 #[test]
@@ -259,6 +260,24 @@ fn lost_samples_are_shown_as_missing_and_named_at_the_cursor() {
 }
 
 #[test]
+fn the_time_between_the_runs_of_a_chosen_phase_is_missing() {
+    let mut script = machine();
+    script.event(
+        299.0,
+        "markers",
+        batch([run("work", 0.0, 52.0), run("work", 252.0, 300.0)].concat()),
+    );
+    let mut screen = Screen::new(script);
+    let filter = TimeFilter { phase: Some("work".to_owned()), ..TimeFilter::default() };
+    let selected = filter.open_all(&screen.scratch.path("run.tacho")).unwrap().remove(0);
+    screen.viewer = Viewer::new(selected, false, 85, Colours::On);
+    screen.settle().types("LL").shows("the chosen phase was not running");
+    for label in ["CPU", "Memory", "I/O"] {
+        assert_eq!(screen.row(label)[11..50], ['·'; 39], "{label}");
+    }
+}
+
+#[test]
 fn a_capture_that_vanishes_gives_an_error_on_the_screen() {
     // The segments of a recording this long are not all in the cache.
     let mut screen = Screen::new(server(4000.0));
@@ -292,7 +311,7 @@ fn every_screen_can_be_drawn_at_every_size() {
         let mut screen = Screen::with(&capture, 80, false, Colours::On);
         for keys in ["", "n", "\n", "\t", "\t", "\t", "e", "?", "g"] {
             screen.types(keys);
-            for (columns, rows) in [(0, 0), (1, 1), (49, 30), (50, 14), (51, 15), (300, 90)] {
+            for (columns, rows) in [(0, 0), (1, 1), (49, 30), (50, 18), (51, 19), (300, 90)] {
                 screen.terminal.backend_mut().resize(columns, rows);
                 screen.settle();
                 assert!(!screen.words().contains(char::is_control));

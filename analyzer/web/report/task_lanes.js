@@ -134,7 +134,8 @@ export function addTaskLanes(kind) {
     labels.replaceChildren();
     lanes = busiestInView(candidates, resource).map((task) => {
       const lane = addElement(labels, "div", "lane");
-      addElement(lane, "span", "label", withRunLabel(task.run, `${task.label} (${task.id ?? "?"})`));
+      const name = task.id === null ? task.label : `${task.label} (${task.id})`;
+      addElement(lane, "span", "label", withRunLabel(task.run, name));
       return { task, bars: barsInView(task, resource), readout: addElement(lane, "span", "value") };
     });
     if (lanes.length === 0) addElement(labels, "div", "muted", "No use was recorded in this time.");

@@ -14,7 +14,7 @@ use super::derived::{round_decimals, round_to_int};
 use super::summary::system::SystemSummary;
 use super::summary::tasks::{self, CpuSummary, ProcessSummary};
 use super::summary::threads::{BlockedSeconds, ThreadSummary, ThreadTotals, add_known};
-use crate::load::{Entity, Micros, Recording, Span, Track, seconds};
+use crate::load::{Capture, Entity, Micros, Recording, Span, Track, seconds};
 
 /// Rates need some length of time, so a moment stands for this much time before it.
 const MOMENT_LENGTH: Micros = 1_000_000;
@@ -44,12 +44,20 @@ pub struct ProcessTable {
     pub to_s: f64,
     /// With `--phase`, only the time inside the phase counts.
     pub duration_s: f64,
+    /// The planned time between samples. Rates are averages over at least this long.
+    pub interval_s: Option<f64>,
+    /// The time in which samples were lost or not taken. Counters are spread evenly over such a gap.
+    pub unsampled_s: Option<f64>,
     pub simulated: bool,
+    /// The value of `--process`.
+    pub process: Option<String>,
     pub rss_reading: RssReading,
     /// The CPU use of all processes, including `unseen_cpu_pct`.
     pub cpu_pct: Option<f64>,
     /// The CPU use of processes that started and exited between two samples.
     pub unseen_cpu_pct: Option<f64>,
+    /// Why `cpu_pct` may be too low.
+    pub lower_bound_reason: Option<String>,
     pub system: SystemSummary,
     pub processes: Vec<ProcessRow>,
     /// The usage of each process's children that no sample saw. These rows have a `ppid` and no `pid`.
@@ -100,18 +108,22 @@ pub struct TimeShares {
     pub blocked_on: Option<BlockedSeconds>,
 }
 
-/// Converts seconds to a percentage of a window's length. An instant has no percentages.
+/// The length of a table's time, in seconds. A single sample has none, and so shows no change.
 #[derive(Clone, Copy)]
 struct Duration(f64);
 
 impl Duration {
     fn percent(self, time_s: Option<f64>) -> Option<f64> {
-        time_s.filter(|_| self.0 > 0.0).map(|time_s| round_decimals(100.0 * time_s / self.0))
+        self.change(time_s).map(|time_s| round_decimals(100.0 * time_s / self.0))
+    }
+
+    fn change<T>(self, amount: Option<T>) -> Option<T> {
+        amount.filter(|_| self.0 > 0.0)
     }
 }
 
 impl ProcessTable {
-    pub fn new(recording: &Recording, rss_reading: RssReading) -> Self {
+    pub fn new(capture: &Capture, recording: &Recording, rss_reading: RssReading) -> Self {
         let cpu = CpuSummary::new(recording);
         // The capture of `--once` has a length, but no rates.
         let duration = Duration(cpu.mean_pct.map_or(0.0, |_| seconds(recording.window.length())));
@@ -127,10 +139,14 @@ impl ProcessTable {
             from_s: seconds(from),
             to_s: seconds(to),
             duration_s: seconds(recording.window.length()),
+            interval_s: Some(seconds(recording.sample_interval)).filter(|&it| it > 0.0),
+            unsampled_s: unsampled_time(recording).map(seconds),
             simulated: recording.is_simulated(),
+            process: capture.selected_process(),
             rss_reading,
             cpu_pct: cpu.mean_pct,
             unseen_cpu_pct: duration.percent(cpu.unseen_s),
+            lower_bound_reason: cpu.lower_bound_reason,
             system: SystemSummary::new(recording),
             processes: tasks::processes(recording).into_iter().map(row).collect(),
             short_lived: recording
@@ -154,6 +170,12 @@ impl ProcessTable {
     pub fn process(&self, id: EntityId) -> Option<&ProcessRow> {
         self.processes.iter().find(|process| process.id == id)
     }
+}
+
+/// A gauge has no value in a gap, whereas a counter bridges it.
+fn unsampled_time(recording: &Recording) -> Option<Micros> {
+    let rss = recording.entity(entity::TREE)?.track(metric::RSS)?;
+    Some((recording.window.length() - rss.stats().map_or(0, |stats| stats.covered)).max(0))
 }
 
 impl ProcessRow {
@@ -187,9 +209,11 @@ impl ProcessRow {
             },
             rss_bytes: (process.peak_rss_bytes.filter(|_| rss_reading == RssReading::Peak))
                 .or(last_rss.map(round_to_int)),
-            growth_bytes: last_rss.zip(first_rss).map(|(last, first)| round_to_int(last - first)),
-            read_bytes: process.read_bytes,
-            write_bytes: process.write_bytes,
+            growth_bytes: duration
+                .change(last_rss.zip(first_rss))
+                .map(|(last, first)| round_to_int(last - first)),
+            read_bytes: duration.change(process.read_bytes),
+            write_bytes: duration.change(process.write_bytes),
             threads: process.threads.into_iter().map(|it| ThreadRow::new(it, duration)).collect(),
         }
     }
@@ -204,7 +228,7 @@ impl ProcessRow {
             pid: None,
             ppid: parent.attributes.int("pid"),
             name: parent.name(),
-            label: format!("children of {}", parent.label()),
+            label: children.label(),
             command: None,
             exited: true,
             time: TimeShares { cpu_pct: duration.percent(cpu_s), ..TimeShares::default() },

@@ -13,6 +13,9 @@
 //! worker with its parent's name, also passes its credit on to that parent. The culprit is the
 //! deepest process that has more than half of the departure's excess.
 //!
+//! When a process exits, the children that it reaped since its last sample are recorded as its
+//! parent's. If it had been reaping unsampled children itself, that usage is credited back to it.
+//!
 //! # An example
 //!
 //! A departure has an excess of 10 s of CPU time. A database used 20 s during it, but does so all the
@@ -54,6 +57,12 @@ pub fn find<'a>(
             }
         }
     };
+    let (metrics, scale): (&[Metric], f64) = match resource {
+        Resource::Cpu => (&[metric::CPU], 1.0),
+        Resource::Memory => (&[metric::RSS], 1.0),
+        Resource::Io => (&[metric::READ, metric::WRITE], 1.0),
+        Resource::Forks => (&[metric::MINOR_FAULTS], 1.0 / FAULTS_PER_FORK),
+    };
     for task in recording.entities.values() {
         let is_process = task.kind == entity::PROCESS;
         if !is_process && task.kind != entity::REAPED_CHILDREN {
@@ -62,22 +71,31 @@ pub fn find<'a>(
         let Some(process) = (if is_process { Some(task.id) } else { task.parent }) else {
             continue;
         };
-        let (metrics, scale): (&[Metric], f64) = match resource {
-            Resource::Cpu => (&[metric::CPU], 1.0),
-            Resource::Memory => (&[metric::RSS], 1.0),
-            Resource::Io => (&[metric::READ, metric::WRITE], 1.0),
-            Resource::Forks if !is_process => (&[metric::MINOR_FAULTS], 1.0 / FAULTS_PER_FORK),
-            Resource::Forks => {
-                if let Some((parent, born)) = task.parent.zip(task.born) {
-                    credit(parent, Span::new(born, born), &|period| period.excess_of_birth(born));
-                }
-                continue;
+        if is_process && resource == Resource::Forks {
+            if let Some((parent, born)) = task.parent.zip(task.born) {
+                credit(parent, Span::new(born, born), &|period| period.excess_of_birth(born));
             }
-        };
+            continue;
+        }
         for track in metrics.iter().filter_map(|&metric| task.track(metric)) {
             credit(process, task.lifetime, &|period| {
                 scale * period.excess(track, &recording.window)
             });
+        }
+    }
+    for ExitedReaper { process, parent, parents_children, last_interval } in
+        exited_reapers(recording)
+    {
+        for track in metrics.iter().filter_map(|&metric| parents_children.track(metric)) {
+            let handed_over = |period: &Period| {
+                let used = last_interval.intersect(period.during).and_then(|it| track.during(it));
+                scale
+                    * used
+                        .map_or(0.0, |it| it.integral)
+                        .min(period.excess(track, &recording.window))
+            };
+            credit(process, last_interval, &handed_over);
+            credit(parent, last_interval, &|period| -handed_over(period));
         }
     }
 
@@ -90,6 +108,32 @@ pub fn find<'a>(
         deepest_with_majority(credits, excess, period, recording)
     };
     departures.iter().zip(&periods).zip(credits).map(culprit).collect()
+}
+
+/// A process that had unsampled children, and then exited.
+struct ExitedReaper<'a> {
+    process: EntityId,
+    parent: EntityId,
+    parents_children: &'a Entity,
+    /// The time from its last sample to the one that found it gone.
+    last_interval: Span,
+}
+
+/// Siblings that exit together are left out, since the usage could be that of any of them.
+fn exited_reapers(recording: &Recording) -> impl Iterator<Item = ExitedReaper<'_>> {
+    let children_of = recording.children(entity::REAPED_CHILDREN);
+    let mut by_exit = BTreeMap::<(EntityId, Micros), Vec<EntityId>>::new();
+    for process in children_of.keys().filter_map(|id| recording.entities.get(id)) {
+        if let Some(parent) = process.parent.filter(|_| process.ended) {
+            by_exit.entry((parent, process.lifetime.to)).or_default().push(process.id);
+        }
+    }
+    by_exit.into_iter().filter_map(move |((parent, exit), siblings)| {
+        let [process] = siblings[..] else { return None };
+        let parents_children = *children_of.get(&parent)?.first()?;
+        let last_interval = Span::new(exit - recording.sample_interval, exit);
+        Some(ExitedReaper { process, parent, parents_children, last_interval })
+    })
 }
 
 /// The time of a departure, and the times that it is compared with.

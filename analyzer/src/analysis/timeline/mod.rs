@@ -33,6 +33,8 @@ pub enum PanelKind {
     System,
     Cores,
     Available,
+    /// New processes and threads in the whole system.
+    Forks,
     Cooling,
     Engines,
     Sensors,

@@ -204,6 +204,9 @@ impl PanelBuilder<'_> {
             self.recording.entity(entity::SYSTEM).and_then(|it| it.track(metric::AVAILABLE_MEMORY));
         let available = available.map(|track| self.track("available", track));
         self.add(PanelKind::Available, "Available memory", Unit::Bytes, available);
+        let forks = self.recording.entity(entity::SYSTEM).and_then(|it| it.track(metric::FORKS));
+        let forks = forks.map(|track| self.track("whole system", track));
+        self.add(PanelKind::Forks, "Forks", Unit::Count, forks);
 
         for (topic, title, kind, metrics) in [
             (PanelKind::Disks, "Disks", entity::DISK, [metric::DISK_READ, metric::DISK_WRITE]),
@@ -252,6 +255,7 @@ impl PanelBuilder<'_> {
             topic,
             PanelKind::Throughput
                 | PanelKind::NpuInterrupts
+                | PanelKind::Forks
                 | PanelKind::Disks
                 | PanelKind::Networks
         );

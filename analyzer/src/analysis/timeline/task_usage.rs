@@ -35,6 +35,7 @@ const THREAD_RANKINGS: [Ranking; 3] = [
 
 pub struct TaskUsage<'a> {
     pub steps: Vec<Span>,
+    /// The unsampled children of a process count as one more process.
     pub processes: Vec<TaskSteps<'a>>,
     pub threads: Vec<TaskSteps<'a>>,
 }
@@ -65,8 +66,10 @@ pub struct TaskLimits {
 impl<'a> TaskUsage<'a> {
     /// The `required` processes are chosen first.
     pub fn new(recording: &'a Recording, required: &[EntityId], limits: TaskLimits) -> Self {
-        let [processes, threads] =
+        let [mut processes, threads] =
             [entity::PROCESS, entity::THREAD].map(|it| Vec::from_iter(recording.entities_of(it)));
+        processes
+            .extend(recording.entities_of(entity::REAPED_CHILDREN).filter(|it| is_noticeable(it)));
         let required = required.iter().filter_map(|id| recording.entities.get(id));
         let processes = choose(required, &processes, &PROCESS_RANKINGS, limits.tasks);
         let threads = choose([], &threads, &THREAD_RANKINGS, limits.tasks);
@@ -94,6 +97,14 @@ impl<'a> TaskUsage<'a> {
         let threads = in_steps(threads, &THREAD_METRICS);
         TaskUsage { steps, processes, threads }
     }
+}
+
+/// Nearly every parent has a trace of unsampled usage, from the last moments of its children.
+fn is_noticeable(children: &Entity) -> bool {
+    const MIN_CPU_S: f64 = 0.1;
+    const MIN_BYTES: f64 = (1 << 20) as f64;
+    children.total(metric::CPU) >= Some(MIN_CPU_S)
+        || [metric::READ, metric::WRITE].iter().any(|&it| children.total(it) >= Some(MIN_BYTES))
 }
 
 /// Takes the first of each ranking, then the second of each, and so on. A task that has none of the

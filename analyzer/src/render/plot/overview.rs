@@ -23,9 +23,11 @@ const LEGEND_ROW_PIXELS: usize = 16;
 pub fn plot(heading: &Heading, timeline: &Timeline) -> Plot {
     let has_tasks = timeline.lines(PanelKind::Cpu).next().is_some();
     let is_shown = |panel: &&ChartPanel| match panel.topic {
-        PanelKind::Cores | PanelKind::Cooling | PanelKind::Blocked | PanelKind::NpuInterrupts => {
-            false
-        }
+        PanelKind::Cores
+        | PanelKind::Cooling
+        | PanelKind::Blocked
+        | PanelKind::NpuInterrupts
+        | PanelKind::Forks => false,
         PanelKind::System | PanelKind::Available => !has_tasks,
         PanelKind::Engines => peak(&panel.lines) > 0.0,
         _ => true,

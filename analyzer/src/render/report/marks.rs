@@ -131,9 +131,8 @@ fn spike_evidence(resource: Resource) -> &'static [&'static [Figure]] {
     use PanelKind::*;
     const THROUGHPUT: &[Figure] = &[Chart(Throughput)];
     match resource {
-        Resource::Cpu | Resource::Forks => {
-            &[THROUGHPUT, &[Chart(Cpu), Chart(System)], &[Processes]]
-        }
+        Resource::Cpu => &[THROUGHPUT, &[Chart(Cpu), Chart(System)], &[Processes]],
+        Resource::Forks => &[THROUGHPUT, &[Chart(Forks), Chart(Cpu)], &[Processes]],
         Resource::Memory => &[THROUGHPUT, &[Chart(Memory), Chart(Available)], &[Processes]],
         Resource::Io => &[THROUGHPUT, &[Chart(Disks)], &[Processes]],
     }

@@ -1,7 +1,7 @@
 //! Builds the data of the lanes and tables of tasks, which `web/report/tasks.js` reads.
 
 use serde_json::{Map, Value, json};
-use tachograph_schema::catalogue::metric;
+use tachograph_schema::catalogue::{entity, metric};
 
 use super::values::{is_downsampled, number, short_label};
 use crate::analysis::timeline::{TaskLimits, TaskSeries, TaskSteps, TaskUsage};
@@ -25,8 +25,9 @@ pub fn limits(run_count: usize, chart_steps: usize) -> TaskLimits {
 
 /// Says how many of a run's `total` processes or threads were chosen, unless all were.
 pub fn omission_note(chosen: &[TaskSteps], total: usize) -> Option<String> {
-    let [chosen_text, total_text] = [chosen.len(), total].map(|number| count(number as u64));
-    (chosen.len() < total).then(|| {
+    let chosen = chosen.iter().filter(|it| it.task.kind != entity::REAPED_CHILDREN).count();
+    let [chosen_text, total_text] = [chosen, total].map(|number| count(number as u64));
+    (chosen < total).then(|| {
         format!("Like the lanes, it has only the {chosen_text} of {total_text} that stood out most overall.")
     })
 }

@@ -21,7 +21,7 @@ use crate::render::table::Table;
 use crate::render::top::TableLayout;
 
 const MIN_WIDTH: u16 = 50;
-const MIN_HEIGHT: u16 = 14;
+const MIN_HEIGHT: u16 = 18;
 
 /// Colour is never the only way in which something is shown.
 #[derive(Clone, Copy, PartialEq)]

@@ -17,6 +17,7 @@ pub fn header(viewer: &Viewer, area: Rect, buffer: &mut Buffer) {
     let is_simulated = capture.metadata.int("simulated").is_some_and(|simulated| simulated != 0);
     let flags = [
         (is_simulated, "SIMULATED"),
+        (capture.selected_process().is_some(), "FILTERED"),
         (!capture.losses.is_empty(), "DATA LOST"),
         (viewer.is_live && viewer.viewport.is_at_end(), "LIVE"),
         (viewer.is_live && !viewer.viewport.is_at_end(), "PAUSED"),
@@ -51,7 +52,8 @@ pub fn cursor_note(viewer: &Viewer, area: Rect, buffer: &mut Buffer) {
     let overlaps = |other: Span| other.from < span.to && span.from < other.to;
     let mut losses = model.selected.capture.losses.iter();
     let loss = losses.find(|loss| loss.span().is_some_and(overlaps));
-    let loss = loss.map(|loss| format!("Rates are averages here: {loss}"));
+    let loss = (loss.map(|loss| format!("Rates are averages here: {loss}")))
+        .or_else(|| top::gap_warning(&model.snapshot.value()?.table));
     // Of several at the cursor, the one that the user jumped to is shown.
     let spike = (model.spikes().iter().filter(|it| overlaps(it.span)))
         .min_by_key(|it| it.span.from.midpoint(it.span.to).abs_diff(cursor))

@@ -137,6 +137,25 @@ fn ctrl_z_hands_the_terminal_back_until_fg() {
 }
 
 #[test]
+fn ctrl_z_stops_the_whole_pipeline() {
+    let tmux = Tmux::start();
+    tmux.enter(r#"(cat run.tacho; sleep 600) | "$TACHO" view --follow -"#).wait_for("Spikes");
+    tmux.keys(&["C-z"]).is_restored(148);
+    tmux.enter("fg").wait_for("Spikes").keys(&["n"]).wait_for("Memory spike");
+}
+
+#[test]
+fn keys_work_again_after_another_program_has_stopped_the_viewer() {
+    let tmux = Tmux::start();
+    tmux.view("run.tacho").wait_for("Spikes");
+    assert!(tmux.0.command("sh").args(["-c", "kill -STOP $(cat pid)"]).status().unwrap().success());
+    // Unlike most shells, dash leaves the terminal's settings as it finds them.
+    tmux.wait_for("ready>").keys(&["-l", "stty sane; clear; fg"]).keys(&["C-j"]);
+    tmux.wait_until("a repaint", |screen| screen.contains("Spikes") && !screen.contains("ready>"));
+    tmux.keys(&["n"]).wait_for("Memory spike").keys(&["q"]).is_restored(0);
+}
+
+#[test]
 fn the_viewer_exits_when_its_terminal_closes_even_if_sighup_is_ignored() {
     let tmux = Tmux::start();
     tmux.enter("trap '' HUP").view("run.tacho").wait_for("Spikes");
