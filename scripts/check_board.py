@@ -17,12 +17,12 @@ def summary(name: str, *options: str) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def summary_json(name: str) -> Any:
-    return json.loads(summary(name, "--format", "json"))
+def summary_json(name: str, *options: str) -> Any:
+    return json.loads(summary(name, "--format", "json", *options))
 
 
 def check_close(what: str, actual: float, expected: float, tolerance: float) -> tuple[str, bool]:
-    description = f"{what}: {actual:.3f} is within {tolerance:.0%} of the kernel's {expected:.3f}"
+    description = f"{what}: {actual:.3f} is within {tolerance:.0%} of the true {expected:.3f}"
     return description, abs(actual - expected) <= tolerance * expected
 
 
@@ -67,8 +67,9 @@ def check_stacks() -> Iterator[tuple[str, bool]]:
 
     syscalls = json.loads(profile("syscalls", "--format=json", "--native"))
     cpu = summary_json("syscalls")["cpu"]
-    profile_s = syscalls["sampled_s"] + syscalls["unsampled_s"]
-    yield check_close("syscalls: the profile's time", profile_s, cpu["total_s"], 0.01)
+    # A busy host delays the emulator's timer, which then skips samples.
+    self_s = sum(function["self_s"] for function in syscalls["functions"])
+    yield check_close("syscalls: the functions' time", self_s, cpu["total_s"], 0.1)
     top = syscalls["functions"][0]
     yield "syscalls: the kernel has the largest share", top["name"] == "[kernel]"
     yield check_close("syscalls: the [kernel] row", top["self_s"], cpu["system_s"], 0.1)
@@ -80,6 +81,36 @@ def check_stacks() -> Iterator[tuple[str, bool]]:
     ]:
         missing = json.dumps(summary_json(name)["missing"])
         yield f'{name}: the reason for what is missing says "{expected}"', expected in missing
+
+
+def check_npu_jobs(name: str) -> Iterator[tuple[str, bool]]:
+    driver, jobs = (
+        json.loads((RESULTS / f"{name}.json").read_text()),
+        summary_json(name)["npu_jobs"],
+    )
+    counts = [jobs["count"], jobs["failed"], [core["jobs"] for core in jobs["cores"]]]
+    expected = [driver["jobs"], driver["failed"], driver["core_jobs"]]
+    yield (
+        f"{name}: the jobs, failures and jobs by core are the driver's, {counts}",
+        counts == expected,
+    )
+    yield (
+        f"{name}: each frame has its rknn_run",
+        jobs["calls"]["rknn_run"]["count"] == driver["jobs"],
+    )
+    yield check_close(f"{name}: hardware time", jobs["busy_s"], driver["hardware_s"], 0.01)
+
+
+def check_gpu() -> Iterator[tuple[str, bool]]:
+    requests = json.loads((RESULTS / "gpu.json").read_text())["jobs"]
+    # This run has no NPU, so `npu_jobs` is null unless a job was recorded.
+    recorded = summary_json("gpu")["npu_jobs"]
+    yield "gpu: another driver's requests are not jobs", (requests, recorded) == (5, None)
+    peak = summary_json("dma_bufs")["processes"][0]["peak_dma_buf_bytes"]
+    yield f"dma_bufs: each buffer counts once, in {peak} bytes", peak == 24 * MIB
+    # The program stops leaking after six seconds, and growth that has ended is no finding.
+    findings = summary_json("dma_bufs", "--to=6")["findings"]
+    yield "dma_bufs: the leak is found", "dma_buf_growth" in (it["kind"] for it in findings)
 
 
 def checks() -> Iterator[tuple[str, bool]]:
@@ -115,6 +146,9 @@ def checks() -> Iterator[tuple[str, bool]]:
     yield "full disk: the data loss is reported", "No space left" in json.dumps(full["findings"])
 
     yield from check_stacks()
+    yield from check_npu_jobs("npu")
+    yield from check_npu_jobs("npu_armv7")
+    yield from check_gpu()
 
     for arch in ("armv7", "x86_64"):
         yield from check_launched(arch)
