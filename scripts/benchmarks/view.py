@@ -82,7 +82,9 @@ class Viewer:
 
 
 def time_row(case: str, time_s: float, limit_s: float) -> ResultRow:
-    return ResultRow(case, f"{1e3 * time_s:.0f} ms", f"under {1e3 * limit_s:.0f} ms", time_s < limit_s)
+    return ResultRow(
+        case, f"{1e3 * time_s:.0f} ms", f"under {1e3 * limit_s:.0f} ms", time_s < limit_s
+    )
 
 
 def keys_row(case: str, viewer: Viewer, presses: list[str]) -> ResultRow:
@@ -103,7 +105,9 @@ def run(scratch: Path) -> Iterator[ResultRow]:
     yield ResultRow("`summary` of the whole day", f"{1e3 * summary_s:.0f} ms")
     for moment in ["13h", "2026-01-02T01:00:00Z"]:
         top_s = measure_command(TACHO, "top", capture, "--at", moment).wall_s
-        yield time_row(f"`top --at {moment}`, {summary_s / top_s:.0f} times as fast", top_s, MAX_TOP_S)
+        yield time_row(
+            f"`top --at {moment}`, {summary_s / top_s:.0f} times as fast", top_s, MAX_TOP_S
+        )
 
     viewer = Viewer(capture)
     yield time_row("`view`: the first screen", viewer.time_until("Process"), MAX_FIRST_SCREEN_S)
