@@ -205,5 +205,5 @@ fn unsampled_children_have_a_lane_and_forks_a_chart() {
         .counter("forks", "count", |t| 200.0 * (t - 240.0).clamp(0.0, 5.0));
     let page = page(script);
     assert!(page.contains(r#""label":"children of 21 sh","id":null"#));
-    assert_eq!(lines(&data(&page), "Forks")[0]["label"], "whole system");
+    assert_eq!(lines(&data(&page), "Forks, per s")[0]["label"], "whole system");
 }
