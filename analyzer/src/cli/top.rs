@@ -66,7 +66,7 @@ impl Args {
             None => (self.recording.open()?, RssReading::Peak),
         };
         let SelectedRecording { capture, window } = &selected;
-        let recording = capture.totals(window)?;
+        let recording = capture.totals(window, ProcessTable::UNUSED_METRICS)?;
         ensure!(
             recording.entity(entity::TREE).is_some(),
             "{} records no process: record a command, or use --pid or --all",

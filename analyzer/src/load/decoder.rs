@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use indexmap::IndexMap;
 use rayon::prelude::*;
+use tachograph_schema::catalogue::Metric;
 use tachograph_schema::{Segment, Series, SeriesKind, Value};
 
 use super::capture::Capture;
@@ -34,16 +35,19 @@ pub fn in_batches<T: Send>(
 pub struct SegmentDecoder<'a> {
     pub capture: &'a Capture,
     pub cache: Option<&'a SegmentCache>,
+    /// The series of these metrics are left out.
+    pub skipped: &'a [Metric],
 }
 
 impl<'a> SegmentDecoder<'a> {
     pub fn uncached(capture: &'a Capture) -> Self {
-        SegmentDecoder { capture, cache: None }
+        SegmentDecoder { capture, cache: None, skipped: &[] }
     }
 
     /// Decodes a segment, with nothing in it later than the end of the run.
     pub fn decode(self, index: usize) -> Result<Segment> {
         let mut segment = Arc::unwrap_or_clone(self.decode_as_stored(index)?);
+        segment.series.retain(|series| self.skipped.iter().all(|&metric| series.metric != metric));
         self.capture.clamp_to_end(index, &mut segment);
         Ok(segment)
     }

@@ -9,6 +9,7 @@ use std::ops::{Deref, Range, RangeInclusive};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
+use tachograph_schema::catalogue::Metric;
 
 use super::capture::{Capture, DataLoss};
 use super::decoder::{SegmentCache, SegmentDecoder, in_batches};
@@ -93,9 +94,10 @@ impl CaptureReader {
     }
 
     /// Loads a window as one step, which keeps its totals, extremes, and first and last readings.
-    /// It has no markers, so only the segments around the window are read.
-    pub fn totals(&self, window: &Window) -> Result<Recording> {
-        let decoder = self.decoder(window, MAX_CACHED_FOR_TOTALS);
+    /// It has no markers, so only the segments around the window are read, and it lacks the `skipped`
+    /// metrics.
+    pub fn totals(&self, window: &Window, skipped: &[Metric]) -> Result<Recording> {
+        let decoder = SegmentDecoder { skipped, ..self.decoder(window, MAX_CACHED_FOR_TOTALS) };
         let (markers, resolution) = (Markers::default(), window.bounds().length());
         load_recording(decoder, window, markers, resolution, StackOptions::default())
     }
@@ -138,7 +140,11 @@ impl CaptureReader {
     fn decoder(&self, window: &Window, max_cached: usize) -> SegmentDecoder<'_> {
         let span = window.bounds();
         let is_short = self.next_segment_after(span) < self.first_segment_in(span) + max_cached;
-        SegmentDecoder { capture: self, cache: is_short.then_some(&self.cache.segments) }
+        SegmentDecoder {
+            capture: self,
+            cache: is_short.then_some(&self.cache.segments),
+            skipped: &[],
+        }
     }
 
     /// Pairs the segments that the cache lacks, and clips a copy of the result to a window.

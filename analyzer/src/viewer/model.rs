@@ -173,7 +173,7 @@ fn load_snapshot(
     opened: Option<EntityId>,
 ) -> Result<Snapshot> {
     let window = selected.window_within(span).context("the chosen phase was not running then")?;
-    let recording = selected.capture.totals(&window)?;
+    let recording = selected.capture.totals(&window, ProcessTable::UNUSED_METRICS)?;
     let table =
         ProcessTable::new(&selected.capture, &recording, RssReading::Peak).with_short_lived_rows();
     let Some(process) = opened.and_then(|id| table.process(id)) else {

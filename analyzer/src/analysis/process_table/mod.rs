@@ -6,7 +6,7 @@ mod states;
 
 use serde::Serialize;
 use tachograph_schema::EntityId;
-use tachograph_schema::catalogue::{entity, metric};
+use tachograph_schema::catalogue::{Metric, entity, metric};
 
 pub use self::order::{SortKey, TreeRow};
 pub use self::states::{StateTime, ThreadState};
@@ -123,6 +123,9 @@ impl Duration {
 }
 
 impl ProcessTable {
+    /// These metrics have about half of a capture's values, and the table needs none of them.
+    pub const UNUSED_METRICS: &[Metric] = &[metric::USER, metric::SYSTEM, metric::SWITCHES];
+
     pub fn new(capture: &Capture, recording: &Recording, rss_reading: RssReading) -> Self {
         let cpu = CpuSummary::new(recording);
         // The capture of `--once` has a length, but no rates.
