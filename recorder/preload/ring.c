@@ -33,10 +33,23 @@ void ring_open(const char *path) {
 
 int ring_is_open(void) { return __atomic_load_n(&ring, __ATOMIC_ACQUIRE) != NULL; }
 
+// The library does not see a fork, but the child has a new tid, so the pid is cached by tid. An entry
+// lasts for about a second, which is too short for the kernel to give its tid to another process.
+static uint32_t process_of(uint32_t tid, uint64_t time_ns) {
+    enum { ID_BITS = 22, ID_MASK = (1 << ID_BITS) - 1, CACHED_THREADS = 16 };
+    static uint64_t entries[CACHED_THREADS];
+    uint64_t key = (time_ns >> 30 << ID_BITS | tid) << ID_BITS, *slot = &entries[tid % CACHED_THREADS];
+    uint64_t entry = __atomic_load_n(slot, __ATOMIC_RELAXED);
+    if ((entry & ~(uint64_t)ID_MASK) != key) {
+        entry = key | (system_call(SYS_getpid, 0, 0, 0, 0, 0) & ID_MASK);
+        __atomic_store_n(slot, entry, __ATOMIC_RELAXED);
+    }
+    return entry & ID_MASK;
+}
+
 void ring_append(struct call *call) {
-    // Cached ids would be wrong after a fork, which the library does not see.
-    call->pid = system_call(SYS_getpid, 0, 0, 0, 0, 0);
     call->tid = system_call(SYS_gettid, 0, 0, 0, 0, 0);
+    call->pid = process_of(call->tid, call->start_ns);
     call->checksum = 0;
     const word *words = (const word *)call;
     uint64_t sequence = __atomic_fetch_add(&ring->next_sequence, 1, __ATOMIC_RELAXED);

@@ -86,6 +86,8 @@ INLINE void begin_call(struct call *call, enum call_kind kind) {
 // A bad address must give the program EFAULT from the driver, and not a crash here.
 static int is_job_readable(const struct submit *job) {
     int is_in_one_page = (uintptr_t)job % SMALLEST_PAGE + sizeof *job <= SMALLEST_PAGE;
+    // A job that is a local variable is usually in the same page of the stack as this function.
+    if (is_in_one_page && (uintptr_t)job / SMALLEST_PAGE == (uintptr_t)&is_in_one_page / SMALLEST_PAGE) return 1;
     return is_readable(job) && (is_in_one_page || is_readable((const char *)(job + 1) - 8));
 }
 
