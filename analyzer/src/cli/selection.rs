@@ -46,7 +46,7 @@ fn open_newest(filter: &TimeFilter, path: &Path) -> Result<SelectedRecording> {
     if count > 1 {
         messages::warn(format_args!(
             "{} holds {count} recordings, and this is the newest. To pick another, name its \
-                 file or give dates with --from and --to; `tacho verify` lists them",
+             file or give dates with --from and --to; `tacho verify` lists them",
             path.display()
         ));
     }

@@ -59,6 +59,11 @@ pub fn shorten(text: &str, columns: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
+/// Makes text [`printable`], and then [`shorten`]s it, so that its escapes count towards the width.
+pub fn fit(text: &str, columns: usize) -> String {
+    shorten(&printable(text), columns)
+}
+
 /// Wraps `text` at spaces into lines of at most `columns`, unless a single word is longer. The
 /// first line starts with `label`, and the others are indented by the label's width.
 pub fn wrap(label: &str, text: &str, columns: usize) -> String {

@@ -4,7 +4,6 @@ use tachograph_schema::Event;
 
 use super::measurements::Measurements;
 use super::window::Micros;
-use crate::format::clock;
 
 /// The boot clock gains less than this on the monotonic clock unless the machine was suspended.
 const MIN_SUSPEND: Micros = 1_000_000;
@@ -40,11 +39,6 @@ impl WallClock {
         let last = self.0.last()?;
         let anchor = self.0[self.0.partition_point(|anchor| anchor.time <= time).saturating_sub(1)];
         Some(anchor.boot_us + (time - anchor.time) + (last.wall_us - last.boot_us))
-    }
-
-    /// The time of day in this machine's time zone, as in `14:30:05`.
-    pub fn time_of_day(&self, time: Micros) -> Option<String> {
-        clock::time_of_day(self.unix_us(time)?)
     }
 }
 

@@ -115,7 +115,7 @@ impl Measurements {
     }
 
     pub fn is_simulated(&self) -> bool {
-        self.metadata.int("simulated").is_some_and(|simulated| simulated != 0)
+        is_simulated(&self.metadata)
     }
 
     pub(super) fn power_sensors(&self) -> impl Iterator<Item = (EntityId, &Track)> {
@@ -194,6 +194,10 @@ impl Measurements {
             self.entities.entry(id).and_modify(|task| task.assigned_label = Some(label.into()));
         }
     }
+}
+
+pub(super) fn is_simulated(metadata: &Attributes) -> bool {
+    metadata.int("simulated").is_some_and(|simulated| simulated != 0)
 }
 
 /// Reads attributes, which are stored as bytes, as text.

@@ -102,6 +102,11 @@ impl Track {
         self.intervals.last().map(|interval| interval.stats.mean())
     }
 
+    /// A gauge's last reading above zero. An exiting process is sampled once more, with no RSS left.
+    pub fn last_above_zero(&self) -> Option<f64> {
+        self.intervals.iter().map(|interval| interval.stats.mean()).rfind(|&value| value > 0.0)
+    }
+
     /// A gauge's value or a counter's rate at a time.
     pub fn at(&self, time: Micros) -> Option<f64> {
         self.touching(Span::new(time, time)).last().map(|interval| interval.stats.mean())

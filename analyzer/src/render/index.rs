@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::chart::round_step;
 use crate::analysis::overview::RunOverview;
 use crate::analysis::trends::{self, GroupedRuns, TREND_METRICS, ValueRange};
-use crate::format::text::{printable, shorten};
+use crate::format::text::{fit, printable};
 use crate::format::units::{self, UNKNOWN, counted};
 use crate::load::Unit;
 
@@ -181,7 +181,7 @@ impl TrendChart {
             }
             line
         };
-        let label = |index: usize| (x(index), shorten(&printable(trend.steps[index]), 12));
+        let label = |index: usize| (x(index), fit(trend.steps[index], 12));
         let grid_lines = (low as i64..=high as i64).map(|level| level as f64 * step);
         Some(TrendChart {
             title,

@@ -8,7 +8,7 @@ use crate::analysis::memory::breakdown::{MemoryAmounts, MemoryBreakdown};
 use crate::analysis::memory::residency::ModelResidency;
 use crate::analysis::memory::{ClassTrend, MemoryOverTime, MemoryReport};
 use crate::analysis::timeline::{PanelKind, Timeline};
-use crate::format::text::{printable, shorten, wrap};
+use crate::format::text::{fit, printable, wrap};
 use crate::format::units::{self, counted, known, percent, seconds};
 
 pub const SPARKLINE_STEPS: usize = 30;
@@ -148,7 +148,7 @@ fn process_table(reading: &MemoryBreakdown) -> Table {
         let largest =
             classes.iter().take(2).map(|(class, it)| format!("{class} {}", bytes(it.rss_bytes)));
         table.row([
-            shorten(&printable(&process.label), 26),
+            fit(&process.label, 26),
             known(process.pid, |pid| pid.to_string()),
             bytes(process.total.rss_bytes),
             bytes(process.total.pss_bytes),

@@ -1,6 +1,6 @@
 //! Turns results into text and files. The metrics themselves are computed in `analysis`.
 
-pub mod blocked;
+mod blocked;
 pub mod chart;
 pub mod compare;
 pub mod gnuplot;

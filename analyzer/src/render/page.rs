@@ -1,7 +1,7 @@
 //! A page of results, made of blocks that can be written as text or as Markdown.
 
 use super::table::Table;
-use crate::format::text::{markdown, printable, shorten, wrap};
+use crate::format::text::{fit, markdown, shorten, wrap};
 
 pub const SIMULATED: &str = "SIMULATED: these values are not from a real board.";
 
@@ -21,7 +21,7 @@ pub enum Block {
 
 impl Page {
     pub fn to_text(&self, columns: usize) -> String {
-        let mut text = shorten(&printable(&self.title), columns) + "\n";
+        let mut text = fit(&self.title, columns) + "\n";
         for block in &self.blocks {
             text += &match block {
                 Block::Paragraph(line) | Block::Warning(line) => wrap("", line, columns),

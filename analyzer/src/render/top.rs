@@ -9,7 +9,7 @@ use crate::analysis::process_table::{
     TreeRow,
 };
 use crate::format::clock::{self, elapsed_to};
-use crate::format::text::{printable, shorten};
+use crate::format::text::fit;
 use crate::format::units::{self, bytes, counted, known, percent};
 use crate::load::{Span, WallClock, seconds};
 
@@ -155,10 +155,6 @@ impl TableLayout {
 
 fn id(id: Option<i64>) -> String {
     known(id, |id| id.to_string())
-}
-
-fn fit(name: &str, columns: usize) -> String {
-    shorten(&printable(name), columns)
 }
 
 /// A span as times of day and as elapsed time, with the decimals that its length needs.

@@ -40,7 +40,7 @@ impl ProcessList {
         table.sort(self.sort);
         let list = table.list(&self.filter);
         let first = list.first().map(|row| table.processes[row.index].id);
-        self.rows = if self.is_flat { list } else { table.tree(&self.filter) };
+        self.rows = if self.is_flat { list } else { table.tree(&list) };
         let row_of = |id: Option<EntityId>| {
             self.rows.iter().position(|row| Some(table.processes[row.index].id) == id)
         };

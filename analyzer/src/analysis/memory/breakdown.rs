@@ -129,11 +129,7 @@ impl MemoryBreakdown {
 
         let is_unread =
             |it: &&Entity| !by_process.contains_key(&it.id) && it.last(metric::RSS) > Some(0.0);
-        let sampled_rss = |id| {
-            // An exiting process is sampled once more, with nothing left.
-            let intervals = latest.entities.get(id)?.track(metric::RSS)?.intervals().iter();
-            intervals.map(|interval| interval.stats.mean()).rfind(|&rss| rss > 0.0)
-        };
+        let sampled_rss = |id| latest.entities.get(id)?.track(metric::RSS)?.last_above_zero();
         let mut reading = MemoryBreakdown {
             sampled_rss_bytes: by_process
                 .keys()

@@ -91,7 +91,7 @@ pub fn class_trends(recording: &Recording) -> IndexMap<&'static str, ClassTrend>
     );
     let trend = |(index, (class, rss)): (usize, (_, &Track))| {
         let trend = ClassTrend {
-            first_rss_bytes: round_to_int(rss.intervals().first()?.stats.mean()),
+            first_rss_bytes: round_to_int(rss.first()?),
             last_rss_bytes: round_to_int(rss.last()?),
             peak_rss_bytes: round_to_int(rss.stats()?.max),
             growth_bytes_per_s: rates.as_ref().map(|rates| round_to_int(rates[index])),

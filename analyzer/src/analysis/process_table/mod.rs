@@ -189,7 +189,8 @@ impl ProcessRow {
         rss_reading: RssReading,
     ) -> Self {
         let rss = entity.track(metric::RSS);
-        let last_rss = rss.and_then(last_live_reading);
+        // A kernel thread never has any RSS.
+        let last_rss = rss.and_then(|rss| rss.last_above_zero().or(rss.last()));
         // A process that started within the window started from nothing.
         let is_new = entity.born == Some(entity.lifetime.from);
         let first_rss = if is_new { Some(0.0) } else { rss.and_then(Track::first) };
@@ -242,12 +243,6 @@ impl ProcessRow {
             threads: Vec::new(),
         })
     }
-}
-
-/// An exiting process is sampled once more, with nothing left. A kernel thread never has any RSS.
-fn last_live_reading(rss: &Track) -> Option<f64> {
-    let mut readings = rss.intervals().iter().map(|interval| interval.stats.mean());
-    readings.rfind(|&bytes| bytes > 0.0).or(rss.last())
 }
 
 impl ThreadRow {

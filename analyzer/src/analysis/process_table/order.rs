@@ -57,12 +57,11 @@ pub struct TreeRow {
 }
 
 impl ProcessRow {
-    /// Whether the pid equals `text`, or the label or command contains it in any letter case.
+    /// Whether the pid equals the lower-case `text`, or the label or command contains it in any case.
     fn matches(&self, text: &str) -> bool {
-        let text = text.to_lowercase();
         let command = self.command.as_ref().map(|command| command.join(" "));
         self.pid.is_some_and(|pid| pid.to_string() == text)
-            || command.iter().chain([&self.label]).any(|it| it.to_lowercase().contains(&text))
+            || command.iter().chain([&self.label]).any(|it| it.to_lowercase().contains(text))
     }
 }
 
@@ -90,15 +89,16 @@ impl ProcessTable {
 
     /// The processes that match a filter, in their present order.
     pub fn list(&self, filter: &str) -> Vec<TreeRow> {
-        let indexes = (0..self.processes.len()).filter(|&it| self.processes[it].matches(filter));
+        let filter = filter.to_lowercase();
+        let indexes = (0..self.processes.len()).filter(|&it| self.processes[it].matches(&filter));
         indexes.map(|index| TreeRow { index, depth: 0 }).collect()
     }
 
-    /// The processes that match a filter, with their ancestors, and each parent above its children.
+    /// The processes of a [`list`](Self::list), with their ancestors, and each parent above its children.
     ///
     /// Siblings are ordered by the first of their descendants in the present order. The first
     /// process of the sorted list is therefore near the top, with only its ancestors above it.
-    pub fn tree(&self, filter: &str) -> Vec<TreeRow> {
+    pub fn tree(&self, list: &[TreeRow]) -> Vec<TreeRow> {
         let indexes: HashMap<EntityId, usize> =
             self.processes.iter().enumerate().map(|(index, it)| (it.id, index)).collect();
         // A parent has a lower id than its children, which rules out a cycle in a damaged capture.
@@ -108,7 +108,7 @@ impl ProcessTable {
         };
         let mut children = BTreeMap::<Option<usize>, Vec<usize>>::new();
         let mut is_placed = vec![false; self.processes.len()];
-        for row in self.list(filter) {
+        for row in list {
             for index in std::iter::successors(Some(row.index), |&index| parent_of(index)) {
                 if std::mem::replace(&mut is_placed[index], true) {
                     break;

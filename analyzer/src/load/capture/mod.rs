@@ -14,6 +14,7 @@ pub(super) use self::file::{CaptureFile, SegmentRef, StreamCopyError};
 pub use self::loss::DataLoss;
 use super::anchors::ClockAnchor;
 use super::markers::holds_markers;
+use super::measurements::is_simulated;
 use super::process_filter::ProcessFilter;
 use super::window::{Micros, Span, Window};
 
@@ -100,6 +101,10 @@ impl Capture {
     /// Whether the recorder started the command that it recorded.
     pub fn is_launched(&self) -> bool {
         self.metadata.bytes("mode") == Some(b"launch")
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        is_simulated(&self.metadata)
     }
 
     /// Whether the recorder was set to record NPU jobs.

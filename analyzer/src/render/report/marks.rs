@@ -2,14 +2,13 @@
 
 use serde::Serialize;
 
+use super::values::short_label;
 use crate::analysis::findings::{Finding, FindingKind};
 use crate::analysis::spikes::{Resource, Spike};
 use crate::analysis::timeline::PanelKind;
-use crate::format::text::{printable, shorten};
+use crate::format::text::printable;
 use crate::format::units;
 use crate::render::summary::spike_level;
-
-const MAX_PROCESS_COLUMNS: usize = 40;
 
 /// A finding or a spike.
 #[derive(Serialize)]
@@ -64,7 +63,7 @@ impl Mark {
 
     pub fn of_spike(spike: &Spike, run: usize, prefix: &str) -> Self {
         let (name, span) = (spike.resource.title(), [spike.from_s, spike.to_s]);
-        let process = spike.label.as_ref().map(|it| printable(&shorten(it, MAX_PROCESS_COLUMNS)));
+        let process = spike.label.as_deref().map(short_label);
         let [peak, usual] = [spike.peak, spike.usual].map(|it| spike_level(spike.resource, it));
         let culprit = match &process {
             Some(process) => {

@@ -2,7 +2,7 @@
 
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::npu_jobs::ThreadJobSummary;
-use crate::format::text::{printable, shorten};
+use crate::format::text::fit;
 use crate::format::units::{count, counted, known, seconds, three_digits};
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
@@ -22,7 +22,7 @@ pub fn cycle_table(summary: &Summary, max_rows: usize) -> Table {
         let untimed_s = call_s - busy_s.unwrap_or(0.0) - queued_s.unwrap_or(0.0);
         let is_undivided = busy_s.is_none() && succeeded > 0;
         table.row([
-            known(thread.label.as_ref(), |label| shorten(&printable(label), MAX_NAME_COLUMNS)),
+            known(thread.label.as_ref(), |label| fit(label, MAX_NAME_COLUMNS)),
             tid.to_string(),
             count(jobs),
             known(cpu_s, mean),

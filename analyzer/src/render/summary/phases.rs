@@ -4,7 +4,7 @@ use super::layout::MAX_LIST_ITEMS;
 use super::truncate_list;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::{CpuTimeSource, PhaseSummary, TimestampSource};
-use crate::format::text::{printable, shorten};
+use crate::format::text::fit;
 use crate::format::units::{self, UNKNOWN, bytes, count, counted, percent, seconds, three_digits};
 use crate::render::table::Align::{self, Left, Right};
 use crate::render::table::Table;
@@ -179,7 +179,7 @@ fn list(items: impl Iterator<Item = String>) -> Option<String> {
 }
 
 fn name(name: &str) -> String {
-    shorten(&printable(name), MAX_NAME_COLUMNS)
+    fit(name, MAX_NAME_COLUMNS)
 }
 
 fn joules(joules: f64) -> String {

@@ -2,7 +2,7 @@
 
 use crate::analysis::spikes::{Resource, Spike};
 use crate::format::clock::{elapsed, time_of_day, time_zone};
-use crate::format::text::{printable, shorten};
+use crate::format::text::fit;
 use crate::format::units::{bytes, count, known, percent};
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
@@ -31,7 +31,7 @@ pub fn table(spikes: &[Spike], max_rows: usize) -> Table {
         ("Process", Left),
     ]);
     for spike in &shown {
-        let label = spike.label.as_deref().map(|it| shorten(&printable(it), MAX_LABEL_COLUMNS));
+        let label = spike.label.as_deref().map(|it| fit(it, MAX_LABEL_COLUMNS));
         table.row([
             spike.resource.title().to_owned(),
             spike.unix_us.and_then(time_of_day).unwrap_or_default(),

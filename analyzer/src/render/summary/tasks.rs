@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::tasks::{ProcessSummary, ProcessTotals, busiest_first};
 use crate::analysis::summary::threads::{ThreadSummary, ThreadTotals};
-use crate::format::text::{printable, shorten};
+use crate::format::text::fit;
 use crate::format::units::{bytes, count, counted, known, percent, seconds};
 use crate::render::blocked::main_reasons;
 use crate::render::table::Align::{Left, Right};
@@ -56,7 +56,7 @@ pub fn process_table(summary: &Summary, max_rows: usize) -> Table {
         table.row([name, pid].into_iter().chain(figures).chain(blocked_cells(processes)));
     };
     for (label, cpu_s, processes) in programs {
-        let label = name(label, MAX_PROCESS_COLUMNS);
+        let label = fit(label, MAX_PROCESS_COLUMNS);
         match processes.len() {
             1 => row(label, *cpu_s, processes),
             count => row(format!("{label} ×{count}"), *cpu_s, processes),
@@ -115,7 +115,7 @@ pub fn thread_table(summary: &Summary, max_rows: usize) -> Table {
     let has_several_owners = summary.processes.len() > 1;
     for (process, thread) in threads.into_iter().take(max_rows) {
         table.row([
-            name(&thread.label, MAX_THREAD_COLUMNS),
+            fit(&thread.label, MAX_THREAD_COLUMNS),
             known(thread.tid, |tid| tid.to_string()),
             known(thread.cpu_s, seconds),
             known(thread.wait_s, seconds),
@@ -123,15 +123,11 @@ pub fn thread_table(summary: &Summary, max_rows: usize) -> Table {
             thread.blocked_on.as_ref().map(|times| main_reasons(times, 2)).unwrap_or_default(),
             thread.switches.map(|switches| count(switches as u64)).unwrap_or_default(),
             if has_several_owners {
-                name(&process.label, MAX_THREAD_COLUMNS)
+                fit(&process.label, MAX_THREAD_COLUMNS)
             } else {
                 String::new()
             },
         ]);
     }
     table.without_empty_columns()
-}
-
-fn name(name: &str, columns: usize) -> String {
-    shorten(&printable(name), columns)
 }

@@ -77,7 +77,7 @@ impl<'a> TraceWriter<'a> {
             step,
             are_thread_tracks_taken,
             lost: Window::new(lost.clone()),
-            is_simulated: capture.metadata.int("simulated").is_some_and(|flag| flag != 0),
+            is_simulated: capture.is_simulated(),
             events: EventWriter::start(out, &args(&capture.metadata))?,
             ids: IdAllocator::default(),
             groups: HashMap::new(),

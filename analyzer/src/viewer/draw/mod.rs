@@ -15,7 +15,7 @@ use ratatui::widgets::{Paragraph, Widget, Wrap};
 pub use self::timeline::chart_columns;
 use super::Viewer;
 use crate::analysis::spikes::Spike;
-use crate::format::text::{printable, shorten, wrap};
+use crate::format::text::{fit, wrap};
 use crate::render::summary::spike_level;
 use crate::render::table::Table;
 use crate::render::top::TableLayout;
@@ -38,7 +38,7 @@ impl Colours {
 
 /// One line of text that is safe to show and fits a width.
 fn text(raw: &str, width: u16) -> Line<'static> {
-    Line::raw(shorten(&printable(raw), width.into()))
+    Line::raw(fit(raw, width.into()))
 }
 
 /// The lines of a paragraph that starts with a label.

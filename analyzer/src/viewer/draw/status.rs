@@ -14,9 +14,8 @@ use crate::viewer::{Prompt, Viewer};
 
 pub fn header(viewer: &Viewer, area: Rect, buffer: &mut Buffer) {
     let capture = &viewer.model.selected.capture;
-    let is_simulated = capture.metadata.int("simulated").is_some_and(|simulated| simulated != 0);
     let flags = [
-        (is_simulated, "SIMULATED"),
+        (capture.is_simulated(), "SIMULATED"),
         (capture.selected_process().is_some(), "FILTERED"),
         (!capture.losses.is_empty(), "DATA LOST"),
         (viewer.is_live && viewer.viewport.is_at_end(), "LIVE"),
