@@ -69,6 +69,12 @@ impl Scratch {
         self.command(env!("CARGO_BIN_EXE_tacho")).args(args).output().unwrap().into()
     }
 
+    /// `zone` is a value of `TZ`.
+    pub fn tacho_in_zone(&self, zone: &str, args: &[&str]) -> Run {
+        let mut tacho = self.command(env!("CARGO_BIN_EXE_tacho"));
+        tacho.env("TZ", zone).args(args).output().unwrap().into()
+    }
+
     pub fn record(&self, args: &[&str]) -> Run {
         self.command(recorder()).args(args).output().unwrap().into()
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tachograph_schema::npu::NpuCall;
 
-use crate::harness::Scratch;
+use crate::phases::saved;
 use crate::scripted::machine::{MIB, Machine, burst};
 use crate::scripted::npu::job;
 use crate::scripted::stacks::native;
@@ -24,12 +24,6 @@ fn build() -> Machine {
         .uses("cpu", burst(11.0, 41.0, 1.0))
         .uses("rss", |_| 100.0 * MIB);
     machine
-}
-
-fn saved(script: Script) -> Scratch {
-    let scratch = Scratch::new();
-    scratch.write("run.tacho", script.bytes());
-    scratch
 }
 
 fn pids(summary: &Value) -> Vec<i64> {

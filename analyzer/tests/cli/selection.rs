@@ -59,8 +59,7 @@ fn a_wrong_date_does_not_reorder_numbered_files_or_one_boot() {
 
 /// Runs `tacho` eight hours east of UTC.
 fn tacho_in_utc_plus_8(scratch: &Scratch, args: &[&str]) -> Run {
-    let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
-    tacho.env("TZ", "CST-8").args(args).output().unwrap().into()
+    scratch.tacho_in_zone("CST-8", args)
 }
 
 fn summarise(script: Script) -> impl Fn(&str) -> Run {

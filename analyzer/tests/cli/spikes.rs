@@ -4,17 +4,12 @@ use serde_json::{Value, json};
 use tachograph_analyzer::analysis::spikes::find_spikes;
 use tachograph_analyzer::load::{self, CaptureReader};
 
-use crate::harness::{Run, Scratch};
+use crate::harness::Scratch;
 use crate::live::LiveRecording;
+use crate::phases::saved;
 use crate::scripted::machine::{MIB, Machine, burst, by_second};
 use crate::scripted::{Script, about};
 use crate::windows::generate::SeededRandom;
-
-fn saved(script: Script) -> Scratch {
-    let scratch = Scratch::new();
-    scratch.write("run.tacho", script.bytes());
-    scratch
-}
 
 /// Each spike's resource, start, end and pid.
 fn listed(scratch: &Scratch, options: &[&str]) -> Value {
@@ -91,9 +86,7 @@ fn each_kind_is_listed_with_its_process_at_ten_samples_a_second_and_at_one() {
 fn the_text_gives_a_time_of_day_and_an_elapsed_time_that_from_accepts() {
     let scratch = saved(four_incidents(0.0, 200.0));
     let tacho = |options: &[&str]| {
-        let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
-        tacho.env("TZ", "CST-8").args(["summary", "run.tacho"]).args(options);
-        Run::from(tacho.output().unwrap())
+        scratch.tacho_in_zone("CST-8", &[&["summary", "run.tacho"], options].concat())
     };
     tacho(&[])
         .prints("Spike Time CST Elapsed For Peak Usual Pid Process")

@@ -3,17 +3,14 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Run, Scratch, assert_near};
+use crate::phases::saved;
+use crate::scripted::machine::burst;
 use crate::scripted::threads::{Doing, LOCK, program};
 use crate::scripted::{Script, about};
 
 const MIB: i64 = 1 << 20;
 /// A name that would clear the screen and set the title of a terminal.
 pub const HOSTILE_NAME: &str = "\x1b[2J\x1b]0;owned\x07";
-
-/// The seconds that have passed of the five from `start`.
-fn burst(start: f64) -> impl Fn(f64) -> f64 + Copy {
-    move |t| (t - start).clamp(0.0, 5.0)
-}
 
 /// Five minutes of a machine on which `python app.py` uses a fifth of a core and 50 MiB. From 60 s,
 /// `python hog.py` takes 200 MiB a second for three seconds, and exits after five. From 120 s,
@@ -24,8 +21,8 @@ pub fn machine() -> Script {
         let is_alive = (60.0..65.0).contains(&t);
         if is_alive { 1024.0 + 204_800.0 * (t - 60.0).min(3.0) } else { 0.0 }
     };
-    let (burner_us, children_us) = (|t| 2e6 * burst(120.0)(t), |t| 1e6 * burst(240.0)(t));
-    let written = |t| 100.0 * MIB as f64 * burst(180.0)(t);
+    let (burner_us, children_us) = (burst(120.0, 125.0, 2e6), burst(240.0, 245.0, 1e6));
+    let written = burst(180.0, 185.0, 100.0 * MIB as f64);
 
     let mut script = Script::new(300.0);
     script.metadata.set("mode", "all");
@@ -67,10 +64,7 @@ pub fn machine() -> Script {
 }
 
 fn top(script: Script, options: &[&str]) -> Run {
-    let scratch = Scratch::new();
-    scratch.write("run.tacho", script.bytes());
-    let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
-    tacho.env("TZ", "UTC").args(["top", "run.tacho"]).args(options).output().unwrap().into()
+    saved(script).tacho_in_zone("UTC", &[&["top", "run.tacho"], options].concat())
 }
 
 fn top_json(script: Script, options: &[&str]) -> Value {
@@ -130,10 +124,7 @@ fn a_clock_time_that_fits_both_ways_is_a_time_of_day_for_at_and_gets_a_warning_f
     // The recording starts at 23:59:00.
     script.clock_jumps = |_| (0.0, -60.0);
     scratch.write("run.tacho", script.bytes());
-    let top = |option: &str| {
-        let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
-        Run::from(tacho.env("TZ", "UTC").args(["top", "run.tacho", option]).output().unwrap())
-    };
+    let top = |option: &str| scratch.tacho_in_zone("UTC", &["top", "run.tacho", option]);
     assert_eq!(top("--at=00:01:03").prints("2m02s to 2m03s").stderr, "");
     let elapsed = top("--from=00:01:03").prints("1m03s to 5m00s");
     assert!(elapsed.stderr.contains("For the time of day, add the date"), "{}", elapsed.stderr);
