@@ -22,6 +22,7 @@ pub mod input;
 pub mod load;
 pub mod output;
 pub mod pipeline;
+pub mod progress;
 pub mod render;
 pub mod selection;
 pub mod tables;

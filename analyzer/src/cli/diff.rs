@@ -1,6 +1,6 @@
 //! `tacho diff`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -9,6 +9,7 @@ use super::run_sets::{self, ComparisonFormat};
 use super::selection::TimeFilterArgs;
 use crate::analysis::compare::diff::DiffReport;
 use crate::render::compare::diff::page;
+use crate::selection::TimeFilter;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,4 +40,11 @@ impl Args {
         self.format.print(&diff, || page(&diff, self.all))?;
         Ok(ExitStatus::Success)
     }
+}
+
+/// Prints the text comparison of the whole runs at two paths.
+pub(super) fn print_text(base: &Path, new: &Path) -> Result<()> {
+    let read = |path: &Path| run_sets::read(&[path.to_owned()], &TimeFilter::default());
+    let diff = DiffReport::new(&read(base)?, &read(new)?);
+    ComparisonFormat::Text.print(&diff, || page(&diff, false))
 }

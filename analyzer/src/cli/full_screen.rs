@@ -10,11 +10,14 @@ use ratatui::crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScr
 use ratatui::crossterm::{cursor, execute};
 use ratatui::{Frame, Terminal};
 
+use super::progress_bar;
+
 static IS_ENTERED: AtomicBool = AtomicBool::new(false);
 
 pub struct FullScreen {
     /// ratatui's destructor prints its errors, which panics if the terminal is gone.
     pub terminal: mem::ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>,
+    _progress_bar: progress_bar::Hidden,
 }
 
 impl FullScreen {
@@ -26,7 +29,10 @@ impl FullScreen {
             print_message(info);
         }));
         let terminal = Terminal::new(CrosstermBackend::new(io::stdout()))?;
-        let screen = FullScreen { terminal: mem::ManuallyDrop::new(terminal) };
+        let screen = FullScreen {
+            terminal: mem::ManuallyDrop::new(terminal),
+            _progress_bar: progress_bar::hide(),
+        };
         take_over().context("cannot take over the terminal")?;
         Ok(screen)
     }

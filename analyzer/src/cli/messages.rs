@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use super::progress_bar;
 use crate::format::text::printable;
 
 pub fn error(error: &anyhow::Error) {
@@ -14,6 +15,7 @@ pub fn warn(message: impl Display) {
 }
 
 pub fn note(message: impl Display) {
+    let _hidden = progress_bar::hide();
     // If stderr is closed, there is nowhere to report the failure.
     let _ = writeln!(io::stderr(), "tacho: {}", printable(&message.to_string()));
 }

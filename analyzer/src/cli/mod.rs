@@ -4,8 +4,10 @@
 
 mod follow;
 mod full_screen;
+mod json_flag;
 mod manuals;
 pub mod messages;
+mod progress_bar;
 mod run_sets;
 mod selection;
 #[cfg(unix)]
@@ -61,10 +63,12 @@ commands! {
 
 pub fn main() -> ExitCode {
     temporary::before_first_use(install_cleanup_handlers);
+    progress_bar::start();
     let result = match manuals::write_if_asked::<Cli>() {
         Some(written) => written.map(|()| ExitStatus::Success),
         None => Cli::parse().run(),
     };
+    let _hidden = progress_bar::hide();
     #[cfg(unix)]
     signals::exit_if_received();
     match result {
@@ -88,7 +92,7 @@ fn install_cleanup_handlers() {
 
 /// Analyse the captures that tacho-record writes.
 #[derive(Parser)]
-#[command(name = "tacho", version)]
+#[command(name = "tacho", version, mut_subcommands(json_flag::add))]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -115,13 +119,15 @@ fn choice_parser<T: Copy + Send + Sync + 'static, const N: usize>(
 /// The exit statuses that scripts rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExitStatus {
-    Success = 0,
+    Success,
     /// A capture is damaged, or a threshold is exceeded.
-    Failure = 1,
+    Failure,
     /// The arguments are invalid, or an input is unreadable.
-    Error = 2,
+    Error,
     /// The data is too incomplete or too noisy for a verdict.
-    Inconclusive = 3,
+    Inconclusive,
+    /// The exit code of a recorded command, which is passed on.
+    Command(u8),
 }
 
 impl ExitStatus {
@@ -140,6 +146,12 @@ impl ExitStatus {
 
 impl From<ExitStatus> for ExitCode {
     fn from(status: ExitStatus) -> Self {
-        ExitCode::from(status as u8)
+        ExitCode::from(match status {
+            ExitStatus::Success => 0,
+            ExitStatus::Failure => 1,
+            ExitStatus::Error => 2,
+            ExitStatus::Inconclusive => 3,
+            ExitStatus::Command(code) => code,
+        })
     }
 }

@@ -10,7 +10,7 @@ use crate::load::{self, CaptureReader, Micros, Span, Window};
 use crate::selection::{SelectedRecording, TimeFilter, TimeSpec};
 
 /// The options that restrict a command to a part of a recording.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Time range")]
 pub struct TimeFilterArgs {
     /// Start each recording at this time: elapsed time (90s, 1h30m), time before the end (-30s) or a

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::progress_bar;
 use crate::output;
 
 /// The size of a terminal, in characters.
@@ -22,6 +23,8 @@ pub fn terminal() -> Option<TerminalSize> {
 }
 
 pub fn stream<T>(write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    // The reader of a pipe may write to the terminal too.
+    let _hidden = progress_bar::hide();
     output::to_writer(io::stdout().lock(), &"stdout", write)
 }
 

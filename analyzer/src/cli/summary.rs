@@ -1,10 +1,12 @@
 //! `tacho summary`
 
+use std::path::Path;
+
 use anyhow::Result;
 use clap::ValueEnum;
 
 use super::follow::{FollowUpdate, follow};
-use super::selection::RecordingArgs;
+use super::selection::{RecordingArgs, TimeFilterArgs};
 use super::{ExitStatus, stdout};
 use crate::analysis::legacy_samples;
 use crate::analysis::summary::Summary;
@@ -52,6 +54,11 @@ impl Args {
         }
         Ok(ExitStatus::Success)
     }
+}
+
+/// Prints the text summary of the whole recording at a path.
+pub(super) fn print_text(capture: &Path) -> Result<()> {
+    show(&TimeFilterArgs::default().open(capture)?, SummaryOutputFormat::Text, None)
 }
 
 /// `update` is `None` unless the capture is being followed.

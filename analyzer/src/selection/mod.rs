@@ -1,11 +1,13 @@
 //! Selects the part of a recording that `--from`, `--to`, `--phase` and `--process` ask for.
 
+mod run_key;
 mod time_spec;
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
 
+pub use self::run_key::{RunCondition, RunFilter, RunKey};
 pub use self::time_spec::TimeSpec;
 use crate::load::{self, Capture, CaptureReader, Markers, Span, Window, seconds};
 use crate::output;
