@@ -123,8 +123,8 @@ def options(command: str, binaries: Path) -> list[str]:
 
 
 def subcommands(program: str, binaries: Path) -> list[str]:
-    listing = shell(f"{program} --help", binaries).stdout.split("Commands:\n")[1].split("\n\n")[0]
-    names = re.findall(r"^  (\w+)", listing, re.MULTILINE)
+    listing = shell(f"{program} --help", binaries).stdout.partition("\nOptions:")[0]
+    names = re.findall(r"^  (\w+)  ", listing, re.MULTILINE)
     return [f"{program} {name}" for name in names if name != "help"]
 
 

@@ -9,6 +9,8 @@ use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
+use crate::progress::{Progress, Total};
+
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// Passes the contents of `path` to `parse`, and adds the file's name to any error. The path `-`
@@ -23,7 +25,7 @@ pub fn open(path: &Path) -> Result<Input> {
     let input = if is_stdin(path) {
         Input::new(io::stdin())
     } else {
-        File::open(path).map_err(Into::into).and_then(Input::new)
+        File::open(path).map_err(Into::into).map(FileWithProgress::new).and_then(Input::new)
     };
     input.with_context(|| cannot_read(path))
 }
@@ -101,6 +103,33 @@ impl BufRead for Input {
 
     fn consume(&mut self, bytes: usize) {
         self.0.consume(bytes);
+    }
+}
+
+/// Reports how much of a regular file has been read, until its end.
+struct FileWithProgress {
+    file: File,
+    progress: Option<Progress>,
+}
+
+impl FileWithProgress {
+    fn new(file: File) -> Self {
+        let size = file.metadata().ok().filter(|it| it.is_file()).map(|it| Total::Units(it.len()));
+        FileWithProgress {
+            file,
+            progress: size.map(|size| Progress::start("Reading the file", size)),
+        }
+    }
+}
+
+impl Read for FileWithProgress {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        match &self.progress {
+            Some(progress) if length > 0 => progress.advance(length as u64),
+            _ => self.progress = None,
+        }
+        Ok(length)
     }
 }
 

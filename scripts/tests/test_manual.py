@@ -151,8 +151,8 @@ def long_options(*command: str | Path) -> set[str]:
     """Returns the long options of a command and of its subcommands."""
     text = subprocess.check_output([*command, "--help"], text=True)
     options = set(re.findall(r"(?m)^ {2,6}(?:-\w, )?(--[\w-]+)", text))
-    listing = text.partition("Commands:\n")[2].partition("\n\n")[0]
-    subcommands = set(re.findall(r"(?m)^  (\w+)", listing)) - {"help"}
+    listing = text.partition("\nOptions:")[0]
+    subcommands = set(re.findall(r"(?m)^  (\w+)  ", listing)) - {"help"}
     return options.union(*(long_options(*command, name) for name in subcommands))
 
 

@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ExitStatus;
-use super::run_sets::{self, ComparisonFormat};
+use super::run_sets::{self, ComparisonFormat, SideSelection, WhereArgs};
 use super::selection::TimeFilterArgs;
 use crate::analysis::compare::budget::Budget;
 use crate::analysis::compare::check::CheckReport;
+use crate::analysis::compare::runs::RunSet;
 use crate::analysis::compare::threshold::{ThresholdKind, ThresholdText};
 use crate::analysis::compare::verdict::Verdict;
 use crate::cli::stdout;
-use crate::render::compare::{check::page, junit};
+use crate::render::compare::check::{page, verdict_style};
+use crate::render::compare::junit;
 use crate::{input, load, output};
 
 const MAX_BUDGET_BYTES: u64 = 256 * 1024;
@@ -22,14 +24,16 @@ const AFTER_HELP: &str = "\
 A KEY is the path of a number in `tacho summary --format json`.
 
 Examples:
-  tacho check run.tacho --max memory.peak_rss_bytes=300MiB --forbid throttled
+  tacho check run.tacho --max memory.peak_rss_bytes=300MiB --forbid throttled --strict
   tacho check new/ --baseline base/ --max-increase cpu.total_s=10%
+  tacho check runs/ --base-where build=a --where build=b --max-increase cpu.total_s=10%
 
 Exit status:
   0  every check passed
   1  a check failed, or the target failed
   2  bad usage, an unknown key or unreadable input
-  3  cannot tell: an incomplete capture, a missing value, or noise larger than the threshold";
+  3  cannot tell: an incomplete capture, a missing value, noise larger than the threshold,
+     or with --strict a forbidden finding that could not be evaluated";
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
@@ -62,6 +66,11 @@ pub struct Args {
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     forbid: Vec<String>,
 
+    /// Exit with status 3 if a forbidden finding could not be evaluated, as throttled cannot without a
+    /// thermal zone
+    #[arg(long)]
+    strict: bool,
+
     /// Read more thresholds from a TOML file (repeatable)
     #[arg(long, value_name = "FILE")]
     budget: Vec<PathBuf>,
@@ -73,6 +82,9 @@ pub struct Args {
     /// Output format
     #[arg(long, value_enum, ignore_case = true, default_value_t = ComparisonFormat::Text)]
     format: ComparisonFormat,
+
+    #[command(flatten)]
+    runs: WhereArgs,
 
     #[command(flatten)]
     time: TimeFilterArgs,
@@ -91,9 +103,9 @@ impl Args {
                 junit.display()
             );
         }
-        let read = |paths| run_sets::read(paths, &self.time.to_filter());
-        let base = (!self.baseline.is_empty()).then(|| read(&self.baseline)).transpose()?;
-        let check = CheckReport::new(&budget, base.as_ref(), &read(&self.captures)?)?;
+        let (base, new) = self.read_sides()?;
+        let mut check = CheckReport::new(&budget, base.as_ref(), &new)?;
+        check.warnings.extend(base.iter().flat_map(|base| self.runs.warnings(base, &new)));
 
         let mut status = match check.verdict {
             Verdict::Pass => ExitStatus::Success,
@@ -105,9 +117,28 @@ impl Args {
             status = status.with_write_result(saved);
         }
         if self.junit.as_deref() != Some(Path::new("-")) {
-            status = status.with_write_result(self.format.print(&check, || page(&check)));
+            let printed = self.format.print(&check, verdict_style(check.verdict), || page(&check));
+            status = status.with_write_result(printed);
         }
         Ok(status)
+    }
+
+    fn has_baseline(&self) -> bool {
+        !self.baseline.is_empty() || !self.runs.base_runs().is_empty()
+    }
+
+    /// Returns the baseline, if there is one, and the new runs.
+    fn read_sides(&self) -> Result<(Option<RunSet>, RunSet)> {
+        let [base_side, new_side] = [self.runs.base_runs(), self.runs.new_runs()]
+            .map(|runs| SideSelection { runs, time: self.time.to_filter() });
+        if self.baseline.is_empty() && self.has_baseline() {
+            self.runs.ensure_both_sides_chosen()?;
+            let [base, new] = run_sets::read(&self.captures, [&base_side, &new_side])?;
+            return Ok((Some(base), new));
+        }
+        let read = |paths, side| run_sets::read(paths, [side]).map(|[set]| set);
+        let base = self.has_baseline().then(|| read(&self.baseline, &base_side)).transpose()?;
+        Ok((base, read(&self.captures, &new_side)?))
     }
 
     fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
@@ -115,7 +146,7 @@ impl Args {
     }
 
     fn budget(&self) -> Result<Budget> {
-        let mut budget = Budget::default();
+        let mut budget = Budget { is_strict: self.strict, ..Budget::default() };
         for path in &self.budget {
             budget.add_toml(&input::name(path), &read_budget(path)?)?;
         }
@@ -132,8 +163,8 @@ impl Args {
              --forbid, or a --budget file that sets one"
         );
         let relative = budget.thresholds.iter().find(|threshold| threshold.kind.needs_baseline());
-        if let Some(threshold) = relative.filter(|_| self.baseline.is_empty()) {
-            bail!("{}: a threshold on a change needs --baseline", threshold.origin);
+        if let Some(threshold) = relative.filter(|_| !self.has_baseline()) {
+            bail!("{}: a threshold on a change needs --baseline or --base-where", threshold.origin);
         }
         Ok(budget)
     }

@@ -12,7 +12,13 @@ use crate::pipeline::memory::{MapsSnapshotChoice, MemoryQuery};
 use crate::render;
 use crate::selection::TimeSpec;
 
+const EXAMPLES: &str = "\
+Examples:
+  tacho memory run.tacho --at peak            what the memory was at its peak
+  tacho memory run.tacho --model model.gguf   how much of a model was resident";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Show the memory maps as they were at this time, or nearest the peak of memory use
     /// [default: the last reading]

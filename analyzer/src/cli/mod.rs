@@ -2,30 +2,40 @@
 //!
 //! Each command is a module with an `Args` struct and its `run` method, and a line in `commands!`.
 
+mod browser;
+mod colour;
+mod default_output;
 mod follow;
 mod full_screen;
+mod help;
 mod json_flag;
 mod manuals;
 pub mod messages;
 mod progress_bar;
 mod run_sets;
 mod selection;
+mod shorthand;
 #[cfg(unix)]
 mod signals;
 mod stdout;
 
+use std::env;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::temporary;
 
-/// Declares each command's module, subcommand and help line, and dispatches to its `Args::run`.
+/// Declares each command's module, subcommand, [`help::Group`] and help line, and dispatches to its
+/// `Args::run`.
 macro_rules! commands {
-    ($($variant:ident($module:ident) $about:literal,)*) => {
+    ($($variant:ident($module:ident) $group:ident $about:literal,)*) => {
         $(mod $module;)*
+
+        const HELP_LINES: &[(&str, help::Group, &str)] =
+            &[$((stringify!($module), help::Group::$group, $about),)*];
 
         #[derive(Subcommand)]
         enum Command {
@@ -43,22 +53,23 @@ macro_rules! commands {
 }
 
 commands! {
-    Summary(summary) "Summarise a run's CPU, memory, phases and findings on one screen",
-    Top(top) "List the processes or threads at a moment, or over a span of time",
-    View(view) "Explore a run in the terminal, with a timeline and the processes at a cursor",
-    Profile(profile) "Show the functions that took the time, as a table or a flame graph",
-    Trace(trace) "Convert a run to a Chrome trace, for viewing in Perfetto",
-    Plot(plot) "Plot a run with gnuplot: an overview, and the CPU use of each busy task",
-    Memory(memory) "Show memory use by class (heap, model, libraries), by process and over time",
-    Report(report) "Write a self-contained HTML report with findings, charts and tables",
-    Verify(verify) "Check captures for damage and missing data",
-    Diff(diff) "Compare the runs of two builds, and show which metrics changed",
-    Check(check) "Check runs against thresholds, and set the exit status for CI",
-    Export(export) "Export a run as Parquet, CSV or JSON Lines tables",
-    Batch(batch) "Analyse many captures into one data set, with an HTML index page",
-    Allocs(allocs) "Convert a CMSSW allocation profile to a Chrome trace, or rank its modules",
-    Heap(heap) "Show the contents of a heap, from a PyPy dump or a heaptrack or massif file",
-    Model(model) "Show a model file's size by data type, reading only its headers",
+    Summary(summary) Inspect "Summarise a run's CPU, memory, phases and findings on one screen",
+    Top(top) Inspect "List the processes or threads at a moment, or over a span of time",
+    View(view) Inspect "Explore a run in the terminal, with a timeline and the processes at a cursor",
+    Profile(profile) Inspect "Show the functions that took the time, as a table or a flame graph",
+    Memory(memory) Inspect "Show memory use by class (heap, model, libraries), by process and over time",
+    Verify(verify) Inspect "Check captures for damage and missing data",
+    Report(report) Convert "Write a self-contained HTML report with findings, charts and tables",
+    Trace(trace) Convert "Convert a run to a Chrome trace, for viewing in Perfetto",
+    Plot(plot) Convert "Plot a run with gnuplot: an overview, and the CPU use of each busy task",
+    Export(export) Convert "Export a run as Parquet, CSV or JSON Lines tables",
+    Diff(diff) Compare "Compare the runs of two builds, and show which metrics changed",
+    Check(check) Compare "Check runs against thresholds, and set the exit status for CI",
+    Stats(stats) Compare "Group many runs by tag, host or day, and show their spread and latency",
+    Batch(batch) Compare "Analyse many captures into one data set, with an HTML index page",
+    Heap(heap) Import "Show the contents of a heap, from a PyPy dump or a heaptrack or massif file",
+    Allocs(allocs) Import "Convert a CMSSW allocation profile to a Chrome trace, or rank its modules",
+    Model(model) Import "Show a model file's size by data type, reading only its headers",
 }
 
 pub fn main() -> ExitCode {
@@ -66,7 +77,7 @@ pub fn main() -> ExitCode {
     progress_bar::start();
     let result = match manuals::write_if_asked::<Cli>() {
         Some(written) => written.map(|()| ExitStatus::Success),
-        None => Cli::parse().run(),
+        None => parse_and_run(),
     };
     let _hidden = progress_bar::hide();
     #[cfg(unix)]
@@ -81,6 +92,17 @@ pub fn main() -> ExitCode {
     }
 }
 
+fn parse_and_run() -> Result<ExitStatus> {
+    match Cli::try_parse_from(shorthand::expand(&Cli::command(), env::args_os().collect())?) {
+        Ok(cli) => cli.run(),
+        Err(error) if error.use_stderr() => {
+            messages::usage_error(&error);
+            Ok(ExitStatus::Error)
+        }
+        Err(help_or_version) => help_or_version.exit(),
+    }
+}
+
 /// Destructors do not run after a fatal signal or an abort, so handlers remove the temporary files.
 fn install_cleanup_handlers() {
     #[cfg(unix)]
@@ -90,9 +112,11 @@ fn install_cleanup_handlers() {
     }
 }
 
-/// Analyse the captures that tacho-record writes.
+/// Record programs, and analyse the captures that tacho-record writes.
 #[derive(Parser)]
 #[command(name = "tacho", version, mut_subcommands(json_flag::add))]
+#[command(help_template = help::template(HELP_LINES))]
+#[command(override_usage = help::USAGE, after_help = help::EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,

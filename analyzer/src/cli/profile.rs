@@ -18,13 +18,21 @@ use crate::pipeline::profile::{ProfileRequest, load};
 use crate::render::profile::flame_graph::FlameGraph;
 use crate::render::profile::folded;
 use crate::render::profile::text::{self, TextOptions};
+use crate::render::style::Styling;
 
 /// The width of text that is not going to a terminal.
 const DEFAULT_COLUMNS: usize = 110;
 /// Whoever asks for one of these expects a picture or a page, and must not get text instead.
 const UNSUPPORTED_EXTENSIONS: &[&str] = &["png", "jpg", "jpeg", "pdf", "html", "htm"];
 
+const EXAMPLES: &str = "\
+Examples:
+  tacho profile run.tacho                        the top functions, if it was recorded with --stacks
+  tacho profile run.tacho -o flame.svg           a flame graph
+  tacho profile new.tacho --baseline old.tacho   the functions that became slower or faster";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Output format [default: by the extension of --output, or else text]
     #[arg(long, value_enum, ignore_case = true)]
@@ -144,7 +152,8 @@ impl Args {
         match self.format() {
             ProfileFormat::Text => {
                 let options = self.text_options();
-                write!(out, "{}", text::page(title, profile, options).to_text(options.columns))?;
+                let page = text::page(title, profile, options);
+                write!(out, "{}", page.to_styled_text(options.columns, self.styling()))?;
             }
             ProfileFormat::Json => write_json(profile, out)?,
             ProfileFormat::Svg => FlameGraph::new(&title, profile, self.wall).write(out)?,
@@ -165,7 +174,7 @@ impl Args {
             ProfileFormat::Text => {
                 let options = self.text_options();
                 let page = text::comparison_page(title, [base, new], &changes(), options);
-                write!(out, "{}", page.to_text(options.columns))?;
+                write!(out, "{}", page.to_styled_text(options.columns, self.styling()))?;
             }
             ProfileFormat::Json => {
                 write_json(&ComparisonJson { new, baseline: base, changes: &changes() }, out)?;
@@ -207,6 +216,10 @@ impl Args {
             filters.iter().filter_map(|(kind, it)| Some(format!(", {kind} {}", it.as_ref()?)));
         let time = if self.wall { "Wall time" } else { "CPU time" };
         format!("{time} of {captures}{}", filters.collect::<String>())
+    }
+
+    fn styling(&self) -> Styling {
+        if stdout::is_stdout(&self.output) { stdout::styling() } else { Styling::Off }
     }
 
     fn text_options(&self) -> TextOptions {

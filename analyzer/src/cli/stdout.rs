@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::progress_bar;
+use super::{colour, progress_bar};
 use crate::output;
+use crate::render::style::Styling;
 
 /// The size of a terminal, in characters.
 #[derive(Clone, Copy)]
@@ -22,9 +23,13 @@ pub fn terminal() -> Option<TerminalSize> {
     Some(TerminalSize { columns: width.0.into(), rows: height.0.into() })
 }
 
+pub fn styling() -> Styling {
+    colour::styling_of(&io::stdout())
+}
+
 pub fn stream<T>(write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
-    // The reader of a pipe may write to the terminal too.
-    let _hidden = progress_bar::hide();
+    // Only a regular file is sure not to reach the terminal, since the reader of a pipe may print too.
+    let _hidden = (!Path::new("/dev/stdout").is_file()).then(progress_bar::hide);
     output::to_writer(io::stdout().lock(), &"stdout", write)
 }
 
@@ -49,6 +54,7 @@ pub fn stream_or_save<T>(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> Result<T>,
 ) -> Result<T> {
+    let _hidden = (path.exists() && !path.is_file()).then(progress_bar::hide);
     if is_stdout(path) { stream(write) } else { output::to_file_or_gzip(path, write) }
 }
 
@@ -61,7 +67,7 @@ pub fn ensure_folder(path: &Path, option: &str) -> Result<()> {
     Ok(())
 }
 
-fn is_stdout(path: &Path) -> bool {
+pub fn is_stdout(path: &Path) -> bool {
     path == Path::new("-")
 }
 

@@ -19,7 +19,15 @@ use crate::selection::SelectedRecording;
 const DEFAULT_COLUMNS: usize = 96;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
+const EXAMPLES: &str = "\
+Examples:
+  tacho summary run.tacho                  or just: tacho run.tacho
+  tacho summary run.tacho --from -30s      only the last 30 seconds
+  tacho summary run.tacho --phase decode   only while a phase was running
+  tacho summary run.tacho --json           every metric, for a script";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Output format
     #[arg(long, value_enum, ignore_case = true, default_value_t = SummaryOutputFormat::Text)]
@@ -79,7 +87,8 @@ fn show(
         SummaryOutputFormat::Text => {
             let terminal = stdout::terminal();
             let columns = terminal.map_or(DEFAULT_COLUMNS, |terminal| terminal.columns);
-            let text = screen_page(&summary(), &timeline(columns), columns).to_text(columns);
+            let page = screen_page(&summary(), &timeline(columns), columns);
+            let text = page.to_styled_text(columns, stdout::styling());
             stdout::print(&match (update, terminal) {
                 (None, _) => text,
                 (Some(_), None) => text + "\n",

@@ -23,7 +23,14 @@ const SORT_KEYS: [(SortKey, &str, &str); 6] = [
     (SortKey::Blocked, "blocked", "Time spent neither running nor waiting for a core"),
 ];
 
+const EXAMPLES: &str = "\
+Examples:
+  tacho top run.tacho                            the busiest processes of the whole run
+  tacho top run.tacho --at 14:30:05              those of one second
+  tacho top run.tacho --threads --sort blocked   the threads that waited longest";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Show the second that ends at this time: a time of day (14:30:05), elapsed time (90s, 1h30m),
     /// time before the end (-30s) or a date and time
@@ -85,7 +92,7 @@ impl Args {
                 let title = format!("{time} · {}", capture.name);
                 let layout = TableLayout { sort: self.sort, columns };
                 let page = top::page(title, &table, layout, self.threads, self.top);
-                stdout::print(&page.to_text(columns))?;
+                stdout::print(&page.to_styled_text(columns, stdout::styling()))?;
             }
         }
         Ok(ExitStatus::Success)

@@ -35,8 +35,8 @@ impl Args {
                 if integrity.state != IntegrityState::Intact {
                     status = ExitStatus::Failure;
                 }
-                printed =
-                    printed.and_then(|()| stdout::print(&render::integrity::text(&integrity)));
+                let text = render::integrity::text(&integrity, stdout::styling());
+                printed = printed.and_then(|()| stdout::print(&text));
             }
         }
         Ok(status.with_write_result(printed))

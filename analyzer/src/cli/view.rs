@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
-use std::{env, iter, thread};
+use std::{iter, thread};
 
 use anyhow::{Context, Result, ensure};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
-use super::ExitStatus;
 use super::follow::{FollowUpdate, follow};
 use super::full_screen::FullScreen;
 use super::selection::RecordingArgs;
+use super::{ExitStatus, colour};
 use crate::selection::{SelectedRecording, TimeSpec};
 use crate::viewer::{Colours, Viewer};
 
@@ -69,8 +69,7 @@ impl Args {
         #[cfg(unix)]
         super::signals::install();
         let mut screen = FullScreen::enter()?;
-        let is_plain = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let colours = if is_plain { Colours::Off } else { Colours::On };
+        let colours = if colour::is_disabled() { Colours::Off } else { Colours::On };
         let columns = screen.terminal.size()?.width;
         let mut viewer = Viewer::new(selected, update != FollowUpdate::Final, columns, colours);
         start.into_iter().for_each(|time| viewer.go_to(time));

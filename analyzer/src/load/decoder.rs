@@ -12,20 +12,25 @@ use super::capture::Capture;
 use super::measurements::RecordingSlice;
 use super::slice::{self, PrecedingLoss};
 use super::window::{Micros, Span, Window};
+use crate::progress::{Progress, Total};
 
 /// How many segments are decoded at once. It is fixed so that results are the same on any machine.
 pub const BATCH_SEGMENTS: usize = 16;
 const MAX_CACHE_BYTES: usize = 32 << 20;
 
 /// Runs `read` on batches of segment indexes in parallel, and passes the results to `fold` in order.
+/// `label` describes the pass, for its [`Progress`].
 pub fn in_batches<T: Send>(
+    label: &'static str,
     indexes: &[usize],
     read: impl Fn(usize) -> Result<T> + Sync,
     mut fold: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
+    let progress = Progress::start(label, Total::Units(indexes.len() as u64));
     for batch in indexes.chunks(BATCH_SEGMENTS) {
         let results: Vec<Result<T>> = batch.par_iter().map(|&index| read(index)).collect();
         results.into_iter().try_for_each(|result| fold(result?))?;
+        progress.advance(batch.len() as u64);
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use tachograph_schema::{Damage, Error, Item, Reader};
 
 use super::capture::{Capture, CaptureFile, DataLoss, SegmentRef, StreamCopyError};
 use crate::input;
+use crate::progress::{Progress, Total};
 
 /// Opens the recordings in files, in the `.tacho` files of folders, or on stdin for `-`. The result
 /// has at least one recording, and has each recording once however often it is named.
@@ -70,7 +71,12 @@ impl Indexer {
     }
 
     fn open_files(&mut self, files: &[PathBuf], named: &[PathBuf]) -> Result<Vec<Capture>> {
+        // The writer of a stream may need the terminal, as ssh does to ask for a password.
+        let has_stream = files.iter().any(|path| CaptureFile::is_stream(path));
+        let total = if files.len() > 1 { Total::Items(files.len() as u64) } else { Total::Unknown };
+        let progress = (!has_stream).then(|| Progress::start("Opening captures", total));
         let read = |path: &PathBuf| {
+            progress.iter().for_each(|progress| progress.advance(1));
             let file = CaptureFile::new(path)?;
             file.copy_stream()?;
             self.index_file(&Arc::new(file))

@@ -186,7 +186,7 @@ impl CaptureReader {
             let events = self.segments[index].events()?;
             Ok((index, events.into_iter().filter(holds_markers).collect::<Vec<_>>()))
         };
-        in_batches(&Vec::from_iter(indexes), read, |(index, events)| {
+        in_batches("Reading markers", &Vec::from_iter(indexes), read, |(index, events)| {
             if index > 0 && self.segments[index].follows_loss {
                 pairing.note_loss_after(self.segments[index - 1].span.to);
             }

@@ -22,6 +22,7 @@ use super::stacks::{StackOptions, Stacks, load_stacks};
 use super::usage_steps::UsageSteps;
 use super::window::{Micros, Span, Window};
 use super::{phase_stats, slice};
+use crate::progress::{Progress, Total};
 
 /// A recording with more intervals than this, which take about 100 MB, is downsampled.
 const MAX_INTERVALS: usize = 2_000_000;
@@ -212,7 +213,9 @@ fn concatenate(
         Measurements { window: window.clone(), resolution, ..Measurements::default() };
     let mut recording = Recording { measurements, ..Recording::default() };
     let last_adjacent = decoder.capture.next_segment_after(window.bounds());
-    for batch in decoder.segments_for(window.bounds()).chunks(BATCH_SEGMENTS) {
+    let indexes = decoder.segments_for(window.bounds());
+    let progress = Progress::start("Loading the recording", Total::Units(indexes.len() as u64));
+    for batch in indexes.chunks(BATCH_SEGMENTS) {
         let resolution = recording.resolution;
         let read_downsampled = |&index: &usize| {
             let mut part = read(index)?;
@@ -233,6 +236,7 @@ fn concatenate(
             let coarser = (2 * recording.resolution).max(length / MAX_STEPS).max(1);
             recording.downsample(coarser);
         }
+        progress.advance(batch.len() as u64);
     }
     Ok(recording)
 }

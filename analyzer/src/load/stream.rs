@@ -23,7 +23,7 @@ impl Capture {
     ) -> Result<()> {
         let decoder = SegmentDecoder::uncached(self);
         let read = |index| decoder.slice(index, decoder.decode(index)?, window).map(&map);
-        in_batches(&decoder.segments_for(window.bounds()), read, fold)
+        in_batches("Reading samples", &decoder.segments_for(window.bounds()), read, fold)
     }
 
     /// The clock anchors that it takes to convert between times and dates, in order: those of the
@@ -75,7 +75,7 @@ impl Capture {
     ) -> Result<()> {
         let decoder = SegmentDecoder::uncached(self);
         let read = |index| Ok(map_readings(&decoder.decode(index)?));
-        in_batches(&decoder.segments_for(span), read, |readings| {
+        in_batches("Reading memory maps", &decoder.segments_for(span), read, |readings| {
             readings.into_iter().for_each(|(process, time)| visit(process, time));
             Ok(())
         })

@@ -8,6 +8,7 @@ use crate::analysis::profile::CallTreeOverTime;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::run::tags;
 use crate::analysis::timeline::{TaskUsage, Timeline};
+use crate::progress::{Progress, Total};
 use crate::render::report::{ReportBuilder, ReportScope, RunResults, run_labels};
 use crate::selection::{SelectedRecording, TimeFilter};
 
@@ -20,8 +21,11 @@ pub fn html(
 ) -> Result<String> {
     let mut report = ReportBuilder::new(runs.len());
     let named = runs.iter().map(|run| (run.capture.name.as_str(), tags(&run.capture.metadata)));
+    let total = Total::Items(runs.len() as u64);
+    let progress = (runs.len() > 1).then(|| Progress::start("Analysing runs", total));
     for (run, label) in runs.iter().zip(run_labels(&Vec::from_iter(named))) {
         add_run(&mut report, run, &label, runs.len() > 1)?;
+        progress.iter().for_each(|progress| progress.advance(1));
     }
     let process = runs.first().and_then(|run| run.capture.selected_process());
     let filters = [("phase", filter.phase.clone()), ("process", process)];

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 
 use crate::format::text::printable;
+use crate::progress::{Progress, Total};
 use crate::temporary::TemporaryPath;
 
 /// The file names of a script and of the image that it draws.
@@ -49,6 +50,7 @@ pub fn draw(folder: &Path, files: &[ScriptFiles]) -> Result<Option<String>> {
         }
     }
     let scripts: Vec<&str> = files.iter().map(|files| files.script).collect();
+    let _progress = Progress::start("Drawing plots", Total::Unknown);
     for ScriptFiles { script, image } in files {
         // gnuplot creates the image when it starts, and leaves it unfinished if it is stopped.
         let image = TemporaryPath::file_at(folder.join(image));

@@ -1,14 +1,15 @@
 //! Renders the result of `tacho verify`: a status line, and one line for each loss.
 
+use super::style::{Style, Styling};
 use crate::analysis::integrity::{IntegrityReport, IntegrityState};
 use crate::format::text::printable;
 use crate::format::units::{counted, seconds};
 
-pub fn text(integrity: &IntegrityReport) -> String {
-    let state = match integrity.state {
-        IntegrityState::Intact => "whole",
-        IntegrityState::Incomplete => "INCOMPLETE",
-        IntegrityState::Damaged => "DAMAGED",
+pub fn text(integrity: &IntegrityReport, styling: Styling) -> String {
+    let (style, state) = match integrity.state {
+        IntegrityState::Intact => (Style::Good, "whole"),
+        IntegrityState::Incomplete => (Style::Warning, "INCOMPLETE"),
+        IntegrityState::Damaged => (Style::Bad, "DAMAGED"),
     };
     let skipped = integrity.skipped_records;
     let facts = [
@@ -22,7 +23,8 @@ pub fn text(integrity: &IntegrityReport) -> String {
             .then(|| counted(skipped, "record", "records") + " from a later release skipped"),
     ];
     let facts: Vec<String> = facts.into_iter().flatten().collect();
-    let heading = format!("{}: {state} ({})", integrity.name, facts.join(", "));
-    let losses = integrity.losses.iter().map(|loss| format!("  {loss}"));
-    [heading].into_iter().chain(losses).map(|line| printable(&line) + "\n").collect()
+    let (name, state) = (printable(&integrity.name), styling.apply(style, state));
+    let heading = format!("{name}: {state} ({})", facts.join(", "));
+    let losses = integrity.losses.iter().map(|loss| printable(&format!("  {loss}")));
+    [heading].into_iter().chain(losses).map(|line| line + "\n").collect()
 }

@@ -2,6 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
+use super::style::{Style, Styling};
 use crate::format::text::{markdown, printable};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -14,17 +15,25 @@ pub struct Table {
     aligns: Vec<Align>,
     /// The first row holds the headings.
     rows: Vec<Vec<String>>,
+    /// The style of each cell of `rows`.
+    styles: Vec<Vec<Style>>,
 }
 
 impl Table {
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Align)>) -> Self {
-        let (headings, aligns) =
+        let (headings, aligns): (Vec<_>, _) =
             columns.into_iter().map(|(heading, align)| (heading.to_owned(), align)).unzip();
-        Table { aligns, rows: vec![headings] }
+        Table { aligns, styles: vec![vec![Style::Heading; headings.len()]], rows: vec![headings] }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
-        self.rows.push(cells.into_iter().collect());
+        self.styled_row(cells.into_iter().map(|cell| (Style::Plain, cell)));
+    }
+
+    pub fn styled_row(&mut self, cells: impl IntoIterator<Item = (Style, String)>) {
+        let (styles, cells) = cells.into_iter().unzip();
+        self.styles.push(styles);
+        self.rows.push(cells);
     }
 
     pub fn rows(&self) -> &[Vec<String>] {
@@ -41,6 +50,7 @@ impl Table {
             if self.rows().iter().all(|row| row[column].is_empty()) {
                 self.aligns.remove(column);
                 self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+                self.styles.iter_mut().for_each(|row| _ = row.remove(column));
             }
         }
         self
@@ -48,16 +58,20 @@ impl Table {
 
     /// Formats aligned columns. The heading line is omitted if all headings are empty.
     pub fn to_text(&self) -> String {
-        let rows: Vec<Vec<String>> = (self.rows.iter())
-            .filter(|row| row.iter().any(|cell| !cell.is_empty()))
-            .map(|row| row.iter().map(|cell| printable(cell)).collect())
-            .collect();
+        self.to_styled_text(Styling::Off)
+    }
+
+    pub fn to_styled_text(&self, styling: Styling) -> String {
+        let (rows, styles): (Vec<Vec<String>>, Vec<_>) = (self.rows.iter().zip(&self.styles))
+            .filter(|(row, _)| row.iter().any(|cell| !cell.is_empty()))
+            .map(|(row, styles)| (row.iter().map(|cell| printable(cell)).collect(), styles))
+            .unzip();
         let widths: Vec<usize> = (0..self.aligns.len())
             .map(|column| rows.iter().filter_map(move |row| row.get(column)))
             .map(|cells| cells.map(|cell| cell.width()).max().unwrap_or(0))
             .collect();
         let mut text = String::new();
-        for row in &rows {
+        for (row, styles) in rows.iter().zip(styles) {
             let cells = row.iter().zip(&widths).zip(&self.aligns).map(|((cell, width), align)| {
                 let padding = " ".repeat(width - cell.width());
                 match align {
@@ -65,6 +79,7 @@ impl Table {
                     Align::Right => format!("{padding}{cell}"),
                 }
             });
+            let cells = cells.zip(styles).map(|(cell, &style)| styling.apply(style, &cell));
             text += cells.collect::<Vec<_>>().join("  ").trim_end();
             text.push('\n');
         }

@@ -123,6 +123,10 @@ impl RunFilter {
         self.0.is_empty()
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &RunKey> {
+        self.0.keys()
+    }
+
     /// Keeps the runs that match, in order. `value` reads a key of a run. If none matches, the error
     /// lists the values that the runs do have.
     pub fn select<Run>(

@@ -66,7 +66,8 @@ impl CheckReport {
         for text in &budget.thresholds {
             checks.push(check_threshold(text.resolve(&runs)?, base_runs, &new.runs));
         }
-        checks.extend(budget.forbidden.iter().map(|&kind| check_forbidden(kind, &new.runs)));
+        let forbid = |&kind| check_forbidden(kind, &new.runs, budget.is_strict);
+        checks.extend(budget.forbidden.iter().map(forbid));
 
         let mut warnings = base.map(|base| conditions::warnings(base, new)).unwrap_or_default();
         if base.is_some()
@@ -126,7 +127,7 @@ fn check_threshold(
     }
 }
 
-fn check_forbidden(kind: FindingKind, runs: &[ComparedRun]) -> CheckResult {
+fn check_forbidden(kind: FindingKind, runs: &[ComparedRun], is_strict: bool) -> CheckResult {
     let found = |run: &ComparedRun| Some(format!("{}: {}", run.name, run.finding(kind)?.text));
     let undecidable = |run: &ComparedRun| match run.outcome {
         _ if run.incomplete_reason.is_some() => Some(format!("{} is only part of a run", run.name)),
@@ -136,7 +137,7 @@ fn check_forbidden(kind: FindingKind, runs: &[ComparedRun]) -> CheckResult {
         _ => None,
     };
     // One budget may serve boards and servers, and long runs and short, so a finding that
-    // could not have been detected passes with a note.
+    // could not have been detected passes with a note, unless the check is strict.
     let not_evaluated = |run: &ComparedRun| {
         let reason = run.not_evaluated.get(&kind)?;
         Some(format!("{} {reason}, so this could have gone unnoticed", run.name))
@@ -145,8 +146,11 @@ fn check_forbidden(kind: FindingKind, runs: &[ComparedRun]) -> CheckResult {
         Verdict::Fail.because(found)
     } else if let Some(reason) = runs.iter().find_map(undecidable) {
         Verdict::CannotTell.because(reason)
+    } else if let Some(reason) = runs.iter().find_map(not_evaluated) {
+        let verdict = if is_strict { Verdict::CannotTell } else { Verdict::Pass };
+        verdict.because(reason)
     } else {
-        Verdict::Pass.because(runs.iter().find_map(not_evaluated))
+        Verdict::Pass.because(None)
     };
     CheckResult::new(format!("forbid {}", kind.name()), explained)
 }

@@ -1,9 +1,13 @@
 //! Warns about differences between two sets of runs that are not caused by the program.
 
+use std::collections::HashMap;
+
 use indexmap::IndexSet;
 
 use super::noise::RunStatistics;
 use super::runs::{ComparedRun, RunSet};
+use crate::format::units;
+use crate::load::seconds;
 
 /// A run that starts this much warmer is throttled noticeably sooner.
 const MIN_TEMPERATURE_DIFFERENCE_C: f64 = 5.0;
@@ -33,11 +37,27 @@ pub fn warnings(base: &RunSet, new: &RunSet) -> Vec<String> {
     for clock in on_both_sides(base, new, |run| run.host.governors.keys()) {
         compare(&format!("governors of {clock}"), &|run| run.host.governors.get(clock).cloned());
     }
-    warnings.extend(starting_temperature_warning(base, new));
-    if !on_both_sides(base, new, |run| [&run.recording_id]).is_empty() {
-        warnings.push("The same recording is on both sides.".to_owned());
+    let base_runs: HashMap<_, _> = base.runs.iter().map(|run| (&run.recording_id, run)).collect();
+    let shared = new.runs.iter().filter_map(|run| Some([*base_runs.get(&run.recording_id)?, run]));
+    let shared = Vec::from_iter(shared);
+    // A later window of the same recording cannot be made to start as cool as an earlier one.
+    if shared.len() < new.runs.len() {
+        warnings.extend(starting_temperature_warning(base, new));
     }
+    warnings.extend(shared.into_iter().find_map(overlap_warning));
     warnings
+}
+
+/// Takes the two sides' parts of one recording.
+fn overlap_warning([base, new]: [&ComparedRun; 2]) -> Option<String> {
+    if base.window == new.window {
+        return Some("The same recording is on both sides.".to_owned());
+    }
+    let overlap = base.window.clone().intersect(&new.window).length();
+    (overlap > 0).then(|| {
+        let overlap = units::seconds(seconds(overlap));
+        format!("The windows overlap: {overlap} of {} is on both sides.", new.name)
+    })
 }
 
 /// Returns the names that some run of each side has.

@@ -1,17 +1,21 @@
 //! Finds the metrics and findings that changed between two sets of runs.
 
-use indexmap::IndexMap;
+use anyhow::{Result, anyhow};
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::conditions;
+use super::direction::Direction;
 use super::functions::function_times;
 use super::key::{KeySegment, MetricKey};
 use super::noise::MetricComparison;
 use super::noise::{MeanDelta, RunStatistics};
 use super::optional_data::OptionalData;
 use super::runs::{RunSet, RunSetInfo};
+use super::totals;
 use super::unit::MetricUnit;
 use crate::analysis::findings::FindingKind;
+use crate::format::units;
 
 /// Among hundreds of metrics, dozens would exceed their noise by chance. Few exceed twice that.
 const NOISE_FACTOR: f64 = 2.0;
@@ -72,6 +76,8 @@ pub struct DiffReport {
     pub base: RunSetInfo,
     pub new: RunSetInfo,
     pub warnings: Vec<String>,
+    /// The length of window that the totals were scaled to, if they were.
+    pub scaled_to_s: Option<f64>,
     /// Metrics are ordered by section. Within a section, changed ones come first, largest first.
     #[serde(rename = "figures")]
     pub metrics: Vec<MetricDiff>,
@@ -118,6 +124,9 @@ pub struct MetricDiff {
     pub status: ChangeStatus,
     #[serde(flatten)]
     pub comparison: MetricComparison,
+    /// Whether a change is for the better. It is `None` without a change, or if that depends on the program.
+    #[serde(skip)]
+    pub direction: Option<Direction>,
     /// The change as a share of the baseline or of the whole tree. Metrics are ranked by it.
     #[serde(skip)]
     weight: f64,
@@ -135,8 +144,44 @@ pub struct FindingDiff {
 
 impl DiffReport {
     pub fn new(base: &RunSet, new: &RunSet) -> DiffReport {
+        DiffReport::compare(base, new, false)
+    }
+
+    /// Compares windows that the user chose for each side. Their lengths say nothing about the program, so
+    /// they are not compared, and [`totals`] are scaled to the shorter one.
+    ///
+    /// Fails if a side has nothing in its window.
+    pub fn of_windows(mut base: RunSet, mut new: RunSet) -> Result<DiffReport> {
+        let length_s = |set: &RunSet| {
+            totals::mean_duration_s(set).ok_or_else(|| {
+                let run = set.runs.iter().find(|run| run.json.is_null());
+                let reason = run.and_then(|run| run.problems().last());
+                anyhow!(reason.unwrap_or(format!("{}: the window has no length", set.name)))
+            })
+        };
+        let lengths_s = [length_s(&base)?, length_s(&new)?];
+        let target_s = lengths_s[0].min(lengths_s[1]);
+        let is_scaled = totals::scale_to(target_s, [&mut base, &mut new]);
+        let mut diff = DiffReport::compare(&base, &new, true);
+        diff.metrics.retain(|metric| !metric.key.is_under("capture.duration_s"));
+        diff.warnings.extend(undetectable_findings(&base, &new));
+        diff.warnings.extend(undetectable_findings(&new, &base));
+        if is_scaled {
+            let ([base, new], target) = (lengths_s.map(units::seconds), units::seconds(target_s));
+            let warning = format!(
+                "The windows last {base} and {new}, so totals such as CPU time and counts are scaled \
+                 to {target}. Means, rates, peaks and percentiles are as measured."
+            );
+            diff.warnings.insert(0, warning);
+            diff.scaled_to_s = Some(target_s);
+        }
+        Ok(diff)
+    }
+
+    fn compare(base: &RunSet, new: &RunSet, are_windows_chosen: bool) -> DiffReport {
         let runs = || base.runs.iter().chain(&new.runs);
-        let mut warnings: Vec<_> = runs()
+        // A recording that is on both sides would give its warnings twice.
+        let mut warnings: IndexSet<_> = runs()
             .flat_map(|run| run.problems())
             .map(|problem| if problem.ends_with('?') { problem } else { problem + "." })
             .collect();
@@ -156,13 +201,31 @@ impl DiffReport {
         warnings.extend(OptionalData::warnings(&unrecorded));
         warnings.extend(conditions::warnings(base, new));
         warnings.extend((runs().count() == 2).then(|| conditions::SINGLE_RUN_WARNING.to_owned()));
-        let (mut metrics, findings) = (metrics(base, new), findings(base, new));
+        let mut metrics = metrics(base, new, are_windows_chosen);
         metrics.retain(|it| !unrecorded.iter().any(|(data, _)| it.key.is_under_any(data.keys)));
-        DiffReport { base: base.info(), new: new.info(), warnings, metrics, findings }
+        DiffReport {
+            base: base.info(),
+            new: new.info(),
+            warnings: Vec::from_iter(warnings),
+            scaled_to_s: None,
+            metrics,
+            findings: findings(base, new),
+        }
     }
 }
 
-fn metrics(base: &RunSet, new: &RunSet) -> Vec<MetricDiff> {
+/// Warns about each finding of one side that the other could not have had, as in a window that is too short.
+fn undetectable_findings(found_in: &RunSet, other: &RunSet) -> Vec<String> {
+    let warning = |kind: FindingKind| {
+        found_in.runs.iter().find_map(|run| run.finding(kind))?;
+        let reasons = other.runs.iter().map(|run| run.not_evaluated.get(&kind));
+        let reason = reasons.collect::<Option<Vec<_>>>()?.pop()?;
+        Some(format!("{} {reason}, so {} could have gone unnoticed.", other.name, kind.name()))
+    };
+    FindingKind::ALL.into_iter().filter_map(warning).collect()
+}
+
+fn metrics(base: &RunSet, new: &RunSet, are_windows_chosen: bool) -> Vec<MetricDiff> {
     let mut values = IndexMap::<(MetricKey, DiffSection), [Vec<f64>; 2]>::new();
     for (index, set) in [base, new].into_iter().enumerate() {
         for (name, part) in set.runs.iter().filter_map(|run| run.json.as_object()).flatten() {
@@ -190,6 +253,9 @@ fn metrics(base: &RunSet, new: &RunSet) -> Vec<MetricDiff> {
         if is_rare && metric.status.is_change() {
             metric.status = ChangeStatus::Noise;
         }
+        if are_windows_chosen && metric.differs_by_less_than_one_event() {
+            metric.status = ChangeStatus::Same;
+        }
         metric
     };
     let mut metrics: Vec<MetricDiff> = values.into_iter().map(metric).collect();
@@ -200,6 +266,10 @@ fn metrics(base: &RunSet, new: &RunSet) -> Vec<MetricDiff> {
         }
         metric
     }));
+    for metric in metrics.iter_mut().filter(|metric| metric.status == ChangeStatus::Changed) {
+        let direction = |it: MeanDelta| Direction::of(&metric.key, it.change, are_windows_chosen);
+        metric.direction = metric.comparison.delta.and_then(direction);
+    }
     metrics.sort_by(|a, b| {
         let group = |metric: &MetricDiff| {
             (metric.section, !metric.status.is_change(), metric.key.is_under_any(NPU_DETAIL_KEYS))
@@ -274,7 +344,17 @@ impl MetricDiff {
                 }
             }
         };
-        MetricDiff { key, section, status, comparison, weight }
+        MetricDiff { key, section, status, comparison, direction: None, weight }
+    }
+
+    /// Scaling makes fractions of counts. Three runs of a phase cannot be told from 3.33, for example.
+    fn differs_by_less_than_one_event(&self) -> bool {
+        let MetricComparison { base: Some(base), new: Some(new), unit, .. } = self.comparison
+        else {
+            return false;
+        };
+        let is_count = unit == MetricUnit::Unitless && totals::is_total(&self.key);
+        is_count && base.mean.min(new.mean) > 0.0 && (new.mean - base.mean).abs() < 1.0
     }
 }
 

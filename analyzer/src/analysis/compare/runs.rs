@@ -17,7 +17,7 @@ use crate::analysis::summary::Summary;
 use crate::analysis::summary::phases::CpuTimeSource;
 use crate::analysis::summary::run::{ExitSummary, HostSummary};
 use crate::format::units;
-use crate::load::{Entity, Measurements, Recording};
+use crate::load::{Entity, Measurements, Recording, Window};
 
 /// One run in a comparison or a check.
 pub struct ComparedRun {
@@ -25,6 +25,8 @@ pub struct ComparedRun {
     pub recording_id: String,
     pub is_simulated: bool,
     pub host: HostSummary,
+    /// The part of the recording that the metrics cover.
+    pub window: Window,
     /// The [`SummaryWithNamedTotals`] as JSON.
     pub json: Value,
     pub context: MetricContext,
@@ -96,6 +98,7 @@ impl ComparedRun {
             recording_id: capture.recording_id.clone(),
             is_simulated: capture.simulated,
             host: summary.host.clone(),
+            window: recording.window.clone(),
             json: serde_json::to_value(SummaryWithNamedTotals::new(summary))?,
             context: MetricContext::new(summary),
             outcome,
@@ -111,8 +114,9 @@ impl ComparedRun {
 
     /// Removes the metrics of a run with nothing in the selected time. Its outcome still counts.
     pub fn without_metrics(self, reason: &str) -> Self {
-        let (json, context) = Default::default();
-        ComparedRun { json, context, incomplete_reason: Some(format!("it {reason}")), ..self }
+        let (window, json, context) = Default::default();
+        let incomplete_reason = Some(format!("it {reason}"));
+        ComparedRun { window, json, context, incomplete_reason, ..self }
     }
 
     pub fn number(&self, key: &MetricKey) -> Option<f64> {
@@ -145,7 +149,7 @@ impl ComparedRun {
 
 /// The runs of one build, of which there is at least one.
 pub struct RunSet {
-    /// The paths that the user gave.
+    /// The paths that the user gave, and any conditions or window that apply to this side alone.
     pub name: String,
     pub runs: Vec<ComparedRun>,
 }

@@ -73,7 +73,7 @@ pub(super) fn load_npu_jobs(
     };
     let (mut totals, mut series) = (JobTotals::default(), JobSeries::default());
     let (mut by_phase, mut jobs) = (vec![JobTotals::default(); markers.phases.len()], Vec::new());
-    in_batches(&capture.segments_with_late_data(window), read, |later| {
+    in_batches("Reading NPU jobs", &capture.segments_with_late_data(window), read, |later| {
         totals.merge(later.0);
         by_phase.iter_mut().zip(later.1).for_each(|(phase, later)| phase.merge(later));
         series.merge(later.2);
@@ -115,6 +115,11 @@ impl Capture {
     ) -> Result<()> {
         let indexes =
             if self.has_npu_jobs() { self.segments_with_late_data(window) } else { Vec::new() };
-        in_batches(&indexes, |index| Ok(map(SegmentCalls::read(self, index, window)?.calls)), fold)
+        in_batches(
+            "Reading NPU calls",
+            &indexes,
+            |index| Ok(map(SegmentCalls::read(self, index, window)?.calls)),
+            fold,
+        )
     }
 }

@@ -165,7 +165,7 @@ impl Capture {
         let read = |index| SegmentSamples::read(self, index, window, options);
         let indexes =
             if self.has_stacks { self.segments_with_late_data(window) } else { Vec::new() };
-        in_batches(&indexes, read, |segment| {
+        in_batches("Reading stacks", &indexes, read, |segment| {
             let Some(segment) = segment else { return Ok(()) };
             let mut stacks = resolver.for_block(&segment.tables);
             let resolve = |sample: &segment::LocalSample| {

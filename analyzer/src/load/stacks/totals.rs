@@ -54,7 +54,7 @@ pub fn load_stacks(
     let mut stacks = Stacks { has_wall_time: options.wall, ..Stacks::default() };
     let (mut names, mut threads) = (NameResolver::new(options.symbols), ThreadList::default());
     let (mut totals, mut step_count) = (Totals::<usize, StackId>::default(), MAX_STEPS);
-    in_batches(&capture.segments_with_late_data(window), read, |segment| {
+    in_batches("Reading stacks", &capture.segments_with_late_data(window), read, |segment| {
         let Some((segment_totals, overlaps, segment, span)) = segment else { return Ok(()) };
         stacks.settings = segment.settings;
         stacks.lost_samples += segment.lost_samples;

@@ -8,6 +8,7 @@ use crate::analysis::compare::threshold::ThresholdValue;
 use crate::analysis::compare::verdict::Verdict;
 use crate::format::units;
 use crate::render::page::{Block, Page};
+use crate::render::style::Style;
 use crate::render::table::{Align, Table};
 
 pub fn page(check: &CheckReport) -> Page {
@@ -15,16 +16,17 @@ pub fn page(check: &CheckReport) -> Page {
         Table::new(["Result", "Check", "Measured"].map(|heading| (heading, Align::Left)));
     let mut reasons = Vec::new();
     for CheckResult { name, explained, measurement } in &check.checks {
-        let verdict = verdict_label(explained.verdict);
+        let (style, verdict) = (verdict_style(explained.verdict), verdict_label(explained.verdict));
         let measured = measurement.as_ref().map(measured).unwrap_or_default();
-        table.row([verdict.to_owned(), name.clone(), measured]);
+        let styles = [style, Style::Plain, Style::Plain];
+        table.styled_row(styles.into_iter().zip([verdict.to_owned(), name.clone(), measured]));
         if let Some(reason) = &explained.reason {
-            reasons.push((verdict.to_owned(), format!("{name}: {reason}")));
+            reasons.push((style, verdict.to_owned(), format!("{name}: {reason}")));
         }
     }
     let mut blocks = warning_blocks(warning_lines(check));
     blocks.push(Block::Table(table));
-    blocks.extend((!reasons.is_empty()).then_some(Block::Notes(reasons)));
+    blocks.extend((!reasons.is_empty()).then_some(Block::StyledNotes(reasons)));
     Page {
         title: format!("{}: {}", verdict_label(check.verdict).to_uppercase(), subject(check)),
         blocks,
@@ -40,6 +42,14 @@ pub(super) fn subject(check: &CheckReport) -> String {
     match &check.base {
         Some(base) => format!("{} against {}", run_set_label(&check.new), run_set_label(base)),
         None => run_set_label(&check.new),
+    }
+}
+
+pub fn verdict_style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Pass => Style::Good,
+        Verdict::CannotTell => Style::Warning,
+        Verdict::Fail => Style::Bad,
     }
 }
 

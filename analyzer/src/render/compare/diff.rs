@@ -7,12 +7,14 @@ use crate::analysis::compare::diff::{
     ChangeStatus, DiffReport, DiffSection, FindingDiff, HEADLINE_KEYS, MetricDiff,
     PHASE_BOARD_KEYS, min_significant_change,
 };
+use crate::analysis::compare::direction::Direction;
 use crate::analysis::compare::key::KeySegment;
 use crate::analysis::compare::noise::MetricComparison;
 use crate::analysis::compare::unit::MetricUnit;
 use crate::format::demangle::abbreviate;
 use crate::format::units;
 use crate::render::page::{Block, Page};
+use crate::render::style::Style;
 use crate::render::table::{Align, Table};
 
 /// The maximum number of changes that a section shows without `--all`.
@@ -40,8 +42,8 @@ pub fn page(diff: &DiffReport, all: bool) -> Page {
     if hidden > 0 {
         changed_count += &format!("; --all shows the {hidden} that are not listed");
     }
-    notes.push(("Metrics".to_owned(), changed_count));
-    blocks.push(Block::Notes(notes));
+    notes.push((Style::Plain, "Metrics".to_owned(), changed_count));
+    blocks.push(Block::StyledNotes(notes));
     Page {
         title: format!("{} → {}", run_set_label(&diff.base), run_set_label(&diff.new)), blocks
     }
@@ -105,8 +107,16 @@ fn table(metrics: &[&MetricDiff], has_noise: bool) -> Table {
             ChangeStatus::Same => "about the same",
         };
         let noise = has_noise.then(|| noise.unwrap_or_default());
-        let cells = [key_text(metric), base, new, change].into_iter().chain(noise);
-        table.row(cells.chain([remark.to_owned()]));
+        let change_style = match metric.direction {
+            Some(Direction::Better) => Style::Good,
+            Some(Direction::Worse) => Style::Bad,
+            None => Style::Plain,
+        };
+        let plain = |cell| (Style::Plain, cell);
+        let cells = [plain(key_text(metric)), plain(base), plain(new), (change_style, change)];
+        table.styled_row(
+            cells.into_iter().chain(noise.map(plain)).chain([plain(remark.to_owned())]),
+        );
     }
     table
 }
@@ -129,16 +139,16 @@ pub fn key_text(MetricDiff { key, section, .. }: &MetricDiff) -> String {
     key.to_string()
 }
 
-fn finding_note(finding: &FindingDiff, diff: &DiffReport) -> (String, String) {
+fn finding_note(finding: &FindingDiff, diff: &DiffReport) -> (Style, String, String) {
     let FindingDiff { kind, base_runs, new_runs, text } = finding;
-    let label = match (base_runs, new_runs) {
-        (0, _) => "New finding",
-        (_, 0) => "Finding gone",
-        _ => "Finding",
+    let (style, label) = match (base_runs, new_runs) {
+        (0, _) => (Style::Bad, "New finding"),
+        (_, 0) => (Style::Good, "Finding gone"),
+        _ => (Style::Warning, "Finding"),
     };
     let how_often = match (diff.base.captures.len(), diff.new.captures.len()) {
         (1, 1) => String::new(),
         (base, new) => format!(" (in {base_runs} of {base} runs → {new_runs} of {new})"),
     };
-    (label.to_owned(), format!("{kind}{how_often}: {text}"))
+    (style, label.to_owned(), format!("{kind}{how_often}: {text}"))
 }

@@ -10,6 +10,7 @@ use crate::format::text::shorten;
 use crate::format::units::{self, counted};
 use crate::load::{FunctionKind, WaitReason};
 use crate::render::page::{Block, Page, SIMULATED};
+use crate::render::style::Style;
 use crate::render::table::Align::{Left, Right};
 use crate::render::table::Table;
 
@@ -258,20 +259,21 @@ fn changes_table(changes: &[&FunctionChange], options: TextOptions) -> Table {
     let places = Vec::from_iter(changes.iter().map(|it| place(&it.module, it.line)));
     let name_columns = name_columns(options.columns, 52, &places);
     for (function, place) in changes.iter().zip(places) {
-        let verdict = match (function.change.significant, function.change.change_s > 0.0) {
-            (false, _) => "unclear",
-            (true, true) => "slower",
-            (true, false) => "faster",
+        let (style, verdict) = match (function.change.significant, function.change.change_s > 0.0) {
+            (false, _) => (Style::Plain, "unclear"),
+            (true, true) => (Style::Bad, "slower"),
+            (true, false) => (Style::Good, "faster"),
         };
-        table.row([
-            verdict.to_owned(),
+        let cells = [
             signed_seconds(function.change.change_s),
             format!("±{}", units::seconds(function.change.noise_s)),
             units::seconds(function.base_self_s),
             units::seconds(function.self_s),
             abbreviate(&function.name, name_columns),
             place,
-        ]);
+        ];
+        let cells = cells.map(|cell| (Style::Plain, cell));
+        table.styled_row([(style, verdict.to_owned())].into_iter().chain(cells));
     }
     table
 }

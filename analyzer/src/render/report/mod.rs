@@ -41,6 +41,9 @@ use crate::analysis::timeline::{TaskLimits, Timeline};
 use crate::format::text::{printable, shorten};
 use crate::load::NpuJobs;
 
+/// Distinguishes a generated page from a file of the user's.
+pub const SIGNATURE: &str = r#"<meta name="generator" content="tacho report">"#;
+
 /// The maximum number of time steps in all lines of all runs together. With three short numbers for
 /// each step, that is under 3 MB.
 const MAX_TOTAL_STEPS: usize = 150_000;

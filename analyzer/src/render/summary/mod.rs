@@ -15,6 +15,7 @@ pub use self::notes::warnings;
 pub use self::sample_json::SampleJsonWriter;
 pub use self::spikes::spike_level;
 use super::page::{Block, Page};
+use super::style::Style;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::run::ExitSummary;
 use crate::analysis::timeline::Timeline;
@@ -49,7 +50,9 @@ fn page(summary: &Summary, timeline: &Timeline, layout: Layout) -> Page {
     let mut blocks = vec![Block::Paragraph(subtitle(summary))];
     blocks.extend(notes::warnings_beside_findings(summary).into_iter().map(Block::Warning));
     if !summary.findings.is_empty() {
-        blocks.push(Block::Notes(notes::findings(&summary.findings, layout)));
+        let findings = notes::findings(&summary.findings, layout).into_iter();
+        let findings = findings.map(|(kind, text)| (Style::Bad, kind, text));
+        blocks.push(Block::StyledNotes(findings.collect()));
     }
     let tables = [
         Some(sparklines::table(summary, timeline, layout)),

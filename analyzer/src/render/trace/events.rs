@@ -9,6 +9,9 @@ use super::size::TraceSize;
 use crate::format::text::{decode, printable};
 use crate::load::{Micros, Span};
 
+/// Distinguishes a generated trace from a file of the user's.
+pub const SIGNATURE: &str = r#""otherData":{"generator":"tacho trace""#;
+
 /// Converts attributes to an event's arguments. The items of a list are separated by spaces.
 pub fn args(attributes: &Attributes) -> Value {
     let value = |stored: &Stored| match stored {
@@ -59,7 +62,11 @@ pub struct EventWriter<'a> {
 
 impl<'a> EventWriter<'a> {
     pub fn start(out: &'a mut dyn Write, metadata: &Value) -> io::Result<Self> {
-        write!(out, r#"{{"displayTimeUnit":"ms","otherData":{metadata},"traceEvents":["#)?;
+        write!(out, r#"{{"displayTimeUnit":"ms",{SIGNATURE}"#)?;
+        for (name, value) in metadata.as_object().into_iter().flatten() {
+            write!(out, ",{}:{value}", json!(name))?;
+        }
+        write!(out, r#"}},"traceEvents":["#)?;
         Ok(EventWriter { out, line: b"\n".to_vec(), size: TraceSize::default(), span_count: 0 })
     }
 

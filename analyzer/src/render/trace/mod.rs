@@ -22,6 +22,7 @@ use tachograph_schema::stacks::PythonThreadName;
 use tachograph_schema::{EntityId, Event};
 
 use self::entities::OpenEntity;
+pub use self::events::SIGNATURE;
 use self::events::{EventWriter, args};
 use self::ids::IdAllocator;
 use self::npu_jobs::NpuTracks;

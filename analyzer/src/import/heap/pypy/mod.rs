@@ -21,6 +21,7 @@ pub use self::retained::MemoryHolder;
 use self::retained::RetainedSizes;
 pub use self::type_table::{PypyTypeTable, short_name};
 use super::histogram::{CountAndBytes, HeapHistogram, HeapHistogramRow, SizeClassCounter};
+use crate::progress::{Progress, Total};
 
 /// Objects of at least this size are listed individually, up to `MAX_LISTED_OBJECTS` of them.
 pub const LARGE_OBJECT_BYTES: u64 = 65_536;
@@ -52,6 +53,7 @@ impl PypyHeapDump {
             word,
             (PypyObjectCounter::default(), ObjectGraphBuilder::default()),
         )?;
+        let _progress = Progress::start("Finding what each object retains", Total::Unknown);
         let RetainedSizes { by_type, holders } = RetainedSizes::of(&graph.finish()?);
         let mut dump = counter.into_dump(word);
         for row in &mut dump.histogram.types {
