@@ -27,7 +27,7 @@ fn main() -> ExitCode {
     let invocation = Invocation::from_command_line();
     let launches_command = invocation.launches_command();
     let outcome = invocation.run().unwrap_or_else(|error| {
-        messages::note(format_args!("{error:#}"));
+        messages::error(format_args!("{error:#}"));
         let launch_error = error.downcast_ref::<LaunchError>();
         launch_error
             .map_or(ExitOutcome::RecordingFailed, |cause| ExitOutcome::Code(cause.exit_code()))

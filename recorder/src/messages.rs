@@ -4,6 +4,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ struct MessageQueue {
 static QUEUE: Mutex<MessageQueue> =
     Mutex::new(MessageQueue { text: String::new(), being_written: false });
 static EMPTIED: Condvar = Condvar::new();
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
 
 /// Escapes control characters, which names and paths can contain and a terminal would interpret.
 pub fn escape_controls(text: &str) -> String {
@@ -31,8 +33,19 @@ pub fn escape_controls(text: &str) -> String {
     safe
 }
 
-/// Prints a message without blocking the caller.
+pub fn set_quiet(is_quiet: bool) {
+    IS_QUIET.store(is_quiet, Ordering::Relaxed);
+}
+
+/// Like [`error`], for progress and warnings, which `--quiet` leaves out.
 pub fn note(message: impl Display) {
+    if !IS_QUIET.load(Ordering::Relaxed) {
+        error(message);
+    }
+}
+
+/// Prints a message without blocking the caller.
+pub fn error(message: impl Display) {
     let message = escape_controls(&message.to_string());
     let mut queue = queue();
     if queue.text.len() > MAX_WAITING_BYTES {

@@ -45,6 +45,10 @@ pub mod npu;
 #[doc(hidden)]
 pub mod quantity;
 mod read;
+// `tacho run` and the recorder share these messages. They are not public API.
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod relay;
 mod segment;
 // The three programs share these types. They are not public API.
 #[doc(hidden)]

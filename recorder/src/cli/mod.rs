@@ -11,7 +11,8 @@ use std::os::unix::ffi::OsStringExt;
 use anyhow::{Result, ensure};
 
 use self::options::{Options, ReportFormat, Subcommand};
-use crate::session::{self, ExitOutcome, RepeatedRun, cooling, repeat};
+use crate::messages;
+use crate::session::{self, ExitOutcome, RepeatedRun, cooling, relay, repeat};
 use crate::sink::{self, CaptureDestination};
 use crate::sources::registry::{self, RecordingTarget};
 use crate::sources::stacks::StacksConfig;
@@ -30,6 +31,7 @@ pub struct Invocation {
 enum RecorderAction {
     Record,
     Repeat(repeat::RepeatConfig),
+    Relay,
     Probe { as_json: bool },
 }
 
@@ -42,6 +44,7 @@ impl Invocation {
     /// Exits after printing the help or a usage error.
     pub fn from_command_line() -> Self {
         let options = Options::parse_or_exit();
+        messages::set_quiet(options.quiet);
         let action = match (&options.subcommand, options.repeat, options.run) {
             (Some(Subcommand::Probe { format, json }), ..) => {
                 RecorderAction::Probe { as_json: *json || *format == ReportFormat::Json }
@@ -52,7 +55,9 @@ impl Invocation {
                 warmups: options.warmup.unwrap_or(0),
                 folder: options.output.clone(),
                 force: options.force,
+                user: options.user.clone(),
             }),
+            _ if options.relay.is_some() => RecorderAction::Relay,
             _ => RecorderAction::Record,
         };
         Invocation { session: session_config(options), action }
@@ -67,6 +72,10 @@ impl Invocation {
         for (option, folder) in [("--sysroot", &board.sysroot), ("--procfs", procfs)] {
             ensure!(folder.is_dir(), "{option} {} is not a folder", folder.display());
         }
+        ensure!(
+            self.session.user.is_none() || rustix::process::geteuid().is_root(),
+            "--user needs root: run the recorder with sudo"
+        );
         if self.session.sources.npu_jobs
             && let Some([program, ..]) = target.command()
         {
@@ -75,6 +84,7 @@ impl Invocation {
         match &self.action {
             RecorderAction::Record => session::run(&self.session),
             RecorderAction::Repeat(config) => repeat::run(config),
+            RecorderAction::Relay => relay::serve().map(|()| ExitOutcome::Code(0)),
             RecorderAction::Probe { as_json } => {
                 probe::run(procfs, board.clone(), *as_json).map(|()| ExitOutcome::Code(0))
             }
@@ -113,6 +123,7 @@ pub fn session_config(options: Options) -> session::SessionConfig {
         maps: (!options.no_maps).then_some(maps),
         markers: markers::MarkerConfig {
             file: options.marks,
+            owner: options.user.as_ref().map(|user| (user.uid, user.gid)),
             logs: options.logs,
             rules: options.rules,
             capture_path: options.output,
@@ -135,6 +146,7 @@ pub fn session_config(options: Options) -> session::SessionConfig {
         }),
         tags: options.tags,
         repeated_run: options.run.map(|number| RepeatedRun { number, total: options.repeat }),
+        user: options.user,
     }
 }
 

@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{ArgGroup, Parser, value_parser};
+use tachograph_schema::relay;
 
 use super::values;
+use crate::os::user::User;
 use crate::sink::RotationLimit;
 use crate::sources::board::CustomSensor;
 use crate::sources::markers::LogRule;
@@ -63,6 +65,14 @@ pub struct Options {
     /// Record every process on the machine. Idle processes add little overhead
     #[arg(long, group = "target")]
     pub all: bool,
+
+    /// Record as root, but run the command as this user: a name, an id, or UID:GID[,GID]...
+    #[arg(long, value_parser = User::parse)]
+    pub user: Option<User>,
+
+    /// Print errors only
+    #[arg(short, long)]
+    pub quiet: bool,
 
     /// Capture file to write, or - for stdout. With --rotate, --keep or --repeat, a folder
     /// [default: a timestamped name]
@@ -192,7 +202,11 @@ pub struct Options {
     #[arg(default_value = "5m", requires = "cool_to_millicelsius")]
     pub cool_timeout_us: i64,
 
-    /// `--repeat` passes this and `run_output` to the recorder that it starts for each run.
+    /// `tacho run --on` passes this, with the version of the messages that it sends.
+    #[arg(long, hide = true)]
+    pub relay: Option<u32>,
+
+    /// `--repeat` and `tacho run` pass this and `run_output` to the recorder of each run.
     #[arg(long, hide = true)]
     pub run: Option<u32>,
 
@@ -251,6 +265,12 @@ impl Options {
         if self.repeat.is_some() && self.command.is_empty() {
             return Some("--repeat needs a command to launch, after --".to_owned());
         }
+        if self.user.is_some() && self.command.is_empty() {
+            return Some("--user needs a command to launch, after --".to_owned());
+        }
+        if self.relay.is_some_and(|version| version != relay::VERSION) {
+            return Some("this recorder is from another release than tacho".to_owned());
+        }
         if self.stacks.is_some() && !self.has_target() {
             let targets = "a command after --, or --pid, --name, --match or --cgroup";
             return Some(format!("--stacks needs a target: {targets}"));
@@ -258,7 +278,7 @@ impl Options {
         if self.npu_jobs && self.command.is_empty() {
             return Some(NPU_JOBS_NEED_A_COMMAND.to_owned());
         }
-        if self.is_streamed() && (self.rotates() || self.repeat.is_some()) {
+        if self.is_streamed() && (self.rotates() || self.repeat.is_some()) && self.run.is_none() {
             return Some("--rotate, --keep and --repeat need a folder, not -o -".to_owned());
         }
         let (_, twice) = self.sensors.iter().enumerate().find(|&(index, sensor)| {

@@ -10,6 +10,7 @@ pub mod kernel_file;
 pub mod reader_lock;
 pub mod signals;
 pub mod truncation;
+pub mod user;
 
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::BorrowedFd;
@@ -19,14 +20,23 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 /// Waits until one of these descriptors is readable or closed, and returns which ones are. It may
 /// return before `timeout_us` has passed.
 pub fn wait_readable<const N: usize>(fds: [Option<BorrowedFd>; N], timeout_us: i64) -> [bool; N] {
+    wait_ready(fds.map(|fd| (fd, PollFlags::IN)), timeout_us)
+}
+
+/// Like [`wait_readable`], with the event to wait for on each descriptor.
+pub fn wait_ready<const N: usize>(
+    fds: [(Option<BorrowedFd>, PollFlags); N],
+    timeout_us: i64,
+) -> [bool; N] {
     let us = timeout_us.clamp(0, 3_600_000_000);
     let timeout = Timespec { tv_sec: us / 1_000_000, tv_nsec: (us % 1_000_000 * 1000) as _ };
     // `poll` ignores a negative descriptor, which `CWD` is.
-    let watch =
-        |fd: Option<_>| PollFd::from_borrowed_fd(fd.unwrap_or(rustix::fs::CWD), PollFlags::IN);
+    let watch = |(fd, event): (Option<_>, _)| {
+        PollFd::from_borrowed_fd(fd.unwrap_or(rustix::fs::CWD), event)
+    };
     let mut watched = fds.map(watch);
     // `poll` fails if it is given more entries than the limit on open files.
-    let used = fds.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+    let used = fds.iter().rposition(|(fd, _)| fd.is_some()).map_or(0, |last| last + 1);
     let _ = rustix::event::poll(&mut watched[..used], Some(&timeout));
     watched.map(|fd| !fd.revents().is_empty())
 }

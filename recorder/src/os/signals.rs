@@ -103,6 +103,11 @@ pub fn send(pid: u32, signal: c_int) {
     unsafe { libc::kill(pid as libc::pid_t, signal) };
 }
 
+pub fn send_to_group(group: u32, signal: c_int) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::kill(-(group as libc::pid_t), signal) };
+}
+
 /// Raises a signal with its default action, which may stop or kill this process.
 pub fn raise_default(signal: c_int) {
     let bit = signal as usize - 1;

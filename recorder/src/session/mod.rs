@@ -5,6 +5,7 @@ pub mod cooling;
 pub mod launch;
 pub mod metadata;
 mod recording;
+pub mod relay;
 pub mod repeat;
 
 use std::ffi::OsString;
@@ -23,6 +24,7 @@ use crate::os::children::{self, ChildExit, ReapedChild};
 use crate::os::clock::{self, KernelClock};
 use crate::os::inherited;
 use crate::os::signals::{ReceivedSignal, SignalFd};
+use crate::os::user::User;
 use crate::sink::{self, CaptureOutput, ChunkSink};
 use crate::sources::cost::PeakRssReader;
 use crate::sources::npu_jobs::PreloadFiles;
@@ -44,9 +46,11 @@ pub struct SessionConfig {
     pub cooling: Option<cooling::CoolingConfig>,
     pub tags: Vec<(String, String)>,
     pub repeated_run: Option<RepeatedRun>,
+    /// The user that the command runs as, if that is not the recorder's.
+    pub user: Option<User>,
 }
 
-/// Which run of a `--repeat` series this recorder was started for.
+/// Which run this recorder was started for, by `--repeat` or by `tacho run`.
 pub struct RepeatedRun {
     /// Counts from 1.
     pub number: u32,
@@ -122,7 +126,7 @@ fn record(
         recording.announce_helper(outer, HelperKind::Idle);
     }
     let selection = match (launcher, &config.sources.target) {
-        (Some(launcher), _) => Some(session.launch(launcher, &mut recording)?),
+        (Some(launcher), _) => Some(session.launch(launcher, config, &mut recording)?),
         (None, RecordingTarget::Running(selection)) => Some(selection.clone()),
         (None, _) => None,
     };
@@ -131,7 +135,7 @@ fn record(
     let reason = if config.sources.once { "once" } else { session.record(config, &mut recording) };
     let (sink, mut sources) = recording.finish(reason);
     let stored =
-        sink.close(|| session.handle_pending_signals()).inspect_err(|error| messages::note(error));
+        sink.close(|| session.handle_pending_signals()).inspect_err(|error| messages::error(error));
     let status = session.wait_for_command(&mut sources);
     if children::any_left() {
         sources.iter_mut().for_each(|source| source.leave_to_orphans());
@@ -180,6 +184,7 @@ impl RecorderSession {
     fn launch(
         &mut self,
         launcher: CommandLauncher,
+        config: &SessionConfig,
         recording: &mut ActiveRecording<KernelClock>,
     ) -> Result<ProcessSelection> {
         warn_if_container_client(launcher.command);
@@ -192,6 +197,7 @@ impl RecorderSession {
         let born_us = clock::now_us();
         let launched = launcher.start(&self.signals, &|command| {
             recording.sources().for_each(|source| source.prepare_command(command));
+            config.user.iter().for_each(|user| user.apply_to(command));
         })?;
         let pid = self.command.insert(launched).pid;
         self.inherited_rss_kib = PeakRssReader::of_recorder().peak_rss_kib();

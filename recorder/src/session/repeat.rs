@@ -17,6 +17,7 @@ use super::launch::{self, CommandLauncher, LaunchedCommand, RecorderRole};
 use crate::messages;
 use crate::os::children;
 use crate::os::signals::SignalFd;
+use crate::os::user::User;
 use crate::sink::{self, NumberedFiles};
 use crate::sources::markers;
 
@@ -28,6 +29,8 @@ pub struct RepeatConfig {
     pub folder: Option<PathBuf>,
     /// Whether to replace the runs that the folder holds already.
     pub force: bool,
+    /// The user that the warm-ups run as. The recorder of each run applies `--user` itself.
+    pub user: Option<User>,
 }
 
 pub fn run(config: &RepeatConfig) -> Result<ExitOutcome> {
@@ -44,6 +47,7 @@ pub fn run(config: &RepeatConfig) -> Result<ExitOutcome> {
             &format!("warm-up {number} of {warmups}"),
             &config.command,
             RecorderRole::Only,
+            config.user.as_ref(),
         )? {
             return Ok(outcome);
         }
@@ -54,8 +58,12 @@ pub fn run(config: &RepeatConfig) -> Result<ExitOutcome> {
         output.push(files.path(number.into()));
         let start = [recorder.clone().into(), format!("--run={number}").into(), output];
         let command: Vec<_> = start.into_iter().chain(env::args_os().skip(1)).collect();
-        let outcome =
-            series.run_once(&format!("run {number} of {runs}"), &command, RecorderRole::Outer)?;
+        let outcome = series.run_once(
+            &format!("run {number} of {runs}"),
+            &command,
+            RecorderRole::Outer,
+            None,
+        )?;
         // Two series must not be mixed, but a mistyped command must not destroy the earlier series.
         if number == 1 && header_of(&files.path(1)) != earlier {
             delete_after_first(&files)?;
@@ -116,6 +124,7 @@ impl RepeatRunner {
         name: &str,
         command: &[OsString],
         role: RecorderRole,
+        user: Option<&User>,
     ) -> Result<Option<ExitOutcome>> {
         while let Some(signal) = self.signals.wait(0) {
             self.interrupted_by =
@@ -128,7 +137,11 @@ impl RepeatRunner {
         messages::note(name);
         messages::flush();
         let launcher = CommandLauncher::new(command, role)?;
-        let status = self.wait_for(launcher.start(&self.signals, &markers::discard_markers_of)?)?;
+        let launched = launcher.start(&self.signals, &|command| {
+            markers::discard_markers_of(command);
+            user.iter().for_each(|user| user.apply_to(command));
+        })?;
+        let status = self.wait_for(launched)?;
         if !status.success() {
             messages::note(format_args!("stopping, since {name} failed ({status})"));
         }

@@ -46,7 +46,7 @@ impl ChunkQueueState {
 
     pub fn report_error(&mut self, reason: &str) {
         if self.reason != reason {
-            messages::note(format_args!("cannot write to {}: {reason}", self.name));
+            messages::error(format_args!("cannot write to {}: {reason}", self.name));
             reason.clone_into(&mut self.reason);
         }
     }

@@ -108,8 +108,12 @@ fn open_system(SourceSetup { config, start_us, .. }: SourceSetup) -> Result<Vec<
 }
 
 fn open_board(SourceSetup { config, start_us, .. }: SourceSetup) -> Result<Vec<Box<dyn Source>>> {
-    let groups = board::sources(config.board.clone(), start_us).into_iter();
+    let groups = board::sources(config.board.clone(), start_us);
+    if !config.has_warned {
+        groups[0].warn_of_absent_hardware();
+    }
     Ok(groups
+        .into_iter()
         .map(|group| Box::new(group.suppress_initial_warnings(config.has_warned)) as _)
         .collect())
 }

@@ -164,7 +164,7 @@ fn mainline() {
 }
 
 #[test]
-fn a_machine_without_board_sensors_prints_only_two_warnings() {
+fn a_machine_without_board_sensors_is_told_so_in_one_line() {
     let scratch = Scratch::new();
     let output = expect_exit(&mut scratch.recorder("-o run.tacho --sysroot . -i 10ms -d 0.2"), 0);
     let messages = stderr(&output);
@@ -173,11 +173,10 @@ fn a_machine_without_board_sensors_prints_only_two_warnings() {
         .filter(|line| line.contains("not recording") && !line.contains("pressure"));
     assert_eq!(
         messages.collect::<Vec<_>>(),
-        [
-            "tacho-record: not recording NPU load: no RKNPU driver was found",
-            "tacho-record: not recording CPU clocks, temperatures: this machine's kernel offers none",
-        ]
+        ["tacho-record: not recording NPU load, CPU clocks, temperatures: none found"]
     );
+    let missing = missing(&scratch.capture("run.tacho"));
+    assert!(["NPU load", "temperatures"].iter().all(|&name| missing.contains(&name.to_owned())));
     assert!(!scratch.capture("run.tacho").entities("cpu").is_empty());
 }
 

@@ -29,4 +29,5 @@ mod stacks_faults;
 mod system;
 mod tasks;
 mod terminal;
+mod user;
 mod workloads;

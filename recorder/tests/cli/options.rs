@@ -162,3 +162,14 @@ fn under_nohup_a_recording_outlives_a_hang_up() {
     scratch.wait_for_chunks("run.tacho", scratch.capture("run.tacho").chunks.len() + 10);
     assert!(!scratch.capture("run.tacho").ended);
 }
+
+#[test]
+fn quiet_leaves_out_everything_but_errors() {
+    let scratch = Scratch::new();
+    let mut repeated = scratch.launcher("--quiet --sysroot . --repeat 2", "echo own >&2");
+    assert_eq!(stderr(&expect_exit(&mut repeated, 0)), "own\nown\n");
+    let full = expect_exit(&mut scratch.launcher("-q -o /dev/full", "true"), 125);
+    assert!(stderr(&full).contains("cannot write to /dev/full"), "{}", stderr(&full));
+    let absent = expect_exit(&mut scratch.recorder("-q -o run.tacho -- ./absent"), 127);
+    assert!(stderr(&absent).contains("cannot run ./absent"));
+}

@@ -1,6 +1,7 @@
 //! Running a command so that neither it nor its caller can tell that the recorder is between them.
 
 mod forwarder;
+pub mod loader_variables;
 mod monitor;
 mod pending;
 
@@ -97,6 +98,7 @@ impl<'a> CommandLauncher<'a> {
         let (program, arguments) = (&command[0], &command[1..]);
         let mut early = Vec::new();
         let mut spawn = |command: &mut Command| {
+            loader_variables::restore_for(command);
             prepare(inherited::restore_for(command).args(arguments));
             early.extend(std::iter::from_fn(|| signals.read()));
             command.spawn()

@@ -17,10 +17,11 @@ use tachograph_schema::Writer;
 
 pub use self::custom::CustomSensor;
 pub use self::identity::identity;
-use self::provider::{SensorGroupKind, SensorProvider};
+use self::provider::{NONE_FOUND, SensorGroupKind, SensorProvider};
 use self::reader_pool::SensorReaderPool;
 pub use self::thermal::{ThermalZone, thermal_zones};
-use self::work_item::SensorWorkItem;
+use self::work_item::{SensorOperation, SensorWorkItem};
+use crate::messages;
 use crate::sources::Source;
 use crate::sources::sensor::{SensorGroup, SourceStatus};
 
@@ -107,6 +108,32 @@ pub fn sources(config: BoardConfig, start_us: i64) -> [BoardSource; 2] {
 }
 
 impl BoardSource {
+    /// On a machine that has no NPU and lacks other sensors too, such as a virtual machine, prints
+    /// one line in place of the warnings of both groups.
+    pub fn warn_of_absent_hardware(&self) {
+        let mut names = Vec::new();
+        self.readers.with_items(|items| {
+            let mut absent = Vec::new();
+            for item in items {
+                if let SensorOperation::Search(provider, health) = &mut item.work
+                    && provider.expected
+                    && matches!(health.reason(), Some(npu::NO_DRIVER | NONE_FOUND))
+                {
+                    absent.push((provider, health));
+                }
+            }
+            if absent.len() > 1 && absent[0].0.group == SensorGroupKind::Npu {
+                for (provider, health) in absent {
+                    health.suppress_warning();
+                    names.push(provider.name);
+                }
+            }
+        });
+        if !names.is_empty() {
+            messages::note(format_args!("not recording {}: none found", names.join(", ")));
+        }
+    }
+
     /// Suppresses the warnings about sources that are missing in the first sample.
     pub fn suppress_initial_warnings(mut self, suppress: bool) -> Self {
         self.sensor_group.suppress_initial_warnings = suppress;

@@ -33,12 +33,19 @@ pub struct MarkerFile {
 }
 
 impl MarkerFile {
-    pub fn named(path: PathBuf) -> io::Result<Self> {
+    pub fn named(path: PathBuf, owner: Option<(u32, u32)>) -> io::Result<Self> {
         tail::ensure_regular_file(&path)?;
         path.parent().map(fs::create_dir_all).transpose()?;
         match File::create_new(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Self::new(path, None, None),
-            made => Self::new(path, Some(made?), None),
+            made => {
+                let made = made?;
+                if let Some((uid, gid)) = owner {
+                    // A file system without owners refuses, and needs none.
+                    let _ = std::os::unix::fs::fchown(&made, Some(uid), Some(gid));
+                }
+                Self::new(path, Some(made), None)
+            }
         }
     }
 

@@ -48,6 +48,8 @@ const MAX_BOUNDARIES_PER_SAMPLE: u64 = 8;
 pub struct MarkerConfig {
     /// The file of `--marks`. Without one, a launched command gets a temporary file.
     pub file: Option<PathBuf>,
+    /// The user and the group that get `file` if the recorder creates it.
+    pub owner: Option<(u32, u32)>,
     pub logs: Vec<PathBuf>,
     pub rules: Vec<LogRule>,
     /// The output, which must not be read as markers.
@@ -307,8 +309,11 @@ fn open_marker_file(
 ) -> Result<Option<(MarkerFile, FileTail)>> {
     let follow = |file: MarkerFile| FileTail::from_end(file.path.clone()).map(|tail| (file, tail));
     if let Some(path) = &config.file {
-        let named = resolve_path(path, config).and_then(MarkerFile::named).and_then(follow);
-        return named.map(Some).with_context(|| format!("cannot use --marks {}", path.display()));
+        let named = resolve_path(path, config).and_then(|it| MarkerFile::named(it, config.owner));
+        return named
+            .and_then(follow)
+            .map(Some)
+            .with_context(|| format!("cannot use --marks {}", path.display()));
     }
     if !is_launch {
         return Ok(None);

@@ -235,20 +235,22 @@ impl Source for NpuJobSource {
 
     fn prepare_command(&self, command: &mut Command) {
         // Ours comes first, so that it sees each call before the user's libraries do.
-        command.env("LD_PRELOAD", prepend(self.library.as_os_str(), "LD_PRELOAD"));
+        prepend(command, "LD_PRELOAD", self.library.as_os_str());
         // AddressSanitizer would otherwise refuse to start, because it is not the first library.
-        command.env("ASAN_OPTIONS", prepend("verify_asan_link_order=0".as_ref(), "ASAN_OPTIONS"));
+        prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
         command.env("TACHO_NPU_RING", &self.ring.path);
         command.env("TACHO_NPU_SYSROOT", &self.sysroot);
     }
 }
 
-/// Puts an item before those of the list in an environment variable.
-fn prepend(item: &OsStr, variable: &str) -> OsString {
+/// Puts an item before those of the list in one of the command's environment variables.
+fn prepend(command: &mut Command, variable: &str, item: &OsStr) {
     let mut list = item.to_owned();
-    if let Some(existing) = env::var_os(variable).filter(|it| !it.is_empty()) {
+    let set = command.get_envs().find_map(|(name, value)| value.filter(|_| name == variable));
+    let existing = set.map(OsString::from).or_else(|| env::var_os(variable));
+    if let Some(existing) = existing.filter(|it| !it.is_empty()) {
         list.push(":");
         list.push(existing);
     }
-    list
+    command.env(variable, list);
 }

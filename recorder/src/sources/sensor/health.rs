@@ -39,6 +39,11 @@ impl SourceHealth {
         self.failure = None;
     }
 
+    /// Call this if the user has been told in another way that the source is missing.
+    pub fn suppress_warning(&mut self) {
+        self.availability.has_warned = true;
+    }
+
     pub fn reason(&self) -> Option<&str> {
         self.failure.as_ref().map(|failure| failure.reason.as_str())
     }
