@@ -17,6 +17,7 @@ from distributed import LocalCluster
 from .harness import RECORDER, ROOT, TACHO, InScratch, examples, run, simulate
 
 RUNS = 9
+EXPORT = "--with=export"
 BATCH_DASK = ROOT / "scripts/batch-dask"
 # This script replaces tacho. The first shard writes its worker's pid, and waits for it to die.
 STALLING_TACHO = f"""#!/bin/sh
@@ -33,6 +34,13 @@ def rows(folder: str) -> list[Any]:
     return list(duckdb.sql(f"FROM '{folder}/runs/*.parquet' ORDER BY capture").fetchall())
 
 
+def data_set(folder: str) -> dict[str, list[Any]]:
+    """Returns a digest of each run's rows in each table, as read through the views."""
+    database = duckdb.connect().execute(Path(folder, "views.sql").read_text())
+    query = "SELECT run_id, count(*), sum(hash(t)) FROM {} t GROUP BY run_id ORDER BY run_id"
+    return {it: database.sql(query.format(it)).fetchall() for it in os.listdir(f"{folder}/tables")}
+
+
 def wait_for(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + 120
     while not condition():
@@ -46,11 +54,13 @@ class Batch(InScratch):
         super().setUp()
         simulate("captures/board", "--count", str(RUNS - 1), "--tag", "commit=a1")
         run(RECORDER, "--once", "-o", "captures/system.tacho")
-        run(TACHO, "batch", "captures", "-o", "results")
+        run(TACHO, "batch", "captures", "-o", "results", EXPORT)
 
     def assert_equals_unsharded_batch(self, folder: str) -> None:
         self.assertEqual(len(rows(folder)), RUNS)
         self.assertEqual(rows(folder), rows("results"))
+        self.assertEqual(len(data_set(folder)["samples"]), RUNS)
+        self.assertEqual(data_set(folder), data_set("results"))
         self.assertEqual(*(Path(it, "index.html").read_text() for it in [folder, "results"]))
 
     def test_each_row_has_its_summary_and_all_files_have_one_schema(self) -> None:
@@ -70,8 +80,14 @@ class Batch(InScratch):
         self.assertEqual([row[:2] for row in by_commit], [("a1", RUNS - 1)])
         self.assertAlmostEqual(by_commit[0][2], runs["cpu_total_s"].median())
 
+    def test_the_data_set_answers_the_query_in_the_manual(self) -> None:
+        database = duckdb.connect().execute(Path("results/views.sql").read_text())
+        peaks = dict(database.sql(examples("batch.md", "sql")[1]).fetchall())
+        runs = pandas.read_parquet("results/runs").query("simulated")
+        self.assertAlmostEqual(peaks["a1"], runs["thermal_peak_c"].max())
+
     def test_concurrent_shards_share_a_folder(self) -> None:
-        command = [str(TACHO), "batch", "captures", "-o", "shared", "--shard"]
+        command = [str(TACHO), "batch", "captures", "-o", "shared", EXPORT, "--shard"]
         shards = [subprocess.Popen([*command, f"{k}/3"], stdout=subprocess.PIPE) for k in (1, 2, 3)]
         outputs = [shard.communicate()[0] for shard in shards]
         self.assertEqual([shard.returncode for shard in shards], [0, 0, 0])
@@ -81,16 +97,16 @@ class Batch(InScratch):
     def test_shards_from_other_checkouts_are_merged_by_copying(self) -> None:
         for k in (1, 2):
             shutil.copytree("captures", f"runner{k}/captures", copy_function=shutil.copy)
-            command = [str(TACHO), "batch", "./captures/", "-o", "out", "--shard", f"{k}/2"]
+            command = [str(TACHO), "batch", "./captures/", "-o", "out", EXPORT, "--shard", f"{k}/2"]
             subprocess.check_output(command, cwd=f"runner{k}")
             shutil.copytree(f"runner{k}/out", "merged", dirs_exist_ok=True)
             shutil.rmtree(f"runner{k}")
         run(TACHO, "batch", "--index-only", "-o", "merged")
         self.assert_equals_unsharded_batch("merged")
-        self.assertIn(f"{RUNS} unchanged", run(TACHO, "batch", "captures", "-o", "merged"))
+        self.assertIn(f"{RUNS} unchanged", run(TACHO, "batch", "captures", "-o", "merged", EXPORT))
 
     def test_a_killed_batch_leaves_complete_rows_and_resumes(self) -> None:
-        command = [str(TACHO), "batch", "captures", "-o", "killed", "--jobs", "1"]
+        command = [str(TACHO), "batch", "captures", "-o", "killed", EXPORT, "--jobs", "1"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as batch:
             wait_for(lambda: list(Path("killed/runs").glob("*")))
             batch.kill()
@@ -114,7 +130,7 @@ class Batch(InScratch):
             silence_logs="CRITICAL",
         ) as cluster:
             options = ["--scheduler", cluster.scheduler_address, "--tacho", tacho]
-            command = [BATCH_DASK, *options, "captures", "-o", "dask"]
+            command = [BATCH_DASK, *options, "captures", "-o", "dask", EXPORT]
             with subprocess.Popen(command, stdout=subprocess.DEVNULL) as batch:
                 wait_for(lambda: Path("chosen/worker").exists() or batch.poll() is not None)
                 worker = int(Path("chosen/worker").read_text())

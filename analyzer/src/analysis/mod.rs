@@ -1,5 +1,6 @@
 //! Computes plain result structs from loaded recordings. Renderers turn those into files and text.
 
+pub mod across_runs;
 mod attributes;
 pub mod compare;
 pub mod cpu_usage;
@@ -21,5 +22,4 @@ pub mod spikes;
 pub mod strip_chart;
 pub mod summary;
 pub mod timeline;
-pub mod trends;
 mod zones;

@@ -1,18 +1,23 @@
 //! Analyses the recordings of one work unit, and writes their extra outputs.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::results_folder::{StagedResults, index_link_from};
-use super::state::WorkUnitState;
+use super::layout::{PARTITION_FILE, index_link_from};
+use super::results_folder::StagedResults;
+use super::run_data::RunDataWriter;
+use super::state::{RunState, WorkUnitState};
+use crate::analysis::across_runs::performance::RunPerformance;
+use crate::analysis::across_runs::summary_json::{SummaryJson, SummaryWithNamedTotals};
 use crate::analysis::summary::Summary;
 use crate::load::{self, CaptureReader};
 use crate::output;
 use crate::pipeline::plot::{self, PlotOptions};
-use crate::pipeline::{report, trace};
-use crate::render::index::{IndexedRun, OutputLink};
+use crate::pipeline::{export, report, trace};
+use crate::render::index::OutputLink;
 use crate::selection::{SelectedRecording, TimeFilter};
 use crate::tables::runs::{self, RunRow};
 use crate::tables::{self, TableFormat};
@@ -32,6 +37,8 @@ pub enum ExtraOutput {
     Trace,
     Plot,
     Report,
+    /// A partition of each table of the data set.
+    Export,
 }
 
 impl BatchJob<'_> {
@@ -50,9 +57,9 @@ impl BatchJob<'_> {
         let mut state = WorkUnitState::default();
         let captures =
             load::open_files(files, self.named_paths).inspect_err(|error| state.fail(error));
-        let mut runs = Vec::new();
+        let (mut runs, mut data) = (Vec::new(), RunDataWriter::default());
         for capture in captures.unwrap_or_default() {
-            match self.analyse_one(CaptureReader::new(capture), staged, &mut state) {
+            match self.analyse_one(CaptureReader::new(capture), staged, &mut state, &mut data) {
                 Ok(run) => runs.extend(run),
                 Err(error) => state.fail(&error),
             }
@@ -60,7 +67,7 @@ impl BatchJob<'_> {
         if !runs.is_empty() {
             let mut rows = Vec::new();
             tables::write(runs::table(&runs)?, TableFormat::Parquet, &mut rows)?;
-            staged.write_rows(&rows)?;
+            staged.write_runs(&rows, &data.finish()?)?;
         }
         Ok(state)
     }
@@ -71,6 +78,7 @@ impl BatchJob<'_> {
         capture: CaptureReader,
         staged: &StagedResults,
         state: &mut WorkUnitState,
+        data: &mut RunDataWriter,
     ) -> Result<Option<RunRow>> {
         let name = capture.name.clone();
         state.is_unfinished |= !capture.has_end();
@@ -83,18 +91,25 @@ impl BatchJob<'_> {
             return Ok(None);
         };
         let selected = SelectedRecording { capture, window };
-        let mut run = RunRow::new(&Summary::new(&selected.capture, &selected.load()?))?;
+        // The recording is freed before the extra outputs load it again.
+        let (mut run, performance) = {
+            let recording = selected.load()?;
+            let summary = Summary::new(&selected.capture, &recording);
+            let json = serde_json::to_string(&SummaryWithNamedTotals::new(&summary))?;
+            let results =
+                (RunRow::new(&summary)?, RunPerformance::new(&SummaryJson::parse(&json)?));
+            data.push(&json, &recording);
+            results
+        };
 
-        let (folder, published_folder) = staged.extras(state.runs.len());
+        let nth = state.runs.len();
+        let (_, published_folder) = staged.extras(nth);
         let mut links = Vec::new();
         for extra in &self.extras {
-            match extra.write(&selected, self.filter, &folder, &published_folder) {
+            match extra.write(&selected, self.filter, staged, nth) {
                 Ok(warnings) => {
                     state.output_warnings.extend(warnings);
-                    links.push(OutputLink {
-                        name: extra.name().to_owned(),
-                        path: format!("{published_folder}/{}", extra.main_file()),
-                    });
+                    links.extend(extra.link(&published_folder));
                 }
                 Err(error) => {
                     state.fail(&error.context(name.clone()));
@@ -103,50 +118,56 @@ impl BatchJob<'_> {
             }
         }
         run.outputs = (!links.is_empty()).then_some(published_folder);
-        state.runs.push(IndexedRun { overview: run.overview.clone(), links });
+        state.runs.push(RunState { overview: run.overview.clone(), performance, links });
         Ok(Some(run))
     }
 }
 
+const TRACE_FILE: &str = "trace.json.gz";
+const REPORT_FILE: &str = "report.html";
+
 impl ExtraOutput {
-    fn name(self) -> &'static str {
-        match self {
-            ExtraOutput::Trace => "trace",
-            ExtraOutput::Plot => "plot",
-            ExtraOutput::Report => "report",
-        }
+    /// The index's link to this output of one recording. The data set belongs to all of them.
+    fn link(self, published_folder: &str) -> Option<OutputLink> {
+        let (name, file) = match self {
+            ExtraOutput::Trace => ("trace", TRACE_FILE),
+            ExtraOutput::Plot => ("plot", "plot/overview.png"),
+            ExtraOutput::Report => ("report", REPORT_FILE),
+            ExtraOutput::Export => return None,
+        };
+        Some(OutputLink { name: name.to_owned(), path: format!("{published_folder}/{file}") })
     }
 
-    /// The file that the index links to, relative to the recording's folder.
-    fn main_file(self) -> &'static str {
-        match self {
-            ExtraOutput::Trace => "trace.json.gz",
-            ExtraOutput::Plot => "plot/overview.png",
-            ExtraOutput::Report => "report.html",
-        }
-    }
-
-    /// Returns any warnings. `folder` will become `published_folder` in the results.
+    /// Writes the output for the `nth` recording of a work unit, and returns any warnings.
     fn write(
         self,
         selected: &SelectedRecording,
         filter: &TimeFilter,
-        folder: &Path,
-        published_folder: &str,
+        staged: &StagedResults,
+        nth: usize,
     ) -> Result<Vec<String>> {
-        let path = folder.join(self.main_file());
+        let (folder, published_folder) = staged.extras(nth);
         match self {
             ExtraOutput::Trace => {
+                let path = folder.join(TRACE_FILE);
                 output::to_file_or_gzip(&path, |out| trace::write(selected, None, out))
                     .map(Vec::from_iter)
             }
             ExtraOutput::Plot => {
-                plot::write(selected, &folder.join(self.name()), PlotOptions::default())
+                plot::write(selected, &folder.join("plot"), PlotOptions::default())
             }
             ExtraOutput::Report => {
-                let index_link = Some(index_link_from(published_folder));
+                let index_link = Some(index_link_from(&published_folder));
                 let page = report::html(std::slice::from_ref(selected), filter, index_link)?;
-                output::write_text(&path, &page)?;
+                output::write_text(&folder.join(REPORT_FILE), &page)?;
+                Ok(Vec::new())
+            }
+            ExtraOutput::Export => {
+                let partitions = staged.partitions(nth);
+                let path = |table: &str| partitions.join(table).join(PARTITION_FILE);
+                // A run must be in every table or in none.
+                export::write_files(selected, TableFormat::Parquet, path)
+                    .inspect_err(|_| _ = fs::remove_dir_all(&partitions))?;
                 Ok(Vec::new())
             }
         }

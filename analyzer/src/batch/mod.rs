@@ -1,14 +1,19 @@
-//! Keeps a folder of results up to date with many captures.
+//! Keeps a folder of results up to date with many captures, and gathers runs for statistics.
 //!
 //! The captures are grouped into work units, each holding the files of one recording. A work unit is
 //! redone only if its fingerprint has changed. `docs/reference/batch.md` describes the folder.
 
 mod fingerprint;
+mod index;
 mod inputs;
 mod job;
+mod layout;
 mod results_folder;
+mod run_data;
+mod saved_results;
 mod shard;
 mod state;
+mod stats;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -20,21 +25,20 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use self::fingerprint::InputFingerprint;
+pub use self::index::write_index;
 pub use self::inputs::BatchInputs;
 pub use self::job::{BatchJob, ExtraOutput};
 pub use self::results_folder::ResultsFolder;
 pub use self::shard::Shard;
 use self::shard::WorkUnitKey;
 use self::state::WorkUnitState;
-use crate::analysis::trends::trends;
-use crate::render::index;
+pub use self::stats::StatsQuery;
+use crate::progress::{Progress, Total};
 
 pub struct BatchRunner<'a> {
     pub results: &'a ResultsFolder,
     pub shard: Shard,
     pub job: BatchJob<'a>,
-    /// Receives the number of recordings finished since the last call, and the total number.
-    pub on_progress: &'a (dyn Fn(usize, usize) + Sync),
 }
 
 /// Counts of what a batch did with the recordings, and its errors and warnings.
@@ -53,6 +57,9 @@ pub struct BatchTotals {
 
 impl BatchRunner<'_> {
     pub fn run(&self, inputs: &BatchInputs) -> Result<BatchTotals> {
+        if self.job.extras.contains(&ExtraOutput::Export) {
+            self.results.ensure_views_are_ours()?;
+        }
         let base = InputFingerprint::of_analyzer(&self.job.options())?;
         let mut work = inputs.group();
         work.retain(|&key, _| self.shard.owns(key));
@@ -66,12 +73,12 @@ impl BatchRunner<'_> {
         work.sort_by_cached_key(|(_, files)| {
             Reverse(files.iter().cloned().map(bytes).sum::<u64>())
         });
-        (self.on_progress)(0, work.len());
+        let progress = Progress::start("Analysing recordings", Total::Items(work.len() as u64));
         // `par_bridge` gives a thread one item at a time, even while the thread waits for nested
         // parallel work. That bounds the number of recordings in memory.
         let results = work.iter().par_bridge().map(|(key, files)| {
             let result = self.update(*key, files, inputs, &base);
-            (self.on_progress)(1, work.len());
+            progress.advance(1);
             result
         });
         let results: Result<Vec<BatchTotals>> = results.collect();
@@ -140,7 +147,7 @@ impl BatchRunner<'_> {
         work: &BTreeMap<WorkUnitKey, Vec<PathBuf>>,
         totals: &mut BatchTotals,
     ) -> Result<()> {
-        let mut others = self.results.keys()?;
+        let mut others = self.results.saved.keys()?;
         others.retain(|key| self.shard.owns(*key) && !work.contains_key(key));
         if others.is_empty() {
             return Ok(());
@@ -162,19 +169,4 @@ impl BatchRunner<'_> {
         }
         Ok(())
     }
-}
-
-/// Rewrites the index page from all results, and returns its path. Each value of the tag `group_by`
-/// gets its own line in the charts.
-pub fn write_index(results: &ResultsFolder, group_by: Option<&str>) -> Result<PathBuf> {
-    results.write_index(|states| {
-        let mut runs = Vec::from_iter(states.iter().flat_map(|state| &state.runs));
-        runs.sort_by_cached_key(|run| {
-            (run.overview.text("started_at"), run.overview.text("capture"))
-        });
-        let overviews = Vec::from_iter(runs.iter().map(|run| &run.overview));
-        let mut faults = Vec::from_iter(states.iter().flat_map(|state| &state.faults));
-        faults.sort();
-        index::page(&runs, &trends(&overviews, group_by), &faults)
-    })
 }

@@ -11,20 +11,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
+use super::layout::{
+    CAPTURES, COMMIT_LOCK, INDEX, RUNS, RunId, STATE, TABLES, VIEWS, WORK, extras_path,
+    partition_path, rows_path, run_data_path, state_path,
+};
+use super::saved_results::SavedResults;
 use super::shard::WorkUnitKey;
 use super::state::WorkUnitState;
-use crate::render::index;
+use crate::pipeline::export;
+use crate::render::{index, views};
 use crate::temporary::{TemporaryPath, uninterrupted};
 
-const RUNS: &str = "runs";
-const CAPTURES: &str = "captures";
-const STATE: &str = "state";
-const INDEX: &str = "index.html";
-/// This folder is hidden, so that table readers and CI uploads ignore it.
-const WORK: &str = ".work";
-
 pub struct ResultsFolder {
-    root: PathBuf,
+    pub(super) saved: SavedResults,
     /// Every process holds a shared lock on this file while it may have staged results.
     users_lock: File,
 }
@@ -36,13 +35,40 @@ pub struct StagedResults {
 }
 
 impl StagedResults {
-    pub fn write_rows(&self, parquet: &[u8]) -> Result<()> {
-        let path = self.rows();
-        fs::write(&path, parquet).with_context(|| format!("cannot write {}", path.display()))
+    pub fn write_runs(&self, parquet_rows: &[u8], run_data: &[u8]) -> Result<()> {
+        let write = |path: PathBuf, bytes| {
+            fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))
+        };
+        write(self.rows(), parquet_rows)?;
+        write(self.run_data(), run_data)
     }
 
     fn rows(&self) -> PathBuf {
         self.folder.path().join(RUNS)
+    }
+
+    fn run_data(&self) -> PathBuf {
+        self.folder.path().join("data")
+    }
+
+    /// Returns the folder for the partitions of the `nth` recording, which has a folder for each table.
+    pub fn partitions(&self, nth: usize) -> PathBuf {
+        self.folder.path().join(TABLES).join(nth.to_string())
+    }
+
+    /// Lists each staged file or folder with its final path, in the order in which to move them. A table
+    /// of runs comes after the files that its rows refer to.
+    fn moves(&self, run_count: usize) -> Vec<(PathBuf, String)> {
+        let key = self.key;
+        let mut moves = vec![self.extras(0), (self.run_data(), run_data_path(key))];
+        for nth in (0..run_count).filter(|&nth| self.partitions(nth).exists()) {
+            moves.extend(export::table_names().map(|table| {
+                (self.partitions(nth).join(table), partition_path(table, RunId { key, nth }))
+            }));
+        }
+        moves.push((self.rows(), rows_path(key)));
+        moves.retain(|(from, _)| from.exists());
+        moves
     }
 
     /// Returns the staged and the final folder for the extra outputs of the `nth` recording, counted
@@ -56,38 +82,17 @@ impl StagedResults {
     }
 }
 
-/// Returns the relative URL of the index from a folder that [`StagedResults::extras`] named.
-pub fn index_link_from(published_folder: &str) -> String {
-    "../".repeat(published_folder.split('/').count()) + INDEX
-}
-
-fn rows_path(key: WorkUnitKey) -> String {
-    format!("{RUNS}/{key}.parquet")
-}
-
-fn extras_path(key: WorkUnitKey) -> String {
-    format!("{CAPTURES}/{key}")
-}
-
-fn state_path(key: WorkUnitKey) -> String {
-    format!("{STATE}/{key}.json")
-}
-
 impl ResultsFolder {
     pub fn holds_results(root: &Path) -> bool {
         root.join(STATE).is_dir()
     }
 
     pub fn open(root: &Path) -> Result<Self> {
-        ensure!(
-            !root.join(INDEX).exists() || is_our_index(&root.join(INDEX)),
-            "{} was not written by tacho batch: move it, or choose another folder",
-            root.join(INDEX).display()
-        );
+        ensure_is_ours(&root.join(INDEX), index::SIGNATURE)?;
         let open = || -> io::Result<ResultsFolder> {
             [STATE, RUNS, WORK].iter().try_for_each(|it| fs::create_dir_all(root.join(it)))?;
-            let results =
-                ResultsFolder { root: root.to_owned(), users_lock: lock_file(root, "users.lock")? };
+            let saved = SavedResults { root: root.to_owned() };
+            let results = ResultsFolder { saved, users_lock: lock_file(root, "users.lock")? };
             results.clear_staging_folder();
             results.users_lock.lock_shared()?;
             fs::create_dir_all(results.staging_folder())?;
@@ -96,27 +101,14 @@ impl ResultsFolder {
         open().with_context(|| format!("cannot write in {}", root.display()))
     }
 
-    /// Returns the sorted keys of all work units that have a saved state.
-    pub fn keys(&self) -> Result<Vec<WorkUnitKey>> {
-        let folder = self.root.join(STATE);
-        let key = |file: &fs::DirEntry| {
-            WorkUnitKey::parse(file.file_name().to_str()?.strip_suffix(".json")?)
-        };
-        let files = fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let files = files.with_context(|| format!("cannot read {}", folder.display()))?;
-        let mut keys: Vec<WorkUnitKey> = files.iter().filter_map(key).collect();
-        keys.sort_unstable();
-        Ok(keys)
-    }
-
     /// A state file that is damaged, or in the format of another release, counts as absent.
     pub fn state(&self, key: WorkUnitKey) -> Option<WorkUnitState> {
-        serde_json::from_slice(&fs::read(self.root.join(state_path(key))).ok()?).ok()
+        self.saved.state(key).ok()
     }
 
     /// Checks the outputs' sizes. Files are not synced, so a power cut may leave some empty.
     pub fn has_all_outputs(&self, state: &WorkUnitState) -> bool {
-        let size = |path| fs::metadata(self.root.join(path)).ok().map(|file| file.len());
+        let size = |path: &str| fs::metadata(self.path(path)).ok().map(|file| file.len());
         state.outputs.iter().all(|(path, &bytes)| size(path) == Some(bytes))
     }
 
@@ -129,25 +121,19 @@ impl ResultsFolder {
     /// Replaces earlier results with the staged ones. The state file is moved first, so that every
     /// output is accounted for. The table row is moved last, so that the files it names exist.
     pub fn commit(&self, staged: StagedResults, state: &mut WorkUnitState) -> Result<()> {
-        let (key, (extras, extras_path)) = (staged.key, staged.extras(0));
-        let has_extras = extras.exists();
-        let mut moves = vec![(extras, extras_path), (staged.rows(), rows_path(key))];
-        moves.retain(|(from, _)| from.exists());
+        let (key, moves) = (staged.key, staged.moves(state.runs.len()));
         let mut commit = || -> io::Result<()> {
             for (from, to) in &moves {
                 list_files(from, to, &mut state.outputs)?;
             }
             let staged_state = staged.folder.path().join(STATE);
             fs::write(&staged_state, serde_json::to_vec(state)?)?;
-            let _lock = self.lock()?;
+            let _lock = self.lock_commits()?;
             // A signal must not delete the staged files while they are being moved into place.
             uninterrupted(|| {
                 self.remove_outputs(&staged)?;
-                fs::rename(staged_state, self.root.join(state_path(key)))?;
-                if has_extras {
-                    fs::create_dir_all(self.root.join(CAPTURES))?;
-                }
-                moves.iter().try_for_each(|(from, to)| fs::rename(from, self.root.join(to)))
+                fs::rename(staged_state, self.path(&state_path(key)))?;
+                moves.iter().try_for_each(|(from, to)| move_creating_folder(from, &self.path(to)))
             })
         };
         commit().with_context(|| self.cannot_write())
@@ -156,62 +142,101 @@ impl ResultsFolder {
     pub fn remove(&self, key: WorkUnitKey) -> Result<()> {
         let staged = self.stage(key)?;
         let remove = || {
-            let _lock = self.lock()?;
+            let _lock = self.lock_commits()?;
             self.remove_outputs(&staged)?;
-            ignore_not_found(fs::remove_file(self.root.join(state_path(key))))
+            ignore_not_found(fs::remove_file(self.path(&state_path(key))))
         };
         remove().with_context(|| self.cannot_write())
     }
 
-    /// Rewrites the index from every saved state. The last process to finish sees the work of all.
-    pub fn write_index(
-        &self,
-        page: impl FnOnce(&[WorkUnitState]) -> Result<String>,
-    ) -> Result<PathBuf> {
-        let _lock = self.lock().with_context(|| self.cannot_write())?;
-        // Rayon must not be used here: a waiting thread steals work, which may need the lock.
-        let states: Vec<WorkUnitState> =
-            self.keys()?.into_iter().filter_map(|it| self.state(it)).collect();
-        let (page, index) = (page(&states)?, self.root.join(INDEX));
-        if fs::read(&index).ok().as_deref() != Some(page.as_bytes()) {
-            let write = || {
-                let (mut file, staged) = TemporaryPath::file_in(&self.staging_folder())?;
-                file.write_all(page.as_bytes())?;
-                staged.rename_to(&index)
-            };
-            write().with_context(|| self.cannot_write())?;
+    /// Keeps other processes from changing or reading the results, for as long as the file is open.
+    pub(super) fn lock(&self) -> Result<File> {
+        self.lock_commits().with_context(|| self.cannot_write())
+    }
+
+    /// Writes a file at the top of the folder, unless it already has this text.
+    pub(super) fn replace(&self, name: &str, text: &str) -> Result<()> {
+        if fs::read(self.path(name)).is_ok_and(|existing| existing == text.as_bytes()) {
+            return Ok(());
         }
-        Ok(index)
+        let write = || {
+            let (mut file, staged) = TemporaryPath::file_in(&self.staging_folder())?;
+            file.write_all(text.as_bytes())?;
+            staged.rename_to(&self.path(name))
+        };
+        write().with_context(|| self.cannot_write())
     }
 
-    /// Removes a work unit's outputs. Its folder is moved atomically into the staged results, and
-    /// is deleted with them.
+    pub(super) fn ensure_views_are_ours(&self) -> Result<()> {
+        ensure_is_ours(&self.path(VIEWS), views::SIGNATURE)
+    }
+
+    /// Removes the views and the empty folders of a data set that has no runs left.
+    pub(super) fn remove_views(&self) -> Result<()> {
+        if fs::read_to_string(self.path(VIEWS)).is_ok_and(|sql| sql.contains(views::SIGNATURE)) {
+            fs::remove_file(self.path(VIEWS)).with_context(|| self.cannot_write())?;
+            let tables = export::table_names().map(|table| self.path(TABLES).join(table));
+            // A folder that has a file of the user's in it stays.
+            tables.chain([self.path(TABLES)]).for_each(|folder| _ = fs::remove_dir(folder));
+        }
+        Ok(())
+    }
+
+    /// Removes a work unit's outputs. Its folders are moved atomically into the staged results, and
+    /// are deleted with them.
     fn remove_outputs(&self, StagedResults { key, folder }: &StagedResults) -> io::Result<()> {
-        ignore_not_found(fs::remove_file(self.root.join(rows_path(*key))))?;
-        ignore_not_found(fs::rename(self.root.join(extras_path(*key)), folder.path().join("old")))
+        ignore_not_found(fs::remove_file(self.path(&rows_path(*key))))?;
+        ignore_not_found(fs::remove_file(self.path(&run_data_path(*key))))?;
+        self.remove_partitions(*key, folder.path())?;
+        ignore_not_found(fs::rename(self.path(&extras_path(*key)), folder.path().join("old")))
     }
 
-    fn lock(&self) -> io::Result<File> {
-        let file = lock_file(&self.root, "commit.lock")?;
+    /// The state may be damaged, so this goes on past its recordings for as long as it finds more.
+    fn remove_partitions(&self, key: WorkUnitKey, discarded: &Path) -> io::Result<()> {
+        if !self.path(TABLES).is_dir() {
+            return Ok(());
+        }
+        let known_count = self.state(key).map_or(0, |state| state.runs.len());
+        for nth in 0.. {
+            let mut was_found = false;
+            for table in export::table_names().rev() {
+                let partition = self.path(&partition_path(table, RunId { key, nth }));
+                let moved = fs::rename(partition, discarded.join(format!("old-{table}-{nth}")));
+                was_found |= moved.is_ok();
+                ignore_not_found(moved)?;
+            }
+            if !was_found && nth >= known_count {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn lock_commits(&self) -> io::Result<File> {
+        let file = lock_file(&self.saved.root, COMMIT_LOCK)?;
         file.lock()?;
         Ok(file)
+    }
+
+    fn path(&self, relative: &str) -> PathBuf {
+        self.saved.root.join(relative)
     }
 
     /// If no other process is using the folder, any staged results were left by a killed process.
     fn clear_staging_folder(&self) {
         if self.users_lock.try_lock().is_ok() {
-            // What is_kept does no harm, and the next run tries again.
+            // What remains does no harm, and the next run tries again.
             let _ = fs::remove_dir_all(self.staging_folder());
             let _ = self.users_lock.unlock();
         }
     }
 
     fn staging_folder(&self) -> PathBuf {
-        self.root.join(WORK).join("drafts")
+        self.path(WORK).join("drafts")
     }
 
     fn cannot_write(&self) -> String {
-        format!("cannot write in {}", self.root.display())
+        format!("cannot write in {}", self.saved.root.display())
     }
 }
 
@@ -222,9 +247,22 @@ impl Drop for ResultsFolder {
     }
 }
 
-fn is_our_index(path: &Path) -> bool {
-    let is_ours = |page: String| page.contains(index::SIGNATURE);
-    fs::read_to_string(path).is_ok_and(|page| page.is_empty() || is_ours(page))
+/// Fails if there is a file that lacks the signature. A power cut may leave one of ours empty.
+fn ensure_is_ours(path: &Path, signature: &str) -> Result<()> {
+    let is_ours = |text: String| text.is_empty() || text.contains(signature);
+    ensure!(
+        !path.exists() || fs::read_to_string(path).is_ok_and(is_ours),
+        "{} was not written by tacho batch: move it, or choose another folder",
+        path.display()
+    );
+    Ok(())
+}
+
+fn move_creating_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to).or_else(|_| {
+        to.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::rename(from, to)
+    })
 }
 
 fn lock_file(root: &Path, name: &str) -> io::Result<File> {

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Error;
 use serde::{Deserialize, Serialize};
 
-use crate::render::index::IndexedRun;
+use crate::analysis::across_runs::performance::RunPerformance;
+use crate::analysis::overview::RunOverview;
+use crate::render::index::OutputLink;
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct WorkUnitState {
@@ -26,7 +28,7 @@ pub struct WorkUnitState {
     pub is_unfinished: bool,
     /// The size of each file that was written, by its path in the output folder.
     pub outputs: BTreeMap<String, u64>,
-    pub runs: Vec<IndexedRun>,
+    pub runs: Vec<RunState>,
     /// Error messages about damaged or unreadable captures, and outputs that were not written.
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
@@ -39,6 +41,16 @@ pub struct WorkUnitState {
     /// How many of the faults are outputs that could not be written. Such work is always redone.
     #[serde(skip)]
     pub failed_outputs: usize,
+}
+
+/// What the index shows of one recording.
+#[derive(Deserialize, Serialize)]
+pub struct RunState {
+    pub overview: RunOverview,
+    /// The states of the first release lack this.
+    #[serde(default)]
+    pub performance: RunPerformance,
+    pub links: Vec<OutputLink>,
 }
 
 impl WorkUnitState {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::builder::TypedValueParser;
-use indicatif::{ProgressBar, ProgressStyle};
 
 use super::selection::TimeFilterArgs;
 use super::{ExitStatus, choice_parser, messages, stdout};
@@ -38,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "TAG")]
     group_by: Option<String>,
 
-    /// Only rebuild the index page from the results in DIR, for example after merging shards
+    /// Only rebuild the index page and views.sql from the results in DIR, for example after merging shards
     #[arg(long, conflicts_with_all = ["paths", "with", "shard"])]
     index_only: bool,
 
@@ -55,6 +54,11 @@ fn extra_output_parser() -> impl TypedValueParser<Value = ExtraOutput> {
         (ExtraOutput::Trace, "trace", "Chrome trace, as from `tacho trace`"),
         (ExtraOutput::Plot, "plot", "Plots, as from `tacho plot`"),
         (ExtraOutput::Report, "report", "HTML report, as from `tacho report`"),
+        (
+            ExtraOutput::Export,
+            "export",
+            "Every table of `tacho export`, as one data set for DuckDB",
+        ),
     ])
 }
 
@@ -94,20 +98,7 @@ impl Args {
             filter: &filter,
             named_paths: &self.paths,
         };
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} recordings, {eta} left")?;
-        let progress = ProgressBar::no_length().with_style(style);
-        let runner = BatchRunner {
-            on_progress: &|finished, total| {
-                progress.set_length(total as u64);
-                progress.inc(finished as u64);
-            },
-            results: &results,
-            shard: self.shard,
-            job,
-        };
-        let totals = runner.run(&inputs);
-        progress.finish_and_clear();
-        let totals = totals?;
+        let totals = BatchRunner { results: &results, shard: self.shard, job }.run(&inputs)?;
         let index = batch::write_index(&results, self.group_by.as_deref())?;
         totals.warnings.iter().for_each(messages::warn);
         totals.faults.iter().for_each(|fault| messages::note(format_args!("error: {fault}")));

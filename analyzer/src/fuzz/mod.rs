@@ -75,6 +75,7 @@ fn captures() {
             "export bad.tacho -o tables --format csv",
             "export bad.tacho -o tables --format jsonl --phase decode",
             "batch bad.tacho -o set",
+            "stats . --by day --latency decode",
             "batch . -o set --with trace,report --group-by commit",
             "diff good.tacho bad.tacho --all",
             "check bad.tacho --baseline bad.tacho --max-increase cpu.total_s=5% --junit -",
@@ -138,8 +139,12 @@ fn states() {
         let state = fs::read_dir("set/state").unwrap().next().unwrap().unwrap().path();
         fs::write(&state, generator.mutate(&fs::read(&state).unwrap())).unwrap();
         fs::write("other.tacho", "").unwrap();
-        let lines =
-            ["batch --index-only -o set", "batch run.tacho -o set", "batch other.tacho -o set"];
+        let lines = [
+            "batch --index-only -o set",
+            "batch run.tacho -o set",
+            "batch other.tacho -o set",
+            "stats set",
+        ];
         run_one_of(generator, &lines)
     });
 }

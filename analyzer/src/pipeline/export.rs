@@ -17,9 +17,12 @@ use crate::tables::{self, TableEncoder, TableFormat, markers, npu_calls, samples
 /// Writes a table from a recording that is loaded in memory.
 type WriteTable = fn(&Recording, &Summary, TableFormat, &mut dyn Write) -> Result<()>;
 
+/// The table with the one row that describes the recording.
+pub const RUN: &str = "run";
+
 /// The tables that are not streamed, by the name of its file.
 const TABLES: [(&str, WriteTable); 8] = [
-    ("run", |_, summary, format, out| {
+    (RUN, |_, summary, format, out| {
         tables::write(runs::table(&[RunRow::new(summary)?])?, format, out)
     }),
     ("tasks", |_, summary, format, out| tables::write(totals::tasks(summary)?, format, out)),
@@ -43,13 +46,23 @@ const NPU_TABLES: [(&str, NpuTable); 2] =
 
 type NpuTable = fn(&[Call], bool) -> Result<DataFrame>;
 
+/// The name of every table. [`RUN`] is the last.
+pub fn table_names() -> impl DoubleEndedIterator<Item = &'static str> {
+    let others = TABLES.map(|(name, _)| name).into_iter().rev();
+    [SAMPLES, WAITS].into_iter().chain(NPU_TABLES.map(|(name, _)| name)).chain(others)
+}
+
 pub fn write(selected: &SelectedRecording, folder: &Path, format: TableFormat) -> Result<()> {
-    let path = |table: &str| -> PathBuf { folder.join(table).with_extension(format.extension()) };
-    for table in [SAMPLES, WAITS]
-        .into_iter()
-        .chain(NPU_TABLES.map(|(name, _)| name))
-        .chain(TABLES.map(|(name, _)| name))
-    {
+    write_files(selected, format, |table| folder.join(table).with_extension(format.extension()))
+}
+
+/// Writes each table to the file that `path` returns for its name.
+pub fn write_files(
+    selected: &SelectedRecording,
+    format: TableFormat,
+    path: impl Fn(&str) -> PathBuf,
+) -> Result<()> {
+    for table in table_names() {
         selected.ensure_not_overwritten_by(&path(table))?;
     }
     // The recording is freed before the samples are streamed.

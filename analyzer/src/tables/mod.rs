@@ -9,6 +9,7 @@ pub mod npu_calls;
 mod parquet;
 pub mod runs;
 pub mod samples;
+pub mod stats;
 pub mod totals;
 pub mod waits;
 

@@ -1,12 +1,16 @@
 //! The `run` table of an export, and the `runs` table of a batch: one row per recording.
 
+use std::fs::File;
+
 use anyhow::Result;
-use polars::prelude::DataFrame;
+use polars::prelude::{DataFrame, ParallelStrategy, ParquetReader, SerReader};
 use serde_json::Value;
 
 use super::frame::FrameBuilder;
 use crate::analysis::overview::{ColumnType, FIELDS, RunOverview};
 use crate::analysis::summary::Summary;
+
+const SUMMARY: &str = "summary";
 
 pub struct RunRow {
     pub overview: RunOverview,
@@ -38,8 +42,15 @@ pub fn table(runs: &[RunRow]) -> Result<DataFrame> {
         };
     }
     frame
-        .text("summary", |run| Some(&run.summary))
+        .text(SUMMARY, |run| Some(&run.summary))
         .text("outputs", |run| run.outputs.as_ref())
         .text("analyzer_version", |_| Some(env!("CARGO_PKG_VERSION")))
         .finish(|run| run.overview.is("simulated"))
+}
+
+/// Reads the summary of each row of a Parquet file of this table.
+pub fn read_summaries(file: File) -> Result<Vec<String>> {
+    let reader = ParquetReader::new(file).read_parallel(ParallelStrategy::None);
+    let rows = reader.with_columns(Some(vec![SUMMARY.to_owned()])).finish()?;
+    Ok(rows.column(SUMMARY)?.str()?.iter().map(|it| it.unwrap_or_default().to_owned()).collect())
 }

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use crate::harness::{Run, Scratch};
 use crate::scripted::{Script, about};
+use crate::stats::frames;
 use crate::summary::server;
 
 fn script(id: u64, duration_s: f64) -> Script {
@@ -197,6 +198,55 @@ fn extra_outputs_are_linked_and_removed_when_no_longer_requested() {
 
     assert_eq!(batch(&scratch, &["two.tacho"]), "2 recordings analysed");
     assert!(files(&scratch, "out/captures").is_empty());
+}
+
+#[test]
+fn the_index_pools_latency_and_names_a_drop_in_throughput() {
+    let scratch = Scratch::new();
+    let slow_tail = [30, 30, 30, 30, 30, 30, 30, 100, 200, 300];
+    let runs = [("9", &[10; 20][..]), ("10", &[10; 20]), ("10", &[20; 10]), ("10", &slow_tail)];
+    for (id, (build, lengths_ms)) in (1..).zip(runs) {
+        scratch.write(&format!("in/{id}.tacho"), frames(id, Some(build), lengths_ms).bytes());
+    }
+    batch(&scratch, &["in"]);
+    let page = scratch.read("out/index.html").replace("&#x2f;", "/");
+    assert!(page.contains("frames is 50% lower at build=10</a>: 2.50/s against 5.00/s at build=9"));
+    // This is the 38th of the 40 lengths. The median of the runs' own percentiles is 20 ms.
+    assert!(page.contains("<title>10: 100 ms (3 runs, 10.0 ms to 300 ms), 900% higher<"));
+}
+
+#[test]
+fn the_data_set_follows_its_captures_and_spares_the_users_files() {
+    let scratch = analysed();
+    let two = [script(3, 1.0).bytes(), script(4, 1.0).bytes()].concat();
+    scratch.write("in/two.tacho", &two);
+    let partitions = |table: &str| files(&scratch, &format!("out/tables/{table}")).len();
+    let export = || batch(&scratch, &["in", "--with", "export"]);
+    assert_eq!(export(), "4 recordings analysed");
+    assert_eq!([partitions("run"), partitions("samples"), partitions("")], [4, 4, 12]);
+
+    fs::remove_dir_all(&files(&scratch, "out/tables/marks")[0]).unwrap();
+    assert!(!export().starts_with("0 recordings"));
+    assert_eq!(partitions("marks"), 4);
+
+    // Without its state, a work unit's second recording must still be found and removed.
+    files(&scratch, "out/state").iter().for_each(|file| fs::write(file, "{").unwrap());
+    scratch.write("in/two.tacho", script(3, 1.0).bytes());
+    fs::remove_file(scratch.path("in/a.tacho")).unwrap();
+    export();
+    assert_eq!([partitions("run"), partitions("samples")], [2, 2]);
+    assert_eq!(files(&scratch, "out/state").len(), 4);
+
+    batch(&scratch, &["in/b.tacho"]);
+    assert!(scratch.read("out/views.sql").contains("hold 1 of the batch's 2 runs"));
+    batch(&scratch, &["in"]);
+    assert!(!scratch.path("out/views.sql").exists() && !scratch.path("out/tables").exists());
+
+    scratch.write("out/views.sql", "mine");
+    assert_eq!(batch(&scratch, &["in"]), "0 recordings analysed, 2 unchanged");
+    scratch.tacho(&["batch", "in", "-o", "out", "--with=export"]).fails_with(&["out/views.sql"]);
+    assert_eq!(scratch.read("out/views.sql"), "mine");
+    assert!(!scratch.path("out/tables").exists());
 }
 
 #[test]

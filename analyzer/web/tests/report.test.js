@@ -5,9 +5,8 @@ import { execFileSync } from "node:child_process";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { pathToFileURL } from "node:url";
 
-import { BIN, SIMULATED, browser, column, figure, legendEntry, megahertz, point, range } from "./harness.js";
+import { BIN, SIMULATED, column, figure, legendEntry, megahertz, point, range } from "./harness.js";
 import { record, scratch, waitForRender, withPage, withReport } from "./harness.js";
 
 test("findings come first, and the page fits a phone in dark mode", () =>
@@ -112,18 +111,6 @@ test("a window of one instant gives a report", () =>
   withReport([SIMULATED, "--from", "100", "--to", "100"], async (page) => {
     assert.deepEqual(await range(page), [100, 100]);
   }));
-
-test("axis labels in minutes and seconds fit in the index of a batch", async () => {
-  const [capture, results] = [join(scratch, "half-hour.tacho"), join(scratch, "results")];
-  execFileSync(join(BIN, "examples/simulate"), ["-o", capture, "-d", "30m"]);
-  execFileSync(join(BIN, "tacho"), ["batch", capture, "-o", results]);
-  const page = await browser.newPage();
-  await page.goto(pathToFileURL(join(results, "index.html")).href);
-  const chart = page.locator("svg").first();
-  const [frame, label] = [await chart.boundingBox(), await chart.getByText("33 min 20 s").boundingBox()];
-  assert.ok(frame && label && label.x >= frame.x, JSON.stringify({ frame, label }));
-  await page.close();
-});
 
 /** Returns the capture of a simulated minute with stacks. */
 function simulateStacks() {
