@@ -1,7 +1,7 @@
 //! Keeps count of the long steps that are under way, so that another thread can display them.
 //!
-//! Steps nest: analysing many recordings includes reading each one. Only the oldest unfinished step
-//! is reported, so a step need not know whether it is part of a larger one.
+//! Steps nest: analysing many recordings includes reading each one. Only the outermost step with a known
+//! total is reported, so a step need not know whether it is part of a larger one.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -61,13 +61,16 @@ impl Drop for Progress {
     }
 }
 
-/// The oldest step that is still under way.
+/// The oldest step under way that has a known total, or else the oldest of all.
 pub fn current() -> Option<Snapshot> {
-    steps().first().map(|counter| Snapshot {
-        id: counter.id,
-        label: counter.label,
-        done: counter.done.load(Ordering::Relaxed),
-        total: counter.total,
+    let steps = steps();
+    steps.iter().find(|counter| counter.total != Total::Unknown).or(steps.first()).map(|counter| {
+        Snapshot {
+            id: counter.id,
+            label: counter.label,
+            done: counter.done.load(Ordering::Relaxed),
+            total: counter.total,
+        }
     })
 }
 

@@ -22,8 +22,11 @@ pub fn named_after(capture: &Path, suffix: &str) -> PathBuf {
     let resolved = capture.file_name().is_none().then(|| fs::canonicalize(capture).ok()).flatten();
     let path = resolved.as_deref().unwrap_or(capture);
     let stem = if load::has_capture_extension(path) { path.file_stem() } else { path.file_name() };
-    let mut name =
-        OsString::from(stem.filter(|_| !input::is_stdin(path)).unwrap_or("run".as_ref()));
+    // The output of a hidden folder, such as `.tacho`, should not be hidden too.
+    let stem =
+        stem.map(|stem| stem.to_str().map_or(stem, |it| it.trim_start_matches('.').as_ref()));
+    let stem = stem.filter(|stem| !stem.is_empty() && !input::is_stdin(path));
+    let mut name = stem.map_or(OsString::from("run"), OsString::from);
     name.push(suffix);
     name.into()
 }

@@ -12,6 +12,7 @@ use crate::analysis::legacy_samples;
 use crate::analysis::summary::Summary;
 use crate::analysis::timeline::Timeline;
 use crate::load::CaptureReader;
+use crate::progress::{Progress, Total};
 use crate::render::summary::{SampleJsonWriter, markdown_page, screen_page, sparkline_steps};
 use crate::selection::SelectedRecording;
 
@@ -75,6 +76,7 @@ fn show(
     format: SummaryOutputFormat,
     update: Option<FollowUpdate>,
 ) -> Result<()> {
+    let _progress = Progress::start("Summarising", Total::Unknown);
     let recording = match update {
         Some(_) => selected.capture.range(&selected.window, CaptureReader::FULL_RESOLUTION)?,
         None => selected.load()?,

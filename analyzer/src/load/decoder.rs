@@ -29,8 +29,10 @@ pub fn in_batches<T: Send>(
     let progress = Progress::start(label, Total::Units(indexes.len() as u64));
     for batch in indexes.chunks(BATCH_SEGMENTS) {
         let results: Vec<Result<T>> = batch.par_iter().map(|&index| read(index)).collect();
-        results.into_iter().try_for_each(|result| fold(result?))?;
-        progress.advance(batch.len() as u64);
+        for result in results {
+            fold(result?)?;
+            progress.advance(1);
+        }
     }
     Ok(())
 }

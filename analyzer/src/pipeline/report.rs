@@ -19,6 +19,7 @@ pub fn html(
     filter: &TimeFilter,
     index_link: Option<String>,
 ) -> Result<String> {
+    let _building = Progress::start("Building the report", Total::Unknown);
     let mut report = ReportBuilder::new(runs.len());
     let named = runs.iter().map(|run| (run.capture.name.as_str(), tags(&run.capture.metadata)));
     let total = Total::Items(runs.len() as u64);

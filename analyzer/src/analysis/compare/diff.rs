@@ -16,6 +16,7 @@ use super::totals;
 use super::unit::MetricUnit;
 use crate::analysis::findings::FindingKind;
 use crate::format::units;
+use crate::progress::{Progress, Total};
 
 /// Among hundreds of metrics, dozens would exceed their noise by chance. Few exceed twice that.
 const NOISE_FACTOR: f64 = 2.0;
@@ -179,6 +180,7 @@ impl DiffReport {
     }
 
     fn compare(base: &RunSet, new: &RunSet, are_windows_chosen: bool) -> DiffReport {
+        let _progress = Progress::start("Comparing", Total::Unknown);
         let runs = || base.runs.iter().chain(&new.runs);
         // A recording that is on both sides would give its warnings twice.
         let mut warnings: IndexSet<_> = runs()
