@@ -1,9 +1,9 @@
-"""The manual's CI recipes keep their results when `tacho` reports a failure."""
+"""The manual's CI recipes are strict, and keep their results when `tacho` reports a failure."""
 
 import re
 import unittest
 
-from .harness import examples
+from .harness import ROOT, examples
 
 
 class Recipes(unittest.TestCase):
@@ -18,3 +18,9 @@ class Recipes(unittest.TestCase):
         self.assertIn("if: ${{ !cancelled() }}", steps[save])
         # A cache cannot be overwritten, so a rerun of a failed job needs a key of its own.
         self.assertIn("github.run_attempt", steps[restore])
+
+    def test_gates_do_not_pass_a_finding_that_was_not_evaluated(self) -> None:
+        guide = (ROOT / "docs/guide/gate-ci.md").read_text()
+        for recipe in [*examples("ci.md", "yaml"), guide.partition("```yaml")[2]]:
+            (check,) = re.findall(r"tacho check .*", recipe)
+            self.assertIn("--strict", check.split())
