@@ -1,12 +1,14 @@
 //! Tests `tacho check` and `tacho diff`, mostly on scripted runs with known metrics.
 
 mod budget;
+mod by_tag;
 mod check;
 mod diff;
 mod keys;
 mod lower_bounds;
 mod reports;
 mod targets;
+mod windows;
 
 use std::hash::{BuildHasher, RandomState};
 

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use serde_json::Value;
+use tachograph_analyzer::analysis::compare::totals::is_total;
 
 use self::generate::{PHASES, SeededRandom};
 use crate::harness::Scratch;
@@ -287,5 +288,16 @@ fn the_parts_of_any_capture_add_up_to_the_whole() {
     let compared = compared.concat();
     for (pattern, _) in rules.iter().filter(|(_, rule)| !matches!(rule, Unrelated | Constant)) {
         assert!(compared.contains(pattern), "no capture had {pattern} in two of its parts");
+    }
+}
+
+/// `diff` scales the totals of windows, so it must know each metric that adds up.
+#[test]
+fn diff_treats_the_metrics_that_add_up_as_totals() {
+    // These two accumulate too, although the edges of a window cut them.
+    let inexact = ["npu_jobs.threads.*.cpu_s", "phases.*.npu_jobs.threads.*.cpu_s"];
+    for (pattern, rule) in rules().into_iter().filter(|(it, _)| !inexact.contains(&it.as_str())) {
+        let adds_up = matches!(rule, Sum | ExactSum | RoundedSum | Energy | RunCount);
+        assert_eq!(is_total(&pattern.replace('*', "name").parse().unwrap()), adds_up, "{pattern}");
     }
 }

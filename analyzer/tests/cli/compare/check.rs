@@ -183,3 +183,18 @@ fn real_commands_are_checked_by_their_exit_status() {
     scratch.record(&["-o", "runs", "--repeat", "3", "--", "sleep", "0.05"]).exits(0);
     scratch.check("runs --min capture.duration_s=50ms").exits(0).prints("runs (3 runs)");
 }
+
+#[test]
+fn a_strict_check_cannot_tell_if_a_finding_could_not_be_evaluated() {
+    let scratch = Scratch::new();
+    scratch.write_runs("runs", &[1.0]);
+    scratch.write("budget.toml", "forbid = [\"throttled\"]\n");
+    for forbid in ["--forbid throttled", "--budget budget.toml"] {
+        scratch.check(&format!("runs {forbid}")).exits(0).prints("has no temperatures");
+        let strict = scratch.check(&format!("runs {forbid} --strict --junit junit.xml"));
+        strict.exits(3).prints("CANNOT TELL forbid throttled: runs/0.tacho has no temperatures");
+        assert!(scratch.read("junit.xml").contains("<error"));
+    }
+    scratch.check("runs --forbid data_loss --strict").exits(0);
+    scratch.check("runs --forbid throttled --max cpu.total_s=0.5 --strict").exits(1);
+}

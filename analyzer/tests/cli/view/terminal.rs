@@ -1,69 +1,14 @@
-//! Tests `tacho view` in a real terminal: a tmux server that each test starts on a socket of its own.
+//! Tests `tacho view` in a real terminal.
 
 use std::fs::File;
 use std::io::Write;
 use std::thread;
 use std::time::Duration;
 
-use crate::harness::{Run, Scratch, recorder};
+use crate::tmux::Tmux;
 use crate::top::machine;
 
-/// An interactive shell in an 80×24 pane, in which `$TACHO` and `$RECORDER` are the binaries.
-struct Tmux(Scratch);
-
 impl Tmux {
-    fn start() -> Self {
-        let tmux = Tmux(Scratch::new());
-        tmux.0.write("run.tacho", machine().bytes());
-        let [tacho, recorder] = [env!("CARGO_BIN_EXE_tacho").into(), recorder()];
-        let [tacho, recorder] = [("TACHO", tacho), ("RECORDER", recorder)]
-            .map(|(name, path)| format!("{name}={}", path.display()));
-        let shell =
-            ["env", "-u", "NO_COLOR", "PS1=ready>", "TZ=UTC", &tacho, &recorder, "dash", "-i"];
-        tmux.run(&[&["new-session", "-d", "-x", "80", "-y", "24"], &shell[..]].concat());
-        tmux.wait_for("ready>").enter("stty -g >before");
-        tmux
-    }
-
-    fn run(&self, args: &[&str]) -> String {
-        let mut tmux = self.0.command("tmux");
-        tmux.args(["-u", "-f", "/dev/null", "-S"]).arg(self.0.path("socket")).args(args);
-        Run::from(tmux.output().expect("tmux is installed")).exits(0).stdout
-    }
-
-    fn keys(&self, keys: &[&str]) -> &Self {
-        self.run(&[&["send-keys"], keys].concat());
-        self
-    }
-
-    fn enter(&self, command: &str) -> &Self {
-        self.keys(&["-l", command]).keys(&["Enter"])
-    }
-
-    fn screen(&self) -> String {
-        self.run(&["capture-pane", "-p"])
-    }
-
-    fn property(&self, name: &str) -> String {
-        self.run(&["display-message", "-p", &format!("#{{{name}}}")]).trim().to_owned()
-    }
-
-    #[track_caller]
-    fn wait_until(&self, what: &str, condition: impl Fn(&str) -> bool) -> &Self {
-        for _ in 0..1200 {
-            if condition(&self.screen()) {
-                return self;
-            }
-            thread::sleep(Duration::from_millis(50));
-        }
-        panic!("waited in vain for {what:?} in:\n{}", self.screen());
-    }
-
-    #[track_caller]
-    fn wait_for(&self, text: &str) -> &Self {
-        self.wait_until(text, |screen| screen.contains(text))
-    }
-
     /// Starts the viewer in a way that leaves its pid in a file.
     fn view(&self, arguments: &str) -> &Self {
         self.enter(&format!("sh -c 'echo $$ >pid; exec \"$TACHO\" view {arguments}'"))
@@ -77,13 +22,6 @@ impl Tmux {
         self.wait_for(&format!("status={status}."));
         assert_eq!(self.0.read("after"), self.0.read("before"));
         assert_eq!([self.property("alternate_on"), self.property("cursor_flag")], ["0", "1"]);
-    }
-}
-
-impl Drop for Tmux {
-    fn drop(&mut self) {
-        let _ =
-            self.0.command("tmux").arg("-S").arg(self.0.path("socket")).arg("kill-server").output();
     }
 }
 
