@@ -7,7 +7,7 @@
 //! and [`tables`] turn those results into text and files. [`import`] reads other tools' files.
 //! [`selection`] chooses the part of a recording to analyse, [`pipeline`] chains the steps for one
 //! result, and [`batch`] runs them over many captures. [`viewer`] is the state and the screen of
-//! `tacho view`.
+//! `tacho view`, and `remote` records on another machine for `tacho run`.
 //!
 //! The core never prints, exits or parses arguments. It returns errors and warnings as values, and
 //! the binary's `cli` module reports them.
@@ -23,6 +23,8 @@ pub mod load;
 pub mod output;
 pub mod pipeline;
 pub mod progress;
+#[cfg(unix)]
+pub mod remote;
 pub mod render;
 pub mod selection;
 pub mod tables;

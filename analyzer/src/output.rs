@@ -77,7 +77,7 @@ pub fn ensure_distinct(output: &Path, input: &Path) -> Result<()> {
 }
 
 /// Captures are protected because, unlike results, they cannot be regenerated.
-fn is_capture(path: &Path) -> bool {
+pub fn is_capture(path: &Path) -> bool {
     const HEADER_BYTES: u64 = 256;
     let first = File::open(path).ok().and_then(|file| Reader::new(file.take(HEADER_BYTES)).next());
     matches!(first, Some(Ok(_) | Err(Error::NewerVersion(_))))

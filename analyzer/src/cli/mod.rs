@@ -31,21 +31,21 @@ use crate::temporary;
 /// Declares each command's module, subcommand, [`help::Group`] and help line, and dispatches to its
 /// `Args::run`.
 macro_rules! commands {
-    ($($variant:ident($module:ident) $group:ident $about:literal,)*) => {
-        $(mod $module;)*
+    ($($(#[$only:meta])? $variant:ident($module:ident) $group:ident $about:literal,)*) => {
+        $($(#[$only])? mod $module;)*
 
         const HELP_LINES: &[(&str, help::Group, &str)] =
-            &[$((stringify!($module), help::Group::$group, $about),)*];
+            &[$($(#[$only])? (stringify!($module), help::Group::$group, $about),)*];
 
         #[derive(Subcommand)]
         enum Command {
-            $(#[command(about = $about, long_about = None)] $variant($module::Args),)*
+            $($(#[$only])? #[command(about = $about, long_about = None)] $variant($module::Args),)*
         }
 
         impl Command {
             fn run(self) -> Result<ExitStatus> {
                 match self {
-                    $(Command::$variant(args) => args.run(),)*
+                    $($(#[$only])? Command::$variant(args) => args.run(),)*
                 }
             }
         }
@@ -53,6 +53,8 @@ macro_rules! commands {
 }
 
 commands! {
+    #[cfg(unix)]
+    Run(run) Record "Record a command here or on a board, then summarise it",
     Summary(summary) Inspect "Summarise a run's CPU, memory, phases and findings on one screen",
     Top(top) Inspect "List the processes or threads at a moment, or over a span of time",
     View(view) Inspect "Explore a run in the terminal, with a timeline and the processes at a cursor",

@@ -22,7 +22,7 @@ pub fn install() {
     let (installed, wait) = mpsc::channel::<()>();
     // The thread installs the handlers, so that there are none if it cannot be started.
     let _ = thread::Builder::new().name("signals".to_owned()).spawn(move || {
-        let caught = not_ignored();
+        let caught = not_ignored(&FATAL_SIGNALS);
         let Ok(mut signals) = Signals::new(&caught) else { return };
         for signal in caught {
             let _ = flag::register_usize(signal, Arc::clone(&RECEIVED_SIGNAL), signal as usize);
@@ -44,7 +44,7 @@ pub fn exit_if_received() {
     }
 }
 
-fn exit_with_signal(signal: c_int) -> ! {
+pub fn exit_with_signal(signal: c_int) -> ! {
     super::full_screen::leave();
     crate::temporary::remove_all_before_exit();
     // The first process of a container is immune to the default action.
@@ -54,19 +54,19 @@ fn exit_with_signal(signal: c_int) -> ! {
     process::exit(128 + signal)
 }
 
-/// The fatal signals that were not ignored when the process started, as SIGHUP is under `nohup` and
+/// Those of `signals` that were not ignored when the process started, as SIGHUP is under `nohup` and
 /// SIGINT in a script's background job. A handler would make those fatal.
 ///
 /// Reading a signal's disposition takes `unsafe` or Linux's /proc, so this asks the shell. A child
 /// inherits ignored signals, and POSIX does not let a script trap a signal that was ignored on
 /// entry. The script sends itself each signal, and prints those that arrive.
-fn not_ignored() -> Vec<c_int> {
+pub fn not_ignored(signals: &[c_int]) -> Vec<c_int> {
     const SCRIPT: &str = r#"for s do trap "echo $s" "$s"; kill "-$s" $$; done; exit 0"#;
     let mut shell = Command::new("/bin/sh");
     shell
         .env_clear()
         .args(["-c", SCRIPT, "sh"])
-        .args(FATAL_SIGNALS.map(|signal| signal.to_string()));
+        .args(signals.iter().map(c_int::to_string));
     match shell.output() {
         Ok(output) if output.status.success() => {
             String::from_utf8_lossy(&output.stdout).lines().flat_map(str::parse).collect()

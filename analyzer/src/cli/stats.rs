@@ -97,3 +97,11 @@ impl Args {
         }
     }
 }
+
+/// Prints the default table for the runs in a folder.
+#[cfg(unix)]
+pub(super) fn print_text(folder: &std::path::Path) -> Result<()> {
+    let (by, conditions, value, latency, exclude_failed) = Default::default();
+    let (paths, format) = (vec![folder.to_owned()], Format::Text);
+    Args { paths, by, conditions, value, latency, exclude_failed, format }.run().map(drop)
+}

@@ -51,7 +51,7 @@ pub use npu::{
     Call, CoreJobTotals, DurationHistogram, ETIMEDOUT, FailureTotals, JobTotals, MAX_CORES,
     NpuJobs, ThreadJobTotals, ThreadJobTracks,
 };
-pub use open::{has_capture_extension, open, open_files};
+pub use open::{capture_files, has_capture_extension, open, open_files};
 pub use reader::CaptureReader;
 pub use recording::Recording;
 pub use slice::MAPPING_CLASSES;

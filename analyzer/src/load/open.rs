@@ -149,7 +149,7 @@ fn scan(file: &Arc<CaptureFile>, offset: u64) -> Result<FileIndex> {
 }
 
 /// The `.tacho` files directly in a folder, sorted by name.
-pub(super) fn capture_files(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn capture_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
     let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
     let is_capture = |path: &PathBuf| has_capture_extension(path) && !path.is_dir();

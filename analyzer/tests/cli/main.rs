@@ -27,6 +27,7 @@ mod profile;
 mod rates;
 mod recorded;
 mod report;
+mod run;
 mod scripted;
 mod selection;
 mod shorthands;
