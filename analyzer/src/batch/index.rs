@@ -12,7 +12,6 @@ use super::saved_results::SavedResults;
 use super::shard::WorkUnitKey;
 use super::state::WorkUnitState;
 use crate::analysis::across_runs::performance::RunPerformance;
-use crate::analysis::across_runs::summary_json::SummaryJson;
 use crate::analysis::across_runs::trends::{TrendRun, Trends};
 use crate::pipeline::export;
 use crate::render::index::{self, IndexedRun};
@@ -73,7 +72,7 @@ fn read(saved: &SavedResults, key: WorkUnitKey) -> Option<(WorkUnitKey, WorkUnit
         let mut complete = || {
             let mut stored = saved.runs(key, &state.outputs)?;
             for (nth, run) in state.runs.iter_mut().enumerate() {
-                run.performance = RunPerformance::new(&SummaryJson::parse(&stored.summary(nth)?)?);
+                run.performance = RunPerformance::new(&stored.run(nth, |_| true)?.summary);
             }
             anyhow::Ok(())
         };

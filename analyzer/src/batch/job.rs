@@ -11,7 +11,7 @@ use super::results_folder::StagedResults;
 use super::run_data::RunDataWriter;
 use super::state::{RunState, WorkUnitState};
 use crate::analysis::across_runs::performance::RunPerformance;
-use crate::analysis::across_runs::summary_json::{SummaryJson, SummaryWithNamedTotals};
+use crate::analysis::across_runs::summary_json::SummaryJson;
 use crate::analysis::summary::Summary;
 use crate::load::{self, CaptureReader};
 use crate::output;
@@ -95,11 +95,9 @@ impl BatchJob<'_> {
         let (mut run, performance) = {
             let recording = selected.load()?;
             let summary = Summary::new(&selected.capture, &recording);
-            let json = serde_json::to_string(&SummaryWithNamedTotals::new(&summary))?;
-            let results =
-                (RunRow::new(&summary)?, RunPerformance::new(&SummaryJson::parse(&json)?));
-            data.push(&json, &recording);
-            results
+            let (json, row) = (SummaryJson::new(&summary)?, RunRow::new(&summary)?);
+            data.push(&json, &recording)?;
+            (row, RunPerformance::new(&json))
         };
 
         let nth = state.runs.len();

@@ -12,6 +12,8 @@ use super::layout::{COMMIT_LOCK, STATE, WORK, rows_path, run_data_path, state_pa
 use super::run_data::RunDataReader;
 use super::shard::WorkUnitKey;
 use crate::analysis::across_runs::grouping::PhaseLengths;
+use crate::analysis::across_runs::stats::RunData;
+use crate::analysis::across_runs::summary_json::{SummaryJson, key_of};
 use crate::tables::runs;
 
 pub struct SavedResults {
@@ -22,7 +24,8 @@ impl SavedResults {
     /// Whether a batch wrote the folder. A folder of captures may well have a `state` of its own.
     pub fn is_batch(&self) -> bool {
         let has_locks = || self.root.join(WORK).join(COMMIT_LOCK).is_file();
-        let is_state = |file: io::Result<fs::DirEntry>| file.is_ok_and(|it| key_of(&it).is_some());
+        let is_state =
+            |file: io::Result<fs::DirEntry>| file.is_ok_and(|it| key_of_state(&it).is_some());
         fs::read_dir(self.root.join(STATE))
             .is_ok_and(|mut files| files.any(is_state) || has_locks())
     }
@@ -32,7 +35,7 @@ impl SavedResults {
         let folder = self.root.join(STATE);
         let files = fs::read_dir(&folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let files = files.with_context(|| format!("cannot read {}", folder.display()))?;
-        let mut keys: Vec<WorkUnitKey> = files.iter().filter_map(key_of).collect();
+        let mut keys: Vec<WorkUnitKey> = files.iter().filter_map(key_of_state).collect();
         keys.sort_unstable();
         Ok(keys)
     }
@@ -81,12 +84,18 @@ enum Storage {
 }
 
 impl SavedRuns {
-    pub fn summary(&mut self, nth: usize) -> Result<String> {
-        let summary = match &mut self.storage {
-            Storage::RunData(data) => data.summary(nth),
-            Storage::Rows(summaries) => summaries.get(nth).cloned().context("a row is missing"),
+    /// Reads at least the sections of the summary that `is_wanted` accepts.
+    pub fn run(&mut self, nth: usize, is_wanted: impl Fn(&str) -> bool) -> Result<RunData> {
+        let from_row = |summaries: &[String]| {
+            let summary = SummaryJson::parse(summaries.get(nth).context("a row is missing")?)?;
+            let phase_names = summary.names(&key_of(["phases"]));
+            Ok(RunData { summary, phase_names, is_from_earlier_release: true })
         };
-        summary.with_context(|| cannot_read(&self.path))
+        let run = match &mut self.storage {
+            Storage::RunData(data) => data.run(nth, is_wanted),
+            Storage::Rows(summaries) => from_row(summaries),
+        };
+        run.with_context(|| cannot_read(&self.path))
     }
 
     /// Reads a phase that the recording has. Returns `None` if its release stored no lengths.
@@ -96,7 +105,7 @@ impl SavedRuns {
     }
 }
 
-fn key_of(state_file: &fs::DirEntry) -> Option<WorkUnitKey> {
+fn key_of_state(state_file: &fs::DirEntry) -> Option<WorkUnitKey> {
     WorkUnitKey::parse(state_file.file_name().to_str()?.strip_suffix(".json")?)
 }
 

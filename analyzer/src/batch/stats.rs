@@ -17,8 +17,10 @@ use super::inputs::BatchInputs;
 use super::saved_results::SavedResults;
 use super::shard::WorkUnitKey;
 use crate::analysis::across_runs::grouping::PhaseLengths;
-use crate::analysis::across_runs::stats::{StatsReport, StatsRequest, StatsRun, ensure_tag_exists};
-use crate::analysis::across_runs::summary_json::{SummaryJson, SummaryWithNamedTotals};
+use crate::analysis::across_runs::stats::{
+    RunData, StatsReport, StatsRequest, StatsRun, ensure_tag_exists,
+};
+use crate::analysis::across_runs::summary_json::SummaryJson;
 use crate::analysis::compare::key::MetricKey;
 use crate::analysis::summary::Summary;
 use crate::load::{self, CaptureReader};
@@ -84,8 +86,8 @@ impl StatsQuery<'_> {
         let newest = runs.iter().max_by_key(|(_, run)| run.is_sound());
         let &(newest, _) = newest.context("every run failed or is incomplete")?;
         let example = || {
-            let parse = |summary: &str, _: ReadLengths| Ok(serde_json::from_str::<Value>(summary)?);
-            newest.for_each_run(self.paths, parse).ok()?.pop()
+            let whole = |run: RunData, _: ReadLengths| Ok(run.summary.to_value(|_| true));
+            newest.for_each_run(self.paths, |_| true, whole).ok()?.pop()
         };
         let runs = Vec::from_iter(runs.into_iter().map(|(_, run)| run));
         StatsReport::new(&request, &runs, selected_count - runs.len(), example)
@@ -137,8 +139,9 @@ impl StatsQuery<'_> {
         let labels =
             |summary: &Value| keys.iter().map(|key| key.value_in_summary(summary)).collect();
         let read_source = |(index, source): (usize, &'a Source)| {
-            let runs = source.for_each_run(self.paths, |summary, lengths| {
-                StatsRun::new(request, &SummaryJson::parse(summary)?, labels, lengths)
+            let is_wanted = |section: &str| request.needs_section(section);
+            let runs = source.for_each_run(self.paths, is_wanted, |run, lengths| {
+                StatsRun::new(request, run, labels, lengths)
             });
             progress.advance(1);
             (index, runs)
@@ -164,19 +167,24 @@ impl StatsQuery<'_> {
 }
 
 impl Source<'_> {
-    /// Calls `visit` with the JSON of each recording's summary. `named` has the user's paths.
+    /// Calls `visit` with each recording, whose summary has at least the sections that `is_wanted` accepts.
+    /// `named` has the user's paths.
     fn for_each_run<T>(
         &self,
         named: &[PathBuf],
-        visit: impl Fn(&str, ReadLengths) -> Result<T>,
+        is_wanted: impl Fn(&str) -> bool,
+        visit: impl Fn(RunData, ReadLengths) -> Result<T>,
     ) -> Result<Vec<T>> {
         match self {
             Source::Captures(files) => {
                 let analyse = |capture: CaptureReader| {
                     let recording = capture.load(&capture.full_window())?;
-                    let summary = Summary::new(&capture, &recording);
-                    let json = serde_json::to_string(&SummaryWithNamedTotals::new(&summary))?;
-                    visit(&json, &mut |phase| Ok(PhaseLengths::of(&recording, phase)))
+                    let run = RunData {
+                        summary: SummaryJson::new(&Summary::new(&capture, &recording))?,
+                        phase_names: recording.markers.phases.keys().cloned().collect(),
+                        is_from_earlier_release: false,
+                    };
+                    visit(run, &mut |phase| Ok(PhaseLengths::of(&recording, phase)))
                 };
                 let captures = load::open_files(files, named)?;
                 captures.into_iter().map(CaptureReader::new).map(analyse).collect()
@@ -189,8 +197,9 @@ impl Source<'_> {
                     return Ok(Vec::new());
                 }
                 let mut stored = saved.runs(key, &outputs)?;
-                let read =
-                    |nth| visit(&stored.summary(nth)?, &mut |phase| stored.lengths(nth, phase));
+                let read = |nth| {
+                    visit(stored.run(nth, &is_wanted)?, &mut |phase| stored.lengths(nth, phase))
+                };
                 (0..runs.len()).map(read).collect()
             }
         }

@@ -155,6 +155,12 @@ fn failed_incomplete_and_simulated_runs_are_counted() {
 fn every_key_of_check_is_accepted() {
     let mut script = crate::summary::server(10.0);
     script.add("clock", about!(name = "fdab0000.npu")).gauge("frequency", "hz", |_| 8e8);
+    // So many threads make their sections of the summary large enough to be stored compressed.
+    for tid in 100..200 {
+        let name = format!("idle-{tid}");
+        let thread = script.add("thread", about!(tid = tid, name = name.as_str())).child_of(1);
+        thread.counter("cpu", "us", |_| 0.0);
+    }
     let options = "--value threads.worker.cpu_s --value processes[0].pid --value npu_jobs.count \
                    --value clocks.fdab0000.npu.min_hz";
     let result = stats(&saved([script]), options);
@@ -203,9 +209,11 @@ fn what_cannot_be_read_is_named_and_the_rest_is_used() {
     for file in Vec::from_iter(files) {
         let (intact, name) =
             (fs::read(&file).unwrap(), file.file_name().unwrap().to_str().unwrap());
+        // This spoils a state's syntax. In a file of run data, it changes a value and keeps the syntax.
         let mut changed = intact.clone();
-        *changed.last_mut().unwrap() ^= 1;
-        for damaged in [&changed[..], &intact[..intact.len() - 1], b""] {
+        let flag = memchr::memmem::find(&intact, br#""complete":true"#).unwrap();
+        changed[flag + 1] = if name.ends_with(".json") { b'"' } else { b'C' };
+        for damaged in [&changed[..], &intact[..flag], b""] {
             fs::write(&file, damaged).unwrap();
             assert_eq!(runs_despite("out", name), 4);
         }

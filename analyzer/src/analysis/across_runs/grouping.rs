@@ -127,22 +127,41 @@ impl PhaseLengths {
 }
 
 /// The complete runs of a phase in several recordings, taken together.
-pub struct PooledLengths(Int64Chunked);
+pub enum PooledLengths {
+    /// Every length is under 71 minutes. Each quantile copies them all, so their size decides the speed.
+    Short(UInt32Chunked),
+    Long(Int64Chunked),
+}
 
 impl PooledLengths {
     pub fn new<'a>(recordings: impl Iterator<Item = &'a PhaseLengths>) -> Self {
         let parts = Vec::from_iter(recordings.map(|lengths| lengths.complete.as_slice()));
-        PooledLengths(Int64Chunked::from_vec("length".into(), parts.concat()))
+        let mut short = Vec::with_capacity(parts.iter().map(|part| part.len()).sum());
+        for part in &parts {
+            if part.iter().any(|&length| u32::try_from(length).is_err()) {
+                return Self::Long(Int64Chunked::from_vec(PlSmallStr::EMPTY, parts.concat()));
+            }
+            short.extend(part.iter().map(|&length| length as u32));
+        }
+        Self::Short(UInt32Chunked::from_vec(PlSmallStr::EMPTY, short))
     }
 
     pub fn count(&self) -> usize {
-        self.0.len()
+        match self {
+            Self::Short(lengths) => lengths.len(),
+            Self::Long(lengths) => lengths.len(),
+        }
     }
 
     /// Uses the nearest-rank method, as the summary does. polars calls that "equiprobable".
-    pub fn quantile_s(&self, quantile: f64) -> Result<Option<f64>> {
-        let length = self.0.quantile(quantile, QuantileMethod::Equiprobable)?;
-        Ok(length.map(|length| seconds(length as Micros)))
+    pub fn quantiles_s<const N: usize>(&self, quantiles: [f64; N]) -> Result<[Option<f64>; N]> {
+        // Selecting each by itself is faster than polars' method for several, which sorts.
+        let select = |&quantile: &f64| match self {
+            Self::Short(lengths) => lengths.quantile(quantile, QuantileMethod::Equiprobable),
+            Self::Long(lengths) => lengths.quantile(quantile, QuantileMethod::Equiprobable),
+        };
+        let lengths = quantiles.par_iter().map(select).collect::<PolarsResult<Vec<_>>>()?;
+        Ok(std::array::from_fn(|index| lengths[index].map(|length| seconds(length as Micros))))
     }
 }
 
@@ -173,14 +192,14 @@ mod tests {
 
     #[test]
     fn pooled_percentiles_have_the_nearest_rank_for_every_count() {
+        // A unit of a minute takes the larger counts beyond what `Short` can hold.
         for count in 1..=400_u64 {
-            let complete = (1..=count).rev().map(|rank| rank as Micros * 1_000_000).collect();
+            let complete = (1..=count).map(|rank| rank as Micros * 60_000_000).rev().collect();
             let pooled = PooledLengths::new([PhaseLengths { complete, unfinished: 0 }].iter());
-            for (quantile, percent) in [(0.5, 50), (0.95, 95), (0.99, 99), (1.0, 100)] {
-                let rank = (count * percent).div_ceil(100);
-                assert_eq!(pooled.quantile_s(quantile).unwrap(), Some(rank as f64), "{count}");
-            }
+            let expected =
+                [50, 95, 99, 100].map(|it| Some(60.0 * (count * it).div_ceil(100) as f64));
+            assert_eq!(pooled.quantiles_s([0.5, 0.95, 0.99, 1.0]).unwrap(), expected, "{count}");
         }
-        assert_eq!(PooledLengths::new([].iter()).quantile_s(0.5).unwrap(), None);
+        assert_eq!(PooledLengths::new([].iter()).quantiles_s([0.5]).unwrap(), [None]);
     }
 }

@@ -32,7 +32,7 @@ impl RunPerformance {
         }
         let counts: IndexMap<String, Count> =
             summary.get(&key_of(["markers", "counts"])).unwrap_or_default();
-        let phases: IndexMap<String, Phase> = summary.section("phases").unwrap_or_default();
+        let phases: IndexMap<String, Phase> = summary.get(&key_of(["phases"])).unwrap_or_default();
         let jobs = |field| summary.get::<f64>(&key_of(["npu_jobs", field]));
         let per_timed_job = |field| {
             let timed = jobs("count")? - jobs("untimed")?;

@@ -7,35 +7,36 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::analysis::compare::key::{KeySegment, MetricKey};
-pub use crate::analysis::compare::named_totals::SummaryWithNamedTotals;
+use crate::analysis::compare::named_totals::SummaryWithNamedTotals;
+use crate::analysis::summary::Summary;
 
 type Members<'a> = IndexMap<String, &'a RawValue>;
 
-/// A summary that is split into its sections, each of which is still text.
-pub struct SummaryJson<'a>(Members<'a>);
+/// A summary that is split into its sections, each of which is still text. It may have only some of them.
+pub struct SummaryJson {
+    pub sections: IndexMap<String, String>,
+}
 
-impl<'a> SummaryJson<'a> {
-    pub fn parse(text: &'a str) -> Result<Self> {
-        Ok(SummaryJson(serde_json::from_str(text)?))
+impl SummaryJson {
+    /// Includes everything that a key can address.
+    pub fn new(summary: &Summary) -> Result<Self> {
+        Self::parse(&serde_json::to_string(&SummaryWithNamedTotals::new(summary))?)
     }
 
-    /// Returns `None` if the section is absent or has another type.
-    pub fn section<T: Deserialize<'a>>(&self, name: &str) -> Option<T> {
-        parse(self.0.get(name)?)
+    pub fn parse(text: &str) -> Result<Self> {
+        let members = serde_json::from_str::<Members>(text)?.into_iter();
+        Ok(SummaryJson {
+            sections: members.map(|(name, it)| (name, it.get().to_owned())).collect(),
+        })
     }
 
     /// Returns `None` if the key is absent or has another type.
-    pub fn get<T: Deserialize<'a>>(&self, key: &MetricKey) -> Option<T> {
-        let step = |value, segment: &KeySegment| match segment {
-            KeySegment::Name(name) => parse::<Members>(value)?.get(name).copied(),
-            KeySegment::Index(index) => parse::<Vec<&RawValue>>(value)?.get(*index).copied(),
+    pub fn get<'a, T: Deserialize<'a>>(&'a self, key: &MetricKey) -> Option<T> {
+        let step = |text: &'a str, segment: &KeySegment| match segment {
+            KeySegment::Name(name) => Some(parse::<Members>(text)?.get(name)?.get()),
+            KeySegment::Index(index) => Some(parse::<Vec<&RawValue>>(text)?.get(*index)?.get()),
         };
-        parse(key.0.get(1..)?.iter().try_fold(*self.0.get(key.name(0))?, step)?)
-    }
-
-    /// Whether this is a [`SummaryWithNamedTotals`], rather than the summary alone.
-    pub fn has_named_totals(&self) -> bool {
-        self.0.contains_key("programs")
+        parse(key.0.get(1..)?.iter().try_fold(self.sections.get(key.name(0))?.as_str(), step)?)
     }
 
     /// The names of an object's members, in order.
@@ -43,14 +44,15 @@ impl<'a> SummaryJson<'a> {
         self.get::<Members>(key).unwrap_or_default().into_keys().collect()
     }
 
-    /// The summary with only these sections.
-    pub fn with_only(&self, sections: &[&str]) -> Value {
-        sections.iter().map(|&name| (name, self.section(name).unwrap_or(Value::Null))).collect()
+    /// Builds the sections that `is_wanted` accepts.
+    pub fn to_value(&self, is_wanted: impl Fn(&str) -> bool) -> Value {
+        let wanted = self.sections.iter().filter(|(name, _)| is_wanted(name));
+        wanted.map(|(name, text)| (name, parse::<Value>(text).unwrap_or_default())).collect()
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(value: &'a RawValue) -> Option<T> {
-    serde_json::from_str(value.get()).ok()
+fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Option<T> {
+    serde_json::from_str(text).ok()
 }
 
 /// Makes the key that consists of these names.

@@ -227,7 +227,7 @@ impl<'a> Trend<'a> {
                 Some(lengths) if spread.count > 1 => {
                     let parts: Option<Vec<_>> =
                         runs().map(|(run, _)| lengths[run].as_ref()).collect();
-                    PooledLengths::new(parts.into_iter().flatten()).quantile_s(0.95)?
+                    PooledLengths::new(parts.into_iter().flatten()).quantiles_s([0.95])?[0]
                 }
                 _ => Some(spread.p50),
             };

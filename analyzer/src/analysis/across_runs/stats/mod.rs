@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::columns::{ValueColumn, ensure_tag_exists};
-pub use self::run::{StatsRequest, StatsRun};
+pub use self::run::{RunData, StatsRequest, StatsRun};
 use super::grouping::{MetricTable, PooledLengths, RunGroup, Spread};
 use super::order::sort_labels;
 use crate::format::units::counted;
@@ -203,14 +203,15 @@ impl LatencyStats {
     fn new(runs: &[&StatsRun], phase: usize) -> Result<Self> {
         let lengths = || runs.iter().filter_map(|run| run.phases[phase].lengths());
         let pooled = PooledLengths::new(lengths());
+        let [p50_s, p95_s, p99_s, max_s] = pooled.quantiles_s([0.5, 0.95, 0.99, 1.0])?;
         Ok(LatencyStats {
             count: pooled.count(),
             unfinished: lengths().map(|lengths| lengths.unfinished).fold(0, usize::saturating_add),
             missing: runs.len() - lengths().count(),
-            p50_s: pooled.quantile_s(0.5)?,
-            p95_s: pooled.quantile_s(0.95)?,
-            p99_s: pooled.quantile_s(0.99)?,
-            max_s: pooled.quantile_s(1.0)?,
+            p50_s,
+            p95_s,
+            p99_s,
+            max_s,
         })
     }
 }

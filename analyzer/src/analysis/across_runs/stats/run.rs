@@ -16,6 +16,9 @@ const DEFAULT_KEYS: [[&str; 2]; 4] = [
     ["memory", "peak_rss_bytes"],
 ];
 
+/// The sections of a summary that describe the run itself.
+const DESCRIPTION: [&str; 3] = ["capture", "host", "exit"];
+
 /// What to compute. Each list is free of duplicates.
 pub struct StatsRequest {
     /// The names of the keys to group by. Their values are the first of each run's labels.
@@ -29,6 +32,22 @@ impl StatsRequest {
     pub fn is_default(&self) -> bool {
         self.values.is_empty() && self.phases.is_empty()
     }
+
+    /// Whether [`StatsRun::new`] reads this section of a summary.
+    pub fn needs_section(&self, name: &str) -> bool {
+        let is_default = || name == "markers" || DEFAULT_KEYS.iter().any(|key| key[0] == name);
+        DESCRIPTION.contains(&name)
+            || self.values.iter().any(|key| key.name(0) == name)
+            || (self.is_default() && is_default())
+    }
+}
+
+/// One recording, as it is read from a capture or from a batch's results.
+pub struct RunData {
+    pub summary: SummaryJson,
+    pub phase_names: Vec<String>,
+    /// An earlier release of `tacho batch` stored only the summary, without totals by name.
+    pub is_from_earlier_release: bool,
 }
 
 pub struct StatsRun {
@@ -38,7 +57,6 @@ pub struct StatsRun {
     pub is_complete: bool,
     pub has_failed: bool,
     pub is_simulated: bool,
-    /// Whether the run comes from a batch of an earlier release, which stored only its summary.
     pub is_from_earlier_release: bool,
     /// The values of the keys by which runs are grouped and selected.
     pub labels: Vec<Option<String>>,
@@ -65,19 +83,18 @@ impl PhaseData {
 }
 
 impl StatsRun {
-    /// `labels` receives the summary's `capture` and `host`. `lengths` reads a phase that the summary
+    /// `labels` receives the summary's `capture` and `host`. `lengths` reads a phase that the run
     /// has, and returns `None` if its lengths are not stored.
     pub fn new(
         request: &StatsRequest,
-        summary: &SummaryJson,
+        RunData { summary, phase_names, is_from_earlier_release }: RunData,
         labels: impl FnOnce(&Value) -> Vec<Option<String>>,
         mut lengths: impl FnMut(&str) -> Result<Option<PhaseLengths>>,
     ) -> Result<Self> {
-        let description = summary.with_only(&["capture", "host", "exit"]);
+        let description = summary.to_value(|section| DESCRIPTION.contains(&section));
         let (capture, exit) = (&description["capture"], &description["exit"]);
         let text = |field: &str| capture[field].as_str().map(str::to_owned);
 
-        let phase_names = summary.names(&key_of(["phases"]));
         let phase = |name: &String| {
             if !phase_names.contains(name) {
                 return Ok(PhaseData::Absent);
@@ -87,7 +104,7 @@ impl StatsRun {
         let phases = request.phases.iter().map(phase).collect::<Result<_>>()?;
 
         let read = |key: MetricKey| {
-            let (value, unit) = (summary.get(&key)?, unit_of(&key, summary));
+            let (value, unit) = (summary.get(&key)?, unit_of(&key, &summary));
             Some((key, value, unit))
         };
         let (count_names, values) = if request.is_default() {
@@ -106,7 +123,7 @@ impl StatsRun {
             has_failed: !exit["signal"].is_null()
                 || exit["code"].as_i64().is_some_and(|it| it != 0),
             is_simulated: capture["simulated"] == true,
-            is_from_earlier_release: !summary.has_named_totals(),
+            is_from_earlier_release,
             labels: labels(&description),
             tag_names: Vec::from_iter(
                 capture["tags"].as_object().into_iter().flat_map(|tags| tags.keys().cloned()),
