@@ -16,7 +16,7 @@ from . import manual
 from .harness import BIN, RECORDER, ROOT, TACHO, examples
 
 # These need another machine, root, Docker, a terminal or a service, so only their usage is checked.
-USAGE_ONLY = re.compile(r"^(ssh|sudo|docker|tacho view) | --cgroup ")
+USAGE_ONLY = re.compile(r"^(ssh|sudo|docker|tacho view) | --(cgroup|on|sudo) ")
 # These programs are run too, because they make the files that later examples read.
 FILE_MAKERS = re.compile(r"(g\+\+|heaptrack|valgrind|pypy3|fixtures/npu/build) ")
 NAME = r"(?:\.?/|[\w./]*(?:bin|release)/)?(tacho(?:-record)?)"
@@ -89,7 +89,9 @@ def check_usage(line: str) -> None:
             command = command.partition(line[match.start() - 1])[0]
         words = shlex.split(re.split(r" [|<>&]", command)[0])
         if match[1] == "tacho":
-            subprocess.run([TACHO, *words, "--help"], check=True, stdout=subprocess.DEVNULL)
+            # Anything after `--` is the recorded command's, and would be run.
+            own = words[: words.index("--")] if "--" in words else words
+            subprocess.run([TACHO, *own, "--help"], check=True, stdout=subprocess.DEVNULL)
             continue
         # The recorder rejects this option after it has validated the others, and before it acts.
         done = subprocess.run([RECORDER, "--procfs=/dev/null", *words], capture_output=True)
@@ -102,7 +104,7 @@ def run(line: str, folder: Path) -> str:
         line = re.sub(pattern, replacement, line)
     assert not re.search(r"(-o |--output[ =]|> ?)/(?!dev/null)", line), "unsafe output path"
     # A page may show several ways to record the same file.
-    if output := re.match(r"\S*tacho-record (?:.* )?-o (\S+\.tacho)", line):
+    if output := re.match(r"\S*tacho(?:-record| run) (?:.* )?-o (\S+\.tacho)", line):
         (folder / output[1]).unlink(missing_ok=True)
     captures = set(folder.rglob("*.tacho"))
     endless = ENDLESS.match(line)

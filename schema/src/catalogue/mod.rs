@@ -28,6 +28,11 @@ pub use validity::{Invalid, ValidValues, is_stuck_zone};
 /// The name of the group that holds [`metric::WCHAN`]. A capture has it if waits were sampled.
 pub const WAITS_GROUP: &str = "waits";
 
+/// The reasons for a missing source which say that the machine has no such hardware.
+pub const NO_NPU_DRIVER: &str = "no RKNPU driver was found";
+/// See [`NO_NPU_DRIVER`]. Sources share this one, so that their warnings make one line.
+pub const NONE_FOUND: &str = "this machine's kernel offers none";
+
 /// Lets a constant be displayed as its name, and compared with a name that a capture stores.
 macro_rules! compare_by_name {
     ($type:ty) => {

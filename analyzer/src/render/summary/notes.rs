@@ -1,10 +1,13 @@
 //! The summary's lines of text: warnings and findings at the top, and other metrics at the bottom.
 
+use tachograph_schema::catalogue::{NO_NPU_DRIVER, NONE_FOUND};
+
 use super::layout::Layout;
 use super::layout::NotePriority::{High, Low, Medium};
 use super::sparklines::has_sparkline;
 use super::{npu_jobs, phases, truncate_list};
 use crate::analysis::findings::Finding;
+use crate::analysis::missing_sources::MissingSource;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::system::CgroupSummary;
 use crate::analysis::summary::tasks::ProcessSummary;
@@ -92,12 +95,20 @@ pub fn details(summary: &Summary, timeline: &Timeline, layout: Layout) -> Vec<(S
         (Low, "Sensors", peaks_without_sparkline(timeline, PanelKind::Sensors)),
         (High, "Running", still_running(summary)),
     ]);
-    let missing = summary.missing.iter().map(|it| format!("{}: {}", it.source, it.reason));
-    notes.extend(truncated(missing.collect()).into_iter().map(|it| (High, "Missing", vec![it])));
+    notes.extend(truncated(missing(summary)).into_iter().map(|it| (High, "Missing", vec![it])));
     notes.push((High, "Recorder", recorder(summary)));
     notes.retain(|(priority, _, items)| *priority >= layout.min_note_priority && !items.is_empty());
     let join = |(_, label, items): (_, &str, _)| (label.to_owned(), truncated(items).join(" · "));
     notes.into_iter().map(join).collect()
+}
+
+/// Gives each missing source a line, except that hardware which the machine lacks shares one.
+fn missing(summary: &Summary) -> Vec<String> {
+    let is_absent = |it: &&MissingSource| [NO_NPU_DRIVER, NONE_FOUND].contains(&it.reason.as_str());
+    let absent = Vec::from_iter(summary.missing.iter().filter(is_absent).map(|it| &*it.source));
+    let shared = (absent.len() > 1).then(|| format!("{}: none found", absent.join(", ")));
+    let others = summary.missing.iter().filter(|it| shared.is_none() || !is_absent(it));
+    others.map(|it| format!("{}: {}", it.source, it.reason)).chain(shared.clone()).collect()
 }
 
 fn present(parts: impl IntoIterator<Item = Option<String>>) -> Vec<String> {

@@ -38,6 +38,13 @@ fn quiet_and_no_summary_leave_only_the_commands_output() {
 }
 
 #[test]
+fn absent_hardware_takes_one_line_of_the_summary() {
+    let run = run(&Scratch::new(), "--sysroot .", &["true"]).exits(0);
+    assert_eq!(run.stdout.matches("NPU").count(), 1, "{}", run.stdout);
+    run.prints("Missing NPU load, CPU clocks, temperatures: none found");
+}
+
+#[test]
 fn last_is_the_previous_run_of_the_same_command() {
     let scratch = Scratch::new();
     let against_last =

@@ -14,10 +14,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tachograph_schema::Writer;
+use tachograph_schema::catalogue::{NO_NPU_DRIVER, NONE_FOUND};
 
 pub use self::custom::CustomSensor;
 pub use self::identity::identity;
-use self::provider::{NONE_FOUND, SensorGroupKind, SensorProvider};
+use self::provider::{SensorGroupKind, SensorProvider};
 use self::reader_pool::SensorReaderPool;
 pub use self::thermal::{ThermalZone, thermal_zones};
 use self::work_item::{SensorOperation, SensorWorkItem};
@@ -117,7 +118,7 @@ impl BoardSource {
             for item in items {
                 if let SensorOperation::Search(provider, health) = &mut item.work
                     && provider.expected
-                    && matches!(health.reason(), Some(npu::NO_DRIVER | NONE_FOUND))
+                    && matches!(health.reason(), Some(NO_NPU_DRIVER | NONE_FOUND))
                 {
                     absent.push((provider, health));
                 }

@@ -6,7 +6,7 @@ use std::io::ErrorKind::PermissionDenied;
 use std::path::Path;
 
 use tachograph_schema::Attributes;
-use tachograph_schema::catalogue::{entity, metric};
+use tachograph_schema::catalogue::{NO_NPU_DRIVER, entity, metric};
 
 use super::provider::{SensorGroupKind, SensorProvider, SensorSearchResult};
 use super::{BoardConfig, devfreq, identity, rocket};
@@ -20,7 +20,6 @@ const NAME: &str = "NPU load";
 pub const PROVIDERS: &[SensorProvider] =
     &[SensorProvider { group: SensorGroupKind::Npu, ..SensorProvider::expected(NAME, find) }];
 
-pub const NO_DRIVER: &str = "no RKNPU driver was found";
 const NO_DEBUGFS: &str = "the driver's load file is absent. It needs RKNPU 0.7.2 or later, \
                           and debugfs: mount -t debugfs none /sys/kernel/debug";
 const OLD_DRIVER: &str = "the driver's load file is absent. It needs RKNPU 0.7.2 or later, \
@@ -56,7 +55,7 @@ fn find(config: &BoardConfig) -> SensorSearchResult {
             None if has_module && has_debugfs && !has_npu_clock && !has_folder => {
                 return Err(UNBOUND);
             }
-            None if !has_module && !is_hidden() => return Err(NO_DRIVER),
+            None if !has_module && !is_hidden() => return Err(NO_NPU_DRIVER),
             _ => {}
         }
     }

@@ -25,9 +25,6 @@ pub struct SensorProvider {
 /// The sensors that a provider found, or the reason why there are none.
 pub type SensorSearchResult = Result<Vec<Sensor>, &'static str>;
 
-/// The default reason. Providers share it so that their warnings are combined into one line.
-pub const NONE_FOUND: &str = "this machine's kernel offers none";
-
 impl SensorProvider {
     /// Defines a provider whose sensors many machines lack, so that their absence causes no
     /// warning.

@@ -2,8 +2,9 @@
 //! sensors.
 
 use tachograph_schema::Writer;
+use tachograph_schema::catalogue::NONE_FOUND;
 
-use super::provider::{NONE_FOUND, SensorGroupKind, SensorProvider, SensorSearchResult};
+use super::provider::{SensorGroupKind, SensorProvider, SensorSearchResult};
 use crate::sources::sensor::{Sensor, SensorFile, SensorGroup, SourceHealth, SourceStatus};
 
 /// A read that has not returned after this long counts as a missing source.
