@@ -116,6 +116,7 @@ fn tasks() {
             interval_us: SECOND,
             threads: true,
             waits: true,
+            full_samples: false,
             cmdline: true,
             scope,
             excluded: Vec::new(),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .measure import ResultRow
 
-HELPER_MODULES = {"__main__", "measure", "orphans", "phase_counts", "processes"}
+HELPER_MODULES = {"__main__", "baseline", "measure", "orphans", "phase_counts", "processes"}
 
 
 def main() -> int:

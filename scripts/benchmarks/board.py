@@ -15,7 +15,7 @@ MEASURE_S = 20
 FAKE_SENSORS = [f"--sensor=s{index}=/sys/class/net/lo/mtu" for index in range(32)]
 
 
-def costs_us_per_s(commands: list[list[str]]) -> list[float]:
+def costs_us_per_s(commands: list[list[str]], seconds: int = MEASURE_S) -> list[float]:
     """Runs the commands concurrently but staggered, so that none warms another's caches."""
     with contextlib.ExitStack() as stack:
         processes = []
@@ -24,9 +24,9 @@ def costs_us_per_s(commands: list[list[str]]) -> list[float]:
             time.sleep(1 / len(commands))
         time.sleep(WARM_UP_S)
         before = [cpu_us(process) for process in processes]
-        time.sleep(MEASURE_S)
+        time.sleep(seconds)
         pairs = zip(processes, before, strict=True)
-        return [(cpu_us(process) - start) / MEASURE_S for process, start in pairs]
+        return [(cpu_us(process) - start) / seconds for process, start in pairs]
 
 
 def run(scratch: Path) -> Iterator[ResultRow]:

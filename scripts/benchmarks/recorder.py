@@ -206,7 +206,7 @@ def static_build(scratch: Path) -> Iterator[ResultRow]:
         f"{case}, CPU", f"{ratio:.2f} of the native build's", "within 5%", ratio <= 1.05
     )
     peak = f"{ours.peak_bytes / MB:.2f} MB"
-    yield ResultRow(f"{case}, peak RSS", peak, "2.5 MB", ours.peak_bytes <= 2.5 * MB)
+    yield ResultRow(f"{case}, peak RSS", peak, "2 MB", ours.peak_bytes <= 2 * MB)
 
 
 def allocations(scratch: Path) -> Iterator[ResultRow]:

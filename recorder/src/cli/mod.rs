@@ -111,6 +111,7 @@ pub fn session_config(options: Options) -> session::SessionConfig {
         task_interval_us: options.interval_us.unwrap_or(DEFAULT_TASK_INTERVAL_US),
         threads: !options.no_threads,
         waits: options.waits || (implies_waits && !options.no_threads),
+        full_samples: options.full_samples,
         cmdline: !options.no_cmdline,
         once: options.once,
         has_warned: options.run.is_some_and(|run| run > 1),

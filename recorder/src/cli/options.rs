@@ -119,6 +119,11 @@ pub struct Options {
     #[arg(long, conflicts_with = "no_threads")]
     pub waits: bool,
 
+    /// Read a thread's core, name, user time and system time whenever it has run. By default, those of
+    /// a thread that barely runs can wait for up to a second
+    #[arg(long)]
+    pub full_samples: bool,
+
     /// Sample native and Python call stacks, for `tacho profile`. This needs tacho-stacks, and
     /// implies --waits [default: 99 Hz for native code, 25 Hz for Python]
     #[arg(long, value_name = "HZ", require_equals = true, conflicts_with_all = ["all", "once"])]

@@ -34,7 +34,8 @@ pub fn page_kib() -> i64 {
 
 /// Parses a decimal integer, ignoring white space around it.
 pub fn integer(text: &[u8]) -> Option<i64> {
-    str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
+    let text = text.trim_ascii();
+    count(text).or_else(|| str::from_utf8(text).ok()?.parse().ok())
 }
 
 pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -60,7 +61,8 @@ pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// The rest of the line that starts with `key`.
 pub fn line_after<'a>(text: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
-    lines(text).find_map(|line| line.strip_prefix(key))
+    // Few lines pass the first test, which saves calling `memcmp` for the others.
+    lines(text).filter(|line| line.first() == key.first()).find_map(|line| line.strip_prefix(key))
 }
 
 /// Parses the unsigned number that follows `key` at the start of a line.

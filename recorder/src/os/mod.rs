@@ -17,6 +17,10 @@ use std::os::fd::BorrowedFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+/// Seconds and nanoseconds, as raw system calls take them. The calls of a sample are made raw, because
+/// each of libc's wrappers is on another page, which is costly to touch after a sleep.
+type KernelTimespec = [std::ffi::c_long; 2];
+
 /// Waits until one of these descriptors is readable or closed, and returns which ones are. It may
 /// return before `timeout_us` has passed.
 pub fn wait_readable<const N: usize>(fds: [Option<BorrowedFd>; N], timeout_us: i64) -> [bool; N] {
@@ -28,8 +32,6 @@ pub fn wait_ready<const N: usize>(
     fds: [(Option<BorrowedFd>, PollFlags); N],
     timeout_us: i64,
 ) -> [bool; N] {
-    let us = timeout_us.clamp(0, 3_600_000_000);
-    let timeout = Timespec { tv_sec: us / 1_000_000, tv_nsec: (us % 1_000_000 * 1000) as _ };
     // `poll` ignores a negative descriptor, which `CWD` is.
     let watch = |(fd, event): (Option<_>, _)| {
         PollFd::from_borrowed_fd(fd.unwrap_or(rustix::fs::CWD), event)
@@ -37,8 +39,14 @@ pub fn wait_ready<const N: usize>(
     let mut watched = fds.map(watch);
     // `poll` fails if it is given more entries than the limit on open files.
     let used = fds.iter().rposition(|(fd, _)| fd.is_some()).map_or(0, |last| last + 1);
-    let _ = rustix::event::poll(&mut watched[..used], Some(&timeout));
+    let _ = rustix::event::poll(&mut watched[..used], Some(&timeout(timeout_us)));
     watched.map(|fd| !fd.revents().is_empty())
+}
+
+/// No wait lasts over an hour, so the result fits every kernel's types.
+fn timeout(timeout_us: i64) -> Timespec {
+    let us = timeout_us.clamp(0, 3_600_000_000);
+    Timespec { tv_sec: us / 1_000_000, tv_nsec: (us % 1_000_000 * 1000) as _ }
 }
 
 /// Starts a thread with every signal blocked. A thread that could take a signal, even for a moment,
@@ -95,10 +103,9 @@ pub fn is_in_our_process_group(pid: u32) -> bool {
 pub fn process_cpu_ns(pid: i32) -> Option<i64> {
     // This is the id that `clock_getcpuclockid` returns, without the system call that validates it.
     let clock = (1..1 << 28).contains(&pid).then_some(!pid << 3 | 2)?;
-    // SAFETY: zeros are a valid `timespec`, and the pointer is to a local that outlives the call.
-    let (status, time) = unsafe {
-        let mut time: libc::timespec = std::mem::zeroed();
-        (libc::clock_gettime(clock, &mut time), time)
-    };
-    (status == 0).then(|| i64::from(time.tv_sec) * 1_000_000_000 + i64::from(time.tv_nsec))
+    let mut time = KernelTimespec::default();
+    // SAFETY: the pointer is to a local that has the size of the kernel's struct.
+    let status = unsafe { libc::syscall(libc::SYS_clock_gettime, clock, &raw mut time) };
+    let [seconds, nanoseconds] = time.map(i64::from);
+    (status == 0).then_some(seconds * 1_000_000_000 + nanoseconds)
 }

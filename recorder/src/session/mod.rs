@@ -9,7 +9,6 @@ pub mod relay;
 pub mod repeat;
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
 use std::os::unix::process::{ExitStatusExt, parent_id};
 use std::process::ExitStatus;
 
@@ -219,14 +218,13 @@ impl RecorderSession {
         let end_us = config.duration_us.map_or(i64::MAX, |us| recording.start_us() + us);
         loop {
             let due_us = recording.tick();
-            if self.command.is_none() && recording.sources().any(Source::has_target_exited) {
+            if self.command.is_none() && recording.has_target_exited() {
                 return "exit";
             }
             if recording.has_output_failed() {
                 return "output";
             }
-            let has_signal = recording.wait(self.signals().as_fd(), due_us.min(end_us));
-            if has_signal && let Some(signal) = self.signals().read() {
+            if let Some(signal) = recording.wait(self.signals(), due_us.min(end_us)) {
                 if self.handle_signal(signal, Some(recording)) {
                     return "signal";
                 }

@@ -103,6 +103,10 @@ pub trait Source {
         false
     }
 
+    /// Called before the sample that follows the start or end of a phase. That sample must leave no
+    /// reading for later, which would count in the wrong phase.
+    fn on_phase_boundary(&mut self) {}
+
     /// Appends the processes that were alive at the last sample.
     fn list_live_processes(&self, processes: &mut Vec<LiveProcess>) {}
 

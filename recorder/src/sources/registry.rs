@@ -40,6 +40,7 @@ pub struct SourcesConfig {
     pub threads: bool,
     /// Whether to sample wait reasons at the tasks' interval, rather than once a second.
     pub waits: bool,
+    pub full_samples: bool,
     pub cmdline: bool,
     /// Whether the recording consists of one full sample.
     pub once: bool,
@@ -166,6 +167,7 @@ fn open_tasks(
         interval_us: config.task_interval_us,
         threads: config.threads,
         waits: config.waits,
+        full_samples: config.full_samples,
         cmdline: config.cmdline,
         scope: selection.clone(),
         // A launch lists its helpers itself, and may reap them, which frees their pids.

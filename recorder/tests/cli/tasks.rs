@@ -196,3 +196,31 @@ fn orphans_are_reaped_without_a_sample_for_each() {
         assert_eq!(capture.tree().attributes.bytes("lower_bound"), None);
     }
 }
+
+#[test]
+fn full_samples_follow_the_name_of_a_thread_that_barely_runs() {
+    let scratch = Scratch::new();
+    // The process's name comes from another file, which is always read.
+    let script = "import ctypes, threading, time
+def rename():
+    for number in range(10 ** 6):
+        ctypes.CDLL(None).prctl(15, str(number).encode())
+        open('started', 'w').close()
+        time.sleep(0.005)
+threading.Thread(target=rename).start()";
+    let target = Running::start(scratch.command("python3").args(["-c", script]));
+    scratch.wait_for_file("started");
+    let names_seen = |option: &str| {
+        let options = format!("--pid {} -o - -i 20ms -d 0.8 --flush 20ms {option}", target.0.id());
+        let bytes = expect_exit(&mut scratch.recorder(&options), 0).stdout;
+        // A capture keeps a thread's latest name, so it is read again after each part.
+        let latest_name = |length| {
+            let capture = Capture::parse(&bytes[..length]);
+            Some(capture.entities("thread").get(1)?.attributes.bytes("name")?.to_owned())
+        };
+        let names = (0..bytes.len()).step_by(50).filter_map(latest_name);
+        names.collect::<std::collections::BTreeSet<_>>().len()
+    };
+    let (by_default, in_full) = (names_seen(""), names_seen("--full-samples"));
+    assert!(in_full > 2 * by_default, "{by_default} names by default, and {in_full} in full");
+}

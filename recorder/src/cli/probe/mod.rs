@@ -88,6 +88,7 @@ fn cost_of_tasks(capture: &mut Writer) -> Option<i64> {
         interval_us: TRIAL_INTERVAL_US,
         threads: true,
         waits: false,
+        full_samples: false,
         cmdline: false,
         scope: tasks::ProcessSelection::Pids(vec![std::process::id() as _]),
         excluded: Vec::new(),

@@ -1,6 +1,6 @@
 //! One recording: when each source is sampled, and when chunks are flushed.
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,6 +8,7 @@ use tachograph_schema::{Attributes, Writer};
 
 use crate::os;
 use crate::os::clock::{ClockAnchor, TimeSource};
+use crate::os::signals::{ReceivedSignal, SignalFd};
 use crate::sink::ChunkSink;
 use crate::sources::schedule::IntervalTimer;
 use crate::sources::{HelperKind, LiveProcess, Source};
@@ -130,21 +131,29 @@ impl<C: TimeSource> ActiveRecording<C> {
     }
 
     /// Sleeps until `deadline_us`, or until `signals` or the descriptor of a source is readable.
-    /// Returns whether `signals` is.
-    pub fn wait(&mut self, signals: BorrowedFd, deadline_us: i64) -> bool {
+    /// Returns the signal, if one came.
+    pub fn wait(&mut self, signals: &SignalFd, deadline_us: i64) -> Option<ReceivedSignal> {
+        let timeout_us = deadline_us - self.clock.now_us();
+        if self.sources().all(|source| source.descriptor().is_none()) {
+            return signals.wait(timeout_us);
+        }
         let mut descriptors = [None; 1 + MAX_SOURCES];
-        descriptors[0] = Some(signals);
+        descriptors[0] = Some(signals.as_fd());
         for (slot, source) in descriptors[1..].iter_mut().zip(self.sources()) {
             *slot = source.descriptor();
         }
-        let [has_signal, readable @ ..] =
-            os::wait_readable(descriptors, deadline_us - self.clock.now_us());
+        let [has_signal, readable @ ..] = os::wait_readable(descriptors, timeout_us);
         for (scheduled, is_readable) in self.sources.iter_mut().zip(readable) {
             if is_readable {
                 scheduled.source.on_readable(self.clock.now_us());
             }
         }
-        has_signal
+        has_signal.then(|| signals.read()).flatten()
+    }
+
+    /// The source that tracks the target comes first, if there is one.
+    pub fn has_target_exited(&self) -> bool {
+        self.sources().next().is_some_and(Source::has_target_exited)
     }
 
     pub fn has_output_failed(&self) -> bool {
@@ -179,8 +188,15 @@ impl<C: TimeSource> ActiveRecording<C> {
 
     fn sample_if_due(&mut self, index: usize, wake_us: i64, wants_extra_sample: bool) {
         let ScheduledSource { source, timer } = &mut self.sources[index];
-        let (Some(timer), Some(interval_us)) = (timer, source.interval_us()) else { return };
+        // Most wake-ups concern one source, so the others' code is not even called.
+        let is_relevant =
+            |timer: &&mut IntervalTimer| wants_extra_sample || timer.due_us() <= wake_us;
+        let Some(timer) = timer.as_mut().filter(is_relevant) else { return };
+        let Some(interval_us) = source.interval_us() else { return };
         let is_target = source.tracks_target();
+        if is_target && wants_extra_sample {
+            source.on_phase_boundary();
+        }
         let gap_us = (wake_us - self.target_sampled_us).min(timer.due_us() - wake_us);
         let is_extra = is_target && wants_extra_sample && gap_us >= MIN_SAMPLE_GAP_US;
         if !timer.fire_if_due(wake_us, interval_us) && !is_extra {

@@ -45,6 +45,8 @@ pub struct MapsConfig {
 pub struct MapsSource {
     reader: SmapsReader,
     planner: SmapsPlanner,
+    /// Whether a batch has been submitted and not yet collected.
+    is_reading: bool,
     once: bool,
     group: GroupId,
     /// The reader's `readings`, `cpu` and `elapsed`, each with its total.
@@ -62,13 +64,19 @@ impl Source for MapsSource {
         now_us: i64,
         is_last: bool,
     ) {
-        self.planner.observe(processes.iter().copied(), now_us);
+        let has_lost_any = self.planner.observe(processes.iter().copied(), now_us);
         if is_last {
             self.read_last_batch(capture, now_us);
-        } else if self.collect(capture, STUCK_TIMEOUT_US)
+            return;
+        }
+        if self.is_reading || has_lost_any {
+            self.is_reading = !self.collect(capture, STUCK_TIMEOUT_US);
+        }
+        if !self.is_reading
             && let Some(batch) = self.planner.next_batch(now_us, false)
         {
             self.reader.submit(batch, now_us);
+            self.is_reading = true;
         }
     }
 }
@@ -92,6 +100,7 @@ impl MapsSource {
         Ok(MapsSource {
             reader,
             planner: SmapsPlanner::new(now_us),
+            is_reading: false,
             once: config.once,
             group,
             costs,
@@ -100,6 +109,7 @@ impl MapsSource {
         })
     }
 
+    #[cold]
     fn read_last_batch(&mut self, capture: &mut Writer, now_us: i64) {
         let timeout_us = if self.once { STUCK_TIMEOUT_US } else { FINISH_TIMEOUT_US };
         self.reader.wait(timeout_us);
@@ -120,6 +130,7 @@ impl MapsSource {
 
     /// Stores the results of a batch that has finished or is stuck, and ends the entities of
     /// processes that have exited. Returns whether the reader is idle.
+    #[cold]
     fn collect(&mut self, capture: &mut Writer, timeout_us: i64) -> bool {
         let busy = self.reader.busy();
         // This time is later than every result, so that no entity ends before it starts.

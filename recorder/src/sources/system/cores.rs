@@ -36,6 +36,7 @@ pub fn sensor(procfs: &Path, sysroot: &Path) -> Sensor {
     })
 }
 
+#[cold]
 fn capacities(folder: &Path) -> BTreeMap<i64, Attributes> {
     let mut capacities = BTreeMap::new();
     for (index, core) in numbered_entries(folder, "cpu") {

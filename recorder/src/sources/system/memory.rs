@@ -14,7 +14,8 @@ pub fn sensor(procfs: &Path) -> Sensor {
 
 fn parse(text: &[u8], values: &mut ParsedValues) -> ParseResult {
     let (mut cma_total, mut cma_allocated, mut cma_free) = (None, None, None);
-    for line in lines(text) {
+    // Most lines can be passed over by their first letter.
+    for line in lines(text).filter(|line| matches!(line.first(), Some(b'M' | b'C' | b'S'))) {
         let mut words = words(line);
         let key = words.next().unwrap_or_default();
         let mut kib = || words.next().and_then(integer);

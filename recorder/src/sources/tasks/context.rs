@@ -19,6 +19,8 @@ pub struct SampleContext<'a> {
     pub previous_us: i64,
     /// Whether to read every process and thread, including those that have not run.
     pub is_full_refresh: bool,
+    /// Whether no reading of a task that has run may be left for a later sample.
+    pub is_full_sample: bool,
     /// A reusable buffer for lists of pids or thread ids.
     pub ids: &'a mut Vec<Pid>,
 }

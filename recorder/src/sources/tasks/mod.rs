@@ -40,6 +40,8 @@ pub struct ProcessTreeConfig {
     pub threads: bool,
     /// Whether to sample wait reasons at `interval_us`, rather than once a second.
     pub waits: bool,
+    /// Whether every sample reads everything about the tasks that ran.
+    pub full_samples: bool,
     pub cmdline: bool,
     pub scope: ProcessSelection,
     /// Helpers of the recorder, which are left out even if the scope covers them.

@@ -35,6 +35,9 @@ pub struct ProcessTree {
     cgroup: Option<CgroupSampler>,
     quotas: Option<CpuQuotaSampler>,
     waits: Option<WaitSampler>,
+    has_full_samples: bool,
+    /// Whether the next sample must be a full one.
+    is_at_boundary: bool,
     sample_count: u64,
     previous_us: i64,
     ids: Vec<Pid>,
@@ -94,6 +97,8 @@ impl ProcessTree {
                 .threads
                 .then(|| WaitSampler::new(capture, &*kernel, wait_timer))
                 .flatten(),
+            has_full_samples: config.full_samples,
+            is_at_boundary: false,
             sample_count: 0,
             previous_us: start_us,
             ids: Vec::new(),
@@ -148,6 +153,7 @@ impl ProcessTree {
             now_us,
             previous_us: std::mem::replace(&mut self.previous_us, now_us),
             is_full_refresh: is_last || procfs_info.kind == ProcfsKind::Simulated,
+            is_full_sample: std::mem::take(&mut self.is_at_boundary) || self.has_full_samples,
             ids: &mut self.ids,
         };
 
@@ -244,6 +250,10 @@ impl Source for ProcessTree {
         true
     }
 
+    fn on_phase_boundary(&mut self) {
+        self.is_at_boundary = true;
+    }
+
     fn list_live_processes(&self, processes: &mut Vec<LiveProcess>) {
         processes.extend(self.live_processes());
     }
@@ -259,6 +269,7 @@ impl Source for ProcessTree {
     /// command's exit triggers a full sample, whereas an orphan's reads only that orphan.
     fn before_reap(&mut self, capture: &mut Writer, pid: Pid, now_us: i64) {
         if self.sample_count == 0 || self.is_command(pid) {
+            self.is_at_boundary = true;
             self.take_sample(capture, now_us, false);
         } else if let Some(index) = self.position_of_child(pid) {
             self.table[index].read_before_reap(&mut *self.kernel);

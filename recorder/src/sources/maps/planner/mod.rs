@@ -117,8 +117,8 @@ impl SmapsPlanner {
         }
     }
 
-    /// Updates the planner with a sample of the tree.
-    pub fn observe(&mut self, live: impl Iterator<Item = LiveProcess>, now_us: i64) {
+    /// Updates the planner with a sample of the tree. Returns whether a process has left it.
+    pub fn observe(&mut self, live: impl Iterator<Item = LiveProcess>, now_us: i64) -> bool {
         /// Far above any machine's memory, and low enough for sums not to overflow.
         const MAX_KIB: i64 = 1 << 40;
         self.samples += 1;
@@ -136,7 +136,7 @@ impl SmapsPlanner {
             tracked.last_sample = self.samples;
             self.rss_kib += rss_kib;
         }
-        let mut unshared_kib = 0;
+        let (mut unshared_kib, seen) = (0, self.tracked.len());
         self.tracked.retain(|_, tracked| {
             let lives = tracked.last_sample == self.samples;
             unshared_kib += if lives { 0 } else { tracked.shared_kib().min(MAX_KIB) };
@@ -153,6 +153,7 @@ impl SmapsPlanner {
         if self.rss_kib > *level_kib + *level_kib / 256 {
             self.last_rise = (self.rss_kib, now_us);
         }
+        self.tracked.len() < seen
     }
 
     pub fn is_live(&self, process: EntityId) -> bool {

@@ -69,10 +69,14 @@ impl ProcessDiscovery {
             context.totals.mark_processes_hidden(context.capture, context.now_us);
         }
         let has_seen_all = self.scanner.select_candidates(context, table, &mut self.rule);
-        self.check_candidates(context, table);
+        if !context.ids.is_empty() {
+            self.check_candidates(context, table);
+        }
         let timeout = if context.is_first() { CMDLINE_TIMEOUT } else { Duration::ZERO };
         self.rule.collect_matches(timeout, context.ids);
-        self.check_candidates(context, table);
+        if !context.ids.is_empty() {
+            self.check_candidates(context, table);
+        }
         if has_seen_all
             && matches!(self.rule, MembershipRule::Named(_) | MembershipRule::Matching(_))
         {
@@ -111,6 +115,7 @@ impl ProcessDiscovery {
         }
     }
 
+    #[cold]
     fn check_if_hidden(
         &self,
         context: &mut SampleContext,
@@ -126,6 +131,7 @@ impl ProcessDiscovery {
         }
     }
 
+    #[cold]
     fn add_if_member(
         &mut self,
         context: &mut SampleContext,

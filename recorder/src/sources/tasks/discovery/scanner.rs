@@ -100,6 +100,7 @@ impl PidScanner {
     }
 
     /// Removes the non-members that cannot have changed from a full listing in `context.ids`.
+    #[cold]
     fn skip_unchanged_non_members(
         &mut self,
         context: &mut SampleContext,
@@ -138,6 +139,7 @@ impl PidScanner {
 
     /// Marks the processes that the cgroup no longer lists as gone. If one returns, it is treated
     /// as preexisting.
+    #[cold]
     fn mark_unlisted_gone(&mut self, context: &mut SampleContext, table: &mut ProcessTable) {
         context.ids.sort_unstable();
         self.non_members.retain(|&pid, _| context.kernel.cpu_ns(pid).is_some());

@@ -2,7 +2,6 @@
 
 use std::ops::Deref;
 
-use crate::os::kernel_file::{self, words};
 use crate::sources::tasks::Pid;
 
 const PF_EXITING: u64 = 0x4;
@@ -82,20 +81,55 @@ pub struct TaskStat {
     pub is_kernel_thread: bool,
 }
 
+/// The unsigned numbers after a task's name, by their numbers in proc_pid_stat(5).
+struct NumericFields {
+    values: [u64; Self::END],
+    /// Each field that is such a number has its bit set.
+    valid: u64,
+}
+
+impl NumericFields {
+    const FIRST: usize = 3;
+    const END: usize = 53;
+
+    /// One loop over the bytes touches far less code than splitting the words and parsing each.
+    fn parse(text: &[u8]) -> Self {
+        let mut fields = NumericFields { values: [0; Self::END], valid: 0 };
+        let (mut field, mut is_in_word) = (Self::FIRST - 1, false);
+        for byte in text {
+            let was_in_word = std::mem::replace(&mut is_in_word, !byte.is_ascii_whitespace());
+            if !is_in_word {
+                continue;
+            }
+            field += usize::from(!was_in_word);
+            let Some(value) = fields.values.get_mut(field) else { break };
+            fields.valid |= u64::from(!was_in_word) << field;
+            let digit = char::from(*byte).to_digit(10);
+            match digit.and_then(|digit| value.checked_mul(10)?.checked_add(digit.into())) {
+                Some(longer) => *value = longer,
+                None => fields.valid &= !(1 << field),
+            }
+        }
+        fields
+    }
+
+    fn get(&self, field: usize) -> Option<u64> {
+        (self.valid & 1 << field != 0).then_some(self.values[field])
+    }
+}
+
 impl TaskStat {
     /// Parses a line. All fields up to the start time are required, because that identifies the
     /// task.
     pub fn parse(text: &[u8]) -> Option<Self> {
         // The name may contain any byte, but no later field contains a parenthesis.
-        let close = memchr::memrchr(b')', text)?;
-        let name = TaskName::new(text.get(memchr::memchr(b'(', text)? + 1..close)?);
+        let close = text.iter().rposition(|&byte| byte == b')')?;
+        let name = TaskName::new(text.get(text.iter().position(|&byte| byte == b'(')? + 1..close)?);
 
-        // The fields are numbered as in proc_pid_stat(5).
-        let mut fields: [&[u8]; 53] = [&[]; 53];
-        fields[3..].iter_mut().zip(words(&text[close + 1..])).for_each(|(to, word)| *to = word);
-        let bits = |field: usize| kernel_file::count::<u64>(fields[field]);
-        let count = |field: usize| kernel_file::count::<i64>(fields[field]);
-        let id = |field: usize| kernel_file::count::<Pid>(fields[field]);
+        let fields = NumericFields::parse(&text[close + 1..]);
+        let bits = |field: usize| fields.get(field);
+        let count = |field: usize| i64::try_from(fields.get(field)?).ok();
+        let id = |field: usize| Pid::try_from(fields.get(field)?).ok();
         let counters = |user, system, minor, major| {
             Some(StatCounters {
                 user_ticks: count(user)?,
@@ -107,7 +141,7 @@ impl TaskStat {
         let flags = bits(9).unwrap_or(0);
         Some(TaskStat {
             name,
-            state: *fields[3].first()?,
+            state: *text[close + 1..].trim_ascii_start().first()?,
             parent: id(4)?,
             group: id(5).unwrap_or(0),
             session: id(6).unwrap_or(0),

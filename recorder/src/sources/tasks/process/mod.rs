@@ -6,6 +6,7 @@ mod dma_buf;
 mod memory;
 mod open_files;
 mod reaped;
+mod stat_schedule;
 mod storage;
 mod thread;
 mod threads;
@@ -30,7 +31,7 @@ use crate::sources::schedule::next_deadline;
 
 /// The interval for reading an idle process, which can still lose pages or be reparented.
 const IDLE_REFRESH_US: i64 = 2_000_000;
-/// The interval for reading every thread, since an idle thread can still be renamed.
+/// The interval for reading all of a process's files, and every thread's CPU time.
 const FULL_REFRESH_US: i64 = 30_000_000;
 
 /// What the last sample learned about whether a process is alive.
@@ -193,7 +194,11 @@ impl TrackedProcess {
         let is_full_refresh = context.is_full_refresh || context.now_us >= self.full_refresh_us;
         let is_idle =
             clock_ns.is_some() && clock_ns == self.cpu_ns && self.state != ProcessState::Unknown;
-        if is_idle && !is_full_refresh && !must_read && context.now_us < self.refresh_us {
+        let has_unread_threads = self.threads.as_ref().is_some_and(ThreadSampler::is_behind);
+        if is_idle
+            && !(is_full_refresh || must_read || has_unread_threads)
+            && context.now_us < self.refresh_us
+        {
             return;
         }
         // `io` is read before `stat`, which shows whether `io` includes a newly reaped child.
@@ -211,9 +216,9 @@ impl TrackedProcess {
             self.open_files.mark_ran();
         }
         if let Some(threads) = &mut self.threads
-            && (ran || is_full_refresh)
+            && (ran || is_full_refresh || has_unread_threads)
         {
-            threads.sample(context, cpu_ns, stat.threads, is_full_refresh);
+            threads.sample(context, cpu_ns, &stat, is_full_refresh);
         }
         if let Some(io) = io {
             self.storage.account(context, self.pid, io, &stat, &mut self.accounting);
@@ -234,10 +239,15 @@ impl TrackedProcess {
         if is_full_refresh {
             self.full_refresh_us = self.next_period_start_us(context.now_us, FULL_REFRESH_US);
         }
+        // A kernel thread has no memory and keeps its parent, so nothing changes unless it runs.
+        if stat.is_kernel_thread {
+            (self.refresh_us, self.full_refresh_us) = (i64::MAX, i64::MAX);
+        }
     }
 
     /// Ends the entities of the process and its threads. A zombie stays in the table until it is
     /// reaped.
+    #[cold]
     pub fn end(&mut self, capture: &mut Writer, exit: Option<ChildExit>, now_us: i64) {
         if std::mem::replace(&mut self.has_ended, true) {
             return;
@@ -319,6 +329,7 @@ impl TrackedProcess {
     }
 
     /// Samples only the CPU clock of a process that `hidepid` has hidden since it was discovered.
+    #[cold]
     fn sample_hidden(&mut self, context: &mut SampleContext, cpu_ns: i64) {
         if self.state == ProcessState::Unknown {
             self.state = ProcessState::Running;

@@ -11,6 +11,7 @@ use crate::sources::tasks::context::SampleContext;
 use crate::sources::tasks::kernel::{CachedFd, ProcFile, ProcReadError};
 
 const PERIOD_US: i64 = 1_000_000;
+const LIMIT_PERIOD_US: i64 = 10_000_000;
 /// Where descriptors must be listed to be counted, each this many add a period to the wait for the
 /// next count. That bounds the cost per second.
 const LISTED_PER_PERIOD: i64 = 1024;
@@ -19,6 +20,7 @@ pub struct ProcessOpenFiles {
     last_count: Result<i64, ProcReadError>,
     has_run: bool,
     due_us: i64,
+    limit_due_us: i64,
     limits_file: CachedFd,
     count: SeriesId,
     limit: SeriesId,
@@ -31,6 +33,7 @@ impl ProcessOpenFiles {
             last_count: Ok(0),
             has_run: true,
             due_us: i64::MIN,
+            limit_due_us: i64::MIN,
             limits_file: CachedFd::default(),
             count: capture.declare_series(group, of, metric::OPEN_FILES),
             limit: capture.declare_series(group, of, metric::OPEN_FILES_LIMIT),
@@ -54,13 +57,18 @@ impl ProcessOpenFiles {
     }
 
     /// Reads through `live_tid`, because an exited main thread has no descriptors.
+    #[cold]
     pub fn sample(&mut self, context: &mut SampleContext, pid: Pid, live_tid: Pid) {
         let folder = ProcFile::via_thread(pid, live_tid, "fd");
         let count = context.kernel.count_descriptors(folder);
-        // A program can raise its own limit at any time.
-        let limits = ProcFile::Process(pid, "limits");
-        let limit = context.kernel.parse(limits, &mut self.limits_file, parse_soft_limit);
-        for (series, value) in [(self.count, count), (self.limit, limit)] {
+        // A program can change its own limit at any time, which matters only once its count changes.
+        let reads_limit = count != self.last_count || context.now_us >= self.limit_due_us;
+        let limit = (reads_limit || context.is_full_refresh || context.is_full_sample).then(|| {
+            self.limit_due_us = context.now_us + LIMIT_PERIOD_US;
+            let limits = ProcFile::Process(pid, "limits");
+            (self.limit, context.kernel.parse(limits, &mut self.limits_file, parse_soft_limit))
+        });
+        for (series, value) in [(self.count, count)].into_iter().chain(limit) {
             match value {
                 Ok(value) => context.capture.set(series, value),
                 Err(error) => context.capture.gap(series, error.reason()),

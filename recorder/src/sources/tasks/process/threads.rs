@@ -15,12 +15,14 @@ use tachograph_schema::{EntityId, Writer};
 use super::thread::{ThreadFiles, ThreadReading, TrackedThread};
 use crate::sources::tasks::Pid;
 use crate::sources::tasks::context::SampleContext;
-use crate::sources::tasks::kernel::{ProcReadError, ProcfsKind};
+use crate::sources::tasks::kernel::{ProcReadError, ProcfsKind, TaskStat};
 use crate::sources::tasks::waits::WaitRow;
 
 /// A thread that ran within this many samples is read whatever the remainder is. Threads can run
 /// after the process's clock is read, so one thread's extra time could otherwise mask another's.
 const RECENT_SAMPLES: u64 = 2;
+/// Another thread can rename an idle one, but seldom does except when it has just created it.
+const IDLE_NAMES_US: i64 = 300_000_000;
 
 pub struct ThreadSampler {
     pid: Pid,
@@ -37,6 +39,10 @@ pub struct ThreadSampler {
     counted_us: i64,
     /// Whether any thread's wait reason may have changed since it was read.
     has_unsettled_waits: bool,
+    /// Whether the last pass left any thread's `stat` for later.
+    is_behind: bool,
+    /// The first full refresh from this time on also reads the `stat` of idle threads.
+    idle_names_due_us: i64,
 }
 
 /// The sampler's state at the start of one pass over the threads.
@@ -45,7 +51,8 @@ struct StateBeforeThreadScan {
     known: usize,
     /// The part of the process's clock that its threads did not explain before the pass.
     remainder_ns: i64,
-    is_full_refresh: bool,
+    reads_idle_stat: bool,
+    has_main_thread_exited: bool,
 }
 
 impl ThreadSampler {
@@ -61,6 +68,8 @@ impl ThreadSampler {
             exited_ns: 0,
             counted_us: 0,
             has_unsettled_waits: false,
+            is_behind: false,
+            idle_names_due_us: i64::MIN,
         }
     }
 
@@ -68,21 +77,36 @@ impl ThreadSampler {
         self.counted_us
     }
 
+    /// Whether the threads need another sample even if none of them runs.
+    pub fn is_behind(&self) -> bool {
+        self.is_behind
+    }
+
     /// Reads the threads that may have run. `clock_ns` is the process's CPU time, which must be
-    /// read before any thread's, and `count` is the number of threads in its `stat`.
+    /// read before any thread's.
     pub fn sample(
         &mut self,
         context: &mut SampleContext,
         clock_ns: i64,
-        count: i64,
+        process: &TaskStat,
         is_full_refresh: bool,
     ) {
+        let count = process.threads;
+        let reads_idle_stat = is_full_refresh
+            && (context.is_full_refresh
+                || context.is_full_sample
+                || context.now_us >= self.idle_names_due_us);
+        if reads_idle_stat {
+            self.idle_names_due_us = context.now_us + IDLE_NAMES_US;
+        }
+        self.is_behind = false;
         // Only reading a thread shows whether it is the one that has exited.
         let reads_all = is_full_refresh || count < self.known.len() as i64;
         let pass = StateBeforeThreadScan {
             known: self.known.len(),
             remainder_ns: self.remainder_ns(clock_ns),
-            is_full_refresh,
+            reads_idle_stat,
+            has_main_thread_exited: process.is_dead(),
         };
         let mut is_listed = count > pass.known as i64;
         if is_listed {
@@ -139,9 +163,14 @@ impl ThreadSampler {
     fn read(&mut self, context: &mut SampleContext, index: usize, pass: StateBeforeThreadScan) {
         let thread = &mut self.known[index];
         let is_simulated = context.procfs.kind == ProcfsKind::Simulated;
-        let previous_cpu_ns = (!pass.is_full_refresh).then_some(thread.cpu_ns);
+        // Only its `stat` shows that the main thread has exited before the others.
+        let may_have_exited = pass.has_main_thread_exited && thread.files.tid == self.pid;
         let was_absent = std::mem::take(&mut thread.was_absent);
-        match thread.files.read(context, previous_cpu_ns) {
+        let read = match pass.reads_idle_stat || may_have_exited {
+            true => thread.files.read_all(context).map(Some),
+            false => thread.read_changes(context),
+        };
+        match read {
             Ok(Some(reading)) if self.is_tid_reused(context, index, &reading, pass) => {
                 self.known[index].is_gone = true;
             }
@@ -168,7 +197,7 @@ impl ThreadSampler {
         pass: StateBeforeThreadScan,
     ) -> bool {
         let thread = &self.known[index];
-        if reading.stat.start_ticks != thread.start_ticks {
+        if reading.stat.as_ref().is_some_and(|stat| stat.start_ticks != thread.start_ticks) {
             return true;
         }
         let delta_ns = reading.cpu_ns - thread.cpu_ns;
@@ -176,6 +205,7 @@ impl ThreadSampler {
             && (delta_ns < 0 || delta_ns > pass.remainder_ns && self.others_are_gone(context, pass))
     }
 
+    #[cold]
     fn others_are_gone(
         &mut self,
         context: &mut SampleContext,
@@ -184,9 +214,7 @@ impl ThreadSampler {
         let mut others =
             self.known[..pass.known].iter_mut().filter(|thread| thread.files.tid != self.pid);
         pass.known > 1
-            && others.all(|other| {
-                matches!(other.files.read(context, Some(other.cpu_ns)), Err(ProcReadError::Absent))
-            })
+            && others.all(|other| matches!(other.read_changes(context), Err(ProcReadError::Absent)))
     }
 
     fn record(&mut self, context: &mut SampleContext, index: usize, reading: &ThreadReading) {
@@ -194,10 +222,12 @@ impl ThreadSampler {
         let before_ns = thread.cpu_ns;
         thread.record(context, reading);
         self.has_unsettled_waits = true;
+        self.is_behind |= thread.is_stat_behind();
         self.known_ns = self.known_ns.saturating_add(thread.cpu_ns - before_ns);
         self.counted_us = self.counted_us.saturating_add(thread.cpu_ns / 1000 - before_ns / 1000);
     }
 
+    #[cold]
     fn remove_exited(&mut self, context: &mut SampleContext) {
         for thread in self.known.extract_if(.., |thread| thread.is_gone) {
             self.known_ns = self.known_ns.saturating_sub(thread.cpu_ns);
@@ -207,6 +237,7 @@ impl ThreadSampler {
     }
 
     /// Lists the process's threads, and appends the new ones to `known`.
+    #[cold]
     fn list(&mut self, context: &mut SampleContext) {
         if context.kernel.list(Some(self.pid), context.ids).is_err() {
             return;
@@ -226,27 +257,30 @@ impl ThreadSampler {
 
     fn add(&mut self, context: &mut SampleContext, tid: Pid) {
         let mut files = ThreadFiles::new(self.pid, tid);
-        let Ok(Some(first)) = files.read(context, None) else { return };
+        let Ok(first) = files.read_all(context) else { return };
+        let Some(stat) = &first.stat else { return };
         let earliest_us = match self.is_listed {
             false => self.process_born_us,
             // The thread replaced the main thread, and its time was counted under its old id.
             true if tid == self.pid => None,
             // The process was hidden for a while, and the thread's earlier time has been counted.
-            true if context.procfs.hides_processes && predates_last_sample(context, &first) => None,
+            true if context.procfs.hides_processes && predates_last_sample(context, stat) => None,
             true => Some(context.previous_us),
         };
-        let born_us = earliest_us.map(|earliest_us| context.birth_us(&first.stat, earliest_us));
-        let thread = TrackedThread::new(context, files, &first, self.process, born_us);
+        let born_us = earliest_us.map(|earliest_us| context.birth_us(stat, earliest_us));
+        if born_us.is_some() {
+            self.idle_names_due_us = i64::MIN;
+        }
+        let thread =
+            TrackedThread::new(context, files, (first.cpu_ns, stat), self.process, born_us);
         self.known_ns = self.known_ns.saturating_add(thread.cpu_ns);
         self.known.push(thread);
         self.record(context, self.known.len() - 1, &first);
     }
 }
 
-fn predates_last_sample(context: &SampleContext, reading: &ThreadReading) -> bool {
-    context
-        .start_us(&reading.stat)
-        .is_some_and(|us| us + context.procfs.tick_us < context.previous_us)
+fn predates_last_sample(context: &SampleContext, stat: &TaskStat) -> bool {
+    context.start_us(stat).is_some_and(|us| us + context.procfs.tick_us < context.previous_us)
 }
 
 /// Returns how far a thread's time can lag when it is measured in ticks. User and system time are

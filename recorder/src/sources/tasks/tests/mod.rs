@@ -8,5 +8,6 @@ mod orphans;
 mod random;
 mod recording;
 mod scripted;
+mod stat_schedule;
 mod threads;
 mod waits;

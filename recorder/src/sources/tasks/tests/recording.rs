@@ -40,6 +40,7 @@ impl ScriptedRecording {
             interval_us: 100_000,
             threads: true,
             waits,
+            full_samples: false,
             cmdline: false,
             scope,
             excluded: Vec::new(),

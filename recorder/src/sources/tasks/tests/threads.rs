@@ -22,7 +22,7 @@ fn only_threads_that_run_are_read() {
         recording.kernel().reads.iter().filter(|file| matches!(file, ProcFile::Thread(..))).count()
     };
     step(&mut recording);
-    assert_eq!([step(&mut recording), step(&mut recording)], [4, 4]);
+    assert_eq!([step(&mut recording), step(&mut recording)], [2, 2]);
 }
 
 #[test]
