@@ -1,6 +1,8 @@
 //! Decodes a segment's chunks into entities, series and events. Every index and time is checked.
 
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use zstd::bulk::Decompressor;
@@ -19,15 +21,14 @@ use crate::{
 /// costs 1, and a record, an attribute or a reason costs `RECORD_COST`.
 const MAX_DECODE_COST: usize = 1 << 23;
 const RECORD_COST: usize = 4;
+/// Room for at most this many points in a segment is reserved before they are known to exist.
+const MAX_EXPECTED_POINTS: usize = 1 << 18;
 
-pub fn segment(chunks: &[Chunk]) -> Result<Segment, Error> {
+/// Also returns whether the segment has stack records.
+pub fn segment(chunks: &[Chunk]) -> Result<(Segment, bool), Error> {
     let decoder = RecordDecoder::run(chunks, |_| true)?;
-    ensure(decoder.has_opening, "a segment has no opening record")?;
-    let Segment { groups, series, .. } = &decoder.segment;
-    ensure(distinct(groups.iter().map(|group| &group.name)), "two groups have one name")?;
-    let keys = series.iter().map(|series| (series.entity, &series.metric));
-    ensure(distinct(keys), "an entity has a metric twice")?;
-    Ok(decoder.segment)
+    decoder.check_whole_segment()?;
+    Ok((decoder.segment, decoder.has_stacks))
 }
 
 pub fn events(chunks: &[Chunk]) -> Result<Vec<Event>, Error> {
@@ -56,26 +57,33 @@ pub fn npu_calls(chunks: &[Chunk]) -> Result<NpuCalls, Error> {
     Ok(calls)
 }
 
+/// Visits each record with the index of its chunk.
 fn for_each_record(
     chunks: &[Chunk],
-    mut visit: impl FnMut(&Chunk, &RawRecord) -> Result<(), Error>,
+    mut visit: impl FnMut(usize, &RawRecord) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut decompressor = Decompressor::new()?;
-    for chunk in chunks {
+    thread_local! {
+        /// Creating a decompressor costs as much as decompressing several chunks.
+        static DECOMPRESSOR: Cell<Option<Decompressor<'static>>> = const { Cell::new(None) };
+    }
+    let mut decompressor = DECOMPRESSOR.take().map_or_else(Decompressor::new, Ok)?;
+    let mut records = Vec::new();
+    for (index, chunk) in chunks.iter().enumerate() {
         let length = chunk.header.record_bytes as usize;
-        let records = decompressor.decompress(&chunk.stored, length).ok();
-        let records = records.filter(|records| records.len() == length);
-        let records = records.ok_or(Error::Malformed("it does not decompress to its length"))?;
+        records.clear();
+        records.reserve_exact(length);
+        let decompressed = decompressor.decompress_to_buffer(&chunk.stored, &mut records);
+        ensure(decompressed.ok() == Some(length), "it does not decompress to its length")?;
         let mut rest = records.as_slice();
         while !rest.is_empty() {
-            visit(chunk, &RawRecord::take(&mut rest)?)?;
+            visit(index, &RawRecord::take(&mut rest)?)?;
         }
     }
+    DECOMPRESSOR.set(Some(decompressor));
     Ok(())
 }
 
-fn distinct<T: Ord>(keys: impl Iterator<Item = T>) -> bool {
-    let mut keys: Vec<T> = keys.collect();
+fn distinct<T: Ord>(keys: &mut [T]) -> bool {
     keys.sort_unstable();
     keys.is_sorted_by(|a, b| a < b)
 }
@@ -94,8 +102,13 @@ impl DecodeCost {
 struct RecordDecoder {
     segment: Segment,
     has_opening: bool,
+    has_stacks: bool,
     /// When the chunk that is being decoded was sealed.
     sealed_us: i64,
+    /// The number of chunks from that one on.
+    chunks_left: usize,
+    /// How much of `MAX_EXPECTED_POINTS` has been used.
+    expected_points: usize,
     cost: DecodeCost,
     entity_index: HashMap<u64, usize>,
     /// The last value of each series, which its next delta is added to.
@@ -106,11 +119,25 @@ impl RecordDecoder {
     /// Decodes the records whose kind `is_wanted`.
     fn run(chunks: &[Chunk], is_wanted: impl Fn(u64) -> bool) -> Result<Self, Error> {
         let mut decoder = RecordDecoder::default();
-        for_each_record(chunks, |chunk, raw| {
-            decoder.sealed_us = chunk.header.sealed_us;
+        for_each_record(chunks, |index, raw| {
+            decoder.sealed_us = chunks[index].header.sealed_us;
+            decoder.chunks_left = chunks.len() - index;
             if is_wanted(raw.kind) { decoder.apply(raw) } else { Ok(()) }
         })?;
         Ok(decoder)
+    }
+
+    fn check_whole_segment(&self) -> Result<(), Error> {
+        ensure(self.has_opening, "a segment has no opening record")?;
+        let Segment { groups, series, .. } = &self.segment;
+        let mut names = Vec::from_iter(groups.iter().map(|group| &group.name));
+        ensure(distinct(&mut names), "two groups have one name")?;
+        // The series are mostly in the order of their entities already. Most of an entity's metrics
+        // differ in length, which is quicker to compare than their text.
+        let mut keys =
+            Vec::from_iter(series.iter().map(|it| (it.entity, it.metric.len(), &it.metric)));
+        keys.sort_by_key(|&(entity, ..)| entity);
+        ensure(keys.chunk_by_mut(|a, b| a.0 == b.0).all(distinct), "an entity has a metric twice")
     }
 
     fn apply(&mut self, raw: &RawRecord) -> Result<(), Error> {
@@ -152,7 +179,8 @@ impl RecordDecoder {
                 ensure(earlier.is_none(), "an entity ends twice")?;
             }
             kind if raw.must_understand => return Err(Error::UnknownRecord(kind)),
-            record::StackSettings::KIND | record::Stacks::KIND | record::NpuCalls::KIND => {}
+            record::StackSettings::KIND | record::Stacks::KIND => self.has_stacks = true,
+            record::NpuCalls::KIND => {}
             _ => self.segment.skipped_records += 1,
         }
         Ok(())
@@ -203,7 +231,7 @@ impl RecordDecoder {
     }
 
     fn samples(&mut self, record: record::Samples) -> Result<(), Error> {
-        let record::Samples { group, times, mut columns, mut steps, mut values, reasons } = record;
+        let record::Samples { group, times, mut columns, steps, values, reasons } = record;
         let group_index = group as usize;
         let group = self.segment.groups.get_mut(group_index);
         let group = group.ok_or(Error::Malformed("a group is not declared"))?;
@@ -211,33 +239,73 @@ impl RecordDecoder {
         self.cost.add(varint::count(times) + varint::count(steps) + RECORD_COST * reasons.len())?;
         append_times(group, times)?;
         ensure(group.times_us.last() <= Some(&self.sealed_us), "a sample is later than its chunk")?;
-        let reasons: Vec<Arc<str>> = reasons.into_iter().map(Arc::from).collect();
+        let reasons = reasons.into_iter().map(Arc::from).collect();
+        let mut points =
+            PointReader { steps, values, reasons, rows: first_row..group.times_us.len() };
 
         let mut next_column = 0;
         while !columns.is_empty() {
-            let column = advance(&mut next_column, varint::take(&mut columns)?);
+            let column = advance(&mut next_column, varint::take_usually_one_byte(&mut columns)?);
             let series = self.segment.series.get_mut(column);
             let series = series.filter(|series| series.group == group_index);
             let series = series.ok_or(Error::Malformed("a series is not declared in its group"))?;
-            let value = &mut self.values[column];
-            let mut next_row = first_row;
-            for _ in 0..varint::take(&mut columns)? {
-                let step = varint::take(&mut steps)?;
-                let row = advance(&mut next_row, step >> op::BITS);
-                ensure(row < group.times_us.len(), "a value has no row")?;
-                let change = match step & ((1 << op::BITS) - 1) {
-                    op::VALUE => Change::Value(add_delta(value, &mut values)?),
-                    op::RESET => Change::Reset(add_delta(value, &mut values)?),
-                    op::GAP => {
-                        let reason = reasons.get(advance(&mut 0, varint::take(&mut values)?));
-                        Change::Gap(reason.ok_or(Error::Malformed("a gap has no reason"))?.clone())
-                    }
-                    _ => return Err(Error::Malformed("a step is of no known kind")),
-                };
-                series.points.push(Point { row, change });
+            let count = varint::take_usually_one_byte(&mut columns)?;
+            // A series that changes in most rows usually goes on doing so. Making room for that once
+            // saves copying its points as they grow.
+            let rows = points.rows.len();
+            let expected = (rows + 1).saturating_mul(self.chunks_left);
+            if series.points.is_empty()
+                && count > rows as u64 / 2
+                && expected <= MAX_EXPECTED_POINTS - self.expected_points
+            {
+                self.expected_points += expected;
+                series.points.reserve_exact(expected);
+            }
+            points.read(count, &mut self.values[column], &mut series.points)?;
+        }
+        ensure(points.steps.is_empty() && points.values.is_empty(), "values belong to no series")
+    }
+}
+
+/// Reads the changes in one record of samples, for one series after another.
+struct PointReader<'a> {
+    steps: &'a [u8],
+    values: &'a [u8],
+    reasons: Vec<Arc<str>>,
+    /// The rows that the record adds to its group.
+    rows: Range<usize>,
+}
+
+impl PointReader<'_> {
+    /// Appends the next `count` changes to the `points` of a series whose last value is `latest`.
+    #[inline(never)]
+    fn read(&mut self, count: u64, latest: &mut i64, points: &mut Vec<Point>) -> Result<(), Error> {
+        points.reserve(self.steps.len().min(usize::try_from(count).unwrap_or(usize::MAX)));
+        // The loop works on copies, which can stay in registers.
+        let (mut steps, mut values, mut value) = (self.steps, self.values, *latest);
+        let mut next_row = self.rows.start;
+        for _ in 0..count {
+            let step = varint::take_usually_one_byte(&mut steps)?;
+            let row = advance(&mut next_row, step >> op::BITS);
+            ensure(row < self.rows.end, "a value has no row")?;
+            let operand = varint::take_usually_short(&mut values)?;
+            let op = step & ((1 << op::BITS) - 1);
+            if op == op::VALUE {
+                value = value.wrapping_add(varint::to_signed(operand));
+                // Unlike `push`, this builds the point in its place rather than copying it there.
+                points.extend(std::iter::once_with(|| Point { row, change: Change::Value(value) }));
+            } else if op == op::RESET {
+                value = value.wrapping_add(varint::to_signed(operand));
+                points.push(Point { row, change: Change::Reset(value) });
+            } else {
+                ensure(op == op::GAP, "a step is of no known kind")?;
+                let reason = self.reasons.get(advance(&mut 0, operand));
+                let reason = reason.ok_or(Error::Malformed("a gap has no reason"))?;
+                points.push(Point { row, change: Change::Gap(reason.clone()) });
             }
         }
-        ensure(steps.is_empty() && values.is_empty(), "values belong to no series")
+        (self.steps, self.values, *latest) = (steps, values, value);
+        Ok(())
     }
 }
 
@@ -258,7 +326,7 @@ fn append_times(group: &mut Group, mut times: &[u8]) -> Result<(), Error> {
 
 #[inline]
 fn add_delta(value: &mut i64, deltas: &mut &[u8]) -> Result<i64, Error> {
-    *value = value.wrapping_add(varint::take_signed(deltas)?);
+    *value = value.wrapping_add(varint::to_signed(varint::take_usually_short(deltas)?));
     Ok(*value)
 }
 

@@ -81,13 +81,20 @@ impl StoredSegment {
 
     /// Decompresses and decodes the segment.
     pub fn decode(&self) -> Result<Segment, Error> {
-        decode::segment(&self.chunks)
+        Ok(decode::segment(&self.chunks)?.0)
     }
 
     /// Decodes only the [`events`](Segment::events), which is faster. Other records are not
     /// checked.
     pub fn events(&self) -> Result<Vec<Event>, Error> {
         decode::events(&self.chunks)
+    }
+
+    /// Like [`decode`](Self::decode), and also returns whether the segment has stack records. It is
+    /// not public API.
+    #[doc(hidden)]
+    pub fn decode_and_detect_stacks(&self) -> Result<(Segment, bool), Error> {
+        decode::segment(&self.chunks)
     }
 
     /// Decodes only the stack samples, which [`decode`](Self::decode) skips. This is `None` if
