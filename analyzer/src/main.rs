@@ -9,6 +9,11 @@ use std::process::ExitCode;
 // The commands refer to the library's modules as the library does: `crate::load`, for example.
 use tachograph_analyzer::*;
 
+/// Decoding allocates many small blocks on one thread and frees them on another, which the system's
+/// allocators do slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     cli::main()
 }

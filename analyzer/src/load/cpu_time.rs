@@ -11,8 +11,9 @@
 //!
 //! Both are computed for a whole segment and then clipped, so neither depends on the window.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use tachograph_schema::catalogue::{Metric, entity, metric};
 use tachograph_schema::{EntityId, Segment, SeriesKind};
 
@@ -66,12 +67,12 @@ pub fn cpu_series(segment: &Segment) -> Segment {
 
 /// Each task's share of system time before a segment. It is used for tasks whose ticks do not
 /// advance in the segment.
-pub fn earlier_system_shares(segment: &Segment) -> HashMap<EntityId, f64> {
+pub fn earlier_system_shares(segment: &Segment) -> FxHashMap<EntityId, f64> {
     let latest = |metric: Metric| {
         let series = segment.series.iter().filter(move |series| series.metric == metric);
         series.filter_map(|series| Some((series.entity, series.latest?.value as f64)))
     };
-    let user: HashMap<_, _> = latest(metric::USER).collect();
+    let user: FxHashMap<_, _> = latest(metric::USER).collect();
     let share = |(task, system)| Some((task, system_share(*user.get(&task)?, system)?));
     latest(metric::SYSTEM).filter_map(share).collect()
 }
@@ -79,7 +80,7 @@ pub fn earlier_system_shares(segment: &Segment) -> HashMap<EntityId, f64> {
 /// The CPU time of an unclipped slice within a window, and the tree's rebuilt CPU track.
 pub fn in_window(
     slice: &RecordingSlice,
-    earlier_shares: &HashMap<EntityId, f64>,
+    earlier_shares: &FxHashMap<EntityId, f64>,
     window: &Window,
 ) -> (CpuTime, Option<Track>) {
     let mut time = CpuTime::default();
@@ -115,7 +116,8 @@ fn total_in(intervals: impl IntoIterator<Item = Interval>, window: &Window) -> f
 
 fn sum(intervals: Vec<Interval>) -> Track {
     let mut sum = Track::new(metric::CPU.name(), Unit::Seconds, SeriesKind::Counter);
-    sum_counters(intervals).into_iter().for_each(|interval| sum.push(interval, 0));
+    let intervals = sum_counters(intervals);
+    sum.extend(&intervals);
     sum
 }
 
@@ -151,9 +153,14 @@ fn system_time(task: &Entity, cpu: &Track, earlier_share: Option<f64>) -> Vec<In
         [metric::USER, metric::SYSTEM].map(|it| RunningTotal::new(task.track(it)));
     let ticks =
         edges([metric::USER, metric::SYSTEM].into_iter().filter_map(|it| task.track(it)), &[]);
-    let (mut intervals, mut used, mut so_far) = (Vec::new(), 0.0, 0.0_f64);
+    let (mut intervals, mut used, mut so_far) = (Vec::with_capacity(ticks.len()), 0.0, 0.0_f64);
+    let mut remaining = ticks.as_slice();
     for interval in cpu.intervals() {
-        let remaining = &ticks[ticks.partition_point(|&time| time <= interval.span.from)..];
+        while let [time, later @ ..] = remaining
+            && *time <= interval.span.from
+        {
+            remaining = later;
+        }
         let inside = remaining.iter().copied().take_while(|&time| time < interval.span.to);
         let mut since = interval.span.from;
         for time in inside.chain([interval.span.to]) {
@@ -179,9 +186,16 @@ fn system_share(user: f64, system: f64) -> Option<f64> {
 
 /// The times at which the tracks' intervals start or end, together with `more`, in order.
 fn edges<'a>(tracks: impl IntoIterator<Item = &'a Track>, more: &[Micros]) -> Vec<Micros> {
-    let intervals = tracks.into_iter().flat_map(Track::intervals);
-    let mut edges: Vec<_> =
-        intervals.flat_map(|interval| [interval.span.from, interval.span.to]).collect();
+    let mut edges = Vec::new();
+    for track in tracks {
+        edges.reserve(track.intervals().len() + 1);
+        for &Interval { span, .. } in track.intervals() {
+            if edges.last() != Some(&span.from) {
+                edges.push(span.from);
+            }
+            edges.push(span.to);
+        }
+    }
     edges.extend(more);
     edges.sort();
     edges.dedup();
@@ -199,6 +213,7 @@ impl<'a> RunningTotal<'a> {
         RunningTotal { remaining: counter.map_or(&[], Track::intervals), total: 0.0 }
     }
 
+    #[inline]
     fn through(&mut self, time: Micros) -> f64 {
         while let Some((interval, remaining)) = self.remaining.split_first() {
             if interval.span.to > time {

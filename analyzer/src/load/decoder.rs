@@ -4,38 +4,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use rayon::prelude::*;
 use tachograph_schema::catalogue::Metric;
 use tachograph_schema::{Segment, Series, SeriesKind, Value};
 
 use super::capture::Capture;
 use super::measurements::RecordingSlice;
-use super::slice::{self, PrecedingLoss};
+use super::slice::{self, PrecedingLoss, ThreadDetail};
 use super::window::{Micros, Span, Window};
-use crate::progress::{Progress, Total};
 
-/// How many segments are decoded at once. It is fixed so that results are the same on any machine.
-pub const BATCH_SEGMENTS: usize = 16;
 const MAX_CACHE_BYTES: usize = 32 << 20;
-
-/// Runs `read` on batches of segment indexes in parallel, and passes the results to `fold` in order.
-/// `label` describes the pass, for its [`Progress`].
-pub fn in_batches<T: Send>(
-    label: &'static str,
-    indexes: &[usize],
-    read: impl Fn(usize) -> Result<T> + Sync,
-    mut fold: impl FnMut(T) -> Result<()>,
-) -> Result<()> {
-    let progress = Progress::start(label, Total::Units(indexes.len() as u64));
-    for batch in indexes.chunks(BATCH_SEGMENTS) {
-        let results: Vec<Result<T>> = batch.par_iter().map(|&index| read(index)).collect();
-        for result in results {
-            fold(result?)?;
-            progress.advance(1);
-        }
-    }
-    Ok(())
-}
 
 /// Decodes the segments of one capture by their index.
 #[derive(Clone, Copy)]
@@ -60,7 +37,13 @@ impl<'a> SegmentDecoder<'a> {
     }
 
     /// Converts `segment`, which was decoded from `index`, to tracks.
-    pub fn slice(self, index: usize, segment: Segment, window: &Window) -> Result<RecordingSlice> {
+    pub fn slice(
+        self,
+        index: usize,
+        segment: Segment,
+        window: &Window,
+        detail: ThreadDetail,
+    ) -> Result<RecordingSlice> {
         let location = &self.capture.segments[index];
         let preceding = if location.follows_loss {
             let last_readable = index.checked_sub(1).map(|previous| self.decode(previous));
@@ -69,7 +52,7 @@ impl<'a> SegmentDecoder<'a> {
             PrecedingLoss::NoLoss
         };
         let filter = self.capture.process_filter.as_ref();
-        Ok(slice::from_segment(segment, location.span, preceding, window, filter))
+        Ok(slice::from_segment(segment, location.span, preceding, window, filter, detail))
     }
 
     /// The indexes of the segments that hold data about a span, in order.

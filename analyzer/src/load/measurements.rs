@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Deref;
 
+use rayon::prelude::*;
 use tachograph_schema::catalogue::{EntityKind, Metric, entity, metric};
 use tachograph_schema::{Attributes, EntityId, Event};
 
@@ -40,7 +41,7 @@ pub struct RecordingSlice {
     pub(super) measurements: Measurements,
     /// When the tasks were sampled, or else the system.
     pub sample_times: Vec<Micros>,
-    /// Each thread's waits, in order.
+    /// Each thread's waits, in order. Only a streamed slice lists them.
     pub waits: Vec<(EntityId, Vec<WaitSpan>)>,
     /// How many records of a later release were skipped.
     pub skipped_records: usize,
@@ -130,7 +131,7 @@ impl Measurements {
         self.sample_interval = later.sample_interval;
         self.sample_count += later.sample_count;
         self.events.extend(later.events);
-        append_tracks(&mut self.derived, later.derived, self.resolution);
+        append_tracks(&mut self.derived, later.derived);
         for (id, entity) in later.entities {
             let entity = match self.entities.entry(id) {
                 Entry::Vacant(new) => new.insert(entity),
@@ -155,7 +156,7 @@ impl Measurements {
                 Entry::Vacant(new) => drop(new.insert(entity)),
                 Entry::Occupied(known) => {
                     let known = known.into_mut();
-                    append_tracks(&mut known.tracks, entity.tracks, self.resolution);
+                    append_tracks(&mut known.tracks, entity.tracks);
                     known.blocked.append(entity.blocked, self.resolution);
                 }
             }
@@ -163,11 +164,28 @@ impl Measurements {
     }
 
     pub(super) fn downsample(&mut self, resolution: Micros) {
-        if resolution > self.resolution {
-            self.resolution = resolution;
-            let measured = self.entities.values_mut().flat_map(Entity::all_tracks_mut);
-            measured.chain(&mut self.derived).for_each(|track| track.downsample(resolution));
+        self.resolution = resolution;
+        self.all_tracks_mut().for_each(|track| track.downsample(resolution));
+    }
+
+    /// Like [`downsample`](Self::downsample), for far more intervals than a slice has.
+    pub(super) fn downsample_in_parallel(&mut self, resolution: Micros) {
+        self.resolution = resolution;
+        let tracks = Vec::from_iter(self.all_tracks_mut());
+        tracks.into_par_iter().for_each(|track| track.downsample(resolution));
+    }
+
+    /// Prepares each track for growing by this factor, unless its entity has ended.
+    pub(super) fn expect_growth(&mut self, factor: f64) {
+        for entity in self.entities.values_mut() {
+            let factor = if entity.ended { 1.0 } else { factor };
+            entity.all_tracks_mut().for_each(|track| track.expect_growth(factor));
         }
+        self.derived.iter_mut().for_each(|track| track.expect_growth(factor));
+    }
+
+    fn all_tracks_mut(&mut self) -> impl Iterator<Item = &mut Track> {
+        self.entities.values_mut().flat_map(Entity::all_tracks_mut).chain(&mut self.derived)
     }
 
     pub(super) fn interval_count(&self) -> usize {
@@ -302,17 +320,17 @@ impl Entity {
         self.ended = later.ended;
         self.rss_peaks.extend(later.rss_peaks);
         self.blocked.append(later.blocked, resolution);
-        append_tracks(&mut self.tracks, later.tracks, resolution);
+        append_tracks(&mut self.tracks, later.tracks);
     }
 }
 
-fn append_tracks(tracks: &mut Vec<Track>, later: Vec<Track>, resolution: Micros) {
+fn append_tracks(tracks: &mut Vec<Track>, later: Vec<Track>) {
     for (index, track) in later.into_iter().enumerate() {
         // Tracks nearly always come in the same order as before.
         let same = |known: &Track| known.metric == track.metric;
         let known = tracks.get(index).is_some_and(same).then_some(index);
         match known.or_else(|| tracks.iter().position(same)) {
-            Some(known) => tracks[known].append(track, resolution),
+            Some(known) => tracks[known].append(track),
             None => tracks.push(track),
         }
     }

@@ -29,14 +29,18 @@ pub fn open(paths: &[impl AsRef<Path>]) -> Result<Vec<Capture>> {
 ///
 /// `named` holds the paths that the user gave. A rotated file among those may have a successor
 /// elsewhere, but a rotated file that is the last in its folder was the last before a crash.
+///
+/// A single recording holds one decoded segment until it is loaded, so load it before opening more.
 pub fn open_files(files: &[PathBuf], named: &[PathBuf]) -> Result<Vec<Capture>> {
-    Indexer::default().open_files(files, named)
+    Indexer { is_loaded_next: true, ..Indexer::default() }.open_files(files, named)
 }
 
 /// Indexes files. When a file is opened again, only its last segment and what follows are scanned.
 #[derive(Default)]
 pub(super) struct Indexer {
     previous: HashMap<PathBuf, FileIndex>,
+    /// Whether the caller loads what it has opened before it opens more.
+    is_loaded_next: bool,
 }
 
 impl Indexer {
@@ -100,6 +104,7 @@ impl Indexer {
             .collect();
         group_by_recording(
             indexes.into_iter().map(|(path, index)| (input::name(path), index)).collect(),
+            self.is_loaded_next,
         )
     }
 
@@ -167,7 +172,10 @@ fn is_same_file(a: &Path, b: &Path) -> bool {
 }
 
 /// Groups the entries of the named files by recording.
-fn group_by_recording(indexes: Vec<(String, Result<FileIndex>)>) -> Result<Vec<Capture>> {
+fn group_by_recording(
+    indexes: Vec<(String, Result<FileIndex>)>,
+    is_loaded_next: bool,
+) -> Result<Vec<Capture>> {
     let mut recordings = IndexMap::<u64, FileIndex>::new();
     let mut unassigned = Vec::new();
     let mut first_error = None;
@@ -192,11 +200,12 @@ fn group_by_recording(indexes: Vec<(String, Result<FileIndex>)>) -> Result<Vec<C
             }
         }
     }
+    let keeps_last_segment = is_loaded_next && recordings.len() == 1;
     match first_error {
         Some(error) if recordings.is_empty() => Err(error),
         _ => Vec::from_iter(recordings)
             .into_par_iter()
-            .map(|(id, entries)| build_capture(id, entries))
+            .map(|(id, entries)| build_capture(id, entries, keeps_last_segment))
             .collect(),
     }
 }
@@ -219,7 +228,7 @@ impl IndexEntry {
 
 type FileIndex = Vec<IndexEntry>;
 
-fn build_capture(id: u64, entries: FileIndex) -> Result<Capture> {
+fn build_capture(id: u64, entries: FileIndex, keeps_last_segment: bool) -> Result<Capture> {
     let (mut segments, mut losses) = (Vec::new(), Vec::new());
     for entry in entries {
         match entry {
@@ -227,5 +236,5 @@ fn build_capture(id: u64, entries: FileIndex) -> Result<Capture> {
             IndexEntry::Loss(loss) => losses.push(loss),
         }
     }
-    Capture::new(id, segments, losses)
+    Capture::new(id, segments, losses, keeps_last_segment)
 }

@@ -12,9 +12,10 @@ use anyhow::{Context, Result};
 use tachograph_schema::catalogue::Metric;
 
 use super::capture::{Capture, DataLoss};
-use super::decoder::{SegmentCache, SegmentDecoder, in_batches};
+use super::decoder::{SegmentCache, SegmentDecoder};
 use super::markers::{MarkerPairing, Markers, holds_markers};
 use super::measurements::Measurements;
+use super::parallel::fold_in_order;
 use super::recording::{Recording, load_measurements, load_recording};
 use super::stacks::StackOptions;
 use super::window::{Micros, Span, Window};
@@ -186,7 +187,7 @@ impl CaptureReader {
             let events = self.segments[index].events()?;
             Ok((index, events.into_iter().filter(holds_markers).collect::<Vec<_>>()))
         };
-        in_batches("Reading markers", &Vec::from_iter(indexes), read, |(index, events)| {
+        fold_in_order("Reading markers", &Vec::from_iter(indexes), read, |(index, events)| {
             if index > 0 && self.segments[index].follows_loss {
                 pairing.note_loss_after(self.segments[index - 1].span.to);
             }

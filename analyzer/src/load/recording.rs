@@ -6,18 +6,19 @@
 use std::ops::{Deref, DerefMut};
 
 use anyhow::{Result, anyhow};
-use rayon::prelude::*;
 use tachograph_schema::EntityId;
 use tachograph_schema::catalogue::{Metric, entity, metric};
 
 use super::anchors::is_anchor;
 use super::capture::Capture;
 use super::cpu_time::{self, CpuTime};
-use super::decoder::{BATCH_SEGMENTS, SegmentDecoder};
+use super::decoder::SegmentDecoder;
 use super::markers::{Markers, WorkCounter};
 use super::measurements::{AttributeText, Measurements};
 use super::npu::{NpuJobs, load_npu_jobs};
+use super::parallel::read_ahead;
 use super::process_filter::{self, ProcessFilter};
+use super::slice::ThreadDetail;
 use super::stacks::{StackOptions, Stacks, load_stacks};
 use super::usage_steps::UsageSteps;
 use super::window::{Micros, Span, Window};
@@ -29,6 +30,8 @@ const MAX_INTERVALS: usize = 2_000_000;
 /// Downsampling starts with this many steps, and halves their number as needed down to `MIN_STEPS`.
 const MAX_STEPS: i64 = 32_768;
 const MIN_STEPS: i64 = 2_048;
+/// The intervals are counted each time that this many segments have been appended.
+const SEGMENTS_PER_COUNT: usize = 16;
 
 /// Everything that is known about a window of a capture. A long window is downsampled.
 #[derive(Clone, Debug, Default)]
@@ -68,6 +71,25 @@ impl Recording {
         let jobs = self.npu_jobs.as_ref().filter(|jobs| counts.is_empty() && jobs.totals.lost == 0);
         let counts = counts.iter().map(|(name, count)| (name.as_str(), count));
         counts.chain(jobs.map(|jobs| ("NPU jobs", &jobs.tracks.count)))
+    }
+
+    /// The resolution to downsample to next, if the recording has too many intervals.
+    fn coarser_resolution(&self) -> Option<Micros> {
+        let length = self.window.bounds().length();
+        (2 * self.resolution < length / MIN_STEPS && self.interval_count() > MAX_INTERVALS)
+            .then(|| (2 * self.resolution).max(length / MAX_STEPS).max(1))
+    }
+
+    /// Prepares the tracks for growing at their rate so far, until all `total` segments have been
+    /// appended or the next downsampling is due.
+    fn expect_segments(&mut self, appended: usize, total: usize) {
+        const MARGIN: f64 = 1.1;
+        let until_end = total as f64 / appended as f64;
+        let until_full = MAX_INTERVALS as f64 / self.interval_count().max(1) as f64
+            + SEGMENTS_PER_COUNT as f64 / appended as f64;
+        if appended < total {
+            self.expect_growth(MARGIN * until_end.min(until_full).max(1.0));
+        }
     }
 
     fn append(&mut self, later: Recording) {
@@ -128,10 +150,10 @@ pub(super) fn load_measurements(
     window: &Window,
     is_wanted: impl Fn(&str) -> bool + Sync,
 ) -> Result<Measurements> {
-    let read = |index| {
+    let read = |index, detail| {
         let mut segment = decoder.decode(index)?;
         segment.series.retain(|series| is_wanted(&series.metric));
-        let measurements = decoder.slice(index, segment, window)?.measurements;
+        let measurements = decoder.slice(index, segment, window, detail)?.measurements;
         Ok(Recording { measurements, ..Recording::default() })
     };
     Ok(concatenate(decoder, window, 0, read)?.measurements)
@@ -147,7 +169,7 @@ pub(super) fn load_recording(
     stack_options: StackOptions,
 ) -> Result<Recording> {
     let capture = decoder.capture;
-    let read = |index| load_segment(decoder, index, window, &markers);
+    let read = |index, detail| load_segment(decoder, index, window, &markers, detail);
     let mut recording = concatenate(decoder, window, min_resolution, read)?;
     recording.remove_unmeasured_sums();
     // Detecting a suspend takes two anchors, and the first may be in the segment before the window.
@@ -172,13 +194,15 @@ fn load_segment(
     index: usize,
     window: &Window,
     markers: &Markers,
+    detail: ThreadDetail,
 ) -> Result<Recording> {
     let (segment, full_window) = (decoder.decode(index)?, decoder.capture.full_window());
     let sample_times = phase_stats::sample_times(&segment);
     let earlier_shares = cpu_time::earlier_system_shares(&segment);
     let cpu_series = (*window != full_window).then(|| cpu_time::cpu_series(&segment));
-    let unclipped = cpu_series.map(|it| decoder.slice(index, it, &full_window)).transpose()?;
-    let slice = decoder.slice(index, segment, window)?;
+    let unclipped =
+        cpu_series.map(|it| decoder.slice(index, it, &full_window, detail)).transpose()?;
+    let slice = decoder.slice(index, segment, window, detail)?;
     let peak_system_swap = slice::peak_swap(&slice, window);
     let (cpu_time, tree_cpu) =
         cpu_time::in_window(unclipped.as_ref().unwrap_or(&slice), &earlier_shares, window);
@@ -206,37 +230,46 @@ fn concatenate(
     decoder: SegmentDecoder,
     window: &Window,
     resolution: Micros,
-    read: impl Fn(usize) -> Result<Recording> + Sync,
+    read: impl Fn(usize, ThreadDetail) -> Result<Recording> + Sync,
 ) -> Result<Recording> {
-    let length = window.bounds().length();
     let measurements =
         Measurements { window: window.clone(), resolution, ..Measurements::default() };
     let mut recording = Recording { measurements, ..Recording::default() };
     let last_adjacent = decoder.capture.next_segment_after(window.bounds());
     let indexes = decoder.segments_for(window.bounds());
     let progress = Progress::start("Loading the recording", Total::Units(indexes.len() as u64));
-    for batch in indexes.chunks(BATCH_SEGMENTS) {
+    let mut appended = 0;
+    while appended < indexes.len() {
         let resolution = recording.resolution;
-        let read_downsampled = |&index: &usize| {
-            let mut part = read(index)?;
+        let read_downsampled = |index| {
+            let mut part = read(index, ThreadDetail::Downsampled(resolution))?;
             part.downsample(resolution);
-            Ok(part)
+            anyhow::Ok((index, part))
         };
-        let parts = batch.par_iter().map(read_downsampled).collect::<Result<Vec<_>>>()?;
-        for (&index, part) in batch.iter().zip(parts) {
-            if index <= last_adjacent {
-                recording.append(part)
-            } else {
-                recording.append_tracks_only(part)
+        // When the resolution changes, the segments that were read ahead must be read again.
+        read_ahead(&indexes[appended..], read_downsampled, |parts| {
+            for part in parts {
+                match part? {
+                    (index, part) if index <= last_adjacent => recording.append(part),
+                    (_, part) => recording.append_tracks_only(part),
+                }
+                appended += 1;
+                progress.advance(1);
+                if appended % SEGMENTS_PER_COUNT == 0 && recording.coarser_resolution().is_some() {
+                    break;
+                }
+                if appended == SEGMENTS_PER_COUNT {
+                    recording.expect_segments(appended, indexes.len());
+                }
             }
+            anyhow::Ok(())
+        })?;
+        while let Some(coarser) = recording.coarser_resolution() {
+            recording.downsample_in_parallel(coarser);
         }
-        while 2 * recording.resolution < length / MIN_STEPS
-            && recording.interval_count() > MAX_INTERVALS
-        {
-            let coarser = (2 * recording.resolution).max(length / MAX_STEPS).max(1);
-            recording.downsample(coarser);
+        if recording.resolution > resolution {
+            recording.expect_segments(appended, indexes.len());
         }
-        progress.advance(batch.len() as u64);
     }
     Ok(recording)
 }

@@ -18,17 +18,20 @@ pub struct TrackStats {
 
 impl TrackStats {
     /// The statistics of a gauge that stayed at `value`.
+    #[inline]
     pub fn constant(value: f64, covered: Micros) -> Self {
         TrackStats { covered, integral: value * seconds(covered), min: value, max: value }
     }
 
     /// The statistics of a counter that increased at a constant rate.
+    #[inline]
     pub fn increase(increase: f64, covered: Micros) -> Self {
         let rate = if covered > 0 { increase / seconds(covered) } else { 0.0 };
         TrackStats { covered, integral: increase, min: rate, max: rate }
     }
 
     /// The mean, weighted by time. The mean of a single reading is that reading.
+    #[inline]
     pub fn mean(self) -> f64 {
         if self.covered > 0 && self.min != self.max {
             self.integral / seconds(self.covered)
@@ -47,6 +50,7 @@ impl TrackStats {
         }
     }
 
+    #[inline]
     pub fn merge(self, other: TrackStats) -> TrackStats {
         TrackStats {
             covered: self.covered + other.covered,
@@ -74,8 +78,11 @@ pub struct Interval {
 
 impl Interval {
     /// The part of the interval that is in a window, assuming that the value is uniform.
-    #[inline]
+    #[inline(always)]
     pub fn within(self, window: &Window) -> Option<Interval> {
+        if window.is_one_span_around(self.span) {
+            return Some(self);
+        }
         let stats = self.share_of(window.overlap(self.span), || window.contains(self.span.from))?;
         Some(Interval { span: self.span.intersect(window.bounds())?, stats })
     }

@@ -1,4 +1,4 @@
-//! Passes over a capture that hold only a batch of segments in memory at a time.
+//! Passes over a capture that hold only a few segments in memory at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,8 +8,10 @@ use tachograph_schema::{Change, EntityId, Segment};
 
 use super::anchors::ClockAnchor;
 use super::capture::Capture;
-use super::decoder::{SegmentDecoder, in_batches};
+use super::decoder::SegmentDecoder;
 use super::measurements::RecordingSlice;
+use super::parallel::fold_in_order;
+use super::slice::ThreadDetail;
 use super::window::{Micros, Span, Window};
 
 impl Capture {
@@ -22,8 +24,10 @@ impl Capture {
         fold: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
         let decoder = SegmentDecoder::uncached(self);
-        let read = |index| decoder.slice(index, decoder.decode(index)?, window).map(&map);
-        in_batches("Reading samples", &decoder.segments_for(window.bounds()), read, fold)
+        let read = |index| {
+            decoder.slice(index, decoder.decode(index)?, window, ThreadDetail::Full).map(&map)
+        };
+        fold_in_order("Reading samples", &decoder.segments_for(window.bounds()), read, fold)
     }
 
     /// The clock anchors that it takes to convert between times and dates, in order: those of the
@@ -75,7 +79,7 @@ impl Capture {
     ) -> Result<()> {
         let decoder = SegmentDecoder::uncached(self);
         let read = |index| Ok(map_readings(&decoder.decode(index)?));
-        in_batches("Reading memory maps", &decoder.segments_for(span), read, |readings| {
+        fold_in_order("Reading memory maps", &decoder.segments_for(span), read, |readings| {
             readings.into_iter().for_each(|(process, time)| visit(process, time));
             Ok(())
         })

@@ -15,8 +15,10 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use tachograph_schema::SeriesKind;
 
+use super::merge::{IntervalMerger, SteadyCounterMerger};
 use super::stats::{Interval, TrackStats};
 use super::window::{Micros, Span, Window};
 use crate::format::units::Unit;
@@ -32,7 +34,7 @@ pub struct Gap {
 /// zero.
 #[derive(Clone, Debug)]
 pub struct Track {
-    pub metric: Box<str>,
+    pub metric: CompactString,
     pub unit: Unit,
     pub kind: SeriesKind,
     /// The gaps, in order. A counter still has an interval across a gap that ended.
@@ -40,12 +42,14 @@ pub struct Track {
     intervals: Vec<Interval>,
     /// The statistics during each phase, sorted by the phase's index in the recording's markers.
     pub(super) by_phase: Vec<(usize, TrackStats)>,
+    merger: IntervalMerger,
 }
 
 impl Track {
     pub fn new(metric: &str, unit: Unit, kind: SeriesKind) -> Self {
         let (gaps, intervals, by_phase) = Default::default();
-        Track { metric: metric.into(), unit, kind, gaps, intervals, by_phase }
+        let merger = IntervalMerger::new(kind, 0);
+        Track { metric: metric.into(), unit, kind, gaps, intervals, by_phase, merger }
     }
 
     /// The intervals, which are in order and never overlap.
@@ -89,7 +93,7 @@ impl Track {
 
     /// How much a counter counted.
     pub fn total(&self) -> Option<f64> {
-        self.stats().map(|stats| stats.integral)
+        self.intervals.iter().map(|interval| interval.stats.integral).reduce(|a, b| a + b)
     }
 
     /// A gauge's first reading, which stays exact in a downsampled track.
@@ -129,7 +133,8 @@ impl Track {
     ) -> Track {
         let intervals = tracks.iter().flat_map(|track| &track.intervals);
         let mut edges: Vec<Micros> = intervals.flat_map(|it| [it.span.from, it.span.to]).collect();
-        edges.sort_unstable();
+        // The stable sort merges the runs that are already in order.
+        edges.sort();
         edges.dedup();
         let mut combined = Track::new(metric, unit, SeriesKind::Gauge);
         let mut values = Vec::new();
@@ -143,61 +148,66 @@ impl Track {
                 track.touching(span).iter().rfind(covers).map(|interval| interval.stats.mean())
             }));
             if let Some(value) = formula(&values) {
-                combined
-                    .push(Interval { span, stats: TrackStats::constant(value, span.length()) }, 0);
+                combined.push(Interval { span, stats: TrackStats::constant(value, span.length()) });
             }
         }
         combined
     }
 
-    /// Adds a later interval, and merges it with the previous one if that loses nothing. Intervals
-    /// in the same step of `resolution` are merged too, except for the first and the last.
-    #[inline]
-    pub(super) fn push(&mut self, mut interval: Interval, resolution: Micros) {
-        // A single reading of a counter shows that it counted nothing, but not that its rate fell
-        // to zero.
-        let is_lone_reading =
-            |interval: &Interval| interval.span.length() == 0 && interval.stats.integral == 0.0;
-        if self.kind == SeriesKind::Counter {
-            if is_lone_reading(&interval) && !self.intervals.is_empty() {
-                return;
-            }
-            self.intervals.pop_if(|last| is_lone_reading(last));
+    /// Adds a later interval, and merges it with the earlier ones as [`IntervalMerger`] describes.
+    #[inline(always)]
+    pub(super) fn push(&mut self, interval: Interval) {
+        let (kept, added) = self.merger.merge(&mut self.intervals, interval);
+        self.intervals.truncate(kept);
+        if let Some(added) = added {
+            self.intervals.push(added);
         }
-        if let Some(last) = self.intervals.last_mut() {
-            interval.span = Span::new(interval.span.from.max(last.span.to), interval.span.to);
-            let (a, b) = (last.stats, interval.stats);
-            let is_same_constant = a.min == a.max && (b.min, b.max) == (a.min, a.max);
-            let is_instant_increase =
-                |it: &Interval| it.span.length() == 0 && it.stats.integral != 0.0;
-            if is_same_constant
-                && last.span.to == interval.span.from
-                && !is_instant_increase(last)
-                && !is_instant_increase(&interval)
-            {
-                *last = Interval {
-                    span: Span::new(last.span.from, interval.span.to),
-                    stats: a.merge(b),
-                };
-                return;
-            }
-        }
-        let is_zero_gauge = self.kind == SeriesKind::Gauge && interval.stats.max == 0.0;
-        while resolution > 0
-            && !is_zero_gauge
-            && let [_, .., earlier, last] = self.intervals.as_mut_slice()
-            && earlier.span.from / resolution == last.span.to / resolution
-        {
-            earlier.span.to = last.span.to;
-            earlier.stats = earlier.stats.merge(last.stats);
-            self.intervals.pop();
-        }
-        self.intervals.push(interval);
     }
 
-    /// Appends a later part of the same series.
-    pub(super) fn append(&mut self, later: Track, resolution: Micros) {
-        later.intervals.into_iter().for_each(|interval| self.push(interval, resolution));
+    /// A quicker way than [`push`](Self::push) to fill a new counter.
+    #[inline]
+    pub(super) fn steady_counter_merger(&mut self) -> SteadyCounterMerger<'_> {
+        SteadyCounterMerger::new(&mut self.intervals, self.merger.clone())
+    }
+
+    /// Adds later intervals, as [`push`](Self::push) does.
+    pub(super) fn extend(&mut self, later: &[Interval]) {
+        let first = self.intervals.len();
+        self.intervals.extend_from_slice(later);
+        self.merge_from(first);
+    }
+
+    /// Merges the intervals from index `first` on in place, as if each had just been pushed.
+    fn merge_from(&mut self, first: usize) {
+        let (intervals, mut length) = (self.intervals.as_mut_slice(), first);
+        for index in first..intervals.len() {
+            let interval = intervals[index];
+            let (kept, added) = self.merger.merge(&mut intervals[..length], interval);
+            length = kept;
+            if let Some(added) = added {
+                intervals[length] = added;
+                length += 1;
+            }
+        }
+        self.intervals.truncate(length);
+    }
+
+    /// Makes room for what will remain of about `count` intervals that cover `length` together.
+    pub(super) fn reserve(&mut self, count: usize, length: Micros) {
+        self.intervals.reserve_exact(count.min(self.merger.max_intervals_in(length)));
+    }
+
+    /// Sets the capacity for growing by this factor. Growing bit by bit would copy the intervals
+    /// many times, and leave as much memory unused as used.
+    pub(super) fn expect_growth(&mut self, factor: f64) {
+        let capacity = (self.intervals.len() as f64 * factor) as usize;
+        self.intervals.shrink_to(capacity);
+        self.intervals.reserve_exact(capacity.saturating_sub(self.intervals.len()));
+    }
+
+    /// Appends a later part of the same series, which has the same resolution.
+    pub(super) fn append(&mut self, later: Track) {
+        self.extend(&later.intervals);
         for (phase, stats) in later.by_phase {
             match self.by_phase.binary_search_by_key(&phase, |&(known, _)| known) {
                 Ok(at) => self.by_phase[at].1 = self.by_phase[at].1.merge(stats),
@@ -214,11 +224,13 @@ impl Track {
         }
     }
 
-    /// Downsamples to steps of `resolution`, as the top of this file describes.
+    /// Downsamples to steps of `resolution`, as the top of this file describes. This also applies to
+    /// the intervals that are added later.
     pub(super) fn downsample(&mut self, resolution: Micros) {
-        std::mem::take(&mut self.intervals)
-            .into_iter()
-            .for_each(|interval| self.push(interval, resolution));
+        if resolution > self.merger.resolution() {
+            self.merger = IntervalMerger::new(self.kind, resolution);
+            self.merge_from(0);
+        }
     }
 
     /// Frees unused capacity. Most tasks of a build live for a sample or two, and there may be
@@ -246,7 +258,7 @@ mod tests {
         for (second, value) in (0..).zip(values) {
             if let Some(value) = *value {
                 let span = Span::new(second * S, (second + 1) * S);
-                track.push(Interval { span, stats: TrackStats::constant(value, S) }, 0);
+                track.push(Interval { span, stats: TrackStats::constant(value, S) });
             }
         }
         track

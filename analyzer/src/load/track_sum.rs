@@ -19,7 +19,7 @@ pub fn sum_counters(intervals: Vec<Interval>) -> Vec<Interval> {
         }
     }
     changes.sort_by_key(|&(time, ..)| time);
-    let mut sum = Vec::new();
+    let mut sum = Vec::with_capacity(changes.len() / 2);
     let (mut since, mut rate) = (changes.first().map_or(0, |&(time, ..)| time), 0.0_f64);
     for (time, rate_change, instant_amount) in changes {
         if time > since {
@@ -33,6 +33,7 @@ pub fn sum_counters(intervals: Vec<Interval>) -> Vec<Interval> {
     sum
 }
 
+#[inline]
 pub fn increase(from: Micros, to: Micros, amount: f64) -> Interval {
     Interval { span: Span::new(from, to), stats: TrackStats::increase(amount, to - from) }
 }
@@ -59,7 +60,7 @@ pub fn replace_with_sum(total: &mut Track, parts: &[&Entity], window: &Window) {
         }
     }
     let mut replaced = Track::new(&total.metric, total.unit.clone(), total.kind);
-    sum.into_iter().filter_map(|it| it.within(window)).for_each(|it| replaced.push(it, 0));
+    sum.into_iter().filter_map(|it| it.within(window)).for_each(|it| replaced.push(it));
     replaced.gaps = std::mem::take(&mut total.gaps);
     *total = replaced;
 }

@@ -137,6 +137,12 @@ impl Window {
         self.length_until(span.to) - self.length_until(span.from)
     }
 
+    /// A quick test for the usual case, in which nothing of `span` is clipped, not even its end.
+    #[inline]
+    pub(super) fn is_one_span_around(&self, span: Span) -> bool {
+        matches!(self.spans[..], [only] if only.from <= span.from && span.to < only.to)
+    }
+
     pub fn contains(&self, time: Micros) -> bool {
         self.clipped_to != Some(time) && self.touches(Span::new(time, time))
     }

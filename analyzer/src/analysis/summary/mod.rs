@@ -68,8 +68,14 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(capture: &Capture, recording: &Recording) -> Self {
-        let (phases, markers) = phases::phases_and_markers(recording);
-        let RuleResults { findings, not_evaluated } = evaluate_rules(recording, &capture.losses);
+        let (RuleResults { findings, not_evaluated }, ((phases, markers), processes, spikes)) =
+            rayon::join(
+                || evaluate_rules(recording, &capture.losses),
+                || {
+                    let phases = phases::phases_and_markers(recording);
+                    (phases, tasks::processes(recording), find_spikes(recording))
+                },
+            );
         let profile = Profile::of_recording(recording);
         Summary {
             capture: run::CaptureSummary::new(capture, recording),
@@ -78,7 +84,7 @@ impl Summary {
             cpu: tasks::CpuSummary::new(recording),
             memory: tasks::MemorySummary::new(recording),
             io: tasks::IoSummary::new(recording),
-            processes: tasks::processes(recording),
+            processes,
             functions: stacks::hottest_functions(profile.as_ref()),
             stacks: profile.as_ref().map(stacks::StackSummary::new),
             profile,
@@ -90,7 +96,7 @@ impl Summary {
             markers,
             findings,
             not_evaluated,
-            spikes: find_spikes(recording),
+            spikes,
             missing: missing_sources::unreadable(recording)
                 .into_iter()
                 .chain(missing_sources::ignored(recording))

@@ -15,8 +15,8 @@ use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
 pub use self::reason::WaitReason;
 pub(super) use self::samples::WaitsByThread;
 use self::samples::{WaitChannel, WaitSamples};
-pub(super) use self::steps::ThreadExit;
-use self::steps::{BlockedStep, CounterSteps, blocked_steps};
+use self::steps::{BlockedStep, blocked_steps};
+pub(super) use self::steps::{CounterSteps, ThreadExit};
 use super::stats::{Interval, TrackStats};
 use super::track::Track;
 use super::window::{Micros, Span, Window, seconds};
@@ -56,27 +56,32 @@ impl BlockedTime {
     pub(super) fn append(&mut self, later: BlockedTime, resolution: Micros) {
         self.samples = self.samples.into_iter().chain(later.samples).reduce(|a, b| a + b);
         for (reason, track) in later.by_reason {
-            self.track_mut(reason).append(track, resolution);
+            self.track_mut(reason, resolution).append(track);
         }
         if let Some(track) = later.pipe_reads {
-            self.pipe_reads_mut().append(*track, resolution);
+            self.pipe_reads_mut(resolution).append(*track);
         }
     }
 
-    fn pipe_reads_mut(&mut self) -> &mut Track {
-        let empty = || Box::new(Track::new("pipe_reads", Unit::Seconds, SeriesKind::Counter));
-        self.pipe_reads.get_or_insert_with(empty)
+    fn pipe_reads_mut(&mut self, resolution: Micros) -> &mut Track {
+        self.pipe_reads.get_or_insert_with(|| Box::new(empty_counter("pipe_reads", resolution)))
     }
 
-    fn track_mut(&mut self, reason: WaitReason) -> &mut Track {
-        let index = self.by_reason.partition_point(|&(known, _)| known < reason);
+    #[inline]
+    fn track_mut(&mut self, reason: WaitReason, resolution: Micros) -> &mut Track {
+        let index = self.by_reason.iter().take_while(|&&(known, _)| known < reason).count();
         if self.by_reason.get(index).is_none_or(|&(known, _)| known != reason) {
-            let track = Track::new(reason.name(), Unit::Seconds, SeriesKind::Counter);
             self.by_reason.reserve_exact(1);
-            self.by_reason.insert(index, (reason, track));
+            self.by_reason.insert(index, (reason, empty_counter(reason.name(), resolution)));
         }
         &mut self.by_reason[index].1
     }
+}
+
+fn empty_counter(name: &str, resolution: Micros) -> Track {
+    let mut track = Track::new(name, Unit::Seconds, SeriesKind::Counter);
+    track.downsample(resolution);
+    track
 }
 
 /// A span in which a thread, whenever it was blocked, was blocked on one thing.
@@ -138,34 +143,40 @@ impl<'a> BlockedTimeBuilder<'a> {
         let is_cpu = series.metric == metric::CPU;
         (is_cpu || series.metric == metric::WAIT).then(|| {
             let thread = self.threads.entry(series.entity).or_default();
-            if is_cpu { &mut thread.cpu } else { &mut thread.run_queue }
+            let steps = if is_cpu { &mut thread.cpu } else { &mut thread.run_queue };
+            steps.reserve(series.points.len() + 1);
+            steps
         })
     }
 
-    /// Returns a thread's blocked time in the window, and its waits in order.
+    /// Returns a thread's blocked time in the window, downsampled to `resolution`. If there is a
+    /// list of `waits`, the thread's waits are added to it in order.
     pub fn finish_thread(
         &mut self,
         thread: EntityId,
         exit: Option<ThreadExit>,
-    ) -> (BlockedTime, Vec<WaitSpan>) {
+        resolution: Micros,
+        mut waits: Option<&mut Vec<WaitSpan>>,
+    ) -> BlockedTime {
         let ThreadSeries { cpu, run_queue, wchan } =
             self.threads.remove(&thread).unwrap_or_default();
         let mut steps = blocked_steps(&cpu, &run_queue);
         if let Some(exit) = exit {
             exit.correct(&mut steps);
         }
-        let (mut blocked, mut waits) = (BlockedTime::default(), Vec::new());
+        let mut blocked = BlockedTime::default();
         let mut add = |step: &BlockedStep, span: Span, channel: Option<&WaitChannel>| {
             let blocked_s = step.blocked_s * (span.length() as f64 / step.span.length() as f64);
             let stats = TrackStats::increase(blocked_s, span.length());
             let Some(interval) = (Interval { span, stats }).within(self.window) else { return };
-            let (span, blocked_s) = (interval.span, interval.stats.integral);
-            let wait = WaitSpan { span, channel: channel.cloned(), blocked_s };
-            blocked.track_mut(wait.reason()).push(interval, 0);
+            let reason = channel.map_or(WaitReason::Unknown, |channel| channel.reason);
+            blocked.track_mut(reason, resolution).push(interval);
             if channel.is_some_and(|channel| channel.symbol.ends_with("pipe_read")) {
-                blocked.pipe_reads_mut().push(interval, 0);
+                blocked.pipe_reads_mut(resolution).extend(&[interval]);
             }
-            push_or_extend(&mut waits, wait);
+            if let Some(waits) = &mut waits {
+                push_or_extend(waits, interval, channel);
+            }
         };
         let ended = exit.map(|exit| exit.unread.to);
         match self.samples.as_ref().zip(wchan) {
@@ -176,7 +187,7 @@ impl<'a> BlockedTimeBuilder<'a> {
             Some(wchan) => was_read(wchan).then(|| samples.count_blocked(wchan, ended)),
             None => Some(0),
         });
-        (blocked, waits)
+        blocked
     }
 }
 
@@ -184,16 +195,18 @@ fn was_read(series: &Series) -> bool {
     series.latest.is_some() || series.points.iter().any(|it| matches!(it.change, Change::Value(_)))
 }
 
-fn push_or_extend(waits: &mut Vec<WaitSpan>, wait: WaitSpan) {
+fn push_or_extend(waits: &mut Vec<WaitSpan>, blocked: Interval, channel: Option<&WaitChannel>) {
+    // Most waits extend the one before, so the channel is cloned only for a new one.
+    let wait = WaitSpan { span: blocked.span, channel: None, blocked_s: blocked.stats.integral };
     match waits.last_mut() {
         Some(last)
             if last.span.to == wait.span.from
-                && last.channel == wait.channel
+                && last.channel.as_ref() == channel
                 && last.is_mostly_blocked() == wait.is_mostly_blocked() =>
         {
             last.span.to = wait.span.to;
             last.blocked_s += wait.blocked_s;
         }
-        _ => waits.push(wait),
+        _ => waits.push(WaitSpan { channel: channel.cloned(), ..wait }),
     }
 }

@@ -11,6 +11,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use tachograph_schema::catalogue::{WAITS_GROUP, entity, metric};
 use tachograph_schema::{Change, Segment, Series};
 
@@ -35,7 +36,7 @@ pub struct WaitSamples {
     /// For each index into `times`, how many of the rows before it are in the window.
     in_window_before: Vec<u64>,
     longest_gap: Micros,
-    channels: HashMap<i64, WaitChannel>,
+    channels: FxHashMap<i64, WaitChannel>,
 }
 
 /// Consecutive samples that found a thread blocked in one function.
@@ -118,12 +119,14 @@ impl WaitSamples {
         }
 
         for (index, step) in steps.iter().enumerate() {
-            let earlier = all.partition_point(|it| it.span.to < step.span.from);
-            let until_end = all.partition_point(|it| it.span.from <= step.span.to);
-            if is_long(step) && earlier < until_end {
-                let seen = &all[earlier..until_end];
-                split_by_nearest(step.span, seen, |part, channel| emit(step, part, channel));
-                continue;
+            if is_long(step) {
+                let earlier = all.partition_point(|it| it.span.to < step.span.from);
+                let until_end = all.partition_point(|it| it.span.from <= step.span.to);
+                if earlier < until_end {
+                    let seen = &all[earlier..until_end];
+                    split_by_nearest(step.span, seen, |part, channel| emit(step, part, channel));
+                    continue;
+                }
             }
             // A single step between two long waits consists mostly of their ends.
             let neighbours = [index.wrapping_sub(1), index + 1].map(|index| steps.get(index));

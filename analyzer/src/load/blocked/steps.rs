@@ -27,6 +27,11 @@ impl BlockedStep {
 pub struct CounterSteps(Vec<(Span, f64)>);
 
 impl CounterSteps {
+    pub fn reserve(&mut self, count: usize) {
+        self.0.reserve(count);
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, Interval { span, stats }: Interval) {
         match self.0.last_mut() {
             Some((_, increase)) if span.length() == 0 => *increase += stats.integral,
@@ -64,6 +69,10 @@ pub fn blocked_steps(cpu: &CounterSteps, run_queue: &CounterSteps) -> Vec<Blocke
 /// Carries negative blocked time on to the following steps, and returns what is left of it.
 fn absorb_excess<'a>(steps: impl Iterator<Item = &'a mut BlockedStep>, excess_s: f64) -> f64 {
     steps.fold(excess_s, |excess_s, step| {
+        // Testing for the usual case first keeps each step from waiting for the one before.
+        if excess_s == 0.0 && step.blocked_s > 0.0 {
+            return 0.0;
+        }
         let left_s = step.blocked_s - excess_s;
         step.blocked_s = left_s.max(0.0);
         (-left_s).max(0.0)

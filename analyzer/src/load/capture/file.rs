@@ -100,9 +100,10 @@ impl fmt::Display for StreamCopyError {
 
 impl Error for StreamCopyError {}
 
-/// Every user seeks first, so a panic in another thread leaves nothing to repair.
-fn lock(copy: &Mutex<File>) -> MutexGuard<'_, File> {
-    copy.lock().unwrap_or_else(PoisonError::into_inner)
+/// Every user of a file seeks first, and a kept segment is only taken whole, so a panic in another
+/// thread leaves nothing to repair.
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A reader that appends everything it reads to a copy.
@@ -141,6 +142,7 @@ pub struct SegmentRef {
     pub follows_loss: bool,
     /// Clones share this, so the segments of a growing capture are searched only once.
     exit_event: Arc<OnceLock<Option<Event>>>,
+    kept: Option<Arc<Mutex<Option<Segment>>>>,
 }
 
 impl SegmentRef {
@@ -155,15 +157,28 @@ impl SegmentRef {
             span: Span::default(),
             follows_loss: false,
             exit_event: Arc::default(),
+            kept: None,
         }
     }
 
+    /// Keeps the `decoded` segment for the next call of [`decode`](Self::decode).
+    pub fn keep(&mut self, decoded: Segment) {
+        self.kept = Some(Arc::new(Mutex::new(Some(decoded))));
+    }
+
     pub fn decode(&self) -> Result<Segment> {
-        self.read(StoredSegment::decode)
+        let kept = self.kept.as_ref().and_then(|kept| lock(kept).take());
+        kept.map_or_else(|| self.read(StoredSegment::decode), Ok)
+    }
+
+    /// Also returns whether the segment has stack records.
+    pub fn decode_and_detect_stacks(&self) -> Result<(Segment, bool)> {
+        self.read(StoredSegment::decode_and_detect_stacks)
     }
 
     pub fn events(&self) -> Result<Vec<Event>> {
-        self.read(StoredSegment::events)
+        let kept = self.kept.as_ref().and_then(|kept| Some(lock(kept).as_ref()?.events.clone()));
+        kept.map_or_else(|| self.read(StoredSegment::events), Ok)
     }
 
     pub fn npu_calls(&self) -> Result<NpuCalls> {

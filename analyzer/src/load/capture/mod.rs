@@ -45,16 +45,19 @@ pub struct Capture {
 }
 
 impl Capture {
+    /// This decodes the last segment. With `keeps_last_segment`, the first load reuses that work.
     pub(super) fn new(
         id: u64,
         mut segments: Vec<SegmentRef>,
         mut losses: Vec<DataLoss>,
+        keeps_last_segment: bool,
     ) -> Result<Self> {
         // Copies of one file count once, even if some were taken while the file was growing.
         segments
             .sort_by_key(|segment| (*segment.sequence.start(), Reverse(*segment.sequence.end())));
         segments.dedup_by(|next, kept| next.sequence.start() <= kept.sequence.end());
-        let last = segments[segments.len() - 1].decode()?;
+        // Every segment after the first stack record has one too.
+        let (last, has_stacks) = segments[segments.len() - 1].decode_and_detect_stacks()?;
         let start_us = last.start_us;
         let exit = ending::exit_event(&segments, &last);
         let run_end =
@@ -71,16 +74,17 @@ impl Capture {
         }
         // After the first marker, every segment has a marker event.
         let has_markers = last.events.iter().any(holds_markers);
-        // Every segment after the first stack record has one too. If they cannot be decoded, the
-        // command that reads them reports that.
-        let has_stacks = !matches!(segments[segments.len() - 1].stacks(), Ok(None));
         let anchor = |event: &Event| ClockAnchor::from_event(event, start_us);
         let start_wall_us =
             ClockAnchor::wall_time(last.events.iter().rev().find_map(anchor).as_slice(), 0);
+        let metadata = last.metadata.clone();
+        if keeps_last_segment && let Some(location) = segments.last_mut() {
+            location.keep(last);
+        }
         Ok(Capture {
             id,
             name: display_name(&segments),
-            metadata: last.metadata,
+            metadata,
             start_us,
             span,
             losses,

@@ -26,10 +26,7 @@ impl Markers {
             for rate in &count.rates {
                 let covered = window.overlap(rate.span);
                 if let Some(span) = rate.span.intersect(window.bounds()).filter(|_| covered > 0) {
-                    track.push(
-                        Interval { span, stats: TrackStats::constant(rate.per_s, covered) },
-                        0,
-                    );
+                    track.push(Interval { span, stats: TrackStats::constant(rate.per_s, covered) });
                 }
             }
             (count.span().is_some() || track.total() > Some(0.0)).then_some(track)

@@ -23,9 +23,9 @@ use self::series::{JobSeries, StepGrid};
 pub use self::series::{JobTracks, ThreadJobTracks};
 pub use self::totals::{CoreJobTotals, FailureTotals, JobTotals, ThreadJobTotals};
 use super::capture::Capture;
-use super::decoder::in_batches;
 use super::markers::Markers;
 use super::measurements::Measurements;
+use super::parallel::fold_in_order;
 use super::task_index::{TaskIds, TaskIndex};
 use super::window::Window;
 
@@ -73,7 +73,7 @@ pub(super) fn load_npu_jobs(
     };
     let (mut totals, mut series) = (JobTotals::default(), JobSeries::default());
     let (mut by_phase, mut jobs) = (vec![JobTotals::default(); markers.phases.len()], Vec::new());
-    in_batches("Reading NPU jobs", &capture.segments_with_late_data(window), read, |later| {
+    fold_in_order("Reading NPU jobs", &capture.segments_with_late_data(window), read, |later| {
         totals.merge(later.0);
         by_phase.iter_mut().zip(later.1).for_each(|(phase, later)| phase.merge(later));
         series.merge(later.2);
@@ -115,7 +115,7 @@ impl Capture {
     ) -> Result<()> {
         let indexes =
             if self.has_npu_jobs() { self.segments_with_late_data(window) } else { Vec::new() };
-        in_batches(
+        fold_in_order(
             "Reading NPU calls",
             &indexes,
             |index| Ok(map(SegmentCalls::read(self, index, window)?.calls)),

@@ -104,8 +104,7 @@ impl StepSums {
         let steps = self.0.iter().map(|&(step, amount)| (grid.span_of(step), amount));
         for (span, amount) in steps.chain([(Span::new(grid.bounds.to, grid.bounds.to), 0.0)]) {
             for (span, amount) in [(Span::new(end, span.from), 0.0), (span, amount)] {
-                track
-                    .push(Interval { span, stats: TrackStats::increase(amount, span.length()) }, 0);
+                track.push(Interval { span, stats: TrackStats::increase(amount, span.length()) });
             }
             end = span.to;
         }

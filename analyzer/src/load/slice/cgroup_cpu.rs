@@ -34,7 +34,7 @@ fn replace_track(tree: &mut Entity, cgroup: &Entity, metric: Metric, window: &Wi
     intervals.sort_by_key(|interval| (interval.span.from, interval.span.to));
 
     let mut merged = Track::new(metric.name(), of_tree.unit.clone(), of_tree.kind);
-    intervals.into_iter().for_each(|interval| merged.push(interval, 0));
+    merged.extend(&intervals);
     merged.gaps = std::mem::take(&mut of_tree.gaps);
     *of_tree = merged;
 }

@@ -123,7 +123,7 @@ fn sum_by_class(slice: &Measurements, is_model: impl Fn(&Entity) -> bool) -> Vec
             let interval =
                 Interval { span, stats: TrackStats::constant(bytes.max(0.0), span.length()) };
             if let Some(interval) = interval.within(&slice.window) {
-                track.push(interval, 0);
+                track.push(interval);
             }
         }
     }

@@ -8,15 +8,18 @@ mod classes;
 mod series;
 mod validate;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
 
 pub use self::classes::MAPPING_CLASSES;
-use self::series::{CounterState, SampleTimes, UnitScale, counter_intervals, gauge_intervals};
+use self::series::{
+    CounterState, SampleTimes, SteadyCounter, UnitScale, counter_intervals, gauge_intervals,
+};
 use self::validate::{CounterStep, InvalidCounterSteps};
-use super::blocked::{BlockedTimeBuilder, ThreadExit};
+use super::blocked::{BlockedTimeBuilder, CounterSteps, ThreadExit};
 use super::markers::holds_markers;
 use super::measurements::{DerivedMetric, Entity, Measurements, RecordingSlice};
 use super::process_filter::ProcessFilter;
@@ -36,6 +39,16 @@ pub enum PrecedingLoss {
     Loss(Option<Box<Segment>>),
 }
 
+/// How much a slice keeps about its threads, which have most of a capture's samples.
+#[derive(Clone, Copy)]
+pub enum ThreadDetail {
+    /// Their tracks are at full resolution, and their waits are listed.
+    Full,
+    /// Their tracks are downsampled to this resolution as they are built, which is cheaper than
+    /// doing so afterwards. Their waits are not listed.
+    Downsampled(Micros),
+}
+
 /// The index of the group whose rows count as the recording's samples: the tasks, or else the
 /// system.
 pub fn main_group(segment: &Segment) -> Option<usize> {
@@ -50,11 +63,16 @@ pub fn from_segment(
     preceding: PrecedingLoss,
     window: &Window,
     filter: Option<&ProcessFilter>,
+    detail: ThreadDetail,
 ) -> RecordingSlice {
+    let thread_resolution = match detail {
+        // A filter adds up the threads' tracks, for which it needs all their intervals.
+        ThreadDetail::Downsampled(resolution) if filter.is_none() => resolution,
+        _ => 0,
+    };
     let start_us = segment.start_us;
     let samples = sample_times_by_group(&segment, span);
-    let ends = ends(&segment);
-    let mut entities = entities(&segment, &ends, span, window);
+    let (main, ends) = (main_group(&segment), ends(&segment));
     let states_before_loss = match &preceding {
         PrecedingLoss::NoLoss => None,
         PrecedingLoss::Loss(last_readable) => {
@@ -68,8 +86,9 @@ pub fn from_segment(
     };
     let invalid_steps = InvalidCounterSteps::find(&segment, &samples, during_loss);
     let mut blocked = BlockedTimeBuilder::new(&segment, span, window);
+    let mut entities = take_entities(&mut segment, &ends, span, window);
 
-    for series in &segment.series {
+    for series in &mut segment.series {
         let Some(entity) = entities.get_mut(&series.entity) else { continue };
         if series.metric == metric::WCHAN {
             blocked.add_wchan(series);
@@ -79,27 +98,30 @@ pub fn from_segment(
         let ended = ends.get(&series.entity).copied();
         let (unit, scale) = UnitScale::for_stored(&series.unit, ticks_hz);
         let mut track = Track::new(&series.metric, unit, series.kind);
-        let mut steps = (entity.kind == entity::THREAD).then(|| blocked.steps_of(series)).flatten();
-        let mut push = |interval: Interval| {
-            steps.iter_mut().for_each(|steps| steps.push(interval));
-            if let Some(interval) = interval.within(window) {
-                track.push(interval, 0);
-            }
-        };
+        let is_thread = entity.kind == entity::THREAD;
+        track.downsample(if is_thread { thread_resolution } else { 0 });
+        track.reserve(series.points.len() + 1, span.length());
+        let steps = is_thread.then(|| blocked.steps_of(series)).flatten();
+        let mut sink = IntervalSink { track: &mut track, window, steps };
         match series.kind {
-            SeriesKind::Gauge => gauge_intervals(series, samples, scale, ended, push),
+            SeriesKind::Gauge => gauge_intervals(series, samples, scale, ended, |it| sink.push(it)),
             SeriesKind::Counter => {
-                let invalid = invalid_steps.of(series);
-                let mut emit = |interval| match invalid {
-                    Some(invalid) => validate::emit_valid_parts(interval, invalid, &mut push),
-                    None => push(interval),
-                };
-                let lost = during_loss(series);
+                let (invalid, lost) = (invalid_steps.of(series), during_loss(series));
                 if let Some(CounterStep { span, increase }) = lost {
                     let stats = TrackStats::increase(scale.apply(increase.max(0)), span.length());
-                    emit(Interval { span, stats });
+                    sink.push_valid(Interval { span, stats }, invalid);
                 }
-                counter_intervals(series, samples, scale, ended, emit);
+                let steady = SteadyCounter::new(series, samples).filter(|counter| {
+                    let is_clipped = window.overlap(counter.bounds()) < counter.bounds().length();
+                    invalid.is_none() && lost.is_none() && !is_clipped
+                });
+                if let Some(counter) = steady {
+                    sink.fill(counter, scale, ended);
+                } else {
+                    counter_intervals(series, samples, scale, ended, |it| {
+                        sink.push_valid(it, invalid)
+                    });
+                }
                 track
                     .gaps
                     .extend(lost.map(|lost| Gap { span: lost.span, reason: SAMPLES_LOST.into() }));
@@ -112,12 +134,11 @@ pub fn from_segment(
         if series.metric == metric::PEAK_RSS || series.metric == metric::REAPED_PEAK_RSS {
             add_rss_peaks(entity, series, samples, scale, window);
         }
-        if entity.tracks.iter().all(|known| known.metric != track.metric) {
-            entity.tracks.push(track);
-        }
+        entity.tracks.push(track);
+        // The next track can reuse this memory while it is still in the CPU's cache.
+        series.points = Vec::new();
     }
 
-    let main = main_group(&segment);
     let times = main.map_or(&[][..], |main| &samples[main].times);
     let sample_interval =
         main.and_then(|main| segment.groups[main].interval_us).unwrap_or(0).max(0);
@@ -125,9 +146,9 @@ pub fn from_segment(
     for thread in entities.values_mut().filter(|entity| entity.kind == entity::THREAD) {
         let exit =
             ends.get(&thread.id).map(|&ended| ThreadExit::new(ended, times, sample_interval));
-        let spans;
-        (thread.blocked, spans) = blocked.finish_thread(thread.id, exit);
-        waits.push((thread.id, spans));
+        let mut spans = matches!(detail, ThreadDetail::Full).then(Vec::new);
+        thread.blocked = blocked.finish_thread(thread.id, exit, thread_resolution, spans.as_mut());
+        waits.extend(spans.map(|spans| (thread.id, spans)));
     }
     // A sample at the window's end closes its last interval, though it counts in the next window.
     let mut sample_times: Vec<_> =
@@ -157,34 +178,84 @@ pub fn from_segment(
     RecordingSlice { measurements: slice, sample_times, waits, skipped_records }
 }
 
+/// Where the intervals of one series go.
+struct IntervalSink<'a> {
+    /// The track gets the part of each interval that is in `window`.
+    track: &'a mut Track,
+    window: &'a Window,
+    /// These get the whole intervals, if a thread's blocked time follows from the series.
+    steps: Option<&'a mut CounterSteps>,
+}
+
+impl IntervalSink<'_> {
+    /// Adds a whole counter that is inside the window. Its loop is quickest in a function of its own.
+    #[inline(never)]
+    fn fill(&mut self, counter: SteadyCounter, scale: UnitScale, ended: Option<Micros>) {
+        let (mut merger, mut steps) = (self.track.steady_counter_merger(), self.steps.take());
+        counter.intervals(
+            scale,
+            ended,
+            #[inline(always)]
+            |interval| {
+                if let Some(steps) = &mut steps {
+                    steps.push(interval);
+                }
+                merger.push(interval);
+            },
+        );
+        merger.finish();
+    }
+
+    #[inline]
+    fn push(&mut self, interval: Interval) {
+        if let Some(steps) = &mut self.steps {
+            steps.push(interval);
+        }
+        if let Some(interval) = interval.within(self.window) {
+            self.track.push(interval);
+        }
+    }
+
+    /// Adds the parts of a counter's interval that lie outside its `invalid` steps.
+    fn push_valid(&mut self, interval: Interval, invalid: Option<&Window>) {
+        match invalid {
+            Some(invalid) => validate::emit_valid_parts(interval, invalid, |it| self.push(it)),
+            None => self.push(interval),
+        }
+    }
+}
+
 fn sample_times_by_group(segment: &Segment, span: Span) -> Vec<SampleTimes> {
     segment.groups.iter().map(|group| SampleTimes::new(group, segment.start_us, span)).collect()
 }
 
-/// The entities that were alive in the window, without their tracks.
-fn entities(
-    segment: &Segment,
-    ends: &HashMap<EntityId, Micros>,
+/// Takes the entities that were alive in the window, without their tracks.
+fn take_entities(
+    segment: &mut Segment,
+    ends: &FxHashMap<EntityId, Micros>,
     span: Span,
     window: &Window,
 ) -> BTreeMap<EntityId, Entity> {
-    let since_start = |time_us: i64| (time_us - segment.start_us).max(0);
+    let (stored, start_us) = (std::mem::take(&mut segment.entities), segment.start_us);
+    let since_start = |time_us: i64| (time_us - start_us).max(0);
     let bounds = window.bounds();
+    let mut series_counts = FxHashMap::<EntityId, usize>::default();
+    segment.series.iter().for_each(|series| *series_counts.entry(series.entity).or_default() += 1);
     // A wait channel is only a name, which the threads' blocked time refers to.
-    let measured = segment.entities.iter().filter(|stored| stored.kind != entity::WAIT_CHANNEL);
+    let measured = stored.into_iter().filter(|stored| stored.kind != entity::WAIT_CHANNEL);
     let entities = measured.filter_map(|stored| {
         let ended = ends.get(&stored.id).copied();
         let born = stored.born_us.map(since_start);
         let lifetime = Span::new(born.unwrap_or(0), ended.unwrap_or(span.to));
         let entity = Entity {
             id: stored.id,
-            kind: stored.kind.clone(),
+            kind: stored.kind,
             parent: stored.parent,
-            attributes: stored.attributes.clone(),
+            attributes: stored.attributes,
             lifetime: lifetime.intersect(bounds).filter(|&lifetime| window.touches(lifetime))?,
             born,
             ended: ended.is_some_and(|ended| ended <= bounds.to),
-            tracks: Vec::new(),
+            tracks: Vec::with_capacity(series_counts.get(&stored.id).copied().unwrap_or(0)),
             rss_peaks: Vec::new(),
             blocked: Default::default(),
             assigned_label: None,
@@ -197,9 +268,9 @@ fn entities(
 /// When each entity ended. If a counter's last reading comes after that, the lifetime is extended
 /// to include it. Otherwise a window that starts between the two would lose its share of the
 /// increase.
-fn ends(segment: &Segment) -> HashMap<EntityId, Micros> {
+fn ends(segment: &Segment) -> FxHashMap<EntityId, Micros> {
     let ended = segment.entities.iter().filter_map(|entity| Some((entity.id, entity.ended_us?)));
-    let mut ends_us: HashMap<_, _> = ended.collect();
+    let mut ends_us: FxHashMap<_, _> = ended.collect();
     for series in segment.series.iter().filter(|series| series.kind == SeriesKind::Counter) {
         if let Some((end_us, point)) = ends_us.get_mut(&series.entity).zip(series.points.last()) {
             *end_us = segment.groups[series.group].times_us[point.row].max(*end_us);
@@ -208,7 +279,7 @@ fn ends(segment: &Segment) -> HashMap<EntityId, Micros> {
     ends_us.into_iter().map(|(id, end_us)| (id, (end_us - segment.start_us).max(0))).collect()
 }
 
-type CounterStates<'a> = HashMap<(EntityId, &'a str), CounterState>;
+type CounterStates<'a> = FxHashMap<(EntityId, &'a str), CounterState>;
 
 /// The state of each counter at the end of a segment.
 fn final_counter_states(segment: &Segment) -> CounterStates<'_> {
@@ -297,7 +368,7 @@ fn npu_invalid(times: &[Micros], window: &Window) -> Track {
     let mut track = Track::new(&DerivedMetric::NpuInvalid.name(), Unit::Count, SeriesKind::Counter);
     for simultaneous in times.chunk_by(|a, b| a == b).filter(|it| window.contains(it[0])) {
         let span = Span::new(simultaneous[0], simultaneous[0]);
-        track.push(Interval { span, stats: TrackStats::increase(simultaneous.len() as f64, 0) }, 0);
+        track.push(Interval { span, stats: TrackStats::increase(simultaneous.len() as f64, 0) });
     }
     track
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tachograph_schema::catalogue::{StoredUnitName, unit};
-use tachograph_schema::{Change, Group, Series, SeriesKind};
+use tachograph_schema::{Change, Group, Point, Series, SeriesKind};
 
 use crate::format::units::Unit;
 use crate::load::stats::{Interval, TrackStats};
@@ -18,6 +18,8 @@ pub struct SampleTimes {
     /// The spans in which sampling stalled for so long that a gauge cannot be assumed to have kept
     /// its value.
     stalls: Vec<Span>,
+    /// Whether each of the `times` is later than the one before.
+    are_distinct: bool,
     start_us: i64,
 }
 
@@ -26,6 +28,7 @@ impl SampleTimes {
     pub fn new(group: &Group, start_us: i64, segment: Span) -> Self {
         let since_start = |time_us: i64| (time_us - start_us).max(0);
         let times: Vec<Micros> = group.times_us.iter().copied().map(since_start).collect();
+        let are_distinct = times.is_sorted_by(|a, b| a < b);
         let from =
             group.previous_us.map(since_start).or(times.first().copied()).unwrap_or(segment.to);
         let Some(interval) = group.interval_us.filter(|&interval| interval > 0) else {
@@ -33,7 +36,7 @@ impl SampleTimes {
             // until its next sample.
             let first = times.first().map_or(segment.from, |&first| first.min(segment.from));
             let span = Span::new(from.max(first), segment.to);
-            return SampleTimes { times, span, stalls: Vec::new(), start_us };
+            return SampleTimes { times, span, stalls: Vec::new(), are_distinct, start_us };
         };
         let max_delay = (3 * interval).max(interval + 1_000_000);
         let stalls = (std::iter::once(&from).chain(&times).zip(&times))
@@ -41,10 +44,11 @@ impl SampleTimes {
             .map(|(&before, &after)| Span::new(before + interval, after))
             .collect();
         let span = Span::new(from, times.last().copied().unwrap_or(from));
-        SampleTimes { times, span, stalls, start_us }
+        SampleTimes { times, span, stalls, are_distinct, start_us }
     }
 
     /// The time of the sample before a row.
+    #[inline]
     pub fn before(&self, row: usize) -> Micros {
         row.checked_sub(1).map_or(self.span.from, |before| self.times[before])
     }
@@ -112,6 +116,7 @@ impl CounterState {
     }
 
     /// The interval from this state to a later one.
+    #[inline]
     pub fn increase_to(self, later: CounterState, scale: UnitScale) -> Interval {
         let span = Span::new(self.time, later.time);
         // Some of the kernel's counters, such as iowait, can step back. That is not a negative
@@ -168,9 +173,77 @@ pub fn counter_intervals(
     state
 }
 
+/// A counter that changes, and that has no gap, no reset and no two readings at one time. Most
+/// samples belong to such counters, so they have a simpler loop than [`counter_intervals`].
+pub struct SteadyCounter<'a> {
+    /// The first reading, and the stored value at that reading.
+    start: (CounterState, i64),
+    /// The later changes, each of which is a [`Change::Value`].
+    points: &'a [Point],
+    samples: &'a SampleTimes,
+}
+
+impl<'a> SteadyCounter<'a> {
+    /// Returns `None` if the counter is not steady.
+    pub fn new(series: &'a Series, samples: &'a SampleTimes) -> Option<Self> {
+        let (start, points) =
+            match (CounterState::at_segment_start(series, samples), &*series.points) {
+                (Some(state), points) if series.gap.is_none() => {
+                    ((state, series.latest?.value), points)
+                }
+                (None, &[Point { row, change: Change::Value(value) }, ref later @ ..]) => {
+                    ((CounterState { time: samples.times[row], counted: 0 }, value), later)
+                }
+                _ => return None,
+            };
+        let first_row = points.first()?.row;
+        let is_steady = samples.are_distinct
+            && start.0.time.max(samples.before(first_row)) < samples.times[first_row]
+            && points.iter().all(|point| matches!(point.change, Change::Value(_)));
+        is_steady.then_some(SteadyCounter { start, points, samples })
+    }
+
+    /// A span that contains all the intervals.
+    pub fn bounds(&self) -> Span {
+        let last_sample = self.samples.before(self.samples.times.len());
+        Span::new(self.start.0.time, last_sample.max(self.samples.span.to))
+    }
+
+    /// Emits the intervals that [`counter_intervals`] would, except for those of zero length, which
+    /// count nothing.
+    #[inline(always)]
+    pub fn intervals(
+        self,
+        scale: UnitScale,
+        ended: Option<Micros>,
+        mut emit: impl FnMut(Interval),
+    ) {
+        let SteadyCounter { start: (mut state, mut value), points, samples } = self;
+        for point in points {
+            let Change::Value(new) = point.change else { continue };
+            let before = samples.before(point.row);
+            if state.time < before {
+                emit(state.increase_to(CounterState { time: before, ..state }, scale));
+                state.time = before;
+            }
+            let counted = state.counted.saturating_add(new.saturating_sub(value));
+            let next = CounterState { time: samples.times[point.row], counted };
+            emit(state.increase_to(next, scale));
+            (state, value) = (next, new);
+        }
+        let last = samples.last_until(ended);
+        if state.time < last {
+            emit(state.increase_to(CounterState { time: last, ..state }, scale));
+        }
+    }
+}
+
 /// The gaps of a series. The time before its first reading is not a gap.
 pub fn gaps(series: &Series, samples: &SampleTimes) -> Vec<Gap> {
     let mut gaps = Vec::new();
+    if series.gap.is_none() && !series.points.iter().any(|it| matches!(it.change, Change::Gap(_))) {
+        return gaps;
+    }
     let carried = series.gap.as_ref().filter(|reason| !reason.is_empty());
     let mut open = carried.map(|reason| (samples.span.from, reason));
     for point in &series.points {

@@ -2,8 +2,7 @@
 //!
 //! Every decision uses only a segment's raw readings, so it is the same for any window.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use tachograph_schema::catalogue::{Invalid, MaxRate, ValidValues, entity, unit};
 use tachograph_schema::{Change, EntityId, Segment, Series, SeriesKind};
 
@@ -28,7 +27,7 @@ impl Gap {
 /// Corrects units that earlier recorders stored wrongly, and turns each invalid value of a gauge
 /// into a gap. Returns the times of the discarded NPU load readings, in order.
 pub fn discard_invalid_gauges(segment: &mut Segment, samples: &[SampleTimes]) -> Vec<Micros> {
-    let entities: HashMap<_, _> = segment.entities.iter().map(|it| (it.id, it)).collect();
+    let entities: FxHashMap<_, _> = segment.entities.iter().map(|it| (it.id, it)).collect();
     let mut invalid_npu_loads = Vec::new();
     for series in segment.series.iter_mut().filter(|it| it.kind == SeriesKind::Gauge) {
         let Some(entity) = entities.get(&series.entity) else { continue };
@@ -101,7 +100,7 @@ fn value_of(change: &Change) -> Option<i64> {
 ///
 /// A core's load is a ratio of its counters, so a step that is invalid in one of them is left out
 /// of all of them. Other counters are judged separately.
-pub struct InvalidCounterSteps<'a>(HashMap<(EntityId, Option<&'a str>), Window>);
+pub struct InvalidCounterSteps(FxHashMap<(EntityId, Option<String>), Window>);
 
 /// A counter's change between two readings, in its stored unit.
 #[derive(Clone, Copy)]
@@ -110,27 +109,36 @@ pub struct CounterStep {
     pub increase: i64,
 }
 
-impl<'a> InvalidCounterSteps<'a> {
+impl InvalidCounterSteps {
     /// `during_loss` gives a counter's step across the segments that were lost before this one.
     pub fn find(
-        segment: &'a Segment,
+        segment: &Segment,
         samples: &[SampleTimes],
         during_loss: impl Fn(&Series) -> Option<CounterStep>,
     ) -> Self {
-        let kinds: HashMap<_, _> = segment.entities.iter().map(|it| (it.id, &it.kind)).collect();
-        let mut found = HashMap::<_, Vec<Span>>::new();
+        let kinds: FxHashMap<_, _> = segment.entities.iter().map(|it| (it.id, &it.kind)).collect();
+        let mut found = FxHashMap::<_, Vec<Span>>::default();
         for series in segment.series.iter().filter(|it| it.kind == SeriesKind::Counter) {
             let Some(&kind) = kinds.get(&series.entity) else { continue };
+            let lost = during_loss(series);
+            if lost.is_none() && series.points.is_empty() {
+                continue;
+            }
             let Some(rate) = MaxRate::of(kind, &series.metric, &series.unit) else { continue };
             let is_core = *kind == entity::CPU;
             // Any other counter that falls has wrapped or restarted, which is not an error.
             let is_invalid = |step: &CounterStep| {
                 !rate.allows(step.increase, step.span.length()) || (is_core && step.increase < 0)
             };
-            let steps =
-                during_loss(series).into_iter().chain(steps(series, &samples[series.group]));
+            // An increase that would be valid in no time at all is valid whenever it happened.
+            let is_suspect =
+                |increase| is_invalid(&CounterStep { span: Span::default(), increase });
+            if lost.is_none() && !extreme_increases(series).into_iter().any(is_suspect) {
+                continue;
+            }
+            let steps = lost.into_iter().chain(steps(series, &samples[series.group]));
             for step in steps.filter(is_invalid) {
-                let metric = (!is_core).then_some(series.metric.as_str());
+                let metric = (!is_core).then(|| series.metric.clone());
                 found.entry((series.entity, metric)).or_default().push(step.span);
             }
         }
@@ -140,10 +148,25 @@ impl<'a> InvalidCounterSteps<'a> {
     }
 
     /// The time to discard from a counter, if there is any.
-    pub fn of(&self, series: &'a Series) -> Option<&Window> {
+    pub fn of(&self, series: &Series) -> Option<&Window> {
+        if self.0.is_empty() {
+            return None;
+        }
         let of_core = self.0.get(&(series.entity, None));
-        of_core.or_else(|| self.0.get(&(series.entity, Some(series.metric.as_str()))))
+        of_core.or_else(|| self.0.get(&(series.entity, Some(series.metric.clone()))))
     }
+}
+
+/// The lowest and the highest of zero and all the changes of a counter.
+fn extreme_increases(series: &Series) -> [i64; 2] {
+    let mut values = series.points.iter().filter_map(|point| value_of(&point.change));
+    let first = series.latest.map(|latest| latest.value).or_else(|| values.next());
+    let (mut before, mut lowest, mut highest) = (first.unwrap_or(0), 0, 0);
+    for value in values {
+        let increase = value.saturating_sub(std::mem::replace(&mut before, value));
+        (lowest, highest) = (increase.min(lowest), increase.max(highest));
+    }
+    [lowest, highest]
 }
 
 /// Every change of a counter, except a reset after a gap, whose time is already missing.

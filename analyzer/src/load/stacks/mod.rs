@@ -29,7 +29,7 @@ pub use self::threads::SampledThread;
 pub(super) use self::totals::load_stacks;
 use super::blocked::WaitReason;
 use super::capture::Capture;
-use super::decoder::in_batches;
+use super::parallel::fold_in_order;
 use super::window::{Micros, Span, Window};
 
 /// Which samples to read. By default those are the samples of running threads, with Python frames
@@ -165,7 +165,7 @@ impl Capture {
         let read = |index| SegmentSamples::read(self, index, window, options);
         let indexes =
             if self.has_stacks { self.segments_with_late_data(window) } else { Vec::new() };
-        in_batches("Reading stacks", &indexes, read, |segment| {
+        fold_in_order("Reading stacks", &indexes, read, |segment| {
             let Some(segment) = segment else { return Ok(()) };
             let mut stacks = resolver.for_block(&segment.tables);
             let resolve = |sample: &segment::LocalSample| {

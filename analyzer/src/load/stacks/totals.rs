@@ -15,8 +15,8 @@ use super::segment::SegmentSamples;
 use super::threads::ThreadList;
 use super::{Activity, SampledTime, StackId, StackOptions, StackTotal, Stacks};
 use crate::load::capture::Capture;
-use crate::load::decoder::in_batches;
 use crate::load::measurements::Measurements;
+use crate::load::parallel::fold_in_order;
 use crate::load::task_index::TaskIndex;
 use crate::load::window::{Micros, Span};
 
@@ -54,7 +54,7 @@ pub fn load_stacks(
     let mut stacks = Stacks { has_wall_time: options.wall, ..Stacks::default() };
     let (mut names, mut threads) = (NameResolver::new(options.symbols), ThreadList::default());
     let (mut totals, mut step_count) = (Totals::<usize, StackId>::default(), MAX_STEPS);
-    in_batches("Reading stacks", &capture.segments_with_late_data(window), read, |segment| {
+    fold_in_order("Reading stacks", &capture.segments_with_late_data(window), read, |segment| {
         let Some((segment_totals, overlaps, segment, span)) = segment else { return Ok(()) };
         stacks.settings = segment.settings;
         stacks.lost_samples += segment.lost_samples;

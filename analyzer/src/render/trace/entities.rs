@@ -57,7 +57,7 @@ impl TraceWriter<'_> {
             self.window.contains(middle) && !self.lost.contains(middle)
         };
         for track in &entity.tracks {
-            let counter = (open.counters.entry(track.metric.clone()))
+            let counter = (open.counters.entry(track.metric.as_str().into()))
                 .or_insert_with(|| CounterTrack::new(open.pid, &open.prefix, track, self.step));
             counter.add(track, self.window.bounds(), should_mark, &mut self.events)?;
         }
