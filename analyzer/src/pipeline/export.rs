@@ -4,7 +4,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use polars::prelude::DataFrame;
 
 use crate::analysis::series_rows;
 use crate::analysis::summary::Summary;
@@ -12,7 +11,9 @@ use crate::load::{Call, Recording, RecordingSlice};
 use crate::output;
 use crate::selection::SelectedRecording;
 use crate::tables::runs::{self, RunRow};
-use crate::tables::{self, TableEncoder, TableFormat, markers, npu_calls, samples, totals, waits};
+use crate::tables::{
+    self, Table, TableEncoder, TableFormat, markers, npu_calls, samples, totals, waits,
+};
 
 /// Writes a table from a recording that is loaded in memory.
 type WriteTable = fn(&Recording, &Summary, TableFormat, &mut dyn Write) -> Result<()>;
@@ -44,7 +45,7 @@ const WAITS: &str = "waits";
 const NPU_TABLES: [(&str, NpuTable); 2] =
     [("npu_jobs", npu_calls::jobs), ("npu_calls", npu_calls::other_calls)];
 
-type NpuTable = fn(&[Call], bool) -> Result<DataFrame>;
+type NpuTable = fn(&[Call], bool) -> Result<Table>;
 
 /// The name of every table. [`RUN`] is the last.
 pub fn table_names() -> impl DoubleEndedIterator<Item = &'static str> {
@@ -76,7 +77,7 @@ pub fn write_files(
     };
     for (name, table) in NPU_TABLES {
         output::to_file(&path(name), |out| {
-            let mut encoder = TableEncoder::new(table(&[], simulated)?.schema(), format, out)?;
+            let mut encoder = TableEncoder::new(&table(&[], simulated)?, format, out)?;
             let rows = |calls: Vec<Call>| table(&calls, simulated);
             selected.capture.npu_calls(&selected.window, rows, |rows| encoder.push(rows?))?;
             encoder.finish()
@@ -98,8 +99,8 @@ fn stream_tables(
 ) -> Result<()> {
     let SelectedRecording { capture, window } = selected;
     let losses = samples::table(&[series_rows::from_losses(&capture.losses, window)], simulated)?;
-    let mut samples = TableEncoder::new(losses.schema(), format, samples_out)?;
-    let mut waits = TableEncoder::new(waits::table(&[], simulated)?.schema(), format, waits_out)?;
+    let mut samples = TableEncoder::new(&losses, format, samples_out)?;
+    let mut waits = TableEncoder::new(&waits::table(&[], simulated)?, format, waits_out)?;
     let rows = |slice: RecordingSlice| {
         let sample_rows = samples::table(&series_rows::from_slice(&slice), simulated);
         (sample_rows, waits::table(&slice.waits, simulated))

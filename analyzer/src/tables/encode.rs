@@ -1,4 +1,4 @@
-//! Encodes data frames as Parquet, CSV or JSON Lines, one batch of rows at a time.
+//! Encodes tables as Parquet, CSV or JSON Lines, one batch of rows at a time.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -9,6 +9,7 @@ use polars::prelude::*;
 use serde_json::Value;
 
 use super::parquet::ParquetEncoder;
+use super::table::Table;
 
 const BATCH_ROWS: usize = 1 << 16;
 
@@ -30,8 +31,8 @@ impl TableFormat {
 }
 
 /// Writes a table that is entirely in memory.
-pub fn write(table: DataFrame, format: TableFormat, out: &mut dyn Write) -> Result<()> {
-    let mut encoder = TableEncoder::new(table.schema(), format, out)?;
+pub fn write(table: Table, format: TableFormat, out: &mut dyn Write) -> Result<()> {
+    let mut encoder = TableEncoder::new(&table, format, out)?;
     encoder.push(table)?;
     encoder.finish()
 }
@@ -41,9 +42,9 @@ pub fn write_in_batches<R>(
     mut rows: impl Iterator<Item = R>,
     format: TableFormat,
     out: &mut dyn Write,
-    table: impl Fn(&[R]) -> Result<DataFrame>,
+    table: impl Fn(&[R]) -> Result<Table>,
 ) -> Result<()> {
-    let mut encoder = TableEncoder::new(table(&[])?.schema(), format, out)?;
+    let mut encoder = TableEncoder::new(&table(&[])?, format, out)?;
     loop {
         match Vec::from_iter(rows.by_ref().take(BATCH_ROWS)).as_slice() {
             [] => return encoder.finish(),
@@ -59,7 +60,9 @@ pub enum TableEncoder<'a> {
 }
 
 impl<'a> TableEncoder<'a> {
-    pub fn new(schema: &Schema, format: TableFormat, out: &'a mut dyn Write) -> Result<Self> {
+    /// The rows that are pushed must have the columns of `example`, whose own rows are not written.
+    pub fn new(example: &Table, format: TableFormat, out: &'a mut dyn Write) -> Result<Self> {
+        let schema = &example.schema();
         Ok(match format {
             TableFormat::Parquet => {
                 TableEncoder::Parquet(Box::new(ParquetEncoder::new(schema, out)?))
@@ -73,11 +76,13 @@ impl<'a> TableEncoder<'a> {
         })
     }
 
-    pub fn push(&mut self, rows: DataFrame) -> Result<()> {
+    pub fn push(&mut self, rows: Table) -> Result<()> {
         match self {
             TableEncoder::Parquet(writer) => writer.push(rows),
-            TableEncoder::Csv(writer) => Ok(writer.write_batch(&escape_formulas(rows)?)?),
-            TableEncoder::Jsonl(out) => json_lines(&rows, out),
+            TableEncoder::Csv(writer) => {
+                Ok(writer.write_batch(&escape_formulas(rows.to_data_frame()?)?)?)
+            }
+            TableEncoder::Jsonl(out) => json_lines(&rows.to_data_frame()?, out),
         }
     }
 

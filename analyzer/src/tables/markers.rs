@@ -5,14 +5,14 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::TableFormat;
+use super::builder::TableBuilder;
 use super::encode::write_in_batches;
-use super::frame::FrameBuilder;
 use crate::load::{Recording, seconds};
 
 pub fn phase_runs(recording: &Recording, format: TableFormat, out: &mut dyn Write) -> Result<()> {
     let (markers, simulated) = (&recording.markers, recording.is_simulated());
     write_in_batches(markers.runs(), format, out, |runs| {
-        FrameBuilder::of(runs)
+        TableBuilder::of(runs)
             .text("name", |(name, _)| Some(name))
             .text("id", |(_, run)| markers.id(run))
             .float("from_s", |(_, run)| seconds(run.span.from))
@@ -32,7 +32,7 @@ pub fn marks(recording: &Recording, format: TableFormat, out: &mut dyn Write) ->
     let counts = (markers.counts.iter())
         .flat_map(|(name, count)| count.increments().map(move |(time, by)| (name, time, Some(by))));
     write_in_batches(instants.chain(counts), format, out, |marks| {
-        FrameBuilder::of(marks)
+        TableBuilder::of(marks)
             .text("kind", |(.., by)| Some(by.map_or("mark", |_| "count")))
             .text("name", |(name, ..)| Some(name))
             .float("time_s", |&(_, time, _)| seconds(time))

@@ -1,13 +1,13 @@
 //! The `npu_jobs` table, with a row for each job, and the `npu_calls` table of the other calls.
 
 use anyhow::Result;
-use polars::prelude::DataFrame;
 use tachograph_schema::npu::CallKind;
 
-use super::frame::FrameBuilder;
+use super::builder::TableBuilder;
+use super::table::Table;
 use crate::load::{Call, seconds};
 
-pub fn jobs(calls: &[Call], simulated: bool) -> Result<DataFrame> {
+pub fn jobs(calls: &[Call], simulated: bool) -> Result<Table> {
     let jobs = Vec::from_iter(calls.iter().filter(|call| call.kind == CallKind::Submit));
     common_columns(&jobs)
         .float("busy_s", |call| call.hardware().map(seconds))
@@ -19,13 +19,13 @@ pub fn jobs(calls: &[Call], simulated: bool) -> Result<DataFrame> {
         .finish(|_| simulated)
 }
 
-pub fn other_calls(calls: &[Call], simulated: bool) -> Result<DataFrame> {
+pub fn other_calls(calls: &[Call], simulated: bool) -> Result<Table> {
     let others = Vec::from_iter(calls.iter().filter(|call| call.kind != CallKind::Submit));
     common_columns(&others).text("name", |call| Some(call.kind.name())).finish(|_| simulated)
 }
 
-fn common_columns<'a, 'b>(calls: &'a [&'b Call]) -> FrameBuilder<'a, &'b Call> {
-    FrameBuilder::of(calls)
+fn common_columns<'a, 'b>(calls: &'a [&'b Call]) -> TableBuilder<'a, &'b Call> {
+    TableBuilder::of(calls)
         .float("from_s", |call| seconds(call.span.from))
         .float("to_s", |call| seconds(call.span.to))
         .float("duration_s", |call| seconds(call.span.length()))

@@ -3,10 +3,11 @@
 use std::fs::File;
 
 use anyhow::Result;
-use polars::prelude::{DataFrame, ParallelStrategy, ParquetReader, SerReader};
+use polars::prelude::{ParallelStrategy, ParquetReader, SerReader};
 use serde_json::Value;
 
-use super::frame::FrameBuilder;
+use super::builder::TableBuilder;
+use super::table::Table;
 use crate::analysis::overview::{ColumnType, FIELDS, RunOverview};
 use crate::analysis::summary::Summary;
 
@@ -27,21 +28,21 @@ impl RunRow {
     }
 }
 
-pub fn table(runs: &[RunRow]) -> Result<DataFrame> {
-    let mut frame = FrameBuilder::of(runs);
+pub fn table(runs: &[RunRow]) -> Result<Table> {
+    let mut table = TableBuilder::of(runs);
     // `finish` adds the `simulated` column, as it does to every table.
     for &(name, kind, _) in FIELDS.iter().filter(|(name, ..)| *name != "simulated") {
-        frame = match kind {
-            ColumnType::Text => frame.text(name, |run| run.overview.text(name)),
-            ColumnType::Int => frame.int(name, |run| run.overview.get(name)?.as_i64()),
-            ColumnType::Float => frame.float(name, |run| run.overview.number(name)),
-            ColumnType::Flag => frame.flag(name, |run| run.overview.is(name)),
+        table = match kind {
+            ColumnType::Text => table.text(name, |run| run.overview.text(name)),
+            ColumnType::Int => table.int(name, |run| run.overview.get(name)?.as_i64()),
+            ColumnType::Float => table.float(name, |run| run.overview.number(name)),
+            ColumnType::Flag => table.flag(name, |run| run.overview.is(name)),
             ColumnType::Json => {
-                frame.text(name, |run| run.overview.get(name).map(Value::to_string))
+                table.text(name, |run| run.overview.get(name).map(Value::to_string))
             }
         };
     }
-    frame
+    table
         .text(SUMMARY, |run| Some(&run.summary))
         .text("outputs", |run| run.outputs.as_ref())
         .text("analyzer_version", |_| Some(env!("CARGO_PKG_VERSION")))

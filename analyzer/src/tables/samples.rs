@@ -1,11 +1,11 @@
 //! The `samples` table: one row for each interval in which a series has one value.
 
 use anyhow::Result;
-use polars::prelude::DataFrame;
 
-use super::frame::FrameBuilder;
+use super::builder::TableBuilder;
+use super::table::Table;
 use crate::analysis::series_rows::{SeriesLabel, SeriesRow, SeriesRows};
-use crate::load::{Unit, seconds};
+use crate::load::{Micros, Unit, seconds};
 
 /// Each unit has its own value column, so that a sum cannot mix units.
 const UNITS: [Unit; 9] = [
@@ -20,40 +20,52 @@ const UNITS: [Unit; 9] = [
     Unit::Amperes,
 ];
 
-struct SampleRow<'a> {
+/// Consecutive rows of one series, which either all have a value or all have the same gap.
+struct SampleGroup<'a> {
     subject: &'a SeriesLabel,
-    reading: &'a SeriesRow,
+    /// There is at least one reading.
+    readings: &'a [SeriesRow],
     /// An index into `UNITS`, or `None` for any other unit.
     column: Option<usize>,
 }
 
-impl SampleRow<'_> {
-    fn value_in(&self, column: Option<usize>) -> Option<f64> {
-        self.reading.value.as_ref().ok().copied().filter(|_| self.column == column)
+impl SampleGroup<'_> {
+    fn gap(&self) -> Option<&String> {
+        self.readings[0].value.as_ref().err()
+    }
+
+    fn times(&self, time: impl Fn(&SeriesRow) -> Micros) -> Option<impl Iterator<Item = f64>> {
+        Some(self.readings.iter().map(move |reading| seconds(time(reading))))
+    }
+
+    fn values_in(&self, column: Option<usize>) -> Option<impl Iterator<Item = f64>> {
+        let values = self.readings.iter().flat_map(|reading| &reading.value).copied();
+        (self.column == column && self.gap().is_none()).then_some(values)
     }
 }
 
-pub fn table(series: &[SeriesRows], simulated: bool) -> Result<DataFrame> {
-    let mut rows = Vec::new();
+pub fn table(series: &[SeriesRows], simulated: bool) -> Result<Table> {
+    let mut groups = Vec::new();
     for (subject, readings) in series {
         let column = UNITS.iter().position(|unit| subject.unit.as_ref() == Some(unit));
-        rows.extend(readings.iter().map(|reading| SampleRow { subject, reading, column }));
+        let parts = readings.chunk_by(|a, b| a.value.as_ref().err() == b.value.as_ref().err());
+        groups.extend(parts.map(|readings| SampleGroup { subject, readings, column }));
     }
-    let mut frame = FrameBuilder::of(&rows)
-        .float("from_s", |row| seconds(row.reading.span.from))
-        .float("to_s", |row| seconds(row.reading.span.to))
-        .float("duration_s", |row| seconds(row.reading.covered))
-        .int("entity_id", |row| row.subject.entity)
-        .text("kind", |row| Some(&row.subject.kind))
-        .text("name", |row| row.subject.name.as_ref())
-        .text("metric", |row| row.subject.metric.as_ref())
-        .flag("counter", |row| row.subject.is_counter)
-        .text("unit", |row| row.subject.unit.as_ref().map(Unit::key));
+    let mut table = TableBuilder::of_groups(&groups, |group| group.readings.len())
+        .floats("from_s", |group| group.times(|reading| reading.span.from))
+        .floats("to_s", |group| group.times(|reading| reading.span.to))
+        .floats("duration_s", |group| group.times(|reading| reading.covered))
+        .int("entity_id", |group| group.subject.entity)
+        .text("kind", |group| Some(&group.subject.kind))
+        .text("name", |group| group.subject.name.as_ref())
+        .text("metric", |group| group.subject.metric.as_ref())
+        .flag("counter", |group| group.subject.is_counter)
+        .text("unit", |group| group.subject.unit.as_ref().map(Unit::key));
     for (column, unit) in UNITS.iter().enumerate() {
-        frame = frame.float(&format!("value_{}", unit.key()), |row| row.value_in(Some(column)));
+        table = table.floats(&format!("value_{}", unit.key()), |it| it.values_in(Some(column)));
     }
-    frame
-        .float("value_other", |row| row.value_in(None))
-        .text("gap", |row| row.reading.value.as_ref().err())
+    table
+        .floats("value_other", |group| group.values_in(None))
+        .text("gap", SampleGroup::gap)
         .finish(|_| simulated)
 }

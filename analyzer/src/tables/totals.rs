@@ -1,11 +1,11 @@
 //! The tables that have a row for each task, entity, phase, function or finding.
 
 use anyhow::Result;
-use polars::prelude::DataFrame;
 use serde_json::{Map, Value};
 use tachograph_schema::{self as schema, Attributes, EntityId};
 
-use super::frame::FrameBuilder;
+use super::builder::TableBuilder;
+use super::table::Table;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::tasks::ProcessSummary;
 use crate::analysis::summary::threads::ThreadSummary;
@@ -25,14 +25,14 @@ impl TaskRow<'_> {
     }
 }
 
-pub fn tasks(summary: &Summary) -> Result<DataFrame> {
+pub fn tasks(summary: &Summary) -> Result<Table> {
     let mut tasks = Vec::new();
     for process in &summary.processes {
         tasks.push(TaskRow { process, thread: None });
         tasks
             .extend(process.threads.iter().map(|thread| TaskRow { process, thread: Some(thread) }));
     }
-    FrameBuilder::of(&tasks)
+    TableBuilder::of(&tasks)
         .int("entity_id", |task| id(task.thread.map_or(task.process.id, |thread| thread.id)))
         .text("kind", |task| Some(task.thread.map_or("process", |_| "thread")))
         .int("process_id", |task| id(task.process.id))
@@ -67,8 +67,8 @@ pub fn tasks(summary: &Summary) -> Result<DataFrame> {
         .finish(|_| summary.capture.simulated)
 }
 
-pub fn functions(summary: &Summary) -> Result<DataFrame> {
-    FrameBuilder::of(summary.profile.as_ref().map_or(&[][..], |profile| &profile.functions))
+pub fn functions(summary: &Summary) -> Result<Table> {
+    TableBuilder::of(summary.profile.as_ref().map_or(&[][..], |profile| &profile.functions))
         .text("name", |function| Some(&function.name))
         .text("module", |function| Some(&function.module))
         .int("line", |function| function.line.map(i64::from))
@@ -79,10 +79,10 @@ pub fn functions(summary: &Summary) -> Result<DataFrame> {
         .finish(|_| summary.capture.simulated)
 }
 
-pub fn entities(recording: &Recording) -> Result<DataFrame> {
+pub fn entities(recording: &Recording) -> Result<Table> {
     let entities: Vec<&Entity> = recording.entities.values().collect();
     let simulated = recording.is_simulated();
-    FrameBuilder::of(&entities)
+    TableBuilder::of(&entities)
         .int("entity_id", |entity| id(entity.id))
         .text("kind", |entity| Some(&entity.kind))
         .text("name", |entity| entity.attributes.text("name"))
@@ -93,8 +93,8 @@ pub fn entities(recording: &Recording) -> Result<DataFrame> {
         .finish(|_| simulated)
 }
 
-pub fn phases(summary: &Summary) -> Result<DataFrame> {
-    FrameBuilder::of(&Vec::from_iter(&summary.phases))
+pub fn phases(summary: &Summary) -> Result<Table> {
+    TableBuilder::of(&Vec::from_iter(&summary.phases))
         .text("name", |(name, _)| Some(name))
         .int("count", |(_, phase)| phase.count as i64)
         .int("left_open", |(_, phase)| phase.left_open as i64)
@@ -116,8 +116,8 @@ pub fn phases(summary: &Summary) -> Result<DataFrame> {
         .finish(|_| summary.capture.simulated)
 }
 
-pub fn findings(summary: &Summary) -> Result<DataFrame> {
-    FrameBuilder::of(&summary.findings)
+pub fn findings(summary: &Summary) -> Result<Table> {
+    TableBuilder::of(&summary.findings)
         .text("kind", |finding| Some(finding.kind.name()))
         .float("from_s", |finding| finding.from_s)
         .float("to_s", |finding| finding.to_s)
