@@ -110,6 +110,15 @@ pub fn decode_start(body: &[u8]) -> impl Iterator<Item = &[u8]> {
     body.strip_suffix(&[0]).unwrap_or(body).split(|&byte| byte == 0)
 }
 
+/// A dynamically linked recorder would obey variables such as `LD_PRELOAD` itself, perhaps as root. Those
+/// that are meant for its command get this prefix, which the recorder removes.
+pub const HIDDEN_VARIABLE_PREFIX: &[u8] = b"TACHO_COMMAND_";
+
+/// The name under which a recorder must be given a variable that is meant for its command.
+pub fn variable_for_recorder(name: &[u8]) -> Vec<u8> {
+    [if name.starts_with(b"LD_") { HIDDEN_VARIABLE_PREFIX } else { b"" }, name].concat()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

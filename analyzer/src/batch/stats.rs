@@ -90,7 +90,17 @@ impl StatsQuery<'_> {
             newest.for_each_run(self.paths, |_| true, whole).ok()?.pop()
         };
         let runs = Vec::from_iter(runs.into_iter().map(|(_, run)| run));
-        StatsReport::new(&request, &runs, selected_count - runs.len(), example)
+        let mut report = StatsReport::new(&request, &runs, selected_count - runs.len(), example)?;
+        for SavedResults { root } in &batches {
+            if load::capture_files(root).is_ok_and(|captures| !captures.is_empty()) {
+                report.warnings.push(format!(
+                    "{} holds a batch's results, so its captures are not read. Run tacho batch again to \
+                     add new ones.",
+                    root.display()
+                ));
+            }
+        }
+        Ok(report)
     }
 
     /// Separates the output folders of batches from the other paths.

@@ -15,7 +15,13 @@ use crate::format::text::printable;
 use crate::format::units::{count, counted};
 use crate::render::gnuplot;
 
+const EXAMPLES: &str = "\
+Examples:
+  tacho batch captures -o results                    an index page, and a table with a row for each run
+  tacho batch captures -o results --with export      also every table, with views.sql for DuckDB";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Capture files, and folders to search for .tacho files
     #[arg(value_name = "PATH", required_unless_present = "index_only")]

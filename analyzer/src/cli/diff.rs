@@ -126,10 +126,16 @@ impl Args {
     }
 }
 
-/// Prints the text comparison of the whole runs at two paths.
-pub(super) fn print_text(base: &Path, new: &Path) -> Result<()> {
-    let everything = SideSelection::default();
-    let diff = DiffReport::new(&read(base, &everything)?, &read(new, &everything)?);
+/// Loads the whole runs at these paths.
+#[cfg(unix)]
+pub(super) fn read_whole(paths: &[PathBuf]) -> Result<RunSet> {
+    let [set] = run_sets::read(paths, [&SideSelection::default()])?;
+    Ok(set)
+}
+
+#[cfg(unix)]
+pub(super) fn print_text(base: &RunSet, new: &RunSet) -> Result<()> {
+    let diff = DiffReport::new(base, new);
     ComparisonFormat::Text.print(&diff, Style::Heading, || page(&diff, false))
 }
 

@@ -17,7 +17,14 @@ use crate::tables::{self, TableFormat};
 /// The page width when the output is not a terminal.
 const DEFAULT_COLUMNS: usize = 100;
 
+const EXAMPLES: &str = "\
+Examples:
+  tacho stats runs                                       throughput, duration, CPU time and peak RSS
+  tacho stats runs --by tag.build --latency decode       a phase's percentiles for each build
+  tacho stats results --by day --value cpu.total_s       one value over time, from a batch's folder";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Capture files, folders to search for .tacho files, and output folders of `tacho batch`
     #[arg(value_name = "PATH", required = true)]
@@ -98,10 +105,10 @@ impl Args {
     }
 }
 
-/// Prints the default table for the runs in a folder.
+/// Prints the default table for these captures.
 #[cfg(unix)]
-pub(super) fn print_text(folder: &std::path::Path) -> Result<()> {
+pub(super) fn print_text(captures: &[PathBuf]) -> Result<()> {
     let (by, conditions, value, latency, exclude_failed) = Default::default();
-    let (paths, format) = (vec![folder.to_owned()], Format::Text);
+    let (paths, format) = (captures.to_vec(), Format::Text);
     Args { paths, by, conditions, value, latency, exclude_failed, format }.run().map(drop)
 }

@@ -42,3 +42,14 @@ tacho_receive() (
   echo "$error"
   exit 1
 )
+
+# Prints the commands that give another shell this one's umask and resource limits. Shells differ in
+# their letters for limits. A soft limit is set twice, because it may never exceed the hard one.
+# shellcheck disable=SC3045
+tacho_limits() (
+  for letter in c d e f i l m n p q r s t u v; do
+    soft=$(ulimit -S -$letter) && hard=$(ulimit -H -$letter) &&
+      echo "ulimit -S -$letter $soft; ulimit -H -$letter $hard; ulimit -S -$letter $soft"
+  done 2>/dev/null
+  echo "umask $(umask)"
+)

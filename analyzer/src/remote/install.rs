@@ -25,9 +25,9 @@ pub fn install(
     files: &RecorderFiles,
     parent: Option<&Path>,
 ) -> Result<(Vec<u8>, Copied)> {
-    let mut programs = vec![(RECORDER_NAME, LocalFile::read(&files.recorder)?)];
+    let mut programs = vec![(RECORDER_NAME, LocalFile::read(&files.recorder, None)?)];
     if let Some(helper) = &files.helper {
-        programs.push((HELPER_NAME, LocalFile::read(helper)?));
+        programs.push((HELPER_NAME, LocalFile::read(helper, None)?));
     }
     let mut installer = Installer { shell, programs, original: &files.recorder };
     let parents = parent.map_or_else(|| usual_parents(login), |parent| vec![parent.to_owned()]);

@@ -3,6 +3,7 @@
 //! A shell may read ahead, so nothing is sent until it has answered the previous request. Each answer
 //! ends with a line that holds a random marker and the exit status.
 
+use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -47,6 +48,12 @@ impl Login {
     pub fn variable(&self, name: &str) -> Option<&[u8]> {
         let prefix = format!("{name}=");
         self.environment.iter().find_map(|variable| variable.strip_prefix(prefix.as_bytes()))
+    }
+
+    /// Replaces a leading `~`, which the user has quoted to keep it from the workstation's shell.
+    pub fn expand_home(&self, path: &Path) -> PathBuf {
+        let home = Path::new(OsStr::from_bytes(self.variable("HOME").unwrap_or(b".")));
+        path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home.join(rest))
     }
 }
 
@@ -125,12 +132,15 @@ impl RemoteShell {
         }
     }
 
-    /// Replaces the shell with one of root's, in the same folder.
+    /// Replaces the shell with one of root's. It has the same folder, umask and limits, which the command
+    /// will inherit.
     pub fn become_root(&mut self) -> Result<()> {
+        let restore_limits = self.run("tacho_limits")?;
         let start = format!("echo; echo {} 0; PATH={ROOT_PATH} exec /bin/sh", self.marker);
         self.send(format!("exec sudo -n /bin/sh -c '{start}'\n").as_bytes())?;
         self.read_answer()?;
         self.uid = 0;
+        self.ask(&restore_limits)?;
         self.run(FUNCTIONS).map(drop)
     }
 

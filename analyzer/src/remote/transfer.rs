@@ -28,12 +28,16 @@ pub(super) struct LocalFile {
 }
 
 impl LocalFile {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path, progress: Option<&Progress>) -> Result<Self> {
         let read = || {
             let metadata = fs::metadata(path)?;
             ensure!(metadata.is_file(), "it is neither a regular file nor a folder");
             let mut md5 = md5::Context::new();
-            let bytes = io::copy(&mut File::open(path)?, &mut md5)?;
+            let (file, mut bytes) = (File::open(path)?, 0);
+            while let count @ 1.. = io::copy(&mut (&file).take(BUFFER_BYTES as u64), &mut md5)? {
+                bytes += count;
+                progress.iter().for_each(|progress| progress.advance(count));
+            }
             // The copy is never setuid, nor writable by other users.
             let mode = metadata.permissions().mode() & 0o755 | 0o600;
             let checksum = format!("{:x}", md5.finalize());

@@ -261,3 +261,26 @@ fn the_first_release_of_a_batch_lacks_only_latency_and_named_totals() {
     scratch.tacho(&["stats", batch, "--value=programs.sh.cpu_s"]).exits(0).prints(advice);
     assert!(!release.join("batch/.work").exists(), "stats wrote in the folder");
 }
+
+#[test]
+fn unlike_runs_and_unread_captures_get_a_warning() {
+    let scratch = saved([(1, "a"), (2, "a"), (3, "b")].map(|(id, build)| {
+        let mut script = frames(id, Some(build), &[10]);
+        script.metadata.set("command", &*format!("./infer-{build}\0"));
+        script
+    }));
+    let warnings = |args: &[&str]| {
+        scratch.tacho(&[&["stats", "--json"], args].concat()).json()["warnings"].clone()
+    };
+    assert_eq!(warnings(&["in", "--by", "build"]), json!([]));
+    let mixed = "A group mixes runs of different commands, such as in/1.tacho and in/3.tacho.";
+    assert_eq!(warnings(&["out"]), json!([mixed]));
+    scratch.tacho(&["batch", "in", "-o", "in", "--from", "1"]).exits(0);
+    assert_eq!(
+        warnings(&["in", "--by", "build"]),
+        json!([
+            "The statistics leave out the start of 3 recordings, such as the first 1.00 s of in/1.tacho.",
+            "in holds a batch's results, so its captures are not read. Run tacho batch again to add new ones.",
+        ])
+    );
+}

@@ -76,6 +76,13 @@ pub fn reset_for(command: &mut Command) -> &mut Command {
     reset_with(command, |_| false)
 }
 
+/// Gives a process a session and a process group of its own. It then has no terminal, whose use from the
+/// background would stop it.
+pub fn start_session_for(command: &mut Command) {
+    // SAFETY: the closure only makes a system call.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
 /// Like [`reset_for`], for a helper that must survive the signals that are meant for the target.
 /// SIGCHLD is not ignored, because the kernel would then discard the status of the helper's child.
 pub fn reset_and_ignore_signals_for(command: &mut Command) -> &mut Command {

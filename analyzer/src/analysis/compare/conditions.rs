@@ -13,7 +13,7 @@ use crate::load::seconds;
 const MIN_TEMPERATURE_DIFFERENCE_C: f64 = 5.0;
 
 pub const SINGLE_RUN_WARNING: &str = "With one run on each side, a change cannot be distinguished \
-                                      from noise: record several with tacho-record --repeat 5.";
+                                      from noise: record several with --repeat 5.";
 
 /// Returns a sentence for each way in which the comparison is unfair.
 pub fn warnings(base: &RunSet, new: &RunSet) -> Vec<String> {

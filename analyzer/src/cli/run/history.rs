@@ -1,7 +1,7 @@
 //! The folder `.tacho`, which keeps the captures of runs that were given no `-o`.
 //!
 //! A capture is called `[HOST-]PROGRAM-HASH-NUMBER.tacho`, and a folder of repeats has the same name
-//! without the extension. The hash is of the host and the whole command. The number counts the runs of
+//! without the extension. The hash is of the host, `--cwd` and the command. The number counts the runs of
 //! those, so their order does not depend on a clock.
 
 use std::ffi::OsString;
@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::destination;
+
 pub const FOLDER: &str = ".tacho";
 const MAX_LABEL_CHARS: usize = 40;
 
@@ -21,8 +23,10 @@ pub struct History {
 }
 
 impl History {
-    pub fn new(host: Option<&str>, command: &[OsString]) -> Self {
-        let words = command.iter().map(|word| word.as_encoded_bytes());
+    pub fn new(host: Option<&str>, folder: Option<&Path>, command: &[OsString]) -> Self {
+        let folder = folder.unwrap_or(Path::new("")).as_os_str();
+        let words = [folder].into_iter().chain(command.iter().map(OsString::as_os_str));
+        let words = words.map(|word| word.as_encoded_bytes());
         let identity =
             Vec::from_iter([host.unwrap_or_default().as_bytes()].into_iter().chain(words));
         let hash = xxh3_64(&identity.join(&0)) as u32;
@@ -42,7 +46,7 @@ impl History {
     /// The latest run that recorded anything.
     pub fn last(&self) -> Result<Option<PathBuf>> {
         let mut paths = self.runs()?.into_iter().rev().map(|(_, path)| path);
-        Ok(paths.find(|path| super::last_written(path).is_some()))
+        Ok(paths.find(|path| !destination::captures(path).is_empty()))
     }
 
     /// Creates an empty file or folder for the next run, so that no other run can take its name.

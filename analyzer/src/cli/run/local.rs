@@ -1,10 +1,12 @@
 //! Records on this machine. The recorder is a child that shares `tacho`'s stdio and terminal.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path;
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
+use tachograph_schema::relay;
 
 use super::signal_router::{self, SignalRouter};
 use super::{Args, Destination};
@@ -26,7 +28,10 @@ pub fn record(args: &Args, destination: &Destination, router: &SignalRouter) -> 
     recorder.arg(OsString::from_iter(["--output=".as_ref(), output.as_os_str()]));
     recorder.args(destination.may_replace.then_some("--force")).args(args.recorder.words());
     recorder.args(args.recorder.user_word());
-    recorder.arg("--").args(&args.command).envs(args.variables.iter().cloned());
+    recorder.arg("--").args(&args.command);
+    for (name, value) in &args.variables {
+        recorder.env(OsString::from_vec(relay::variable_for_recorder(name.as_bytes())), value);
+    }
 
     let mut route = router.route();
     let mut child =

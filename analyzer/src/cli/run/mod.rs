@@ -1,6 +1,7 @@
 //! `tacho run`
 
 mod capture_file;
+mod destination;
 mod history;
 mod local;
 mod recorder_options;
@@ -13,19 +14,22 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
-use std::{fmt, fs, process};
+use std::time::Duration;
+use std::{fmt, process};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{NonEmptyStringValueParser, OsStringValueParser, TypedValueParser};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tachograph_schema::quantity;
 
+use self::destination::Destination;
 use self::history::History;
 use self::recorder_options::RecorderOptions;
 use self::signal_router::SignalRouter;
 use super::{ExitStatus, diff, messages, signals, stats, stdout, summary};
-use crate::load;
+use crate::analysis::compare::runs::RunSet;
+use crate::output;
+use crate::remote::PushPlan;
 
 /// As with the recorder, this leaves the low statuses to the command.
 const RECORDING_FAILED: u8 = 125;
@@ -41,11 +45,16 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// Words before `--` are most likely the command, and get a better message than clap's.
+    #[arg(hide = true)]
+    misplaced: Vec<OsString>,
+
     /// Command to record, after --
     #[arg(last = true, required_unless_present_any = recorder_options::INSTEAD_OF_COMMAND)]
+    #[arg(required_unless_present = "misplaced")]
     command: Vec<OsString>,
 
-    /// Record on this machine, through ssh: a name from your ssh configuration, or USER@HOST
+    /// Record on another machine, through ssh: a name from your ssh configuration, or USER@HOST
     #[arg(long = "on", value_name = "HOST", value_parser = NonEmptyStringValueParser::new())]
     host: Option<String>,
 
@@ -53,7 +62,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH", requires = "host")]
     push: Vec<PathBuf>,
 
-    /// Working folder of the command [default: this one, or with --on the home folder]
+    /// Working folder of the command [default: this one, or with --on the one that ssh starts in]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
 
@@ -90,10 +99,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitStatus> {
+        if let Some(word) = self.misplaced.first() {
+            bail!("unexpected argument {}: to run a command, put -- before it", word.display());
+        }
         let is_relayed = self.host.is_some() || self.sudo;
         self.recorder.check(is_relayed, !self.command.is_empty())?;
-        let history = History::new(self.host.as_deref(), &self.identity());
-        let baseline = self.baseline(&history)?;
+        let history = History::new(self.host.as_deref(), self.cwd.as_deref(), &self.identity());
+        let baseline = self.load_baseline(&history)?;
+        let plan = PushPlan::new(&self.push, history::FOLDER)?;
         let router = SignalRouter::install().context("cannot handle signals")?;
         let destination = match &self.recorder.output {
             Some(path) => Destination::new(path.clone(), self.recorder.force),
@@ -101,20 +114,22 @@ impl Args {
         };
 
         let outcome = if is_relayed {
-            relayed::record(&self, &destination, &router)
+            relayed::record(&self, &plan, &destination, &router)
         } else {
             local::record(&self, &destination, &router)
         };
         router.reset();
-        let status = outcome.inspect_err(messages::error).ok();
-        if destination.was_written() {
-            self.show(&destination.path, baseline.as_deref()).unwrap_or_else(|error| {
-                if !stdout::is_closed_pipe(&error) {
-                    messages::error(&error);
-                }
-            });
-        } else if self.recorder.output.is_none() {
-            history.release(&destination.path);
+        let mut status = outcome.inspect_err(messages::error).ok();
+        let captures = destination.new_captures();
+        if captures.is_empty() {
+            if self.recorder.output.is_none() {
+                history.release(&destination.path);
+            }
+        } else if let Err(error) = self.show(&destination.path, &captures, baseline.as_ref())
+            && !stdout::is_closed_pipe(&error)
+        {
+            messages::error(&error);
+            status.take_if(|status| status.success());
         }
         Ok(status.map_or(ExitStatus::Command(RECORDING_FAILED), pass_on))
     }
@@ -124,44 +139,48 @@ impl Args {
         if self.command.is_empty() { self.recorder.target_words() } else { self.command.clone() }
     }
 
-    /// A capture that cannot be read is reported before anything runs.
-    fn baseline(&self, history: &History) -> Result<Option<PathBuf>> {
+    /// The baseline is read before anything runs, so that a mistake costs no run, and so that it cannot
+    /// include the new run.
+    fn load_baseline(&self, history: &History) -> Result<Option<RunSet>> {
         let Some(against) = &self.against else { return Ok(None) };
         let baseline =
             if against == Path::new("last") { history.last()? } else { Some(against.clone()) };
         let Some(baseline) = baseline else {
-            self.note(
-                "this command has no earlier run on this host, so there is nothing to compare",
-            );
+            let folder = history::FOLDER;
+            self.note(format_args!("{folder}/ has no earlier run of this command to compare with"));
             return Ok(None);
         };
-        ensure!(!crate::input::is_stdin(&baseline), "--against cannot read stdin: name a file");
+        ensure!(!is_stream(&baseline), "--against must name a file or a folder");
         if let Some(output) = &self.recorder.output {
-            crate::output::ensure_distinct(output, &baseline)?;
+            output::ensure_distinct(output, &baseline)?;
+            let replaces_series = self.recorder.force && self.recorder.repeat.is_some();
+            let is_inside = |file: &PathBuf| output::ensure_distinct(file, &baseline).is_err();
+            ensure!(
+                !(replaces_series && destination::captures(output).keys().any(is_inside)),
+                "--force could replace {}: choose another folder for the output",
+                baseline.display()
+            );
         }
-        load::open(&[&baseline]).context("cannot use --against")?;
-        Ok(Some(baseline))
+        diff::read_whole(&[baseline]).context("cannot use --against").map(Some)
     }
 
-    fn show(&self, path: &Path, baseline: Option<&Path>) -> Result<()> {
+    /// `captures` are those that the run wrote at `path`.
+    fn show(&self, path: &Path, captures: &[PathBuf], baseline: Option<&RunSet>) -> Result<()> {
         self.note(format_args!("recorded {}", path.display()));
+        let is_series = self.recorder.repeat.is_some();
         if !self.no_summary {
-            let runs = if self.recorder.repeat.is_some() {
-                load::capture_files(path)?
-            } else {
-                Vec::new()
-            };
-            // Of two numbers, the one with more digits is the later.
-            let last = runs.iter().max_by_key(|run| run.as_os_str().len());
-            summary::print_text(last.map_or(path, PathBuf::as_path))?;
-            if runs.len() > 1 {
+            summary::print_text(
+                captures.last().filter(|_| is_series).map_or(path, PathBuf::as_path),
+            )?;
+            if is_series && captures.len() > 1 {
                 stdout::print("\n")?;
-                stats::print_text(path)?;
+                stats::print_text(captures)?;
             }
         }
         if let Some(baseline) = baseline {
+            let new = RunSet { name: path.display().to_string(), ..diff::read_whole(captures)? };
             stdout::print(if self.no_summary { "" } else { "\n" })?;
-            diff::print_text(baseline, path)?;
+            diff::print_text(baseline, &new)?;
         }
         Ok(())
     }
@@ -177,29 +196,9 @@ impl Args {
     }
 }
 
-/// The file or folder that the capture goes to.
-struct Destination {
-    path: PathBuf,
-    may_replace: bool,
-    /// When it last got a capture's data before this run.
-    written_before: Option<SystemTime>,
-}
-
-impl Destination {
-    fn new(path: PathBuf, may_replace: bool) -> Self {
-        Destination { written_before: last_written(&path), path, may_replace }
-    }
-
-    /// A run that never started leaves an earlier capture in place, which must not be shown as its own.
-    fn was_written(&self) -> bool {
-        last_written(&self.path).is_some_and(|now| Some(now) != self.written_before)
-    }
-}
-
-fn last_written(path: &Path) -> Option<SystemTime> {
-    let files = if path.is_dir() { load::capture_files(path).ok()? } else { vec![path.to_owned()] };
-    let written = files.iter().flat_map(fs::metadata).filter(|it| it.is_file() && it.len() > 0);
-    written.flat_map(|metadata| metadata.modified()).max()
+/// Whether a path names stdio, a pipe or a device.
+fn is_stream(path: &Path) -> bool {
+    path == Path::new("-") || (path.exists() && !path.is_file() && !path.is_dir())
 }
 
 /// A shell stops a script on Ctrl-C only if its child dies of the signal. Other signals are not raised

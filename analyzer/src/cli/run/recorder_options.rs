@@ -1,7 +1,7 @@
 //! The recorder's options, as `tacho run` accepts them. The recorder checks their values itself.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, value_parser};
@@ -88,11 +88,8 @@ impl RecorderOptions {
             !(is_relayed && self.rotates()),
             "--rotate and --keep cannot be used with --on or --sudo: run tacho-record itself"
         );
-        let is_stream = |path: &Path| {
-            path == Path::new("-") || (path.exists() && !path.is_file() && !path.is_dir())
-        };
         ensure!(
-            !self.output.as_deref().is_some_and(is_stream),
+            !self.output.as_deref().is_some_and(super::is_stream),
             "-o must name a file or a folder, because the capture is read back. tacho-record can \
              write to a stream"
         );

@@ -13,13 +13,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd;
 use signal_hook::consts::SIGHUP;
 
 use super::capture_file::CaptureStore;
 use super::series::Series;
 use super::signal_router::{self, SignalRouter};
 use super::transport::Transport;
-use super::{Args, Destination, history};
+use super::{Args, Destination};
 use crate::cli::signals;
 use crate::format::units;
 use crate::remote::{
@@ -29,13 +30,18 @@ use crate::remote::{
 
 /// After a signal, the set-up has this long to fail and clean up.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(2);
+const BACKGROUND_POLL_TIME: Duration = Duration::from_millis(100);
 
-pub fn record(args: &Args, destination: &Destination, router: &SignalRouter) -> Result<ExitStatus> {
+pub fn record(
+    args: &Args,
+    plan: &PushPlan,
+    destination: &Destination,
+    router: &SignalRouter,
+) -> Result<ExitStatus> {
     let store = CaptureStore::new(destination, args.recorder.repeat)?;
-    let plan = PushPlan::new(&args.push, history::FOLDER)?;
-
     let mut route = router.route();
-    let (transport, requests, answers) = Transport::start(args.host.as_deref())?;
+    let (transport, requests, answers) =
+        Transport::start(args.host.as_deref(), args.disconnect_after)?;
     let interruption = Arc::new(OnceLock::new());
     let (pid, received) = (transport.pid(), Arc::clone(&interruption));
     *route = Box::new(move |signal| {
@@ -57,7 +63,7 @@ pub fn record(args: &Args, destination: &Destination, router: &SignalRouter) -> 
             }
             connected => connected,
         };
-        let series = connected.and_then(|(shell, login)| prepare(args, &plan, shell, login));
+        let series = connected.and_then(|(shell, login)| prepare(args, plan, shell, login));
         series.with_context(|| format!("cannot record on {host}"))?.run(store, router)
     };
     let result = run();
@@ -77,17 +83,18 @@ fn prepare<'a>(
     if uses_sudo {
         shell.check_sudo()?;
     }
-    let folder = args.cwd.as_deref().unwrap_or(Path::new("."));
-    let folder = remote::enter_folder(&mut shell, folder, !plan.is_empty())?;
+    let folder = login.expand_home(args.cwd.as_deref().unwrap_or(Path::new(".")));
+    let folder = remote::enter_folder(&mut shell, &folder, !plan.is_empty())?;
     report_copied(args, &remote::push(&mut shell, plan)?, Some(&folder));
     if uses_sudo {
         shell.become_root()?;
     }
-    let (relay, copied) = remote::install(&mut shell, &login, &files, args.install_dir.as_deref())?;
+    let install_dir = args.install_dir.as_deref().map(|folder| login.expand_home(folder));
+    let (relay, copied) = remote::install(&mut shell, &login, &files, install_dir.as_deref())?;
     report_copied(args, &copied, None);
 
     let stdio = CommandStdio {
-        stdin: Box::new(PolledStdin),
+        stdin: Box::new(ForegroundStdin),
         stdout: Box::new(io::stdout()),
         stderr: Box::new(io::stderr()),
     };
@@ -130,16 +137,20 @@ fn report_copied(args: &Args, copied: &Copied, folder: Option<&Path>) {
     ));
 }
 
-/// Reads stdin only once it has input, because any read of the terminal stops a background job.
-struct PolledStdin;
+/// Leaves the terminal alone while `tacho` is a background job, which a read would stop.
+struct ForegroundStdin;
 
-impl Read for PolledStdin {
+impl Read for ForegroundStdin {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let stdin = io::stdin();
         loop {
             let ready =
                 poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
-            match ready.and_then(|_| nix::unistd::read(&stdin, buffer)) {
+            if unistd::tcgetpgrp(&stdin).is_ok_and(|foreground| foreground != unistd::getpgrp()) {
+                thread::sleep(BACKGROUND_POLL_TIME);
+                continue;
+            }
+            match ready.and_then(|_| unistd::read(&stdin, buffer)) {
                 Err(nix::Error::EINTR | nix::Error::EAGAIN) => {}
                 result => return Ok(result?),
             }

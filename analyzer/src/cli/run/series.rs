@@ -71,6 +71,7 @@ impl Series<'_> {
                 if interrupts == INTERRUPTS_TO_DISCONNECT - 1 {
                     messages::note("press Ctrl-C once more to disconnect");
                 } else if interrupts == INTERRUPTS_TO_DISCONNECT {
+                    messages::note("disconnecting, which sends the command SIGHUP");
                     control.disconnect();
                 }
             }

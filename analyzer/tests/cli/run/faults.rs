@@ -163,24 +163,38 @@ fn nothing_runs_as_root_from_a_folder_that_another_user_can_change() {
     refuse("--on board --sudo --install-dir /mnt/home/ada", "/mnt/home/ada belongs to user 4001");
     refuse("--on root@board --push known_hosts --cwd /tmp", "other users can write to /tmp");
     refuse("--on root@board --push known_hosts --cwd /mnt/home/bob/work", "belongs to user 4002");
+    assert!(list(scratch, "board/home/bob").is_empty());
     board.run("--on root@board --push known_hosts --cwd /tmp/work", &["true"]).exits(0);
 }
 
 #[test]
 fn a_missing_recorder_or_file_is_explained() {
     let Some(board) = Board::start() else { return };
-    expect_refusal(
-        &board,
-        board.run("--on board --push absent", &STARTED),
-        &["cannot push absent"],
-    );
+    board
+        .run("--on board --push absent", &STARTED)
+        .fails_with(&["cannot push absent: No such file"]);
     board.scratch.write("other/known_hosts", "");
-    let run = board.run("--on board --push known_hosts --push other/known_hosts", &STARTED);
-    expect_refusal(&board, run, &["has the same name"]);
+    board
+        .run("--on board --push known_hosts --push other/.", &STARTED)
+        .fails_with(&["has the same name"]);
     let name = format!("tacho-record-{}", std::env::consts::ARCH);
     let recorder = board.scratch.path("bin").join(&name);
     fs::remove_file(&recorder).unwrap();
     expect_refusal(&board, board.run("--on board", &STARTED), &[&name, "scripts/cross-build"]);
     symlink("/bin/false", recorder).unwrap();
     expect_refusal(&board, board.run("--on board", &STARTED), &["of the same release as tacho"]);
+}
+
+#[test]
+fn a_connection_that_goes_silent_while_copying_is_given_up() {
+    let Some(board) = Board::start() else { return };
+    fs::File::create(board.scratch.path("model")).unwrap().set_len(200 << 20).unwrap();
+    let run = std::thread::scope(|scope| {
+        let run =
+            scope.spawn(|| board.run("--on board --push model --disconnect-after 5", &STARTED));
+        wait_until("the copy to start", || board.bytes_received() > 1 << 20);
+        board.freeze_link();
+        run.join().unwrap()
+    });
+    expect_refusal(&board, run, &["cannot copy model: the connection was lost"]);
 }

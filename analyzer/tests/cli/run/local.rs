@@ -1,6 +1,7 @@
 //! `tacho run` on this machine.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
 use nix::sys::signal::Signal;
@@ -18,7 +19,8 @@ fn the_commands_output_and_status_come_with_its_summary() {
     let script =
         scratch.write("sub/script", "echo $GREETING from ${PWD##*/}; echo oops >&2; exit 3");
     let options = "--cwd sub --env GREETING=a=b --tag build=7 -i 20ms";
-    let run = run(&scratch, options, &["sh", script.to_str().unwrap()]).exits(3).prints("exit 3 CPU");
+    let run =
+        run(&scratch, options, &["sh", script.to_str().unwrap()]).exits(3).prints("exit 3 CPU");
     assert!(run.stdout.starts_with("a=b from sub\n") && !run.stdout.contains("oops"));
     let [ignore, capture] = &list(&scratch, ".tacho")[..] else { panic!("{run:?}") };
     assert_eq!(ignore, ".gitignore");
@@ -27,7 +29,7 @@ fn the_commands_output_and_status_come_with_its_summary() {
     );
     let summary = scratch.summary(&format!(".tacho/{capture}"), &[]);
     assert_eq!(summary["exit"]["code"], 3);
-    assert_eq!(summary["tags"]["build"], "7");
+    assert_eq!(summary["capture"]["tags"]["build"], "7");
     assert_eq!(summary["capture"]["complete"], true);
 }
 
@@ -55,6 +57,9 @@ fn last_is_the_previous_run_of_the_same_command() {
     against_last("a").prints(&first).prints(&first.replace("-001.", "-002."));
     let third = against_last("a").prints(&first.replace("-001.", "-002."));
     assert!(!third.stdout.contains(&first));
+    assert!(
+        run(&scratch, "--against last --cwd /", &["true", "a"]).stderr.contains("no earlier run")
+    );
 }
 
 #[test]
@@ -87,6 +92,7 @@ fn a_run_that_never_starts_shows_and_leaves_nothing() {
         ("--push old.tacho", &started, 2, "--on"),
         ("--env PATH", &started, 2, "NAME=VALUE"),
         ("--cwd absent", &started, 125, "--cwd absent"),
+        ("./infer model", &[], 2, "put -- before it"),
     ] {
         let run = run(&scratch, options, command).exits(status);
         assert!(run.stdout.is_empty() && run.stderr.contains(message), "{options}: {run:?}");
@@ -148,4 +154,35 @@ fn options_keep_their_order_and_need_no_command_with_a_target() {
     assert!(has_threads("--no-threads --threads"));
     assert!(!has_threads("--threads --no-threads"));
     run(&scratch, "", &[]).fails_with(&["COMMAND"]);
+}
+
+#[test]
+fn other_captures_in_the_output_folder_stay_out_of_the_results() {
+    let scratch = Scratch::new();
+    run(&scratch, "-o runs/an-older-baseline.tacho", &["true"]).exits(0);
+    let single = run(&scratch, "-o runs/new.tacho --against runs", &["true"]).exits(0);
+    single.prints("runs → runs/new.tacho");
+    let series = run(&scratch, "--repeat 2 -o runs --against runs/new.tacho", &["true"]).exits(0);
+    series.prints("runs/run-002.tacho: true").prints("2 runs").prints("→ runs (2 runs)");
+    let before = fs::read(scratch.path("runs/run-001.tacho")).unwrap();
+    run(&scratch, "--repeat 2 -o runs --force --against runs/run-001.tacho", &["true"])
+        .fails_with(&["could replace runs/run-001.tacho"]);
+    assert_eq!(fs::read(scratch.path("runs/run-001.tacho")).unwrap(), before);
+}
+
+#[test]
+fn a_preloaded_library_is_loaded_into_the_command_alone() {
+    for options in ["", "--repeat 1", "--stacks"] {
+        let options = format!("--env LD_PRELOAD=/absent.so -q --no-summary {options}");
+        let run = run(&Scratch::new(), &options, &["true"]).exits(0);
+        assert_eq!(run.stderr.matches("/absent.so").count(), 1, "{options}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn a_summary_that_cannot_be_written_turns_only_success_into_failure() {
+    for (command, status) in [("true", 125), ("false", 1)] {
+        let (scratch, full) = (Scratch::new(), fs::File::create("/dev/full").unwrap());
+        finish(tacho_run(&scratch, "", &[command]).stdout(full)).exits(status);
+    }
 }

@@ -215,3 +215,37 @@ fn a_closed_stdout_ends_the_command_with_sigpipe() {
     assert_eq!(child.wait().unwrap().code(), Some(128 + Signal::SIGPIPE as i32));
     assert_eq!(board.scratch.summary("run.tacho", &[])["capture"]["complete"], true);
 }
+
+#[test]
+fn a_dot_pushes_a_folders_contents() {
+    let Some(board) = Board::start() else { return };
+    board.scratch.write("project/lib/data", "pushed");
+    let options = "--on board --push . --push ./lib/data --push lib/. --cwd ~/work --no-summary";
+    let mut tacho = board.command(options, &["cat", "lib/data", "data"]);
+    finish(tacho.current_dir(board.scratch.path("project"))).exits(0).prints("pushedpushed");
+    assert_eq!(list(&board.scratch, "board/home/ada/work"), ["data", "lib"]);
+}
+
+#[test]
+fn the_command_keeps_the_logins_limits_and_can_reopen_its_stdio() {
+    let Some(board) = Board::start() else { return };
+    let show = ["sh", "-c", "cat /proc/self/limits >/dev/stdout; umask"];
+    let alone = board.run("--on board --no-summary", &show).exits(0).stdout;
+    assert!(alone.contains(" 16777216 ") && alone.ends_with("0002\n"), "{alone}");
+    for options in ["--on board --sudo", "--on root@board --user bob"] {
+        assert_eq!(board.run(&format!("{options} --no-summary"), &show).exits(0).stdout, alone);
+    }
+}
+
+#[test]
+fn typing_does_not_stop_a_background_job() {
+    let Some(board) = Board::start() else { return };
+    // The job's shell reads nothing, so the typed line stays in the terminal throughout.
+    let job =
+        format!("set -m; {} run --on board -- sleep 1 & wait $!", env!("CARGO_BIN_EXE_tacho"));
+    board.scratch.write("job", job);
+    let mut terminal = board.scratch.command("script");
+    terminal.args(["--quiet", "--return", "--command", "bash job", "/dev/null"]);
+    terminal.envs(board.command("", &[]).get_envs().map(|(name, value)| (name, value.unwrap())));
+    finish(terminal.stdin(File::open(board.scratch.write("typed", "typed\n")).unwrap())).exits(0);
+}

@@ -1,18 +1,19 @@
 //! Running a command so that neither it nor its caller can tell that the recorder is between them.
 
 mod forwarder;
-pub mod loader_variables;
 mod monitor;
 mod pending;
 
-use std::ffi::{OsString, c_int};
+use std::ffi::{OsStr, OsString, c_int};
 use std::fmt;
 use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTSTP};
+use tachograph_schema::relay;
 
 use self::forwarder::SignalForwarder;
 use self::monitor::SignalMonitor;
@@ -57,6 +58,7 @@ pub enum RecorderRole {
 /// the command's run time.
 pub struct CommandLauncher<'a> {
     pub command: &'a [OsString],
+    role: RecorderRole,
     monitors: Vec<SignalMonitor>,
     forwarder: SignalForwarder,
     child_signals: SignalFd,
@@ -72,7 +74,7 @@ impl<'a> CommandLauncher<'a> {
         let cannot = "cannot set up the forwarding of signals";
         let forwarder = SignalForwarder::new(role, connections).context(cannot)?;
         let child_signals = SignalFd::matching(|number| number == SIGCHLD).context(cannot)?;
-        Ok(CommandLauncher { command, monitors, forwarder, child_signals })
+        Ok(CommandLauncher { command, role, monitors, forwarder, child_signals })
     }
 
     /// The pids of the signal monitors, which are part of the recorder and not of the target.
@@ -94,11 +96,13 @@ impl<'a> CommandLauncher<'a> {
         signals: &SignalFd,
         prepare: &dyn Fn(&mut Command),
     ) -> Result<LaunchedCommand, LaunchError> {
-        let CommandLauncher { command, monitors, forwarder, child_signals } = self;
+        let CommandLauncher { command, role, monitors, forwarder, child_signals } = self;
         let (program, arguments) = (&command[0], &command[1..]);
         let mut early = Vec::new();
         let mut spawn = |command: &mut Command| {
-            loader_variables::restore_for(command);
+            if role != RecorderRole::Outer {
+                reveal_hidden_variables(command);
+            }
             prepare(inherited::restore_for(command).args(arguments));
             early.extend(std::iter::from_fn(|| signals.read()));
             command.spawn()
@@ -114,6 +118,16 @@ impl<'a> CommandLauncher<'a> {
         let pid = child.map_err(|cause| LaunchError { program: program.clone(), cause })?.id();
         forwarder.begin(pid, early);
         Ok(LaunchedCommand { pid, child_signals, monitors, forwarder })
+    }
+}
+
+fn reveal_hidden_variables(command: &mut Command) {
+    for (hidden, value) in std::env::vars_os() {
+        if let Some(name) = hidden.as_bytes().strip_prefix(relay::HIDDEN_VARIABLE_PREFIX)
+            && relay::variable_for_recorder(name) == hidden.as_bytes()
+        {
+            command.env(OsStr::from_bytes(name), value).env_remove(&hidden);
+        }
     }
 }
 

@@ -7,8 +7,8 @@
 mod pipe;
 mod run;
 
+use std::io;
 use std::os::fd::AsFd;
-use std::{env, io};
 
 use anyhow::{Context, Result};
 use rustix::event::PollFlags;
@@ -48,15 +48,12 @@ struct Relay {
     /// These two are indexed by the output stream.
     unacknowledged_bytes: [usize; 3],
     is_closed: [bool; 3],
-    /// The user who ran sudo, if that started the relay.
-    pipe_owner: Option<u32>,
     run: Option<RelayedRun>,
 }
 
 impl Relay {
     fn new() -> io::Result<Self> {
-        let pipe_owner = env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
-        let (stdin_reader, stdin) = pipe::create(pipe_owner)?;
+        let (stdin_reader, stdin) = io::pipe()?;
         Ok(Relay {
             signals: SignalFd::take_over()?,
             from_workstation: PipeSource::new(io::stdin().as_fd().try_clone_to_owned()?)?,
@@ -68,7 +65,6 @@ impl Relay {
             stdin_reader,
             unacknowledged_bytes: [0; 3],
             is_closed: [false; 3],
-            pipe_owner,
             run: None,
         })
     }
@@ -141,7 +137,7 @@ impl Relay {
                 self.send(message);
             }
             Message::Start(body) if self.run.is_none() => {
-                let run = RelayedRun::start(body, &self.stdin_reader, self.pipe_owner);
+                let run = RelayedRun::start(body, &self.stdin_reader);
                 self.run = Some(run.context("cannot start the recorder")?);
             }
             Message::Data(Stream::Stdin, bytes) => self.stdin.pending.extend_from_slice(bytes),

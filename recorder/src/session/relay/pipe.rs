@@ -1,20 +1,11 @@
 //! The relay's ends of pipes, which never block. An error closes a pipe, as the end of file does.
 
-use std::io::{self, PipeReader, PipeWriter};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
 
 pub const READ_BYTES: usize = 16 << 10;
-
-/// Only a pipe's owner can open it again, as a script does when it writes to /dev/stderr.
-pub fn create(owner: Option<u32>) -> io::Result<(PipeReader, PipeWriter)> {
-    let (reader, writer) = io::pipe()?;
-    if rustix::process::geteuid().is_root() {
-        std::os::unix::fs::fchown(&reader, owner, None)?;
-    }
-    Ok((reader, writer))
-}
 
 pub struct PipeSource(Option<OwnedFd>);
 

@@ -4,15 +4,16 @@ use std::ffi::{OsStr, OsString, c_int};
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::fs::fchown;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::{env, fs};
 
 use tachograph_schema::relay;
 
-use super::pipe::{self, PipeSource};
+use super::pipe::PipeSource;
+use crate::os::user::User;
 use crate::os::{children, clock, inherited, signals};
-use crate::session::launch::loader_variables;
 
 /// An ordinary user cannot make a pipe hold more than this.
 pub const MAX_PIPE_BYTES: usize = 1 << 20;
@@ -32,22 +33,26 @@ pub struct RelayedRun {
 
 impl RelayedRun {
     /// `body` is that of a `Start` message.
-    pub fn start(body: &[u8], stdin: &PipeReader, pipe_owner: Option<u32>) -> io::Result<Self> {
-        let (stdout, stdout_writer) = pipe::create(pipe_owner)?;
-        let (stderr, stderr_writer) = pipe::create(pipe_owner)?;
+    pub fn start(body: &[u8], stdin: &PipeReader) -> io::Result<Self> {
+        let ((stdout, stdout_writer), (stderr, stderr_writer)) = (io::pipe()?, io::pipe()?);
         let (capture, capture_writer) = io::pipe()?;
+        // Only a pipe's owner can open it again, as a script does when it writes to /dev/stderr.
+        if let Some(uid) = command_user(body).filter(|_| rustix::process::geteuid().is_root()) {
+            [stdin, &stdout, &stderr].into_iter().try_for_each(|it| fchown(it, Some(uid), None))?;
+        }
         let mut output = OsString::from("--run-output=/proc/");
         output.push(fs::read_link("/proc/self")?);
         output.push(format!("/fd/{}", capture_writer.as_raw_fd()));
 
         let mut recorder = Command::new(env::current_exe()?);
-        recorder.env_clear().arg(output).process_group(0);
+        recorder.env_clear().arg(output);
+        inherited::start_session_for(&mut recorder);
         recorder.stdin(stdin.try_clone()?).stdout(stdout_writer).stderr(stderr_writer);
         let mut items = relay::decode_start(body);
         for variable in items.by_ref().take_while(|item| !item.is_empty()) {
             if let Some(equals) = memchr::memchr(b'=', variable) {
-                let name = loader_variables::name_for_recorder(&variable[..equals]);
-                recorder.env(name, OsStr::from_bytes(&variable[equals + 1..]));
+                let name = relay::variable_for_recorder(&variable[..equals]);
+                recorder.env(OsStr::from_bytes(&name), OsStr::from_bytes(&variable[equals + 1..]));
             }
         }
         recorder.args(items.map(OsStr::from_bytes));
@@ -81,4 +86,12 @@ impl RelayedRun {
         }
         children::reap(self.pid).map(|(status, _)| status.into_raw())
     }
+}
+
+/// The id that the recorder's `--user` names, if it has that option.
+fn command_user(body: &[u8]) -> Option<u32> {
+    let arguments = relay::decode_start(body).skip_while(|item| !item.is_empty());
+    let user =
+        arguments.take_while(|&it| it != b"--").find_map(|it| it.strip_prefix(b"--user="))?;
+    Some(User::parse(str::from_utf8(user).ok()?).ok()?.uid)
 }

@@ -15,7 +15,7 @@ pub use self::columns::{ValueColumn, ensure_tag_exists};
 pub use self::run::{RunData, StatsRequest, StatsRun};
 use super::grouping::{MetricTable, PooledLengths, RunGroup, Spread};
 use super::order::sort_labels;
-use crate::format::units::counted;
+use crate::format::units::{counted, seconds};
 
 #[derive(Serialize)]
 pub struct StatsReport {
@@ -103,6 +103,7 @@ impl StatsReport {
             let rank = |run| label(run, key).and_then(|label| labels.get_index_of(label));
             groups.sort_by_cached_key(|group| rank(group.runs[0]).unwrap_or(usize::MAX));
         }
+        warnings.extend(groups.iter().find_map(|group| mixed_commands(runs, group)));
         let groups = groups.par_iter().map(|group| GroupStats::new(request, &columns, runs, group));
         let groups = groups.collect::<Result<Vec<_>>>()?;
 
@@ -147,7 +148,26 @@ fn warnings(runs: &[StatsRun], excluded_runs: usize) -> Vec<String> {
             first.name,
         ));
     }
+    let partial = Vec::from_iter(runs.iter().filter(|run| run.from_s > 0.0));
+    if let Some(first) = partial.first() {
+        warnings.push(format!(
+            "The statistics leave out the start of {}, such as the first {} of {}.",
+            counted(partial.len(), "recording", "recordings"),
+            seconds(first.from_s),
+            first.name,
+        ));
+    }
     warnings
+}
+
+fn mixed_commands(runs: &[StatsRun], group: &RunGroup) -> Option<String> {
+    let mut known = group.runs.iter().map(|&run| &runs[run]).filter(|run| run.command.is_some());
+    let first = known.next()?;
+    let other = known.find(|run| run.command != first.command)?;
+    Some(format!(
+        "A group mixes runs of different commands, such as {} and {}.",
+        first.name, other.name
+    ))
 }
 
 impl RunCounts {

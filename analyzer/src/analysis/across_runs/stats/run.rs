@@ -54,6 +54,10 @@ pub struct StatsRun {
     pub name: String,
     pub recording_id: String,
     pub started_at: Option<String>,
+    /// The launched or attached command, as JSON.
+    pub(super) command: Option<String>,
+    /// How far into its recording the run's values start.
+    pub(super) from_s: f64,
     pub is_complete: bool,
     pub has_failed: bool,
     pub is_simulated: bool,
@@ -119,6 +123,8 @@ impl StatsRun {
             name: text("name").unwrap_or_default(),
             recording_id: text("recording_id").unwrap_or_default(),
             started_at: text("started_at"),
+            command: Some(&capture["command"]).filter(|it| !it.is_null()).map(Value::to_string),
+            from_s: capture["from_s"].as_f64().unwrap_or(0.0),
             is_complete: capture["complete"] == true,
             has_failed: !exit["signal"].is_null()
                 || exit["code"].as_i64().is_some_and(|it| it != 0),
