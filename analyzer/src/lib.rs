@@ -38,7 +38,8 @@ mod tests {
 
     use walkdir::WalkDir;
 
-    /// The library and the binary share one list of dependencies, so the compiler cannot check this.
+    /// The library and the binary share one list of dependencies, so the compiler cannot check
+    /// this.
     #[test]
     fn the_core_uses_nothing_of_the_command_line() {
         const FORBIDDEN: [&str; 8] = [

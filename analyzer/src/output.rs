@@ -90,8 +90,9 @@ fn buffered<T>(sink: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<T>
     Ok(result)
 }
 
-/// Writes to `sink` through a buffer, and reports a failure with the sink's name and original error.
-/// Encoders replace that error with their own: the Parquet encoder calls a full disk "File out of specification".
+/// Writes to `sink` through a buffer, and reports a failure with the sink's name and original
+/// error. Encoders replace that error with their own: the Parquet encoder calls a full disk "File
+/// out of specification".
 pub fn to_writer<T>(
     sink: impl Write,
     name: &dyn Display,

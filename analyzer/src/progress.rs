@@ -1,7 +1,7 @@
 //! Keeps count of the long steps that are under way, so that another thread can display them.
 //!
-//! Steps nest: analysing many recordings includes reading each one. Only the outermost step with a known
-//! total is reported, so a step need not know whether it is part of a larger one.
+//! Steps nest: analysing many recordings includes reading each one. Only the outermost step with a
+//! known total is reported, so a step need not know whether it is part of a larger one.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -2,7 +2,8 @@
 //!
 //! A capture describes *entities* (a process, a thermal zone), the *series* of integers sampled on
 //! them, and *events*. Kinds and names are strings, so a new metric does not change the format. A
-//! capture is stored as compressed *chunks*, grouped into *segments* that each decode independently.
+//! capture is stored as compressed *chunks*, grouped into *segments* that each decode
+//! independently.
 //!
 //! This lists the processes in a capture:
 //!

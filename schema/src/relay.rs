@@ -2,10 +2,11 @@
 //!
 //! One ssh session has a single stream in each direction. These messages share it among the
 //! command's stdin, stdout and stderr, the capture and signals. A sender stops reading a stream
-//! while [`WINDOW_BYTES`] of it are unacknowledged, so a stream that nobody reads holds up no other.
+//! while [`WINDOW_BYTES`] of it are unacknowledged, so a stream that nobody reads holds up no
+//! other.
 //!
-//! A message is a kind byte, a stream byte and a little-endian `u32`. If the message has a body, the
-//! number is the body's length.
+//! A message is a kind byte, a stream byte and a little-endian `u32`. If the message has a body,
+//! the number is the body's length.
 
 /// The value of `--relay`. It changes whenever the messages do.
 pub const VERSION: u32 = 1;
@@ -110,8 +111,8 @@ pub fn decode_start(body: &[u8]) -> impl Iterator<Item = &[u8]> {
     body.strip_suffix(&[0]).unwrap_or(body).split(|&byte| byte == 0)
 }
 
-/// A dynamically linked recorder would obey variables such as `LD_PRELOAD` itself, perhaps as root. Those
-/// that are meant for its command get this prefix, which the recorder removes.
+/// A dynamically linked recorder would obey variables such as `LD_PRELOAD` itself, perhaps as root.
+/// Those that are meant for its command get this prefix, which the recorder removes.
 pub const HIDDEN_VARIABLE_PREFIX: &[u8] = b"TACHO_COMMAND_";
 
 /// The name under which a recorder must be given a variable that is meant for its command.

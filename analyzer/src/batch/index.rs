@@ -1,4 +1,5 @@
-//! Writes the files that cover all of a batch's results: the index page, and the views of the data set.
+//! Writes the files that cover all of a batch's results: the index page, and the views of the data
+//! set.
 
 use std::fs;
 use std::path::PathBuf;
@@ -17,11 +18,12 @@ use crate::pipeline::export;
 use crate::render::index::{self, IndexedRun};
 use crate::render::views;
 
-/// Rewrites the index page and the views from all results, and returns the page's path. Each value of
-/// the tag `group_by` gets its own line in the charts. The last process to finish sees the work of all.
+/// Rewrites the index page and the views from all results, and returns the page's path. Each value
+/// of the tag `group_by` gets its own line in the charts. The last process to finish sees the work
+/// of all.
 ///
-/// No work unit may be under way in the thread pool. A thread that waits here would take up that work,
-/// and then wait for its own lock.
+/// No work unit may be under way in the thread pool. A thread that waits here would take up that
+/// work, and then wait for its own lock.
 pub fn write_index(results: &ResultsFolder, group_by: Option<&str>) -> Result<PathBuf> {
     let _lock = results.lock()?;
     let saved = &results.saved;
@@ -65,7 +67,8 @@ pub fn write_index(results: &ResultsFolder, group_by: Option<&str>) -> Result<Pa
     Ok(saved.root.join(INDEX))
 }
 
-/// The states of the first release have no throughput or latency, which are then read from its rows.
+/// The states of the first release have no throughput or latency, which are then read from its
+/// rows.
 fn read(saved: &SavedResults, key: WorkUnitKey) -> Option<(WorkUnitKey, WorkUnitState)> {
     let mut state: WorkUnitState = saved.state(key).ok()?;
     if !state.runs.is_empty() && !state.outputs.contains_key(&run_data_path(key)) {

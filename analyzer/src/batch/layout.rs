@@ -12,7 +12,8 @@ pub const INDEX: &str = "index.html";
 pub const VIEWS: &str = "views.sql";
 /// This folder is hidden, so that table readers and CI uploads ignore it.
 pub const WORK: &str = ".work";
-/// This file in [`WORK`] is locked exclusively while results change, and shared while they are read.
+/// This file in [`WORK`] is locked exclusively while results change, and shared while they are
+/// read.
 pub const COMMIT_LOCK: &str = "commit.lock";
 /// The one file in each partition of the data set.
 pub const PARTITION_FILE: &str = "data.parquet";

@@ -1,7 +1,7 @@
 //! Keeps a folder of results up to date with many captures, and gathers runs for statistics.
 //!
-//! The captures are grouped into work units, each holding the files of one recording. A work unit is
-//! redone only if its fingerprint has changed. `docs/reference/batch.md` describes the folder.
+//! The captures are grouped into work units, each holding the files of one recording. A work unit
+//! is redone only if its fingerprint has changed. `docs/reference/batch.md` describes the folder.
 
 mod fingerprint;
 mod index;

@@ -51,13 +51,14 @@ impl StagedResults {
         self.folder.path().join("data")
     }
 
-    /// Returns the folder for the partitions of the `nth` recording, which has a folder for each table.
+    /// Returns the folder for the partitions of the `nth` recording, which has a folder for each
+    /// table.
     pub fn partitions(&self, nth: usize) -> PathBuf {
         self.folder.path().join(TABLES).join(nth.to_string())
     }
 
-    /// Lists each staged file or folder with its final path, in the order in which to move them. A table
-    /// of runs comes after the files that its rows refer to.
+    /// Lists each staged file or folder with its final path, in the order in which to move them. A
+    /// table of runs comes after the files that its rows refer to.
     fn moves(&self, run_count: usize) -> Vec<(PathBuf, String)> {
         let key = self.key;
         let mut moves = vec![self.extras(0), (self.run_data(), run_data_path(key))];
@@ -71,8 +72,8 @@ impl StagedResults {
         moves
     }
 
-    /// Returns the staged and the final folder for the extra outputs of the `nth` recording, counted
-    /// from 0. The final folder is relative to the output folder.
+    /// Returns the staged and the final folder for the extra outputs of the `nth` recording,
+    /// counted from 0. The final folder is relative to the output folder.
     pub fn extras(&self, nth: usize) -> (PathBuf, String) {
         let (staged, published) = (self.folder.path().join(CAPTURES), extras_path(self.key));
         match nth + 1 {

@@ -1,9 +1,10 @@
 //! The file in which a work unit keeps what statistics across runs need: for each recording, every
 //! number that a key can address, and the length of every run of its phases.
 //!
-//! The first line is a JSON list of where each recording's blocks are, and the blocks follow. A reader
-//! can therefore skip the phases, and the sections of the summary, that it does not need. A section is
-//! JSON, compressed with zstd if it is large. Lengths are little-endian 64-bit microseconds.
+//! The first line is a JSON list of where each recording's blocks are, and the blocks follow. A
+//! reader can therefore skip the phases, and the sections of the summary, that it does not need. A
+//! section is JSON, compressed with zstd if it is large. Lengths are little-endian 64-bit
+//! microseconds.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -18,7 +19,8 @@ use crate::analysis::across_runs::stats::RunData;
 use crate::analysis::across_runs::summary_json::SummaryJson;
 use crate::load::{Micros, Recording};
 
-/// Small sections come first, so one read of this size usually gets the first line and all that is needed.
+/// Small sections come first, so one read of this size usually gets the first line and all that is
+/// needed.
 const BUFFER_BYTES: usize = 8 << 10;
 /// The sections that list every task make up most of a summary, and are seldom read.
 const MIN_COMPRESSED_BYTES: usize = 8 << 10;

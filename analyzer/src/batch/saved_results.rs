@@ -47,8 +47,8 @@ impl SavedResults {
         read().with_context(|| cannot_read(&path))
     }
 
-    /// Keeps a running batch from changing the results for as long as the file is open. A folder that
-    /// was copied without its locks, or to a file system that has none, is read without one.
+    /// Keeps a running batch from changing the results for as long as the file is open. A folder
+    /// that was copied without its locks, or to a file system that has none, is read without one.
     pub fn lock_shared(&self) -> Option<File> {
         let file = File::open(self.root.join(WORK).join(COMMIT_LOCK)).ok()?;
         file.lock_shared().ok().map(|()| file)

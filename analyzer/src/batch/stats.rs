@@ -55,7 +55,8 @@ struct StateOutline {
 type ReadLengths<'a> = &'a mut dyn FnMut(&str) -> Result<Option<PhaseLengths>>;
 
 impl StatsQuery<'_> {
-    /// Adds a message to `faults` for each capture or result that cannot be read, and goes on without it.
+    /// Adds a message to `faults` for each capture or result that cannot be read, and goes on
+    /// without it.
     pub fn run(&self, faults: &mut Vec<String>) -> Result<StatsReport> {
         let (batches, captures) = self.split_paths()?;
         let _locks = Vec::from_iter(batches.iter().map(SavedResults::lock_shared));
@@ -177,8 +178,8 @@ impl StatsQuery<'_> {
 }
 
 impl Source<'_> {
-    /// Calls `visit` with each recording, whose summary has at least the sections that `is_wanted` accepts.
-    /// `named` has the user's paths.
+    /// Calls `visit` with each recording, whose summary has at least the sections that `is_wanted`
+    /// accepts. `named` has the user's paths.
     fn for_each_run<T>(
         &self,
         named: &[PathBuf],

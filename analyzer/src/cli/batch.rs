@@ -43,7 +43,8 @@ pub struct Args {
     #[arg(long, value_name = "TAG")]
     group_by: Option<String>,
 
-    /// Only rebuild the index page and views.sql from the results in DIR, for example after merging shards
+    /// Only rebuild the index page and views.sql from the results in DIR, for example after merging
+    /// shards
     #[arg(long, conflicts_with_all = ["paths", "with", "shard"])]
     index_only: bool,
 

@@ -14,8 +14,8 @@ const SYSTEM_OPENER: &str = cfg_select! {
     _ => { "xdg-open" }
 };
 
-/// Runs the first program of `$BROWSER` that exists, or the system's opener if that variable is empty. This
-/// waits for the program, because a text browser needs the terminal.
+/// Runs the first program of `$BROWSER` that exists, or the system's opener if that variable is
+/// empty. This waits for the program, because a text browser needs the terminal.
 pub fn open(page: &Path) -> Result<()> {
     run_opener(page).with_context(|| format!("cannot open {}", page.display()))
 }
@@ -39,8 +39,8 @@ fn run_opener(page: &Path) -> Result<()> {
     bail!("{} was not found: set BROWSER to the program that opens pages", openers.display())
 }
 
-/// An opener is a program's path, or a program and its arguments, of which `%s` stands for the page. No
-/// shell is involved, so the page's name is only ever one argument.
+/// An opener is a program's path, or a program and its arguments, of which `%s` stands for the
+/// page. No shell is involved, so the page's name is only ever one argument.
 fn command(opener: &Path, page: &Path) -> Option<Command> {
     let words = match opener.to_str().filter(|_| !opener.is_file()) {
         Some(line) => Vec::from_iter(line.split_whitespace().map(OsStr::new)),

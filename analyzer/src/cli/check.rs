@@ -66,8 +66,8 @@ pub struct Args {
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     forbid: Vec<String>,
 
-    /// Exit with status 3 if a forbidden finding could not be evaluated, as throttled cannot without a
-    /// thermal zone
+    /// Exit with status 3 if a forbidden finding could not be evaluated, as throttled cannot
+    /// without a thermal zone
     #[arg(long)]
     strict: bool,
 

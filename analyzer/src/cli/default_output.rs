@@ -1,7 +1,7 @@
 //! Chooses where `report`, `trace` and `export` write if they are given no `-o`.
 //!
-//! The output is in the current folder, and is named after the capture. The user did not choose that name,
-//! so whatever already has it is replaced only if `tacho` wrote it.
+//! The output is in the current folder, and is named after the capture. The user did not choose
+//! that name, so whatever already has it is replaced only if `tacho` wrote it.
 
 use std::ffi::OsString;
 use std::fs;
@@ -42,8 +42,8 @@ pub fn file(path: PathBuf, signature: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Claims the files with this extension in `folder`. Tables cannot hold a signature, so a hidden file
-/// beside them records that they are `tacho`'s.
+/// Claims the files with this extension in `folder`. Tables cannot hold a signature, so a hidden
+/// file beside them records that they are `tacho`'s.
 pub fn claim_tables(folder: &Path, extension: &str) -> Result<()> {
     let marker = folder.join(format!(".tacho-export-{extension}"));
     if marker.is_file() {

@@ -54,8 +54,8 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Time range of the baseline")]
 struct BaseTimeArgs {
-    /// Start the baseline at this time. With this or --base-to, --from and --to apply only to the new side,
-    /// and totals are scaled to the shorter window
+    /// Start the baseline at this time. With this or --base-to, --from and --to apply only to the
+    /// new side, and totals are scaled to the shorter window
     #[arg(long, value_name = "T", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
     base_from: Option<TimeSpec>,
 

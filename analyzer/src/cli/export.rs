@@ -18,8 +18,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Output folder for the tables: samples, tasks, phases, findings and others [default: NAME-tables
-    /// for NAME.tacho]
+    /// Output folder for the tables: samples, tasks, phases, findings and others [default:
+    /// NAME-tables for NAME.tacho]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
 

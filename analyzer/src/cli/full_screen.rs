@@ -52,8 +52,8 @@ impl FullScreen {
         Ok(self.terminal.resize(area)?)
     }
 
-    /// Stops the whole pipeline as Ctrl-Z would, and returns when the shell continues it. Signalling
-    /// a process group would take `unsafe`, so this asks a shell to.
+    /// Stops the whole pipeline as Ctrl-Z would, and returns when the shell continues it.
+    /// Signalling a process group would take `unsafe`, so this asks a shell to.
     #[cfg(unix)]
     pub fn suspend(&mut self) -> Result<()> {
         leave();

@@ -2,8 +2,8 @@
 
 use clap::{Arg, ArgAction, Command};
 
-/// Adds the flag if the command has a `--format` that accepts `json`. The flag changes the default of
-/// that option, so the command's own code sees only the format.
+/// Adds the flag if the command has a `--format` that accepts `json`. The flag changes the default
+/// of that option, so the command's own code sees only the format.
 pub fn add(command: Command) -> Command {
     let accepts_json = |arg: &&Arg| {
         arg.get_id() == "format"

@@ -19,7 +19,8 @@ pub fn note(message: impl Display) {
     write(Style::Plain, "", message);
 }
 
-/// Prints a usage error from clap, which is built without its own colours to keep the recorder small.
+/// Prints a usage error from clap, which is built without its own colours to keep the recorder
+/// small.
 pub fn usage_error(error: &clap::Error) {
     const LABEL: &str = "error:";
     let text = error.to_string();

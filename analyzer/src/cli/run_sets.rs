@@ -21,8 +21,8 @@ use crate::selection::{RunCondition, RunFilter, TimeFilter};
 
 /// The page width when the output is not a terminal.
 const DEFAULT_COLUMNS: usize = 120;
-/// Loading a large capture already uses every core and the whole memory budget, so only captures that are
-/// smaller than this are loaded in parallel.
+/// Loading a large capture already uses every core and the whole memory budget, so only captures
+/// that are smaller than this are loaded in parallel.
 const MAX_PARALLEL_LOAD_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -63,8 +63,8 @@ pub struct WhereArgs {
     #[arg(long = "where", value_name = "KEY=VALUE")]
     new_where: Vec<RunCondition>,
 
-    /// Use only the baseline runs with this value. Without a path of its own, the baseline is taken from
-    /// the same captures as the new runs (repeatable)
+    /// Use only the baseline runs with this value. Without a path of its own, the baseline is taken
+    /// from the same captures as the new runs (repeatable)
     #[arg(long, value_name = "KEY=VALUE")]
     base_where: Vec<RunCondition>,
 }
@@ -122,8 +122,8 @@ pub fn ensure_stdin_once<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Re
     Ok(())
 }
 
-/// Loads a set of runs for each side from the same paths, which are opened only once. Each recording is one
-/// run, even if several paths name it.
+/// Loads a set of runs for each side from the same paths, which are opened only once. Each
+/// recording is one run, even if several paths name it.
 pub fn read<const N: usize>(paths: &[PathBuf], sides: [&SideSelection; N]) -> Result<[RunSet; N]> {
     let name = match paths {
         [first, _, _, _, ..] => format!("{} and {} more", first.display(), paths.len() - 1),

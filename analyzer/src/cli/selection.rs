@@ -13,8 +13,9 @@ use crate::selection::{SelectedRecording, TimeFilter, TimeSpec};
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Time range")]
 pub struct TimeFilterArgs {
-    /// Start each recording at this time: elapsed time (90s, 1h30m), time before the end (-30s) or a
-    /// local date and time (2026-03-01T14:30). 02:00:00 means two hours in, or 2 a.m. if the recording is shorter
+    /// Start each recording at this time: elapsed time (90s, 1h30m), time before the end (-30s) or
+    /// a local date and time (2026-03-01T14:30). 02:00:00 means two hours in, or 2 a.m. if the
+    /// recording is shorter
     #[arg(long, value_name = "T", value_parser = TimeSpec::parse, allow_hyphen_values = true)]
     from: Option<TimeSpec>,
 
@@ -88,8 +89,8 @@ impl RecordingArgs {
         self.tasks.apply(self.time.open(&self.capture)?)
     }
 
-    /// Opens the recording that contains a moment, and returns the moment too. `span_around` is given
-    /// the moment and the recorded time, and chooses the window.
+    /// Opens the recording that contains a moment, and returns the moment too. `span_around` is
+    /// given the moment and the recorded time, and chooses the window.
     pub fn open_at(
         &self,
         time: TimeSpec,

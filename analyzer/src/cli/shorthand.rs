@@ -1,5 +1,5 @@
-//! Handles command lines that start with something other than a subcommand: a capture, or a word that
-//! belongs to the recorder.
+//! Handles command lines that start with something other than a subcommand: a capture, or a word
+//! that belongs to the recorder.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -21,8 +21,8 @@ const POINTERS: [(&str, &str); 2] = [
 /// These are answered by `tacho` itself. clap adds them only when it parses.
 const BUILT_IN: [&str; 5] = ["help", "-h", "--help", "-V", "--version"];
 
-/// Turns `tacho CAPTURE` into `tacho summary CAPTURE`. Anything that does not look like a capture is left
-/// for clap, which suggests a similar subcommand. `words` starts with the program's name.
+/// Turns `tacho CAPTURE` into `tacho summary CAPTURE`. Anything that does not look like a capture
+/// is left for clap, which suggests a similar subcommand. `words` starts with the program's name.
 pub fn expand(tacho: &Command, mut words: Vec<OsString>) -> Result<Vec<OsString>> {
     let is_known = |word: &OsString| {
         tacho.find_subcommand(word).is_some() || BUILT_IN.iter().any(|known| word == known)
@@ -42,7 +42,8 @@ pub fn expand(tacho: &Command, mut words: Vec<OsString>) -> Result<Vec<OsString>
     Ok(words)
 }
 
-/// A path that does not exist counts if no subcommand could look like it, so that the error names the file.
+/// A path that does not exist counts if no subcommand could look like it, so that the error names
+/// the file.
 fn may_be_capture(word: &OsStr) -> bool {
     let path = Path::new(word);
     input::is_stdin(path)

@@ -1,5 +1,5 @@
-//! Restores the terminal and removes the temporary files when a fatal signal arrives, then lets that
-//! signal end the process.
+//! Restores the terminal and removes the temporary files when a fatal signal arrives, then lets
+//! that signal end the process.
 
 use std::ffi::c_int;
 use std::process::{self, Command};
@@ -54,8 +54,8 @@ pub fn exit_with_signal(signal: c_int) -> ! {
     process::exit(128 + signal)
 }
 
-/// Those of `signals` that were not ignored when the process started, as SIGHUP is under `nohup` and
-/// SIGINT in a script's background job. A handler would make those fatal.
+/// Those of `signals` that were not ignored when the process started, as SIGHUP is under `nohup`
+/// and SIGINT in a script's background job. A handler would make those fatal.
 ///
 /// Reading a signal's disposition takes `unsafe` or Linux's /proc, so this asks the shell. A child
 /// inherits ignored signals, and POSIX does not let a script trap a signal that was ignored on
@@ -63,10 +63,7 @@ pub fn exit_with_signal(signal: c_int) -> ! {
 pub fn not_ignored(signals: &[c_int]) -> Vec<c_int> {
     const SCRIPT: &str = r#"for s do trap "echo $s" "$s"; kill "-$s" $$; done; exit 0"#;
     let mut shell = Command::new("/bin/sh");
-    shell
-        .env_clear()
-        .args(["-c", SCRIPT, "sh"])
-        .args(signals.iter().map(c_int::to_string));
+    shell.env_clear().args(["-c", SCRIPT, "sh"]).args(signals.iter().map(c_int::to_string));
     match shell.output() {
         Ok(output) if output.status.success() => {
             String::from_utf8_lossy(&output.stdout).lines().flat_map(str::parse).collect()

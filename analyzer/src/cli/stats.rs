@@ -34,7 +34,8 @@ pub struct Args {
     #[arg(long, value_name = "KEY")]
     by: Vec<RunKey>,
 
-    /// Include only the runs with this value, such as tag.model=small. Repeat a key to allow several values
+    /// Include only the runs with this value, such as tag.model=small. Repeat a key to allow
+    /// several values
     #[arg(long = "where", value_name = "KEY=VALUE")]
     conditions: Vec<RunCondition>,
 

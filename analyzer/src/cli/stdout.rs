@@ -28,7 +28,8 @@ pub fn styling() -> Styling {
 }
 
 pub fn stream<T>(write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
-    // Only a regular file is sure not to reach the terminal, since the reader of a pipe may print too.
+    // Only a regular file is sure not to reach the terminal, since the reader of a pipe may print
+    // too.
     let _hidden = (!Path::new("/dev/stdout").is_file()).then(progress_bar::hide);
     output::to_writer(io::stdout().lock(), &"stdout", write)
 }
@@ -49,7 +50,8 @@ pub fn print_or_save(path: &Path, text: &str) -> Result<()> {
     if is_stdout(path) { print(text) } else { output::write_text(path, text) }
 }
 
-/// Writes to the file at `path`, compressed if its name ends in `.gz`, or to stdout if `path` is `-`.
+/// Writes to the file at `path`, compressed if its name ends in `.gz`, or to stdout if `path` is
+/// `-`.
 pub fn stream_or_save<T>(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> Result<T>,

@@ -84,7 +84,8 @@ impl<'a> SegmentDecoder<'a> {
     }
 
     /// Adds the segments in which the number of unread counters falls. They are found by bisection
-    /// between two segments whose numbers are known, so a counter that is never read again is cheap.
+    /// between two segments whose numbers are known, so a counter that is never read again is
+    /// cheap.
     fn find_gap_ends(
         self,
         (low, unread_at_low): (usize, usize),

@@ -5,8 +5,8 @@ use tachograph_schema::SeriesKind;
 use super::stats::Interval;
 use super::window::{Micros, Span};
 
-/// Merges an interval with the previous one if that loses nothing. With a resolution, it also merges
-/// the intervals in each step, except for the first and the last, as `track.rs` describes.
+/// Merges an interval with the previous one if that loses nothing. With a resolution, it also
+/// merges the intervals in each step, except for the first and the last, as `track.rs` describes.
 #[derive(Clone, Debug)]
 pub struct IntervalMerger {
     kind: SeriesKind,
@@ -82,8 +82,8 @@ impl IntervalMerger {
     }
 }
 
-/// Does the work of an [`IntervalMerger`] for a new counter whose intervals are all longer than zero
-/// and each start where the one before ends. That describes most samples, and it lets the two
+/// Does the work of an [`IntervalMerger`] for a new counter whose intervals are all longer than
+/// zero and each start where the one before ends. That describes most samples, and it lets the two
 /// intervals that can still change stay in the CPU's registers.
 pub struct SteadyCounterMerger<'a> {
     merger: IntervalMerger,

@@ -123,8 +123,8 @@ impl Indexer {
     }
 }
 
-/// Extends an earlier index of a file. Returns `None` if the last segment that was seen is no longer
-/// in its place, which means that the file was truncated or replaced.
+/// Extends an earlier index of a file. Returns `None` if the last segment that was seen is no
+/// longer in its place, which means that the file was truncated or replaced.
 fn resume_scan(file: &Arc<CaptureFile>, known: &[IndexEntry]) -> Option<FileIndex> {
     let last = known.iter().rposition(|item| item.recording().is_some())?;
     let IndexEntry::Segment(id, old) = &known[last] else { return None };

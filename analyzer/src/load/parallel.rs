@@ -62,8 +62,8 @@ pub fn read_ahead<T: Send, R>(
     })
 }
 
-/// A thread of the pool runs queued jobs before it blocks, since it may be the only one. This returns
-/// `None` if the job panicked, and the scope then passes the panic on.
+/// A thread of the pool runs queued jobs before it blocks, since it may be the only one. This
+/// returns `None` if the job panicked, and the scope then passes the panic on.
 fn wait_for<T>(result: &Receiver<T>) -> Option<T> {
     loop {
         if let Ok(result) = result.try_recv() {

@@ -95,8 +95,8 @@ impl CaptureReader {
     }
 
     /// Loads a window as one step, which keeps its totals, extremes, and first and last readings.
-    /// It has no markers, so only the segments around the window are read, and it lacks the `skipped`
-    /// metrics.
+    /// It has no markers, so only the segments around the window are read, and it lacks the
+    /// `skipped` metrics.
     pub fn totals(&self, window: &Window, skipped: &[Metric]) -> Result<Recording> {
         let decoder = SegmentDecoder { skipped, ..self.decoder(window, MAX_CACHED_FOR_TOTALS) };
         let (markers, resolution) = (Markers::default(), window.bounds().length());
@@ -196,7 +196,8 @@ impl CaptureReader {
         })
     }
 
-    /// The value is only ever replaced whole, so a panic in another thread leaves nothing to repair.
+    /// The value is only ever replaced whole, so a panic in another thread leaves nothing to
+    /// repair.
     fn pairing_cache(&self) -> MutexGuard<'_, Option<CachedPairing>> {
         self.cache.markers.lock().unwrap_or_else(PoisonError::into_inner)
     }

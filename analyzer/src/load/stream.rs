@@ -15,8 +15,8 @@ use super::slice::ThreadDetail;
 use super::window::{Micros, Span, Window};
 
 impl Capture {
-    /// Streams a window at full resolution. `map` is called on slices in parallel, and `fold` on its
-    /// results in order. Each interval of a track is in exactly one slice.
+    /// Streams a window at full resolution. `map` is called on slices in parallel, and `fold` on
+    /// its results in order. Each interval of a track is in exactly one slice.
     pub fn slices<T: Send>(
         &self,
         window: &Window,

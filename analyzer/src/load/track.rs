@@ -106,7 +106,8 @@ impl Track {
         self.intervals.last().map(|interval| interval.stats.mean())
     }
 
-    /// A gauge's last reading above zero. An exiting process is sampled once more, with no RSS left.
+    /// A gauge's last reading above zero. An exiting process is sampled once more, with no RSS
+    /// left.
     pub fn last_above_zero(&self) -> Option<f64> {
         self.intervals.iter().map(|interval| interval.stats.mean()).rfind(|&value| value > 0.0)
     }
@@ -224,8 +225,8 @@ impl Track {
         }
     }
 
-    /// Downsamples to steps of `resolution`, as the top of this file describes. This also applies to
-    /// the intervals that are added later.
+    /// Downsamples to steps of `resolution`, as the top of this file describes. This also applies
+    /// to the intervals that are added later.
     pub(super) fn downsample(&mut self, resolution: Micros) {
         if resolution > self.merger.resolution() {
             self.merger = IntervalMerger::new(self.kind, resolution);

@@ -1,7 +1,7 @@
 //! The workstation's end of [the relay's messages](tachograph_schema::relay).
 //!
-//! Everything that can block has a thread of its own: both directions of the connection, and each of
-//! the command's standard streams. The caller's thread only hands the messages on.
+//! Everything that can block has a thread of its own: both directions of the connection, and each
+//! of the command's standard streams. The caller's thread only hands the messages on.
 
 use std::io::{self, BufRead, Read, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -72,7 +72,8 @@ pub struct RelayConnection {
 }
 
 impl RelayConnection {
-    /// Replaces the shell with the relay. Each end gives up once the other has been silent for `timeout`.
+    /// Replaces the shell with the relay. Each end gives up once the other has been silent for
+    /// `timeout`.
     pub fn open(
         shell: RemoteShell,
         relay_command: &[u8],

@@ -17,8 +17,8 @@ use super::transfer::{self, Copied, LocalFile, Transfer};
 /// A shell's exit status for a file that exists but may not be executed.
 const NOT_EXECUTABLE: u8 = 126;
 
-/// Returns the command that starts the relay, and the files that had to be copied. Without `parent`,
-/// this uses the first of the usual folders that works.
+/// Returns the command that starts the relay, and the files that had to be copied. Without
+/// `parent`, this uses the first of the usual folders that works.
 pub fn install(
     shell: &mut RemoteShell,
     login: &Login,
@@ -113,8 +113,8 @@ impl Installer<'_> {
         Ok(self.programs.iter().map(transfer).collect())
     }
 
-    /// Runs the relay without input, and returns its command if that works. Otherwise the programs are
-    /// removed.
+    /// Runs the relay without input, and returns its command if that works. Otherwise the programs
+    /// are removed.
     fn try_relay(&mut self, transfers: &[Transfer]) -> Attempt<Vec<u8>> {
         let mut relay = command("", [&transfers[0].destination]);
         relay.extend(format!(" --relay={}", relay::VERSION).bytes());

@@ -1,8 +1,8 @@
 //! Recording on another machine, which needs only a POSIX shell and BusyBox.
 //!
 //! Everything goes through one shell, so the user logs in once. [`RemoteShell`] sends it commands,
-//! which [`push`] files and [`install`] the recorder. The shell then becomes `tacho-record --relay`,
-//! and a [`RelayConnection`] records any number of runs through that.
+//! which [`push`] files and [`install`] the recorder. The shell then becomes `tacho-record
+//! --relay`, and a [`RelayConnection`] records any number of runs through that.
 
 mod connection;
 mod folders;

@@ -72,8 +72,8 @@ fn cannot_push(error: walkdir::Error) -> anyhow::Error {
     anyhow!("cannot push {path}: {cause}")
 }
 
-/// Makes `folder` the shell's working folder, and returns its full path. A relative folder starts from the
-/// one that the login did. If files will be pushed, the folder is created.
+/// Makes `folder` the shell's working folder, and returns its full path. A relative folder starts
+/// from the one that the login did. If files will be pushed, the folder is created.
 pub fn enter_folder(shell: &mut RemoteShell, folder: &Path, is_for_push: bool) -> Result<PathBuf> {
     let mut enter = || {
         if is_for_push {

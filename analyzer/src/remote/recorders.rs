@@ -14,8 +14,8 @@ pub(super) const RECORDER_NAME: &str = "tacho-record";
 pub(super) const HELPER_NAME: &str = "tacho-stacks";
 /// This names a folder of `tacho-record-ARCH` files, which replaces the usual ones.
 const FOLDER_VARIABLE: &str = "TACHO_RECORDERS";
-/// Relative to the folder of `tacho`, these are itself, a release archive's folder of recorders, and the
-/// output of `scripts/cross-build` in a checkout.
+/// Relative to the folder of `tacho`, these are itself, a release archive's folder of recorders,
+/// and the output of `scripts/cross-build` in a checkout.
 const USUAL_FOLDERS: [&str; 3] = [".", "../share/tachograph/recorders", "../../dist"];
 /// An ELF header's machine ends at this offset.
 const HEADER_BYTES: usize = 20;
@@ -28,8 +28,8 @@ pub enum Architecture {
 }
 
 impl Architecture {
-    /// The architecture of the board's programs. A 64-bit kernel may run a 32-bit system, so `uname`
-    /// does not tell.
+    /// The architecture of the board's programs. A 64-bit kernel may run a 32-bit system, so
+    /// `uname` does not tell.
     pub fn of_board(shell: &mut RemoteShell) -> Result<Self> {
         let header = shell.run(format!("head -c {HEADER_BYTES} /bin/sh"));
         header
@@ -87,8 +87,8 @@ impl RecorderFiles {
         })
     }
 
-    /// The static recorder for an architecture. Without one, the local recorder is used if it is for
-    /// that architecture.
+    /// The static recorder for an architecture. Without one, the local recorder is used if it is
+    /// for that architecture.
     pub fn for_board(architecture: Architecture, with_helper: bool) -> Result<Self> {
         let named = env::var_os(FOLDER_VARIABLE).filter(|it| !it.is_empty()).map(PathBuf::from);
         let folders = match &named {

@@ -1,7 +1,7 @@
 //! Running commands in a shell that reads them from its stdin.
 //!
-//! A shell may read ahead, so nothing is sent until it has answered the previous request. Each answer
-//! ends with a line that holds a random marker and the exit status.
+//! A shell may read ahead, so nothing is sent until it has answered the previous request. Each
+//! answer ends with a line that holds a random marker and the exit status.
 
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
@@ -132,8 +132,8 @@ impl RemoteShell {
         }
     }
 
-    /// Replaces the shell with one of root's. It has the same folder, umask and limits, which the command
-    /// will inherit.
+    /// Replaces the shell with one of root's. It has the same folder, umask and limits, which the
+    /// command will inherit.
     pub fn become_root(&mut self) -> Result<()> {
         let restore_limits = self.run("tacho_limits")?;
         let start = format!("echo; echo {} 0; PATH={ROOT_PATH} exec /bin/sh", self.marker);
@@ -154,8 +154,8 @@ impl RemoteShell {
         self.read_answer()
     }
 
-    /// Runs a command that reads exactly what `write_input` sends. If that fails, the shell must not be
-    /// used again.
+    /// Runs a command that reads exactly what `write_input` sends. If that fails, the shell must
+    /// not be used again.
     pub(super) fn ask_with_input(
         &mut self,
         command: &[u8],

@@ -28,7 +28,8 @@ pub fn quote(text: &str) -> String {
         if !c.is_ascii() || c.is_ascii_alphanumeric() || " .,:/()%+-=_".contains(c) {
             literal.push(c);
         } else {
-            // After a leading zero gnuplot takes three more digits, so `\043` would absorb a following `2`.
+            // After a leading zero gnuplot takes three more digits, so `\043` would absorb a
+            // following `2`.
             let digits = if c < '@' { 4 } else { 3 };
             literal += &format!("\\{:0digits$o}", c as u32);
         }

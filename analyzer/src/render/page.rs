@@ -31,7 +31,8 @@ impl Page {
         self.to_text_with_title(columns, styling, Style::Heading)
     }
 
-    /// Like [`to_styled_text`](Self::to_styled_text), for a title that has its own style, as a verdict does.
+    /// Like [`to_styled_text`](Self::to_styled_text), for a title that has its own style, as a
+    /// verdict does.
     pub fn to_text_with_title(&self, columns: usize, styling: Styling, title: Style) -> String {
         let mut text = styling.apply(title, &fit(&self.title, columns)) + "\n";
         for block in &self.blocks {

@@ -1,5 +1,5 @@
-//! The few styles that text has on a terminal. Text is styled last, after it has been escaped, measured
-//! and padded, so styles never change the layout.
+//! The few styles that text has on a terminal. Text is styled last, after it has been escaped,
+//! measured and padded, so styles never change the layout.
 
 use anstyle::AnsiColor;
 
@@ -25,7 +25,8 @@ pub enum Styling {
 }
 
 impl Styling {
-    /// Styles each line by itself, without the spaces around it, so that lines can be dropped or trimmed.
+    /// Styles each line by itself, without the spaces around it, so that lines can be dropped or
+    /// trimmed.
     pub fn apply(self, style: Style, text: &str) -> String {
         let ansi = match (self, style) {
             (Styling::Off, _) | (_, Style::Plain) => return text.to_owned(),

@@ -34,7 +34,8 @@ impl TimeFilter {
         }
     }
 
-    /// Explains why a recording has no [`window`](Self::window). The text follows the capture's name.
+    /// Explains why a recording has no [`window`](Self::window). The text follows the capture's
+    /// name.
     pub fn explain_absence(&self, capture: &CaptureReader) -> Result<String> {
         if let (Some(time_range), Some(name)) = (self.time_range(capture)?, &self.phase) {
             return Ok(no_such_phase(name, &capture.markers(&time_range)?));

@@ -1,4 +1,5 @@
-//! The keys that describe a run as a whole, such as its tags, and conditions that select runs by them.
+//! The keys that describe a run as a whole, such as its tags, and conditions that select runs by
+//! them.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -37,7 +38,8 @@ impl RunKey {
         text.map(str::to_owned)
     }
 
-    /// Reads the value that the summary of a whole capture would have, without analysing the capture.
+    /// Reads the value that the summary of a whole capture would have, without analysing the
+    /// capture.
     pub fn value_in_capture(&self, capture: &CaptureReader) -> Result<Option<String>> {
         Ok(match self {
             RunKey::Tag(name) => capture.metadata.text(&format!("tag.{name}")),
@@ -105,8 +107,8 @@ impl FromStr for RunCondition {
     }
 }
 
-/// Selects the runs that have, for every key of its conditions, one of the values given for that key.
-/// Without conditions it selects every run.
+/// Selects the runs that have, for every key of its conditions, one of the values given for that
+/// key. Without conditions it selects every run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RunFilter(IndexMap<RunKey, BTreeSet<String>>);
 
@@ -127,8 +129,8 @@ impl RunFilter {
         self.0.keys()
     }
 
-    /// Keeps the runs that match, in order. `value` reads a key of a run. If none matches, the error
-    /// lists the values that the runs do have.
+    /// Keeps the runs that match, in order. `value` reads a key of a run. If none matches, the
+    /// error lists the values that the runs do have.
     pub fn select<Run>(
         &self,
         runs: Vec<Run>,

@@ -68,7 +68,8 @@ impl<'a> TableEncoder<'a> {
                 TableEncoder::Parquet(Box::new(ParquetEncoder::new(schema, out)?))
             }
             TableFormat::Csv => {
-                // Quotes distinguish empty text from null, and keep `a;=b` in one cell in any locale.
+                // Quotes distinguish empty text from null, and keep `a;=b` in one cell in any
+                // locale.
                 let writer = CsvWriter::new(out).with_quote_style(QuoteStyle::NonNumeric);
                 TableEncoder::Csv(writer.batched(schema)?)
             }
@@ -107,8 +108,8 @@ fn escape_formulas(rows: DataFrame) -> Result<DataFrame> {
     Ok(DataFrame::new(rows.height(), rows.columns().iter().map(escaped).collect())?)
 }
 
-/// Spreadsheets evaluate a cell that starts like a formula, even in quotes. Text that starts with an
-/// apostrophe gets a second one, so that removing one always restores the original text.
+/// Spreadsheets evaluate a cell that starts like a formula, even in quotes. Text that starts with
+/// an apostrophe gets a second one, so that removing one always restores the original text.
 fn needs_apostrophe(text: &str) -> bool {
     text.starts_with(['\'', '\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])

@@ -17,8 +17,8 @@ use zstd::bulk::Compressor;
 
 use super::table::{Cells, Runs};
 
-/// Text gets a dictionary if its runs are this long on average. With shorter runs, building one takes
-/// longer than it takes zstd to remove the same repetition.
+/// Text gets a dictionary if its runs are this long on average. With shorter runs, building one
+/// takes longer than it takes zstd to remove the same repetition.
 const MIN_DICTIONARY_RUN: usize = 8;
 /// zstd would make a shorter page longer. A table of one row has dozens of them.
 const MIN_COMPRESSED_BYTES: usize = 32;

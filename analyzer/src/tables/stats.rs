@@ -1,4 +1,5 @@
-//! The table of `tacho stats`: one row for each group, with columns named after the keys of its JSON.
+//! The table of `tacho stats`: one row for each group, with columns named after the keys of its
+//! JSON.
 
 use anyhow::Result;
 

@@ -50,7 +50,8 @@ fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
     }
 }
 
-/// A `tacho run` in a process group of its own, like a shell's job. It is killed if the test ends first.
+/// A `tacho run` in a process group of its own, like a shell's job. It is killed if the test ends
+/// first.
 struct Job {
     child: Child,
     stdout: BufReader<ChildStdout>,

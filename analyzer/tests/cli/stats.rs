@@ -10,7 +10,8 @@ use crate::harness::{Scratch, assert_near, fixture};
 use crate::phases::{at, batch, run};
 use crate::scripted::{Script, about};
 
-/// A launched run of four seconds. It has a run of `decode` for each length, and counts a frame for each.
+/// A launched run of four seconds. It has a run of `decode` for each length, and counts a frame for
+/// each.
 pub fn frames(id: u64, build: Option<&str>, lengths_ms: &[u32]) -> Script {
     let mut script = Script::new(4.0);
     script.id = id;
@@ -71,7 +72,8 @@ fn latency_is_pooled_and_values_are_spread_over_the_runs_that_have_them() {
     assert_eq!(each_group(&result, "/by/tag.build"), json!(["9", "10", null]));
     assert_eq!(each_group(&result, "/runs"), json!([1, 3, 1]));
     let (nine, ten) = (&result["groups"][0], &result["groups"][1]);
-    // Of 40 lengths, these are the 20th, the 38th and the 40th. The runs' own p95 have a median of 20 ms.
+    // Of 40 lengths, these are the 20th, the 38th and the 40th. The runs' own p95 have a median of
+    // 20 ms.
     let pooled = json!({
         "count": 40, "unfinished": 0, "missing": 0,
         "p50_s": 0.01, "p95_s": 0.1, "p99_s": 0.3, "max_s": 0.3,
@@ -209,7 +211,8 @@ fn what_cannot_be_read_is_named_and_the_rest_is_used() {
     for file in Vec::from_iter(files) {
         let (intact, name) =
             (fs::read(&file).unwrap(), file.file_name().unwrap().to_str().unwrap());
-        // This spoils a state's syntax. In a file of run data, it changes a value and keeps the syntax.
+        // This spoils a state's syntax. In a file of run data, it changes a value and keeps the
+        // syntax.
         let mut changed = intact.clone();
         let flag = memchr::memmem::find(&intact, br#""complete":true"#).unwrap();
         changed[flag + 1] = if name.ends_with(".json") { b'"' } else { b'C' };

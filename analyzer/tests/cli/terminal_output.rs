@@ -17,7 +17,8 @@ fn terminal() -> Tmux {
     tmux
 }
 
-/// Runs a command line on an empty screen. Returns the screen as text, and with its escape sequences.
+/// Runs a command line on an empty screen. Returns the screen as text, and with its escape
+/// sequences.
 fn show(tmux: &Tmux, line: &str) -> [String; 2] {
     tmux.enter("clear").wait_until("an empty screen", |screen| screen.trim() == "ready>");
     tmux.enter(&format!(r#"clear; {line}; echo "end"ed"#)).wait_for("ended\nready>");

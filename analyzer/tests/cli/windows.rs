@@ -158,7 +158,8 @@ fn matches(pattern: &str, key: &str) -> bool {
         && pattern.zip(key).all(|(pattern, name)| pattern == "*" || pattern == name)
 }
 
-/// The numbers and nulls of a summary by key. Tasks and functions are keyed by id or name, because their order varies.
+/// The numbers and nulls of a summary by key. Tasks and functions are keyed by id or name, because
+/// their order varies.
 type MetricValues = BTreeMap<String, Option<f64>>;
 
 fn flatten(key: &str, value: &Value, metrics: &mut MetricValues) {

@@ -76,8 +76,8 @@ pub fn reset_for(command: &mut Command) -> &mut Command {
     reset_with(command, |_| false)
 }
 
-/// Gives a process a session and a process group of its own. It then has no terminal, whose use from the
-/// background would stop it.
+/// Gives a process a session and a process group of its own. It then has no terminal, whose use
+/// from the background would stop it.
 pub fn start_session_for(command: &mut Command) {
     // SAFETY: the closure only makes a system call.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };

@@ -17,8 +17,8 @@ use std::os::fd::BorrowedFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-/// Seconds and nanoseconds, as raw system calls take them. The calls of a sample are made raw, because
-/// each of libc's wrappers is on another page, which is costly to touch after a sleep.
+/// Seconds and nanoseconds, as raw system calls take them. The calls of a sample are made raw,
+/// because each of libc's wrappers is on another page, which is costly to touch after a sleep.
 type KernelTimespec = [std::ffi::c_long; 2];
 
 /// Waits until one of these descriptors is readable or closed, and returns which ones are. It may

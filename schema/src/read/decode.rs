@@ -250,8 +250,8 @@ impl RecordDecoder {
             let series = series.filter(|series| series.group == group_index);
             let series = series.ok_or(Error::Malformed("a series is not declared in its group"))?;
             let count = varint::take_usually_one_byte(&mut columns)?;
-            // A series that changes in most rows usually goes on doing so. Making room for that once
-            // saves copying its points as they grow.
+            // A series that changes in most rows usually goes on doing so. Making room for that
+            // once saves copying its points as they grow.
             let rows = points.rows.len();
             let expected = (rows + 1).saturating_mul(self.chunks_left);
             if series.points.is_empty()

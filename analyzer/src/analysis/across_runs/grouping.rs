@@ -1,8 +1,8 @@
 //! Groups runs by their labels, and computes each group's statistics, with polars' eager API.
 //!
-//! polars' own crates are built without optimisation, so the frames have one row for each run and no
-//! more. The lengths of a phase can number millions. They go through the kernels for integers, which
-//! are generic and therefore compiled, and optimised, as part of this crate.
+//! polars' own crates are built without optimisation, so the frames have one row for each run and
+//! no more. The lengths of a phase can number millions. They go through the kernels for integers,
+//! which are generic and therefore compiled, and optimised, as part of this crate.
 
 use anyhow::Result;
 use polars::prelude::*;
@@ -53,8 +53,9 @@ impl MetricTable {
         Ok(MetricTable(DataFrame::new(run_count, columns.collect())?))
     }
 
-    /// Groups some of the runs by `key_count` labels each. `label` receives the position of a run and
-    /// that of a key. A missing label is a value of its own. Groups are in order of their first runs.
+    /// Groups some of the runs by `key_count` labels each. `label` receives the position of a run
+    /// and that of a key. A missing label is a value of its own. Groups are in order of their first
+    /// runs.
     pub fn group_by<'a>(
         &self,
         runs: &[usize],
@@ -128,7 +129,8 @@ impl PhaseLengths {
 
 /// The complete runs of a phase in several recordings, taken together.
 pub enum PooledLengths {
-    /// Every length is under 71 minutes. Each quantile copies them all, so their size decides the speed.
+    /// Every length is under 71 minutes. Each quantile copies them all, so their size decides the
+    /// speed.
     Short(UInt32Chunked),
     Long(Int64Chunked),
 }

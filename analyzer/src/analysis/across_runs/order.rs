@@ -7,8 +7,8 @@ use indexmap::{IndexMap, IndexSet};
 /// Git abbreviates a commit to at least this many digits by default, and people to one fewer.
 const MIN_HASH_DIGITS: usize = 6;
 
-/// Orders the steps of a trend, given in order of their first runs. Numbers, and names that differ only
-/// in their numbers, have an order of their own. Other values stay in order of time.
+/// Orders the steps of a trend, given in order of their first runs. Numbers, and names that differ
+/// only in their numbers, have an order of their own. Other values stay in order of time.
 pub fn sort_steps(values: &mut IndexSet<&str>) {
     if values.iter().all(|value| number(value).is_some()) {
         values.sort_by(|a, b| number(a).partial_cmp(&number(b)).unwrap_or(a.cmp(b)));

@@ -2,8 +2,8 @@
 
 use super::trends::{TrendMetric, TrendPoint, Trends};
 
-/// A point is a slowdown if it is this many times as slow as the one before it, and the ranges of their
-/// runs do not overlap.
+/// A point is a slowdown if it is this many times as slow as the one before it, and the ranges of
+/// their runs do not overlap.
 const MIN_FACTOR: f64 = 1.25;
 /// From this factor on the ranges may overlap, so that one outlier cannot hide a large change.
 const LARGE_FACTOR: f64 = 1.5;

@@ -12,7 +12,8 @@ use crate::analysis::summary::Summary;
 
 type Members<'a> = IndexMap<String, &'a RawValue>;
 
-/// A summary that is split into its sections, each of which is still text. It may have only some of them.
+/// A summary that is split into its sections, each of which is still text. It may have only some of
+/// them.
 pub struct SummaryJson {
     pub sections: IndexMap<String, String>,
 }

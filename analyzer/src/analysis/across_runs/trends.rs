@@ -26,7 +26,8 @@ pub struct TrendRun<'a> {
 }
 
 impl TrendRun<'_> {
-    /// Whether the run belongs in a trend. One that crashed or was cut short would look like a speed-up.
+    /// Whether the run belongs in a trend. One that crashed or was cut short would look like a
+    /// speed-up.
     pub fn is_valid(&self) -> bool {
         self.overview.is("complete") && !self.overview.failed()
     }
@@ -76,7 +77,8 @@ pub struct Trends<'a> {
     pub phases_left_out: usize,
     /// A trend for each tag, those with the most values first, and one by day.
     pub trends: Vec<Trend<'a>>,
-    /// The number of latency points that are left out, because the lengths of a phase are not stored.
+    /// The number of latency points that are left out, because the lengths of a phase are not
+    /// stored.
     pub points_without_lengths: usize,
 }
 
@@ -109,8 +111,8 @@ pub struct TrendPoint {
 }
 
 impl<'a> Trends<'a> {
-    /// `runs` are in order of time. Each value of the tag `group_by`, or else each board, has a line
-    /// of its own. `lengths` reads a phase of the run at a position.
+    /// `runs` are in order of time. Each value of the tag `group_by`, or else each board, has a
+    /// line of its own. `lengths` reads a phase of the run at a position.
     pub fn new(
         runs: &[TrendRun<'a>],
         group_by: Option<&str>,
@@ -212,8 +214,8 @@ impl<'a> Trend<'a> {
         Ok(Trend { tag, steps, lines, steps_left_out, lines_left_out, points: Vec::new(), groups })
     }
 
-    /// Adds the points of the next metric. A latency comes with the `lengths` of each run. Returns the
-    /// number of points that are left out for lack of those.
+    /// Adds the points of the next metric. A latency comes with the `lengths` of each run. Returns
+    /// the number of points that are left out for lack of those.
     fn add_points(
         &mut self,
         metric: usize,

@@ -17,7 +17,8 @@ pub struct Budget {
     pub thresholds: Vec<ThresholdText>,
     /// The kinds of finding that no run may have, without duplicates.
     pub forbidden: Vec<FindingKind>,
-    /// Whether a forbidden finding that could not have been detected gives no verdict, instead of a pass.
+    /// Whether a forbidden finding that could not have been detected gives no verdict, instead of a
+    /// pass.
     pub is_strict: bool,
 }
 

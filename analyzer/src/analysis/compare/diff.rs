@@ -68,7 +68,8 @@ pub const HEADLINE_KEYS: &[&str] = &[
 /// The board's metrics within a phase, which the text output shows only with `--all`.
 pub const PHASE_BOARD_KEYS: &[&str] =
     &["phases.*.thermal", "phases.*.clocks", "phases.*.npu_jobs.cores", "phases.*.npu_jobs.calls"];
-/// These NPU metrics rank after the others, because one slow call or more calls can change them manyfold.
+/// These NPU metrics rank after the others, because one slow call or more calls can change them
+/// manyfold.
 const NPU_DETAIL_KEYS: &[&str] = &["npu_jobs.calls", "npu_jobs.max_s", "npu_jobs.sync_s"];
 
 /// The result of `tacho diff`.
@@ -125,7 +126,8 @@ pub struct MetricDiff {
     pub status: ChangeStatus,
     #[serde(flatten)]
     pub comparison: MetricComparison,
-    /// Whether a change is for the better. It is `None` without a change, or if that depends on the program.
+    /// Whether a change is for the better. It is `None` without a change, or if that depends on the
+    /// program.
     #[serde(skip)]
     pub direction: Option<Direction>,
     /// The change as a share of the baseline or of the whole tree. Metrics are ranked by it.
@@ -148,8 +150,8 @@ impl DiffReport {
         DiffReport::compare(base, new, false)
     }
 
-    /// Compares windows that the user chose for each side. Their lengths say nothing about the program, so
-    /// they are not compared, and [`totals`] are scaled to the shorter one.
+    /// Compares windows that the user chose for each side. Their lengths say nothing about the
+    /// program, so they are not compared, and [`totals`] are scaled to the shorter one.
     ///
     /// Fails if a side has nothing in its window.
     pub fn of_windows(mut base: RunSet, mut new: RunSet) -> Result<DiffReport> {
@@ -216,7 +218,8 @@ impl DiffReport {
     }
 }
 
-/// Warns about each finding of one side that the other could not have had, as in a window that is too short.
+/// Warns about each finding of one side that the other could not have had, as in a window that is
+/// too short.
 fn undetectable_findings(found_in: &RunSet, other: &RunSet) -> Vec<String> {
     let warning = |kind: FindingKind| {
         found_in.runs.iter().find_map(|run| run.finding(kind))?;
@@ -349,7 +352,8 @@ impl MetricDiff {
         MetricDiff { key, section, status, comparison, direction: None, weight }
     }
 
-    /// Scaling makes fractions of counts. Three runs of a phase cannot be told from 3.33, for example.
+    /// Scaling makes fractions of counts. Three runs of a phase cannot be told from 3.33, for
+    /// example.
     fn differs_by_less_than_one_event(&self) -> bool {
         let MetricComparison { base: Some(base), new: Some(new), unit, .. } = self.comparison
         else {

@@ -1,8 +1,9 @@
 //! Makes the totals of windows of different lengths comparable.
 //!
-//! A total such as CPU time grows with the window. If the user chose a window of 90 s and one of 60 s, a
-//! steady program would seem to use a third less in the second. So every total is scaled to the shorter
-//! length: 45 s of CPU time in the first window counts as 30 s. Scaling down never extrapolates.
+//! A total such as CPU time grows with the window. If the user chose a window of 90 s and one of 60
+//! s, a steady program would seem to use a third less in the second. So every total is scaled to
+//! the shorter length: 45 s of CPU time in the first window counts as 30 s. Scaling down never
+//! extrapolates.
 
 use serde_json::Value;
 
@@ -24,8 +25,8 @@ const TOTAL_FIELDS: &[&[&str]] = &[
     &["missed_samples", "lost_samples", "invalid_samples"],
 ];
 
-/// These totals stay as they were measured. They describe the window itself, say how many samples an
-/// estimate rests on, or count things that exist throughout.
+/// These totals stay as they were measured. They describe the window itself, say how many samples
+/// an estimate rests on, or count things that exist throughout.
 const UNSCALED_KEYS: &[&str] =
     &["capture", "profile.*.samples", "phases.*.left_open", "threads.*.count", "programs.*.count"];
 
@@ -40,8 +41,8 @@ pub(super) fn mean_duration_s(set: &RunSet) -> Option<f64> {
     (!lengths.is_empty()).then(|| lengths.iter().sum::<f64>() / lengths.len() as f64)
 }
 
-/// Scales the totals of every run to a window of `target_s`, unless all windows have that length already.
-/// Returns whether it did.
+/// Scales the totals of every run to a window of `target_s`, unless all windows have that length
+/// already. Returns whether it did.
 pub(super) fn scale_to(target_s: f64, sides: [&mut RunSet; 2]) -> bool {
     let runs = sides.into_iter().flat_map(|set| &mut set.runs);
     let factors = Vec::from_iter(runs.filter_map(|run| Some((target_s / duration_s(run)?, run))));

@@ -1,5 +1,5 @@
-//! Stores the captures that arrive from a relay, by the recorder's own rules: nothing is replaced without
-//! `--force`, nor by a run that never started.
+//! Stores the captures that arrive from a relay, by the recorder's own rules: nothing is replaced
+//! without `--force`, nor by a run that never started.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};

@@ -18,8 +18,8 @@ impl Destination {
         Destination { before: captures(&path), path, may_replace }
     }
 
-    /// The captures that have been written since [`new`](Self::new), in order. A folder may hold others,
-    /// and a run that never started leaves an earlier capture in place.
+    /// The captures that have been written since [`new`](Self::new), in order. A folder may hold
+    /// others, and a run that never started leaves an earlier capture in place.
     pub fn new_captures(&self) -> Vec<PathBuf> {
         let mut now = captures(&self.path);
         now.retain(|path, written| self.before.get(path) != Some(written));
@@ -30,7 +30,8 @@ impl Destination {
     }
 }
 
-/// The file or the folder's captures, each with the time when it was written. Empty files are left out.
+/// The file or the folder's captures, each with the time when it was written. Empty files are left
+/// out.
 pub fn captures(path: &Path) -> HashMap<PathBuf, SystemTime> {
     let files = if path.is_dir() {
         load::capture_files(path).unwrap_or_default()

@@ -1,8 +1,8 @@
 //! The folder `.tacho`, which keeps the captures of runs that were given no `-o`.
 //!
-//! A capture is called `[HOST-]PROGRAM-HASH-NUMBER.tacho`, and a folder of repeats has the same name
-//! without the extension. The hash is of the host, `--cwd` and the command. The number counts the runs of
-//! those, so their order does not depend on a clock.
+//! A capture is called `[HOST-]PROGRAM-HASH-NUMBER.tacho`, and a folder of repeats has the same
+//! name without the extension. The hash is of the host, `--cwd` and the command. The number counts
+//! the runs of those, so their order does not depend on a clock.
 
 use std::ffi::OsString;
 use std::fs::{self, File};

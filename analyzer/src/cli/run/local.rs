@@ -21,7 +21,8 @@ pub fn record(args: &Args, destination: &Destination, router: &SignalRouter) -> 
         recorder.current_dir(folder).env("PWD", folder.canonicalize()?);
         output = path::absolute(output)?;
     }
-    // `--run` tells the recorder that its parent relays signals, which the command may already have.
+    // `--run` tells the recorder that its parent relays signals, which the command may already
+    // have.
     recorder
         .arg(args.recorder.repeat.map_or("--run=1".to_owned(), |runs| format!("--repeat={runs}")));
     recorder.args(args.recorder.warmup.map(|runs| format!("--warmup={runs}")));

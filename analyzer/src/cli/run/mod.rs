@@ -75,8 +75,8 @@ pub struct Args {
     #[arg(long, conflicts_with = "user")]
     sudo: bool,
 
-    /// After the summary, compare with this capture, or with the previous run of the command on this
-    /// host
+    /// After the summary, compare with this capture, or with the previous run of the command on
+    /// this host
     #[arg(long, value_name = "CAPTURE|last")]
     against: Option<PathBuf>,
 
@@ -84,8 +84,8 @@ pub struct Args {
     #[arg(long)]
     no_summary: bool,
 
-    /// Keep the recorder's copy in this folder [default: the first of $TMPDIR, /tmp, /dev/shm and the
-    /// home folder that works]
+    /// Keep the recorder's copy in this folder [default: the first of $TMPDIR, /tmp, /dev/shm and
+    /// the home folder that works]
     #[arg(long, value_name = "DIR")]
     install_dir: Option<PathBuf>,
 
@@ -139,8 +139,8 @@ impl Args {
         if self.command.is_empty() { self.recorder.target_words() } else { self.command.clone() }
     }
 
-    /// The baseline is read before anything runs, so that a mistake costs no run, and so that it cannot
-    /// include the new run.
+    /// The baseline is read before anything runs, so that a mistake costs no run, and so that it
+    /// cannot include the new run.
     fn load_baseline(&self, history: &History) -> Result<Option<RunSet>> {
         let Some(against) = &self.against else { return Ok(None) };
         let baseline =
@@ -201,8 +201,8 @@ fn is_stream(path: &Path) -> bool {
     path == Path::new("-") || (path.exists() && !path.is_file() && !path.is_dir())
 }
 
-/// A shell stops a script on Ctrl-C only if its child dies of the signal. Other signals are not raised
-/// again, since they could leave a core dump that is not the command's.
+/// A shell stops a script on Ctrl-C only if its child dies of the signal. Other signals are not
+/// raised again, since they could leave a core dump that is not the command's.
 fn pass_on(status: process::ExitStatus) -> ExitStatus {
     match status.signal() {
         Some(signal @ (SIGHUP | SIGINT | SIGTERM)) => signals::exit_with_signal(signal),

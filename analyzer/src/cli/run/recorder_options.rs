@@ -13,8 +13,8 @@ pub const INSTEAD_OF_COMMAND: [&str; 7] =
     ["pid", "name", "match", "cgroup", "all", "duration", "once"];
 const TARGETS: &[&str] = INSTEAD_OF_COMMAND.split_at(5).0;
 
-/// The options that are only passed on: each one's name, the name of its value if it has one, and its
-/// help. A test checks this against the recorder.
+/// The options that are only passed on: each one's name, the name of its value if it has one, and
+/// its help. A test checks this against the recorder.
 const PASSED_ON: &[(&str, Option<&str>, &str)] = &[
     ("stacks", Some("HZ"), "Sample native and Python call stacks"),
     ("npu-jobs", None, "Record every NPU job of the command"),
@@ -125,8 +125,8 @@ impl RecorderOptions {
     }
 }
 
-/// The options of [`PASSED_ON`] that were given, in order. Each has its name and its argument for the
-/// recorder.
+/// The options of [`PASSED_ON`] that were given, in order. Each has its name and its argument for
+/// the recorder.
 struct PassedOn(Vec<(&'static str, OsString)>);
 
 impl clap::Args for PassedOn {

@@ -1,4 +1,5 @@
-//! Runs the warm-ups and the recorded runs through a relay. It follows the recorder's own `--repeat`.
+//! Runs the warm-ups and the recorded runs through a relay. It follows the recorder's own
+//! `--repeat`.
 
 use std::ffi::{OsString, c_int};
 use std::os::unix::ffi::OsStringExt;

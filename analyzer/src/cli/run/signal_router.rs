@@ -1,5 +1,5 @@
-//! Decides what a signal does at each stage of a run. While the command runs, signals are meant for it.
-//! Before and after that, they end `tacho`.
+//! Decides what a signal does at each stage of a run. While the command runs, signals are meant for
+//! it. Before and after that, they end `tacho`.
 
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -54,8 +54,8 @@ impl SignalRouter {
         Ok(router)
     }
 
-    /// Signals wait while the guard is held, so none is lost between starting a process and setting the
-    /// route to it.
+    /// Signals wait while the guard is held, so none is lost between starting a process and setting
+    /// the route to it.
     pub fn route(&self) -> MutexGuard<'_, Route> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -26,19 +26,21 @@ impl Transport {
     pub fn start(host: Option<&str>, timeout: Duration) -> Result<(Self, ChildStdin, ChildStdout)> {
         let mut command = Command::new(if host.is_some() { "ssh" } else { "/bin/sh" });
         if let Some(host) = host {
-            // A configuration may ask for a terminal or a command, which suit only an interactive login.
+            // A configuration may ask for a terminal or a command, which suit only an interactive
+            // login.
             command.args(["-T", "-o", "RemoteCommand=none"]);
-            // Until the relay runs, only ssh can tell a silent connection from a busy board. It gives up
-            // after four of these intervals.
+            // Until the relay runs, only ssh can tell a silent connection from a busy board. It
+            // gives up after four of these intervals.
             let interval = format!("ServerAliveInterval={}", timeout.as_secs().div_ceil(3));
             command.args(["-o", &interval, "-o", "ServerAliveCountMax=3", "--", host, "/bin/sh"]);
         }
         // ssh would make an inherited stderr non-blocking, for every process that shares it.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
-        // ssh stays in the terminal's process group, so that it can ask for a password. It must survive
-        // the signals that are meant for the command, and it inherits this mask. Ignoring them would not
-        // do, because the client of a shared connection installs its handlers regardless.
+        // ssh stays in the terminal's process group, so that it can ask for a password. It must
+        // survive the signals that are meant for the command, and it inherits this mask. Ignoring
+        // them would not do, because the client of a shared connection installs its handlers
+        // regardless.
         let blocked = SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM]);
         let mask = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let spawned = command.spawn();

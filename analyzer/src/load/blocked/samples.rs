@@ -1,8 +1,8 @@
 //! Estimates what a thread was blocked on at each moment, from the samples of its `wchan`.
 //!
-//! A moment takes the symbol of the nearest sample that found the thread blocked. A long wait is the
-//! exception. If the thread did not run for longer than the samples are apart, then one of them saw
-//! that wait, and the thread's CPU time shows exactly when it began and ended.
+//! A moment takes the symbol of the nearest sample that found the thread blocked. A long wait is
+//! the exception. If the thread did not run for longer than the samples are apart, then one of them
+//! saw that wait, and the thread's CPU time shows exactly when it began and ended.
 //!
 //! Samples of long waits are not used for other moments, which would count long waits twice. Take a
 //! thread that repeatedly idles for 2 s and then reads the disk for 0.3 s. Only three reads in ten

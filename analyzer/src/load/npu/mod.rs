@@ -105,8 +105,8 @@ fn board_core_count(board: &Measurements) -> usize {
 }
 
 impl Capture {
-    /// Streams the calls in a window, one segment at a time. `map` is called on them in parallel, and
-    /// `fold` on its results in order.
+    /// Streams the calls in a window, one segment at a time. `map` is called on them in parallel,
+    /// and `fold` on its results in order.
     pub fn npu_calls<T: Send>(
         &self,
         window: &Window,

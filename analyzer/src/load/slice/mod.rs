@@ -188,7 +188,8 @@ struct IntervalSink<'a> {
 }
 
 impl IntervalSink<'_> {
-    /// Adds a whole counter that is inside the window. Its loop is quickest in a function of its own.
+    /// Adds a whole counter that is inside the window. Its loop is quickest in a function of its
+    /// own.
     #[inline(never)]
     fn fill(&mut self, counter: SteadyCounter, scale: UnitScale, ended: Option<Micros>) {
         let (mut merger, mut steps) = (self.track.steady_counter_merger(), self.steps.take());

@@ -1,7 +1,7 @@
 //! Reads sampled call stacks.
 //!
-//! A capture may hold millions of samples, so they are never kept one by one. They are either summed
-//! into [`Stacks`], which is part of a [`Recording`](super::Recording), or streamed with
+//! A capture may hold millions of samples, so they are never kept one by one. They are either
+//! summed into [`Stacks`], which is part of a [`Recording`](super::Recording), or streamed with
 //! [`Capture::stack_samples`].
 
 mod names;
@@ -152,9 +152,9 @@ pub struct StackSample {
 }
 
 impl Capture {
-    /// Streams the samples in a window, one segment at a time, with the names of its Python threads.
-    /// The samples of a segment are in order of time, but may overlap those of its neighbours by a
-    /// second or so. The table only grows, so ids stay valid.
+    /// Streams the samples in a window, one segment at a time, with the names of its Python
+    /// threads. The samples of a segment are in order of time, but may overlap those of its
+    /// neighbours by a second or so. The table only grows, so ids stay valid.
     pub fn stack_samples(
         &self,
         window: &Window,

@@ -75,7 +75,8 @@ struct RunCard {
     metrics: Vec<(String, String)>,
     notes: Vec<(String, String)>,
     latency_bars: Vec<npu_jobs::LatencyBar>,
-    /// This is `None` if the tables that follow the zoom have every process, and likewise for threads.
+    /// This is `None` if the tables that follow the zoom have every process, and likewise for
+    /// threads.
     processes_note: Option<String>,
     threads_note: Option<String>,
 }

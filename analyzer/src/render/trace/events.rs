@@ -131,8 +131,8 @@ impl<'a> EventWriter<'a> {
         }))
     }
 
-    /// Draws an arrow from one slice to another that starts no earlier. Each end of an arrow binds to
-    /// the slice that encloses its time, so those times are just inside the slices.
+    /// Draws an arrow from one slice to another that starts no earlier. Each end of an arrow binds
+    /// to the slice that encloses its time, so those times are just inside the slices.
     pub fn flow(&mut self, from: (TrackId, Span), to: (TrackId, Span)) -> io::Result<()> {
         self.span_count += 1;
         let start = (from.1.from + 1).min(from.1.from.midpoint(from.1.to));

@@ -1,6 +1,6 @@
 //! Writes a recording as a Chrome trace, one segment at a time. Memory use grows with the number of
-//! live tasks, not with the length of the recording. With stacks, NPU jobs or phases that name their
-//! threads, it grows with all threads.
+//! live tasks, not with the length of the recording. With stacks, NPU jobs or phases that name
+//! their threads, it grows with all threads.
 
 mod counter;
 mod downsample;
@@ -126,7 +126,8 @@ impl<'a> TraceWriter<'a> {
         Ok(())
     }
 
-    /// Writes the stack samples of one segment. This must follow the last call of [`add`](Self::add).
+    /// Writes the stack samples of one segment. This must follow the last call of
+    /// [`add`](Self::add).
     pub fn add_samples(
         &mut self,
         table: &StackTable,

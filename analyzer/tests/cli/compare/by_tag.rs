@@ -5,8 +5,8 @@ use serde_json::json;
 use super::successful_run;
 use crate::harness::Scratch;
 
-/// Writes build a, which takes 1 s of CPU time, and build b, which takes 2 s on one board and 3 s on another.
-/// The last run has no tag.
+/// Writes build a, which takes 1 s of CPU time, and build b, which takes 2 s on one board and 3 s
+/// on another. The last run has no tag.
 fn nightly() -> Scratch {
     let scratch = Scratch::new();
     let runs = [("a", "rock", 1.0), ("a", "rock", 1.0), ("b", "rock", 2.0), ("b", "pi", 3.0)];

@@ -7,9 +7,9 @@ use crate::phases;
 use crate::scripted::stacks::native;
 use crate::scripted::{Script, about};
 
-/// Scripts 40 s in which a thread uses a quarter of a core until 30 s, and then half. The program always
-/// has 100 MiB, and makes 100 faults a second. The phase `serve` lasts throughout, `early` from 0 s to 20 s
-/// and `late` from 32 s to 37 s.
+/// Scripts 40 s in which a thread uses a quarter of a core until 30 s, and then half. The program
+/// always has 100 MiB, and makes 100 faults a second. The phase `serve` lasts throughout, `early`
+/// from 0 s to 20 s and `late` from 32 s to 37 s.
 fn slowing_run() -> Script {
     let cpu_us = |t: f64| 0.25e6 * (t + (t - 30.0).max(0.0));
     let mut script = Script::new(40.0);
@@ -62,7 +62,8 @@ fn windows_of_equal_length_are_compared_as_measured() {
 #[test]
 fn totals_are_scaled_to_the_shorter_window() {
     let scratch = phases::saved(slowing_run());
-    // The 7.5 s of CPU time in the first 30 s are more than the 5 s in the last 10, but the load doubled.
+    // The 7.5 s of CPU time in the first 30 s are more than the 5 s in the last 10, but the load
+    // doubled.
     let json = diff(&scratch, "run.tacho --base-to 30 --from 30 --json").json();
     assert_eq!(json["scaled_to_s"], 10.0);
     assert_figure(&json, "cpu.total_s", 2.5, 5.0, "changed");

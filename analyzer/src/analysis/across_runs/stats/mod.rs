@@ -1,4 +1,5 @@
-//! The result of `tacho stats`: runs in groups, with the spread of metrics and the latency of phases.
+//! The result of `tacho stats`: runs in groups, with the spread of metrics and the latency of
+//! phases.
 
 mod columns;
 mod run;
@@ -78,9 +79,9 @@ pub struct LatencyStats {
 }
 
 impl StatsReport {
-    /// `runs` are in order of time, and there is at least one. `excluded_runs` more were left out for
-    /// having failed. `example` reads the whole summary of a run, which is needed only to suggest a key.
-    /// Fails if the request has a mistake in it.
+    /// `runs` are in order of time, and there is at least one. `excluded_runs` more were left out
+    /// for having failed. `example` reads the whole summary of a run, which is needed only to
+    /// suggest a key. Fails if the request has a mistake in it.
     pub fn new(
         request: &StatsRequest,
         runs: &[StatsRun],
@@ -96,7 +97,8 @@ impl StatsReport {
         let all = Vec::from_iter(0..runs.len());
         let table = MetricTable::new(runs.len(), columns.len(), value)?;
         let mut groups = table.group_by(&all, request.by.len(), label)?;
-        // The sort is stable, so sorting by each key from the last orders the groups by all of them.
+        // The sort is stable, so sorting by each key from the last orders the groups by all of
+        // them.
         for key in (0..request.by.len()).rev() {
             let mut labels = all.iter().filter_map(|&run| label(run, key)).collect();
             sort_labels(&mut labels);

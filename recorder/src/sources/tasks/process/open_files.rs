@@ -61,7 +61,8 @@ impl ProcessOpenFiles {
     pub fn sample(&mut self, context: &mut SampleContext, pid: Pid, live_tid: Pid) {
         let folder = ProcFile::via_thread(pid, live_tid, "fd");
         let count = context.kernel.count_descriptors(folder);
-        // A program can change its own limit at any time, which matters only once its count changes.
+        // A program can change its own limit at any time, which matters only once its count
+        // changes.
         let reads_limit = count != self.last_count || context.now_us >= self.limit_due_us;
         let limit = (reads_limit || context.is_full_refresh || context.is_full_sample).then(|| {
             self.limit_due_us = context.now_us + LIMIT_PERIOD_US;

@@ -1,15 +1,17 @@
 //! Decides when to read a thread's `stat`.
 //!
-//! `schedstat` is read in every sample in which a thread ran. `stat` costs more, and says little about
-//! a thread that barely ran, because user and system time move only in ticks. So while a thread runs in
-//! every sample, it is put off until the thread has used a few ticks, or for a second. For example, a thread
-//! that uses 5% of a core has its `stat` read every 0.8 s, and a busy one in every sample.
+//! `schedstat` is read in every sample in which a thread ran. `stat` costs more, and says little
+//! about a thread that barely ran, because user and system time move only in ticks. So while a
+//! thread runs in every sample, it is put off until the thread has used a few ticks, or for a
+//! second. For example, a thread that uses 5% of a core has its `stat` read every 0.8 s, and a busy
+//! one in every sample.
 
 use crate::sources::tasks::context::SampleContext;
 
 const MAX_UNREAD_CPU_NS: i64 = 40_000_000;
 const MAX_DELAY_US: i64 = 1_000_000;
-/// Nothing is put off until a thread is this old, since a new one is likely to be renamed or to exit.
+/// Nothing is put off until a thread is this old, since a new one is likely to be renamed or to
+/// exit.
 const YOUNG_US: i64 = 2_000_000;
 
 #[derive(Clone, Copy)]
@@ -26,14 +28,14 @@ impl StatSchedule {
         StatSchedule { read_at_cpu_ns: 0, due_us: i64::MIN, young_until_us }
     }
 
-    /// Whether the thread has run since the file was read. It then needs one more sample, even if it
-    /// stays idle.
+    /// Whether the thread has run since the file was read. It then needs one more sample, even if
+    /// it stays idle.
     pub fn is_behind(&self, cpu_ns: i64) -> bool {
         self.read_at_cpu_ns != cpu_ns
     }
 
-    /// `keeps_running` says whether the thread has run in both this sample and the one before. For one
-    /// that runs only now and then, waiting would just move the read to the next sample.
+    /// `keeps_running` says whether the thread has run in both this sample and the one before. For
+    /// one that runs only now and then, waiting would just move the read to the next sample.
     pub fn is_due(&self, context: &SampleContext, cpu_ns: i64, keeps_running: bool) -> bool {
         let unread_ns = cpu_ns.saturating_sub(self.read_at_cpu_ns);
         let can_wait = keeps_running
