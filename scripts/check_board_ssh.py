@@ -82,7 +82,8 @@ def check_signals() -> Iterator[tuple[str, bool]]:
     script = "trap 'echo >hung-up; exit' HUP; echo ready; while :; do sleep 1; done"
     for number in (signal.SIGINT, signal.SIGKILL):
         with subprocess.Popen(
-            [*RUN, "--quiet", "--", "sh", "-c", script],
+            # This script may have been started with SIGINT ignored, as a background job is.
+            ["env", "--default-signal", *RUN, "--quiet", "--", "sh", "-c", script],
             cwd=SCRATCH,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

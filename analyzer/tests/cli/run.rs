@@ -8,6 +8,7 @@ mod remote;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -22,8 +23,10 @@ const REPORT_SIGNALS: &str = "for s in INT TERM HUP; do trap \"echo $s; n=0\" $s
 
 /// `options` is split at spaces.
 fn tacho_run(scratch: &Scratch, options: &str, command: &[&str]) -> Command {
-    let mut tacho = scratch.command(env!("CARGO_BIN_EXE_tacho"));
-    tacho.arg("run").args(options.split_whitespace()).arg("--").args(command);
+    // The tests may have been started with signals ignored, as a background job is.
+    let mut tacho = scratch.command("env");
+    tacho.args(["--default-signal", env!("CARGO_BIN_EXE_tacho"), "run"]);
+    tacho.args(options.split_whitespace()).arg("--").args(command);
     tacho.stdin(Stdio::null());
     tacho
 }
@@ -55,6 +58,8 @@ fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
 struct Job {
     child: Child,
     stdout: BufReader<ChildStdout>,
+    /// Unless this is dropped in time, a thread kills the job, so that a test fails instead of hanging.
+    _watchdog: mpsc::Sender<()>,
 }
 
 impl Job {
@@ -62,7 +67,14 @@ impl Job {
     fn start(tacho: &mut Command) -> Self {
         let piped = tacho.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = piped.spawn().unwrap();
-        let mut job = Job { stdout: BufReader::new(child.stdout.take().unwrap()), child };
+        let ((_watchdog, dropped), group) = (mpsc::channel(), Pid::from_raw(-(child.id() as i32)));
+        thread::spawn(move || {
+            if dropped.recv_timeout(Duration::from_secs(180)) == Err(RecvTimeoutError::Timeout) {
+                let _ = kill(group, Signal::SIGKILL);
+            }
+        });
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let mut job = Job { stdout, child, _watchdog };
         job.expect_line("ready");
         job
     }
