@@ -21,6 +21,8 @@ mod labels;
 mod markers;
 mod measurements;
 mod merge;
+#[cfg(test)]
+mod merge_tests;
 mod newest;
 mod npu;
 mod open;

@@ -159,3 +159,39 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod parquet_tests {
+    use std::io::Cursor;
+
+    use polars::prelude::{ParquetReader, SerReader};
+
+    use super::{TableEncoder, TableFormat};
+    use crate::tables::builder::TableBuilder;
+
+    /// The table has 300 distinct texts, whose indexes take two bytes, and several row groups.
+    #[test]
+    fn polars_reads_back_runs_of_any_length() {
+        let table = |cells: &[Option<i64>]| {
+            TableBuilder::of(cells)
+                .text("text", |cell| cell.map(|it| format!("é{}", it % 300)))
+                .text("nothing", |_| None::<&str>)
+                .int("int", |&cell| cell)
+                .float("float", |cell| cell.map(|it| it as f64 / 4.0))
+                .flag("flag", |cell| cell.map(|it| it % 2 == 0))
+                .finish(|_| true)
+                .unwrap()
+        };
+        for (height, run) in [(0, 1), (1, 1), (1_000, 1), (1_000, 500), (130_000, 11)] {
+            let cells =
+                Vec::from_iter((0..height).map(|row| Some(row / run).filter(|it| it % 7 != 1)));
+            let mut file = Vec::new();
+            let mut encoder =
+                TableEncoder::new(&table(&[]), TableFormat::Parquet, &mut file).unwrap();
+            cells.chunks(40_001).for_each(|batch| encoder.push(table(batch)).unwrap());
+            encoder.finish().unwrap();
+            let read = ParquetReader::new(Cursor::new(file)).finish().unwrap();
+            assert!(read.equals_missing(&table(&cells).to_data_frame().unwrap()), "{height} {run}");
+        }
+    }
+}
