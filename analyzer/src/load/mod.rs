@@ -21,8 +21,6 @@ mod labels;
 mod markers;
 mod measurements;
 mod merge;
-#[cfg(test)]
-mod merge_tests;
 mod newest;
 mod npu;
 mod open;

@@ -1,13 +1,16 @@
-//! Tests of the seekable reader and of following a growing capture.
+//! Tests of the seekable reader, of following a growing capture, and of merging intervals.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use proptest::prelude::*;
 use tachograph_schema::catalogue::{entity, metric};
-use tachograph_schema::{Attributes, Marker, MarkerBatch, Stamp, Verb, Writer};
+use tachograph_schema::{Attributes, Marker, MarkerBatch, SeriesKind, Stamp, Verb, Writer};
 use tempfile::TempDir;
 
+use super::track_sum::increase;
 use super::*;
+use crate::format::units::Unit;
 
 const S: Micros = 1_000_000;
 const ALL: usize = CaptureReader::FULL_RESOLUTION;
@@ -166,5 +169,26 @@ fn a_folder_is_followed_as_its_oldest_files_are_deleted() {
             fs::remove_file(path(oldest)).unwrap();
         }
         assert_matches_fresh(&growing.refresh().unwrap().unwrap(), folder.path());
+    }
+}
+
+proptest! {
+    #[test]
+    fn a_steady_counter_is_merged_like_any_other(
+        steps in prop::collection::vec((1..4_i64, 0..3_u8), 0..100),
+        resolution in 0..20_i64,
+    ) {
+        let mut general = Track::new("cpu", Unit::Seconds, SeriesKind::Counter);
+        general.downsample(resolution);
+        let (mut steady, mut time) = (general.clone(), 0);
+        let mut merger = steady.steady_counter_merger();
+        for (length, amount) in steps {
+            let interval = increase(time, time + length, f64::from(amount) / 10.0);
+            general.push(interval);
+            merger.push(interval);
+            time += length;
+        }
+        merger.finish();
+        prop_assert_eq!(steady.intervals(), general.intervals());
     }
 }

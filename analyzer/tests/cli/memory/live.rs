@@ -73,14 +73,20 @@ fn classes_and_audit_json_equal_an_independent_reading_of_smaps() {
         Workload::start(scratch.command(scratch.path("app")).args(["weights.bin", "48"]));
     let pid = workload.0.id().to_string();
     let proc = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
-    // The last threads may not be asleep yet.
-    let smaps = loop {
-        let before = proc("smaps");
+    let status = || {
+        let text = proc("status");
+        let lines = text.lines().filter_map(|line| line.split_once(':'));
+        let compared =
+            lines.filter(|(key, _)| ["VmHWM", "VmRSS", "VmSwap", "Threads"].contains(key));
+        compared.map(|(key, value)| (key.to_owned(), value.trim().to_owned())).collect::<Vec<_>>()
+    };
+    // The last threads may not be asleep yet, and the kernel may reclaim or move pages.
+    let (smaps, status) = loop {
+        let before = (proc("smaps"), status());
         let options =
             ["--once", "--model", "weights.bin", "--force", "-o", "run.tacho", "--pid", &pid];
         scratch.record(&options).exits(0);
-        let rss = |smaps: &str| sum_smaps(smaps, |_| "all")["all"]["Rss"];
-        if rss(&before) == rss(&proc("smaps")) {
+        if before == (proc("smaps"), status()) {
             break before;
         }
     };
@@ -120,10 +126,8 @@ fn classes_and_audit_json_equal_an_independent_reading_of_smaps() {
             expected["smaps_mib"][class][key] = json!(sums[key] as f64 / 1024.0);
         }
     }
-    for (key, value) in proc("status").lines().filter_map(|line| line.split_once(':')) {
-        if ["VmHWM", "VmRSS", "VmSwap", "Threads"].contains(&key) {
-            expected["status"][key] = json!(value.trim());
-        }
+    for (key, value) in status {
+        expected["status"][key] = json!(value);
     }
     assert_eq!(expected["status"]["Threads"], "49");
     assert_eq!(scratch.memory("audit-json", &[]), expected);
