@@ -5,7 +5,7 @@
 mod harness;
 
 use std::fs;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, symlink};
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
@@ -104,6 +104,9 @@ fn tasks() {
     let options = sources_config("tacho-record --procfs proc");
     harness::run("tasks", 60, |generator| {
         write_corrupted(generator, &files);
+        // Only the `fdinfo` of a dma-buf is read.
+        fs::create_dir("proc/10/fd").unwrap();
+        (3..=5).for_each(|fd| symlink("/dmabuf:", format!("proc/10/fd/{fd}")).unwrap());
         let scope = match generator.below(4) {
             0 => tasks::ProcessSelection::All,
             1 => tasks::ProcessSelection::Cgroup("./cgroup".into()),
