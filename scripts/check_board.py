@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from check_results import report
+
 MIB = 1 << 20
 TACHO, RESULTS = Path(sys.argv[1]), Path(sys.argv[2])
 
@@ -160,13 +162,4 @@ def checks() -> Iterator[tuple[str, bool]]:
         )
 
 
-def main() -> int:
-    results = list(checks())
-    for description, passed in results:
-        print("ok    " if passed else "FAILED", description)
-    failed = sum(not passed for _, passed in results)
-    print(f"board: {len(results) - failed} passed, {failed} failed")
-    return int(failed > 0)
-
-
-sys.exit(main())
+sys.exit(report("board", checks()))

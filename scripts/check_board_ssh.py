@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from check_results import report
+
 TACHO, SCRATCH, BOOT = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
 PROGRAMS = SCRATCH / "root/work"
 RUN = [str(TACHO), "run", "--on", "board", "--no-summary", "-o", "ssh.tacho", "--force"]
@@ -123,11 +125,7 @@ def main() -> int:
             results = [*check_recording(), *check_signals(), *check_architecture()]
         finally:
             board.terminate()
-    for description, passed in results:
-        print("ok    " if passed else "FAILED", "ssh:", description)
-    failed = sum(not passed for _, passed in results)
-    print(f"board over ssh: {len(results) - failed} passed, {failed} failed")
-    return int(failed > 0)
+    return report("board over ssh", results)
 
 
 sys.exit(main())

@@ -8,7 +8,14 @@ from pathlib import Path
 
 from .measure import ResultRow
 
-HELPER_MODULES = {"__main__", "baseline", "measure", "orphans", "phase_counts", "processes"}
+HELPER_MODULES = {
+    "__main__",
+    "baseline",
+    "measure",
+    "phase_counts",
+    "processes",
+    "recorder_scaling",
+}
 
 
 def main() -> int:

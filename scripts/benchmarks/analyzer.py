@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .baseline import baseline_programs, ratio_row
-from .measure import TACHO, ResultRow, measure_command, simulate
+from .measure import TACHO, ResultRow, measure_command, simulate, simulate_builds
 
-BUILDS = 50
 CAPTURES = 1000
 
 
@@ -28,9 +27,7 @@ def fastest_times(arguments: list[str | Path], output: Path, rounds: int) -> tup
 def run(scratch: Path) -> Iterator[ResultRow]:
     day = simulate(scratch / "day.tacho", "24h")
     captures, output = scratch / "captures", scratch / "output"
-    for build in range(BUILDS):
-        options = ["--count", str(CAPTURES // BUILDS), "--seed", str(build * CAPTURES)]
-        simulate(captures / str(build), "60s", *options, "--tag", f"build={build}")
+    simulate_builds(captures, CAPTURES)
     cases: list[tuple[str, list[str | Path], int, float]] = [
         ("`summary`, 24 hours", ["summary", day], 5, 0.5),
         ("`report`, 24 hours", ["report", day, "-o", output / "day.html"], 5, 0.5),

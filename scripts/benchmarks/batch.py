@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from .measure import MB, TACHO, CommandCost, ResultRow, measure_command, simulate
+from .measure import MB, TACHO, CommandCost, ResultRow, measure_command, simulate, simulate_builds
 
 CAPTURES = 1000
 
@@ -16,10 +16,7 @@ def run(scratch: Path) -> Iterator[ResultRow]:
 
 def batch(scratch: Path) -> Iterator[ResultRow]:
     captures, results = scratch / "captures", scratch / "results"
-    builds = 50
-    for build in range(builds):
-        options = ["--count", str(CAPTURES // builds), "--seed", str(build * CAPTURES)]
-        simulate(captures / str(build), "60s", *options, "--tag", f"build={build}")
+    simulate_builds(captures, CAPTURES)
     command: list[str | Path] = [TACHO, "batch", captures, "-o", results, "--jobs"]
 
     def run_from_scratch(jobs: int) -> CommandCost:

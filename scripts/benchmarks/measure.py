@@ -17,6 +17,7 @@ MB = 1_000_000
 # Ten times the input may take at most this many times the time, the memory and the disk space.
 MAX_GROWTH = 12
 BLOCK_BYTES = 4096
+BUILDS = 50
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,18 @@ def simulate(output: Path, duration: str, *options: str) -> Path:
     """Writes a synthetic capture of `60s` to `24h` at 10 Hz, or with `--count N` a folder of them.
 
     The other options are `--seed N`, `--tag KEY=VALUE`, `--scenario steady|throttling`,
-    `--stacks` and `--brief-tasks`.
+    `--stacks`, `--npu-jobs` and `--brief-tasks`.
     """
     subprocess.run([simulator(), "-o", output, "-d", duration, *options], check=True)
     return output
+
+
+def simulate_builds(folder: Path, count: int) -> Path:
+    """Writes one-minute captures, divided equally among `BUILDS` values of the tag `build`."""
+    for build in range(BUILDS):
+        options = ["--count", str(count // BUILDS), "--seed", str(build * count)]
+        simulate(folder / str(build), "60s", *options, "--tag", f"build={build}")
+    return folder
 
 
 def bytes_written() -> int:

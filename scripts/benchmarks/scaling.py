@@ -8,10 +8,19 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import orphans, phase_counts
+from . import phase_counts, recorder_scaling
 from .allocs import measurements
 from .heap import make_dump
-from .measure import MB, TACHO, ResultRow, measure_command, need_packages, scaling_row, simulate
+from .measure import (
+    MB,
+    TACHO,
+    ResultRow,
+    measure_command,
+    need_packages,
+    scaling_row,
+    simulate,
+    simulate_builds,
+)
 
 
 def captures(scratch: Path) -> Iterator[ResultRow]:
@@ -41,6 +50,20 @@ def captures(scratch: Path) -> Iterator[ResultRow]:
         yield scaling_row(f"`{command}`, 24 hours", *costs)
 
 
+def stacks_and_jobs(scratch: Path) -> Iterator[ResultRow]:
+    options = ["--stacks", "--npu-jobs"]
+    short, long = (simulate(scratch / f"all-{it}.tacho", it, *options) for it in ("18m", "3h"))
+    for command, *options in [
+        ["summary"],
+        ["profile", "--wall"],
+        ["report", "-o", str(scratch / "report.html")],
+        ["trace", "-o", str(scratch / "trace.json")],
+        ["export", "-o", str(scratch / "tables")],
+    ]:
+        costs = (measure_command(TACHO, command, it, *options, runs=2) for it in (short, long))
+        yield scaling_row(f"`{command}`, 3 hours with stacks and NPU jobs", *costs)
+
+
 def brief_tasks(scratch: Path) -> ResultRow:
     """Samples and tasks both grow tenfold, so a dense table of them would grow a hundredfold."""
     costs = []
@@ -50,14 +73,12 @@ def brief_tasks(scratch: Path) -> ResultRow:
     return scaling_row("`plot`, 17 hours with a brief child each minute", *costs)
 
 
-def batches(scratch: Path) -> ResultRow:
-    costs = []
-    for count in (100, 1000):
-        folder = simulate(scratch / f"{count}-captures", "60s", "--count", str(count))
-        costs.append(
-            measure_command(TACHO, "batch", folder, "-o", scratch / f"{count}-results", runs=1)
-        )
-    return scaling_row("`batch`, 1,000 captures", *costs)
+def many_captures(scratch: Path) -> Iterator[ResultRow]:
+    folders = [simulate_builds(scratch / f"{count}-captures", count) for count in (100, 1000)]
+    costs = (measure_command(TACHO, "batch", it, "-o", f"{it}-results", runs=1) for it in folders)
+    yield scaling_row("`batch`, 1,000 captures", *costs)
+    costs = (measure_command(TACHO, "stats", it, "--by=tag.build", runs=1) for it in folders)
+    yield scaling_row("`stats`, 1,000 captures", *costs)
 
 
 def heaps(scratch: Path) -> Iterator[ResultRow]:
@@ -95,10 +116,11 @@ def models(scratch: Path) -> ResultRow:
 def run(scratch: Path) -> Iterator[ResultRow]:
     need_packages("gnuplot-nox", "fonts-dejavu-core")
     yield from captures(scratch)
+    yield from stacks_and_jobs(scratch)
     yield brief_tasks(scratch)
-    yield batches(scratch)
+    yield from many_captures(scratch)
     yield from heaps(scratch)
     yield allocation_profiles(scratch)
     yield models(scratch)
-    yield from orphans.rows(scratch)
+    yield from recorder_scaling.rows(scratch)
     yield from phase_counts.rows(scratch)

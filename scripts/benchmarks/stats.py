@@ -8,11 +8,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from .measure import MB, RECORDER, ROOT, TACHO, ResultRow, measure_command, simulate
+from .measure import BUILDS, MB, RECORDER, ROOT, TACHO, ResultRow, measure_command, simulate_builds
 
 CAPTURES = 1000
 BATCH_RUNS = 10_000
-BUILDS = 50
 # This is a minute at 30 frames a second. The simulator runs each of its phases only once.
 FRAMES = 1800
 VALUES = ["--value=cpu.total_s", "--value=markers.counts.frames.per_s"]
@@ -21,9 +20,7 @@ BY_BUILD = ["--by=tag.build", *VALUES]
 
 def run(scratch: Path) -> Iterator[ResultRow]:
     captures = scratch / "simulated"
-    for build in range(BUILDS):
-        options = ["--count", str(CAPTURES // BUILDS), "--seed", str(build * CAPTURES)]
-        simulate(captures / str(build), "60s", *options, "--tag", f"build={build}")
+    simulate_builds(captures, CAPTURES)
     options = [*BY_BUILD, "--latency=inference"]
     yield row(f"{CAPTURES:,} one-minute captures", captures, options, CAPTURES, 5)
 
