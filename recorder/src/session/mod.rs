@@ -90,13 +90,15 @@ fn record(
 ) -> Result<ExitOutcome> {
     let mut metadata = metadata::gather(config);
     // Cooling and opening a FIFO both block. Ctrl-C must work then, so signals are taken over
-    // later.
+    // later. A new file must not appear before that, because a script may wait for it and signal.
     if let Some(cooling) = &config.cooling {
         let has_cooled = cooling::wait_to_cool(&config.sources.board.sysroot, cooling);
         metadata.set("cooled", i64::from(has_cooled));
     }
+    let early_signals = (!config.sink.may_block_on_open()).then(SignalFd::take_over);
     let output = CaptureOutput::open(&config.sink)?;
-    let signals = SignalFd::take_over().context("cannot take over signals")?;
+    let signals =
+        early_signals.unwrap_or_else(SignalFd::take_over).context("cannot take over signals")?;
     let outer = split_outer.or_else(|| config.repeated_run.as_ref().map(|_| parent_id()));
     let role = outer.map_or(RecorderRole::Only, |outer| RecorderRole::Inner { outer });
     let command = config.sources.target.command();

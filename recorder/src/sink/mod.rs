@@ -44,6 +44,12 @@ pub enum CaptureDestination {
 }
 
 impl SinkConfig {
+    /// Whether the output exists and is not a regular file, as a FIFO without a reader.
+    pub fn may_block_on_open(&self) -> bool {
+        let CaptureDestination::File(Some(path)) = &self.destination else { return false };
+        path.metadata().is_ok_and(|output| !output.is_file())
+    }
+
     pub fn rotation_period_us(&self) -> Option<i64> {
         match self.destination {
             CaptureDestination::Folder {

@@ -16,6 +16,9 @@ pub struct RecorderCost {
     peak_rss: SeriesId,
     missed_samples: SeriesId,
     memory: PeakRssReader,
+    /// The recorder's page faults when its peak RSS was read, which cannot rise without one.
+    faults_at_reading: Option<i64>,
+    peak_kib: Option<i64>,
     helpers: Vec<HelperProcess>,
 }
 
@@ -58,6 +61,8 @@ impl RecorderCost {
             peak_rss: capture.declare_series(group, recorder, metric::PEAK_RSS),
             missed_samples: capture.declare_series(group, recorder, metric::MISSED_SAMPLES),
             memory: PeakRssReader::of_recorder(),
+            faults_at_reading: None,
+            peak_kib: None,
             helpers: Vec::new(),
         };
         cost.before_seal(capture, now_us, 0);
@@ -92,7 +97,11 @@ impl Source for RecorderCost {
         capture.sample(self.group, now_us);
         capture.set(self.cpu, clock::read_us(ClockId::ProcessCPUTime) + helpers_cpu_us);
         capture.set(self.missed_samples, missed_samples);
-        match self.memory.peak_rss_kib() {
+        let faults = os::own_page_faults();
+        if self.faults_at_reading.replace(faults) != Some(faults) {
+            self.peak_kib = self.memory.peak_rss_kib();
+        }
+        match self.peak_kib {
             Some(kib) => capture.set(self.peak_rss, kib + helpers_kib),
             None => capture.gap(self.peak_rss, "/proc/self/status cannot be read"),
         }

@@ -19,6 +19,7 @@ use super::tasks::{self, ProcessSelection, ProcessTree};
 use super::{Source, SourceAvailability, board};
 use crate::messages;
 use crate::os::clock;
+use crate::os::file_system::FileSystem;
 
 /// The sources that are opened before the command starts. These can change its environment and
 /// start helpers, and an error from one of them keeps the command from running.
@@ -105,6 +106,10 @@ fn open_system(SourceSetup { config, start_us, .. }: SourceSetup) -> Result<Vec<
         config.board.interval_us,
         start_us,
     );
+    let is_lazy = matches!(config.target, RecordingTarget::SystemOnly)
+        && !config.full_samples
+        && FileSystem::at(&config.procfs) == Some(FileSystem::Proc);
+    let system = system.read_paging_lazily(is_lazy);
     Ok(vec![Box::new(system.suppress_initial_warnings(config.has_warned))])
 }
 

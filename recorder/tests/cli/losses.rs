@@ -110,6 +110,15 @@ fn start_on_faulty_disk(scratch: &Scratch, fault: &str) -> Running {
 }
 
 #[test]
+fn a_signal_at_the_moment_when_the_file_appears_ends_the_recording_cleanly() {
+    let scratch = Scratch::new();
+    let script = "exec strace -o calls -e inject=flock:signal=TERM \"$RECORDER\" -o run.tacho";
+    expect_exit(&mut scratch.bash(script), 0);
+    let capture = scratch.capture("run.tacho");
+    assert_eq!(capture.events("end")[0].attributes.bytes("reason"), Some(&b"signal"[..]));
+}
+
+#[test]
 fn a_disk_that_runs_out_of_space_for_a_while_loses_only_those_chunks() {
     let scratch = Scratch::new();
     let recorder = start_on_faulty_disk(&scratch, "write:error=ENOSPC:when=3..5");

@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -61,8 +60,8 @@ impl SensorFile {
     }
 
     fn read_and_cache(&mut self, file: File, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        let length =
-            read_until_short(buffer, SHORT_READ_BYTES, |space, at| file.read_at(space, at))?;
+        let read = |space: &mut [u8], at| Ok(rustix::io::pread(&file, space, at)?);
+        let length = read_until_short(buffer, SHORT_READ_BYTES, read)?;
         self.cached = Some(file);
         Ok(length)
     }

@@ -11,6 +11,7 @@ const MAX_NAMED_SOURCES: usize = 4;
 
 pub struct SensorGroup {
     name: &'static str,
+    id: Option<GroupId>,
     interval_us: i64,
     now_us: i64,
     /// The entities that more than one sensor reports on, by kind and name.
@@ -26,6 +27,7 @@ impl SensorGroup {
     pub fn new(name: &'static str, interval_us: i64, now_us: i64) -> Self {
         SensorGroup {
             name,
+            id: None,
             interval_us,
             now_us,
             shared: Vec::new(),
@@ -47,14 +49,14 @@ impl SensorGroup {
         self.now_us = now_us;
     }
 
-    pub fn open_row(&self, capture: &mut Writer) {
+    pub fn open_row(&mut self, capture: &mut Writer) {
         let id = self.id(capture);
         capture.sample(id, self.now_us);
     }
 
     /// Declares the group on first use, so that a machine without an NPU has no `npu` group.
-    pub(super) fn id(&self, capture: &mut Writer) -> GroupId {
-        capture.group(self.name, Some(self.interval_us))
+    pub(super) fn id(&mut self, capture: &mut Writer) -> GroupId {
+        *self.id.get_or_insert_with(|| capture.group(self.name, Some(self.interval_us)))
     }
 
     pub(super) fn shared_entity(

@@ -113,6 +113,12 @@ impl ParsedValues {
         !self.entities.iter().any(SensorEntity::is_listed)
     }
 
+    /// The latest value of a metric that only one entity has.
+    pub fn latest(&self, metric: Metric) -> Option<i64> {
+        let mut series = self.entities.iter().rev().flat_map(|entity| &entity.series);
+        series.find(|series| series.metric == metric)?.value
+    }
+
     pub(super) fn expect(&mut self, spec: EntitySpec, metric: Metric) {
         self.find_or_add_series(spec, metric);
     }
