@@ -136,9 +136,8 @@ impl Args {
             let [base, new] = run_sets::read(&self.captures, [&base_side, &new_side])?;
             return Ok((Some(base), new));
         }
-        let read = |paths, side| run_sets::read(paths, [side]).map(|[set]| set);
-        let base = self.has_baseline().then(|| read(&self.baseline, &base_side)).transpose()?;
-        Ok((base, read(&self.captures, &new_side)?))
+        let base = self.has_baseline().then(|| run_sets::read_side(&self.baseline, &base_side));
+        Ok((base.transpose()?, run_sets::read_side(&self.captures, &new_side)?))
     }
 
     fn inputs(&self) -> impl Iterator<Item = &PathBuf> {

@@ -1,6 +1,6 @@
 //! `tacho diff`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::slice;
 
 use anyhow::{Result, ensure};
@@ -96,6 +96,7 @@ impl Args {
         let [mut base, mut new] = match &self.new {
             Some(new) => {
                 run_sets::ensure_stdin_once([&self.base, new])?;
+                let read = |path, side| run_sets::read_side(slice::from_ref(path), side);
                 [read(&self.base, &base_side)?, read(new, &new_side)?]
             }
             None => {
@@ -126,22 +127,10 @@ impl Args {
     }
 }
 
-/// Loads the whole runs at these paths.
-#[cfg(unix)]
-pub(super) fn read_whole(paths: &[PathBuf]) -> Result<RunSet> {
-    let [set] = run_sets::read(paths, [&SideSelection::default()])?;
-    Ok(set)
-}
-
 #[cfg(unix)]
 pub(super) fn print_text(base: &RunSet, new: &RunSet) -> Result<()> {
     let diff = DiffReport::new(base, new);
     ComparisonFormat::Text.print(&diff, Style::Heading, || page(&diff, false))
-}
-
-fn read(path: &Path, side: &SideSelection) -> Result<RunSet> {
-    let [set] = run_sets::read(&[path.to_owned()], [side])?;
-    Ok(set)
 }
 
 /// Adds the window to a side's name, since the path alone may not tell the sides apart.

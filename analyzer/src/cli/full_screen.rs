@@ -53,12 +53,11 @@ impl FullScreen {
     }
 
     /// Stops the whole pipeline as Ctrl-Z would, and returns when the shell continues it.
-    /// Signalling a process group would take `unsafe`, so this asks a shell to.
     #[cfg(unix)]
     pub fn suspend(&mut self) -> Result<()> {
         leave();
-        // Without a shell there is no job control either.
-        let _ = std::process::Command::new("/bin/sh").args(["-c", "kill -s TSTP 0"]).status();
+        let own_group = nix::unistd::Pid::from_raw(0);
+        let _ = nix::sys::signal::kill(own_group, nix::sys::signal::Signal::SIGTSTP);
         self.resume()
     }
 

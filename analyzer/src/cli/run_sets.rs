@@ -1,12 +1,13 @@
 //! Selects and loads sets of runs and prints results, for both `diff` and `check`.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use rayon::prelude::*;
 use serde::Serialize;
+use walkdir::WalkDir;
 
 use crate::analysis::compare::runs::TargetOutcome;
 use crate::analysis::compare::runs::{ComparedRun, RunSet};
@@ -129,6 +130,8 @@ pub fn read<const N: usize>(paths: &[PathBuf], sides: [&SideSelection; N]) -> Re
         [first, _, _, _, ..] => format!("{} and {} more", first.display(), paths.len() - 1),
         _ => paths.iter().map(|path| input::name(path)).collect::<Vec<_>>().join(", "),
     };
+    let is_chosen_by_key = sides.iter().any(|side| !side.runs.is_empty());
+    let paths = if is_chosen_by_key { &with_subfolders(paths)? } else { paths };
     let mut captures = Vec::from_iter(load::open(paths)?.into_iter().map(CaptureReader::new));
     let mut sets = Vec::new();
     for side in sides {
@@ -140,6 +143,30 @@ pub fn read<const N: usize>(paths: &[PathBuf], sides: [&SideSelection; N]) -> Re
         sets.push(RunSet { name, runs: load_runs(&mut captures, &chosen, &side.time)? });
     }
     Ok(sets.try_into().ok().expect("each side has one set"))
+}
+
+/// Like [`read`], for one side.
+pub fn read_side(paths: &[PathBuf], side: &SideSelection) -> Result<RunSet> {
+    read(paths, [side]).map(|[set]| set)
+}
+
+/// Replaces each folder with the folders at or below it that hold captures, such as those of
+/// repeated runs. A folder without any stays, so that opening it gives the error.
+fn with_subfolders(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut expanded = Vec::new();
+    for path in paths {
+        let mut folders = BTreeSet::new();
+        if path.is_dir() && !input::is_stdin(path) {
+            for entry in WalkDir::new(path).min_depth(1) {
+                let entry = entry?;
+                if load::has_capture_extension(entry.path()) && !entry.path().is_dir() {
+                    folders.extend(entry.path().parent().map(Path::to_owned));
+                }
+            }
+        }
+        expanded.extend(folders.is_empty().then(|| path.clone()).into_iter().chain(folders));
+    }
+    Ok(expanded)
 }
 
 /// Returns the indexes of the captures that the filter selects.

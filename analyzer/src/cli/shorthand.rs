@@ -32,7 +32,10 @@ pub fn expand(tacho: &Command, mut words: Vec<OsString>) -> Result<Vec<OsString>
         bail!("there is no `tacho {word}`: {advice}");
     }
     let is_summary = if first.as_encoded_bytes().starts_with(b"--") {
-        !words[1..].iter().any(is_known) && words[1..].iter().any(|word| may_be_capture(word))
+        // In `--phase run`, `run` is not a subcommand.
+        let pairs = words.iter().zip(&words[1..]);
+        let mut others = pairs.filter(|(before, _)| !takes_value(tacho, before)).map(|it| it.1);
+        !others.clone().any(is_known) && others.any(|word| may_be_capture(word))
     } else {
         may_be_capture(first)
     };
@@ -40,6 +43,13 @@ pub fn expand(tacho: &Command, mut words: Vec<OsString>) -> Result<Vec<OsString>
         words.insert(1, "summary".into());
     }
     Ok(words)
+}
+
+/// Whether a word is an option of `summary` whose value is the next word.
+fn takes_value(tacho: &Command, word: &OsStr) -> bool {
+    let name = word.to_str().and_then(|word| word.strip_prefix("--"));
+    let mut options = tacho.find_subcommand("summary").into_iter().flat_map(Command::get_arguments);
+    name.is_some() && options.any(|it| it.get_long() == name && it.get_action().takes_values())
 }
 
 /// A path that does not exist counts if no subcommand could look like it, so that the error names

@@ -36,6 +36,7 @@ fn a_capture_alone_is_summarised() {
         assert_eq!(scratch.tacho(args).exits(0).stdout, expected, "{args:?}");
     }
     scratch.tacho(&["verify", "run.tacho"]).exits(0).prints("run.tacho: whole");
+    scratch.tacho(&["--process", "run", "run.tacho"]).fails_with(&["run.tacho", "no process"]);
     scratch.tacho(&["absent.tacho"]).fails_with(&["cannot read absent.tacho"]);
     scratch.tacho(&["sumary", "run.tacho"]).fails_with(&["similar subcommand", "'summary'"]);
 }

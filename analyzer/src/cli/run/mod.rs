@@ -26,6 +26,7 @@ use self::destination::Destination;
 use self::history::History;
 use self::recorder_options::RecorderOptions;
 use self::signal_router::SignalRouter;
+use super::run_sets::{self, SideSelection};
 use super::{ExitStatus, diff, messages, signals, stats, stdout, summary};
 use crate::analysis::compare::runs::RunSet;
 use crate::output;
@@ -80,12 +81,12 @@ pub struct Args {
     #[arg(long, value_name = "CAPTURE|last")]
     against: Option<PathBuf>,
 
-    /// Leave out the summary, so that stdout has only the command's output
+    /// Leave out the summary, which otherwise follows the command's output
     #[arg(long)]
     no_summary: bool,
 
-    /// Keep the recorder's copy in this folder [default: the first of $TMPDIR, /tmp, /dev/shm and
-    /// the home folder that works]
+    /// With --on or --sudo, keep the recorder's copy in this folder [default: the first of $TMPDIR,
+    /// /tmp, /dev/shm and the home folder that works]
     #[arg(long, value_name = "DIR")]
     install_dir: Option<PathBuf>,
 
@@ -161,7 +162,8 @@ impl Args {
                 baseline.display()
             );
         }
-        diff::read_whole(&[baseline]).context("cannot use --against").map(Some)
+        let runs = run_sets::read_side(&[baseline], &SideSelection::default());
+        runs.context("cannot use --against").map(Some)
     }
 
     /// `captures` are those that the run wrote at `path`.
@@ -178,7 +180,8 @@ impl Args {
             }
         }
         if let Some(baseline) = baseline {
-            let new = RunSet { name: path.display().to_string(), ..diff::read_whole(captures)? };
+            let new = run_sets::read_side(captures, &SideSelection::default())?;
+            let new = RunSet { name: path.display().to_string(), ..new };
             stdout::print(if self.no_summary { "" } else { "\n" })?;
             diff::print_text(baseline, &new)?;
         }

@@ -85,6 +85,10 @@ impl RecorderOptions {
     pub fn check(&self, is_relayed: bool, has_command: bool) -> Result<()> {
         ensure!(has_command || self.repeat.is_none(), "--repeat needs a command to run, after --");
         ensure!(
+            !(self.repeat.is_some() && self.rotates()),
+            "--rotate and --keep cannot be used with --repeat"
+        );
+        ensure!(
             !(is_relayed && self.rotates()),
             "--rotate and --keep cannot be used with --on or --sudo: run tacho-record itself"
         );

@@ -33,6 +33,21 @@ fn diff_takes_both_sides_from_one_folder() {
 }
 
 #[test]
+fn runs_are_chosen_from_folders_of_repeats_too() {
+    let scratch = nightly();
+    let mut repeat = successful_run(4.0);
+    repeat.metadata = repeat.metadata.with("tag.build", "c");
+    scratch.write("runs/repeats/run-001.tacho", repeat.bytes());
+    let args = ["diff", "runs", "--base-where=build=a", "--where=build=c", "--json"];
+    assert_eq!(
+        scratch.tacho(&args).json()["new"]["captures"],
+        json!(["runs/repeats/run-001.tacho"])
+    );
+    let whole = scratch.tacho(&["diff", "runs", "runs/repeats", "--json"]).json();
+    assert_eq!(whole["base"]["captures"].as_array().unwrap().len(), 5);
+}
+
+#[test]
 fn two_windows_come_from_the_same_chosen_runs() {
     let args = ["diff", "runs", "--where=build=a", "--base-to=2", "--from=2", "--json"];
     let diff = nightly().tacho(&args).json();
