@@ -11,6 +11,7 @@
 //!
 //! Both are computed for a whole segment and then clipped, so neither depends on the window.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
@@ -21,7 +22,7 @@ use super::measurements::{Entity, RecordingSlice};
 use super::stats::Interval;
 use super::track::Track;
 use super::track_sum::{increase, sum_counters};
-use super::window::{Micros, Window, seconds};
+use super::window::{Micros, Span, Window, seconds};
 use crate::format::units::Unit;
 
 /// The CPU time in a window, in seconds.
@@ -86,7 +87,7 @@ pub fn in_window(
     let mut time = CpuTime::default();
     let mut add_system = |task: &Entity, cpu: &Track| {
         let earlier = earlier_shares.get(&task.id).copied();
-        let system = total_in(system_time(task, cpu, earlier), window);
+        let system = system_time(task, cpu, earlier, window);
         time.system.extend((system > 0.0).then_some((task.id, system)));
     };
     let mut of_processes = Vec::new();
@@ -94,14 +95,19 @@ pub fn in_window(
         slice.entities_of(entity::PROCESS).filter_map(|it| Some((it, it.track(metric::CPU)?)))
     {
         add_system(process, cpu);
-        of_processes.extend(cpu.intervals());
+        of_processes.push(cpu);
     }
     let Some((tree, counted)) =
         slice.entity(entity::TREE).and_then(|it| Some((it, it.track(metric::CPU)?)))
     else {
         return (time, None);
     };
-    let seen = sum(of_processes);
+    let seen = match of_processes[..] {
+        [only] => Cow::Borrowed(only),
+        _ => {
+            Cow::Owned(sum(of_processes.into_iter().flat_map(Track::intervals).copied().collect()))
+        }
+    };
     let unseen = unseen_time(counted, &seen, &slice.sample_times);
     let rebuilt = sum([seen.intervals(), &unseen].concat());
     add_system(tree, &rebuilt);
@@ -137,18 +143,25 @@ fn unseen_time(counted: &Track, seen: &Track, samples: &[Micros]) -> Vec<Interva
     times.iter().map(step).collect()
 }
 
-/// The part of `cpu` that a task spent in the kernel. As in the kernel's own accounting, the
-/// running total follows the ratio of the ticks so far, and neither system time nor user time ever
-/// falls. The total ends at the ratio of all the ticks. Without any ticks, all time is user time.
-fn system_time(task: &Entity, cpu: &Track, earlier_share: Option<f64>) -> Vec<Interval> {
+/// The part of `cpu` in a window that a task spent in the kernel. Over the whole track that follows
+/// the ratio of all the ticks. Without any ticks, all time is user time.
+fn system_time(task: &Entity, cpu: &Track, earlier_share: Option<f64>, window: &Window) -> f64 {
     let total = |metric| task.total(metric).unwrap_or(0.0);
     let share =
         system_share(total(metric::USER), total(metric::SYSTEM)).or(earlier_share).unwrap_or(0.0);
+    let is_whole = |span: Span| window.overlap(span) == span.length() && window.contains(span.to);
+    if share == 0.0 || cpu.span().is_none_or(is_whole) {
+        share * cpu.total().unwrap_or(0.0)
+    } else {
+        total_in(system_time_by_step(task, cpu, share), window)
+    }
+}
+
+/// Spreads a `share` of `cpu` over time. As in the kernel's own accounting, the running total
+/// follows the ratio of the ticks so far, and neither system time nor user time ever falls.
+fn system_time_by_step(task: &Entity, cpu: &Track, share: f64) -> Vec<Interval> {
     let all_cpu = cpu.total().unwrap_or(0.0);
     let all_system = share * all_cpu;
-    if all_system == 0.0 {
-        return Vec::new();
-    }
     let [mut user, mut system] =
         [metric::USER, metric::SYSTEM].map(|it| RunningTotal::new(task.track(it)));
     let ticks =

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use tachograph_schema::catalogue::Metric;
+use rustc_hash::FxHashSet;
+use tachograph_schema::catalogue::{Metric, entity, metric};
 use tachograph_schema::{Segment, Series, SeriesKind, Value};
 
 use super::capture::Capture;
@@ -21,17 +22,27 @@ pub struct SegmentDecoder<'a> {
     pub cache: Option<&'a SegmentCache>,
     /// The series of these metrics are left out.
     pub skipped: &'a [Metric],
+    /// Whether to leave out the user and system time of threads. They are a fifth of a typical
+    /// capture, and few outputs show them.
+    pub skips_thread_modes: bool,
 }
 
 impl<'a> SegmentDecoder<'a> {
     pub fn uncached(capture: &'a Capture) -> Self {
-        SegmentDecoder { capture, cache: None, skipped: &[] }
+        SegmentDecoder { capture, cache: None, skipped: &[], skips_thread_modes: false }
     }
 
     /// Decodes a segment, with nothing in it later than the end of the run.
     pub fn decode(self, index: usize) -> Result<Segment> {
         let mut segment = Arc::unwrap_or_clone(self.decode_as_stored(index)?);
-        segment.series.retain(|series| self.skipped.iter().all(|&metric| series.metric != metric));
+        let threads = segment.entities.iter();
+        let threads = threads.filter(|it| self.skips_thread_modes && it.kind == entity::THREAD);
+        let threads: FxHashSet<_> = threads.map(|thread| thread.id).collect();
+        segment.series.retain(|series| {
+            let is_one_of = |metrics: &[Metric]| metrics.iter().any(|&it| series.metric == it);
+            let is_mode = is_one_of(&[metric::USER, metric::SYSTEM]);
+            !(is_one_of(self.skipped) || is_mode && threads.contains(&series.entity))
+        });
         self.capture.clamp_to_end(index, &mut segment);
         Ok(segment)
     }

@@ -1,8 +1,10 @@
 //! Computes the statistics of tracks during each phase. This is done for each slice, because a
 //! phase may be far shorter than the steps of a downsampled track.
 
-use tachograph_schema::Segment;
+use std::collections::BTreeMap;
+
 use tachograph_schema::catalogue::{EntityKind, entity, metric};
+use tachograph_schema::{EntityId, Segment};
 
 use super::markers::{Markers, Phase};
 use super::measurements::Measurements;
@@ -60,6 +62,22 @@ pub fn add_to_tracks(
         }
     }
     derived.iter_mut().for_each(|track| measure_track(track, &by_time));
+}
+
+/// The temperature of each zone at the start of each phase that first begins in this slice.
+pub fn start_temperatures(
+    slice: &Measurements,
+    markers: &Markers,
+) -> BTreeMap<(usize, EntityId), f64> {
+    let mut temperatures = BTreeMap::new();
+    for zone in slice.entities_of(entity::THERMAL) {
+        let Some(track) = zone.track(metric::TEMPERATURE) else { continue };
+        let at_start = |(index, phase): (usize, &Phase)| {
+            Some(((index, zone.id), track.at(phase.window.bounds().from)?))
+        };
+        temperatures.extend(markers.phases.values().enumerate().filter_map(at_start));
+    }
+    temperatures
 }
 
 fn in_window(track: &Track, window: &Window, end: Micros) -> Option<TrackStats> {

@@ -71,13 +71,21 @@ impl CaptureReader {
     }
 
     /// Loads a window for a caller that will ask for no other, so nothing is added to the cache.
+    /// The CPU time of threads is not split into user and system time.
     pub fn load(&self, window: &Window) -> Result<Recording> {
         self.load_with_stacks(window, StackOptions::default())
     }
 
     /// Like [`load`](Self::load), with a choice of the stack samples to read.
     pub fn load_with_stacks(&self, window: &Window, options: StackOptions) -> Result<Recording> {
-        load_recording(SegmentDecoder::uncached(self), window, self.markers(window)?, 0, options)
+        let decoder = SegmentDecoder { skips_thread_modes: true, ..SegmentDecoder::uncached(self) };
+        load_recording(decoder, window, self.markers(window)?, 0, options)
+    }
+
+    /// Like [`load`](Self::load), with the user and system time of each thread.
+    pub fn load_with_thread_modes(&self, window: &Window) -> Result<Recording> {
+        let (decoder, markers) = (SegmentDecoder::uncached(self), self.markers(window)?);
+        load_recording(decoder, window, markers, 0, StackOptions::default())
     }
 
     /// Loads a window, downsampled to about `steps` steps, and caches what later calls can reuse.
@@ -141,11 +149,8 @@ impl CaptureReader {
     fn decoder(&self, window: &Window, max_cached: usize) -> SegmentDecoder<'_> {
         let span = window.bounds();
         let is_short = self.next_segment_after(span) < self.first_segment_in(span) + max_cached;
-        SegmentDecoder {
-            capture: self,
-            cache: is_short.then_some(&self.cache.segments),
-            skipped: &[],
-        }
+        let cache = is_short.then_some(&self.cache.segments);
+        SegmentDecoder { capture: self, cache, skipped: &[], skips_thread_modes: true }
     }
 
     /// Pairs the segments that the cache lacks, and clips a copy of the result to a window.

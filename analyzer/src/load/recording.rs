@@ -3,6 +3,7 @@
 //! Each segment becomes a slice at full resolution. The figures that need that resolution are
 //! computed from the slice, and the slice is then downsampled and appended to the recording.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
 use anyhow::{Result, anyhow};
@@ -30,6 +31,9 @@ const MAX_INTERVALS: usize = 2_000_000;
 /// Downsampling starts with this many steps, and halves their number as needed down to `MIN_STEPS`.
 const MAX_STEPS: i64 = 32_768;
 const MIN_STEPS: i64 = 2_048;
+/// A resolution that is chosen before the end leaves room for this many times the expected
+/// intervals, since the rest of the window may be busier.
+const GROWTH_MARGIN: f64 = 1.5;
 /// The intervals are counted each time that this many segments have been appended.
 const SEGMENTS_PER_COUNT: usize = 16;
 
@@ -42,6 +46,8 @@ pub struct Recording {
     pub usage_steps: UsageSteps,
     /// The largest amount of swap that the system had in use, in bytes.
     pub peak_system_swap: Option<f64>,
+    /// Each zone's temperature when a phase first began, by the phase's index in the markers.
+    pub phase_start_temperatures: BTreeMap<(usize, EntityId), f64>,
     /// The sensor that the energy of phases is measured with.
     pub power_sensor: Option<EntityId>,
     /// This is `None` unless the capture has sampled stacks.
@@ -73,10 +79,12 @@ impl Recording {
         counts.chain(jobs.map(|jobs| ("NPU jobs", &jobs.tracks.count)))
     }
 
-    /// The resolution to downsample to next, if the recording has too many intervals.
-    fn coarser_resolution(&self) -> Option<Micros> {
+    /// The resolution to downsample to next, if the recording would have too many intervals after
+    /// growing by a factor.
+    fn coarser_resolution(&self, growth: f64) -> Option<Micros> {
         let length = self.window.bounds().length();
-        (2 * self.resolution < length / MIN_STEPS && self.interval_count() > MAX_INTERVALS)
+        let is_too_large = || growth * self.interval_count() as f64 > MAX_INTERVALS as f64;
+        (2 * self.resolution < length / MIN_STEPS && is_too_large())
             .then(|| (2 * self.resolution).max(length / MAX_STEPS).max(1))
     }
 
@@ -97,6 +105,7 @@ impl Recording {
             self.peak_system_swap.into_iter().chain(later.peak_system_swap).reduce(f64::max);
         self.cpu_time.add(later.cpu_time);
         self.usage_steps.append(&later.usage_steps);
+        self.phase_start_temperatures.extend(later.phase_start_temperatures);
         self.measurements.append(later.measurements);
     }
 
@@ -208,8 +217,14 @@ fn load_segment(
         cpu_time::in_window(unclipped.as_ref().unwrap_or(&slice), &earlier_shares, window);
     let (mut measurements, end) = (slice.measurements, decoder.capture.span.to);
     phase_stats::add_to_tracks(&mut measurements, markers, tree_cpu.as_ref(), &sample_times, end);
-    let usage_steps = UsageSteps::new(&measurements, window.bounds());
-    Ok(Recording { measurements, cpu_time, usage_steps, peak_system_swap, ..Recording::default() })
+    Ok(Recording {
+        usage_steps: UsageSteps::new(&measurements, window.bounds()),
+        phase_start_temperatures: phase_stats::start_temperatures(&measurements, markers),
+        measurements,
+        cpu_time,
+        peak_system_swap,
+        ..Recording::default()
+    })
 }
 
 /// One sensor may measure the supply and others its rails, so sensors cannot be added up. This
@@ -255,7 +270,8 @@ fn concatenate(
                 }
                 appended += 1;
                 progress.advance(1);
-                if appended % SEGMENTS_PER_COUNT == 0 && recording.coarser_resolution().is_some() {
+                if appended % SEGMENTS_PER_COUNT == 0 && recording.coarser_resolution(1.0).is_some()
+                {
                     break;
                 }
                 if appended == SEGMENTS_PER_COUNT {
@@ -264,7 +280,11 @@ fn concatenate(
             }
             anyhow::Ok(())
         })?;
-        while let Some(coarser) = recording.coarser_resolution() {
+        // Going straight to the resolution that the whole window needs saves merging the same
+        // intervals again each time that memory fills up.
+        let margin = if appended < indexes.len() { GROWTH_MARGIN } else { 1.0 };
+        let growth = margin * decoder.capture.expected_growth(&indexes, appended);
+        while let Some(coarser) = recording.coarser_resolution(growth) {
             recording.downsample_in_parallel(coarser);
         }
         if recording.resolution > resolution {

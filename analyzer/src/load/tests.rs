@@ -172,6 +172,29 @@ fn a_folder_is_followed_as_its_oldest_files_are_deleted() {
     }
 }
 
+#[test]
+fn an_idle_remainder_is_not_expected_to_be_as_large_as_a_busy_start() {
+    let growth_after_first_of_ten = |is_busy: fn(i64) -> bool| {
+        let mut writer = Writer::new(1, 0, Attributes::new()).unwrap();
+        let tasks = writer.group("tasks", Some(S / 100));
+        let tree = writer.entity("tree", None, None, Attributes::new());
+        let (rss, mut bytes) = (writer.gauge(tasks, tree, "rss", "kib"), Vec::new());
+        for minute in 0..10 {
+            for row in (6000 * minute..6000 * (minute + 1)).filter(|_| is_busy(minute)) {
+                writer.sample(tasks, row * S / 100);
+                writer.set(rss, row * row % 1_000_003);
+            }
+            writer.seal((minute + 1) * 60 * S, &mut bytes).unwrap();
+        }
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, bytes).unwrap();
+        open(&[file]).unwrap()[0].expected_growth(&Vec::from_iter(0..10), 1)
+    };
+    assert!((1.0..1.5).contains(&growth_after_first_of_ten(|minute| minute == 0)));
+    assert!((9.0..=10.0).contains(&growth_after_first_of_ten(|_| true)));
+    assert_eq!(growth_after_first_of_ten(|minute| minute > 0), 10.0);
+}
+
 proptest! {
     #[test]
     fn a_steady_counter_is_merged_like_any_other(

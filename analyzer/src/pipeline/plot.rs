@@ -45,7 +45,10 @@ pub fn write(
         ensure!(log != folder.join(name), "{name} is taken: choose another name for the log");
     }
 
-    let recording = selected.load()?;
+    let recording = match threads {
+        true => selected.capture.load_with_thread_modes(&selected.window)?,
+        false => selected.load()?,
+    };
     let run_summary = Summary::new(&selected.capture, &recording);
     let timeline = Timeline::new(&recording, overview::STEPS);
     let heading = Heading {

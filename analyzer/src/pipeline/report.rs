@@ -41,9 +41,11 @@ fn add_run(
     is_compared: bool,
 ) -> Result<()> {
     let recording = &run.load()?;
-    let timeline = &Timeline::new(recording, report.max_steps(&Timeline::new(recording, 1)));
+    let (timeline, summary) = &rayon::join(
+        || Timeline::new(recording, report.max_steps(&Timeline::new(recording, 1))),
+        || Summary::new(&run.capture, recording),
+    );
     let bands = &bands(&recording.markers, &timeline.steps);
-    let summary = &Summary::new(&run.capture, recording);
     let culprits = Vec::from_iter(summary.spikes.iter().filter_map(|spike| spike.process));
     let task_usage = &TaskUsage::new(recording, &culprits, report.task_limits(timeline));
     report.add(&RunResults { label, recording, summary, timeline, bands, task_usage });

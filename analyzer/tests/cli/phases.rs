@@ -1,6 +1,8 @@
 //! Phases in scripted captures, whose expected values are known exactly.
 
 use serde_json::json;
+use tachograph_analyzer::analysis::summary::Summary;
+use tachograph_analyzer::load::{self, CaptureReader};
 use tachograph_schema::{Attributes, Marker, MarkerBatch, Stamp, Verb};
 
 use crate::harness::{Scratch, assert_near};
@@ -276,4 +278,18 @@ fn a_thousand_open_phases_and_counts_give_a_bounded_summary() {
     assert!(text.contains("980 counts"), "{text}");
     // A count that is omitted from a phase is unknown, not zero.
     scratch.tacho(&["check", "run.tacho", "--max", "phases.n0.counts.n999.total=1"]).exits(3);
+}
+
+#[test]
+fn a_phases_starting_temperature_stays_exact_in_a_downsampled_recording() {
+    let mut script = Script::new(300.0);
+    let warming = |t: f64| 40_000.0 + 100.0 * t.floor();
+    script.add("thermal", about!(name = "soc")).gauge("temperature", "millicelsius", warming);
+    script.event(299.0, "markers", batch(run("infer", 110.5, 190.0)));
+    let scratch = saved(script);
+    let capture = CaptureReader::new(load::open(&[scratch.path("run.tacho")]).unwrap().remove(0));
+    let recording = capture.range(&capture.full_window(), 3).unwrap();
+    assert_eq!(recording.resolution, 100_000_000);
+    let summary = serde_json::to_value(Summary::new(&capture, &recording)).unwrap();
+    assert_eq!(summary["phases"]["infer"]["thermal"]["soc"]["start_c"], 51.0);
 }

@@ -296,9 +296,7 @@ impl<'a> PhaseSummarizer<'a> {
                 NpuJobSummary::new(recording, &jobs.by_phase[index], jobs.core_count, window)
             }),
             thermal: each(recording, entity::THERMAL, |zone| {
-                let start = zone
-                    .track(metric::TEMPERATURE)
-                    .and_then(|track| track.at(window.bounds().from));
+                let start = recording.phase_start_temperatures.get(&(index, zone.id)).copied();
                 TemperatureSummary {
                     start_c: start.map(round_decimals),
                     ..TemperatureSummary::new(zone, over)

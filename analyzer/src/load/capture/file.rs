@@ -161,6 +161,10 @@ impl SegmentRef {
         }
     }
 
+    pub fn stored_bytes(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
     /// Keeps the `decoded` segment for the next call of [`decode`](Self::decode).
     pub fn keep(&mut self, decoded: Segment) {
         self.kept = Some(Arc::new(Mutex::new(Some(decoded))));

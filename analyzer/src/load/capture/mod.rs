@@ -151,7 +151,17 @@ impl Capture {
 
     /// The stored size of the segments.
     pub fn bytes(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.bytes.end - segment.bytes.start).sum()
+        self.segments.iter().map(SegmentRef::stored_bytes).sum()
+    }
+
+    /// How many times as much data all these segments hold as the first `read` of them. Their sizes
+    /// count as well as their number, so that a busy start does not stand for an idle remainder.
+    pub(super) fn expected_growth(&self, indexes: &[usize], read: usize) -> f64 {
+        let bytes = |indexes: &[usize]| -> u64 {
+            indexes.iter().map(|&index| self.segments[index].stored_bytes()).sum()
+        };
+        let by_size = bytes(indexes) as f64 / bytes(&indexes[..read]) as f64;
+        by_size.min(indexes.len() as f64 / read as f64)
     }
 
     pub fn full_window(&self) -> Window {

@@ -1,8 +1,9 @@
 //! Builds the data of the report's timeline, which `web/report/data.js` describes.
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Number, Value};
 
 use super::line_styles::{LineStyle, line_styles, run_colour};
 use super::marks::Mark;
@@ -63,9 +64,31 @@ struct LineData<'a> {
     is_limit: bool,
     #[serde(flatten)]
     style: LineStyle,
-    min: Option<Value>,
-    max: Option<Value>,
-    mean: Value,
+    min: Option<Vec<Option<Number>>>,
+    max: Option<Vec<Option<Number>>>,
+    mean: Vec<Option<Number>>,
+}
+
+#[derive(Serialize)]
+struct ChartData<'a> {
+    title: String,
+    topic: PanelKind,
+    from_zero: bool,
+    min_range: u32,
+    lines: Vec<LineData<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct TimelineData<'a> {
+    from: f64,
+    to: f64,
+    runs: &'a [ChartRun],
+    filter_arguments: Vec<String>,
+    marks: &'a [Mark],
+    phases: &'a [PhaseRow],
+    job_lanes: &'a [JobLane],
+    charts: Vec<ChartData<'a>>,
+    tasks: &'a [Value],
 }
 
 impl ChartsBuilder {
@@ -105,21 +128,21 @@ impl ChartsBuilder {
         }
     }
 
-    pub fn finish(self, marks: &[Mark], scope: &ReportScope) -> Value {
+    pub fn finish<'a>(&'a self, marks: &'a [Mark], scope: &ReportScope) -> TimelineData<'a> {
         let from = self.runs.iter().map(|run| run.from).reduce(f64::min).unwrap_or(0.0);
         let to = self.runs.iter().map(|run| run.to).fold(from + 0.001, f64::max);
-        let charts = self.charts.values().map(|it| chart(it, self.runs.len()));
-        json!({
-            "from": from,
-            "to": to,
-            "runs": self.runs,
-            "filter_arguments": scope.filter_arguments(),
-            "marks": marks,
-            "phases": self.phases,
-            "job_lanes": self.job_lanes,
-            "charts": Value::from_iter(charts),
-            "tasks": self.tasks,
-        })
+        let charts = Vec::from_iter(self.charts.values()).into_par_iter();
+        TimelineData {
+            from,
+            to,
+            runs: &self.runs,
+            filter_arguments: scope.filter_arguments(),
+            marks,
+            phases: &self.phases,
+            job_lanes: &self.job_lanes,
+            charts: charts.map(|it| chart(it, self.runs.len())).collect(),
+            tasks: &self.tasks,
+        }
     }
 }
 
@@ -134,12 +157,12 @@ fn clock_offsets(recording: &Recording) -> Vec<[f64; 2]> {
     offsets
 }
 
-fn chart(Chart { panel, runs }: &Chart, run_count: usize) -> Value {
+fn chart(Chart { panel, runs }: &Chart, run_count: usize) -> ChartData<'_> {
     let axis = Axis::new(panel, peak(&panel.lines));
     let styles = line_styles(&panel.lines, runs, run_count);
     let lines = panel.lines.iter().zip(runs).zip(styles).map(|((line, &run), style)| {
-        let values = |of: fn(TrackStats) -> f64| -> Value {
-            line.values.iter().map(|value| value.map(|it| number(of(it) / axis.divisor))).collect()
+        let values = |of: fn(TrackStats) -> f64| -> Vec<_> {
+            line.values.iter().map(|value| number(of((*value)?) / axis.divisor)).collect()
         };
         let mean = values(TrackStats::mean);
         let extreme = |of| Some(values(of)).filter(|extreme| *extreme != mean);
@@ -151,11 +174,11 @@ fn chart(Chart { panel, runs }: &Chart, run_count: usize) -> Value {
         Unit::Celsius => 10,
         _ => 0,
     };
-    json!({
-        "title": printable(&axis.title),
-        "topic": panel.topic,
-        "from_zero": panel.unit != Unit::Celsius,
-        "min_range": min_range,
-        "lines": Vec::from_iter(lines),
-    })
+    ChartData {
+        title: printable(&axis.title),
+        topic: panel.topic,
+        from_zero: panel.unit != Unit::Celsius,
+        min_range,
+        lines: lines.collect(),
+    }
 }

@@ -71,7 +71,7 @@ fn named_values(series: &TaskSeries) -> (String, Value) {
 
 /// A value that repeats becomes `[value, repeats]`. Most tasks are idle most of the time.
 fn run_length_encoded(values: impl Iterator<Item = Option<f64>>) -> Value {
-    let values = Vec::from_iter(values.map(|value| value.map_or(Value::Null, number)));
+    let values = Vec::from_iter(values.map(|value| Value::from(value.and_then(number))));
     let item = |equal: &[Value]| match equal {
         [value] => value.clone(),
         _ => json!([equal[0], equal.len()]),

@@ -1,6 +1,6 @@
 //! The forms that the charts and the lanes of tasks share in the page's data.
 
-use serde_json::{Value, json};
+use serde_json::Number;
 
 use crate::format::text::{printable, shorten};
 use crate::load::Recording;
@@ -13,9 +13,10 @@ pub fn short_label(name: &str) -> String {
 }
 
 /// Writes an integer without `.0`, which would add half as many bytes again.
-pub fn number(value: f64) -> Value {
+/// JSON has no number for a value that is not finite.
+pub fn number(value: f64) -> Option<Number> {
     let value = rounded(value);
-    if value == value as i64 as f64 { json!(value as i64) } else { json!(value) }
+    if value == value as i64 as f64 { Some((value as i64).into()) } else { Number::from_f64(value) }
 }
 
 /// Whether the window has more samples than `step_count`.
