@@ -22,7 +22,6 @@ use super::table::{Cells, Runs};
 const MIN_DICTIONARY_RUN: usize = 8;
 /// zstd would make a shorter page longer. A table of one row has dozens of them.
 const MIN_COMPRESSED_BYTES: usize = 32;
-const COMPRESSION_LEVEL: i32 = 1;
 
 /// Returns a data page with all `height` cells, after its dictionary if it has one.
 pub fn pages(cells: &Cells, height: usize, column: &Descriptor) -> Result<Vec<CompressedPage>> {
@@ -122,7 +121,7 @@ fn compress(page: &[u8]) -> Result<CowBuffer> {
         /// Creating a compressor takes longer than compressing a small page.
         static COMPRESSOR: Cell<Option<Compressor<'static>>> = const { Cell::new(None) };
     }
-    let new = || Compressor::new(COMPRESSION_LEVEL);
+    let new = || Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL);
     let mut compressor = COMPRESSOR.take().map_or_else(new, Ok)?;
     let stored = compressor.compress(page)?;
     COMPRESSOR.set(Some(compressor));
