@@ -119,8 +119,8 @@ pub struct Options {
     #[arg(long, conflicts_with = "no_threads")]
     pub waits: bool,
 
-    /// Read a thread's core, name, user time and system time whenever it has run. By default, those
-    /// of a thread that barely runs can wait for up to a second
+    /// Put off no reading. By default, the core, name, user time and system time of a thread that
+    /// barely runs can be a second old, and a few other figures older
     #[arg(long)]
     pub full_samples: bool,
 

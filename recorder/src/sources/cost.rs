@@ -98,7 +98,7 @@ impl Source for RecorderCost {
         capture.set(self.cpu, clock::read_us(ClockId::ProcessCPUTime) + helpers_cpu_us);
         capture.set(self.missed_samples, missed_samples);
         let faults = os::own_page_faults();
-        if self.faults_at_reading.replace(faults) != Some(faults) {
+        if self.faults_at_reading.replace(faults) != Some(faults) || self.peak_kib.is_none() {
             self.peak_kib = self.memory.peak_rss_kib();
         }
         match self.peak_kib {

@@ -19,7 +19,7 @@ const PASSED_ON: &[(&str, Option<&str>, &str)] = &[
     ("stacks", Some("HZ"), "Sample native and Python call stacks"),
     ("npu-jobs", None, "Record every NPU job of the command"),
     ("waits", None, "Sample what blocked threads wait for as often as -i"),
-    ("full-samples", None, "Read every figure of a thread whenever it has run"),
+    ("full-samples", None, "Put off no reading, at a higher cost"),
     ("tag", Some("KEY=VALUE"), "Store a label in the capture (repeatable)"),
     ("interval", Some("T"), "Time between samples of processes and threads [default: 0.1]"),
     ("system-interval", Some("T"), "Time between samples of the system and the board [default: 1]"),

@@ -109,3 +109,15 @@ impl Source for SystemSource {
         self.sample(capture, now_us);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_paging_schedule_refers_to_the_right_sensors() {
+        let system = SystemSource::new(Path::new("/proc"), Path::new("/"), 1_000_000, 0);
+        let paths = [CORES, PAGING].map(|index| system.sensors[index].file.path());
+        assert_eq!(paths, ["/proc/stat", "/proc/vmstat"].map(Path::new));
+    }
+}

@@ -4,7 +4,8 @@
 //! about a thread that barely ran, because user and system time move only in ticks. So while a
 //! thread runs in every sample, it is put off until the thread has used a few ticks, or for a
 //! second. For example, a thread that uses 5% of a core has its `stat` read every 0.8 s, and a busy
-//! one in every sample.
+//! one in every sample. An exited thread has no files, so what changed in that time is lost if the
+//! thread exits. Its CPU time is not affected.
 
 use crate::sources::tasks::context::SampleContext;
 
