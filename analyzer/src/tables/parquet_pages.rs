@@ -1,10 +1,10 @@
 //! Encodes one column of a row group as compressed Parquet pages.
 //!
-//! polars would encode every row of an Arrow array. This writes a run of nulls or of equal text as
-//! one run of Parquet's run-length encoding, so only numbers cost time for each row.
+//! polars would encode every row of an Arrow array. This writes a run of nulls or of equal text or
+//! integers as one run of Parquet's run-length encoding, so only floats cost time for each row.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::hash::Hash;
 
 use anyhow::Result;
 use indexmap::IndexSet;
@@ -17,7 +17,7 @@ use zstd::bulk::Compressor;
 
 use super::table::{Cells, Runs};
 
-/// Text gets a dictionary if its runs are this long on average. With shorter runs, building one
+/// A column gets a dictionary if its runs are this long on average. With shorter runs, building one
 /// takes longer than it takes zstd to remove the same repetition.
 const MIN_DICTIONARY_RUN: usize = 8;
 /// zstd would make a shorter page longer. A table of one row has dozens of them.
@@ -25,7 +25,7 @@ const MIN_COMPRESSED_BYTES: usize = 32;
 
 /// Returns a data page with all `height` cells, after its dictionary if it has one.
 pub fn pages(cells: &Cells, height: usize, column: &Descriptor) -> Result<Vec<CompressedPage>> {
-    let (mut pages, mut encoding) = (Vec::new(), Encoding::Plain);
+    let mut pages = Vec::new();
     let mut data = match cells {
         Cells::Text(runs) => definition_levels(&presence(runs))?,
         Cells::Int(runs) => definition_levels(&presence(runs))?,
@@ -34,8 +34,11 @@ pub fn pages(cells: &Cells, height: usize, column: &Descriptor) -> Result<Vec<Co
     };
     match cells {
         Cells::Text(runs) if is_repetitive(runs, height) => {
-            pages.push(put_dictionary_indexes(&mut data, runs)?);
-            encoding = Encoding::RleDictionary;
+            pages.push(put_dictionary_indexes(&mut data, runs, |out, text| put_text(out, text))?);
+        }
+        Cells::Int(runs) if is_repetitive(runs, height) => {
+            let put = |out: &mut Vec<u8>, value: &i64| out.extend(value.to_le_bytes());
+            pages.push(put_dictionary_indexes(&mut data, runs, put)?);
         }
         Cells::Text(runs) => runs.rows().flatten().for_each(|text| put_text(&mut data, text)),
         Cells::Int(runs) => {
@@ -50,6 +53,7 @@ pub fn pages(cells: &Cells, height: usize, column: &Descriptor) -> Result<Vec<Co
         }
         Cells::Float { values, .. } => data.extend(values.iter().flat_map(|it| it.to_le_bytes())),
     }
+    let encoding = if pages.is_empty() { Encoding::Plain } else { Encoding::RleDictionary };
     let header = DataPageHeader::V1(DataPageHeaderV1 {
         num_values: height.try_into()?,
         encoding: encoding.into(),
@@ -87,17 +91,18 @@ fn definition_levels(is_present: &Runs<bool>) -> Result<Vec<u8>> {
     Ok([&u32::try_from(levels.len())?.to_le_bytes(), &levels[..]].concat())
 }
 
-fn is_repetitive(texts: &Runs<Option<Arc<str>>>, height: usize) -> bool {
-    height >= MIN_DICTIONARY_RUN * texts.0.len() && present(texts).next().is_some()
+fn is_repetitive<T>(runs: &Runs<Option<T>>, height: usize) -> bool {
+    height >= MIN_DICTIONARY_RUN * runs.0.len() && present(runs).next().is_some()
 }
 
-/// Appends each text's index in a dictionary to `data`, and returns the page of that dictionary.
-fn put_dictionary_indexes(
+/// Appends each value's index in a dictionary to `data`, and returns the page of that dictionary.
+fn put_dictionary_indexes<T: Eq + Hash>(
     data: &mut Vec<u8>,
-    texts: &Runs<Option<Arc<str>>>,
+    runs: &Runs<Option<T>>,
+    put_entry: impl Fn(&mut Vec<u8>, &T),
 ) -> Result<CompressedPage> {
     let mut distinct = IndexSet::new();
-    let indexes = present(texts).map(|(text, rows)| (distinct.insert_full(text).0 as u32, rows));
+    let indexes = present(runs).map(|(value, rows)| (distinct.insert_full(value).0 as u32, rows));
     let indexes = Vec::from_iter(indexes);
     let index_bits = distinct.len().next_power_of_two().ilog2().max(1);
     data.push(index_bits as u8);
@@ -105,7 +110,7 @@ fn put_dictionary_indexes(
         u32::run_length_encode(data, rows, index, index_bits)?;
     }
     let mut entries = Vec::new();
-    distinct.iter().for_each(|text| put_text(&mut entries, text));
+    distinct.iter().for_each(|value| put_entry(&mut entries, value));
     let (stored, codec) = (compress(&entries)?, Compression::Zstd);
     let page = CompressedDictPage::new(stored, codec, entries.len(), distinct.len(), false);
     Ok(CompressedPage::Dict(page))
