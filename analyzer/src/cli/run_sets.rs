@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use rayon::prelude::*;
 use serde::Serialize;
-use walkdir::WalkDir;
 
 use crate::analysis::compare::runs::TargetOutcome;
 use crate::analysis::compare::runs::{ComparedRun, RunSet};
 use crate::analysis::summary::Summary;
-use crate::cli::stdout;
+use crate::batch::BatchInputs;
+use crate::cli::{messages, stdout};
 use crate::input;
 use crate::load::{self, CaptureReader, DataLoss};
 use crate::progress::{Progress, Total};
@@ -131,7 +132,7 @@ pub fn read<const N: usize>(paths: &[PathBuf], sides: [&SideSelection; N]) -> Re
         _ => paths.iter().map(|path| input::name(path)).collect::<Vec<_>>().join(", "),
     };
     let is_chosen_by_key = sides.iter().any(|side| !side.runs.is_empty());
-    let paths = if is_chosen_by_key { &with_subfolders(paths)? } else { paths };
+    let paths = if is_chosen_by_key { &with_subfolders(paths) } else { paths };
     let mut captures = Vec::from_iter(load::open(paths)?.into_iter().map(CaptureReader::new));
     let mut sets = Vec::new();
     for side in sides {
@@ -152,21 +153,21 @@ pub fn read_side(paths: &[PathBuf], side: &SideSelection) -> Result<RunSet> {
 
 /// Replaces each folder with the folders at or below it that hold captures, such as those of
 /// repeated runs. A folder without any stays, so that opening it gives the error.
-fn with_subfolders(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut expanded = Vec::new();
-    for path in paths {
+fn with_subfolders(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let expand = |path: &PathBuf| {
         let mut folders = BTreeSet::new();
         if path.is_dir() && !input::is_stdin(path) {
-            for entry in WalkDir::new(path).min_depth(1) {
-                let entry = entry?;
-                if load::has_capture_extension(entry.path()) && !entry.path().is_dir() {
-                    folders.extend(entry.path().parent().map(Path::to_owned));
-                }
-            }
+            let found = BatchInputs::find(slice::from_ref(path));
+            found.errors.iter().for_each(messages::warn);
+            folders.extend(found.files.iter().filter_map(|file| file.parent()).map(Path::to_owned));
         }
-        expanded.extend(folders.is_empty().then(|| path.clone()).into_iter().chain(folders));
-    }
-    Ok(expanded)
+        // The files of the current folder have an empty parent.
+        if folders.remove(Path::new("")) || folders.is_empty() {
+            folders.insert(path.clone());
+        }
+        folders
+    };
+    paths.iter().flat_map(expand).collect()
 }
 
 /// Returns the indexes of the captures that the filter selects.

@@ -111,6 +111,7 @@ impl Recording {
 
     fn append_tracks_only(&mut self, later: Recording) {
         self.cpu_time.add(later.cpu_time);
+        self.phase_start_temperatures.extend(later.phase_start_temperatures);
         self.measurements.append_tracks_only(later.measurements);
     }
 }

@@ -173,6 +173,38 @@ fn a_folder_is_followed_as_its_oldest_files_are_deleted() {
 }
 
 #[test]
+fn a_starting_temperature_is_found_if_the_next_reading_is_many_segments_later() {
+    let mut writer = Writer::new(1, 0, Attributes::new()).unwrap();
+    let (tasks, system) = (writer.group("tasks", Some(S)), writer.group("system", Some(8 * S)));
+    let zone = writer.entity("thermal", None, None, Attributes::new());
+    let temperature = writer.gauge(system, zone, "temperature", "millicelsius");
+    let machine = writer.entity("system", None, None, Attributes::new());
+    let (forks, mut bytes) = (writer.counter(system, machine, "forks", "count"), Vec::new());
+    for second in 0..=10 {
+        let time_us = second * S;
+        writer.end_segment();
+        writer.sample(tasks, time_us);
+        if second % 8 == 0 {
+            writer.sample(system, time_us);
+            writer.set(temperature, 61_000 + second * 1000);
+            writer.set(forks, second);
+        }
+        let mut batch = MarkerBatch::default();
+        if second == 1 {
+            let (name, stamp) = (b"load", Stamp::Writer);
+            batch.push(Marker { verb: Verb::Begin, name, id: None, time_us, stamp, cpu_us: None });
+        }
+        writer.event(time_us, "markers", None, batch.take());
+        writer.seal(time_us, &mut bytes).unwrap();
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    let capture = CaptureReader::new(open(&[&file]).unwrap().remove(0));
+    let recording = capture.load(&Span::new(0, 2 * S).into()).unwrap();
+    assert_eq!(Vec::from_iter(recording.phase_start_temperatures), [((0, zone), 61.0)]);
+}
+
+#[test]
 fn an_idle_remainder_is_not_expected_to_be_as_large_as_a_busy_start() {
     let growth_after_first_of_ten = |is_busy: fn(i64) -> bool| {
         let mut writer = Writer::new(1, 0, Attributes::new()).unwrap();

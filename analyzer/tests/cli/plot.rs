@@ -67,6 +67,20 @@ fn threads_get_columns_and_an_unread_task_is_not_idle() {
 }
 
 #[test]
+fn a_threads_panel_shows_its_own_system_time() {
+    let mut script = Script::new(1.0);
+    let process = script.add("process", about!(pid = 8)).counter("cpu", "us", |t| 2e6 * t).id();
+    script
+        .add("thread", about!(tid = 9, name = "io"))
+        .child_of(process)
+        .counter("cpu", "us", |t| 1e6 * t)
+        .counter("user", "ticks", |t| 20.0 * t)
+        .counter("system", "ticks", |t| 80.0 * t);
+    let data = plot(script, &["--threads"]).read("out/cpu.dat");
+    assert_eq!(column(&data, "8/9 io · 1.00 s: system"), [80.0; 12]);
+}
+
+#[test]
 fn the_busiest_24_have_panels_and_the_rest_share_one() {
     let mut script = Script::new(2.0);
     for pid in 1..=30 {

@@ -43,6 +43,8 @@ fn runs_are_chosen_from_folders_of_repeats_too() {
         scratch.tacho(&args).json()["new"]["captures"],
         json!(["runs/repeats/run-001.tacho"])
     );
+    let here = scratch.tacho(&["diff", ".", "--base-where=build=a", "--where=build=c", "--json"]);
+    assert_eq!(here.json()["new"]["captures"], json!(["runs/repeats/run-001.tacho"]));
     let whole = scratch.tacho(&["diff", "runs", "runs/repeats", "--json"]).json();
     assert_eq!(whole["base"]["captures"].as_array().unwrap().len(), 5);
 }
