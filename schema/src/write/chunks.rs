@@ -1,6 +1,7 @@
 //! Seals records into chunks, and decides where segments end.
 
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::CParameter;
 
 use crate::Error;
 use crate::wire::MAX_CHUNK_BYTES;
@@ -13,6 +14,9 @@ const MIN_SEGMENT_GROWTH_BYTES: usize = 1 << 20;
 const MAX_SEGMENT_GROWTH_BYTES: usize = 4 << 20;
 /// Higher levels gain little on columns of deltas, and their contexts take megabytes.
 const ZSTD_LEVEL: i32 = 1;
+/// The match finder's table takes 16 KiB. The level's own size is up to eight times that, and finds
+/// little more.
+const ZSTD_HASH_LOG: u32 = 12;
 
 pub struct ChunkBuilder {
     /// The records of the chunk that is being built.
@@ -32,6 +36,8 @@ pub struct ChunkBuilder {
 
 impl ChunkBuilder {
     pub fn new(recording: u64, start_us: i64) -> Result<Self, Error> {
+        let mut compressor = Compressor::new(ZSTD_LEVEL)?;
+        compressor.set_parameter(CParameter::HashLog(ZSTD_HASH_LOG))?;
         Ok(ChunkBuilder {
             records: Vec::new(),
             segment_due: true,
@@ -41,7 +47,7 @@ impl ChunkBuilder {
             sealed_us: start_us,
             segment_start_us: start_us,
             segment_bytes_left: 0,
-            compressor: Compressor::new(ZSTD_LEVEL)?,
+            compressor,
             stored: Vec::new(),
         })
     }

@@ -140,8 +140,11 @@ impl ProcessDiscovery {
     ) -> bool {
         let &CandidateProcess { pid, cpu_ns, stat } = candidate;
         let TaskStat { start_ticks, parent, .. } = stat;
-        let known =
-            self.scanner.non_members.remove(&pid).filter(|known| known.start_ticks == start_ticks);
+        let known = self
+            .scanner
+            .non_members
+            .swap_remove(&pid)
+            .filter(|known| known.start_ticks == start_ticks);
         let is_preexisting =
             known.as_ref().map_or(context.is_first(), |known| known.is_preexisting);
         let first_seen_sample =

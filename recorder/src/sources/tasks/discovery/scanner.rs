@@ -3,8 +3,9 @@
 //! The kernel allocates pids in order, and `/proc/loadavg` shows the last one. Most samples
 //! therefore try only the new pids, and need neither `children` files nor a listing of /proc.
 
-use std::collections::HashMap;
 use std::ops::RangeInclusive;
+
+use indexmap::IndexMap;
 
 use super::membership::MembershipRule;
 use crate::sources::tasks::Pid;
@@ -25,7 +26,8 @@ const MAX_PROBES: Pid = 2048;
 /// Selects candidate pids, and caches the processes that were found not to be members.
 #[derive(Default)]
 pub struct PidScanner {
-    pub non_members: HashMap<Pid, NonMemberProcess>,
+    /// Unlike a hash table, this keeps its entries together, so spare capacity takes no memory.
+    pub non_members: IndexMap<Pid, NonMemberProcess>,
     last_pid: LastPidTracker,
     /// The pids that were new in the last call of [`select_candidates`](Self::select_candidates),
     /// if known.
@@ -109,11 +111,13 @@ impl PidScanner {
     ) {
         let new_pids = self.new_pids;
         context.ids.sort_unstable();
-        for (_, gone) in
-            self.non_members.extract_if(|pid, _| context.ids.binary_search(pid).is_err())
-        {
-            context.totals.unidentified.subtract_seen(gone.total_us);
-        }
+        self.non_members.retain(|pid, known| {
+            let is_listed = context.ids.binary_search(pid).is_ok();
+            if !is_listed {
+                context.totals.unidentified.subtract_seen(known.total_us);
+            }
+            is_listed
+        });
         self.reserve_non_members(context.ids.len());
         context.ids.retain(|&pid| {
             let Some(non_member) = self.non_members.get(&pid) else { return true };
