@@ -55,7 +55,7 @@ def stacks_and_jobs(scratch: Path) -> Iterator[ResultRow]:
     short, long = (simulate(scratch / f"all-{it}.tacho", it, *options) for it in ("18m", "3h"))
     for command, *options in [
         ["summary"],
-        ["profile", "--wall"],
+        ["profile"],
         ["report", "-o", str(scratch / "report.html")],
         ["trace", "-o", str(scratch / "trace.json")],
         ["export", "-o", str(scratch / "tables")],
