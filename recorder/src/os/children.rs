@@ -1,11 +1,13 @@
 //! Forking, and waiting for children without ever blocking.
 
-use std::ffi::{c_int, c_long};
+use std::ffi::c_int;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::{fs, io, mem};
 
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
+use super::usage::{KernelRusage, ResourceUsage};
 
 /// What `wait4` reported about one of the recorder's children.
 #[derive(Clone, Copy)]
@@ -20,19 +22,6 @@ pub struct ReapedChild {
 pub enum ChildExit {
     Code(i32),
     Signal(i32),
-}
-
-/// Everything that a process used, including the children that it reaped.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ResourceUsage {
-    pub user_us: i64,
-    pub system_us: i64,
-    pub minor_faults: i64,
-    pub major_faults: i64,
-    pub read_bytes: i64,
-    pub write_bytes: i64,
-    /// `None` if the peak does not exceed what the child inherited from the recorder.
-    pub peak_rss_kib: Option<i64>,
 }
 
 /// Returns the child's pid in the parent, and `None` in the child. The caller must be the only
@@ -83,41 +72,13 @@ fn is_child(pid: u32) -> bool {
 
 /// Reaps a dead child. The usage includes that of the children that it waited for.
 pub fn reap(pid: u32) -> Option<(ExitStatus, ResourceUsage)> {
-    const BLOCK_BYTES: i64 = 512;
-    let mut status: c_int = 0;
-    let mut usage: [c_long; 18] = [0; 18];
+    let (mut status, mut usage): (c_int, _) = (0, KernelRusage::default());
     // This goes straight to the kernel: musl's wrapper for 32-bit times leaves `usage` unfilled.
-    // SAFETY: the kernel's `rusage` is 18 longs, and both pointers are to locals.
+    // SAFETY: both pointers are to locals that have the size of the kernel's types.
     let reaped = unsafe {
         libc::syscall(libc::SYS_wait4, pid, &raw mut status, libc::WNOHANG, usage.as_mut_ptr())
     };
-    #[allow(clippy::useless_conversion, reason = "a long is narrower on 32-bit targets")]
-    let [
-        user_s,
-        user_us,
-        system_s,
-        system_us,
-        peak_kib,
-        _,
-        _,
-        _,
-        minor,
-        major,
-        _,
-        read,
-        written,
-        ..,
-    ] = usage.map(i64::from);
-    let usage = ResourceUsage {
-        user_us: user_s * 1_000_000 + user_us,
-        system_us: system_s * 1_000_000 + system_us,
-        minor_faults: minor,
-        major_faults: major,
-        read_bytes: read * BLOCK_BYTES,
-        write_bytes: written * BLOCK_BYTES,
-        peak_rss_kib: Some(peak_kib),
-    };
-    (reaped > 0).then(|| (ExitStatus::from_raw(status), usage))
+    (reaped > 0).then(|| (ExitStatus::from_raw(status), usage.into()))
 }
 
 /// Returns a child that is in `state`, and leaves its status to be collected later.

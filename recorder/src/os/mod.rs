@@ -10,6 +10,7 @@ pub mod kernel_file;
 pub mod reader_lock;
 pub mod signals;
 pub mod truncation;
+pub mod usage;
 pub mod user;
 
 use std::hash::{BuildHasher, RandomState};
@@ -108,14 +109,4 @@ pub fn process_cpu_ns(pid: i32) -> Option<i64> {
     let status = unsafe { libc::syscall(libc::SYS_clock_gettime, clock, &raw mut time) };
     let [seconds, nanoseconds] = time.map(i64::from);
     (status == 0).then_some(seconds * 1_000_000_000 + nanoseconds)
-}
-
-/// The page faults of all this process's threads.
-#[allow(clippy::useless_conversion, reason = "a long is narrower on 32-bit targets")]
-pub fn own_page_faults() -> i64 {
-    let mut usage: [std::ffi::c_long; 18] = [0; 18];
-    // SAFETY: the kernel's `rusage` is 18 longs, and the pointer is to a local.
-    unsafe { libc::syscall(libc::SYS_getrusage, libc::RUSAGE_SELF, usage.as_mut_ptr()) };
-    let [minor, major] = [usage[8], usage[9]].map(i64::from);
-    minor + major
 }

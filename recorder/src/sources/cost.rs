@@ -7,6 +7,7 @@ use tachograph_schema::catalogue::{entity, metric};
 use tachograph_schema::{Attributes, GroupId, SeriesId, Writer};
 
 use crate::os;
+use crate::os::usage::ResourceUsage;
 use crate::os::{clock, kernel_file};
 use crate::sources::{HelperKind, Source};
 
@@ -97,7 +98,8 @@ impl Source for RecorderCost {
         capture.sample(self.group, now_us);
         capture.set(self.cpu, clock::read_us(ClockId::ProcessCPUTime) + helpers_cpu_us);
         capture.set(self.missed_samples, missed_samples);
-        let faults = os::own_page_faults();
+        let usage = ResourceUsage::of_self();
+        let faults = usage.minor_faults + usage.major_faults;
         if self.faults_at_reading.replace(faults) != Some(faults) || self.peak_kib.is_none() {
             self.peak_kib = self.memory.peak_rss_kib();
         }

@@ -25,7 +25,8 @@ use std::path::PathBuf;
 pub use self::cgroup::is_simulated_cgroup;
 pub use self::kernel::{has_own_pids, hides_processes};
 pub use self::tree::ProcessTree;
-pub use crate::os::children::{ChildExit, ReapedChild, ResourceUsage};
+pub use crate::os::children::{ChildExit, ReapedChild};
+pub use crate::os::usage::ResourceUsage;
 
 /// The reason and the remedy to report when [`hides_processes`] is true.
 pub const HIDDEN_REASON: &str = "/proc is mounted with hidepid, which hides other users' and \
