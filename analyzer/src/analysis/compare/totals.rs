@@ -1,7 +1,7 @@
 //! Makes the totals of windows of different lengths comparable.
 //!
-//! A total such as CPU time grows with the window. If the user chose a window of 90 s and one of 60
-//! s, a steady program would seem to use a third less in the second. So every total is scaled to
+//! A total such as CPU time grows with the window. If the user chose a window of 90 s and one of
+//! 60 s, a steady program would seem to use a third less in the second. So every total is scaled to
 //! the shorter length: 45 s of CPU time in the first window counts as 30 s. Scaling down never
 //! extrapolates.
 

@@ -1,5 +1,5 @@
-//! Decides when a recording without a target reads /proc/vmstat. That file takes the kernel longer
-//! to generate than any other, and its three recorded counters seldom move.
+//! Decides when a recording without a target reads /proc/vmstat. That file is among the costliest
+//! for the kernel to generate, and its three recorded counters seldom move.
 //!
 //! Swapping needs swap to be in use, and an OOM kill ends a task. So the file is skipped while no
 //! swap is in use and no task starts or ends. A periodic reading catches what these signs miss,
